@@ -1,0 +1,1 @@
+"""Inspects wheels and sdists, whoever built them."""

@@ -1,0 +1,82 @@
+"""The command line. A command's module is imported only when that command runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelkiln import __version__, console
+from wheelkiln.errors import ConfigError, WheelkilnError, suggestion
+
+# Each module has `define_COMMAND(parser)`, which adds the options and sets `run`.
+_COMMANDS = {
+    "configs": ("configs", "list the configs and variants"),
+    "explain": ("configs", "show each setting with its file and line"),
+    "plan": ("building", "print every compiler invocation, and run none"),
+    "compile": ("building", "compile the extensions and libraries"),
+    "wheel": ("building", "build a wheel and enforce its size limit"),
+    "sdist": ("building", "build a source distribution"),
+    "clean": ("building", "remove build state"),
+    "size": ("size", "enforce the size limit and explain a wheel's bytes"),
+    "zenodo": ("zenodo", "write and check Zenodo metadata"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 success, 1 the work failed or a check said no, 2 wrong usage or config."""
+    try:
+        options = _parse(sys.argv[1:] if arguments is None else arguments)
+        status: int | None = options.run(options)
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (WheelkilnError, OSError) as error:
+        return console.report(error)
+    except KeyboardInterrupt:
+        console.note("Interrupted.")
+        return 130
+    return status or 0
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    top = _top_parser()
+    chosen = top.parse_args(arguments)
+    if not chosen.command:
+        top.print_help(sys.stderr)
+        raise ConfigError("Name a command.")
+    name, *rest = chosen.command
+    if name not in _COMMANDS:
+        raise ConfigError(f"{name} is not a command.", None, suggestion(name, _COMMANDS))
+    if not chosen.root.is_dir():
+        raise ConfigError(f"-C {chosen.root}: there is no such folder.")
+    module, summary = _COMMANDS[name]
+    parser = argparse.ArgumentParser(
+        prog=f"wheelkiln {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    commands = importlib.import_module(f"wheelkiln.cli.{module}")
+    getattr(commands, f"define_{name.replace('-', '_')}")(parser)
+    return parser.parse_args(rest, argparse.Namespace(root=chosen.root.resolve()))
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    commands = "\n".join(f"  {name:<15} {summary}" for name, (_, summary) in _COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="wheelkiln",
+        usage="wheelkiln [-C DIR] COMMAND ...",
+        description="Build and release Python packages with C, C++ and CUDA code.",
+        epilog=f"commands:\n{commands}\n\n`wheelkiln COMMAND --help` gives options and examples.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"wheelkiln {__version__}")
+    parser.add_argument(
+        "-C", dest="root", type=Path, default=Path(), metavar="DIR", help="the project's folder"
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser

@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+import argparse
+
+from wheelkiln.config.selection import Selection
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("selecting a build")
+    group.add_argument(
+        "--variant",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a variant of wheelkiln.yaml",
+    )
+    group.add_argument(
+        "--config", action="append", default=[], metavar="NAME", help="apply a config; repeatable"
+    )
+    group.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="replace a setting, or append to it with KEY+=VALUE; repeatable",
+    )
+
+
+def selection_of(options: argparse.Namespace) -> Selection:
+    return Selection.of(options.variant, options.config, options.set)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_examples(parser: argparse.ArgumentParser, *examples: str) -> None:
+    parser.epilog = "\n  wheelkiln ".join(("examples:", *examples))
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter

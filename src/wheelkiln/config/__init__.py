@@ -1,0 +1,1 @@
+"""Turns YAML with positions into frozen settings."""

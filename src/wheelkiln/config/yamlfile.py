@@ -1,0 +1,191 @@
+"""The one module that reads YAML. Scalars stay text, and every node keeps its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from wheelkiln.errors import ConfigError, Place, Problems
+
+MAX_FILE_BYTES = 4 << 20
+MAX_DEPTH = 64
+MAX_NODES = 200_000
+
+
+class Scalar(NamedTuple):
+    text: str
+    place: Place
+    quoted: bool = False
+    after_bare_comma: bool = False  # as `b` in `[a,b]`, which may have meant one value
+
+    @property
+    def is_null(self) -> bool:
+        return not self.quoted and self.text in ("", "~", "null", "Null", "NULL")
+
+
+class Sequence(NamedTuple):
+    items: tuple[Node, ...]
+    place: Place
+
+
+class Entry(NamedTuple):
+    key: Scalar
+    value: Node
+
+
+class Mapping(NamedTuple):
+    entries: dict[str, Entry]
+    place: Place
+
+
+Node = Scalar | Sequence | Mapping
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, Scalar) and node.is_null
+
+
+def load(path: Path, shown_as: str, problems: Problems) -> Node:
+    """Duplicate keys go to `problems`; what stops the reading raises ConfigError."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}.", Place(shown_as)) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ConfigError(f"is over the limit of {MAX_FILE_BYTES:,} bytes.", Place(shown_as))
+    return parse(content, shown_as, problems)
+
+
+def parse(content: bytes | str, source: str, problems: Problems) -> Node:
+    """Text, unlike a file's bytes, is a command-line value and gets no line numbers."""
+    composer = _Composer(content, source, problems)
+    try:
+        return composer.document()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, composer) from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(
+            f"is not readable text: {error.reason} at byte {error.position}.",
+            Place(source),
+            "Save the file as UTF-8.",
+        ) from None
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, composer: _Composer) -> ConfigError:
+    context = f" ({error.context} at {composer.place(error.context_mark)})" if error.context else ""
+    return ConfigError(
+        f"this is not valid YAML: {error.problem}{context}.",
+        composer.place(error.problem_mark),
+        "Indent with spaces, not tabs. Quote a value that starts with * & @ or holds ': '.",
+    )
+
+
+class _Composer:
+    """Builds nodes from parser events, which lets the limits apply before memory is spent."""
+
+    def __init__(self, content: bytes | str, source: str, problems: Problems) -> None:
+        self._events: Iterator[Any] = yaml.parse(content, Loader=yaml.CSafeLoader)
+        self._source = source
+        self._has_lines = isinstance(content, bytes)
+        self._problems = problems
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._node_count = 0
+        self._deepest = 0
+        self._previous_scalar_end = -2
+
+    def place(self, mark: Any) -> Place:
+        return Place(self._source, mark.line + 1 if mark and self._has_lines else None)
+
+    def document(self) -> Node:
+        documents = [
+            self._node(next(self._events), 0)
+            for event in self._events
+            if isinstance(event, yaml.DocumentStartEvent)
+        ]
+        filled = [node for node in documents if not is_null(node)]
+        if len(filled) > 1:
+            raise ConfigError("a second YAML document starts.", filled[1].place, "Remove `---`.")
+        return filled[0] if filled else Scalar("", Place(self._source, 1))
+
+    def _node(self, event: Any, depth: int) -> Node:
+        place = self.place(event.start_mark)
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event.anchor, depth, place)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise ConfigError(f"YAML reads {event.tag} as a tag.", place, "Quote the value.")
+        count_before, deepest_before = self._node_count, self._deepest
+        self._deepest = depth
+        self._count(1, depth, place)
+        node: Node
+        if isinstance(event, yaml.ScalarEvent):
+            node = self._scalar(event, place)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Sequence(tuple(self._children(depth)), place)
+        else:
+            node = self._mapping(self._children(depth), place)
+        if event.anchor:
+            size, height = self._node_count - count_before, self._deepest - depth
+            self._anchors[event.anchor] = (node, size, height)
+        self._deepest = max(self._deepest, deepest_before)
+        return node
+
+    def _alias(self, anchor: str, depth: int, place: Place) -> Node:
+        if anchor not in self._anchors:
+            raise ConfigError(
+                f"*{anchor} names no anchor above it.", place, "Quote a pattern that starts with *."
+            )
+        node, size, height = self._anchors[anchor]
+        self._count(size, depth + height, place)
+        return node
+
+    def _count(self, nodes: int, depth: int, place: Place) -> None:
+        self._node_count += nodes
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise ConfigError(f"nesting is deeper than the limit of {MAX_DEPTH}.", place)
+        if self._node_count > MAX_NODES:
+            raise ConfigError(
+                f"with aliases expanded, the file is over the limit of {MAX_NODES:,} values.", place
+            )
+
+    def _scalar(self, event: Any, place: Place) -> Scalar:
+        quoted = bool(event.style or event.tag)
+        touching = event.start_mark.index == self._previous_scalar_end + 1
+        self._previous_scalar_end = -2 if quoted or not event.value else event.end_mark.index
+        if "\0" in event.value:
+            self._problems.add("a value holds a NUL character.", place)
+        same_line = event.start_mark.column > 0
+        return Scalar(event.value, place, quoted, touching and same_line and not quoted)
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield self._node(event, depth + 1)
+
+    def _mapping(self, children: Iterator[Node], place: Place) -> Mapping:
+        own: dict[str, Entry] = {}
+        for key, value in zip(children, children, strict=True):
+            if not isinstance(key, Scalar):
+                self._problems.add("a key must be plain text.", key.place, "Quote it.")
+            elif key.text in own:
+                self._problems.add(
+                    f"the key {key.text} is given twice, here and at {own[key.text].key.place}.",
+                    key.place,
+                    "Join the two, or remove one.",
+                )
+            else:
+                own[key.text] = Entry(key, value)
+        inherited = self._merged(own.pop("<<").value) if "<<" in own else {}
+        return Mapping({**inherited, **own}, place)
+
+    def _merged(self, node: Node) -> dict[str, Entry]:
+        merged: dict[str, Entry] = {}
+        for source in node.items if isinstance(node, Sequence) else (node,):
+            if isinstance(source, Mapping):
+                merged |= {k: entry for k, entry in source.entries.items() if k not in merged}
+            else:
+                self._problems.add("<< needs a mapping or a list of mappings.", source.place)
+        return merged

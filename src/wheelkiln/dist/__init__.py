@@ -1,0 +1,1 @@
+"""Packs wheels and sdists."""

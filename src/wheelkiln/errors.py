@@ -1,0 +1,91 @@
+"""Errors that give the place, the cause and the way out."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+
+class Place(NamedTuple):
+    """A file and line, or another source of a value such as `$CC` or `--set`."""
+
+    source: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.source if self.line is None else f"{self.source}:{self.line}"
+
+
+class Problem(NamedTuple):
+    message: str
+    place: Place | None = None
+    hints: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        head = f"{self.place}: {self.message}" if self.place else self.message
+        return "\n  ".join((head, *self.hints))
+
+
+class WheelkilnError(Exception):
+    """The work failed, or a check said no."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, place: Place | None = None, *hints: str) -> None:
+        super().__init__(message)
+        self.problems: tuple[Problem, ...] = (Problem(message, place, tuple(filter(None, hints))),)
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> Self:
+        error = cls("")
+        error.problems = tuple(problems)
+        return error
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class ConfigError(WheelkilnError):
+    """Wrong usage, or a config or toolchain that cannot be used."""
+
+    exit_code = 2
+
+
+class Problems:
+    """Gathers config problems, so that one run reports all of them."""
+
+    def __init__(self) -> None:
+        self.found: list[Problem] = []
+
+    def add(self, message: str, place: Place | None = None, *hints: str) -> None:
+        self.found.append(Problem(message, place, tuple(filter(None, hints))))
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self.found.extend(error.problems)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise ConfigError.of(sorted(dict.fromkeys(self.found), key=_reading_order))
+
+
+def _reading_order(problem: Problem) -> tuple[str, int]:
+    return (problem.place.source, problem.place.line or 0) if problem.place else ("", 0)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The closest choice as a question, or else the choices."""
+    from difflib import get_close_matches
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[close[0]]}?"
+    return f"Choose from: {', '.join(sorted(by_lower_case.values()))}." if by_lower_case else ""
+
+
+def listing(items: Iterable[object]) -> str:
+    """`a, b and c`, for use inside a sentence."""
+    *rest, last = map(str, items)
+    return f"{', '.join(rest)} and {last}" if rest else last

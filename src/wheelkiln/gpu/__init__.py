@@ -1,0 +1,1 @@
+"""Compute capabilities, and which code runs on which GPU."""

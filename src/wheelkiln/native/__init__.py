@@ -1,0 +1,1 @@
+"""Plans compiler invocations as data, and runs them with Ninja."""

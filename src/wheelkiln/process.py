@@ -1,0 +1,93 @@
+"""The one module that starts subprocesses. No command passes through a shell."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.errors import ConfigError, WheelkilnError
+
+Command = Sequence[str | Path]
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self) -> str:
+        return (self.stdout + self.stderr).strip()
+
+
+def run(
+    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Finished:
+    """Run quietly. `env` is added to this process's environment."""
+    with _start(command, cwd, env, subprocess.PIPE) as child:
+        try:
+            stdout, stderr = child.communicate()
+        except BaseException:
+            _stop(child)
+            raise
+    return Finished(child.returncode, stdout, stderr)
+
+
+def check(
+    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> str:
+    """Give the command's standard output, or raise with all that it said."""
+    finished = run(command, cwd=cwd, env=env)
+    if finished.status:
+        raise WheelkilnError(
+            f"This command failed with status {finished.status}:",
+            None,
+            shlex.join(map(str, command)),
+            *finished.output.splitlines(),
+        )
+    return finished.stdout
+
+
+def stream(
+    command: Command,
+    on_line: Callable[[str], object] | None = None,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> int:
+    """Hand each line of output to `on_line`, or to standard error. Gives the exit status."""
+    with _start(command, cwd, env, subprocess.STDOUT) as child:
+        try:
+            for line in child.stdout or ():
+                (on_line or sys.stderr.write)(line)
+        except BaseException:
+            _stop(child)
+            raise
+    return child.returncode
+
+
+def _start(
+    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
+) -> subprocess.Popen[str]:
+    try:
+        return subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**os.environ, **env} if env else None,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise ConfigError(f"Cannot run {command[0]}: {error.strerror}.") from None
+
+
+def _stop(child: subprocess.Popen[str]) -> None:
+    # SIGTERM, not SIGKILL: Ninja must get the chance to end its compilers.
+    child.terminate()
+    child.communicate()
