@@ -1,0 +1,34 @@
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.project import Project  # noqa: E402
+
+# Each of these would change what a test builds.
+SETTINGS_FROM_THE_ENVIRONMENT = (
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "MAX_JOBS", "SOURCE_DATE_EPOCH"),
+    *("CUDA_HOME", "CUDA_PATH", "TF_CUDA_COMPUTE_CAPABILITIES", "TORCH_CUDA_ARCH_LIST"),
+    *("CUDAARCHS", "TFCI_WHL_SIZE_LIMIT", "TFCI_WHL_SIZE_LIMIT_ENABLE", "NOXSESSION"),
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Session-wide, so that builds shared between tests get it too."""
+    run = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        run = run.parent
+    with pytest.MonkeyPatch.context() as patch:
+        for name in SETTINGS_FROM_THE_ENVIRONMENT:
+            patch.delenv(name, raising=False)
+        patch.setenv("WHEELKILN_CACHE_DIR", str(run / "wheelkiln-cache"))
+        yield
+
+
+@pytest.fixture
+def project(tmp_path: Path) -> Project:
+    return Project(tmp_path / "project")

@@ -1,0 +1,1 @@
+"""What the tests share: throwaway projects, and the independent tools that judge them."""

@@ -1,0 +1,71 @@
+"""Independent tools that judge what wheelkiln made."""
+
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from support.commands import run
+
+REPOSITORY = Path(__file__).parents[2]
+EXAMPLE = REPOSITORY / "examples" / "fastops"
+
+_FROM_THE_DEV_GROUP = "./scripts/nox -s tests installs it"
+
+
+def find(tool: str) -> Path | None:
+    """Looks in the running environment, NVIDIA's wheels included, and then on PATH."""
+    nvidia = Path(sysconfig.get_path("platlib"), "nvidia").glob("*/bin")
+    folders = (sysconfig.get_path("scripts"), *map(str, nvidia), *os.get_exec_path())
+    found = shutil.which(tool, path=os.pathsep.join(folders))
+    return Path(found) if found else None
+
+
+def require(tool_or_condition: object, how_to_get: str) -> Path | None:
+    """Skips without it, or fails under WHEELKILN_REQUIRE_TOOLS=1. A tool's name gives its path."""
+    tool = tool_or_condition if isinstance(tool_or_condition, str) else None
+    path = find(tool) if tool else None
+    if not (path if tool else tool_or_condition):
+        reason = f"{tool or 'A requirement'} is missing: {how_to_get}"
+        if os.environ.get("WHEELKILN_REQUIRE_TOOLS") == "1":
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+    return path
+
+
+def require_nvcc() -> None:
+    require(find("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists(), _FROM_THE_DEV_GROUP)
+
+
+def gpu_targets(binary: Path) -> set[str]:
+    """What cuobjdump finds: `sm_80` for machine code and `ptx_90` for PTX."""
+    cuobjdump = require("cuobjdump", _FROM_THE_DEV_GROUP)
+    listed = run(cuobjdump, "-lelf", "-lptx", binary).stdout
+    found = re.findall(r"\.sm_(\d+[af]?)\.(cubin|ptx)$", listed, re.MULTILINE)
+    return {f"{'ptx' if kind == 'ptx' else 'sm'}_{number}" for number, kind in found}
+
+
+def readelf(binary: Path, *options: str) -> str:
+    return run(require("readelf", "apt-get install binutils"), "--wide", *options, binary).stdout
+
+
+def uv() -> Path | None:
+    return require("uv", _FROM_THE_DEV_GROUP)
+
+
+def new_venv(folder: Path, *requirements: object) -> Path:
+    """A new environment's Python, with `requirements` (or options for `uv pip install`)."""
+    python = folder / "bin" / "python"
+    run(uv(), "venv", "--quiet", "--no-project", "--python", sys.executable, folder)
+    if requirements:
+        run(uv(), "pip", "install", "--quiet", "--python", python, *requirements)
+    return python
+
+
+def copy_example(folder: Path) -> Path:
+    leftovers = shutil.ignore_patterns("build", "dist", ".nox", "__pycache__")
+    return Path(shutil.copytree(EXAMPLE, folder, ignore=leftovers))
