@@ -1,0 +1,15 @@
+"""Deflates a stream in chunks that compress independently and join into one standard stream."""
+
+from zlib_ng import zlib_ng
+
+CHUNK = 1 << 20
+WINDOW = 1 << 15
+# Level 1 has only fixed Huffman codes, which costs far more bytes than it saves time.
+LEVELS = {"fast": 2, "default": 6, "best": 9}
+
+
+def deflate(chunk: bytes, window: bytes, last: bool, level: int) -> bytes:
+    """`window` is the input just before `chunk`, so that matches can reach back across the cut."""
+    compressor = zlib_ng.compressobj(level, wbits=-15, zdict=window)
+    ending = zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
+    return compressor.compress(chunk) + compressor.flush(ending)

@@ -1,0 +1,59 @@
+"""What wheels and sdists share: the names, modes and bytes of their members."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, NamedTuple
+
+from wheelkiln.errors import ConfigError, Place, Problems, WheelkilnError
+
+Members = Mapping[str, Path | bytes]
+
+_UNSAFE = re.compile("[\x00-\x1f\x7f\\\\\ud800-\udfff]|(^|/)\\.{0,2}(/|$)")
+
+
+class Content(NamedTuple):
+    stream: BinaryIO
+    size: int
+    mode: int
+
+
+def check_names(members: Members) -> None:
+    """Refuse names that would not unpack, or would unpack outside their folder."""
+    problems = Problems()
+    for name in filter(_UNSAFE.search, members):
+        problems.add(f"{name!a} cannot name a file in an archive.", None, "Rename or exclude it.")
+    parents = {PurePosixPath(parent) for parent in {name.rpartition("/")[0] for name in members}}
+    folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
+    for name in sorted(folders & members.keys()):
+        problems.add(f"{name} would be both a file and a folder.", None, "Rename one of them.")
+    problems.raise_any()
+
+
+def refuse_generated(members: Members, prefix: str) -> None:
+    if clash := next((name for name in members if name.startswith(prefix)), None):
+        raise ConfigError(f"{clash} clashes with the generated {prefix}.", None, "Exclude it.")
+
+
+@contextmanager
+def opened(source: Path | bytes) -> Iterator[Content]:
+    """A member's bytes. A file that changes meanwhile is an error, not a torn copy."""
+    if isinstance(source, bytes):
+        yield Content(io.BytesIO(source), len(source), 0o644)
+        return
+    with _open(source) as stream:
+        before = os.fstat(stream.fileno())
+        yield Content(stream, before.st_size, 0o755 if before.st_mode & 0o100 else 0o644)
+        after = os.fstat(stream.fileno())
+    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+        raise WheelkilnError("changed while it was packed.", Place(str(source)), "Build again.")
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise WheelkilnError(f"cannot be read: {error.strerror}.", Place(str(path))) from None
