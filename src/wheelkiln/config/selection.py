@@ -18,7 +18,9 @@ class Selection(NamedTuple):
     def of(cls, variants: Sequence[str], configs: Sequence[str], sets: Sequence[str]) -> Self:
         if len(set(variants)) > 1:
             raise ConfigError(
-                f"One build takes one variant, not {listing(variants)}.", None, "Build each in turn."
+                f"One build takes one variant, not {listing(variants)}.",
+                None,
+                "Build each in turn.",
             )
         return cls(variants[0] if variants else None, tuple(configs), tuple(sets))
 

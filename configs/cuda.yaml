@@ -1,0 +1,3 @@
+description: Build CUDA kernels.
+cuda:
+  enable: on

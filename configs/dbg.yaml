@@ -1,0 +1,2 @@
+description: Keep debug info and assertions, and do not optimise.
+mode: dbg

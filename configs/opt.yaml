@@ -1,0 +1,2 @@
+description: Optimise, strip, and drop unused code.
+mode: opt

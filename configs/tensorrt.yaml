@@ -1,0 +1,3 @@
+description: Link TensorRT into the targets that depend on it.
+tensorrt:
+  enable: on

@@ -1,0 +1,88 @@
+"""`configs` and `explain`: what can be selected, and what a selection means."""
+
+import argparse
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from wheelkiln import console
+from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
+from wheelkiln.config.explanation import explanation
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.resolve import resolve
+from wheelkiln.config.values import texts
+from wheelkiln.errors import ConfigError
+
+
+def define_configs(parser: argparse.ArgumentParser) -> None:
+    add_json(parser)
+    add_examples(parser, "configs", "configs --json")
+    parser.set_defaults(run=_configs)
+
+
+def define_explain(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    add_json(parser)
+    add_examples(parser, "explain --config cuda_clang", "explain --variant cuda --set mode=dbg")
+    parser.set_defaults(run=_explain)
+
+
+def _configs(options: argparse.Namespace) -> None:
+    project = load_project(options.root)
+    listed = {
+        "configs": [_config_entry(project, name) for name in project.catalogue.names()],
+        "variants": [
+            {"name": name, "description": layer.description, "uses": texts(layer.uses)}
+            for name, layer in project.variants.items()
+        ],
+    }
+    if options.json:
+        console.result_json(listed)
+        return
+    for heading, entries in listed.items():
+        console.result(f"{heading}:")
+        for entry in entries:
+            uses = f"(uses {', '.join(entry['uses'])})" if entry["uses"] else ""
+            summary = f"{entry['description']} {uses}".strip()
+            console.result(f"  {entry['name']:<16} {summary}".rstrip())
+
+
+def _config_entry(project: Project, name: str) -> dict[str, Any]:
+    try:
+        layers = project.catalogue.layers(name, None)
+    except ConfigError as error:
+        # Projects keep unrelated YAML in configs/, which is an error only when selected.
+        summary = f"(not a usable config: {error.problems[0].place})"
+        return {"name": name, "description": summary, "uses": [], "usable": False}
+    return {
+        "name": name,
+        "description": layers[-1].description or layers[0].description,
+        "uses": [used.text for layer in layers for used in layer.uses],
+        "usable": True,
+        "files": list(project.catalogue.files(name))[-len(layers) :],
+    }
+
+
+def _explain(options: argparse.Namespace) -> None:
+    explained = explanation(resolve(load_project(options.root), selection_of(options), os.environ))
+    if options.json:
+        console.result_json(explained)
+    else:
+        console.result("\n".join(_explanation_lines(explained)))
+
+
+def _explanation_lines(explained: dict[str, Any]) -> Iterator[str]:
+    yield f"configs: {', '.join(explained['configs']) or 'none'}"
+    for key, entry in explained["settings"].items():
+        yield f"{key:<20} {_shown(entry['value']):<36} {', '.join(entry['origins']) or 'default'}"
+        for lost in reversed(entry["overridden"]):
+            yield f"{'  overrides':<20} {_shown(lost['value']):<36} {lost['origin']}"
+
+
+def _shown(value: Any) -> str:
+    if value in (None, [], {}):
+        return "-"
+    if isinstance(value, list):
+        return " ".join(map(_shown, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,63 @@
+"""The named configs that a project can select. A file is parsed only when it is asked for."""
+
+from pathlib import Path
+
+from wheelkiln.config import yamlfile
+from wheelkiln.config.layers import CONFIG_FILE, Layer
+from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel ships the repository's configs/ inside the package; a checkout has it at the top.
+_BUILT_IN = next(
+    folder for folder in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs") if folder.is_dir()
+)
+
+
+def yaml_file(folder: Path, name: str, shown_folder: str = "") -> Path | None:
+    """NAME.yaml or NAME.yml."""
+    found = [path for end in (".yaml", ".yml") if (path := folder / f"{name}{end}").is_file()]
+    if len(found) > 1:
+        raise ConfigError(
+            f"{found[1].name} exists too, and only one of them can count.",
+            Place(f"{shown_folder}{found[0].name}"),
+            "Join them, or remove one.",
+        )
+    return found[0] if found else None
+
+
+class Catalogue:
+    def __init__(self, root: Path) -> None:
+        self._folders = {"wheelkiln/configs/": _BUILT_IN, "configs/": root / "configs"}
+        self._layers: dict[str, tuple[Layer, ...]] = {}
+
+    def names(self) -> list[str]:
+        files = (path for folder in self._folders.values() for path in folder.glob("*.y*ml"))
+        return sorted({path.stem for path in files if path.suffix in (".yaml", ".yml")})
+
+    def files(self, name: str) -> dict[str, Path]:
+        """By the name that messages show. The built-in file comes first."""
+        return {
+            f"{shown}{path.name}": path
+            for shown, folder in self._folders.items()
+            if "/" not in name and (path := yaml_file(folder, name, shown))
+        }
+
+    def layers(self, name: str, named_at: Place | None) -> tuple[Layer, ...]:
+        if name not in self._layers:
+            self._layers[name] = self._load(name, named_at)
+        return self._layers[name]
+
+    def _load(self, name: str, named_at: Place | None) -> tuple[Layer, ...]:
+        if not (files := self.files(name)):
+            raise ConfigError(
+                f"there is no config {name}: no file configs/{name}.yaml, and none built in.",
+                named_at,
+                suggestion(name, self.names()),
+            )
+        problems = Problems()
+        layers = []
+        for shown, path in files.items():
+            with problems.gathering():
+                layers.append(CONFIG_FILE.read(yamlfile.load(path, shown, problems), "a config"))
+        problems.raise_any()
+        return (layers[-1],) if layers[-1].replace else tuple(layers)

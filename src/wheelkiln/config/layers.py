@@ -1,0 +1,156 @@
+"""A layer of settings: a config file, `defaults`, a variant or one `--set`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from wheelkiln.config import settings, values, yamlfile
+from wheelkiln.config.settings import Merge, Setting
+from wheelkiln.config.shapes import (
+    Boolean,
+    Field,
+    ListOf,
+    Record,
+    Schema,
+    Shape,
+    Text,
+    Word,
+    entries_of,
+    or_empty,
+)
+from wheelkiln.config.yamlfile import Entry, Node, Scalar
+from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+
+COMMAND_LINE = Place("--set")
+
+
+class Assignment(NamedTuple):
+    setting: Setting[Any]
+    value: Any
+    place: Place
+    merge: Merge
+
+
+class Layer(NamedTuple):
+    assignments: tuple[Assignment, ...] = ()
+    uses: tuple[Word, ...] = ()
+    description: str = ""
+    replace: bool = False
+
+
+class LayerShape(Shape[Layer]):
+    """Settings may be nested, as `cuda: {version: 13}`, or dotted, as `cuda.version: 13`."""
+
+    label = "a mapping of settings"
+
+    def __init__(self, **own_fields: Field) -> None:
+        self.own_fields = {
+            "uses": Field(values.NAMES, "Configs to apply first, in order."),
+            "description": Field(Text(), "One line, shown by `wheelkiln configs`."),
+            **own_fields,
+        }
+        declared = {key: Field(s.shape, s.doc) for key, s in settings.BY_KEY.items()}
+        self._flat = _SettingsRecord(**self.own_fields, **declared)
+
+    def read(self, node: Node, key: str) -> Layer:
+        problems = Problems()
+        entries: dict[str, Entry] = {}
+        for name, value in _dotted(entries_of(self, node, key), problems):
+            if earlier := entries.get(name.text):
+                problems.add(
+                    f"{name.text} is set twice, here and at {earlier.key.place}.", name.place
+                )
+            entries[name.text] = Entry(name, value)
+        with problems.gathering():
+            found = self._flat.read(yamlfile.Mapping(entries, node.place), key)
+        problems.raise_any()
+        assignments = tuple(
+            Assignment(setting, value, entries[name].key.place, setting.merge)
+            for name, value in found.items()
+            if (setting := settings.BY_KEY.get(name))
+        )
+        return Layer(assignments, **{k: v for k, v in found.items() if k in self.own_fields})
+
+    def schema(self) -> Schema:
+        schema = self._flat.schema()
+        for group in sorted(settings.GROUPS):
+            members = {
+                key.removeprefix(f"{group}."): field
+                for key, field in self._flat.fields.items()
+                if key.startswith(f"{group}.")
+            }
+            schema["properties"][group] = or_empty(Record(**members).schema())
+        return schema
+
+
+class _SettingsRecord(Record):
+    def hint(self, unknown_key: str) -> str:
+        return _setting_hint(unknown_key, list(self.fields))
+
+
+def _setting_hint(key: str, known: list[str]) -> str:
+    in_a_group = [name for name in known if name.endswith(f".{key}")]
+    return f"Did you mean {in_a_group[0]}?" if in_a_group else suggestion(key, known)
+
+
+def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
+    for name, value in entries:
+        if name.text not in settings.GROUPS:
+            yield Entry(name, value)
+        elif isinstance(value, yamlfile.Mapping):
+            for inner, inner_value in value.entries.values():
+                yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
+        elif not yamlfile.is_null(value):
+            problems.add(
+                f"{name.text} must be a mapping of settings.",
+                name.place,
+                f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}].",
+            )
+
+
+LAYER = LayerShape()
+CONFIG_FILE = LayerShape(
+    replace=Field(Boolean(), "Stand instead of the built-in config of this name, not on top of it.")
+)
+
+
+def parse_set(argument: str) -> Assignment:
+    """`KEY=VALUE` replaces and `KEY+=VALUE` appends. `defines.NAME=VALUE` sets one name."""
+    match = re.fullmatch(r"(?s)\s*([^=+\s]+)\s*(\+?)=(.*)", argument)
+    if not match:
+        raise ConfigError(
+            f"{argument!r} is not KEY=VALUE or KEY+=VALUE.", COMMAND_LINE, "For example: mode=dbg"
+        )
+    key, plus, text = match.groups()
+    owner, _, name = key.partition(".")
+    if name and not plus and owner in (settings.DEFINES.key, settings.ENV.key):
+        key, plus, text = owner, "+", f"{name}={text}"
+    if not (setting := settings.BY_KEY.get(key)):
+        hint = _setting_hint(key, list(settings.BY_KEY))
+        raise ConfigError(f"{key} is not a setting.", COMMAND_LINE, hint)
+    value = setting.shape.read(_value_node(setting, text), key)
+    return Assignment(setting, value, COMMAND_LINE, _appending(setting) if plus else Merge.LAST)
+
+
+def _value_node(setting: Setting[Any], text: str) -> Node:
+    is_collection = isinstance(
+        setting.shape, ListOf | values.Flags | values.Variables | values.Capabilities
+    )
+    if is_collection and (not text or text.startswith(("[", "{"))):
+        problems = Problems()
+        node = yamlfile.parse(text, COMMAND_LINE.source, problems)
+        problems.raise_any()
+        return node
+    return Scalar(text, COMMAND_LINE, quoted=True)
+
+
+def _appending(setting: Setting[Any]) -> Merge:
+    if setting is settings.CUDA_CAPABILITIES:
+        return Merge.APPEND
+    if setting.merge is Merge.LAST:
+        raise ConfigError(
+            f"{setting.key} holds one value, so += cannot add to it.",
+            COMMAND_LINE,
+            f"Write {setting.key}=VALUE.",
+        )
+    return setting.merge

@@ -1,0 +1,164 @@
+"""Loads a project: wheelkiln.yaml, with pyproject.toml beside it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wheelkiln.config import settings, targets, values, yamlfile
+from wheelkiln.config.catalogue import Catalogue, yaml_file
+from wheelkiln.config.layers import LAYER, Layer
+from wheelkiln.config.pyproject import load_pyproject
+from wheelkiln.config.selection import DEFAULT_VARIANT
+from wheelkiln.config.shapes import Field, Integer, Named, PlacedText, Record, Unread, Word
+from wheelkiln.config.targets import DeclaredTarget
+from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+
+FORMAT = 1
+BUILD_WORDS = ("cuda", "tensorrt", *settings.MODES, *settings.CPUS)
+
+_MODULE_NAME = PlacedText("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
+_PLAIN_NAME = PlacedText("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
+
+
+class _ProjectRecord(Record):
+    def hint(self, unknown_key: str) -> str:
+        if unknown_key in (*settings.BY_KEY, *settings.GROUPS, "uses"):
+            return "It is a setting: move it under defaults, or under a variant."
+        return super().hint(unknown_key)
+
+
+PROJECT_FILE = _ProjectRecord(
+    format=Field(Integer(1), f"The version of this file's format: {FORMAT}."),
+    packages=Field(values.PATHS, "Package folders or modules. The default is src/NAME or NAME."),
+    exclude=Field(values.PATTERNS, "Files of the packages to leave out of the wheel."),
+    include=Field(values.PATTERNS, "Files of the packages to ship although git ignores them."),
+    libraries=Field(Named(_PLAIN_NAME, targets.LIBRARY), "Code that extensions depend on."),
+    extensions=Field(Named(_MODULE_NAME, targets.EXTENSION), "Extension modules, by import name."),
+    defaults=Field(LAYER, "Settings for every build, `pip install .` included."),
+    variants=Field(Named(_PLAIN_NAME, LAYER), "Named sets of settings, one wheel each."),
+    sdist=Field(
+        Record(
+            include=Field(values.PATTERNS, "Files to take although git ignores them."),
+            exclude=Field(values.PATTERNS, "Files to leave out."),
+        ),
+        "What the sdist holds.",
+    ),
+    zenodo=Field(
+        Unread(), "Keys of .zenodo.json, over those from pyproject.toml and CITATION.cff."
+    ),
+)
+
+
+class Project(NamedTuple):
+    root: Path
+    file: str | None
+    pyproject: dict[str, Any]
+    catalogue: Catalogue
+    targets: tuple[DeclaredTarget, ...]
+    variants: Mapping[str, Layer]
+    defaults: Layer = Layer()
+    packages: tuple[Word, ...] | None = None
+    exclude: tuple[Word, ...] = ()
+    include: tuple[Word, ...] = ()
+    sdist: Mapping[str, tuple[Word, ...]] = {}
+    zenodo: yamlfile.Mapping | None = None
+
+    @property
+    def name(self) -> str:
+        table = self.pyproject.get("project")
+        return str(table.get("name", "")) if isinstance(table, dict) else ""
+
+    def package_paths(self) -> list[str]:
+        if self.packages is None:
+            return [self._default_package()] if self._default_package() else self._no_package()
+        problems = Problems()
+        for package in self.packages:
+            if not (self.root / package.text).exists():
+                problems.add(f"the package {package.text} does not exist.", package.place)
+        problems.raise_any()
+        return [Path(package.text).as_posix() for package in self.packages]
+
+    def _default_package(self) -> str:
+        module = re.sub(r"[-_.]+", "_", self.name)
+        names = (module, module.lower(), self.name.replace(".", "/")) if module else ()
+        paths = (
+            f"{top}{name}{end}" for end in ("", ".py") for top in ("src/", "") for name in names
+        )
+        return next((path for path in paths if (self.root / path).exists()), "")
+
+    def _no_package(self) -> list[str]:
+        if self.targets and all("." not in target.name.text for target in self.targets):
+            return []
+        raise ConfigError(
+            f"no package was found for {self.name}, in src/ or beside pyproject.toml.",
+            Place(self.file or "wheelkiln.yaml"),
+            "Name it, as in packages: [src/mypackage], or write packages: [] for none.",
+        )
+
+
+def load_project(root: Path) -> Project:
+    """A folder with no wheelkiln.yaml is a project that declares nothing."""
+    problems = Problems()
+    path = yaml_file(root, "wheelkiln")
+    fields: dict[str, Any] = {}
+    pyproject: dict[str, Any] = {}
+    with problems.gathering():
+        pyproject = load_pyproject(root)
+    with problems.gathering():
+        if path:
+            document = yamlfile.load(path, path.name, problems)
+            _refuse_later_format(document)
+            fields = PROJECT_FILE.read(document, path.name)
+    fields.pop("format", None)
+    declared = (
+        *(DeclaredTarget(name, False, keys) for name, keys in fields.pop("libraries", {}).items()),
+        *(DeclaredTarget(name, True, keys) for name, keys in fields.pop("extensions", {}).items()),
+    )
+    variants = {name.text: layer for name, layer in fields.pop("variants", {}).items()}
+    project = Project(
+        root,
+        path.name if path else None,
+        pyproject,
+        Catalogue(root),
+        declared,
+        variants or {DEFAULT_VARIANT: Layer()},
+        **fields,
+    )
+    _check_names(project, problems)
+    problems.raise_any()
+    return project
+
+
+def _refuse_later_format(document: yamlfile.Node) -> None:
+    entry = document.entries.get("format") if isinstance(document, yamlfile.Mapping) else None
+    stated = entry.value if entry else None
+    if isinstance(stated, yamlfile.Scalar) and re.fullmatch("[2-9]|[1-9][0-9]+", stated.text):
+        raise ConfigError(
+            f"this file has format {stated.text}, and this wheelkiln reads format {FORMAT}.",
+            stated.place,
+            "Upgrade wheelkiln.",
+        )
+
+
+def _check_names(project: Project, problems: Problems) -> None:
+    configs = project.catalogue.names()
+    for layer in (project.defaults, *project.variants.values()):
+        for used in layer.uses:
+            if used.text not in configs:
+                with problems.gathering():
+                    project.catalogue.layers(used.text, used.place)
+    words = [*BUILD_WORDS, *configs]
+    seen: dict[str, Place] = {}
+    for target in project.targets:
+        name, place = target.name
+        if seen.setdefault(name, place) != place:
+            problems.add(f"{name} is also a library, at {seen[name]}.", place, "Rename one.")
+        for word in target.conditions():
+            if word.text not in words:
+                problems.add(
+                    f"{word.text} is never true of a build.",
+                    word.place,
+                    "A when key is cuda, tensorrt, a mode, a CPU or a config's name.",
+                    suggestion(word.text, words),
+                )

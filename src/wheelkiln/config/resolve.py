@@ -1,0 +1,144 @@
+"""Composes layers into the settings of one build."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
+
+from wheelkiln.config import settings
+from wheelkiln.config.catalogue import Catalogue
+from wheelkiln.config.environment import environment_assignments, is_variable
+from wheelkiln.config.layers import Assignment, Layer, parse_set
+from wheelkiln.config.project import Project
+from wheelkiln.config.selection import Selection
+from wheelkiln.config.settings import Merge, Setting
+from wheelkiln.config.shapes import Word
+from wheelkiln.errors import ConfigError, Place, Problem, Problems, suggestion
+from wheelkiln.gpu import capabilities
+
+MAX_USES_DEPTH = 100
+
+T = TypeVar("T")
+
+
+class Resolved(NamedTuple):
+    value: Any
+    effective: tuple[Assignment, ...] = ()
+    overridden: tuple[Assignment, ...] = ()
+
+
+class Settings:
+    """Every setting's value, with the assignments that made it and those that lost."""
+
+    def __init__(self, assignments: list[Assignment], configs: tuple[str, ...] = ()) -> None:
+        self.configs = configs
+        resolved = {key: Resolved(setting.default) for key, setting in settings.BY_KEY.items()}
+        for assignment in assignments:
+            key = assignment.setting.key
+            resolved[key] = _apply(resolved[key], assignment)
+        self.resolved: Mapping[str, Resolved] = resolved
+
+    def __getitem__(self, setting: Setting[T]) -> T:
+        return cast(T, self.resolved[setting.key].value)
+
+    def place(self, setting: Setting[Any]) -> Place | None:
+        """Where it was last set, or None if it has its default."""
+        effective = self.resolved[setting.key].effective
+        return effective[-1].place if effective else None
+
+    def overrides_by_environment(self) -> Iterator[Problem]:
+        """Values in files that lost to a variable."""
+        for key, winner, loser in self._contests():
+            if is_variable(winner):
+                yield Problem(f"{winner} overrides {key} from {loser}.")
+
+    def overrides_of_environment(self) -> Iterator[Problem]:
+        for key, winner, loser in self._contests():
+            if is_variable(loser):
+                yield Problem(f"{loser} has no effect, because {winner} sets {key}.")
+
+    def _contests(self) -> Iterator[tuple[str, Place, Place]]:
+        for key, (value, effective, overridden) in self.resolved.items():
+            for loser in overridden:
+                if loser.value != value:
+                    yield key, effective[0].place, loser.place
+
+
+def _apply(before: Resolved, new: Assignment) -> Resolved:
+    if new.merge is Merge.LAST:
+        value, lost = new.value, before.effective
+    elif new.merge is Merge.PER_KEY:
+        value = before.value | new.value
+        lost = tuple(old for old in before.effective if old.value.keys() <= new.value.keys())
+    else:
+        value, lost = before.value + new.value, ()
+        if new.setting is settings.CUDA_CAPABILITIES:
+            value = capabilities.canonical(value)
+    return Resolved(
+        value,
+        (*(old for old in before.effective if old not in lost and old != new), new),
+        tuple(old for old in (*before.overridden, *lost) if old != new),
+    )
+
+
+def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) -> Settings:
+    """Applies defaults, the environment, the variant, each --config and each --set."""
+    problems = Problems()
+    composer = _Composer(project.catalogue, problems)
+    composer.apply(project.defaults)
+    composer.assignments += environment_assignments(environ, problems)
+    with problems.gathering():
+        if selection.variant is not None:
+            composer.apply(_variant(project, selection.variant))
+    for name in selection.configs:
+        composer.insist_on(Word(name, Place("--config")))
+    for argument in selection.sets:
+        with problems.gathering():
+            composer.assignments.append(parse_set(argument))
+    problems.raise_any()
+    return Settings(composer.assignments, tuple(composer.applied))
+
+
+def _variant(project: Project, name: str) -> Layer:
+    if name in project.variants:
+        return project.variants[name]
+    is_config = name in project.catalogue.names()
+    raise ConfigError(
+        f"there is no variant {name}.",
+        Place("--variant"),
+        f"{name} is a config: use --config {name}." if is_config else "",
+        suggestion(name, project.variants),
+    )
+
+
+class _Composer:
+    def __init__(self, catalogue: Catalogue, problems: Problems) -> None:
+        self._catalogue = catalogue
+        self._problems = problems
+        self.assignments: list[Assignment] = []
+        self.applied: dict[str, None] = {}
+
+    def apply(self, layer: Layer, chain: tuple[str, ...] = ()) -> None:
+        for used in layer.uses:
+            self._use(used, chain)
+        self.assignments += layer.assignments
+
+    def insist_on(self, config: Word) -> None:
+        """A config that was applied before sets its values again, but adds no flag twice."""
+        if config.text not in self.applied:
+            self._use(config, ())
+            return
+        again = _Composer(self._catalogue, self._problems)
+        again._use(config, ())
+        self.assignments += [a for a in again.assignments if a.merge is not Merge.APPEND]
+
+    def _use(self, config: Word, chain: tuple[str, ...]) -> None:
+        name, place = config
+        if name in chain:
+            cycle = " -> ".join((*chain[chain.index(name) :], name))
+            self._problems.add(f"configs use each other: {cycle}.", place, "Remove one `uses`.")
+        elif len(chain) >= MAX_USES_DEPTH:
+            self._problems.add(f"uses goes deeper than the limit of {MAX_USES_DEPTH}.", place)
+        elif name not in self.applied:
+            with self._problems.gathering():
+                for layer in self._catalogue.layers(name, place):
+                    self.apply(layer, (*chain, name))
+            self.applied[name] = None

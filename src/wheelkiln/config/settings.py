@@ -1,0 +1,162 @@
+"""Every setting, declared once. Validation, the JSON Schema and the reference page follow it."""
+
+from enum import Enum
+from typing import Any, Generic, TypeVar
+
+from wheelkiln.config import values
+from wheelkiln.config.shapes import (
+    SWITCH_WORDS,
+    Boolean,
+    Choice,
+    Integer,
+    ListOf,
+    Shape,
+    Text,
+    Word,
+)
+from wheelkiln.sizes import PYPI_DEFAULT_LIMIT
+
+T = TypeVar("T")
+
+
+class Merge(Enum):
+    LAST = "last wins"
+    APPEND = "append, in order"
+    PER_KEY = "per key, last wins"
+
+
+class Setting(Generic[T]):
+    def __init__(
+        self, key: str, shape: Shape[T], default: T, doc: str, merge: Merge = Merge.LAST
+    ) -> None:
+        self.key, self.shape, self.default, self.doc, self.merge = key, shape, default, doc, merge
+
+
+def _flags(key: str, doc: str) -> Setting[tuple[Word, ...]]:
+    return Setting(key, values.Flags(), (), doc, Merge.APPEND)
+
+
+MODES = ("opt", "dbg", "fastbuild")
+CPUS = ("x86_64", "aarch64")
+_SWITCH = Choice("on", "off", "auto", aliases=SWITCH_WORDS)
+_FOLDER = Text("a folder", values.ONE_LINE)
+
+MODE = Setting(
+    "mode",
+    Choice(*MODES),
+    "opt",
+    "opt optimises and strips, dbg keeps debug info, fastbuild does neither.",
+)
+CC = Setting("cc", values.Command(), (), "The C compiler. Without it, one is found.")
+CXX = Setting("cxx", values.Command(), (), "The C++ compiler. Without it, one is found.")
+C_STANDARD = Setting(
+    "c_standard",
+    Text("a C standard such as 11 or gnu11", r"(?i)(c|gnu)?[0-9][0-9xy]"),
+    "",
+    "The C standard. Without it, the compiler's own applies.",
+)
+CXX_STANDARD = Setting(
+    "cxx_standard",
+    Text("a C++ standard such as 17 or gnu++17", r"(?i)(c\+\+|gnu\+\+)?[0-9][0-9a-z]"),
+    "17",
+    "The standard for C++ and CUDA sources.",
+)
+COPTS = _flags("copts", "Flags for C, C++ and the host side of CUDA.")
+CONLYOPTS = _flags("conlyopts", "Flags for C sources.")
+CXXOPTS = _flags("cxxopts", "Flags for C++ sources.")
+LINKOPTS = _flags("linkopts", "Flags for linking.")
+PER_FILE = Setting(
+    "per_file",
+    ListOf(values.FileRules(), "a list of rules"),
+    (),
+    "Flags for some sources only.",
+    Merge.APPEND,
+)
+DEFINES = Setting("defines", values.Variables(), {}, "Macros for every source.", Merge.PER_KEY)
+ENV = Setting("env", values.Variables(), {}, "Variables for the compilers.", Merge.PER_KEY)
+LAUNCHER = Setting(
+    "launcher", values.Command(), (), "A command that runs each compiler, such as sccache."
+)
+JOBS = Setting("jobs", Integer(1), 0, "Compilers at once. Without it, as many as fit the machine.")
+
+CUDA_ENABLE = Setting(
+    "cuda.enable", _SWITCH, "off", "Build CUDA code. auto does so if a toolkit is found."
+)
+CUDA_COMPILER = Setting(
+    "cuda.compiler", Choice("nvcc", "clang"), "nvcc", "What compiles .cu files."
+)
+CUDA_VERSION = Setting(
+    "cuda.version",
+    Text("a version such as 13 or 12.9", r"[0-9]{1,2}(\.[0-9]{1,2})?"),
+    "",
+    "The toolkit version to use.",
+)
+CUDA_ROOT = Setting("cuda.root", _FOLDER, "", "The toolkit to use: the folder with bin/nvcc.")
+CUDA_CAPABILITIES = Setting(
+    "cuda.capabilities",
+    values.Capabilities(),
+    ("sm_75", "sm_80", "sm_86", "compute_90"),
+    "The GPUs to build for.",
+)
+CUDA_RUNTIME = Setting(
+    "cuda.runtime",
+    Choice("static", "shared"),
+    "static",
+    "How the CUDA runtime is linked. shared makes the wheel require NVIDIA's runtime wheel.",
+)
+CUDA_COPTS = _flags("cuda.copts", "Flags for the CUDA compiler itself.")
+TENSORRT_ENABLE = Setting(
+    "tensorrt.enable",
+    _SWITCH,
+    "off",
+    "Link TensorRT into the targets that depend on it. auto does so if it is found.",
+)
+TENSORRT_ROOT = Setting(
+    "tensorrt.root",
+    _FOLDER,
+    "",
+    "The TensorRT to use: a tarball's folder, or one with its library.",
+)
+
+SIZE_LIMIT = Setting(
+    "size_limit",
+    values.Size(),
+    PYPI_DEFAULT_LIMIT,
+    "The largest wheel that passes. Over 100M, it declares that PyPI granted that much.",
+)
+ENFORCE_SIZE_LIMIT = Setting(
+    "enforce_size_limit", Boolean(), True, "Whether a wheel over size_limit is a failure."
+)
+NAME_SUFFIX = Setting(
+    "name_suffix",
+    Text("the end of a name, such as -cu13", r"([A-Za-z0-9._-]*[A-Za-z0-9])?"),
+    "",
+    "Added to the distribution's name.",
+)
+LOCAL_VERSION = Setting(
+    "local_version",
+    Text("a version label such as cu129", r"(\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?"),
+    "",
+    "Added to the version after a +. PyPI refuses such versions.",
+)
+DEPENDENCIES = Setting(
+    "dependencies",
+    ListOf(values.Requirement(), "a list of requirements"),
+    (),
+    "Requirements beside those in pyproject.toml.",
+    Merge.APPEND,
+)
+COMPRESSION = Setting(
+    "compression", Choice("fast", "default", "best"), "default", "How hard the wheel is deflated."
+)
+SOURCE_DATE_EPOCH = Setting(
+    "source_date_epoch",
+    Integer(0),
+    315532800,
+    "The time in archives and in __DATE__. The default is 1980, the earliest that ZIP has.",
+)
+
+BY_KEY: dict[str, Setting[Any]] = {
+    setting.key: setting for setting in list(globals().values()) if isinstance(setting, Setting)
+}
+GROUPS = frozenset(key.partition(".")[0] for key in BY_KEY if "." in key)

@@ -1,0 +1,240 @@
+"""General kinds of value. Each reads itself from YAML and describes itself as JSON Schema."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from wheelkiln.config import yamlfile
+from wheelkiln.config.yamlfile import Node, Scalar
+from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+
+T = TypeVar("T")
+Schema = dict[str, Any]
+
+SWITCH_WORDS = {
+    **dict.fromkeys(("on", "true", "yes", "1"), "on"),
+    **dict.fromkeys(("off", "false", "no", "0"), "off"),
+}
+
+
+class Word(NamedTuple):
+    """Text that a later step may have to complain about."""
+
+    text: str
+    place: Place
+
+
+class Shape(ABC, Generic[T]):
+    label: str
+
+    @abstractmethod
+    def read(self, node: Node, key: str) -> T:
+        """Raises ConfigError with every problem in `node`."""
+
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    def mismatch(self, node: Node, key: str, *hints: str) -> ConfigError:
+        found = "a list" if isinstance(node, yamlfile.Sequence) else "a mapping"
+        if isinstance(node, Scalar):
+            found = repr(node.text)
+        return ConfigError(f"{key} must be {self.label}, not {found}.", node.place, *hints)
+
+    def text_of(self, node: Node, key: str) -> str:
+        if not isinstance(node, Scalar):
+            is_mapping = isinstance(node, yamlfile.Mapping)
+            raise self.mismatch(node, key, "Quote text that holds ': '." if is_mapping else "")
+        return node.text
+
+
+class Text(Shape[str]):
+    def __init__(self, label: str = "text", pattern: str = r"(?s).*") -> None:
+        self.label = label
+        self._pattern = pattern
+
+    def read(self, node: Node, key: str) -> str:
+        text = self.text_of(node, key)
+        if not re.fullmatch(self._pattern, text):
+            raise self.mismatch(node, key)
+        return text
+
+    def schema(self) -> Schema:
+        return {"type": ["string", "number"]}
+
+
+class Choice(Shape[str]):
+    def __init__(self, *choices: str, aliases: Mapping[str, str] | None = None) -> None:
+        self.choices = choices
+        self.label = f"{', '.join(choices[:-1])} or {choices[-1]}"
+        self._meanings = {**(aliases or {}), **{choice: choice for choice in choices}}
+
+    def read(self, node: Node, key: str) -> str:
+        text = self.text_of(node, key)
+        if text.lower() not in self._meanings:
+            raise self.mismatch(node, key, suggestion(text, self.choices))
+        return self._meanings[text.lower()]
+
+    def schema(self) -> Schema:
+        # An editor's YAML parser has already turned `on` and `17` into a boolean and a number.
+        booleans = [True, False] if "off" in self.choices else []
+        numbers = [int(word) for word in self._meanings if word.isdigit()]
+        return {"enum": [*self._meanings, *booleans, *numbers]}
+
+
+class Boolean(Shape[bool]):
+    label = "true or false"
+
+    def read(self, node: Node, key: str) -> bool:
+        text = self.text_of(node, key).lower()
+        if text not in SWITCH_WORDS:
+            raise self.mismatch(node, key)
+        return SWITCH_WORDS[text] == "on"
+
+    def schema(self) -> Schema:
+        return {"enum": [True, False, *SWITCH_WORDS]}
+
+
+class Integer(Shape[int]):
+    def __init__(self, minimum: int) -> None:
+        self.label = f"a whole number from {minimum}"
+        self._minimum = minimum
+
+    def read(self, node: Node, key: str) -> int:
+        text = self.text_of(node, key)
+        if not re.fullmatch("[0-9]{1,11}", text) or int(text) < self._minimum:
+            raise self.mismatch(node, key)
+        return int(text)
+
+    def schema(self) -> Schema:
+        return {"type": "integer", "minimum": self._minimum}
+
+
+class PlacedText(Shape[Word]):
+    """Text together with its place."""
+
+    def __init__(self, label: str = "text", pattern: str = r"(?s).+") -> None:
+        self._text = Text(label, pattern)
+        self.label = label
+
+    def read(self, node: Node, key: str) -> Word:
+        return Word(self._text.read(node, key), node.place)
+
+    def schema(self) -> Schema:
+        return self._text.schema()
+
+
+class ListOf(Shape[tuple[T, ...]]):
+    """A list, or one item standing for a list of one."""
+
+    def __init__(self, item: Shape[T], label: str) -> None:
+        self._item = item
+        self.label = label
+
+    def read(self, node: Node, key: str) -> tuple[T, ...]:
+        problems = Problems()
+        values = []
+        for item in items_of(node):
+            with problems.gathering():
+                values.append(self._item.read(item, f"an item of {key}"))
+        problems.raise_any()
+        return tuple(values)
+
+    def schema(self) -> Schema:
+        return {"anyOf": [{"type": "array", "items": self._item.schema()}, self._item.schema()]}
+
+
+class Named(Shape[dict[Word, T]]):
+    """A mapping whose keys the user chooses."""
+
+    def __init__(self, name: PlacedText, value: Shape[T]) -> None:
+        self._name = name
+        self.value = value
+        self.label = "a mapping"
+
+    def read(self, node: Node, key: str) -> dict[Word, T]:
+        problems = Problems()
+        values = {}
+        for entry in entries_of(self, node, key):
+            name = Word(entry.key.text, entry.key.place)
+            with problems.gathering():
+                self._name.read(entry.key, f"a name in {key}")
+            with problems.gathering():
+                values[name] = self.value.read(entry.value, name.text)
+        problems.raise_any()
+        return values
+
+    def schema(self) -> Schema:
+        return {"type": "object", "additionalProperties": or_empty(self.value.schema())}
+
+
+class Field(NamedTuple):
+    shape: Shape[Any]
+    doc: str
+
+
+class Record(Shape[dict[str, Any]]):
+    """A mapping with known keys. A key with no value counts as absent."""
+
+    label = "a mapping"
+
+    def __init__(self, **fields: Field) -> None:
+        self.fields = fields
+
+    def read(self, node: Node, key: str) -> dict[str, Any]:
+        problems = Problems()
+        values = {}
+        for name, value in entries_of(self, node, key):
+            if name.text not in self.fields:
+                problems.add(
+                    f"{name.text} is not a key of {key}.", name.place, self.hint(name.text)
+                )
+            elif not yamlfile.is_null(value):
+                with problems.gathering():
+                    values[name.text] = self.fields[name.text].shape.read(value, name.text)
+        problems.raise_any()
+        return values
+
+    def hint(self, unknown_key: str) -> str:
+        return suggestion(unknown_key, self.fields)
+
+    def schema(self) -> Schema:
+        properties = {
+            name: {"description": field.doc, **or_empty(field.shape.schema())}
+            for name, field in self.fields.items()
+        }
+        return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+class Unread(Shape[yamlfile.Mapping]):
+    """A mapping that another part of the product judges."""
+
+    label = "a mapping"
+
+    def read(self, node: Node, key: str) -> yamlfile.Mapping:
+        if not isinstance(node, yamlfile.Mapping):
+            raise self.mismatch(node, key)
+        return node
+
+    def schema(self) -> Schema:
+        return {"type": "object"}
+
+
+def items_of(node: Node) -> list[Node]:
+    """Lists within lists are flattened, so that an alias can add a shared list."""
+    if isinstance(node, yamlfile.Sequence):
+        return [item for child in node.items for item in items_of(child)]
+    return [] if yamlfile.is_null(node) else [node]
+
+
+def entries_of(shape: Shape[Any], node: Node, key: str) -> list[yamlfile.Entry]:
+    if yamlfile.is_null(node):
+        return []
+    if not isinstance(node, yamlfile.Mapping):
+        lacks_space = isinstance(node, Scalar) and ":" in node.text
+        raise shape.mismatch(node, key, "Put a space after the colon." if lacks_space else "")
+    return list(node.entries.values())
+
+
+def or_empty(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "null"}]}

@@ -1,0 +1,85 @@
+"""Libraries and extensions, as wheelkiln.yaml declares them and as one build sees them."""
+
+from collections.abc import Iterator, Mapping, Set
+from typing import Any, NamedTuple
+
+from wheelkiln.config import values
+from wheelkiln.config.shapes import Boolean, Field, Named, PlacedText, Record, Word
+from wheelkiln.errors import Place
+
+_CONDITIONAL_FIELDS = {
+    "sources": Field(values.PATTERNS, "C, C++ and CUDA files, as globs. Each must match a file."),
+    "include_dirs": Field(values.PATHS, "Header folders. They reach dependents."),
+    "defines": Field(values.Variables(), "Macros. They reach dependents."),
+    "copts": Field(values.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
+    "cxxopts": Field(values.Flags(), "Flags for its own C++."),
+    "linkopts": Field(values.Flags(), "Flags for linking. They reach dependents."),
+    "deps": Field(values.NAMES, "Libraries of the project, or well-known ones."),
+    "capabilities": Field(values.Capabilities(), "The only GPUs that its CUDA code suits."),
+}
+_WHEN = Field(
+    Named(
+        PlacedText("one word, or not and one word", r"(not +)?\S+"), Record(**_CONDITIONAL_FIELDS)
+    ),
+    "More of these keys, for builds of which a word is true: cuda, tensorrt, the mode, the CPU or"
+    " an applied config's name. `not WORD` is the opposite.",
+)
+EXTENSION = Record(**_CONDITIONAL_FIELDS, when=_WHEN)
+LIBRARY = Record(
+    **EXTENSION.fields,
+    shared=Field(Boolean(), "Libraries only: ship it as a shared library of its own."),
+)
+
+
+class Target(NamedTuple):
+    """A library or extension, with the `when` parts that hold joined in."""
+
+    name: str
+    place: Place
+    is_extension: bool
+    shared: bool = False
+    sources: tuple[Word, ...] = ()
+    include_dirs: tuple[Word, ...] = ()
+    defines: Mapping[str, str | None] = {}
+    copts: tuple[Word, ...] = ()
+    cxxopts: tuple[Word, ...] = ()
+    linkopts: tuple[Word, ...] = ()
+    deps: tuple[Word, ...] = ()
+    capabilities: tuple[str, ...] = ()
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether it becomes a file of its own."""
+        return self.is_extension or self.shared
+
+
+class DeclaredTarget(NamedTuple):
+    name: Word
+    is_extension: bool
+    fields: Mapping[str, Any]
+
+    def conditions(self) -> Iterator[Word]:
+        for condition in self.fields.get("when", {}):
+            yield Word(condition.text.split()[-1], condition.place)
+
+    def under(self, true_words: Set[str]) -> Target:
+        return self._joined(
+            [part for key, part in self.fields.get("when", {}).items() if _holds(key, true_words)]
+        )
+
+    def under_any_build(self) -> Target:
+        return self._joined(list(self.fields.get("when", {}).values()))
+
+    def _joined(self, parts: list[Mapping[str, Any]]) -> Target:
+        joined = {key: value for key, value in self.fields.items() if key != "when"}
+        for key, value in (item for part in parts for item in part.items()):
+            if key not in joined or key == "capabilities":
+                joined[key] = value
+            else:
+                joined[key] = joined[key] | value if key == "defines" else joined[key] + value
+        return Target(self.name.text, self.name.place, self.is_extension, **joined)
+
+
+def _holds(condition: Word, true_words: Set[str]) -> bool:
+    *negation, word = condition.text.split()
+    return (word in true_words) != bool(negation)

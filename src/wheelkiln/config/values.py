@@ -1,0 +1,224 @@
+"""Kinds of value that are particular to builds: flags, defines, capabilities, sizes."""
+
+import re
+import shlex
+from itertools import pairwise
+from typing import NamedTuple
+
+from wheelkiln import sizes
+from wheelkiln.config import yamlfile
+from wheelkiln.config.shapes import (
+    Field,
+    ListOf,
+    PlacedText,
+    Record,
+    Schema,
+    Shape,
+    Word,
+    items_of,
+)
+from wheelkiln.config.yamlfile import Node, Scalar
+from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.gpu import capabilities
+
+ONE_LINE = r"[^\r\n]+"
+PATHS = ListOf(PlacedText("a path", ONE_LINE), "a list of paths")
+PATTERNS = ListOf(PlacedText("a pattern", ONE_LINE), "a list of patterns")
+NAMES = ListOf(PlacedText("one name", r"[^\s,]+"), "a list of names")
+_TEXT_OR_LIST: Schema = {"type": ["string", "number", "array"]}
+
+
+def texts(words: tuple[Word, ...]) -> tuple[str, ...]:
+    return tuple(word.text for word in words)
+
+
+def split_command(text: str, place: Place) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ConfigError(f"cannot be split into words: {str(error).lower()}.", place) from None
+
+
+class Flags(Shape[tuple[Word, ...]]):
+    """Each list item is one argument. A single text with spaces is split as a shell would."""
+
+    label = "a list of flags"
+    _list = ListOf(PlacedText("a flag on one line", ONE_LINE), label)
+
+    def read(self, node: Node, key: str) -> tuple[Word, ...]:
+        if isinstance(node, Scalar) and re.search(r"\s", node.text):
+            parts = (Scalar(w, node.place, True) for w in split_command(node.text, node.place))
+            node = yamlfile.Sequence(tuple(parts), node.place)
+        _refuse_split_flag([item for item in items_of(node) if isinstance(item, Scalar)])
+        return self._list.read(node, key)
+
+    def schema(self) -> Schema:
+        return _TEXT_OR_LIST
+
+
+def _refuse_split_flag(flags: list[Scalar]) -> None:
+    for index, (flag, following) in enumerate(pairwise(flags)):
+        takes_commas = flag.text.startswith("-X") or not following.text.startswith("-")
+        if flag.text in ("-Wl", "-Wa", "-Wp") or (takes_commas and following.after_bare_comma):
+            parts = [flag.text, following.text]
+            for later in flags[index + 2 :]:
+                if not later.after_bare_comma:
+                    break
+                parts.append(later.text)
+            raise ConfigError(
+                f"YAML splits {','.join(parts)} at its commas, into {len(parts)} flags.",
+                flag.place,
+                f'Quote it: "{",".join(parts)}"',
+            )
+
+
+class Command(Shape[tuple[str, ...]]):
+    label = "a command"
+
+    def read(self, node: Node, key: str) -> tuple[str, ...]:
+        if not (words := texts(Flags().read(node, key))):
+            raise self.mismatch(node, key)
+        return words
+
+    def schema(self) -> Schema:
+        return _TEXT_OR_LIST
+
+
+class Variables(Shape[dict[str, str | None]]):
+    """`{NAME: value}`, or a list of `NAME=value`. A name alone has the value None."""
+
+    label = "a mapping of names to values"
+    _NAME = r"[A-Za-z_]\w*(\([\w, .]*\))?"
+
+    def read(self, node: Node, key: str) -> dict[str, str | None]:
+        problems = Problems()
+        values: dict[str, str | None] = {}
+        for name, value in self._pairs(node, key):
+            if not re.fullmatch(self._NAME, name.text):
+                problems.add(
+                    f"{name.text!r} cannot be a name in {key}.",
+                    name.place,
+                    "Write NAME: value, with no -D, and quote a value that holds a comma.",
+                )
+            elif value is None and name.after_bare_comma and isinstance(node, yamlfile.Mapping):
+                problems.add(
+                    f"YAML reads {name.text} as a name, because a comma ends the value before it.",
+                    name.place,
+                    "Quote that value, or put a space after the comma.",
+                )
+            elif value and re.search(r"[\r\n]", value):
+                problems.add(f"the value of {name.text} must be on one line.", name.place)
+            values[name.text] = value
+        problems.raise_any()
+        return values
+
+    def _pairs(self, node: Node, key: str) -> list[tuple[Scalar, str | None]]:
+        if isinstance(node, yamlfile.Mapping):
+            return [(name, self._value(name, value)) for name, value in node.entries.values()]
+        pairs: list[tuple[Scalar, str | None]] = []
+        for item in items_of(node):
+            name, equals, text = self.text_of(item, key).partition("=")
+            pairs.append((Scalar(name, item.place), text if equals else None))
+        return pairs
+
+    @staticmethod
+    def _value(name: Scalar, node: Node) -> str | None:
+        if not isinstance(node, Scalar):
+            raise ConfigError(f"the value of {name.text} must be text.", node.place, "Quote it.")
+        # `NULL` is C, not YAML's null.
+        return node.text if node.text or node.quoted else None
+
+    def schema(self) -> Schema:
+        return {"type": ["object", "array", "string"]}
+
+
+class Capabilities(Shape[tuple[str, ...]]):
+    label = "a list of compute capabilities"
+
+    def read(self, node: Node, key: str) -> tuple[str, ...]:
+        problems = Problems()
+        words: list[str] = []
+        for item in items_of(node):
+            with problems.gathering():
+                text = self.text_of(item, key)
+                words += capabilities.canonical(capabilities.split(text), item.place)
+        problems.raise_any()
+        if not words:
+            raise ConfigError(f"{key} is empty.", node.place, "Name at least one, such as sm_80.")
+        return capabilities.canonical(words)
+
+    def schema(self) -> Schema:
+        return _TEXT_OR_LIST
+
+
+class Size(Shape[int]):
+    label = "a size such as 100M"
+
+    def read(self, node: Node, key: str) -> int:
+        return sizes.parse_size(self.text_of(node, key), node.place)
+
+    def schema(self) -> Schema:
+        return {"type": "string"}
+
+
+class Requirement(Shape[str]):
+    label = "a requirement such as numpy>=2"
+
+    def read(self, node: Node, key: str) -> str:
+        from packaging import requirements
+
+        try:
+            return str(requirements.Requirement(self.text_of(node, key)))
+        except requirements.InvalidRequirement:
+            raise self.mismatch(node, key, "Quote a requirement that holds a comma.") from None
+
+    def schema(self) -> Schema:
+        return {"type": "string"}
+
+
+class Regex(Shape[Word]):
+    label = "a regular expression"
+
+    def read(self, node: Node, key: str) -> Word:
+        text = self.text_of(node, key)
+        try:
+            re.compile(text)
+        except re.error as error:
+            raise self.mismatch(node, key, f"Python's re module says: {error}.") from None
+        return Word(text, node.place)
+
+    def schema(self) -> Schema:
+        return {"type": "string"}
+
+
+class FileRule(NamedTuple):
+    match: tuple[Word, ...] = ()
+    regex: tuple[Word, ...] = ()
+    exclude: tuple[Word, ...] = ()
+    exclude_regex: tuple[Word, ...] = ()
+    copts: tuple[Word, ...] = ()
+
+
+class FileRules(Shape[FileRule]):
+    label = "a mapping"
+    _regexes = ListOf(Regex(), "a list of regular expressions")
+    record = Record(
+        match=Field(PATTERNS, "Sources that the rule is for, as .gitignore-style patterns."),
+        regex=Field(_regexes, "The same, as unanchored regular expressions."),
+        exclude=Field(PATTERNS, "Sources that it is not for. Alone, it means all the others."),
+        exclude_regex=Field(_regexes, "The same, as unanchored regular expressions."),
+        copts=Field(Flags(), "Flags that these sources get after all others."),
+    )
+
+    def read(self, node: Node, key: str) -> FileRule:
+        rule = FileRule(**self.record.read(node, key))
+        if not rule.copts or rule == FileRule(copts=rule.copts):
+            raise ConfigError(
+                "a per_file rule needs copts, and one of match, regex and exclude.",
+                node.place,
+                "For example: {match: [csrc/hot/*.cpp], copts: [-O3]}",
+            )
+        return rule
+
+    def schema(self) -> Schema:
+        return self.record.schema()
