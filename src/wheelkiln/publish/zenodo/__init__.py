@@ -1,0 +1,1 @@
+"""Zenodo metadata: gathering it, judging it offline, and keeping .zenodo.json."""

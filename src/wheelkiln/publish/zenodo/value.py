@@ -1,0 +1,71 @@
+"""JSON-like data in which every part knows where it was written."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from wheelkiln.config import yamlfile
+from wheelkiln.errors import Place
+
+
+class Value(NamedTuple):
+    data: dict[str, Value] | list[Value] | str | float | bool | None
+    place: Place
+
+    @property
+    def fields(self) -> dict[str, Value]:
+        return self.data if isinstance(self.data, dict) else {}
+
+    @property
+    def items(self) -> list[Value]:
+        return self.data if isinstance(self.data, list) else []
+
+    @property
+    def text(self) -> str:
+        return self.data if isinstance(self.data, str) else ""
+
+    def get(self, key: str) -> Value:
+        """A missing field is null, at the place of the object that lacks it."""
+        return self.fields.get(key, Value(None, self.place))
+
+    def plain(self) -> Any:
+        if isinstance(self.data, dict):
+            return {key: child.plain() for key, child in self.data.items()}
+        if isinstance(self.data, list):
+            return [child.plain() for child in self.data]
+        return self.data
+
+    def as_list(self) -> Value:
+        """One item stands for a list of one."""
+        if isinstance(self.data, list):
+            return self
+        return Value([] if self.data is None else [self], self.place)
+
+    def shown(self) -> str:
+        if isinstance(self.data, dict | list):
+            return "a list" if isinstance(self.data, list) else "an object"
+        if isinstance(self.data, str):
+            return repr(self.data if len(self.data) <= 80 else f"{self.data[:77]}...")
+        return "null" if self.data is None else str(self.data).lower()
+
+
+def from_plain(data: Any, place: Place) -> Value:
+    if isinstance(data, dict):
+        return Value({key: from_plain(child, place) for key, child in data.items()}, place)
+    if isinstance(data, list):
+        return Value([from_plain(child, place) for child in data], place)
+    return Value(data, place)
+
+
+def from_yaml(node: yamlfile.Node) -> Value:
+    """A key with no value counts as absent. A field's place is its key's."""
+    if isinstance(node, yamlfile.Scalar):
+        return Value(None if node.is_null else node.text, node.place)
+    if isinstance(node, yamlfile.Sequence):
+        return Value([from_yaml(item) for item in node.items], node.place)
+    fields = {
+        key.text: from_yaml(child)._replace(place=key.place)
+        for key, child in node.entries.values()
+        if not yamlfile.is_null(child)
+    }
+    return Value(fields, node.place)
