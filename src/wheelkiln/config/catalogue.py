@@ -28,6 +28,8 @@ def yaml_file(folder: Path, name: str, shown_folder: str = "") -> Path | None:
 class Catalogue:
     def __init__(self, root: Path) -> None:
         self._folders = {"wheelkiln/configs/": _BUILT_IN, "configs/": root / "configs"}
+        if root / "configs" == _BUILT_IN:
+            del self._folders["configs/"]
         self._layers: dict[str, tuple[Layer, ...]] = {}
 
     def names(self) -> list[str]:

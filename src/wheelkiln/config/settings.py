@@ -12,6 +12,7 @@ from wheelkiln.config.shapes import (
     ListOf,
     Shape,
     Text,
+    TextOrOff,
     Word,
 )
 from wheelkiln.sizes import PYPI_DEFAULT_LIMIT
@@ -47,6 +48,24 @@ MODE = Setting(
     "opt",
     "opt optimises and strips, dbg keeps debug info, fastbuild does neither.",
 )
+CPU = Setting(
+    "cpu",
+    Choice(*CPUS, aliases={"arm64": "aarch64", "amd64": "x86_64"}),
+    "",
+    "The processor to build for. Without it, this machine's.",
+)
+TOOLCHAIN = Setting(
+    "toolchain",
+    Text("a name such as cuda-12.9", r"(?a)\w[\w.-]*"),
+    "",
+    "Take the compilers from this installed toolchain, or with `system` from none.",
+)
+HOST_COMPILER = Setting(
+    "host_compiler",
+    Choice("auto", "gcc", "clang"),
+    "auto",
+    "The family that compiles C and C++, where cc and cxx name none.",
+)
 CC = Setting("cc", values.Command(), (), "The C compiler. Without it, one is found.")
 CXX = Setting("cxx", values.Command(), (), "The C++ compiler. Without it, one is found.")
 C_STANDARD = Setting(
@@ -74,6 +93,21 @@ PER_FILE = Setting(
 )
 DEFINES = Setting("defines", values.Variables(), {}, "Macros for every source.", Merge.PER_KEY)
 ENV = Setting("env", values.Variables(), {}, "Variables for the compilers.", Merge.PER_KEY)
+STRIP = Setting(
+    "strip",
+    _SWITCH,
+    "auto",
+    "Remove symbols and debug info. auto does so in opt mode, unless a flag asks for debug info.",
+)
+DEBUG_ARCHIVE = Setting(
+    "debug_archive",
+    Boolean(),
+    False,
+    "Keep a stripped wheel's debug info in an archive beside it, matched by build id.",
+)
+PYTHON_ROOT = Setting(
+    "python_root", _FOLDER, "", "For another cpu: the prefix of a Python installation for it."
+)
 LAUNCHER = Setting(
     "launcher", values.Command(), (), "A command that runs each compiler, such as sccache."
 )
@@ -103,6 +137,22 @@ CUDA_RUNTIME = Setting(
     Choice("static", "shared"),
     "static",
     "How the CUDA runtime is linked. shared makes the wheel require NVIDIA's runtime wheel.",
+)
+CUDA_COMPRESS = Setting(
+    "cuda.compress",
+    Choice("default", "none", "speed", "balance", "size"),
+    "default",
+    "How GPU code is compressed. speed, balance and size need CUDA 12.8, and driver 550 to run.",
+)
+CUDA_SEPARABLE = Setting(
+    "cuda.separable", Boolean(), False, "Let device code call device code in other files."
+)
+CUDA_DEBUG = Setting("cuda.debug", Boolean(), False, "Give device code debug info.")
+CUDA_JOB_MEMORY = Setting(
+    "cuda.job_memory",
+    values.Size(),
+    2 << 30,
+    "The memory that compiling one .cu file needs. It limits how many are compiled at once.",
 )
 CUDA_COPTS = _flags("cuda.copts", "Flags for the CUDA compiler itself.")
 TENSORRT_ENABLE = Setting(
@@ -145,6 +195,18 @@ DEPENDENCIES = Setting(
     (),
     "Requirements beside those in pyproject.toml.",
     Merge.APPEND,
+)
+MANYLINUX = Setting(
+    "manylinux",
+    TextOrOff("off, auto or a glibc version such as 2_28", r"auto|2[_.][0-9]{1,2}"),
+    "",
+    "The oldest glibc that the wheel must run on. auto takes the oldest that it does run on.",
+)
+ABI3 = Setting(
+    "abi3",
+    TextOrOff("off, or a Python version such as 3.11", r"3\.[0-9]{1,2}"),
+    "",
+    "Build one wheel for this Python and all later ones, with the stable ABI.",
 )
 COMPRESSION = Setting(
     "compression", Choice("fast", "default", "best"), "default", "How hard the wheel is deflated."

@@ -63,6 +63,21 @@ class Text(Shape[str]):
         return {"type": ["string", "number"]}
 
 
+class TextOrOff(Text):
+    """Gives lower-case text, and "" for off."""
+
+    def read(self, node: Node, key: str) -> str:
+        text = self.text_of(node, key).lower()
+        if SWITCH_WORDS.get(text) == "off":
+            return ""
+        if not re.fullmatch(self._pattern, text):
+            raise self.mismatch(node, key)
+        return text
+
+    def schema(self) -> Schema:
+        return {"type": ["string", "number", "boolean"]}
+
+
 class Choice(Shape[str]):
     def __init__(self, *choices: str, aliases: Mapping[str, str] | None = None) -> None:
         self.choices = choices

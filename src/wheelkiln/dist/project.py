@@ -9,8 +9,9 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
-from pyproject_metadata import ConfigurationWarning, StandardMetadata
+from pyproject_metadata import StandardMetadata
 from pyproject_metadata.constants import KNOWN_PROJECT_FIELDS
+from pyproject_metadata.errors import ConfigurationWarning
 
 from wheelkiln.config.pyproject import PYPROJECT
 from wheelkiln.dist import entrypoints

@@ -1,0 +1,78 @@
+"""Asks a C or C++ compiler what it is."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from wheelkiln import process
+from wheelkiln.cache import Files, digest, remembered, stamp
+from wheelkiln.errors import ConfigError, Place
+
+Version = tuple[int, ...]
+
+
+class Compiler(NamedTuple):
+    command: tuple[str, ...]
+    family: str
+    version: Version
+    cpu: str
+    glibc: Version
+    fingerprint: str
+
+    @property
+    def path(self) -> str:
+        """The compiler itself, also in a command such as `ccache g++ -m64`."""
+        return _programs(self.command)[-1]
+
+    def __str__(self) -> str:
+        return f"{self.family} {dotted(self.version)} ({self.path})"
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+def parse_version(text: str) -> Version:
+    return tuple(map(int, re.findall("[0-9]+", text)))
+
+
+def probe(command: Sequence[str], language: str, place: Place | None = None) -> Compiler:
+    """`command` starts with an absolute path. `language` is c or c++."""
+    facts = remembered(
+        ("compiler", tuple(command), language), lambda: _ask(tuple(command), language, place)
+    )
+    family, version, cpu, glibc, fingerprint = facts
+    return Compiler(tuple(command), family, tuple(version), cpu, tuple(glibc), fingerprint)
+
+
+def _programs(command: tuple[str, ...]) -> list[str]:
+    later = (shutil.which(word) for word in command[1:] if not word.startswith("-"))
+    return [command[0], *filter(None, later)]
+
+
+def _ask(command: tuple[str, ...], language: str, place: Place | None) -> tuple[Any, Files]:
+    question = ("-x", language, "-E", "-dM", "-v", "-include", "features.h", os.devnull)
+    answer = process.run((*command, *question), env={"LC_ALL": "C"})
+    macros = dict(re.findall(r"^#define (\w+) (.*)", answer.stdout, re.MULTILINE))
+    if answer.status or "__GNUC__" not in macros:
+        raise ConfigError(
+            f"{shlex.join(command)} is not a working gcc or clang for {language.upper()}.",
+            place,
+            *answer.stderr.strip().splitlines()[-3:],
+        )
+    family, *names = (
+        ("clang", "__clang_major__", "__clang_minor__")
+        if "__clang__" in macros
+        else ("gcc", "__GNUC__", "__GNUC_MINOR__")
+    )
+    target = re.search(r"^Target: (\w+)", answer.stderr, re.MULTILINE)
+    glibc = [int(macros[name]) for name in ("__GLIBC__", "__GLIBC_MINOR__") if name in macros]
+    # A driver can stay as it is while the compiler proper, which -v names, is replaced.
+    proper = re.findall(r'^ "?(/[^"\n]*?)"? (?:-E|-cc1) ', answer.stderr, re.MULTILINE)
+    files = [*_programs(command), *proper]
+    version = [int(macros[name]) for name in names]
+    fingerprint = digest([stamp(file) for file in files])
+    return [family, version, target[1] if target else "", glibc, fingerprint], files

@@ -1,0 +1,61 @@
+"""The toolchains that wheelkiln can install, and those that it has installed."""
+
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.cache import cache_folder
+from wheelkiln.errors import ConfigError, Place, suggestion
+from wheelkiln.toolchain.interpreter import running_abi
+
+_RECIPES = Path(__file__).with_name("recipes")
+
+
+class Recipe(NamedTuple):
+    name: str
+    description: str
+    packages: list[str]
+    cuda: str = ""
+    python_platform: str = ""
+
+    @property
+    def prefix(self) -> Path:
+        return cache_folder() / "toolchains" / self.name
+
+    @property
+    def python_prefix(self) -> Path:
+        return self.prefix.with_name(f"{self.name}-{running_abi()}")
+
+    @property
+    def is_installed(self) -> bool:
+        prefixes = (self.prefix, self.python_prefix) if self.python_platform else (self.prefix,)
+        return all(marker(prefix).exists() for prefix in prefixes)
+
+    @property
+    def install_command(self) -> str:
+        return f"wheelkiln toolchain install {self.name}"
+
+
+def marker(prefix: Path) -> Path:
+    """Written last, so that an interrupted install does not count."""
+    return prefix / ".complete"
+
+
+def recipes() -> list[Recipe]:
+    """Newest CUDA first."""
+    files = sorted(_RECIPES.glob("*.toml"), reverse=True)
+    return [Recipe(file.stem, **tomllib.loads(file.read_text(encoding="utf-8"))) for file in files]
+
+
+def recipe(name: str, place: Place | None = None) -> Recipe:
+    """`cuda-13` stands for the newest 13."""
+    known = recipes()
+    for candidate in known:
+        if f"{candidate.name}.".startswith(f"{name.lower()}."):
+            return candidate
+    hint = suggestion(name, (candidate.name for candidate in known))
+    raise ConfigError(f"there is no toolchain {name}.", place, hint)
+
+
+def installed() -> list[Recipe]:
+    return [candidate for candidate in recipes() if candidate.is_installed]

@@ -1,0 +1,132 @@
+"""Finds CUDA toolkits in system, conda and PyPI layouts, and asks each what it can build."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wheelkiln import process
+from wheelkiln.cache import Files, digest, remembered, stamp
+from wheelkiln.errors import ConfigError, Place
+from wheelkiln.toolchain.compilers import Compiler, Version, dotted, parse_version
+
+_REINSTALL = "Install its parts together: from PyPI, through cuda-toolkit[nvcc,cudart,cccl]."
+
+
+class Toolkit(NamedTuple):
+    root: str
+    nvcc: str
+    version: Version
+    target: str  # the folder with include/, which conda keeps apart from bin/
+    libraries: str
+    architectures: tuple[str, ...]
+    newest_host: dict[str, int]
+    fingerprint: str
+
+    @property
+    def include(self) -> str:
+        return f"{self.target}/include"
+
+    def accepts(self, host: Compiler) -> bool:
+        return host.version[0] <= self.newest_host.get(host.family, host.version[0])
+
+    def __str__(self) -> str:
+        return f"CUDA {dotted(self.version)} ({self.root})"
+
+
+def candidates(site_folders: Sequence[str]) -> Iterator[str]:
+    """Each nvcc outside wheelkiln's own toolchains, the likeliest choice first."""
+    patterns = [f"{glob.escape(folder)}/nvidia/cu[0-9]*/bin/nvcc" for folder in site_folders]
+    if conda := os.environ.get("CONDA_PREFIX"):
+        patterns.append(f"{glob.escape(conda)}/bin/nvcc")
+    if on_path := shutil.which("nvcc"):
+        patterns.append(glob.escape(os.path.abspath(on_path)))
+    patterns += ["/usr/local/cuda/bin/nvcc", "/usr/local/cuda-*/bin/nvcc", "/opt/cuda/bin/nvcc"]
+    for pattern in patterns:
+        yield from sorted(glob.glob(pattern), key=parse_version, reverse=True)
+
+
+def probe(nvcc: str, place: Place | None = None) -> Toolkit:
+    toolkit = Toolkit(*remembered(("toolkit", nvcc), lambda: _ask(nvcc, place)))
+    return toolkit._replace(
+        version=tuple(toolkit.version), architectures=tuple(toolkit.architectures)
+    )
+
+
+def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
+    version = _release(nvcc, place)
+    tools = _tools_folder(nvcc)
+    root = tools.parent
+    target = _target_folder(root, place)
+    runtime_header = target / "include/cuda_runtime_api.h"
+    stated = re.search(r"#define\s+CUDART_VERSION\s+(\d+)", _header(runtime_header))
+    parts = {"ptxas": _release(tools / "ptxas", place)} if (tools / "ptxas").exists() else {}
+    if stated:
+        parts["the runtime"] = (int(stated[1]) // 1000, int(stated[1]) % 1000 // 10)
+    parts |= {"nvvm": v for v in _nvvm_wheel_versions(root)}
+    if odd := [f"{name} is {dotted(v)}" for name, v in parts.items() if v != version]:
+        raise ConfigError(
+            f"{root} mixes CUDA versions: nvcc is {dotted(version)}, but {', '.join(odd)}.",
+            place,
+            _REINSTALL,
+        )
+    listed = re.findall(r"'sm_(\d+[af]?)'", process.run((nvcc, "--help")).stdout)
+    files = [nvcc, tools / "nvcc", tools / "ptxas", root / "nvvm/bin/cicc", runtime_header]
+    toolkit = Toolkit(
+        str(root),
+        str(tools / "nvcc"),
+        version,
+        str(target),
+        str(_library_folder(target)),
+        tuple(sorted(set(listed), key=lambda name: (parse_version(name), name))),
+        _newest_hosts(_header(target / "include/crt/host_config.h")),
+        digest([stamp(file) for file in files]),
+    )
+    return toolkit, files
+
+
+def _release(program: str | Path, place: Place | None) -> Version:
+    answer = process.run((program, "--version"))
+    if not (stated := re.search(r"release (\d+\.\d+)", answer.stdout)):
+        raise ConfigError(f"{program} does not work.", place, *answer.output.splitlines()[-3:])
+    return parse_version(stated[1])
+
+
+def _tools_folder(nvcc: str) -> Path:
+    """An nvcc on PATH may be a link or a script, so the real one is asked where it is."""
+    steps = process.run((nvcc, "--dryrun", "-x", "cu", "-E", os.devnull)).stderr
+    here = re.search(r"^#\$ _HERE_=(.*)", steps, re.MULTILINE)
+    return Path(here[1], "nvcc").resolve().parent if here else Path(nvcc).resolve().parent
+
+
+def _target_folder(root: Path, place: Place | None) -> Path:
+    # Debian keeps the programs in /usr/lib/nvidia-cuda-toolkit, and the headers in /usr.
+    debian = [root.parents[1]] if root.name == "nvidia-cuda-toolkit" else []
+    for folder in (root, *sorted(root.glob("targets/*-linux"), reverse=True), *debian):
+        if (folder / "include/cuda_runtime.h").exists():
+            return folder
+    raise ConfigError(f"{root} has nvcc, but no cuda_runtime.h.", place, _REINSTALL)
+
+
+def _library_folder(target: Path) -> Path:
+    folders = (target / "lib64", target / "lib", *target.glob("lib/*-linux-gnu"))
+    return next((folder for folder in folders if any(folder.glob("libcudart*"))), target / "lib")
+
+
+def _nvvm_wheel_versions(root: Path) -> list[Version]:
+    """cicc cannot say its version, but in PyPI's layout its wheel does."""
+    records = root.parents[1].glob("nvidia_nvvm-*.dist-info") if root.parent.name == "nvidia" else ()
+    return [parse_version(record.name)[:2] for record in records]
+
+
+def _header(path: Path) -> str:
+    return path.read_text(encoding="latin-1") if path.exists() else ""
+
+
+def _newest_hosts(host_config: str) -> dict[str, int]:
+    gcc = re.search(r"#if __GNUC__ > (\d+)", host_config)
+    clang = re.search(r"\(__clang_major__ >= (\d+)\)", host_config)
+    return ({"gcc": int(gcc[1])} if gcc else {}) | ({"clang": int(clang[1]) - 1} if clang else {})
