@@ -71,6 +71,19 @@ class Problems:
             raise ConfigError.of(sorted(dict.fromkeys(self.found), key=_reading_order))
 
 
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Around the import of a package that a plain install leaves out."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"This needs the package {error.name}, which comes with wheelkiln's extra {name}.",
+            None,
+            f"Install it as you installed wheelkiln: pip install 'wheelkiln[{name}] @ git+URL'",
+        ) from None
+
+
 def _reading_order(problem: Problem) -> tuple[str, int]:
     return (problem.place.source, problem.place.line or 0) if problem.place else ("", 0)
 

@@ -1,0 +1,130 @@
+"""Chooses the compilers of one build. What the settings name is obeyed, and the rest is found."""
+
+import os
+from collections.abc import Iterable, Iterator, Set
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
+from wheelkiln.config.values import texts
+from wheelkiln.errors import ConfigError, Problem
+from wheelkiln.toolchain import cudacompilers, cudasearch, hosts, installed, interpreter
+from wheelkiln.toolchain.cudacompilers import Cuda
+from wheelkiln.toolchain.hosts import Host, Search
+from wheelkiln.toolchain.interpreter import Interpreter
+from wheelkiln.toolchain.toolkits import Toolkit
+
+
+class Toolchain(NamedTuple):
+    host: Host
+    cuda: Cuda | None = None
+
+    def __str__(self) -> str:
+        return f"{self.host.main}, and {self.cuda}" if self.cuda else str(self.host.main)
+
+
+def target_cpu(chosen: Settings) -> str:
+    return chosen[settings.CPU] or interpreter.this_cpu()
+
+
+def choose_python(root: Path, chosen: Settings) -> Interpreter:
+    cpu, place = target_cpu(chosen), chosen.place(settings.PYTHON_ROOT)
+    if named := chosen[settings.PYTHON_ROOT]:
+        return interpreter.foreign(root / os.path.expanduser(named), cpu, place)
+    if cpu == interpreter.this_cpu():
+        return interpreter.running()
+    provided = (r.python_prefix for r in installed.installed() if r.python_platform.endswith(cpu))
+    return interpreter.foreign(next(provided, Path("/usr")), cpu, chosen.place(settings.CPU))
+
+
+def choose(root: Path, chosen: Settings, languages: Set[str]) -> Toolchain:
+    """`languages` has c, c++ and cuda, as far as the build needs them."""
+    host_languages = {"c++" if language == "cuda" else language for language in languages}
+    search = Search(root, target_cpu(chosen), host_languages, cudasearch.places(chosen))
+    if "cuda" not in languages:
+        return Toolchain(next(_hosts(chosen, search)))
+    if search.cpu != interpreter.this_cpu():
+        raise ConfigError(
+            f"CUDA code cannot be cross-compiled for {search.cpu}.",
+            chosen.place(settings.CPU),
+            f"Build on an {search.cpu} machine, or turn CUDA off: --set cuda.enable=off",
+        )
+    objections: list[Problem] = []
+    for toolkit, recipe in cudasearch.toolkits(root, chosen, objections):
+        near_first = sorted(search.places, key=lambda place: place != recipe)
+        for option in _with_toolkit(chosen, search._replace(places=near_first), toolkit):
+            if isinstance(option, Toolchain):
+                return option
+            objections.append(option)
+    raise ConfigError.of(objections[:1] or [cudasearch.none_found(chosen)])
+
+
+def _with_toolkit(chosen: Settings, search: Search, toolkit: Toolkit) -> Iterator[Toolchain | Problem]:
+    place = chosen.place(settings.CUDA_CAPABILITIES)
+    codes = cudacompilers.codes_of(chosen[settings.CUDA_CAPABILITIES], toolkit, place)
+    if objection := cudacompilers.toolkit_objection(toolkit, codes, place):
+        yield objection
+        return
+    by_clang = chosen[settings.CUDA_COMPILER] == "clang"
+    judge = cudacompilers.clang_objection if by_clang else cudacompilers.nvcc_objection
+    if any("allow-unsupported-compiler" in flag for flag in texts(chosen[settings.CUDA_COPTS])):
+        toolkit = toolkit._replace(newest_host={})
+    try:
+        for host, for_cuda in _pairs(chosen, search, by_clang):
+            cuda = Cuda(toolkit, for_cuda.main, by_clang, codes)
+            yield judge(cuda, place, chosen.place(settings.CXX)) or Toolchain(host, cuda)
+    except _NoCompiler as error:
+        yield from error.problems
+
+
+def _pairs(chosen: Settings, search: Search, by_clang: bool) -> Iterator[tuple[Host, Host]]:
+    """The compilers for C and C++, each with the one for CUDA."""
+    is_named = chosen[settings.CC] or chosen[settings.CXX] or chosen[settings.HOST_COMPILER] != "auto"
+    if not by_clang:
+        yield from ((host, host) for host in _hosts(chosen, search))
+    elif not is_named:
+        yield from ((clang, clang) for clang in _found(chosen, search, "clang"))
+    else:
+        for host in _hosts(chosen, search):
+            clangs: Iterable[Host] = [host]
+            if host.main.family != "clang":
+                clangs = _found(chosen, search._replace(languages={"c++"}), "clang")
+            yield from ((host, clang) for clang in clangs)
+
+
+def _hosts(chosen: Settings, search: Search) -> Iterator[Host]:
+    """At least one, or an error."""
+    family = chosen[settings.HOST_COMPILER].replace("auto", "")
+    if not (named := hosts.named_by(chosen, search)):
+        return _found(chosen, search, family)
+    place = chosen.place(settings.CXX) or chosen.place(settings.CC)
+    for compiler in named.compilers.values():
+        if family and compiler.family != family:
+            asker = chosen.place(settings.HOST_COMPILER)
+            raise ConfigError(f"{compiler} is named, but {asker} asks for {family}.", place)
+        if compiler.cpu != search.cpu:
+            raise ConfigError(
+                f"{compiler} compiles for {compiler.cpu}, but this build is for {search.cpu}.",
+                place,
+                f"Name a compiler for {search.cpu}, or add --set cpu={compiler.cpu}",
+            )
+    return iter([named])
+
+
+class _NoCompiler(ConfigError):
+    pass
+
+
+def _found(chosen: Settings, search: Search, family: str) -> Iterator[Host]:
+    fitting: Iterable[Host] = (h for h in hosts.found(search) if family in ("", h.main.family))
+    if chosen[settings.MANYLINUX]:
+        fitting = sorted(fitting, key=lambda host: host.main.glibc)
+    is_empty = True
+    for host in fitting:
+        is_empty = False
+        yield host
+    if is_empty:
+        askers = (settings.TOOLCHAIN, settings.HOST_COMPILER, settings.CUDA_COMPILER, settings.CPU)
+        place = next(filter(None, map(chosen.place, askers)), None)
+        raise _NoCompiler.of(hosts.missing(search, family, place).problems)

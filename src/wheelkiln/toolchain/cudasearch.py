@@ -1,0 +1,122 @@
+"""Lists the CUDA toolkits that a build's settings allow."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
+from wheelkiln.errors import ConfigError, Problem
+from wheelkiln.toolchain import installed, interpreter
+from wheelkiln.toolchain.compilers import parse_version
+from wheelkiln.toolchain.installed import Recipe
+from wheelkiln.toolchain.toolkits import Toolkit, candidates, probe
+
+SYSTEM = "system"
+
+
+def places(chosen: Settings) -> list[Recipe | None]:
+    """Where compilers may come from: the machine's own (None), and installed toolchains."""
+    name, place = chosen[settings.TOOLCHAIN], chosen.place(settings.TOOLCHAIN)
+    if not name:
+        return [None, *installed.installed()]
+    if name.lower() == SYSTEM:
+        return [None]
+    recipe = installed.recipe(name, place)
+    if not recipe.is_installed:
+        raise ConfigError(
+            f"the toolchain {recipe.name} is not installed, and a build downloads none.",
+            place,
+            f"Install it: {recipe.install_command}",
+        )
+    return [recipe]
+
+
+def toolkits(
+    root: Path, chosen: Settings, objections: list[Problem]
+) -> Iterator[tuple[Toolkit, Recipe | None]]:
+    """The likeliest choice first. Why others are passed over goes to `objections`, at the end."""
+    wanted = parse_version(chosen[settings.CUDA_VERSION])
+    seen: dict[str, Toolkit] = {}
+    broken: list[Problem] = []
+    for nvcc, recipe in _programs(root, chosen):
+        try:
+            toolkit = probe(nvcc, chosen.place(settings.CUDA_ROOT))
+        except ConfigError as error:
+            broken += error.problems
+            continue
+        if toolkit.root not in seen:
+            seen[toolkit.root] = toolkit
+            if toolkit.version[: len(wanted)] == wanted:
+                yield toolkit, recipe
+    objections += broken
+    if wanted and seen:
+        objections.append(_wrong_version(chosen, list(seen.values())))
+
+
+def is_available(root: Path, chosen: Settings) -> bool:
+    is_cross = chosen[settings.CPU] not in ("", interpreter.this_cpu())
+    return not is_cross and any(_programs(root, chosen))
+
+
+def none_found(chosen: Settings) -> Problem:
+    return Problem(
+        "CUDA is on, but no CUDA toolkit was found.",
+        chosen.place(settings.CUDA_ENABLE),
+        (
+            f"Install one:   {_recipe_for(chosen[settings.CUDA_VERSION]).install_command}",
+            "or from PyPI:  pip install 'cuda-toolkit[nvcc,cudart,cccl]==13.0.3'",
+            "or name yours: --set cuda.root=FOLDER",
+        ),
+    )
+
+
+def _programs(root: Path, chosen: Settings) -> Iterator[tuple[str, Recipe | None]]:
+    allowed = places(chosen)
+    pinned = allowed[0] if allowed[0] and allowed[0].cuda else None
+    if named := chosen[settings.CUDA_ROOT]:
+        yield _named(root / os.path.expanduser(named), chosen, pinned)
+        return
+    if not pinned:
+        yield from ((nvcc, None) for nvcc in candidates(interpreter.site_folders()))
+    yield from ((str(r.prefix / "bin/nvcc"), r) for r in allowed if r and r.cuda)
+
+
+def _named(folder: Path, chosen: Settings, pinned: Recipe | None) -> tuple[str, Recipe | None]:
+    place = chosen.place(settings.CUDA_ROOT)
+    if not (folder / "bin/nvcc").exists():
+        raise ConfigError(
+            f"{folder} is no CUDA toolkit: it has no bin/nvcc.",
+            place,
+            "Name the folder above bin/, or remove the setting so that a toolkit is found.",
+        )
+    owner = next((r for r in installed.installed() if r.prefix.samefile(folder)), None)
+    if pinned and pinned != owner:
+        raise ConfigError(
+            f"this names the toolkit {folder}, but {chosen.place(settings.TOOLCHAIN)} asks for"
+            f" that of the toolchain {pinned.name}.",
+            place,
+            "Remove one of the two.",
+        )
+    return os.path.abspath(folder / "bin/nvcc"), owner
+
+
+def _wrong_version(chosen: Settings, found: list[Toolkit]) -> Problem:
+    version = chosen[settings.CUDA_VERSION]
+    namer = chosen.place(settings.CUDA_ROOT) or chosen.place(settings.TOOLCHAIN)
+    there = f"{namer} gives" if namer else "this machine has only"
+    recipe = _recipe_for(version)
+    provides = f"{recipe.cuda}.".startswith(f"{version}.") and not recipe.is_installed
+    return Problem(
+        f"CUDA {version} is asked for, but {there} {', '.join(map(str, found))}.",
+        chosen.place(settings.CUDA_VERSION),
+        (
+            *([f"Install it: {recipe.install_command}"] if provides else []),
+            "Name another toolkit with cuda.root, or change cuda.version.",
+        ),
+    )
+
+
+def _recipe_for(version: str) -> Recipe:
+    with_cuda = [recipe for recipe in installed.recipes() if recipe.cuda]
+    return next((r for r in with_cuda if r.cuda[:2] == version[:2]), with_cuda[0])

@@ -1,0 +1,141 @@
+"""Lists the C and C++ compilers that a build may use, the likeliest choice first."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
+from wheelkiln.errors import ConfigError, Place
+from wheelkiln.toolchain import compilers
+from wheelkiln.toolchain.compilers import Compiler, parse_version
+from wheelkiln.toolchain.installed import Recipe
+
+Command = tuple[str, ...]
+
+_SETTINGS = {"c": settings.CC, "c++": settings.CXX}
+_C_NAMES = {"clang++": "clang", "g++": "gcc", "c++": "cc"}
+_CXX_NAMES = {c: cxx for cxx, c in _C_NAMES.items()}
+
+
+class Host(NamedTuple):
+    """A compiler for each language that the build has: c, c++ or both."""
+
+    compilers: dict[str, Compiler]
+    recipe: Recipe | None = None
+
+    @property
+    def main(self) -> Compiler:
+        return self.compilers.get("c++") or self.compilers["c"]
+
+
+class Search(NamedTuple):
+    """Where to look: on PATH (None) and in installed toolchains, in this order."""
+
+    root: Path
+    cpu: str
+    languages: Set[str]
+    places: Sequence[Recipe | None]
+
+
+def named_by(chosen: Settings, search: Search) -> Host | None:
+    """The compilers that cc and cxx name. One of them brings its sibling along."""
+    named = {
+        language: _locate(chosen[setting], chosen.place(setting), search)
+        for language, setting in _SETTINGS.items()
+        if chosen[setting]
+    }
+    if not named:
+        return None
+    host = {}
+    for language in sorted(search.languages):
+        place = chosen.place(_SETTINGS[language])
+        if command := named.get(language) or _sibling(next(iter(named.values())), language):
+            host[language] = compilers.probe(command, language, place)
+        elif other := next(found(search._replace(languages={language})), None):
+            host[language] = other.main
+        else:
+            raise missing(search._replace(languages={language}))
+    paths = [compiler.path for compiler in host.values()]
+    owners = (r for r in search.places if r and any(p.startswith(f"{r.prefix}/") for p in paths))
+    return Host(host, next(owners, None))
+
+
+def found(search: Search) -> Iterator[Host]:
+    lead = "c++" if "c++" in search.languages else "c"
+    seen: set[str] = set()
+    for recipe in search.places:
+        folders = [str(recipe.prefix / "bin")] if recipe else os.get_exec_path()
+        for path in _programs(folders, search.cpu, lead):
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                with suppress(ConfigError):  # A broken compiler that nobody named is no choice.
+                    yield from _host(path, lead, search, recipe)
+
+
+def missing(search: Search, family: str = "", place: Place | None = None) -> ConfigError:
+    language = "C++" if "c++" in search.languages else "C"
+    is_cross = search.cpu != os.uname().machine
+    package = "clang" if family == "clang" else f"g++-{search.cpu}-linux-gnu" if is_cross else "g++"
+    recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
+    return ConfigError(
+        f"no {family or language} compiler for {search.cpu} was found.",
+        place,
+        f"Install one:  wheelkiln toolchain install {recipe}",
+        f"or on Debian: apt-get install {package.replace('_', '-')}",
+        "or name yours with the settings cc and cxx.",
+    )
+
+
+def _host(path: str, lead: str, search: Search, recipe: Recipe | None) -> Iterator[Host]:
+    host = {lead: compilers.probe((path,), lead)}
+    for language in search.languages - {lead}:
+        if not (sibling := _sibling((path,), language)):
+            return
+        host[language] = compilers.probe(sibling, language)
+    if host[lead].cpu == search.cpu:
+        yield Host(host, recipe)
+
+
+def _programs(folders: list[str], cpu: str, language: str) -> Iterator[str]:
+    default, gcc, clang = ("c++", "g++", "clang++") if language == "c++" else ("cc", "gcc", "clang")
+    for name in (default, gcc, f"{cpu}-conda-linux-gnu-{gcc}", f"{cpu}-linux-gnu-{gcc}", clang):
+        if path := shutil.which(name, path=os.pathsep.join(folders)):
+            yield os.path.abspath(path)
+    for name in (gcc, f"{cpu}-linux-gnu-{gcc}", clang):
+        patterns = (f"{glob.escape(os.path.abspath(folder))}/{name}-[0-9]*" for folder in folders)
+        paths = (path for pattern in patterns for path in glob.glob(pattern))
+        yield from sorted(paths, key=lambda p: parse_version(p.rpartition("-")[2]), reverse=True)
+
+
+def _locate(command: Command, place: Place | None, search: Search) -> Command:
+    program = os.path.expanduser(command[0])
+    folders = [
+        folder
+        for recipe in (*search.places, None)
+        for folder in ([str(recipe.prefix / "bin")] if recipe else os.get_exec_path())
+    ]
+    path = shutil.which(
+        search.root / program if "/" in program else program, path=os.pathsep.join(folders)
+    )
+    if not path:
+        raise ConfigError(
+            f"the compiler {command[0]} was not found.",
+            place,
+            "Install it, give its full path, or remove the setting so that one is found.",
+        )
+    return (os.path.abspath(path), *command[1:])
+
+
+def _sibling(command: Command, language: str) -> Command | None:
+    """`ccache g++-13 -m64` gives `ccache gcc-13 -m64`."""
+    names = _C_NAMES if language == "c" else _CXX_NAMES
+    pattern = rf"(?<![^/-])({'|'.join(map(re.escape, names))})(?=(-[0-9.]+)?$)"
+    sibling = tuple(re.sub(pattern, lambda match: names[match[1]], word) for word in command)
+    changed = [word for word in sibling if word not in command]
+    return sibling if changed and all(map(shutil.which, changed)) else None

@@ -1,0 +1,78 @@
+"""Installs a toolchain from conda-forge, with no conda and no root."""
+
+import asyncio
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelkiln import console
+from wheelkiln.cache import cache_folder
+from wheelkiln.errors import ConfigError, WheelkilnError, needs_extra
+from wheelkiln.files import locked, write_if_changed
+from wheelkiln.toolchain.installed import Recipe, marker
+from wheelkiln.toolchain.interpreter import running_abi, this_cpu
+
+
+def install(recipe: Recipe) -> None:
+    if this_cpu() != "x86_64":
+        raise ConfigError(
+            f"The toolchains run on x86_64, and this machine is {this_cpu()}.",
+            None,
+            "Install compilers with the system's package manager.",
+        )
+    with locked(recipe.prefix.parent):
+        _install(recipe.prefix, recipe.packages, "linux-64")
+        if recipe.python_platform:
+            python = f"python {sys.version_info[0]}.{sys.version_info[1]}.*"
+            abi = f"python_abi * *_{running_abi()}"
+            _install(recipe.python_prefix, [python, abi], recipe.python_platform)
+
+
+def _install(prefix: Path, packages: Sequence[str], platform: str) -> None:
+    if marker(prefix).exists():
+        return
+    # Packages hold their own path, so the folder cannot be renamed into place afterwards.
+    shutil.rmtree(prefix, ignore_errors=True)
+    asyncio.run(_fetch(prefix, packages, platform))
+    _remove_default_rpath(prefix)
+    write_if_changed(marker(prefix), "\n".join(packages) + "\n")
+
+
+async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:
+    with needs_extra("toolchain"):
+        import rattler
+    downloads = cache_folder() / "conda"
+    console.note(f"Resolving {', '.join(packages)}")
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            list(packages),
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            platforms=[rattler.Platform(platform), rattler.Platform("noarch")],
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        megabytes = sum(record.size or 0 for record in records) >> 20
+        console.note(f"Installing {len(records)} packages ({megabytes} MiB) into {prefix}")
+        await rattler.install(
+            records,
+            prefix,
+            cache_dir=downloads / "packages",
+            platform=rattler.Platform(platform),
+            show_progress=True,
+        )
+    except Exception as error:  # rattler's errors have no common root.
+        raise WheelkilnError(
+            f"The toolchain could not be installed: {error}",
+            None,
+            "Check the network and the free disk space, and run the command again.",
+        ) from None
+
+
+def _remove_default_rpath(prefix: Path) -> None:
+    """These compilers would write their own folder into every binary."""
+    files = (*prefix.glob("lib/gcc/*/*/specs"), *prefix.glob("bin/*.cfg"))
+    for path in (path for path in files if not path.is_symlink()):
+        text = re.sub(r"%\{!static:-rpath [^}]*\}|(?m:^\$?-Wl,-rpath,.*$)", "", path.read_text())
+        write_if_changed(path, text)  # A new file: the old one may be a link into the downloads.
