@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelkiln.config import settings, targets, values, yamlfile
+from wheelkiln.config import sections, settings, targets, values, yamlfile
 from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.config.layers import LAYER, Layer
 from wheelkiln.config.pyproject import load_pyproject
@@ -35,6 +35,8 @@ PROJECT_FILE = _ProjectRecord(
     include=Field(values.PATTERNS, "Files of the packages to ship although git ignores them."),
     libraries=Field(Named(_PLAIN_NAME, targets.LIBRARY), "Code that extensions depend on."),
     extensions=Field(Named(_MODULE_NAME, targets.EXTENSION), "Extension modules, by import name."),
+    generate=Field(sections.GENERATE, "Files that a template or a command makes, by their path."),
+    version=Field(sections.VERSION, "Where a dynamic version comes from: git, or a file."),
     defaults=Field(LAYER, "Settings for every build, `pip install .` included."),
     variants=Field(Named(_PLAIN_NAME, LAYER), "Named sets of settings, one wheel each."),
     sdist=Field(
@@ -44,6 +46,10 @@ PROJECT_FILE = _ProjectRecord(
         ),
         "What the sdist holds.",
     ),
+    contents=Field(sections.CONTENTS, "What `check` wants in each wheel."),
+    verify=Field(sections.VERIFY, "What `verify` runs against an installed wheel."),
+    pythons=Field(sections.PYTHONS, "The Python versions of a release. The default is the running one."),
+    release=Field(sections.RELEASE, "Where a release goes."),
     zenodo=Field(
         Unread(), "Keys of .zenodo.json, over those from pyproject.toml and CITATION.cff."
     ),
@@ -63,6 +69,12 @@ class Project(NamedTuple):
     include: tuple[Word, ...] = ()
     sdist: Mapping[str, tuple[Word, ...]] = {}
     zenodo: yamlfile.Mapping | None = None
+    generate: Mapping[Word, sections.Generator] = {}
+    version: sections.VersionSource | None = None
+    contents: Mapping[str, tuple[Word, ...]] = {}
+    verify: Mapping[str, tuple[str, ...]] = {}
+    pythons: tuple[Word, ...] = ()
+    release: Mapping[str, Word] = {}
 
     @property
     def name(self) -> str:

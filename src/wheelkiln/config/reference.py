@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from wheelkiln.config import settings, targets, values
+from wheelkiln.config import sections, settings, targets, values
 from wheelkiln.config.catalogue import Catalogue
 from wheelkiln.config.environment import VARIABLES
 from wheelkiln.config.explanation import plain
@@ -33,9 +33,10 @@ def _page() -> str:
         for name, field in PROJECT_FILE.fields.items()
         if isinstance(field.shape, Record)
     }
-    sections = {
+    parts = {
         "Keys of wheelkiln.yaml": _fields(PROJECT_FILE.fields),
         "Keys of a library or extension": _fields(targets.LIBRARY.fields),
+        **{f"Keys of {name}": _fields(record.fields) for name, record in sections.NESTED.items()},
         **nested,
         "Settings": _table(
             ("Setting", "Value", "Default", "Merge", "Variable", "Meaning"),
@@ -49,7 +50,7 @@ def _page() -> str:
         "# Reference\n\n<!-- Written by scripts/generate_reference.py. -->\n\n"
         "Every key and setting. [Configs](configs.md) explains how they combine.\n"
     )
-    return head + "".join(f"\n## {title}\n\n{body}\n" for title, body in sections.items())
+    return head + "".join(f"\n## {title}\n\n{body}\n" for title, body in parts.items())
 
 
 def _setting_row(key: str) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 from wheelkiln.config import values
-from wheelkiln.config.shapes import Boolean, Field, Named, PlacedText, Record, Word
+from wheelkiln.config.shapes import Boolean, Field, ListOf, Named, PlacedText, Record, Word
 from wheelkiln.errors import Place
 
 _CONDITIONAL_FIELDS = {
@@ -16,6 +16,11 @@ _CONDITIONAL_FIELDS = {
     "linkopts": Field(values.Flags(), "Flags for linking. They reach dependents."),
     "deps": Field(values.NAMES, "Libraries of the project, or well-known ones."),
     "capabilities": Field(values.Capabilities(), "The only GPUs that its CUDA code suits."),
+    "forbid_deps": Field(values.NAMES, "Libraries that it must not reach. cuda means any of CUDA's."),
+    "exports": Field(
+        ListOf(PlacedText("a symbol or a pattern", r"[\w:*?~$.]+"), "a list of symbols"),
+        "Symbols that it must export, and patterns of those that it may. It exports no others.",
+    ),
 }
 _WHEN = Field(
     Named(
@@ -46,6 +51,8 @@ class Target(NamedTuple):
     linkopts: tuple[Word, ...] = ()
     deps: tuple[Word, ...] = ()
     capabilities: tuple[str, ...] = ()
+    forbid_deps: tuple[Word, ...] = ()
+    exports: tuple[Word, ...] = ()
 
     @property
     def is_linked(self) -> bool:

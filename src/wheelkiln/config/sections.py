@@ -1,0 +1,95 @@
+"""The smaller sections of wheelkiln.yaml."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wheelkiln.config import values
+from wheelkiln.config.shapes import Field, ListOf, Named, PlacedText, Record, Schema, Shape, Word
+from wheelkiln.config.yamlfile import Node, Scalar
+from wheelkiln.errors import ConfigError, Place
+
+_PATH = PlacedText("a path", values.ONE_LINE)
+
+
+class Generator(NamedTuple):
+    template: Word | None = None
+    values: Mapping[str, str | None] = {}
+    command: tuple[str, ...] = ()
+    inputs: tuple[Word, ...] = ()
+
+
+class _Generators(Shape[Generator]):
+    label = "a mapping"
+    record = Record(
+        template=Field(_PATH, "A file in which each @KEY@ is replaced."),
+        values=Field(values.Variables(), "The template's keys, beside NAME and VERSION."),
+        command=Field(values.Command(), "Writes to {output}, or without that word to its output."),
+        inputs=Field(values.PATTERNS, "Files after whose change the command runs again."),
+    )
+
+    def read(self, node: Node, key: str) -> Generator:
+        keys = self.record.read(node, key)
+        if keys.keys() - {"values"} != {"template"} and keys.keys() - {"inputs"} != {"command"}:
+            message = f"{key} needs either template, with its values, or command, with its inputs."
+            raise ConfigError(message, node.place)
+        return Generator(**keys)
+
+    def schema(self) -> Schema:
+        return self.record.schema()
+
+
+class VersionSource(NamedTuple):
+    """Without a file, git."""
+
+    place: Place
+    file: Word | None = None
+    pattern: Word | None = None
+
+
+class _VersionSources(Shape[VersionSource]):
+    label = "git, or a mapping with file and pattern"
+    record = Record(
+        file=Field(_PATH, "The file that states the version."),
+        pattern=Field(
+            values.Regex(),
+            "A regular expression whose groups, joined by dots, are the version."
+            " The default finds `__version__ = \"1.2\"`.",
+        ),
+    )
+
+    def read(self, node: Node, key: str) -> VersionSource:
+        if isinstance(node, Scalar):
+            if node.text.lower() != "git":
+                raise self.mismatch(node, key, "A fixed version belongs in pyproject.toml.")
+            return VersionSource(node.place)
+        source = VersionSource(node.place, **self.record.read(node, key))
+        if not source.file:
+            raise ConfigError("version needs a file.", node.place, "For git tags, write version: git")
+        return source
+
+    def schema(self) -> Schema:
+        return {"anyOf": [{"const": "git"}, self.record.schema()]}
+
+
+GENERATE = Named(
+    PlacedText("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+"), _Generators()
+)
+VERSION = _VersionSources()
+CONTENTS = Record(
+    require=Field(values.PATTERNS, "Each pattern must match a member of the wheel."),
+    forbid=Field(values.PATTERNS, "No pattern may match a member."),
+)
+VERIFY = Record(
+    command=Field(values.Command(), "A smoke test. {project} stands for the project's folder."),
+    requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
+)
+PYTHONS = ListOf(PlacedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions")
+RELEASE = Record(
+    repository=Field(PlacedText(), "A section of .pypirc, or an upload URL. The default is pypi."),
+    notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
+    zenodo_record=Field(
+        PlacedText("a record's number, or new", r"[0-9]+|new"),
+        "The Zenodo record that a release adds a version to, or new for the first one.",
+    ),
+)
+NESTED = {"an entry of `generate`": _Generators.record, "`version`": _VersionSources.record}
