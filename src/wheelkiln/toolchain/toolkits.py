@@ -24,6 +24,7 @@ class Toolkit(NamedTuple):
     libraries: str
     architectures: tuple[str, ...]
     newest_host: dict[str, int]
+    seed_flags: tuple[str, ...]  # make an object's names follow from {}, and not from its folder
     fingerprint: str
 
     @property
@@ -52,7 +53,9 @@ def candidates(site_folders: Sequence[str]) -> Iterator[str]:
 def probe(nvcc: str, place: Place | None = None) -> Toolkit:
     toolkit = Toolkit(*remembered(("toolkit", nvcc), lambda: _ask(nvcc, place)))
     return toolkit._replace(
-        version=tuple(toolkit.version), architectures=tuple(toolkit.architectures)
+        version=tuple(toolkit.version),
+        architectures=tuple(toolkit.architectures),
+        seed_flags=tuple(toolkit.seed_flags),
     )
 
 
@@ -73,7 +76,8 @@ def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
             place,
             _REINSTALL,
         )
-    listed = re.findall(r"'sm_(\d+[af]?)'", process.run((nvcc, "--help")).stdout)
+    manual = process.run((nvcc, "--help")).stdout
+    listed = re.findall(r"'sm_(\d+[af]?)'", manual)
     files = [nvcc, tools / "nvcc", tools / "ptxas", root / "nvvm/bin/cicc", runtime_header]
     toolkit = Toolkit(
         str(root),
@@ -83,6 +87,7 @@ def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
         str(_library_folder(target)),
         tuple(sorted(set(listed), key=lambda name: (parse_version(name), name))),
         _newest_hosts(_header(target / "include/crt/host_config.h")),
+        _seed_flags(nvcc, manual),
         digest([stamp(file) for file in files]),
     )
     return toolkit, files
@@ -95,10 +100,21 @@ def _release(program: str | Path, place: Place | None) -> Version:
     return parse_version(stated[1])
 
 
+def _seed_flags(nvcc: str, manual: str) -> tuple[str, ...]:
+    seed = ("--frandom-seed={}",) if "--frandom-seed" in manual else ()
+    # This option is internal, so it is used only where nvcc is seen to pass it itself.
+    if "--orig_src_path_name" not in _dry_run(nvcc):
+        return seed
+    return (*seed, "-Xcudafe=--orig_src_path_name={}", "-Xcicc=--orig_src_path_name={}")
+
+
+def _dry_run(nvcc: str) -> str:
+    return process.run((nvcc, "--dryrun", "-x", "cu", "-c", os.devnull)).stderr
+
+
 def _tools_folder(nvcc: str) -> Path:
     """An nvcc on PATH may be a link or a script, so the real one is asked where it is."""
-    steps = process.run((nvcc, "--dryrun", "-x", "cu", "-E", os.devnull)).stderr
-    here = re.search(r"^#\$ _HERE_=(.*)", steps, re.MULTILINE)
+    here = re.search(r"^#\$ _HERE_=(.*)", _dry_run(nvcc), re.MULTILINE)
     return Path(here[1], "nvcc").resolve().parent if here else Path(nvcc).resolve().parent
 
 

@@ -1,0 +1,56 @@
+"""Everything that the commands of one build follow from, found and checked."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
+from wheelkiln.config.shapes import Word
+from wheelkiln.config.targets import Target
+from wheelkiln.native.generate import Generated
+from wheelkiln.native.graph import Graph
+from wheelkiln.native.sources import Source
+from wheelkiln.toolchain.choice import Toolchain
+from wheelkiln.toolchain.externals.model import External
+from wheelkiln.toolchain.interpreter import Interpreter
+
+
+class Build(NamedTuple):
+    root: Path
+    folder: str
+    settings: Settings
+    graph: Graph
+    sources: Mapping[str, list[Source]]
+    generated: Generated
+    externals: Mapping[str, External]
+    toolchain: Toolchain
+    python: Interpreter
+    package: str  # where shared libraries go in the wheel
+
+    @property
+    def has_extensions(self) -> bool:
+        return any(target.is_extension for target in self.graph.targets.values())
+
+    @property
+    def strips(self) -> bool:
+        if self.settings[settings.STRIP] != "auto":
+            return self.settings[settings.STRIP] == "on"
+        flags = user_flags(self.settings, self.graph.targets.values())
+        wants_debug_info = any(re.match(r"-g(?!0|no-|encode)", flag.text) for flag in flags)
+        is_kept_apart = self.settings[settings.DEBUG_ARCHIVE]
+        return is_kept_apart or (self.settings[settings.MODE] == "opt" and not wants_debug_info)
+
+    def externals_of(self, target: Target) -> dict[str, External]:
+        deps = (dep for t in self.graph.closure(target) for dep in self.graph.outside_deps(t))
+        return {dep.text.lower(): self.externals[dep.text.lower()] for dep in deps}
+
+
+def user_flags(chosen: Settings, targets: Iterable[Target]) -> Iterator[Word]:
+    for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS, settings.CUDA_COPTS):
+        yield from chosen[setting]
+    for rule in chosen[settings.PER_FILE]:
+        yield from rule.copts
+    for target in targets:
+        yield from (*target.copts, *target.cxxopts)

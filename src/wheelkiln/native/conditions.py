@@ -1,0 +1,48 @@
+"""Decides what is true of a build, and so which parts of its targets count."""
+
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.config.project import Project
+from wheelkiln.config.resolve import Settings
+from wheelkiln.config.targets import Target
+from wheelkiln.toolchain import choice, cudasearch
+from wheelkiln.toolchain.externals import tensorrt
+from wheelkiln.toolchain.externals.model import Context
+
+
+class Conditions(NamedTuple):
+    words: frozenset[str]
+    targets: tuple[Target, ...]
+    decisions: tuple[str, ...]
+
+
+def decide(project: Project, chosen: Settings) -> Conditions:
+    cpu = choice.target_cpu(chosen)
+    # A config that has one of these names does not make the word true: its settings do.
+    reserved = {"cuda", "tensorrt", *settings.MODES, *settings.CPUS}
+    words = {chosen[settings.MODE], cpu, *(set(chosen.configs) - reserved)}
+    decisions = []
+    cuda = chosen[settings.CUDA_ENABLE]
+    if cuda == "auto":
+        cuda = "on" if cudasearch.is_available(project.root, chosen) else "off"
+        decisions.append(_decision("cuda", cuda, f"CUDA toolkit for {cpu}"))
+    if cuda == "on":
+        words.add("cuda")
+    if (trt := chosen[settings.TENSORRT_ENABLE]) != "off" and _would_use_tensorrt(project, words):
+        if trt == "auto":
+            trt = "on" if tensorrt.find(Context(project.root, chosen, cpu)) else "off"
+            decisions.append(_decision("tensorrt", trt, "TensorRT"))
+        if trt == "on":
+            words.add("tensorrt")
+    targets = tuple(declared.under(words) for declared in project.targets)
+    return Conditions(frozenset(words), targets, tuple(decisions))
+
+
+def _would_use_tensorrt(project: Project, words: set[str]) -> bool:
+    deps = (dep for target in project.targets for dep in target.under({*words, "tensorrt"}).deps)
+    return any(dep.text.lower() == tensorrt.NAME for dep in deps)
+
+
+def _decision(group: str, outcome: str, sought: str) -> str:
+    return f"{group}.enable is auto, so {outcome}: {'a' if outcome == 'on' else 'no'} {sought} was found."

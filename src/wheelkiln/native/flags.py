@@ -1,0 +1,120 @@
+"""The flags that gcc and clang get for a target, also as the host side of CUDA."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from wheelkiln.config import settings
+from wheelkiln.config.targets import Target
+from wheelkiln.config.values import FileRule, texts
+from wheelkiln.native.build import Build
+from wheelkiln.native.sources import as_argument
+from wheelkiln.patterns import matcher
+
+Flags = tuple[str, ...]
+
+_MODES = {
+    "opt": ("-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"),
+    "dbg": ("-O0", "-g"),
+    "fastbuild": (),
+}
+
+
+def standard(build: Build, language: str) -> str:
+    setting, prefix = (settings.C_STANDARD, "c") if language == "c" else (settings.CXX_STANDARD, "c++")
+    name = build.settings[setting].lower()
+    return f"{prefix}{name}" if name[:1].isdigit() else name
+
+
+def common_flags(build: Build, target: Target) -> Flags:
+    """From the general to the particular, since the last flag wins."""
+    chosen = build.settings
+    return (
+        "-fPIC",
+        *_MODES[chosen[settings.MODE]],
+        *(["-g"] if chosen[settings.DEBUG_ARCHIVE] else []),
+        *([] if _decides_exports_at_link(build, target) else ["-fvisibility=hidden"]),
+        *_path_maps(build, target),
+        *(f"-D{name}" if v is None else f"-D{name}={v}" for name, v in _defines(build, target).items()),
+        *(f"-I{as_argument(folder)}" for folder in include_folders(build, target)),
+        *(word for folder in _system_folders(build, target) for word in ("-isystem", folder)),
+        *(flag for external in build.externals_of(target).values() for flag in external.copts),
+        *texts(chosen[settings.COPTS]),
+    )
+
+
+def own_flags(build: Build, target: Target, language: str) -> Flags:
+    if language == "c":
+        return texts((*build.settings[settings.CONLYOPTS], *target.copts))
+    if language == "c++":
+        return texts((*build.settings[settings.CXXOPTS], *target.copts, *target.cxxopts))
+    return texts(target.copts)
+
+
+def per_file_flags(build: Build) -> Callable[[str], Flags]:
+    rules = [(_rule_test(rule), texts(rule.copts)) for rule in build.settings[settings.PER_FILE]]
+    return lambda name: tuple(flag for applies, flags in rules if applies(name) for flag in flags)
+
+
+def _rule_test(rule: FileRule) -> Callable[[str], bool]:
+    matched, excluded = matcher(texts(rule.match)), matcher(texts(rule.exclude))
+
+    def applies(name: str) -> bool:
+        if excluded(name) or any(re.search(regex.text, name) for regex in rule.exclude_regex):
+            return False
+        is_for_all = not (rule.match or rule.regex)
+        return is_for_all or matched(name) or any(re.search(r.text, name) for r in rule.regex)
+
+    return applies
+
+
+def include_folders(build: Build, target: Target) -> list[str]:
+    folders = [os.path.normpath(d.text) for t in build.graph.closure(target) for d in t.include_dirs]
+    if build.generated.paths:
+        # A generated header is found as if it lay in the project: also beside a source.
+        beside = sorted({os.path.dirname(source.name) for source in build.sources[target.name]})
+        twins = (os.path.normpath(f"{build.generated.folder}/{f}") for f in (*folders, *beside))
+        outputs = build.generated.paths.values()
+        folders += [twin for twin in twins if any(path.startswith(f"{twin}/") for path in outputs)]
+    return list(dict.fromkeys(folders))
+
+
+def _system_folders(build: Build, target: Target) -> list[str]:
+    folders = [f for external in build.externals_of(target).values() for f in external.includes]
+    if build.has_extensions:
+        folders += build.python.includes
+    # -isystem /usr/include would break the #include_next of the C++ library.
+    is_implied = ("/usr/include",) if build.python.cpu == os.uname().machine else ()
+    return [folder for folder in dict.fromkeys(folders) if folder not in is_implied]
+
+
+def _defines(build: Build, target: Target) -> Mapping[str, str | None]:
+    defines: dict[str, str | None] = {}
+    if abi3 := build.settings[settings.ABI3]:
+        defines["Py_LIMITED_API"] = f"0x03{int(abi3[2:]):02X}0000"
+    if target.is_extension and "torch" in build.externals_of(target):
+        defines["TORCH_EXTENSION_NAME"] = target.name.rpartition(".")[2]
+    for reached in reversed(build.graph.closure(target)):
+        defines |= reached.defines
+    return defines | build.settings[settings.DEFINES]
+
+
+def _decides_exports_at_link(build: Build, target: Target) -> bool:
+    """A symbol that is hidden when compiled cannot be exported later."""
+    owners = (t for t in build.graph.targets.values() if t.shared or t.exports)
+    return any(target in build.graph.closure(owner, through_shared=False) for owner in owners)
+
+
+def _path_maps(build: Build, target: Target) -> Iterator[str]:
+    """Keep this machine's folders out of the binary. dbg keeps them, so that gdb finds source."""
+    if build.settings[settings.MODE] == "dbg":
+        return
+    yield f"-ffile-prefix-map={build.root}=."
+    if recipe := build.toolchain.host.recipe:
+        yield f"-ffile-prefix-map={recipe.prefix}=toolchain"
+    for folder in _system_folders(build, target):
+        yield f"-ffile-prefix-map={folder}=include"
+    for source in (s for external in build.externals_of(target).values() for s in external.sources):
+        yield f"-ffile-prefix-map={os.path.dirname(source)}=external"
+    if build.generated.paths or any(s.language == "cython" for s in build.sources[target.name]):
+        yield f"-ffile-prefix-map={build.folder}=build"

@@ -1,0 +1,79 @@
+"""Plans generated files. They lie in the build folder, and count as if in the project."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.config.project import Project
+from wheelkiln.config.sections import Generator
+from wheelkiln.config.shapes import Word
+from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+from wheelkiln.native.model import Step
+from wheelkiln.native.sources import matches
+
+
+class Generated(NamedTuple):
+    folder: str
+    paths: dict[str, str]
+    files: dict[str, str]
+    steps: list[Step]
+
+
+def plan_generated(project: Project, folder: str, facts: Mapping[str, str]) -> Generated:
+    """`facts` are the keys that every template has."""
+    problems = Problems()
+    planned = Generated(f"{folder}/generated", {}, {}, [])
+    for target, generator in project.generate.items():
+        name = os.path.normpath(target.text)
+        path = f"{planned.folder}/{name}"
+        with problems.gathering():
+            if (project.root / name).exists():
+                message = f"{name} is generated, but the project has such a file too."
+                raise ConfigError(message, target.place, "Remove one of the two.")
+            if generator.template:
+                keys = {**facts, **{key: value or "" for key, value in generator.values.items()}}
+                planned.files[path] = _filled(project.root, generator.template, keys)
+            else:
+                planned.steps.append(_command(project.root, name, generator, planned, problems))
+        planned.paths[name] = path
+    problems.raise_any()
+    return planned
+
+
+def _filled(root: Path, template: Word, keys: Mapping[str, str]) -> str:
+    try:
+        text = (root / template.text).read_bytes().decode(errors="surrogateescape")
+    except OSError as error:
+        raise ConfigError(f"{template.text}: {error.strerror}.", template.place) from None
+    problems = Problems()
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in keys:
+            place = Place(template.text, text.count("\n", 0, match.start()) + 1)
+            way_out = f"Add it to values, at {template.place}."
+            problems.add(f"{match[0]} has no value.", place, way_out, suggestion(match[1], keys))
+        return keys.get(match[1], "")
+
+    filled = re.sub(r"@([A-Za-z_]\w*)@", value, text)
+    problems.raise_any()
+    return filled
+
+
+def _command(
+    root: Path, name: str, generator: Generator, earlier: Generated, problems: Problems
+) -> Step:
+    output = f"{earlier.folder}/{name}"
+    program, *rest = generator.command
+    listed = [file for p in generator.inputs for file in matches(root, p, earlier.paths, problems)]
+    # A file that the command names is an input, whether it is listed or not.
+    listed += [w for w in generator.command if w in earlier.paths or os.path.isfile(root / w)]
+    arguments = (
+        sys.executable if program == "python" else program,
+        *(earlier.paths.get(word, word).replace("{output}", output) for word in rest),
+    )
+    inputs = tuple(dict.fromkeys(earlier.paths.get(file, file) for file in listed))
+    captures = not any("{output}" in word for word in rest)
+    return Step("generate", name, arguments, output, inputs, captures_output=captures)

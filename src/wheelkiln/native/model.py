@@ -1,0 +1,49 @@
+"""A build as data. The Ninja file, compile_commands.json and `plan` are views of it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wheelkiln.toolchain.choice import Toolchain
+from wheelkiln.toolchain.interpreter import Interpreter
+
+LANGUAGES = ("c", "c++", "cuda")
+
+
+class Step(NamedTuple):
+    """Paths are relative to the project, so that no result depends on where that is."""
+
+    kind: str  # a language, link, generate or cython
+    subject: str
+    arguments: tuple[str, ...]
+    output: str
+    inputs: tuple[str, ...]
+    depfile: str = ""
+    captures_output: bool = False
+
+
+class Plan(NamedTuple):
+    root: Path
+    folder: str
+    python: Interpreter
+    toolchain: Toolchain | None = None
+    steps: tuple[Step, ...] = ()
+    files: Mapping[str, str] = {}  # written before the steps run
+    env: Mapping[str, str] = {}
+    binaries: Mapping[str, str] = {}  # by their names in the wheel
+    generated: Mapping[str, str] = {}  # by their paths in the project
+    debug_files: tuple[str, ...] = ()
+    has_extensions: bool = False
+    launcher: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    unbundled: tuple[str, ...] = ()
+    decisions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def compile_commands(self) -> list[dict[str, Any]]:
+        directory = str(self.root)
+        return [
+            {"directory": directory, "file": s.inputs[0], "arguments": s.arguments, "output": s.output}
+            for s in self.steps
+            if s.kind in LANGUAGES
+        ]

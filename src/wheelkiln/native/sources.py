@@ -1,0 +1,73 @@
+"""Turns a target's source patterns into files, each with its language."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln import patterns
+from wheelkiln.config.shapes import Word
+from wheelkiln.config.targets import Target
+from wheelkiln.errors import Place, Problems, suggestion
+
+_LANGUAGES = {
+    **dict.fromkeys((".c", ".S"), "c"),
+    **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".C"), "c++"),
+    ".cu": "cuda",
+    ".pyx": "cython",
+}
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp", ".pxd", ".pxi")
+
+
+class Source(NamedTuple):
+    name: str  # as the project knows it
+    path: str  # which differs for a generated file
+    language: str
+    place: Place
+
+
+def sources_of(
+    target: Target, root: Path, generated: Mapping[str, str], problems: Problems
+) -> list[Source]:
+    """In the order of the patterns. Headers are passed over: compilers report those they read."""
+    sources: dict[str, Source] = {}
+    for pattern in target.sources:
+        names = [*matches(root, pattern, generated, problems)]
+        for name in names:
+            suffix = os.path.splitext(name)[1]
+            if language := _LANGUAGES.get(suffix):
+                path = as_argument(generated.get(name, name))
+                sources.setdefault(name, Source(name, path, language, pattern.place))
+            elif suffix not in _HEADERS:
+                hint = f"Sources end in {', '.join(_LANGUAGES)}."
+                problems.add(f"{name} is not a file that can be compiled.", pattern.place, hint)
+    for source in sources.values():
+        if re.search(r"[\r\n]", source.name):
+            problems.add(f"{source.name!r} has a line break in its name.", source.place, "Rename it.")
+    return list(sources.values())
+
+
+def matches(root: Path, pattern: Word, generated: Mapping[str, str], problems: Problems) -> list[str]:
+    names = patterns.expand(root, pattern.text)
+    if generated:
+        is_meant = patterns.matcher([f"/{os.path.normpath(pattern.text)}"])
+        names = sorted({*names, *filter(is_meant, generated)})
+    if not names:
+        problems.add(f"{pattern.text} matches no file.", pattern.place, _way_out(root, pattern.text))
+    return names
+
+
+def as_argument(path: str) -> str:
+    return f"./{path}" if path.startswith(("-", "@")) else path
+
+
+def _way_out(root: Path, pattern: str) -> str:
+    if "\\" in pattern:
+        return "Write paths with /, on every system."
+    if (root / pattern).is_dir():
+        return f"It is a folder: write {pattern.rstrip('/')}/*.cpp or the like."
+    neighbours = patterns.expand(root, os.path.join(os.path.dirname(pattern), "*"))
+    if neighbours and (hint := suggestion(pattern, neighbours)).startswith("Did"):
+        return hint
+    return "Patterns start from the folder of wheelkiln.yaml, and ** crosses folders."
