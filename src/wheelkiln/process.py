@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,18 @@ class Finished(NamedTuple):
     @property
     def output(self) -> str:
         return (self.stdout + self.stderr).strip()
+
+
+def scripts_folder() -> str:
+    return os.path.dirname(sys.executable)
+
+
+def program(name: str) -> str:
+    """A program that one of wheelkiln's dependencies installs, also with no environment active."""
+    folders = os.pathsep.join((scripts_folder(), *os.get_exec_path()))
+    if not (path := shutil.which(name, path=folders)):
+        raise ConfigError(f"{name} was not found.", None, f"Install it: pip install {name}")
+    return path
 
 
 def run(

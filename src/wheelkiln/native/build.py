@@ -1,5 +1,6 @@
 """Everything that the commands of one build follow from, found and checked."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -27,7 +28,11 @@ class Build(NamedTuple):
     externals: Mapping[str, External]
     toolchain: Toolchain
     python: Interpreter
-    package: str  # where shared libraries go in the wheel
+    packages: tuple[str, ...]
+
+    @property
+    def import_roots(self) -> list[str]:
+        return sorted({os.path.dirname(package) or "." for package in self.packages})
 
     @property
     def has_extensions(self) -> bool:

@@ -116,5 +116,5 @@ def _path_maps(build: Build, target: Target) -> Iterator[str]:
         yield f"-ffile-prefix-map={folder}=include"
     for source in (s for external in build.externals_of(target).values() for s in external.sources):
         yield f"-ffile-prefix-map={os.path.dirname(source)}=external"
-    if build.generated.paths or any(s.language == "cython" for s in build.sources[target.name]):
+    if build.generated.paths or any(s.path.endswith(".pyx") for s in build.sources[target.name]):
         yield f"-ffile-prefix-map={build.folder}=build"

@@ -13,7 +13,7 @@ LANGUAGES = ("c", "c++", "cuda")
 class Step(NamedTuple):
     """Paths are relative to the project, so that no result depends on where that is."""
 
-    kind: str  # a language, link, generate or cython
+    kind: str  # a language, or generate, cython, link, split or strip
     subject: str
     arguments: tuple[str, ...]
     output: str
@@ -34,11 +34,16 @@ class Plan(NamedTuple):
     generated: Mapping[str, str] = {}  # by their paths in the project
     debug_files: tuple[str, ...] = ()
     has_extensions: bool = False
-    launcher: tuple[str, ...] = ()
+    launchers: Mapping[str, tuple[str, ...]] = {}  # by language
     requirements: tuple[str, ...] = ()
     unbundled: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @property
+    def stamp(self) -> str:
+        """A file that changes with the compilers. Every step depends on it."""
+        return f"{self.folder}/toolchain.stamp"
 
     def compile_commands(self) -> list[dict[str, Any]]:
         directory = str(self.root)

@@ -33,8 +33,7 @@ def sources_of(
     """In the order of the patterns. Headers are passed over: compilers report those they read."""
     sources: dict[str, Source] = {}
     for pattern in target.sources:
-        names = [*matches(root, pattern, generated, problems)]
-        for name in names:
+        for name in matches(root, pattern, generated, problems):
             suffix = os.path.splitext(name)[1]
             if language := _LANGUAGES.get(suffix):
                 path = as_argument(generated.get(name, name))
@@ -45,7 +44,18 @@ def sources_of(
     for source in sources.values():
         if re.search(r"[\r\n]", source.name):
             problems.add(f"{source.name!r} has a line break in its name.", source.place, "Rename it.")
-    return list(sources.values())
+    has_cxx = any(source.language in ("c++", "cuda") for source in sources.values())
+    return [
+        source._replace(language="c++" if has_cxx or _asks_for_cxx(root / source.path) else "c")
+        if source.language == "cython"
+        else source
+        for source in sources.values()
+    ]
+
+
+def _asks_for_cxx(pyx: Path) -> bool:
+    directive = rb"(?m)^#\s*distutils\s*:\s*language\s*=\s*c\+\+"
+    return pyx.exists() and bool(re.search(directive, pyx.read_bytes()))
 
 
 def matches(root: Path, pattern: Word, generated: Mapping[str, str], problems: Problems) -> list[str]:

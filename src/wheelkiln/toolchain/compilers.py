@@ -48,6 +48,14 @@ def probe(command: Sequence[str], language: str, place: Place | None = None) -> 
     return Compiler(tuple(command), family, tuple(version), cpu, tuple(glibc), fingerprint)
 
 
+def companion(compiler: Compiler, name: str) -> str:
+    """The program, such as objcopy, that understands this compiler's binaries."""
+    answer = process.run((*compiler.command, f"-print-prog-name={name}")).stdout.strip()
+    if not (path := shutil.which(answer) or shutil.which(name)):
+        raise ConfigError(f"{name} was not found.", None, "On Debian: apt-get install binutils")
+    return os.path.abspath(path)
+
+
 def _programs(command: tuple[str, ...]) -> list[str]:
     later = (shutil.which(word) for word in command[1:] if not word.startswith("-"))
     return [command[0], *filter(None, later)]

@@ -1,0 +1,131 @@
+"""Plans the steps that turn objects into an extension or a shared library."""
+
+import os
+import posixpath
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.config.targets import Target
+from wheelkiln.config.values import texts
+from wheelkiln.native import cuda
+from wheelkiln.native.build import Build
+from wheelkiln.native.flags import Flags
+from wheelkiln.native.model import Step
+from wheelkiln.toolchain import compilers
+
+# A command reaches the shell as one argument, which Linux limits to 128 KiB.
+_LONGEST_OBJECT_LIST = 32_000
+
+
+class Linked(NamedTuple):
+    steps: list[Step]
+    files: dict[str, str]
+    debug_file: str = ""
+
+
+def member_name(build: Build, target: Target) -> str:
+    *folders, name = target.name.split(".")
+    if target.is_extension:
+        return "/".join((*folders, name + (".abi3.so" if build.settings[settings.ABI3] else build.python.suffix)))
+    packages = [os.path.basename(p) for p in build.packages if not p.endswith(".py")]
+    return "/".join((*(folders or packages[:1]), f"lib{name}.so"))
+
+
+def binary_path(build: Build, target: Target) -> str:
+    return f"{build.folder}/binaries/{member_name(build, target)}"
+
+
+def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Linked:
+    """Objects are linked directly: from an archive, the linker would drop self-registering ones."""
+    stem, final = f"{build.folder}/link/{target.name}", binary_path(build, target)
+    reached = build.graph.closure(target, through_shared=False)
+    parts = [part for part in reached if part is target or not part.shared]
+    objects = [step.output for part in parts for step in compiled[part.name] if step.kind != "cython"]
+    steps = list(_device_link(build, target, parts, compiled, f"{stem}.device.o"))
+    objects += [step.output for step in steps]
+    files = {f"{stem}.exports": script} if (script := _version_script(target)) else {}
+    script_flags = [f"-Wl,--version-script={path},--no-undefined-version" for path in files]
+    listed = objects
+    if sum(map(len, objects)) > _LONGEST_OBJECT_LIST:
+        files[f"{stem}.objects"], listed = shlex.join(objects), [f"@{stem}.objects"]
+    libraries = _libraries(build, target, has_device_link=bool(steps))
+    keeps_debug_info = build.settings[settings.DEBUG_ARCHIVE]
+    output = f"{stem}.unstripped" if keeps_debug_info else final
+    arguments = (
+        *build.toolchain.host.main.command,
+        *("-shared", "-o", output, *listed, *libraries, *script_flags),
+        *_link_flags(build, target),
+    )
+    member = member_name(build, target)
+    steps.append(Step("link", member, arguments, output, (*objects, *libraries, *files)))
+    if not keeps_debug_info:
+        return Linked(steps, files)
+    objcopy, debug = compilers.companion(build.toolchain.host.main, "objcopy"), f"{stem}.debug"
+    steps += [
+        Step("split", member, (objcopy, "--only-keep-debug", output, debug), debug, (output,)),
+        Step("strip", member, (objcopy, "--strip-all", output, final), final, (output,)),
+    ]
+    return Linked(steps, files, debug)
+
+
+def _device_link(
+    build: Build, target: Target, parts: list[Target], compiled: Mapping[str, list[Step]], output: str
+) -> Iterator[Step]:
+    toolkit = build.toolchain.cuda
+    objects = [s.output for part in parts for s in compiled[part.name] if s.kind == "cuda"]
+    if toolkit and objects and build.settings[settings.CUDA_SEPARABLE]:
+        with_cuda = (part for part in parts if any(s.kind == "cuda" for s in compiled[part.name]))
+        codes = sorted({code for part in with_cuda for code in cuda.target_codes(part, toolkit)})
+        arguments = (*cuda.device_link_command(build, toolkit, codes), *objects, "-o", output)
+        yield Step("link", f"device code of {target.name}", arguments, output, tuple(objects))
+
+
+def _libraries(build: Build, target: Target, *, has_device_link: bool) -> list[str]:
+    own = [binary_path(build, t) for t in build.graph.closure(target)[1:] if t.shared]
+    if has_device_link and build.toolchain.cuda:
+        own.append(f"{build.toolchain.cuda.toolkit.libraries}/libcudadevrt.a")
+    outside = (file for external in build.externals_of(target).values() for file in external.libraries)
+    return list(dict.fromkeys((*own, *outside)))
+
+
+def _link_flags(build: Build, target: Target) -> Flags:
+    chosen, externals = build.settings, build.externals_of(target)
+    host = build.toolchain.host
+    # conda's C++ library is newer than that of the machines that the wheel is for.
+    is_conda = bool(host.recipe) or "-conda-" in host.main.path
+    is_static = is_conda and "torch" not in externals
+    return (
+        *(["-Wl,--gc-sections"] if chosen[settings.MODE] == "opt" else []),
+        *(["-s"] if build.strips and not chosen[settings.DEBUG_ARCHIVE] else []),
+        "-Wl,--build-id=sha1",
+        *([] if target.exports else ["-Wl,--exclude-libs,ALL"]),
+        *([f"-Wl,-soname,{os.path.basename(member_name(build, target))}"] if target.shared else []),
+        *(f"-Wl,-rpath,{folder}" for folder in _run_paths(build, target)),
+        *(["-static-libgcc"] if is_static else []),
+        *(["-static-libstdc++"] if is_static and "c++" in host.compilers else []),
+        *(flag for external in externals.values() for flag in external.linkopts),
+        *(flag.text for reached in build.graph.closure(target) for flag in reached.linkopts),
+        *texts(chosen[settings.LINKOPTS]),
+        # Without an entry for libc, auditwheel cannot tell glibc from musl.
+        *("-lm", "-Wl,--no-as-needed", "-lc"),
+    )
+
+
+def _run_paths(build: Build, target: Target) -> list[str]:
+    own = (member_name(build, t) for t in build.graph.closure(target)[1:] if t.shared)
+    outside = (path for external in build.externals_of(target).values() for path in external.run_paths)
+    here = "/" + posixpath.dirname(member_name(build, target))
+    relative = (posixpath.relpath(f"/{folder}", here) for folder in (*map(posixpath.dirname, own), *outside))
+    return list(dict.fromkeys(f"$ORIGIN/{path}".removesuffix("/.") for path in relative))
+
+
+def _version_script(target: Target) -> str:
+    names = list(texts(target.exports))
+    if target.is_extension:
+        names.append(f"PyInit_{target.name.rpartition('.')[2]}")
+    if not names:
+        return ""
+    listed = "".join(f"    {name};\n" for name in dict.fromkeys(names))
+    return f"{{\n  global:\n{listed}  local: *;\n}};\n"

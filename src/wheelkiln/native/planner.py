@@ -1,0 +1,99 @@
+"""Makes the plan of one build. It follows from the present inputs alone, and writes nothing."""
+
+import os
+from collections.abc import Mapping
+
+from wheelkiln.cache import digest
+from wheelkiln.config import settings
+from wheelkiln.config.project import Project
+from wheelkiln.config.resolve import Settings
+from wheelkiln.errors import ConfigError
+from wheelkiln.native import compiling, conditions, cuda, launcher, linking
+from wheelkiln.native.build import Build
+from wheelkiln.native.generate import plan_generated
+from wheelkiln.native.model import Plan
+from wheelkiln.native.preparation import prepare
+from wheelkiln.toolchain import choice
+from wheelkiln.toolchain.externals import cuda as cuda_libraries
+from wheelkiln.toolchain.externals import tensorrt
+
+# The compilers read these themselves, so a change must redo their work.
+_COMPILER_VARIABLES = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+)
+
+
+def make_plan(project: Project, chosen: Settings, folder: str, facts: Mapping[str, str]) -> Plan:
+    """`facts` are the keys of templates."""
+    decided = conditions.decide(project, chosen)
+    generated = plan_generated(project, folder, facts)
+    build = prepare(project, chosen, decided, folder, generated)
+    env = {name: value or "" for name, value in chosen[settings.ENV].items()}
+    plan = Plan(
+        project.root,
+        folder,
+        build.python if build else choice.choose_python(project.root, chosen),
+        steps=tuple(generated.steps),
+        files=generated.files,
+        env={"SOURCE_DATE_EPOCH": str(chosen[settings.SOURCE_DATE_EPOCH]), **env},
+        generated=generated.paths,
+        decisions=decided.decisions,
+    )
+    plan = _with_binaries(plan, build) if build else plan
+    return plan._replace(files={**plan.files, plan.stamp: _fingerprint(plan)})
+
+
+def _with_binaries(plan: Plan, build: Build) -> Plan:
+    targets = list(build.graph.targets.values())
+    compiled = {target.name: list(compiling.compile_steps(build, target)) for target in targets}
+    linked = [linking.link(build, target, compiled) for target in targets if target.is_linked]
+    externals = build.externals.values()
+    launchers, objections = launcher.by_language(build)
+    if toolkit := build.toolchain.cuda:
+        objections += [cuda.coverage_warning(target, toolkit) for target in targets]
+    return plan._replace(
+        toolchain=build.toolchain,
+        steps=(
+            *plan.steps,
+            *(step for steps in compiled.values() for step in steps),
+            *(step for binary in linked for step in binary.steps),
+        ),
+        files={**plan.files, **{path: text for b in linked for path, text in b.files.items()}},
+        binaries=_binaries(build),
+        debug_files=tuple(binary.debug_file for binary in linked if binary.debug_file),
+        has_extensions=build.has_extensions,
+        launchers=launchers,
+        requirements=tuple(sorted({r for external in externals for r in external.requirements})),
+        unbundled=(
+            *cuda_libraries.UNBUNDLED,
+            *tensorrt.UNBUNDLED,
+            *(pattern for external in externals for pattern in external.unbundled),
+        ),
+        decisions=(
+            *plan.decisions,
+            f"Using {build.toolchain}",
+            *(f"Using {external.description}" for external in externals if external.description),
+        ),
+        warnings=tuple(filter(None, objections)),
+    )
+
+
+def _binaries(build: Build) -> dict[str, str]:
+    binaries: dict[str, str] = {}
+    for target in (target for target in build.graph.targets.values() if target.is_linked):
+        if (member := linking.member_name(build, target)) in binaries:
+            raise ConfigError(f"two targets would both be {member}.", target.place, "Rename one.")
+        binaries[member] = linking.binary_path(build, target)
+    return binaries
+
+
+def _fingerprint(plan: Plan) -> str:
+    """What changes a command's result without showing in the command. `env` may hold secrets."""
+    tools: list[str] = []
+    if plan.toolchain:
+        tools += (compiler.fingerprint for compiler in plan.toolchain.host.compilers.values())
+        if gpu := plan.toolchain.cuda:
+            tools += (gpu.toolkit.fingerprint, gpu.compiler.fingerprint)
+    inherited = [os.environ.get(name) for name in _COMPILER_VARIABLES]
+    return digest((sorted(tools), sorted(plan.env.items()), inherited))

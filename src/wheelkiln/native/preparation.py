@@ -1,0 +1,156 @@
+"""Gathers sources, compilers and outside libraries, and refuses a build that cannot work."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelkiln.config import settings
+from wheelkiln.config.project import Project
+from wheelkiln.config.resolve import Settings
+from wheelkiln.config.shapes import Word
+from wheelkiln.config.targets import Target
+from wheelkiln.errors import ConfigError, Problems
+from wheelkiln.native.build import Build, user_flags
+from wheelkiln.native.conditions import Conditions
+from wheelkiln.native.generate import Generated
+from wheelkiln.native.graph import Graph
+from wheelkiln.native.sources import Source, sources_of
+from wheelkiln.toolchain import choice, externals
+from wheelkiln.toolchain.externals import bindings, cuda, tensorrt
+from wheelkiln.toolchain.externals.model import Context, External
+from wheelkiln.toolchain.interpreter import Interpreter
+
+Sources = Mapping[str, list[Source]]
+
+_TARGET_FLAG = re.compile(
+    r"(-arch|-gencode|-code|--gpu-architecture|--generate-code|--gpu-code"
+    r"|--cuda-gpu-arch|--offload-arch)([= ].*)?"
+)
+# nvcc puts paths between double quotes in a shell command, and escapes nothing.
+_UNFIT_FOR_NVCC = re.compile(r'[$`"\\]')
+
+
+def prepare(
+    project: Project, chosen: Settings, conditions: Conditions, folder: str, generated: Generated
+) -> Build | None:
+    """None if there is nothing to compile."""
+    root, problems = project.root, Problems()
+    declared = Graph(conditions.targets)
+    sources = {t.name: sources_of(t, root, generated.paths, problems) for t in declared.needed()}
+    graph = Graph(_with_cuda_runtime(target, sources) for target in declared.needed())
+    for target in graph.targets.values():
+        _check_target(target, graph, sources, conditions, problems)
+        _check_include_dirs(target, root, generated, problems)
+    graph.enforce_forbidden(problems)
+    _check_flags(chosen, graph, problems)
+    with problems.gathering():
+        python = choice.choose_python(root, chosen)
+        _check_abi3(chosen, python)
+    problems.raise_any()
+    if not sources:
+        return None
+    deps = {dep.text.lower(): dep for t in graph.targets.values() for dep in graph.outside_deps(t)}
+    languages = {source.language for listed in sources.values() for source in listed}
+    languages |= {"cuda"} if deps.keys() & set(cuda.NAMES) else set()
+    toolchain = choice.choose(root, chosen, languages)
+    toolkit = toolchain.cuda.toolkit if toolchain.cuda else None
+    found = _locate(deps, Context(root, chosen, python.cpu, toolkit), declared, problems)
+    if toolchain.cuda and not toolchain.cuda.by_clang:
+        _check_paths_for_nvcc(root, sources, problems)
+    problems.raise_any()
+    packages = tuple(project.package_paths())
+    build = Build(root, folder, chosen, graph, sources, generated, found, toolchain, python, packages)
+    return build._replace(sources={n: _with_external_sources(build, n) for n in sources})
+
+
+def _with_cuda_runtime(target: Target, sources: Sources) -> Target:
+    needs = [Word(cuda.RUNTIME, s.place) for s in sources[target.name] if s.language == "cuda"]
+    needs += [dep._replace(text=cuda.RUNTIME) for dep in target.deps if dep.text.lower() in cuda.NAMES and dep.text not in sources]
+    return target._replace(deps=(*target.deps, *needs[:1]))
+
+
+def _check_target(
+    target: Target, graph: Graph, sources: Sources, conditions: Conditions, problems: Problems
+) -> None:
+    on_gpu = [Word(s.name, s.place) for s in sources[target.name] if s.language == "cuda"][:1]
+    named = graph.outside_deps(target)
+    needs = {
+        "cuda": on_gpu or [dep for dep in named if dep.text.lower() in cuda.NAMES][:1],
+        "tensorrt": [dep for dep in named if dep.text.lower() == tensorrt.NAME],
+    }
+    for word, title in (("cuda", "CUDA"), ("tensorrt", "TensorRT")):
+        for need in needs[word] if word not in conditions.words else ():
+            problems.add(
+                f"{need.text} needs {title}, which is off in this build.",
+                need.place,
+                f"Turn it on:  --config {word}",
+                f"or move it under `when: {{{word}: ...}}`, so that only such builds take it.",
+            )
+    for source in (s for s in sources[target.name] if s.name.endswith(".pyx")):
+        with problems.gathering():
+            bindings.package_folder("cython", source.place)
+    if target.is_linked and not any(t.sources for t in graph.closure(target, through_shared=False)):
+        problems.add(f"{target.name} has no sources in this build.", target.place, "Add sources.")
+    elif target.is_linked and not problems.found and not any(sources[t.name] for t in graph.closure(target)):
+        problems.add(f"the sources of {target.name} are all headers.", target.place)
+
+
+def _check_include_dirs(target: Target, root: Path, generated: Generated, problems: Problems) -> None:
+    for folder in target.include_dirs:
+        prefix = f"{os.path.normpath(folder.text)}/"
+        if not (root / folder.text).is_dir() and not any(n.startswith(prefix) for n in generated.paths):
+            hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
+            problems.add(f"the folder {folder.text} does not exist.", folder.place, hint)
+
+
+def _check_flags(chosen: Settings, graph: Graph, problems: Problems) -> None:
+    listed_at = chosen.place(settings.CUDA_CAPABILITIES) or "its default"
+    for flag in user_flags(chosen, graph.targets.values()):
+        if _TARGET_FLAG.fullmatch(flag.text):
+            problems.add(
+                f"{flag.text} chooses GPUs, and so does cuda.capabilities ({listed_at}).",
+                flag.place,
+                "Remove the flag, and list its GPUs in cuda.capabilities.",
+            )
+    if chosen[settings.DEBUG_ARCHIVE] and chosen[settings.STRIP] == "off":
+        message = f"debug_archive strips the wheel, which {chosen.place(settings.STRIP)} forbids."
+        problems.add(message, chosen.place(settings.DEBUG_ARCHIVE), "Remove one of the two.")
+
+
+def _check_abi3(chosen: Settings, python: Interpreter) -> None:
+    abi3, place = chosen[settings.ABI3], chosen.place(settings.ABI3)
+    if abi3 and python.is_free_threaded:
+        raise ConfigError("a free-threaded Python has no abi3.", place, "Add --set abi3=off")
+    if abi3 and not 2 <= int(abi3[2:]) <= python.version[1]:
+        message = f"abi3 must be from 3.2 to 3.{python.version[1]}, the Python that builds it."
+        raise ConfigError(message, place, "Lower it, or build with a later Python.")
+
+
+def _check_paths_for_nvcc(root: Path, sources: Sources, problems: Problems) -> None:
+    for source in (s for listed in sources.values() for s in listed if s.language == "cuda"):
+        if unfit := _UNFIT_FOR_NVCC.search(source.path) or re.search(r"`|\$[({]", str(root)):
+            problems.add(
+                f"nvcc cannot take the path {root / source.path}: its shell would act on {unfit[0]}.",
+                source.place,
+                "Rename it, or build with --set cuda.compiler=clang",
+            )
+
+
+def _locate(
+    deps: Mapping[str, Word], context: Context, graph: Graph, problems: Problems
+) -> dict[str, External]:
+    own = [name for name, target in graph.targets.items() if not target.is_extension]
+    found = {}
+    for name, dep in deps.items():
+        with problems.gathering():
+            found[name] = externals.locate(dep, context, own)
+    return found
+
+
+def _with_external_sources(build: Build, name: str) -> list[Source]:
+    target = build.graph.targets[name]
+    brought = build.externals_of(target).values() if target.is_extension else ()
+    paths = (path for external in brought for path in external.sources)
+    named = (Source(f"__external__/{os.path.basename(p)}", p, "c++", target.place) for p in paths)
+    return [*build.sources[name], *named]
