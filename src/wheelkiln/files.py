@@ -1,5 +1,6 @@
 """Writing files so that a half-written one never looks complete."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +34,11 @@ def write_if_changed(path: Path, text: str) -> None:
             return
     with replacing(path) as stream:
         stream.write(content)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -82,8 +82,20 @@ def stream(
     return child.returncode
 
 
+def attached(
+    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> int:
+    """Run with this process's own standard output and error. Gives the exit status."""
+    with _start(command, cwd, env, None) as child:
+        try:
+            return child.wait()
+        except BaseException:
+            _stop(child)
+            raise
+
+
 def _start(
-    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
+    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int | None
 ) -> subprocess.Popen[str]:
     try:
         return subprocess.Popen(
@@ -91,7 +103,7 @@ def _start(
             cwd=cwd,
             env={**os.environ, **env} if env else None,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=None if stderr is None else subprocess.PIPE,
             stderr=stderr,
             encoding="utf-8",
             errors="replace",

@@ -65,7 +65,9 @@ def _config_entry(project: Project, name: str) -> dict[str, Any]:
 
 
 def _explain(options: argparse.Namespace) -> None:
-    explained = explanation(resolve(load_project(options.root), selection_of(options), os.environ))
+    project = load_project(options.root)
+    selection = project.selecting(selection_of(options))
+    explained = explanation(resolve(project, selection, os.environ))
     if options.json:
         console.result_json(explained)
     else:

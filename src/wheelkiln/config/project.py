@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from wheelkiln.config import sections, settings, targets, values, yamlfile
 from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.config.layers import LAYER, Layer
-from wheelkiln.config.pyproject import load_pyproject
-from wheelkiln.config.selection import DEFAULT_VARIANT
+from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
+from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
 from wheelkiln.config.shapes import Field, Integer, Named, PlacedText, Record, Unread, Word
 from wheelkiln.config.targets import DeclaredTarget
 from wheelkiln.errors import ConfigError, Place, Problems, suggestion
@@ -75,11 +75,37 @@ class Project(NamedTuple):
     verify: Mapping[str, tuple[str, ...]] = {}
     pythons: tuple[Word, ...] = ()
     release: Mapping[str, Word] = {}
+    pinned: Selection | None = None  # in the sdist of one variant
 
     @property
     def name(self) -> str:
         table = self.pyproject.get("project")
         return str(table.get("name", "")) if isinstance(table, dict) else ""
+
+    @property
+    def backend(self) -> str:
+        return str(self.build_system.get("build-backend", "setuptools.build_meta:__legacy__"))
+
+    @property
+    def build_system(self) -> dict[str, Any]:
+        table = self.pyproject.get("build-system")
+        return table if isinstance(table, dict) else {}
+
+    def selecting(self, asked: Selection) -> Selection:
+        """The sdist of one variant builds that variant."""
+        if not (pinned := self.pinned):
+            return asked
+        if asked.variant not in (None, pinned.variant):
+            raise ConfigError(
+                f"this is the sdist of {pinned.name}, so it cannot build {asked.variant}.",
+                PYPROJECT,
+                "Build from the project's own sdist, or from its repository.",
+            )
+        return Selection(
+            pinned.variant,
+            (*pinned.configs, *(name for name in asked.configs if name not in pinned.configs)),
+            (*pinned.sets, *(setting for setting in asked.sets if setting not in pinned.sets)),
+        )
 
     def package_paths(self) -> list[str]:
         if self.packages is None:
@@ -93,7 +119,7 @@ class Project(NamedTuple):
 
     def _default_package(self) -> str:
         module = re.sub(r"[-_.]+", "_", self.name)
-        names = (module, module.lower(), self.name.replace(".", "/")) if module else ()
+        names = (module, module.lower(), self.name.partition(".")[0]) if module else ()
         paths = (
             f"{top}{name}{end}" for end in ("", ".py") for top in ("src/", "") for name in names
         )
@@ -123,6 +149,8 @@ def load_project(root: Path) -> Project:
             _refuse_later_format(document)
             fields = PROJECT_FILE.read(document, path.name)
     fields.pop("format", None)
+    if (pinned := unpin(pyproject)) is not None:
+        fields |= {"version": None, "pinned": pinned if any(pinned) else None}
     declared = (
         *(DeclaredTarget(name, False, keys) for name, keys in fields.pop("libraries", {}).items()),
         *(DeclaredTarget(name, True, keys) for name, keys in fields.pop("extensions", {}).items()),

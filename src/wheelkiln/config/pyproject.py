@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError, Place
 
 PYPROJECT = Place("pyproject.toml")
@@ -23,3 +24,21 @@ def load_pyproject(root: Path) -> dict[str, Any]:
         raise ConfigError(f"this is not valid TOML: {error}.", PYPROJECT) from None
     except RecursionError:
         raise ConfigError("is nested too deeply to read.", PYPROJECT) from None
+
+
+def unpin(pyproject: dict[str, Any]) -> Selection | None:
+    """In an sdist, put back the project's own name, version and dependencies.
+
+    Gives the selection that the sdist stands for, or None outside an sdist.
+    """
+    try:
+        pin = pyproject["tool"]["wheelkiln"]["sdist"]
+    except (KeyError, TypeError):
+        return None
+    try:
+        restored = {key: pin[key] for key in ("name", "version", "dependencies")}
+        pyproject["project"] |= restored
+        return Selection.from_config_settings({k: v for k, v in pin.items() if k not in restored})
+    except (KeyError, TypeError):
+        message = "[tool.wheelkiln.sdist] is not as wheelkiln writes it into an sdist."
+        raise ConfigError(message, PYPROJECT, "Remove that table.") from None

@@ -5,7 +5,7 @@ from zlib_ng import zlib_ng
 CHUNK = 1 << 20
 WINDOW = 1 << 15
 # Level 1 has only fixed Huffman codes, which costs far more bytes than it saves time.
-LEVELS = {"fast": 2, "default": 6, "best": 9}
+LEVELS = {"none": 0, "fast": 2, "default": 6, "best": 9}
 
 
 def deflate(chunk: bytes, window: bytes, last: bool, level: int) -> bytes:

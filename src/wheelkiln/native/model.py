@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     has_extensions: bool = False
     launchers: Mapping[str, tuple[str, ...]] = {}  # by language
     requirements: tuple[str, ...] = ()
+    run_paths: tuple[str, ...] = ()
     unbundled: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -65,6 +65,7 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
         has_extensions=build.has_extensions,
         launchers=launchers,
         requirements=tuple(sorted({r for external in externals for r in external.requirements})),
+        run_paths=tuple(path for external in externals for path in external.run_paths),
         unbundled=(
             *cuda_libraries.UNBUNDLED,
             *tensorrt.UNBUNDLED,

@@ -31,6 +31,10 @@ class Recipe(NamedTuple):
         prefixes = (self.prefix, self.python_prefix) if self.python_platform else (self.prefix,)
         return all(marker(prefix).exists() for prefix in prefixes)
 
+    def library_folders(self, cpu: str) -> list[Path]:
+        """Where the libraries that come with its compilers are, such as OpenMP's."""
+        return [self.prefix / f"{cpu}-conda-linux-gnu/lib", self.prefix / "lib"]
+
     @property
     def install_command(self) -> str:
         return f"wheelkiln toolchain install {self.name}"

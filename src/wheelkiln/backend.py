@@ -1,0 +1,88 @@
+"""The build backend (PEP 517 and PEP 660). Its config settings are variant, config and set."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from wheelkiln import console
+from wheelkiln.config.selection import Selection
+from wheelkiln.errors import WheelkilnError
+from wheelkiln.workflows.job import Job, open_job
+
+ConfigSettings = Mapping[str, str | list[str]] | None
+
+__all__ = [
+    "build_editable",
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_editable",
+    "get_requires_for_build_sdist",
+    "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_editable",
+    "prepare_metadata_for_build_wheel",
+]
+
+
+def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
+    from wheelkiln.workflows import requirements
+
+    with _job(config_settings) as job:
+        return requirements.for_wheel(job)
+
+
+def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
+    from wheelkiln.workflows import requirements
+
+    with _job(config_settings) as job:
+        return requirements.for_sdist(job)
+
+
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: ConfigSettings = None
+) -> str:
+    from wheelkiln.workflows import wheels
+
+    with _job(config_settings) as job:
+        return wheels.write_metadata(job, Path(metadata_directory))
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: ConfigSettings = None, metadata_directory: str | None = None
+) -> str:
+    """The size limit is for publishing, so it does not stop someone who installs from source."""
+    from wheelkiln.workflows import wheels
+
+    with _job(config_settings) as job:
+        return wheels.build_wheel(job, Path(wheel_directory)).name
+
+
+def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
+    from wheelkiln.workflows import sdists
+
+    with _job(config_settings) as job:
+        return sdists.build_sdist(job, Path(sdist_directory)).name
+
+
+def build_editable(
+    wheel_directory: str, config_settings: ConfigSettings = None, metadata_directory: str | None = None
+) -> str:
+    from wheelkiln.workflows import editable
+
+    with _job(config_settings) as job:
+        return editable.build_editable(job, Path(wheel_directory)).name
+
+
+get_requires_for_build_editable = get_requires_for_build_wheel
+prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
+
+
+@contextmanager
+def _job(config_settings: ConfigSettings) -> Iterator[Job]:
+    """A front end would show an exception as a traceback, so errors end the process instead."""
+    try:
+        yield open_job(Path.cwd(), Selection.from_config_settings(config_settings or {}))
+    except (WheelkilnError, OSError) as error:
+        sys.exit(console.report(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,82 @@
+"""One selection of one project, with its settings resolved."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln import console
+from wheelkiln.config import settings
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.resolve import Settings, resolve
+from wheelkiln.config.selection import Selection
+from wheelkiln.dist.metadata import Identity
+from wheelkiln.errors import ConfigError
+from wheelkiln.files import locked, write_if_changed
+from wheelkiln.toolchain.interpreter import running_abi
+
+BACKEND = "wheelkiln.backend"
+MARKER = ".wheelkiln"
+
+
+class Job(NamedTuple):
+    project: Project
+    selection: Selection
+    settings: Settings
+
+    @property
+    def root(self) -> Path:
+        return self.project.root
+
+    @property
+    def build_folder(self) -> str:
+        """Its name reaches compilers and linkers, so it keeps to letters that all of them take."""
+        name = re.sub(r"(?a)[^\w.+-]", lambda m: f"%{os.fsencode(m[0]).hex()}", self.selection.name)
+        return f"build/{name}-{running_abi()}"
+
+    @property
+    def output_folder(self) -> Path:
+        return self.root / "dist" / self.selection.name
+
+    @property
+    def identity(self) -> Identity:
+        keys = (settings.NAME_SUFFIX, settings.LOCAL_VERSION)
+        suffix, local = (self.settings[key] for key in keys)
+        return Identity(suffix, local, self.settings[settings.DEPENDENCIES])
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the project keeps another build backend."""
+        return self.project.backend != BACKEND
+
+    def announce_overrides(self) -> None:
+        chosen = self.settings
+        for override in (*chosen.overrides_by_environment(), *chosen.overrides_of_environment()):
+            console.warn(override)
+
+
+def open_job(root: Path, selection: Selection) -> Job:
+    project = load_project(root)
+    if not project.pyproject:
+        raise ConfigError(
+            f"{root} has no pyproject.toml, or an empty one.",
+            None,
+            "Run this in the project's folder, or name that with -C DIR.",
+        )
+    return job_for(project, selection)
+
+
+def job_for(project: Project, selection: Selection) -> Job:
+    selection = project.selecting(selection)
+    return Job(project, selection, resolve(project, selection, os.environ))
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """Hold a folder of build state. Its marker allows `clean` to remove it."""
+    with locked(folder):
+        write_if_changed(folder / MARKER, "")
+        write_if_changed(folder / ".gitignore", "*\n")
+        yield
