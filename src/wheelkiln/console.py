@@ -29,3 +29,8 @@ def report(error: WheelkilnError | OSError) -> int:
         error = WheelkilnError(f"{where}{error.strerror or error}")
     note(str(error))
     return error.exit_code
+
+
+def printable(text: str) -> str:
+    """A name from somebody's archive must not steer the terminal, or start a line of its own."""
+    return text if text.isprintable() else repr(text)

@@ -10,8 +10,12 @@ from pathlib import Path
 from wheelkiln import __version__, console
 from wheelkiln.errors import ConfigError, WheelkilnError, suggestion
 
+INTERRUPTED = 130
+
 # Each module has `define_COMMAND(parser)`, which adds the options and sets `run`.
 _COMMANDS = {
+    "init": ("starting", "write a starting wheelkiln.yaml and noxfile.py"),
+    "import-bazelrc": ("starting", "turn a .bazelrc into configs"),
     "configs": ("configs", "list the configs and variants"),
     "explain": ("configs", "show each setting with its file and line"),
     "plan": ("building", "print every compiler invocation, and run none"),
@@ -20,7 +24,15 @@ _COMMANDS = {
     "sdist": ("building", "build a source distribution"),
     "clean": ("building", "remove build state"),
     "size": ("size", "enforce the size limit and explain a wheel's bytes"),
-    "zenodo": ("zenodo", "write and check Zenodo metadata"),
+    "gpus": ("gpus", "say which GPUs a wheel runs on"),
+    "fit": ("gpus", "propose capability lists that fit a size limit"),
+    "check": ("checks", "apply PyPI's rules and the project's own"),
+    "verify": ("checks", "install a wheel into a new environment and test it"),
+    "zenodo": ("zenodo", "write and check Zenodo metadata, or deposit files"),
+    "publish": ("releasing", "check files and upload them to an index"),
+    "release": ("releasing", "build, check and, if told to, upload a whole release"),
+    "matrix": ("releasing", "print the CI matrix of variants and Python versions"),
+    "toolchain": ("toolchain", "list and install compilers"),
 }
 
 
@@ -37,8 +49,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return console.report(error)
     except KeyboardInterrupt:
         console.note("Interrupted.")
-        return 130
+        return INTERRUPTED
     return status or 0
+
+
+def summary(command: str) -> str:
+    text = _COMMANDS[command][1]
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -52,20 +69,19 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         raise ConfigError(f"{name} is not a command.", None, suggestion(name, _COMMANDS))
     if not chosen.root.is_dir():
         raise ConfigError(f"-C {chosen.root}: there is no such folder.")
-    module, summary = _COMMANDS[name]
     parser = argparse.ArgumentParser(
         prog=f"wheelkiln {name}",
-        description=f"{summary[0].upper()}{summary[1:]}.",
+        description=summary(name),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    commands = importlib.import_module(f"wheelkiln.cli.{module}")
+    commands = importlib.import_module(f"wheelkiln.cli.{_COMMANDS[name][0]}")
     getattr(commands, f"define_{name.replace('-', '_')}")(parser)
     return parser.parse_args(rest, argparse.Namespace(root=chosen.root.resolve()))
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    commands = "\n".join(f"  {name:<15} {summary}" for name, (_, summary) in _COMMANDS.items())
+    commands = "\n".join(f"  {name:<15} {text}" for name, (_, text) in _COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="wheelkiln",
         usage="wheelkiln [-C DIR] COMMAND ...",

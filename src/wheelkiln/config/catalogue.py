@@ -6,7 +6,7 @@ from wheelkiln.config import yamlfile
 from wheelkiln.config.layers import CONFIG_FILE, Layer
 from wheelkiln.errors import ConfigError, Place, Problems, suggestion
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel ships the repository's configs/ inside the package; a checkout has it at the top.
 _BUILT_IN = next(
     folder for folder in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs") if folder.is_dir()

@@ -73,6 +73,14 @@ def job_for(project: Project, selection: Selection) -> Job:
     return Job(project, selection, resolve(project, selection, os.environ))
 
 
+def distinct_distributions(project: Project) -> list[Selection]:
+    """One selection for each sdist: the project's own, and each variant with another identity."""
+    by_identity = {job_for(project, Selection()).identity: Selection()}
+    for variant in () if project.pinned or project.backend != BACKEND else project.variants:
+        by_identity.setdefault(job_for(project, Selection(variant)).identity, Selection(variant))
+    return list(by_identity.values())
+
+
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
     """Hold a folder of build state. Its marker allows `clean` to remove it."""

@@ -1,0 +1,129 @@
+"""`plan`, `compile`, `wheel`, `sdist` and `clean`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from wheelkiln import console, process
+from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
+from wheelkiln.workflows import compiling, products
+from wheelkiln.workflows.job import Job, open_job
+
+
+def define_plan(parser: argparse.ArgumentParser) -> None:
+    _add_build_options(parser)
+    add_json(parser)
+    add_examples(parser, "plan --variant cuda", "plan --json > compile_commands.json")
+    parser.set_defaults(run=_plan)
+
+
+def define_compile(parser: argparse.ArgumentParser) -> None:
+    _add_build_options(parser)
+    add_examples(parser, "compile --config dbg", "compile --variant cuda --set cuda.capabilities=native")
+    parser.set_defaults(run=_compile)
+
+
+def define_wheel(parser: argparse.ArgumentParser) -> None:
+    _add_build_options(parser)
+    _add_output(parser)
+    parser.add_argument("--python", metavar="X.Y", help="build with this version of Python")
+    add_examples(parser, "wheel --variant cuda", "wheel --config cuda_clang -o wheelhouse")
+    parser.set_defaults(run=_wheel)
+
+
+def define_sdist(parser: argparse.ArgumentParser) -> None:
+    _add_build_options(parser)
+    _add_output(parser)
+    add_examples(parser, "sdist", "sdist --variant cuda")
+    parser.set_defaults(run=_sdist)
+
+
+def define_clean(parser: argparse.ArgumentParser) -> None:
+    add_examples(parser, "clean")
+    parser.set_defaults(run=_clean)
+
+
+def _add_build_options(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    parser.add_argument(
+        "--through-build",
+        action="store_true",
+        help="provide missing build requirements and go through `build`, as the nox sessions do",
+    )
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="where it goes (default: dist/<selection>/)"
+    )
+
+
+def _job(options: argparse.Namespace) -> Job:
+    return open_job(options.root, selection_of(options))
+
+
+def _output(options: argparse.Namespace, job: Job) -> Path:
+    folder: Path = options.output or job.output_folder
+    return folder.absolute()
+
+
+def _with_requirements(job: Job, *command: str) -> int | None:
+    """Runs the command again where the build requirements are, unless they are here."""
+    from wheelkiln.workflows import environments, frontend
+
+    if job.is_foreign or (python := frontend.python_for(job)) == sys.executable:
+        return None
+    again = (python, "-P", "-m", "wheelkiln", "-C", job.root, *command, *job.selection.arguments())
+    return process.attached(again, env=environments.search_path(python))
+
+
+def _plan(options: argparse.Namespace) -> int | None:
+    from wheelkiln.native.ninjafile import command_line
+
+    job, command = _job(options), ("plan", "--json") if options.json else ("plan",)
+    if options.through_build and (status := _with_requirements(job, *command)) is not None:
+        return status
+    plan = compiling.plan(job)
+    compiling.announce(job, plan)
+    if options.json:
+        console.result_json(plan.compile_commands())
+    else:
+        console.result("\n".join(command_line(plan, step) for step in plan.steps))
+    return None
+
+
+def _compile(options: argparse.Namespace) -> int | None:
+    from wheelkiln.workflows import editable
+
+    job = _job(options)
+    if options.through_build and (status := _with_requirements(job, "compile")) is not None:
+        return status
+    plan = compiling.plan(job)
+    with compiling.compiled(job, plan):
+        editable.refresh(job, plan)
+    for path in plan.binaries.values():
+        console.result(str(job.root / path))
+    return None
+
+
+def _wheel(options: argparse.Namespace) -> None:
+    from wheelkiln.workflows import limits
+
+    job = _job(options)
+    if options.python and not products.is_running(options.python):
+        console.result(str(products.wheel_on_python(job, options.python, _output(options, job), job.root)))
+        return
+    wheel = products.make_wheel(job, _output(options, job), through_build=options.through_build)
+    console.result(str(wheel))
+    limits.enforce(wheel, limits.Limit.of(job.settings))
+
+
+def _sdist(options: argparse.Namespace) -> None:
+    job = _job(options)
+    sdist = products.make_sdist(job, _output(options, job), through_build=options.through_build)
+    console.result(str(sdist))
+
+
+def _clean(options: argparse.Namespace) -> None:
+    for folder in compiling.clean(options.root):
+        console.result(f"Removed {folder}")

@@ -1,0 +1,89 @@
+"""Nox sessions for a project. Its noxfile calls `register()`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import nox
+
+from wheelkiln import cli, console
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.errors import ConfigError, Place, WheelkilnError, suggestion
+
+__all__ = ["register"]
+
+_THROUGH_BUILD = "--through-build"
+# Each command, with its options and whether a bare `nox` runs it.
+_FOR_EACH_VARIANT = {
+    "plan": ((_THROUGH_BUILD,), False),
+    "compile": ((_THROUGH_BUILD,), False),
+    "wheel": ((_THROUGH_BUILD,), True),
+    "size": ((), True),
+    "check": ((), False),
+    "verify": ((), False),
+}
+
+
+def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence[str] = ()) -> None:
+    """Add the sessions for the project in the folder `project`, relative to the noxfile.
+
+    A bare `nox` runs `wheel`, `size` and `zenodo`, and `check` or `verify` if `also_by_default`
+    names them.
+    """
+    root = (Path(sys._getframe(1).f_code.co_filename).parent / project).resolve()
+    try:
+        loaded = load_project(root)
+        sdists = _sdist_commands(loaded)
+        _refuse_unknown(also_by_default)
+    except (WheelkilnError, OSError) as error:
+        sys.exit(console.report(error))  # nox would show an exception as a long traceback.
+    for command, (options, is_default) in _FOR_EACH_VARIANT.items():
+        for variant in loaded.variants:
+            _add(
+                f"{command}({variant})",
+                root,
+                [(command, *options, f"--variant={variant}")],
+                default=is_default or command in also_by_default,
+                tags=(command, variant),
+            )
+    _add("sdist", root, sdists)
+    _add("zenodo", root, [("zenodo", "write")], default=True)
+    _add("publish", root, [("publish",)])
+    _add("release", root, [("release",)])
+
+
+def _sdist_commands(project: Project) -> list[tuple[str, ...]]:
+    from wheelkiln.workflows.job import distinct_distributions
+
+    return [("sdist", _THROUGH_BUILD, *s.arguments()) for s in distinct_distributions(project)]
+
+
+def _refuse_unknown(commands: Sequence[str]) -> None:
+    for command in commands:
+        if command not in _FOR_EACH_VARIANT:
+            hint = suggestion(command, _FOR_EACH_VARIANT)
+            raise ConfigError(f"{command} cannot run by default.", Place("also_by_default"), hint)
+
+
+def _add(
+    name: str,
+    root: Path,
+    commands: Sequence[Sequence[str]],
+    *,
+    default: bool = False,
+    tags: Sequence[str] = (),
+) -> None:
+    def run(session: nox.Session) -> None:
+        for command in commands:
+            try:
+                status: object = cli.main(["-C", str(root), *command, *session.posargs])
+            except SystemExit as stop:  # From argparse. It would end all of nox.
+                status = stop.code
+            if status == cli.INTERRUPTED:
+                raise KeyboardInterrupt
+            if status:
+                session.error(f"wheelkiln {command[0]} ended with status {status}")
+
+    run.__doc__ = cli.summary(commands[0][0])
+    nox.session(run, name=name, venv_backend="none", default=default, tags=list(tags))
