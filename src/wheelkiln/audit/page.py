@@ -1,0 +1,113 @@
+"""The size report as one HTML page that needs nothing else: no script, no font, no request."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.audit import anatomy as parts
+from wheelkiln.audit import coverage
+from wheelkiln.audit.anatomy import Anatomy
+from wheelkiln.gpu import models
+from wheelkiln.gpu.capabilities import dotted
+from wheelkiln.sizes import rounded
+
+_MOST_TILES = 120
+_WIDTH, _HEIGHT = 1000, 420
+_KINDS = {"sm": "machine code", "ptx": "PTX", "cut": "debug info, symbols, duplicates", "rest": "other"}
+
+
+class Report(NamedTuple):
+    anatomy: Anatomy
+    limit: int
+    verdict: str
+
+
+class _Tile(NamedTuple):
+    size: int
+    kind: str
+    label: str
+    member: str
+
+
+def render(reports: Sequence[Report]) -> str:
+    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
+    body = "\n".join(line for report in reports for line in _section(report))
+    return (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width">\n'
+        f"<title>Wheel size report</title>\n<style>\n{style}</style>\n{body}\n</html>\n"
+    )
+
+
+def _section(report: Report) -> Iterator[str]:
+    anatomy, scale = report.anatomy, max(report.anatomy.size, report.limit, 1) / 100
+    yield f"<section><h1>{escape(anatomy.path.name)}</h1><p>{escape(report.verdict)}.</p>"
+    yield (
+        f'<div class="gauge {"over" if anatomy.size > report.limit else ""}">'
+        f'<div style="width:{anatomy.size / scale:.2f}%"></div>'
+        f'<span style="right:{100 - report.limit / scale:.2f}%">limit</span></div>'
+    )
+    yield '<div class="map">'
+    yield from _placed(_tiles(anatomy), 0, 0, _WIDTH, _HEIGHT)
+    legend = "".join(f'<i class="{kind}"></i>{title} ' for kind, title in _KINDS.items())
+    yield f'</div><p class="legend">{legend}</p>'
+    for name, fault in anatomy.unreadable.items():
+        yield f'<p class="none">{escape(name)} {escape(fault)}.</p>'
+    yield '<div class="tables">'
+    yield from _parts_table(anatomy)
+    yield from _gpu_table(anatomy)
+    yield "</div></section>"
+
+
+def _tiles(anatomy: Anatomy) -> list[_Tile]:
+    tiles = []
+    for member in anatomy.members:
+        for label, size in member.gpu_code.items():
+            tiles.append(_Tile(size, "sm" if label.startswith("sm") else "ptx", label, member.name))
+        for part, size in member.other.items():
+            kind = "rest" if part == parts.REST else "cut"
+            label = member.name.rpartition("/")[2] if kind == "rest" else parts.TITLES[part]
+            tiles.append(_Tile(size, kind, label, member.name))
+    tiles = sorted(tiles, reverse=True)[:_MOST_TILES]
+    tiles.append(_Tile(anatomy.size - sum(tile.size for tile in tiles), "rest", "the rest", ""))
+    return sorted((tile for tile in tiles if tile.size > 0), reverse=True)
+
+
+def _placed(tiles: list[_Tile], x: float, y: float, width: float, height: float) -> Iterator[str]:
+    """Halves the bytes, and cuts the longer side in that proportion."""
+    if len(tiles) == 1:
+        size, kind, label, member = tiles[0]
+        box = (x / _WIDTH, y / _HEIGHT, width / _WIDTH, height / _HEIGHT)
+        style = "left:{:.3%};top:{:.3%};width:{:.3%};height:{:.3%}".format(*box)
+        text = f"<b>{escape(label)}</b>{rounded(size)}<small>{escape(member)}</small>"
+        title = escape(f"{member} {label}: {size:,} bytes")
+        shown = text if width > 48 and height > 30 else ""
+        yield f'<div class="{kind}" style="{style}" title="{title}">{shown}</div>'
+        return
+    total, cut, first = sum(tile.size for tile in tiles), 1, tiles[0].size
+    while cut < len(tiles) - 1 and first + tiles[cut].size / 2 < total / 2:
+        first, cut = first + tiles[cut].size, cut + 1
+    dx, dy = (width * first / total, 0.0) if width > height else (0.0, height * first / total)
+    yield from _placed(tiles[:cut], x, y, dx or width, dy or height)
+    yield from _placed(tiles[cut:], x + dx, y + dy, width - dx, height - dy)
+
+
+def _parts_table(anatomy: Anatomy) -> Iterator[str]:
+    yield '<table><tr><th>Part<th class="n">Bytes<th class="n">Share'
+    for title, size in anatomy.parts.items():
+        yield f'<tr><td>{title}<td class="n">{size:,}<td class="n">{size / anatomy.size:.1%}'
+    yield "</table>"
+
+
+def _gpu_table(anatomy: Anatomy) -> Iterator[str]:
+    if not (libraries := anatomy.libraries):
+        yield f"<p>No GPU code{' in what could be read' if anatomy.unreadable else ''}.</p>"
+        return
+    heads = "".join(f'<th title="{escape(n)}">{escape(n.rpartition("/")[2])}' for n in libraries)
+    yield f"<table><tr><th>Capability<th>GPUs{heads}"
+    for gpu in coverage.gpus_to_judge(libraries.values()):
+        verdicts = (library.verdict(gpu) for library in libraries.values())
+        cells = "".join(f'<td class="{v}" title="{coverage.MEANINGS[v]}">{v}' for v in verdicts)
+        yield f"<tr><td>{dotted(gpu)}<td>{models.NAMES.get(gpu, '')}{cells}"
+    yield "</table>"
