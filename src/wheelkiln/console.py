@@ -1,9 +1,10 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
 import json
+import os
 import sys
 
-from wheelkiln.errors import WheelkilnError
+from wheelkiln.errors import Place, WheelkilnError
 
 
 def result(text: str) -> None:
@@ -28,9 +29,22 @@ def report(error: WheelkilnError | OSError) -> int:
         where = f"{error.filename}: " if error.filename else ""
         error = WheelkilnError(f"{where}{error.strerror or error}")
     note(str(error))
+    for problem in error.problems:
+        annotate("error", str(problem), problem.place)
     return error.exit_code
 
 
 def printable(text: str) -> str:
     """A name from somebody's archive must not steer the terminal, or start a line of its own."""
     return text if text.isprintable() else repr(text)
+
+
+def annotate(severity: str, text: str, place: Place | None = None) -> None:
+    """On GitHub Actions, show it on the run's page, and at its line."""
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        escapes = {ord(letter): f"%{ord(letter):02X}" for letter in "%\r\n"}
+        where = ""
+        if place and place.line:
+            file = place.source.translate(escapes | {ord(":"): "%3A", ord(","): "%2C"})
+            where = f" file={file},line={place.line}"
+        note(f"::{severity}{where}::{text.translate(escapes)}")

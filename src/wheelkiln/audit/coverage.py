@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple, Self
 
 from wheelkiln.gpu import models
-from wheelkiln.gpu.capabilities import Code
+from wheelkiln.gpu.capabilities import Code, dotted
 from wheelkiln.gpu.compatibility import runs_on
 
 NATIVE, JIT, PARTIAL, NONE = VERDICTS = ("native", "jit", "partial", "none")
@@ -50,6 +50,11 @@ class Library(NamedTuple):
 def gpus_to_judge(libraries: Iterable[Library]) -> list[int]:
     """The known GPUs, and any other that the code names."""
     return sorted({*models.NAMES, *(code.number for library in libraries for code in library.codes)})
+
+
+def table(libraries: dict[str, Library], also: Iterable[int] = ()) -> dict[str, dict[str, str]]:
+    gpus = sorted({*gpus_to_judge(libraries.values()), *also})
+    return {name: {dotted(g): lib.verdict(g) for g in gpus} for name, lib in libraries.items()}
 
 
 def shortfalls(libraries: dict[str, Library], wanted: Iterable[tuple[int, bool]]) -> list[tuple[str, int, str]]:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+from pathlib import Path
 
 from wheelkiln.config.selection import Selection
 
@@ -24,6 +25,17 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="replace a setting, or append to it with KEY+=VALUE; repeatable",
     )
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        type=Path,
+        metavar="PATH",
+        help="a file or a folder (default: the newest wheel in dist/<selection>/)",
+    )
+    add_selection(parser)
 
 
 def selection_of(options: argparse.Namespace) -> Selection:

@@ -114,7 +114,7 @@ class _Composer:
     def _node(self, event: Any, depth: int) -> Node:
         place = self.place(event.start_mark)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, depth, place)
+            return self._alias(event.anchor or "", depth, place)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise ConfigError(f"YAML reads {event.tag} as a tag.", place, "Quote the value.")
         count_before, deepest_before = self._node_count, self._deepest

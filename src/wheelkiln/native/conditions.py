@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from wheelkiln.config import settings
-from wheelkiln.config.project import Project
+from wheelkiln.config.project import BUILD_WORDS, Project
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.targets import Target
 from wheelkiln.toolchain import choice, cudasearch
@@ -19,10 +19,7 @@ class Conditions(NamedTuple):
 
 def decide(project: Project, chosen: Settings) -> Conditions:
     cpu = choice.target_cpu(chosen)
-    # A config that has one of these names does not make the word true: its settings do.
-    reserved = {"cuda", "tensorrt", *settings.MODES, *settings.CPUS}
-    words = {chosen[settings.MODE], cpu, *(set(chosen.configs) - reserved)}
-    decisions = []
+    words, decisions = _plain_words(chosen), []
     cuda = chosen[settings.CUDA_ENABLE]
     if cuda == "auto":
         cuda = "on" if cudasearch.is_available(project.root, chosen) else "off"
@@ -37,6 +34,19 @@ def decide(project: Project, chosen: Settings) -> Conditions:
             words.add("tensorrt")
     targets = tuple(declared.under(words) for declared in project.targets)
     return Conditions(frozenset(words), targets, tuple(decisions))
+
+
+def as_built(project: Project, chosen: Settings, *, has_cuda: bool) -> list[Target]:
+    """For judging a wheel, perhaps on a machine that could not have built it."""
+    on = {"cuda": has_cuda, "tensorrt": chosen[settings.TENSORRT_ENABLE] == "on"}
+    words = _plain_words(chosen) | {word for word, is_on in on.items() if is_on}
+    return [declared.under(words) for declared in project.targets]
+
+
+def _plain_words(chosen: Settings) -> set[str]:
+    # A config that has the name of such a word does not make it true: its settings do.
+    configs = set(chosen.configs).difference(BUILD_WORDS)
+    return {chosen[settings.MODE], choice.target_cpu(chosen), *configs}
 
 
 def _would_use_tensorrt(project: Project, words: set[str]) -> bool:

@@ -23,6 +23,11 @@ class Limit(NamedTuple):
         lifted_at = None if is_enforced else chosen.place(settings.ENFORCE_SIZE_LIMIT)
         return cls(chosen[settings.SIZE_LIMIT], chosen.place(settings.SIZE_LIMIT), lifted_at)
 
+    @classmethod
+    def given(cls, text: str | None) -> Self | None:
+        place = Place("--limit")
+        return None if text is None else cls(sizes.parse_size(text, place), place)
+
     def passes(self, size: int) -> bool:
         return size <= self.bytes or self.lifted_at is not None
 

@@ -1,0 +1,150 @@
+"""`gpus` and `fit`: where a wheel runs, and where it still would if it were smaller."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from wheelkiln import console, sizes
+from wheelkiln.audit import anatomy as parts
+from wheelkiln.audit import coverage
+from wheelkiln.audit.anatomy import Anatomy, dissect
+from wheelkiln.audit.fit import Fitter, Proposal
+from wheelkiln.cli import tables
+from wheelkiln.cli.options import add_examples, add_json, add_paths, selection_of
+from wheelkiln.cli.size import warn_of_unreadable
+from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError, listing
+from wheelkiln.gpu import capabilities, models
+from wheelkiln.gpu.capabilities import dotted
+from wheelkiln.workflows.limits import Limit
+from wheelkiln.workflows.subjects import subjects
+
+
+def define_gpus(parser: argparse.ArgumentParser) -> None:
+    add_paths(parser)
+    parser.add_argument(
+        "--require", action="append", default=[], metavar="LIST", help="fail unless it runs on these"
+    )
+    parser.add_argument("--native", action="store_true", help="for --require, jit does not count")
+    add_json(parser)
+    add_examples(parser, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0")
+    parser.set_defaults(run=_gpus)
+
+
+def define_fit(parser: argparse.ArgumentParser) -> None:
+    add_paths(parser)
+    parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
+    parser.add_argument(
+        "--keep", action="append", default=[], metavar="LIST", help="GPUs whose verdict must stay"
+    )
+    add_json(parser)
+    add_examples(parser, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
+    parser.set_defaults(run=_fit)
+
+
+def _numbers(lists: list[str], option: str) -> set[int]:
+    words = capabilities.split(" ".join(lists))
+    if lists and not words:
+        raise ConfigError(f"{option} names no GPU.", None, f"For example: {option} 8.0,9.0")
+    return {code.number for code in capabilities.parse(words, Place(option))}
+
+
+def _gpus(options: argparse.Namespace) -> None:
+    required = _numbers(options.require, "--require")
+    if options.native and not required:
+        raise ConfigError("--native needs --require LIST.")
+    wheels = [dissect(s.path) for s in subjects(options.root, options.paths, selection_of(options))]
+    if options.json:
+        console.result_json({"wheels": [_coverage_entry(wheel, required) for wheel in wheels]})
+    else:
+        for wheel in wheels:
+            _show_coverage(wheel, required)
+    wanted = [(gpu, options.native) for gpu in required]
+    if problems := [problem for wheel in wheels for problem in _shortfalls(wheel, wanted)]:
+        raise WheelkilnError.of(problems)
+
+
+def _coverage_entry(wheel: Anatomy, required: set[int]) -> dict[str, Any]:
+    verdicts = coverage.table(wheel.libraries, required)
+    return {"path": str(wheel.path), "libraries": verdicts, "unreadable": wheel.unreadable}
+
+
+def _show_coverage(wheel: Anatomy, required: set[int]) -> None:
+    console.result(wheel.path.name)
+    if not (libraries := wheel.libraries):
+        console.result(f"No GPU code{' in what could be read' if wheel.unreadable else ''}.\n")
+        return
+    for number, (name, library) in enumerate(libraries.items(), 1):
+        held = " ".join(capabilities.spell(library.codes))
+        console.result(f"  [{number}] {console.printable(name)}: {held}")
+    console.result("")
+    gpus = sorted({*coverage.gpus_to_judge(libraries.values()), *required})
+    rows = [(dotted(g), models.NAMES.get(g, ""), *(v.verdict(g) for v in libraries.values())) for g in gpus]
+    rows.append(("later", "", *(library.verdict(models.FUTURE) for library in libraries.values())))
+    numbered = [f"[{number}]" for number in range(1, len(libraries) + 1)]
+    title = f"{wheel.path.name}: {', '.join(map(' '.join, zip(numbered, libraries, strict=True)))}"
+    tables.show(title, (">Capability", "GPUs", *numbered), rows)
+    shown = {cell for row in rows for cell in row}
+    console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
+
+
+def _shortfalls(wheel: Anatomy, wanted: list[tuple[int, bool]]) -> Iterator[Problem]:
+    place = Place(str(wheel.path))
+    for name, fault in wheel.unreadable.items():
+        yield Problem(f"{console.printable(f'{name} {fault}')}. Where it runs is unknown.", place)
+    if wanted and not wheel.libraries and not wheel.unreadable:
+        yield Problem("has no GPU code, and --require asks for some.", place)
+    for name, gpu, verdict in coverage.shortfalls(wheel.libraries, wanted):
+        yield Problem(f"{console.printable(name)} is {verdict} on {_named([gpu])}.", place)
+
+
+def _fit(options: argparse.Namespace) -> None:
+    given, protected = Limit.given(options.limit), _numbers(options.keep, "--keep")
+    subject, *others = subjects(options.root, options.paths, selection_of(options))
+    if others:
+        raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.")
+    wheel, limit = dissect(subject.path), (given or subject.limit).bytes
+    warn_of_unreadable(wheel)
+    proposals, floor = Fitter(wheel, protected).advise(limit)
+    if options.json:
+        plans = [_plan_entry(proposal) for proposal in proposals]
+        console.result_json({"limit": limit, "bytes": wheel.size, "plans": plans, "floor": floor.size})
+    elif wheel.size <= limit:
+        console.result(f"It fits as it is: {sizes.exact(wheel.size)}, within {sizes.exact(limit)}.")
+    else:
+        console.result(f"It is {sizes.exact(wheel.size)}, and the limit is {sizes.exact(limit)}.")
+        console.result("\n".join((*_proposal_lines(proposals), *_other_savings(wheel))))
+    if not proposals:
+        held = ", ".join(capabilities.spell(floor.kept)) or "no GPU code"
+        raise WheelkilnError(f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}.")
+
+
+def _plan_entry(proposal: Proposal) -> dict[str, Any]:
+    return {
+        "capabilities": capabilities.spell(proposal.kept),
+        "predicted_bytes": proposal.size,
+        "changes": {dotted(g): v for g, v in proposal.changes.items() if g != models.FUTURE},
+        "loses_later_gpus": models.FUTURE in proposal.changes,
+    }
+
+
+def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
+    for number, proposal in enumerate(proposals, 1):
+        yield f"\n{number}. About {sizes.exact(proposal.size)}, without {listing(sorted(proposal.dropped))}:"
+        yield f"     cuda.capabilities: [{', '.join(capabilities.spell(proposal.kept))}]"
+        for verdict in coverage.VERDICTS:
+            if gpus := [gpu for gpu, new in proposal.changes.items() if new == verdict]:
+                yield f"   Becomes {verdict}: {_named(gpus)}"
+        if not proposal.changes:
+            yield "   No GPU's verdict changes."
+
+
+def _other_savings(wheel: Anatomy) -> Iterator[str]:
+    for part in (parts.DEBUG, parts.SYMBOLS, parts.DUPLICATES):
+        if (size := wheel.other[part]) > wheel.size // 100:
+            yield f"\nRemoving its {parts.TITLES[part]} would save {sizes.rounded(size)}, and cost no GPU."
+
+
+def _named(gpus: Iterable[int]) -> str:
+    names = {gpu: f"{dotted(gpu)} ({name})" for gpu, name in models.NAMES.items()}
+    names[models.FUTURE] = "GPUs still to come"
+    return ", ".join(names.get(gpu, dotted(gpu)) for gpu in gpus)

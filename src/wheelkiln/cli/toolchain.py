@@ -1,0 +1,55 @@
+"""`toolchain list` and `toolchain install`."""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from wheelkiln import console
+from wheelkiln.cli.options import add_examples, add_json
+from wheelkiln.toolchain import installed, inventory
+
+
+def define_toolchain(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="{list,install}")
+    listing = actions.add_parser("list", help="show the compilers found, and what each can build")
+    add_json(listing)
+    add_examples(listing, "toolchain list")
+    listing.set_defaults(run=_list)
+    install = actions.add_parser("install", help="download a toolchain into the cache folder")
+    install.add_argument("names", nargs="+", metavar="NAME", help="as `toolchain list` shows it")
+    add_examples(install, "toolchain install cuda-12.9")
+    install.set_defaults(run=_install)
+    add_examples(parser, "toolchain list", "toolchain install cuda-12.9")
+
+
+def _list(options: argparse.Namespace) -> None:
+    found = inventory.take(options.root)
+    if options.json:
+        console.result_json(found)
+    else:
+        console.result("\n".join(_lines(found)))
+
+
+def _lines(found: dict[str, list[dict[str, Any]]]) -> Iterator[str]:
+    yield "C and C++ compilers:" if found["compilers"] else "No C++ compiler was found."
+    for entry in found["compilers"]:
+        yield "  {family} {version} for {cpu} and glibc {glibc}: {path}".format(**entry)
+    yield "CUDA toolkits:" if found["toolkits"] else "No CUDA toolkit was found."
+    for entry in found["toolkits"]:
+        if "problem" in entry:
+            yield f"  unusable: {entry['problem']}"
+        else:
+            hosts = " or ".join(f"{name} {newest}" for name, newest in entry["newest_host"].items())
+            yield f"  CUDA {entry['version']}, over at most {hosts}: {entry['root']}"
+            yield f"    builds {' '.join(entry['capabilities'])}"
+    yield "Toolchains, for `wheelkiln toolchain install NAME`:"
+    for entry in found["toolchains"]:
+        yield f"  {entry['name']:<10} {entry['description']}{' (installed)' * entry['installed']}"
+
+
+def _install(options: argparse.Namespace) -> None:
+    from wheelkiln.toolchain import provision
+
+    for recipe in [installed.recipe(name) for name in options.names]:
+        provision.install(recipe)
+        console.result(f"{recipe.name} is installed in {recipe.prefix}")
