@@ -13,9 +13,13 @@ extensions:
   fastops._core:
     sources: [csrc/module.cpp]
     deps: [kernels]
+    when:
+      not cuda:
+        forbid_deps: [cuda]
 
 defaults:
   cxx_standard: 17
+  manylinux: auto
 
 variants:
   cpu: {}
@@ -23,6 +27,9 @@ variants:
     uses: [opt, cuda]
     name_suffix: -cuda
     size_limit: 5M
+
+verify:
+  command: [python, -m, doctest, "{project}/README.md"]
 
 zenodo:
   language: eng

@@ -48,7 +48,9 @@ def prepare_metadata_for_build_wheel(
 
 
 def build_wheel(
-    wheel_directory: str, config_settings: ConfigSettings = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: ConfigSettings = None,
+    metadata_directory: str | None = None,
 ) -> str:
     """The size limit is for publishing, so it does not stop someone who installs from source."""
     from wheelkiln.workflows import wheels
@@ -65,7 +67,9 @@ def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) ->
 
 
 def build_editable(
-    wheel_directory: str, config_settings: ConfigSettings = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: ConfigSettings = None,
+    metadata_directory: str | None = None,
 ) -> str:
     from wheelkiln.workflows import editable
 

@@ -35,8 +35,8 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
-def remembered(key: object, compute: Callable[[], tuple[Any, Files]]) -> Any:
-    """`compute` gives a JSON value and the files that it follows from."""
+def remembered(key: object, compute: Callable[[], tuple[Any, Files | None]]) -> Any:
+    """`compute` gives a JSON value and the files that it follows from, or None if those are unknown."""
     path = cache_folder() / "answers" / digest((__version__, key))
     with suppress(OSError, ValueError):
         seal, _, body = path.read_text(encoding="ascii").partition("\n")
@@ -45,6 +45,8 @@ def remembered(key: object, compute: Callable[[], tuple[Any, Files]]) -> Any:
             if all(stamp(file) == seen for file, seen in stamps.items()):
                 return value
     value, files = compute()
+    if files is None:
+        return value
     body = json.dumps([value, {str(file): stamp(file) for file in files}])
     with suppress(OSError):  # A read-only home folder costs time, and nothing else.
         write_if_changed(path, f"{digest(body)}\n{body}")

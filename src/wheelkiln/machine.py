@@ -26,7 +26,9 @@ def jobs(asked: int, cuda_job_memory: int, system: Path = Path("/")) -> Jobs:
 def available_cpus(system: Path = Path("/")) -> int:
     limits = [len(os.sched_getaffinity(0))]
     for group in _groups(system, "cpu"):
-        quota = _numbers(group, "cpu.max") or _numbers(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        quota = _numbers(group, "cpu.max") or _numbers(
+            group, "cpu.cfs_quota_us", "cpu.cfs_period_us"
+        )
         if len(quota) == 2 and quota[0] > 0:
             limits.append(math.ceil(quota[0] / quota[1]))
     return min(limits)
@@ -38,7 +40,9 @@ def available_memory(system: Path = Path("/")) -> int:
     for group in _groups(system, "memory"):
         for limit in _numbers(group, "memory.max", "memory.limit_in_bytes"):
             # The page cache counts as used too, but gives way.
-            used = _field(group / "memory.stat", "anon") or _field(group / "memory.stat", "total_rss")
+            used = _field(group / "memory.stat", "anon") or _field(
+                group / "memory.stat", "total_rss"
+            )
             limits.append(limit - used)
     return min(limits)
 

@@ -86,4 +86,4 @@ def _add(
                 session.error(f"wheelkiln {command[0]} ended with status {status}")
 
     run.__doc__ = cli.summary(commands[0][0])
-    nox.session(run, name=name, venv_backend="none", default=default, tags=list(tags))
+    nox.session(name=name, venv_backend="none", default=default, tags=list(tags))(run)

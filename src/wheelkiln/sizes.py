@@ -8,10 +8,10 @@ PYPI_DEFAULT_LIMIT = 100 << 20
 PYPI_HIGHEST_LIMIT = 1 << 30
 
 _UNITS = {
-    **{"c": 1, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30},
-    **{"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30},
-    **{"kb": 10**3, "mb": 10**6, "gb": 10**9},
-}
+    "c": 1, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30,
+    "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30,
+    "kb": 10**3, "mb": 10**6, "gb": 10**9,
+}  # fmt: skip
 _SIZE = re.compile(r"([0-9]{0,18})(?:\.([0-9]{1,18}))?\s*([A-Za-z]*)")
 _HOW = "Write it as 100M (c bytes, k 1024, M 2^20, G 2^30), as 100MiB, or as 100MB (decimal)."
 

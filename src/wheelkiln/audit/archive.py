@@ -78,7 +78,9 @@ class Archive:
         self._file.seek(extra_size, os.SEEK_CUR)
         return flags, method, crc, packed, size, name
 
-    def chunks(self, member: zipfile.ZipInfo, positions: Positions | None = None) -> Iterator[bytes]:
+    def chunks(
+        self, member: zipfile.ZipInfo, positions: Positions | None = None
+    ) -> Iterator[bytes]:
         """The member's bytes. Its size and CRC are checked once the last chunk has been taken."""
         # Small steps give fine positions, and large ones speed.
         step = min(max(member.compress_size >> 13, 256), 8192) if positions else 1 << 14
@@ -91,7 +93,7 @@ class Archive:
                 if positions and chunk:
                     positions.note(size, packed)
                 yield chunk
-        except zlib_ng.error as error:
+        except zlib_ng.error as error:  # type: ignore[misc]
             raise BadArchive(self.path, f"is damaged: {error}.", member.filename) from None
         if (size, crc) != (member.file_size, member.CRC):
             raise BadArchive(self.path, "is damaged: its size or CRC is wrong.", member.filename)
@@ -143,9 +145,10 @@ class Archive:
         if sum(member.compress_size for member in self.members) > self.size:
             largest = max(self.members, key=lambda member: member.compress_size)
             raise BadArchive(self.path, "overlaps another member, or the end.", largest.filename)
-        if (total := sum(member.file_size for member in self.members)) > content_limit(self.size):
+        total, limit = sum(member.file_size for member in self.members), content_limit(self.size)
+        if total > limit:
             largest = max(self.members, key=lambda member: member.file_size)
-            fault = f"brings the contents to {total:,} bytes, over the limit of {content_limit(self.size):,}."
+            fault = f"brings the contents to {total:,} bytes, over the limit of {limit:,}."
             raise BadArchive(self.path, fault, largest.filename)
 
 

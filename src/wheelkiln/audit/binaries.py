@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryFile
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from zipfile import ZipInfo
 
 from elftools.common.exceptions import ELFError
@@ -51,7 +51,9 @@ def format_of(archive: Archive, member: ZipInfo) -> str:
 
 
 @contextmanager
-def unpacked(archive: Archive, member: ZipInfo, positions: Positions | None = None) -> Iterator[IO[bytes]]:
+def unpacked(
+    archive: Archive, member: ZipInfo, positions: Positions | None = None
+) -> Iterator[IO[bytes]]:
     """On disk, because the table of sections comes last and the file may not fit in memory."""
     with TemporaryFile() as file:
         file.writelines(archive.chunks(member, positions))
@@ -77,8 +79,9 @@ def sections(file: IO[bytes], kind: str) -> list[Section]:
 
 def linkage(file: IO[bytes]) -> Linkage:
     with _elf(file) as elf:
-        dynamic = elf.iter_sections("SHT_DYNAMIC")
-        symbols = (s for table in elf.iter_sections("SHT_DYNSYM") for s in table.iter_symbols())
+        dynamic: Iterator[Any] = elf.iter_sections("SHT_DYNAMIC")
+        tables: Iterator[Any] = elf.iter_sections("SHT_DYNSYM")
+        symbols = (s for table in tables for s in table.iter_symbols())
         return Linkage(
             [tag.needed for section in dynamic for tag in section.iter_tags("DT_NEEDED")],
             {

@@ -49,7 +49,9 @@ class Library(NamedTuple):
 
 def gpus_to_judge(libraries: Iterable[Library]) -> list[int]:
     """The known GPUs, and any other that the code names."""
-    return sorted({*models.NAMES, *(code.number for library in libraries for code in library.codes)})
+    return sorted(
+        {*models.NAMES, *(code.number for library in libraries for code in library.codes)}
+    )
 
 
 def table(libraries: dict[str, Library], also: Iterable[int] = ()) -> dict[str, dict[str, str]]:
@@ -57,7 +59,9 @@ def table(libraries: dict[str, Library], also: Iterable[int] = ()) -> dict[str, 
     return {name: {dotted(g): lib.verdict(g) for g in gpus} for name, lib in libraries.items()}
 
 
-def shortfalls(libraries: dict[str, Library], wanted: Iterable[tuple[int, bool]]) -> list[tuple[str, int, str]]:
+def shortfalls(
+    libraries: dict[str, Library], wanted: Iterable[tuple[int, bool]]
+) -> list[tuple[str, int, str]]:
     """`wanted` has each GPU with whether it must be native. Gives library, GPU and verdict."""
     return [
         (name, gpu, verdict)

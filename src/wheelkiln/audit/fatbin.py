@@ -70,7 +70,9 @@ def _image(stream: IO[bytes], start: int, limit: int) -> Image:
         raise Unreadable(f"has a corrupt fatbin entry at byte {start:,}")
     suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
     if kind not in (_PTX, _CUBIN):
-        return Image(f"{'lto' if kind == _LTO else 'other'}_{number}{suffix}", None, start, end, False)
+        return Image(
+            f"{'lto' if kind == _LTO else 'other'}_{number}{suffix}", None, start, end, False
+        )
     is_empty = False
     if max(size, padded) <= _LARGEST_STUB:
         stream.seek(start + header_size)

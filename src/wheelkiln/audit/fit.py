@@ -96,7 +96,9 @@ class Fitter:
         changes = {}
         for gpu in gpus:
             after = (library.verdict(gpu) for library in narrowed)
-            if changed := [new for old, new in zip(self._before[gpu], after, strict=True) if new != old]:
+            if changed := [
+                new for old, new in zip(self._before[gpu], after, strict=True) if new != old
+            ]:
                 changes[gpu] = max(changed, key=VERDICTS.index)
         return changes
 

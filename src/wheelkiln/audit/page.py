@@ -14,7 +14,12 @@ from wheelkiln.sizes import rounded
 
 _MOST_TILES = 120
 _WIDTH, _HEIGHT = 1000, 420
-_KINDS = {"sm": "machine code", "ptx": "PTX", "cut": "debug info, symbols, duplicates", "rest": "other"}
+_KINDS = {
+    "sm": "machine code",
+    "ptx": "PTX",
+    "cut": "debug info, symbols, duplicates",
+    "rest": "other",
+}
 
 
 class Report(NamedTuple):

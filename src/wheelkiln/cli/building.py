@@ -19,7 +19,9 @@ def define_plan(parser: argparse.ArgumentParser) -> None:
 
 def define_compile(parser: argparse.ArgumentParser) -> None:
     _add_build_options(parser)
-    add_examples(parser, "compile --config dbg", "compile --variant cuda --set cuda.capabilities=native")
+    add_examples(
+        parser, "compile --config dbg", "compile --variant cuda --set cuda.capabilities=native"
+    )
     parser.set_defaults(run=_compile)
 
 
@@ -54,7 +56,11 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="DIR", help="where it goes (default: dist/<selection>/)"
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="where it goes (default: dist/<selection>/)",
     )
 
 
@@ -73,7 +79,16 @@ def _with_requirements(job: Job, *command: str) -> int | None:
 
     if job.is_foreign or (python := frontend.python_for(job)) == sys.executable:
         return None
-    again = (python, "-P", "-m", "wheelkiln", "-C", job.root, *command, *job.selection.arguments())
+    again: process.Command = (
+        python,
+        "-P",
+        "-m",
+        "wheelkiln",
+        "-C",
+        job.root,
+        *command,
+        *job.selection.arguments(),
+    )
     return process.attached(again, env=environments.search_path(python))
 
 
@@ -111,7 +126,9 @@ def _wheel(options: argparse.Namespace) -> None:
 
     job = _job(options)
     if options.python and not products.is_running(options.python):
-        console.result(str(products.wheel_on_python(job, options.python, _output(options, job), job.root)))
+        console.result(
+            str(products.wheel_on_python(job, options.python, _output(options, job), job.root))
+        )
         return
     wheel = products.make_wheel(job, _output(options, job), through_build=options.through_build)
     console.result(str(wheel))

@@ -50,6 +50,8 @@ def _verify(options: argparse.Namespace) -> None:
     found = subjects(options.root, options.paths, selection_of(options))
     tested = {str(subject.path): verify(subject) for subject in found}
     if options.json:
-        console.result_json({"wheels": [{"path": p, "passed": tests} for p, tests in tested.items()]})
+        console.result_json(
+            {"wheels": [{"path": p, "passed": tests} for p, tests in tested.items()]}
+        )
     else:
         console.result("\n".join(f"{path}: verified" for path in tested))

@@ -22,7 +22,11 @@ from wheelkiln.workflows.subjects import subjects
 def define_gpus(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument(
-        "--require", action="append", default=[], metavar="LIST", help="fail unless it runs on these"
+        "--require",
+        action="append",
+        default=[],
+        metavar="LIST",
+        help="fail unless it runs on these",
     )
     parser.add_argument("--native", action="store_true", help="for --require, jit does not count")
     add_json(parser)
@@ -78,7 +82,10 @@ def _show_coverage(wheel: Anatomy, required: set[int]) -> None:
         console.result(f"  [{number}] {console.printable(name)}: {held}")
     console.result("")
     gpus = sorted({*coverage.gpus_to_judge(libraries.values()), *required})
-    rows = [(dotted(g), models.NAMES.get(g, ""), *(v.verdict(g) for v in libraries.values())) for g in gpus]
+    rows = [
+        (dotted(g), models.NAMES.get(g, ""), *(v.verdict(g) for v in libraries.values()))
+        for g in gpus
+    ]
     rows.append(("later", "", *(library.verdict(models.FUTURE) for library in libraries.values())))
     numbered = [f"[{number}]" for number in range(1, len(libraries) + 1)]
     title = f"{wheel.path.name}: {', '.join(map(' '.join, zip(numbered, libraries, strict=True)))}"
@@ -107,7 +114,9 @@ def _fit(options: argparse.Namespace) -> None:
     proposals, floor = Fitter(wheel, protected).advise(limit)
     if options.json:
         plans = [_plan_entry(proposal) for proposal in proposals]
-        console.result_json({"limit": limit, "bytes": wheel.size, "plans": plans, "floor": floor.size})
+        console.result_json(
+            {"limit": limit, "bytes": wheel.size, "plans": plans, "floor": floor.size}
+        )
     elif wheel.size <= limit:
         console.result(f"It fits as it is: {sizes.exact(wheel.size)}, within {sizes.exact(limit)}.")
     else:
@@ -115,7 +124,9 @@ def _fit(options: argparse.Namespace) -> None:
         console.result("\n".join((*_proposal_lines(proposals), *_other_savings(wheel))))
     if not proposals:
         held = ", ".join(capabilities.spell(floor.kept)) or "no GPU code"
-        raise WheelkilnError(f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}.")
+        raise WheelkilnError(
+            f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}."
+        )
 
 
 def _plan_entry(proposal: Proposal) -> dict[str, Any]:
@@ -129,7 +140,8 @@ def _plan_entry(proposal: Proposal) -> dict[str, Any]:
 
 def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
     for number, proposal in enumerate(proposals, 1):
-        yield f"\n{number}. About {sizes.exact(proposal.size)}, without {listing(sorted(proposal.dropped))}:"
+        dropped = listing(sorted(proposal.dropped))
+        yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
         yield f"     cuda.capabilities: [{', '.join(capabilities.spell(proposal.kept))}]"
         for verdict in coverage.VERDICTS:
             if gpus := [gpu for gpu, new in proposal.changes.items() if new == verdict]:
@@ -141,7 +153,7 @@ def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
 def _other_savings(wheel: Anatomy) -> Iterator[str]:
     for part in (parts.DEBUG, parts.SYMBOLS, parts.DUPLICATES):
         if (size := wheel.other[part]) > wheel.size // 100:
-            yield f"\nRemoving its {parts.TITLES[part]} would save {sizes.rounded(size)}, and cost no GPU."
+            yield f"\nRemoving its {parts.TITLES[part]} saves {sizes.rounded(size)} too."
 
 
 def _named(gpus: Iterable[int]) -> str:

@@ -21,11 +21,19 @@ _ROWS = 10
 def define_size(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page with a treemap")
-    parser.add_argument("--baseline", type=Path, metavar="OLD.whl", help="show what grew since then")
+    parser.add_argument(
+        "--html", type=Path, metavar="FILE", help="also write a page with a treemap"
+    )
+    parser.add_argument(
+        "--baseline", type=Path, metavar="OLD.whl", help="show what grew since then"
+    )
     parser.add_argument("--max-growth", metavar="SIZE|N%", help="fail if it grew by more than this")
     add_json(parser)
-    add_examples(parser, "size dist/ --limit 100M --html size.html", "size new.whl --baseline old.whl --max-growth 5%")
+    add_examples(
+        parser,
+        "size dist/ --limit 100M --html size.html",
+        "size new.whl --baseline old.whl --max-growth 5%",
+    )
     parser.set_defaults(run=_size)
 
 
@@ -54,20 +62,26 @@ def _size(options: argparse.Namespace) -> None:
 
 def warn_of_unreadable(anatomy: Anatomy) -> None:
     for name, fault in anatomy.unreadable.items():
-        console.warn(f"{anatomy.path}: {console.printable(f'{name} {fault}')}. Its GPU code is unknown.")
+        console.warn(
+            f"{anatomy.path}: {console.printable(f'{name} {fault}')}. Its GPU code is unknown."
+        )
 
 
 def _allowed_growth(text: str | None, baseline: Anatomy | None) -> int | None:
     if text is None:
         return None
     if not baseline:
-        raise ConfigError("--max-growth needs a wheel to compare with.", None, "Add --baseline OLD.whl")
+        raise ConfigError(
+            "--max-growth needs a wheel to compare with.", None, "Add --baseline OLD.whl"
+        )
     if percent := re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?) ?%", text):
         return int(baseline.size * float(percent[1]) / 100)
     return sizes.parse_size(text, Place("--max-growth"))
 
 
-def _problems(anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | None) -> list[Problem]:
+def _problems(
+    anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | None
+) -> list[Problem]:
     problems = [] if limit.passes(anatomy.size) else [*limits.refusal(anatomy.path, limit).problems]
     if old and growth is not None and (grown := anatomy.size - old.size) > growth:
         message = f"{anatomy.path.name} grew by {sizes.exact(grown)}, over {sizes.exact(growth)}."
@@ -75,7 +89,9 @@ def _problems(anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int |
     return problems
 
 
-def _entry(anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | None) -> dict[str, Any]:
+def _entry(
+    anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | None
+) -> dict[str, Any]:
     entry = {
         "path": str(anatomy.path),
         "bytes": anatomy.size,
@@ -88,7 +104,9 @@ def _entry(anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | No
         "unreadable": anatomy.unreadable,
     }
     if old:
-        changes = {key: _changes(getattr(old, key), entry[key]) for key in ("files", "gpu_code", "other")}
+        changes = {
+            key: _changes(getattr(old, key), entry[key]) for key in ("files", "gpu_code", "other")
+        }
         entry["growth"] = {"bytes": anatomy.size - old.size, **changes}
     return entry
 
@@ -96,7 +114,9 @@ def _entry(anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | No
 def _changes(old: dict[str, int], new: Any) -> dict[str, int]:
     """Largest first."""
     changes = {key: new.get(key, 0) - old.get(key, 0) for key in new | old}
-    return {key: changes[key] for key in sorted(changes, key=lambda k: -abs(changes[k])) if changes[key]}
+    return {
+        key: changes[key] for key in sorted(changes, key=lambda k: -abs(changes[k])) if changes[key]
+    }
 
 
 def _show(anatomy: Anatomy, limit: Limit, old: Anatomy | None) -> None:
@@ -106,10 +126,20 @@ def _show(anatomy: Anatomy, limit: Limit, old: Anatomy | None) -> None:
     files = [(name + copies.get(name, ""), size) for name, size in anatomy.files.items()]
     if rest := files[_ROWS:]:
         files[_ROWS:] = [(f"{len(rest):,} more", sum(size for _, size in rest))]
-    for caption, head, rows in ((title, "Part", anatomy.parts.items()), ("Members", "Member", files)):
-        cells = ((n, f"{s:,}", f"{s / anatomy.size:.1%}", tables.bar(s, anatomy.size)) for n, s in rows)
+    for caption, head, rows in (
+        (title, "Part", anatomy.parts.items()),
+        ("Members", "Member", files),
+    ):
+        cells = (
+            (n, f"{s:,}", f"{s / anatomy.size:.1%}", tables.bar(s, anatomy.size)) for n, s in rows
+        )
         tables.show(caption, (head, ">Bytes", ">Share", ""), cells)
     if old:
-        changes = [("the wheel", anatomy.size - old.size), *_changes(old.parts, anatomy.parts).items()]
+        changes = [
+            ("the wheel", anatomy.size - old.size),
+            *_changes(old.parts, anatomy.parts).items(),
+        ]
         changes += list(_changes(old.files, anatomy.files).items())[:_ROWS]
-        tables.show("Growth", (f"Since {old.path.name}", ">Bytes"), ((n, f"{c:+,}") for n, c in changes))
+        tables.show(
+            "Growth", (f"Since {old.path.name}", ">Bytes"), ((n, f"{c:+,}") for n, c in changes)
+        )

@@ -23,7 +23,9 @@ def show(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Non
 
     cells = [[console.printable(cell) for cell in row] for row in rows]
     columns = (
-        Column(Text(head.lstrip(">")), justify="right" if head[:1] == ">" else "left", overflow="fold")
+        Column(
+            Text(head.lstrip(">")), justify="right" if head[:1] == ">" else "left", overflow="fold"
+        )
         for head in map(console.printable, heads)
     )
     table = Table(*columns, box=None, pad_edge=False)
@@ -38,7 +40,11 @@ def show(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Non
 
 def _summarise(title: str, heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        lines = [map(_markdown, heads), ["---"] * len(heads), *(map(_markdown, row) for row in rows)]
+        lines = [
+            map(_markdown, heads),
+            ["---"] * len(heads),
+            *(map(_markdown, row) for row in rows),
+        ]
         table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
         with open(path, "a", encoding="utf-8") as summary:
             summary.write(f"### {_markdown(title)}\n\n{table}\n")
@@ -46,4 +52,6 @@ def _summarise(title: str, heads: Sequence[str], rows: Sequence[Sequence[str]]) 
 
 def _markdown(text: str) -> str:
     """Character references are text everywhere in Markdown, also in a table's cell."""
-    return re.sub(r"[\\`*_\[\]<>|&~#$@:]", lambda match: f"&#{ord(match[0])};", console.printable(text))
+    return re.sub(
+        r"[\\`*_\[\]<>|&~#$@:]", lambda match: f"&#{ord(match[0])};", console.printable(text)
+    )

@@ -48,7 +48,9 @@ PROJECT_FILE = _ProjectRecord(
     ),
     contents=Field(sections.CONTENTS, "What `check` wants in each wheel."),
     verify=Field(sections.VERIFY, "What `verify` runs against an installed wheel."),
-    pythons=Field(sections.PYTHONS, "The Python versions of a release. The default is the running one."),
+    pythons=Field(
+        sections.PYTHONS, "The Python versions of a release. The default is the running one."
+    ),
     release=Field(sections.RELEASE, "Where a release goes."),
     zenodo=Field(
         Unread(), "Keys of .zenodo.json, over those from pyproject.toml and CITATION.cff."

@@ -53,7 +53,7 @@ class _VersionSources(Shape[VersionSource]):
         pattern=Field(
             values.Regex(),
             "A regular expression whose groups, joined by dots, are the version."
-            " The default finds `__version__ = \"1.2\"`.",
+            ' The default finds `__version__ = "1.2"`.',
         ),
     )
 
@@ -64,7 +64,9 @@ class _VersionSources(Shape[VersionSource]):
             return VersionSource(node.place)
         source = VersionSource(node.place, **self.record.read(node, key))
         if not source.file:
-            raise ConfigError("version needs a file.", node.place, "For git tags, write version: git")
+            raise ConfigError(
+                "version needs a file.", node.place, "For git tags, write version: git"
+            )
         return source
 
     def schema(self) -> Schema:
@@ -83,7 +85,9 @@ VERIFY = Record(
     command=Field(values.Command(), "A smoke test. {project} stands for the project's folder."),
     requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
 )
-PYTHONS = ListOf(PlacedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions")
+PYTHONS = ListOf(
+    PlacedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions"
+)
 RELEASE = Record(
     repository=Field(PlacedText(), "A section of .pypirc, or an upload URL. The default is pypi."),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),

@@ -211,6 +211,13 @@ ABI3 = Setting(
 COMPRESSION = Setting(
     "compression", Choice("fast", "default", "best"), "default", "How hard the wheel is deflated."
 )
+BACKEND_ARGS = Setting(
+    "backend_args",
+    ListOf(Text("KEY=VALUE", r"[^=\s]+=.*"), "a list of KEY=VALUE"),
+    (),
+    "Config settings for a backend other than wheelkiln's.",
+    Merge.APPEND,
+)
 SOURCE_DATE_EPOCH = Setting(
     "source_date_epoch",
     Integer(0),

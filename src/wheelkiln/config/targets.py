@@ -16,9 +16,14 @@ _CONDITIONAL_FIELDS = {
     "linkopts": Field(values.Flags(), "Flags for linking. They reach dependents."),
     "deps": Field(values.NAMES, "Libraries of the project, or well-known ones."),
     "capabilities": Field(values.Capabilities(), "The only GPUs that its CUDA code suits."),
-    "forbid_deps": Field(values.NAMES, "Libraries that it must not reach. cuda means any of CUDA's."),
+    "forbid_deps": Field(
+        values.NAMES, "Libraries that it must not reach. cuda means any of CUDA's."
+    ),
     "exports": Field(
-        ListOf(PlacedText("a symbol as nm shows it, or a pattern such as _ZN4fast*", r"(?a)[\w*?$.]+"), "a list of symbols"),
+        ListOf(
+            PlacedText("a symbol as nm shows it, or a pattern such as _ZN4fast*", r"(?a)[\w*?$.]+"),
+            "a list of symbols",
+        ),
         "Symbols that it must export, and patterns of those that it may. It exports no others.",
     ),
 }

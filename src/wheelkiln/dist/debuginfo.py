@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import NoteSection
 
 from wheelkiln.dist.deflate import LEVELS
 from wheelkiln.dist.members import opened
@@ -25,7 +27,7 @@ def write_debug_archive(wheel: Path, debug_files: Iterable[Path], epoch: int) ->
 def _member_name(debug_file: Path) -> str:
     with debug_file.open("rb") as stream:
         for section in ELFFile(stream).iter_sections("SHT_NOTE"):
-            for note in section.iter_notes():
+            for note in cast(NoteSection, section).iter_notes():
                 if note["n_type"] == "NT_GNU_BUILD_ID":
                     return f".build-id/{note['n_desc'][:2]}/{note['n_desc'][2:]}.debug"
     raise WheelkilnError(f"{debug_file} has no build id.", None, "Remove --build-id=none from linkopts.")

@@ -28,19 +28,25 @@ def write_wheel(
     epoch: int,
     compression: str = "default",
 ) -> Path:
+    info = _info_folder(distribution)
+    refuse_generated(members, f"{info}/")
+    path = folder / f"{distribution.stem}-{tag}.whl"
+    complete = {**members, **_dist_info(distribution, root, tag)}
+    pack(path, info, complete, epoch=epoch, compression=compression)
+    return path
+
+
+def pack(path: Path, info: str, members: Members, *, epoch: int, compression: str) -> None:
+    """Adds RECORD to the .dist-info folder `info`."""
     if compression not in LEVELS:
         hint = suggestion(compression, LEVELS)
         raise ConfigError(f"compression: {compression!r} is not a level.", None, hint)
-    info = _info_folder(distribution)
-    refuse_generated(members, f"{info}/")
+    check_names(members)
     # The metadata goes last, where an installer finds it with one range request.
-    ordered = dict(sorted(members.items())) | _dist_info(distribution, root, tag)
-    check_names(ordered)
-    path = folder / f"{distribution.stem}-{tag}.whl"
+    names = sorted(members, key=lambda name: (name.startswith(f"{info}/"), name))
     with replacing(path) as file, writing_zip(file, epoch=epoch, level=LEVELS[compression]) as zip_:
-        rows = [_add(zip_, name, source) for name, source in ordered.items()]
+        rows = [_add(zip_, name, members[name]) for name in names]
         _add(zip_, f"{info}/RECORD", _record([*rows, (f"{info}/RECORD", "", "")]))
-    return path
 
 
 def write_dist_info(folder: Path, distribution: Distribution, root: Path, tag: str) -> str:

@@ -16,8 +16,12 @@ from wheelkiln.native.sources import Source
 def compile_steps(build: Build, target: Target) -> Iterator[Step]:
     common, per_file = flags.common_flags(build, target), flags.per_file_flags(build)
     starts = {
-        language: (*compiler.command, *_standard(build, language), *common)
-        + flags.own_flags(build, target, language)
+        language: (
+            *compiler.command,
+            *_standard(build, language),
+            *common,
+            *flags.own_flags(build, target, language),
+        )
         for language, compiler in build.toolchain.host.compilers.items()
     }
     for source in build.sources[target.name]:
@@ -36,7 +40,7 @@ def compile_steps(build: Build, target: Target) -> Iterator[Step]:
 
 
 def _standard(build: Build, language: str) -> Flags:
-    name = flags.standard(build, language)
+    name = flags.standard(build.settings, language)
     return (f"-std={name}",) if name else ()
 
 

@@ -55,4 +55,5 @@ def _would_use_tensorrt(project: Project, words: set[str]) -> bool:
 
 
 def _decision(group: str, outcome: str, sought: str) -> str:
-    return f"{group}.enable is auto, so {outcome}: {'a' if outcome == 'on' else 'no'} {sought} was found."
+    article = "a" if outcome == "on" else "no"
+    return f"{group}.enable is auto, so {outcome}: {article} {sought} was found."

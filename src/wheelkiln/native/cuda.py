@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
 from wheelkiln.config.targets import Target
 from wheelkiln.config.values import texts
 from wheelkiln.errors import ConfigError, listing
@@ -58,8 +59,8 @@ def device_link_command(build: Build, cuda: Cuda, codes: Sequence[Code]) -> Flag
         "-dlink",
         "-allow-unsupported-compiler",  # It compiles only a stub of its own.
         "--objdir-as-tempdir",
-        *_gencodes([code for code in codes if not code.is_ptx] or codes),
-        *_nvcc_compression(build, cuda),
+        *gencodes([code for code in codes if not code.is_ptx] or codes),
+        *nvcc_compression(build.settings, cuda),
         "-Xcompiler=-fPIC",
         f"-L{cuda.toolkit.libraries}",
     )
@@ -69,12 +70,12 @@ def _nvcc(build: Build, cuda: Cuda, codes: Sequence[Code], host: Flags) -> Flags
     chosen = build.settings
     return (
         *_nvcc_start(cuda),
-        f"-std={flags.standard(build, 'cuda').replace('gnu', 'c')}",
-        *_gencodes(codes),
-        *_nvcc_compression(build, cuda),
+        f"-std={flags.standard(build.settings, 'cuda').replace('gnu', 'c')}",
+        *gencodes(codes),
+        *nvcc_compression(build.settings, cuda),
         *(["-rdc=true"] if chosen[settings.CUDA_SEPARABLE] else []),
         *(["-G"] if chosen[settings.CUDA_DEBUG] else []),
-        *_through_nvcc(host),
+        *through_nvcc(host),
     )
 
 
@@ -88,30 +89,32 @@ def _nvcc_start(cuda: Cuda) -> Flags:
     )
 
 
-def _gencodes(codes: Sequence[Code]) -> Iterator[str]:
+def gencodes(codes: Sequence[Code]) -> Iterator[str]:
     for name in dict.fromkeys(code.architecture for code in codes):
-        kinds = [f"{'compute' if c.is_ptx else 'sm'}_{name}" for c in codes if c.architecture == name]
+        kinds = [
+            f"{'compute' if c.is_ptx else 'sm'}_{name}" for c in codes if c.architecture == name
+        ]
         made = kinds[0] if len(kinds) == 1 else f"[{','.join(kinds)}]"
         yield f"-gencode=arch=compute_{name},code={made}"
 
 
-def _nvcc_compression(build: Build, cuda: Cuda) -> Flags:
-    mode = _compression(build, cuda)
+def nvcc_compression(chosen: Settings, cuda: Cuda) -> Flags:
+    mode = _compression(chosen, cuda)
     return {"default": (), "none": ("--no-compress",)}.get(mode, (f"--compress-mode={mode}",))
 
 
-def _compression(build: Build, cuda: Cuda) -> str:
-    mode = build.settings[settings.CUDA_COMPRESS]
+def _compression(chosen: Settings, cuda: Cuda) -> str:
+    mode = chosen[settings.CUDA_COMPRESS]
     if mode not in ("default", "none") and cuda.toolkit.version < (12, 8):
         raise ConfigError(
             f"cuda.compress: {mode} needs CUDA 12.8 or later, and this is {cuda.toolkit}.",
-            build.settings.place(settings.CUDA_COMPRESS),
+            chosen.place(settings.CUDA_COMPRESS),
             "Install one: wheelkiln toolchain install cuda-12.9",
         )
     return mode
 
 
-def _through_nvcc(host: Flags) -> Iterator[str]:
+def through_nvcc(host: Flags) -> Iterator[str]:
     """Macros and folders stay readable where they all can, since their order matters."""
     words = iter(host)
     pairs = [(w, next(words, "")) if w in ("-isystem", "-include") else (w,) for w in words]
@@ -141,12 +144,14 @@ def _nvcc_seed(build: Build, cuda: Cuda, source: Source) -> Flags:
 
 
 def _clang(build: Build, cuda: Cuda, codes: Sequence[Code], host: Flags) -> Flags:
-    chosen, mode = build.settings, _compression(build, cuda)
-    compressing = () if mode in ("default", "none") else ("--compress-all", f"--compress-mode={mode}")
+    chosen, mode = build.settings, _compression(build.settings, cuda)
+    compressing = (
+        () if mode in ("default", "none") else ("--compress-all", f"--compress-mode={mode}")
+    )
     fatbinary = ("--compress=false",) if mode == "none" else compressing
     return (
         *cuda.compiler.command,
-        *("-x", "cuda", f"-std={flags.standard(build, 'cuda')}"),
+        *("-x", "cuda", f"-std={flags.standard(build.settings, 'cuda')}"),
         *clang_toolkit_flags(cuda.toolkit),
         *(f"--cuda-gpu-arch=sm_{code.architecture}" for code in codes if not code.is_ptx),
         "--no-cuda-include-ptx=all",
@@ -154,5 +159,9 @@ def _clang(build: Build, cuda: Cuda, codes: Sequence[Code], host: Flags) -> Flag
         *(word for option in fatbinary for word in ("-Xcuda-fatbinary", option)),
         *(["-fgpu-rdc", "--no-offload-new-driver"] if chosen[settings.CUDA_SEPARABLE] else []),
         *host,
-        *(("-g", "--cuda-noopt-device-debug") if chosen[settings.CUDA_DEBUG] else ("-Xarch_device", "-g0")),
+        *(
+            ("-g", "--cuda-noopt-device-debug")
+            if chosen[settings.CUDA_DEBUG]
+            else ("-Xarch_device", "-g0")
+        ),
     )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
 from wheelkiln.config.targets import Target
 from wheelkiln.config.values import FileRule, texts
 from wheelkiln.native.build import Build
@@ -13,16 +14,18 @@ from wheelkiln.patterns import matcher
 
 Flags = tuple[str, ...]
 
-_MODES = {
+MODE_FLAGS = {
     "opt": ("-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"),
     "dbg": ("-O0", "-g"),
     "fastbuild": (),
 }
 
 
-def standard(build: Build, language: str) -> str:
-    setting, prefix = (settings.C_STANDARD, "c") if language == "c" else (settings.CXX_STANDARD, "c++")
-    name = build.settings[setting].lower()
+def standard(chosen: Settings, language: str) -> str:
+    setting, prefix = (
+        (settings.C_STANDARD, "c") if language == "c" else (settings.CXX_STANDARD, "c++")
+    )
+    name = chosen[setting].lower()
     return f"{prefix}{name}" if name[:1].isdigit() else name
 
 
@@ -31,15 +34,21 @@ def common_flags(build: Build, target: Target) -> Flags:
     chosen = build.settings
     return (
         "-fPIC",
-        *_MODES[chosen[settings.MODE]],
+        *MODE_FLAGS[chosen[settings.MODE]],
         *(["-g"] if chosen[settings.DEBUG_ARCHIVE] else []),
         *([] if _decides_exports_at_link(build, target) else ["-fvisibility=hidden"]),
         *_path_maps(build, target),
-        *(f"-D{name}" if v is None else f"-D{name}={v}" for name, v in _defines(build, target).items()),
+        *macro_flags(_defines(build, target)),
         *(f"-I{as_argument(folder)}" for folder in include_folders(build, target)),
         *(word for folder in _system_folders(build, target) for word in ("-isystem", folder)),
         *(flag for external in build.externals_of(target).values() for flag in external.copts),
         *texts(chosen[settings.COPTS]),
+    )
+
+
+def macro_flags(defines: Mapping[str, str | None]) -> Flags:
+    return tuple(
+        f"-D{name}" if text is None else f"-D{name}={text}" for name, text in defines.items()
     )
 
 
@@ -69,7 +78,9 @@ def _rule_test(rule: FileRule) -> Callable[[str], bool]:
 
 
 def include_folders(build: Build, target: Target) -> list[str]:
-    folders = [os.path.normpath(d.text) for t in build.graph.closure(target) for d in t.include_dirs]
+    folders = [
+        os.path.normpath(d.text) for t in build.graph.closure(target) for d in t.include_dirs
+    ]
     if build.generated.paths:
         # A generated header is found as if it lay in the project: also beside a source.
         beside = sorted({os.path.dirname(source.name) for source in build.sources[target.name]})

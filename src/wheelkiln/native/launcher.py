@@ -29,7 +29,9 @@ def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
         return {}, []
     program = os.path.expanduser(named[0])
     folders = os.pathsep.join((*os.get_exec_path(), process.scripts_folder()))
-    if not (path := shutil.which(build.root / program if "/" in program else program, path=folders)):
+    if not (
+        path := shutil.which(build.root / program if "/" in program else program, path=folders)
+    ):
         raise ConfigError(
             f"the launcher {named[0]} was not found.",
             build.settings.place(settings.LAUNCHER),
@@ -65,7 +67,9 @@ def counts(launcher: Command, env: Mapping[str, str]) -> Counts | None:
         answer = process.run((launcher[0], "--show-stats", "--stats-format=json"), env=env)
         if not answer.status:
             stats = json.loads(answer.stdout)["stats"]
-            return Counts(*(sum(stats[k]["counts"].values()) for k in ("cache_hits", "cache_misses")))
+            return Counts(
+                *(sum(stats[k]["counts"].values()) for k in ("cache_hits", "cache_misses"))
+            )
     if name == "ccache":
         lines = process.run((launcher[0], "--print-stats"), env=env).stdout.splitlines()
         if table := {key: int(number) for key, number in map(str.split, lines)}:

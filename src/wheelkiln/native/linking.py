@@ -28,7 +28,12 @@ class Linked(NamedTuple):
 def member_name(build: Build, target: Target) -> str:
     *folders, name = target.name.split(".")
     if target.is_extension:
-        return "/".join((*folders, name + (".abi3.so" if build.settings[settings.ABI3] else build.python.suffix)))
+        return "/".join(
+            (
+                *folders,
+                name + (".abi3.so" if build.settings[settings.ABI3] else build.python.suffix),
+            )
+        )
     packages = [os.path.basename(p) for p in build.packages if not p.endswith(".py")]
     return "/".join((*(folders or packages[:1]), f"lib{name}.so"))
 
@@ -42,7 +47,9 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
     stem, final = f"{build.folder}/link/{target.name}", binary_path(build, target)
     reached = build.graph.closure(target, through_shared=False)
     parts = [part for part in reached if part is target or not part.shared]
-    objects = [step.output for part in parts for step in compiled[part.name] if step.kind != "cython"]
+    objects = [
+        step.output for part in parts for step in compiled[part.name] if step.kind != "cython"
+    ]
     steps = list(_device_link(build, target, parts, compiled, f"{stem}.device.o"))
     objects += [step.output for step in steps]
     files = {f"{stem}.exports": script} if (script := _version_script(target)) else {}
@@ -71,7 +78,11 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
 
 
 def _device_link(
-    build: Build, target: Target, parts: list[Target], compiled: Mapping[str, list[Step]], output: str
+    build: Build,
+    target: Target,
+    parts: list[Target],
+    compiled: Mapping[str, list[Step]],
+    output: str,
 ) -> Iterator[Step]:
     toolkit = build.toolchain.cuda
     objects = [s.output for part in parts for s in compiled[part.name] if s.kind == "cuda"]
@@ -86,7 +97,9 @@ def _libraries(build: Build, target: Target, *, has_device_link: bool) -> list[s
     own = [binary_path(build, t) for t in build.graph.closure(target)[1:] if t.shared]
     if has_device_link and build.toolchain.cuda:
         own.append(f"{build.toolchain.cuda.toolkit.libraries}/libcudadevrt.a")
-    outside = (file for external in build.externals_of(target).values() for file in external.libraries)
+    outside = (
+        file for external in build.externals_of(target).values() for file in external.libraries
+    )
     return list(dict.fromkeys((*own, *outside)))
 
 
@@ -115,9 +128,13 @@ def _link_flags(build: Build, target: Target) -> Flags:
 
 def _run_paths(build: Build, target: Target) -> list[str]:
     own = (member_name(build, t) for t in build.graph.closure(target)[1:] if t.shared)
-    outside = (path for external in build.externals_of(target).values() for path in external.run_paths)
+    outside = (
+        path for external in build.externals_of(target).values() for path in external.run_paths
+    )
     here = "/" + posixpath.dirname(member_name(build, target))
-    relative = (posixpath.relpath(f"/{folder}", here) for folder in (*map(posixpath.dirname, own), *outside))
+    relative = (
+        posixpath.relpath(f"/{folder}", here) for folder in (*map(posixpath.dirname, own), *outside)
+    )
     return list(dict.fromkeys(f"$ORIGIN/{path}".removesuffix("/.") for path in relative))
 
 

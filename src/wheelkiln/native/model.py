@@ -49,7 +49,12 @@ class Plan(NamedTuple):
     def compile_commands(self) -> list[dict[str, Any]]:
         directory = str(self.root)
         return [
-            {"directory": directory, "file": s.inputs[0], "arguments": s.arguments, "output": s.output}
+            {
+                "directory": directory,
+                "file": s.inputs[0],
+                "arguments": s.arguments,
+                "output": s.output,
+            }
             for s in self.steps
             if s.kind in LANGUAGES
         ]

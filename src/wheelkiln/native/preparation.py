@@ -60,13 +60,19 @@ def prepare(
         _check_paths_for_nvcc(root, sources, problems)
     problems.raise_any()
     packages = tuple(project.package_paths())
-    build = Build(root, folder, chosen, graph, sources, generated, found, toolchain, python, packages)
+    build = Build(
+        root, folder, chosen, graph, sources, generated, found, toolchain, python, packages
+    )
     return build._replace(sources={n: _with_external_sources(build, n) for n in sources})
 
 
 def _with_cuda_runtime(target: Target, sources: Sources) -> Target:
     needs = [Word(cuda.RUNTIME, s.place) for s in sources[target.name] if s.language == "cuda"]
-    needs += [dep._replace(text=cuda.RUNTIME) for dep in target.deps if dep.text.lower() in cuda.NAMES and dep.text not in sources]
+    needs += [
+        dep._replace(text=cuda.RUNTIME)
+        for dep in target.deps
+        if dep.text.lower() in cuda.NAMES and dep.text not in sources
+    ]
     return target._replace(deps=(*target.deps, *needs[:1]))
 
 
@@ -92,14 +98,22 @@ def _check_target(
             bindings.package_folder("cython", source.place)
     if target.is_linked and not any(t.sources for t in graph.closure(target, through_shared=False)):
         problems.add(f"{target.name} has no sources in this build.", target.place, "Add sources.")
-    elif target.is_linked and not problems.found and not any(sources[t.name] for t in graph.closure(target)):
+    elif (
+        target.is_linked
+        and not problems.found
+        and not any(sources[t.name] for t in graph.closure(target))
+    ):
         problems.add(f"the sources of {target.name} are all headers.", target.place)
 
 
-def _check_include_dirs(target: Target, root: Path, generated: Generated, problems: Problems) -> None:
+def _check_include_dirs(
+    target: Target, root: Path, generated: Generated, problems: Problems
+) -> None:
     for folder in target.include_dirs:
         prefix = f"{os.path.normpath(folder.text)}/"
-        if not (root / folder.text).is_dir() and not any(n.startswith(prefix) for n in generated.paths):
+        if not (root / folder.text).is_dir() and not any(
+            n.startswith(prefix) for n in generated.paths
+        ):
             hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
             problems.add(f"the folder {folder.text} does not exist.", folder.place, hint)
 
@@ -113,6 +127,9 @@ def _check_flags(chosen: Settings, graph: Graph, problems: Problems) -> None:
                 flag.place,
                 "Remove the flag, and list its GPUs in cuda.capabilities.",
             )
+    if chosen[settings.BACKEND_ARGS]:
+        message = "backend_args is for other backends, and this project has wheelkiln's."
+        problems.add(message, chosen.place(settings.BACKEND_ARGS), "Remove it.")
     if chosen[settings.DEBUG_ARCHIVE] and chosen[settings.STRIP] == "off":
         message = f"debug_archive strips the wheel, which {chosen.place(settings.STRIP)} forbids."
         problems.add(message, chosen.place(settings.DEBUG_ARCHIVE), "Remove one of the two.")
@@ -131,7 +148,7 @@ def _check_paths_for_nvcc(root: Path, sources: Sources, problems: Problems) -> N
     for source in (s for listed in sources.values() for s in listed if s.language == "cuda"):
         if unfit := _UNFIT_FOR_NVCC.search(source.path) or re.search(r"`|\$[({]", str(root)):
             problems.add(
-                f"nvcc cannot take the path {root / source.path}: its shell would act on {unfit[0]}.",
+                f"nvcc cannot take {root / source.path}: its shell would act on {unfit[0]}.",
                 source.place,
                 "Rename it, or build with --set cuda.compiler=clang",
             )

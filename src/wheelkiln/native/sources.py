@@ -43,7 +43,9 @@ def sources_of(
                 problems.add(f"{name} is not a file that can be compiled.", pattern.place, hint)
     for source in sources.values():
         if re.search(r"[\r\n]", source.name):
-            problems.add(f"{source.name!r} has a line break in its name.", source.place, "Rename it.")
+            problems.add(
+                f"{source.name!r} has a line break in its name.", source.place, "Rename it."
+            )
     has_cxx = any(source.language in ("c++", "cuda") for source in sources.values())
     return [
         source._replace(language="c++" if has_cxx or _asks_for_cxx(root / source.path) else "c")
@@ -58,13 +60,17 @@ def _asks_for_cxx(pyx: Path) -> bool:
     return pyx.exists() and bool(re.search(directive, pyx.read_bytes()))
 
 
-def matches(root: Path, pattern: Word, generated: Mapping[str, str], problems: Problems) -> list[str]:
+def matches(
+    root: Path, pattern: Word, generated: Mapping[str, str], problems: Problems
+) -> list[str]:
     names = patterns.expand(root, pattern.text)
     if generated:
         is_meant = patterns.matcher([f"/{os.path.normpath(pattern.text)}"])
         names = sorted({*names, *filter(is_meant, generated)})
     if not names:
-        problems.add(f"{pattern.text} matches no file.", pattern.place, _way_out(root, pattern.text))
+        problems.add(
+            f"{pattern.text} matches no file.", pattern.place, _way_out(root, pattern.text)
+        )
     return names
 
 

@@ -60,7 +60,9 @@ def choose(root: Path, chosen: Settings, languages: Set[str]) -> Toolchain:
     raise ConfigError.of(objections[:1] or [cudasearch.none_found(chosen)])
 
 
-def _with_toolkit(chosen: Settings, search: Search, toolkit: Toolkit) -> Iterator[Toolchain | Problem]:
+def _with_toolkit(
+    chosen: Settings, search: Search, toolkit: Toolkit
+) -> Iterator[Toolchain | Problem]:
     place = chosen.place(settings.CUDA_CAPABILITIES)
     codes = cudacompilers.codes_of(chosen[settings.CUDA_CAPABILITIES], toolkit, place)
     if objection := cudacompilers.toolkit_objection(toolkit, codes, place):
@@ -80,7 +82,9 @@ def _with_toolkit(chosen: Settings, search: Search, toolkit: Toolkit) -> Iterato
 
 def _pairs(chosen: Settings, search: Search, by_clang: bool) -> Iterator[tuple[Host, Host]]:
     """The compilers for C and C++, each with the one for CUDA."""
-    is_named = chosen[settings.CC] or chosen[settings.CXX] or chosen[settings.HOST_COMPILER] != "auto"
+    is_named = (
+        chosen[settings.CC] or chosen[settings.CXX] or chosen[settings.HOST_COMPILER] != "auto"
+    )
     if not by_clang:
         yield from ((host, host) for host in _hosts(chosen, search))
     elif not is_named:

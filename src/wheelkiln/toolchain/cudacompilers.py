@@ -35,7 +35,10 @@ def codes_of(words: Sequence[str], toolkit: Toolkit, place: Place | None) -> tup
         if word == "native":
             named += _attached_gpus(place)
         elif word in ("all", "all-major"):
-            named += [*(f"sm_{n}" for n in (plain if word == "all" else majors)), f"ptx_{majors[-1]}"]
+            named += [
+                *(f"sm_{n}" for n in (plain if word == "all" else majors)),
+                f"ptx_{majors[-1]}",
+            ]
         else:
             named.append(word)
     return capabilities.parse(named, place)
@@ -53,7 +56,9 @@ def _attached_gpus(place: Place | None) -> list[str]:
     return found
 
 
-def toolkit_objection(toolkit: Toolkit, codes: Sequence[Code], place: Place | None) -> Problem | None:
+def toolkit_objection(
+    toolkit: Toolkit, codes: Sequence[Code], place: Place | None
+) -> Problem | None:
     lacking = [code for code in codes if code.architecture not in toolkit.architectures]
     if not lacking:
         return None
@@ -92,7 +97,9 @@ def clang_objection(cuda: Cuda, place: Place | None, host_place: Place | None) -
     clang, codes = cuda.compiler, cuda.codes
     if alone := [c for c in codes if c.is_ptx and c._replace(is_ptx=False) not in codes]:
         way = f"Write compute_{alone[0].architecture}, or build with --set cuda.compiler=nvcc"
-        return Problem(f"clang cannot make {listing(alone)} without its machine code.", place, (way,))
+        return Problem(
+            f"clang cannot make {listing(alone)} without its machine code.", place, (way,)
+        )
     key = ("clang-cuda", clang.command, clang.fingerprint, cuda.toolkit.fingerprint, codes)
     refused, complaint = remembered(key, lambda: _try_clang(cuda))
     if lacking := [code for code in codes if code.architecture in refused]:

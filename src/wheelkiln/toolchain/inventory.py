@@ -12,15 +12,28 @@ from wheelkiln.toolchain.compilers import dotted
 
 def take(root: Path) -> dict[str, list[dict[str, Any]]]:
     places = [None, *installed.installed()]
-    found = (host.main for cpu in CPUS for host in hosts.found(hosts.Search(root, cpu, {"c++"}, places)))
+    found = (
+        host.main for cpu in CPUS for host in hosts.found(hosts.Search(root, cpu, {"c++"}, places))
+    )
     return {
         "compilers": [
-            {"family": c.family, "version": dotted(c.version), "cpu": c.cpu, "glibc": dotted(c.glibc), "path": c.path}
+            {
+                "family": c.family,
+                "version": dotted(c.version),
+                "cpu": c.cpu,
+                "glibc": dotted(c.glibc),
+                "path": c.path,
+            }
             for c in found
         ],
         "toolkits": list({entry["root"]: entry for entry in _toolkits()}.values()),
         "toolchains": [
-            {"name": r.name, "description": r.description, "installed": r.is_installed, "folder": str(r.prefix)}
+            {
+                "name": r.name,
+                "description": r.description,
+                "installed": r.is_installed,
+                "folder": str(r.prefix),
+            }
             for r in installed.recipes()
         ],
     }

@@ -69,7 +69,8 @@ def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
     parts = {"ptxas": _release(tools / "ptxas", place)} if (tools / "ptxas").exists() else {}
     if stated:
         parts["the runtime"] = (int(stated[1]) // 1000, int(stated[1]) % 1000 // 10)
-    parts |= {"nvvm": v for v in _nvvm_wheel_versions(root)}
+    for nvvm in _nvvm_wheel_versions(root):
+        parts["nvvm"] = nvvm
     if odd := [f"{name} is {dotted(v)}" for name, v in parts.items() if v != version]:
         raise ConfigError(
             f"{root} mixes CUDA versions: nvcc is {dotted(version)}, but {', '.join(odd)}.",
@@ -78,7 +79,7 @@ def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
         )
     manual = process.run((nvcc, "--help")).stdout
     listed = re.findall(r"'sm_(\d+[af]?)'", manual)
-    files = [nvcc, tools / "nvcc", tools / "ptxas", root / "nvvm/bin/cicc", runtime_header]
+    files = [Path(nvcc), tools / "nvcc", tools / "ptxas", root / "nvvm/bin/cicc", runtime_header]
     toolkit = Toolkit(
         str(root),
         str(tools / "nvcc"),
@@ -134,7 +135,9 @@ def _library_folder(target: Path) -> Path:
 
 def _nvvm_wheel_versions(root: Path) -> list[Version]:
     """cicc cannot say its version, but in PyPI's layout its wheel does."""
-    records = root.parents[1].glob("nvidia_nvvm-*.dist-info") if root.parent.name == "nvidia" else ()
+    records = (
+        root.parents[1].glob("nvidia_nvvm-*.dist-info") if root.parent.name == "nvidia" else ()
+    )
     return [parse_version(record.name)[:2] for record in records]
 
 

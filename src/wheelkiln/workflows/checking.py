@@ -25,14 +25,18 @@ from wheelkiln.workflows.subjects import Subject
 Findings = list[tuple[Path, Finding]]
 
 
-def check(subjects: Sequence[Subject], *, for_pypi: bool | None = None, baseline: Path | None = None) -> Findings:
+def check(
+    subjects: Sequence[Subject], *, for_pypi: bool | None = None, baseline: Path | None = None
+) -> Findings:
     """Unless told, the files are for PyPI, or for where their project's releases go."""
     if for_pypi is None:
         named = (s.job.project.release.get("repository") if s.job else None for s in subjects)
         for_pypi = any(not name or is_pypi(name.text) for name in named)
     found = [(s.path, finding) for s in subjects for finding in _findings(s, baseline)]
     found += upload.set_findings([subject.path for subject in subjects])
-    return [(path, f) for path, f in dict.fromkeys(found) if for_pypi or f.rule not in ONLY_FOR_PYPI]
+    return [
+        (path, f) for path, f in dict.fromkeys(found) if for_pypi or f.rule not in ONLY_FOR_PYPI
+    ]
 
 
 def show(findings: Findings) -> None:
@@ -67,12 +71,16 @@ def _project_findings(job: Job, path: Path) -> Iterator[Finding]:
     anatomy = dissect(path)
     names = anatomy.files.keys()
     # What `auto` decided where the wheel was built shows in the wheel.
-    has_cuda = {"on": True, "off": False}.get(job.settings[settings.CUDA_ENABLE], bool(anatomy.libraries))
+    has_cuda = {"on": True, "off": False}.get(
+        job.settings[settings.CUDA_ENABLE], bool(anatomy.libraries)
+    )
     targets = conditions.as_built(job.project, job.settings, has_cuda=has_cuda)
     yield from rules.contents_findings(names, job.project.contents)
     yield from rules.module_findings(names, _modules(job))
     yield from _binary_findings([t for t in targets if t.forbid_deps or t.exports], anatomy)
-    sources = (name for t in targets for s in t.sources for name in (s.text, *expand(job.root, s.text)))
+    sources = (
+        name for t in targets for s in t.sources for name in (s.text, *expand(job.root, s.text))
+    )
     if has_cuda and (job.is_foreign or any(name.endswith(".cu") for name in sources)):
         yield from _gpu_findings(job, anatomy, is_narrowed=any(t.capabilities for t in targets))
 
@@ -116,7 +124,9 @@ def _is_binary_of(target: Target, member: str) -> bool:
 
 def _gpu_findings(job: Job, anatomy: Anatomy, *, is_narrowed: bool) -> Iterator[Finding]:
     words = job.settings[settings.CUDA_CAPABILITIES]
-    asker = str(job.settings.place(settings.CUDA_CAPABILITIES) or "the default of cuda.capabilities")
+    asker = str(
+        job.settings.place(settings.CUDA_CAPABILITIES) or "the default of cuda.capabilities"
+    )
     record = records.read_record(anatomy.path)
     if record and record["selection"].endswith("+custom") and not job.selection.sets:
         words, asker = record["settings"][settings.CUDA_CAPABILITIES.key], "its build's --set"

@@ -57,24 +57,24 @@ def search_path(python: str) -> dict[str, str]:
     return {"PATH": os.pathsep.join(dict.fromkeys((*folders, *map(os.path.dirname, nvidia))))}
 
 
-def create(folder: Path, python: str, *, with_pip: bool = True) -> Path:
-    """Gives the new environment's site-packages."""
-    import virtualenv
-
-    seeds = ("--setuptools=none", "--no-periodic-update") if with_pip else ("--no-seed",)
-    try:
-        session = virtualenv.cli_run([str(folder), f"--python={python}", *seeds], setup_logging=False)
-    except RuntimeError:
+def create(folder: Path, python: str) -> Path:
+    """An environment with pip. Gives its site-packages."""
+    options = (f"--python={python}", "--no-setuptools", "--no-periodic-update")
+    answer = process.run((sys.executable, "-m", "virtualenv", *options, folder))
+    if answer.status:
         raise ConfigError(
-            f"Python {python.removeprefix('cpython')} was not found.",
+            f"No environment could be made with {python}:",
             None,
-            "Install it, and put it on PATH.",
-        ) from None
-    return Path(session.creator.purelib)
+            *answer.output.splitlines()[-1:],
+            "Install that Python, and put it on PATH.",
+        )
+    return next(folder.glob("lib/python3*/site-packages"))
 
 
 def pip_install(python: Path, *arguments: str | Path) -> None:
-    process.check((python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments))
+    process.check(
+        (python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
+    )
 
 
 def _create(folder: Path, python: str) -> Path:

@@ -44,7 +44,12 @@ def _declared(job: Job) -> set[str]:
 
 
 def _build(
-    job: Job, kind: Kind, folder: Path, python: str, config_settings: ConfigSettings, env: Mapping[str, str]
+    job: Job,
+    kind: Kind,
+    folder: Path,
+    python: str,
+    config_settings: ConfigSettings,
+    env: Mapping[str, str],
 ) -> Path:
     try:
         return Path(_builder(job, python, env).build(kind, folder, config_settings))

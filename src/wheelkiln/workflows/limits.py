@@ -37,7 +37,9 @@ class Limit(NamedTuple):
         if size <= self.bytes:
             return f"{sizes.exact(size)}, within {limit}"
         lifted = f", which {self.lifted_at} does not enforce" if self.lifted_at else ""
-        return f"{sizes.exact(size)}, which is {sizes.exact(size - self.bytes)} over {limit}{lifted}"
+        return (
+            f"{sizes.exact(size)}, which is {sizes.exact(size - self.bytes)} over {limit}{lifted}"
+        )
 
 
 def enforce(wheel: Path, limit: Limit) -> None:
@@ -45,7 +47,9 @@ def enforce(wheel: Path, limit: Limit) -> None:
     size = wheel.stat().st_size
     if not limit.passes(size):
         raise refusal(wheel, limit)
-    (console.note if size <= limit.bytes else console.warn)(f"{wheel.name} is {limit.verdict(size)}.")
+    (console.note if size <= limit.bytes else console.warn)(
+        f"{wheel.name} is {limit.verdict(size)}."
+    )
 
 
 def refusal(wheel: Path, limit: Limit) -> WheelkilnError:

@@ -28,40 +28,54 @@ def repair(
     recipe = plan.toolchain.host.recipe if plan.toolchain else None
     folders = [path for r in filter(None, [recipe]) for path in r.library_folders(plan.python.cpu)]
 
-    def certify() -> tuple[Any, Files]:
+    def certify() -> tuple[Any, Files | None]:
         shutil.rmtree(work, ignore_errors=True)
         # Only the binaries, and not deflated: the real wheel is packed once.
-        probe = write_wheel(work, distribution, job.root, tag, binaries, epoch=0, compression="none")
+        probe = write_wheel(
+            work, distribution, job.root, tag, binaries, epoch=0, compression="none"
+        )
         repaired = audit(job, probe, work, plan.unbundled, folders)
         names = _unpack_binaries(repaired, work / "files")
         probe.unlink()
         repaired.unlink()
         watched = [*binaries.values(), *(work / "files" / name for name in names)]
-        # A bundled library can change unseen, so such a result is never reused.
-        watched += [] if set(names) <= binaries.keys() else ["/proc/self"]
-        return [repaired.stem.rpartition("-")[2], names], watched
+        bundles = not set(names) <= binaries.keys()  # Such a library can change unseen.
+        return [repaired.stem.rpartition("-")[2], names], None if bundles else watched
 
-    key = ("manylinux", work, job.settings[settings.MANYLINUX], tag, sorted(binaries), plan.unbundled)
+    key = (
+        "manylinux",
+        work,
+        job.settings[settings.MANYLINUX],
+        tag,
+        sorted(binaries),
+        plan.unbundled,
+    )
     platform, names = remembered(key, certify)
     repaired = {name: work / "files" / name for name in names}
     return f"{tag.rpartition('-')[0]}-{platform}", {**members, **repaired}
 
 
 def audit(
-    job: Job, wheel: Path, work: Path, unbundled: Iterable[str], library_folders: Iterable[Path] = ()
+    job: Job,
+    wheel: Path,
+    work: Path,
+    unbundled: Iterable[str],
+    library_folders: Iterable[Path] = (),
 ) -> Path:
     """Runs `auditwheel repair` into a new folder, since a failed one can leave a wheel behind."""
     wanted = job.settings[settings.MANYLINUX].replace(".", "_")
     cpu = "aarch64" if wheel.stem.endswith("aarch64") else wheel.stem.rpartition("linux_")[2]
     platform = () if wanted == "auto" else ("--plat", f"manylinux_{wanted}_{cpu}", "--only-plat")
-    command = (
+    command: process.Command = (
         *(sys.executable, "-m", "auditwheel", "repair", wheel, "-w", work / "out", "-z", "0"),
         *platform,
         *(f"--exclude={pattern}" for pattern in unbundled),
     )
     searched = (*map(str, library_folders), *filter(None, [os.environ.get("LD_LIBRARY_PATH")]))
     env = {
-        "PATH": os.pathsep.join((os.path.dirname(process.program("patchelf")), *os.get_exec_path())),
+        "PATH": os.pathsep.join(
+            (os.path.dirname(process.program("patchelf")), *os.get_exec_path())
+        ),
         "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(searched),
     }
     answer = process.run(command, env=env)
@@ -89,6 +103,8 @@ def _unpack_binaries(wheel: Path, folder: Path) -> list[str]:
 
 def drop_absolute_run_paths(binary: Path) -> None:
     """auditwheel leaves them, and they name folders of the build machine."""
+    if not _is_elf(binary):
+        return
     patchelf = process.program("patchelf")
     listed = process.run((patchelf, "--print-rpath", binary)).stdout.strip().split(":")
     if (kept := [path for path in listed if not path.startswith("/")]) != listed:

@@ -60,5 +60,9 @@ def wheel_on_python(job: Job, version: str, folder: Path, home: Path) -> Path:
     arguments = (*job.selection.arguments(), f"--output={folder}")
     status = process.stream((*command, *arguments), show, env=environments.search_path(python))
     if status:
-        raise (ConfigError if status == 2 else WheelkilnError)(f"The build on Python {version} failed.")
-    return next(Path(line) for line in lines if line.endswith(".whl") and Path(line).parent == folder)
+        raise (ConfigError if status == 2 else WheelkilnError)(
+            f"The build on Python {version} failed."
+        )
+    return next(
+        Path(line) for line in lines if line.endswith(".whl") and Path(line).parent == folder
+    )

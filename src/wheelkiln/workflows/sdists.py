@@ -30,7 +30,9 @@ def build_sdist(job: Job, folder: Path) -> Path:
     rules = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
     names = source_files(job.root, _needed(project), *rules)
     original = (job.root / PYPROJECT.source).read_text(encoding="utf-8")
-    pinned = sdist.pinned_pyproject(original, distribution, _pin(job, version), open_requirements=is_open)
+    pinned = sdist.pinned_pyproject(
+        original, distribution, _pin(job, version), open_requirements=is_open
+    )
     members: dict[str, Path | bytes] = {name: job.root / name for name in names}
     members[PYPROJECT.source] = pinned.encode()
     epoch = job.settings[settings.SOURCE_DATE_EPOCH]
@@ -82,14 +84,20 @@ def _needed(project: Project) -> list[str]:
 
 
 def _headers(project: Project) -> Iterator[str]:
-    folders = {d.text for declared in project.targets for d in declared.under_any_build().include_dirs}
+    folders = {
+        d.text for declared in project.targets for d in declared.under_any_build().include_dirs
+    }
     for folder in sorted(folders - {"."}):
         if not folder.startswith("/"):
             for suffix in ("h", "hh", "hpp", "hxx", "cuh"):
-                yield from (f"{folder}/{name}" for name in expand(project.root / folder, f"**/*.{suffix}"))
+                yield from (
+                    f"{folder}/{name}" for name in expand(project.root / folder, f"**/*.{suffix}")
+                )
 
 
 def _used_configs(project: Project) -> Iterator[str]:
     for variant in () if project.pinned else project.variants:
         for name in job_for(project, Selection(variant)).settings.configs:
-            yield from (file for file in project.catalogue.files(name) if file.startswith("configs/"))
+            yield from (
+                file for file in project.catalogue.files(name) if file.startswith("configs/")
+            )

@@ -30,7 +30,9 @@ def verify(subject: Subject) -> list[str]:
     wheel, job = subject.path.absolute(), subject.job
     modules, libraries = _contents(wheel)
     if not runs_here(wheel):
-        raise ConfigError(f"{wheel.name} does not run on this machine.", None, "Verify it on its own.")
+        raise ConfigError(
+            f"{wheel.name} does not run on this machine.", None, "Verify it on its own."
+        )
     smoke = job.project.verify if job else {}
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
         python = Path(folder, "venv/bin/python")
@@ -41,13 +43,24 @@ def verify(subject: Subject) -> list[str]:
             **{f"load {name}": (python, "-I", "-c", _LOAD, site / name) for name in libraries},
         }
         if job and (command := smoke.get("command")):
-            tests[" ".join(command)] = [word.replace("{project}", str(job.root)) for word in command]
+            tests[" ".join(command)] = [
+                word.replace("{project}", str(job.root)) for word in command
+            ]
         path = os.pathsep.join((str(python.parent), *os.get_exec_path()))
-        env = {"PATH": path, "VIRTUAL_ENV": str(python.parents[1]), "PYTHONPATH": "", "PYTHONSAFEPATH": "1"}
+        env = {
+            "PATH": path,
+            "VIRTUAL_ENV": str(python.parents[1]),
+            "PYTHONPATH": "",
+            "PYTHONSAFEPATH": "1",
+        }
         for title, test in tests.items():
             console.note(f"{wheel.name}: {title}")
-            if status := process.stream(test, lambda line: console.note(f"  {line.rstrip()}"), cwd=Path(folder), env=env):
-                raise WheelkilnError(f"{wheel.name} fails `{title}` with status {status}, once installed.")
+            if status := process.stream(
+                test, lambda line: console.note(f"  {line.rstrip()}"), cwd=Path(folder), env=env
+            ):
+                raise WheelkilnError(
+                    f"{wheel.name} fails `{title}` with status {status}, once installed."
+                )
     return list(tests)
 
 
@@ -59,7 +72,7 @@ def _python_for(wheel: Path) -> str:
 
 
 def _contents(wheel: Path) -> tuple[list[str], list[str]]:
-    """The top-level packages and the extensions, and for a wheel with no extension its libraries."""
+    """The top-level packages and the extensions. Without extensions, the libraries."""
     with open_wheel(wheel) as archive:
         names = [member.filename for member in archive.members]
         linked = linkages(archive, [])
@@ -67,7 +80,9 @@ def _contents(wheel: Path) -> tuple[list[str], list[str]]:
     extensions = list(_extensions(linked))
     libraries = [name for name in linked if re.fullmatch(r"(\w+/)*lib\w+\.so", name)]
     # A plain library may need a driver, or another library first. Its package knows best.
-    loadable = [n for n in libraries if not any(re.match("libcuda\\.", x) for x in linked[n].needed)]
+    loadable = [
+        n for n in libraries if not any(re.match("libcuda\\.", x) for x in linked[n].needed)
+    ]
     return [*sorted(packages), *extensions], [] if extensions else loadable
 
 

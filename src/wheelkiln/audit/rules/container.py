@@ -13,7 +13,16 @@ from wheelkiln.console import printable
 
 _DATA_DESCRIPTOR, _UTF8_NAME, _IN_ZIP64_FIELD = 1 << 3, 1 << 11, 0xFFFFFFFF
 _MAX_RATIO, _RATIO_COUNTS_FROM = 50, 64 << 20
-_STRONG_HASHES = ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
+_STRONG_HASHES = (
+    "sha256",
+    "sha384",
+    "sha512",
+    "sha3_256",
+    "sha3_384",
+    "sha3_512",
+    "blake2b",
+    "blake2s",
+)
 
 
 def zip_findings(archive: Archive) -> Iterator[Finding]:
@@ -25,7 +34,7 @@ def zip_findings(archive: Archive) -> Iterator[Finding]:
             yield Finding(rule, f"{printable(entry.filename)} {fault}")
     if archive.trailing_bytes:
         yield Finding("zip-trailing", "The file does not end where its ZIP directory does.")
-    if archive.entries and min(entry.header_offset for entry in archive.entries):
+    if min((entry.header_offset for entry in archive.entries), default=0) > 0:
         yield Finding("zip-trailing", "There are other bytes before the first member.")
     yield from ratio_findings(sum(member.file_size for member in archive.members), archive.size)
 

@@ -19,7 +19,9 @@ def metadata_findings(content: bytes, has_license_file: Callable[[str], bool]) -
     for field in unparsed:
         yield Finding("metadata", f"The field {field!r} is unknown, repeated or malformed.")
     if (version := raw.get("metadata_version")) not in _VERSIONS:
-        yield Finding("metadata-version", f"Metadata-Version {version} is not {', '.join(_VERSIONS)}.")
+        yield Finding(
+            "metadata-version", f"Metadata-Version {version} is not {', '.join(_VERSIONS)}."
+        )
     else:
         yield from _invalid_fields(raw)
     yield from _upload_rules(raw)
@@ -53,7 +55,9 @@ def _upload_rules(raw: RawMetadata) -> Iterator[Finding]:
         yield Finding("summary", f"The summary has {length} characters, over {_LONGEST_SUMMARY}.")
     for label in raw.get("project_urls", {}):
         if len(label) > _LONGEST_URL_LABEL:
-            yield Finding("url-label", f"The URL label {label!r} is over {_LONGEST_URL_LABEL} characters.")
+            yield Finding(
+                "url-label", f"The URL label {label!r} is over {_LONGEST_URL_LABEL} characters."
+            )
     if raw.get("license") and raw.get("license_expression"):
         yield Finding("license", "License and License-Expression are both given. Keep the second.")
 
@@ -73,4 +77,6 @@ def _description_findings(raw: RawMetadata) -> Iterator[Finding]:
     is_rst = raw.get("description_content_type", "text/x-rst").lower().startswith("text/x-rst")
     if is_rst and rst.render(description, stream=complaints) is None:
         reason = " ".join(complaints.getvalue().replace("<string>:", "line ").split())
-        yield Finding("description", f"The description does not render as reStructuredText: {reason}")
+        yield Finding(
+            "description", f"The description does not render as reStructuredText: {reason}"
+        )

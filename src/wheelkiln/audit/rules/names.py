@@ -41,8 +41,14 @@ def name_findings(file_name: str, metadata: bytes | None) -> Iterator[Finding]:
         raw = parse_email(metadata)[0]
         stated = f"{canonicalize_name(raw.get('name', '')).replace('-', '_')}-{raw.get('version')}"
         if name_and_version(f"{stated}.tar.gz") != parsed:
-            yield Finding("file-name", f"The name disagrees with the metadata, which say {stated!r}.")
-    for platform in file_name.removesuffix(".whl").rpartition("-")[2].split(".") if is_wheel else ():
+            yield Finding(
+                "file-name", f"The name disagrees with the metadata, which say {stated!r}."
+            )
+    for platform in (
+        file_name.removesuffix(".whl").rpartition("-")[2].split(".") if is_wheel else ()
+    ):
         if not _PYPI_PLATFORMS.fullmatch(platform):
-            way_out = " Build with the setting manylinux: 2_28." if platform.startswith("linux") else ""
+            way_out = (
+                " Build with the setting manylinux: 2_28." if platform.startswith("linux") else ""
+            )
             yield Finding("platform-tag", f"PyPI refuses the platform tag {platform}.{way_out}")

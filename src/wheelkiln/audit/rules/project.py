@@ -24,7 +24,9 @@ _MOST_NAMED = 10
 def contents_findings(names: Set[str], rules: Mapping[str, Sequence[Word]]) -> Iterator[Finding]:
     for pattern in rules.get("require", ()):
         if not any(map(matcher([pattern.text]), names)):
-            yield Finding("contents", f"Nothing matches {pattern.text}, which {pattern.place} requires.")
+            yield Finding(
+                "contents", f"Nothing matches {pattern.text}, which {pattern.place} requires."
+            )
     for pattern in rules.get("forbid", ()):
         if found := sorted(filter(matcher([pattern.text]), names)):
             yield Finding("contents", f"It has {_some(found)}, which {pattern.place} forbids.")
@@ -32,7 +34,9 @@ def contents_findings(names: Set[str], rules: Mapping[str, Sequence[Word]]) -> I
 
 def module_findings(names: Set[str], modules: Iterable[str]) -> Iterator[Finding]:
     if lacking := sorted(set(modules) - names):
-        yield Finding("missing-module", f"It lacks {_some(lacking)}, which the source has.", WARNING)
+        yield Finding(
+            "missing-module", f"It lacks {_some(lacking)}, which the source has.", WARNING
+        )
 
 
 def linkages(archive: Archive, unreadable: list[Finding]) -> dict[str, Linkage]:
@@ -79,14 +83,18 @@ def export_findings(member: str, declared: Sequence[Word], exported: Set[str]) -
         yield Finding("exports", f"{member} exports {_some(extra)}, which {place} does not allow.")
 
 
-def removed_export_findings(old: Mapping[str, Linkage], new: Mapping[str, Linkage]) -> Iterator[Finding]:
+def removed_export_findings(
+    old: Mapping[str, Linkage], new: Mapping[str, Linkage]
+) -> Iterator[Finding]:
     def untagged(name: str) -> str:
         return re.sub(r"\.(cpython-[^/]*|abi3)\.so$", ".so", name)
 
     exports = {untagged(name): linkage.exports for name, linkage in new.items()}
     for name, linkage in old.items():
         is_bundled = name.partition("/")[0].endswith(".libs")
-        if not is_bundled and (gone := sorted(linkage.exports - exports.get(untagged(name), set()))):
+        if not is_bundled and (
+            gone := sorted(linkage.exports - exports.get(untagged(name), set()))
+        ):
             yield Finding("removed-export", f"{name} no longer exports {_some(gone)}.")
 
 
@@ -98,7 +106,9 @@ def gpu_findings(
     if not anatomy.libraries:
         yield Finding("gpus", f"It has no GPU code, which {asker} asks for.")
     for name, gpu, verdict in coverage.shortfalls(anatomy.libraries, wanted):
-        yield Finding("gpus", f"{name} is {verdict} on {dotted(gpu)}, which {asker} asks for.", severity)
+        yield Finding(
+            "gpus", f"{name} is {verdict} on {dotted(gpu)}, which {asker} asks for.", severity
+        )
 
 
 def _some(names: Sequence[str]) -> str:

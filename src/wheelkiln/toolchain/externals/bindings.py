@@ -71,7 +71,9 @@ def _torch(dep: Word, context: Context) -> External:
     if cuda and context.toolkit:
         if parse_version(cuda)[0] != context.toolkit.version[0]:
             message = f"this torch is built for CUDA {cuda}, but the toolkit is {context.toolkit}."
-            raise ConfigError(message, dep.place, f"Add --set cuda.version={parse_version(cuda)[0]}")
+            raise ConfigError(
+                message, dep.place, f"Add --set cuda.version={parse_version(cuda)[0]}"
+            )
         stems += ["c10_cuda", "torch_cuda"]
     major, minor = parse_version(version)[:2]
     return External(

@@ -19,7 +19,11 @@ from wheelkiln.toolchain.externals.model import (
 NAME = "tensorrt"
 UNBUNDLED = ("libnvinfer*", "libnvonnxparser*")
 # The full library first, then the two that only run engines.
-_FLAVOURS = {"nvinfer": "tensorrt", "nvinfer_lean": "tensorrt_lean", "nvinfer_dispatch": "tensorrt_dispatch"}
+_FLAVOURS = {
+    "nvinfer": "tensorrt",
+    "nvinfer_lean": "tensorrt_lean",
+    "nvinfer_dispatch": "tensorrt_dispatch",
+}
 
 
 def find(context: Context) -> External | None:

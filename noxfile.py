@@ -1,0 +1,59 @@
+"""The main job on the example, which runs by default, and the project's own checks."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import nox
+
+from wheelkiln import sessions
+
+ROOT = Path(__file__).parent
+EXAMPLE = "examples/fastops"
+STARTED = time.time()
+
+sessions.register(EXAMPLE, also_by_default=["check", "verify"])
+
+
+@nox.session(venv_backend="none")
+def summary(session: nox.Session) -> None:
+    """List this run's wheels with their size verdicts, and the Zenodo metadata."""
+    example = ROOT / EXAMPLE
+    made = [path for path in example.glob("dist/*/*.whl") if path.stat().st_mtime >= STARTED]
+    if not made:
+        session.error("No wheel was built in this run.")
+    command = (sys.executable, "-m", "wheelkiln", "-C", example, "size", "--json", *sorted(made))
+    report = session.run(*command, silent=True, log=False, stderr=None, success_codes=(0, 1))
+    print("\nSummary")
+    for wheel in json.loads(report)["wheels"]:
+        verdict = "within" if wheel["bytes"] <= wheel["limit"] else "OVER"
+        print(f"  {Path(wheel['path']).relative_to(ROOT)}")
+        print(f"    {wheel['bytes']:,} bytes, {verdict} the limit of {wheel['limit']:,}")
+        print(f"    GPU code: {', '.join(wheel['gpu_code']) or 'none'}")
+    record = json.loads((example / ".zenodo.json").read_bytes())
+    print(
+        f"  {EXAMPLE}/.zenodo.json\n    {record['title']}, under {record['license']}\n", flush=True
+    )
+
+
+@nox.session(venv_backend="none", default=False)
+def lint(session: nox.Session) -> None:
+    """Check the style of all code, and the direction of imports."""
+    code = (".", "scripts/nox")  # Without a .py suffix, ruff needs the script named.
+    session.run(sys.executable, "-m", "ruff", "check", *code)
+    session.run(sys.executable, "-m", "ruff", "format", "--check", *code)
+    session.run(Path(sys.executable).with_name("lint-imports"))
+
+
+@nox.session(venv_backend="none", default=False)
+def typecheck(session: nox.Session) -> None:
+    """Check the source with mypy, in strict mode."""
+    session.run(sys.executable, "-m", "mypy", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments after -- go to pytest."""
+    # One worker takes a whole file, so the builds that its tests share happen once.
+    session.run(sys.executable, "-m", "pytest", "-n", "2", "--dist", "loadfile", *session.posargs)

@@ -1,0 +1,23 @@
+"""wheelkiln as its users get it: as a wheel, and from a git URL."""
+
+from pathlib import Path
+
+from support.commands import run
+from support.tools import REPOSITORY, require, uv
+
+
+def own_wheel(folder: Path) -> Path:
+    run(uv(), "build", "--quiet", "--wheel", "--out-dir", folder, REPOSITORY)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def own_git_url(folder: Path) -> str:
+    """A new repository with the working tree committed, so uncommitted edits are tested too."""
+    git = require("git", "apt-get install git")
+    run(git, "init", "--quiet", folder)
+    snapshot = (git, "--git-dir", folder / ".git", "--work-tree", REPOSITORY)
+    author = ("-c", "user.name=Given Family", "-c", "user.email=given@example.org")
+    run(*snapshot, "add", ".", cwd=REPOSITORY)
+    run(*snapshot, *author, "commit", "--quiet", "--no-gpg-sign", "-m", "Snapshot", cwd=REPOSITORY)
+    return f"git+{folder.as_uri()}"
