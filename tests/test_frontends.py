@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import run
-from support.project import CONFIG, PYPROJECT
+from support.project import ANSWER, CONFIG, PYPROJECT
 from support.tools import new_venv, uv
 from support.wheelkiln_itself import own_wheel
 
@@ -19,7 +19,6 @@ variants:
     name_suffix: -marked
     defines: {VARIANT: 1}
 """
-ANSWER = "import demo; print(demo._core.answer())"
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 
 

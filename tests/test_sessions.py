@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import Result, run
-from support.project import CONFIG, PYPROJECT, Project
+from support.project import ANSWER, CONFIG, PYPROJECT, Project
 from support.tools import REPOSITORY
 
 NOXFILE = "from wheelkiln import sessions\nsessions.register()\n"
@@ -22,7 +22,6 @@ variants:
     defines: {NUMBER: 2}
 """
 CITABLE = PYPROJECT + 'license = "MIT"\nauthors = [{ name = "Given Family" }]\n'
-ANSWER = "import demo; print(demo._core.answer())"
 
 
 @pytest.fixture
@@ -123,12 +122,12 @@ def test_a_wheel_over_its_limit_fails_that_session_alone(demo):
     result = nox(demo.root, "-s", "wheel(two)", "zenodo", status=1)
 
     assert "100 bytes" in result.output
-    assert "wheel(two) failed" in result.stderr
+    assert "wheel(two) aborted" in result.stderr
     assert (demo.root / ".zenodo.json").is_file()
 
 
 def test_size_does_not_pass_without_a_wheel(demo):
-    assert "size(one) failed" in nox(demo.root, "-s", "size(one)", status=1).stderr
+    assert "size(one) aborted" in nox(demo.root, "-s", "size(one)", status=1).stderr
 
 
 def test_a_wrong_argument_fails_the_session_and_builds_nothing(demo):

@@ -16,6 +16,9 @@ extensions:
     when:
       not cuda:
         forbid_deps: [cuda]
+      with_tensorrt:
+        deps: [tensorrt]
+        defines: {WITH_TENSORRT: 1}
 
 defaults:
   cxx_standard: 17
@@ -27,6 +30,10 @@ variants:
     uses: [opt, cuda]
     name_suffix: -cuda
     size_limit: 5M
+  tensorrt:
+    uses: [with_tensorrt]
+    name_suffix: -trt
+    by_default: false
 
 verify:
   command: [python, -m, doctest, "{project}/README.md"]

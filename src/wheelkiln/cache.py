@@ -36,7 +36,7 @@ def digest(value: object) -> str:
 
 
 def remembered(key: object, compute: Callable[[], tuple[Any, Files | None]]) -> Any:
-    """`compute` gives a JSON value and the files that it follows from, or None if those are unknown."""
+    """`compute` gives a JSON value and the files that it follows from, or None if unknown."""
     path = cache_folder() / "answers" / digest((__version__, key))
     with suppress(OSError, ValueError):
         seal, _, body = path.read_text(encoding="ascii").partition("\n")

@@ -39,12 +39,12 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
     except (WheelkilnError, OSError) as error:
         sys.exit(console.report(error))  # nox would show an exception as a long traceback.
     for command, (options, is_default) in _FOR_EACH_VARIANT.items():
-        for variant in loaded.variants:
+        for variant, layer in loaded.variants.items():
             _add(
                 f"{command}({variant})",
                 root,
                 [(command, *options, f"--variant={variant}")],
-                default=is_default or command in also_by_default,
+                default=layer.by_default and (is_default or command in also_by_default),
                 tags=(command, variant),
             )
     _add("sdist", root, sdists)

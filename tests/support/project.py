@@ -20,6 +20,8 @@ version = "1.0"
 description = "A demonstration."
 """
 
+ANSWER = "import demo; print(demo._core.answer())"
+
 CONFIG = """\
 extensions:
   demo._core:
@@ -93,3 +95,8 @@ class Project:
         """What `code` prints when run against the wheel, without the final newline."""
         printed = run(sys.executable, "-c", dedent(code), cwd=self.unpack(wheel)).stdout
         return printed.removesuffix("\n")
+
+    def binary(self, wheel: Path) -> Path:
+        """The wheel's one extension, unpacked."""
+        (extension,) = self.unpack(wheel).rglob("_*.so")
+        return extension

@@ -10,9 +10,12 @@ from pathlib import Path
 import pytest
 
 from support.commands import run
+from wheelkiln.cache import cache_folder
 
 REPOSITORY = Path(__file__).parents[2]
 EXAMPLE = REPOSITORY / "examples" / "fastops"
+
+USERS_CACHE = cache_folder()  # Read before the tests get a cache of their own.
 
 _FROM_THE_DEV_GROUP = "./scripts/nox -s tests installs it"
 
@@ -69,3 +72,16 @@ def new_venv(folder: Path, *requirements: object) -> Path:
 def copy_example(folder: Path) -> Path:
     leftovers = shutil.ignore_patterns("build", "dist", ".nox", "__pycache__")
     return Path(shutil.copytree(EXAMPLE, folder, ignore=leftovers))
+
+
+def exported(binary: Path) -> set[str]:
+    rows = (line.split() for line in readelf(binary, "--dyn-syms").splitlines())
+    return {row[7] for row in rows if len(row) == 8 and row[6].isdigit() and row[4] != "LOCAL"}
+
+
+def with_toolchain(*names: str) -> dict[str, object]:
+    """Variables under which wheelkiln sees the toolchains that this user has installed."""
+    for name in names:
+        is_there = (USERS_CACHE / "toolchains" / name / ".complete").exists()
+        require(is_there, f".venv/bin/wheelkiln toolchain install {name}")
+    return {"WHEELKILN_CACHE_DIR": USERS_CACHE}

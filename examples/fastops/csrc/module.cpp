@@ -2,10 +2,18 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <cstdint>
 #include <exception>
 #include <initializer_list>
 
 #include "fastops/kernels.h"
+
+#ifdef WITH_TENSORRT
+// NVIDIA's runtime wheels have no headers.
+extern "C" int32_t getInferLibVersion() noexcept;
+#else
+static int32_t getInferLibVersion() { return 0; }
+#endif
 
 namespace {
 
@@ -88,11 +96,14 @@ PyObject* softmax(PyObject*, PyObject* args) {
 
 PyObject* py_cuda_problem(PyObject*, PyObject*) { return Py_BuildValue("z", cuda_problem()); }
 
+PyObject* tensorrt_version(PyObject*, PyObject*) { return PyLong_FromLong(getInferLibVersion()); }
+
 PyMethodDef methods[] = {
     {"saxpy", saxpy, METH_VARARGS, "saxpy(gpu, a, x, y, out)"},
     {"dot", dot, METH_VARARGS, "dot(gpu, x, y)"},
     {"softmax", softmax, METH_VARARGS, "softmax(gpu, x, out)"},
     {"cuda_problem", py_cuda_problem, METH_NOARGS, "Why CUDA is not usable, or None."},
+    {"tensorrt_version", tensorrt_version, METH_NOARGS, "As in 110400, or 0 without TensorRT."},
     {},
 };
 

@@ -36,6 +36,7 @@ class Layer(NamedTuple):
     uses: tuple[Word, ...] = ()
     description: str = ""
     replace: bool = False
+    by_default: bool = True
 
 
 class LayerShape(Shape[Layer]):
@@ -109,6 +110,9 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
 
 
 LAYER = LayerShape()
+VARIANT = LayerShape(
+    by_default=Field(Boolean(), "With false, a bare `nox` leaves this variant out.")
+)
 CONFIG_FILE = LayerShape(
     replace=Field(Boolean(), "Stand instead of the built-in config of this name, not on top of it.")
 )

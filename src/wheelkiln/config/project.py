@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from wheelkiln.config import sections, settings, targets, values, yamlfile
 from wheelkiln.config.catalogue import Catalogue, yaml_file
-from wheelkiln.config.layers import LAYER, Layer
+from wheelkiln.config.layers import LAYER, VARIANT, Layer
 from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
 from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
 from wheelkiln.config.shapes import Field, Integer, Named, PlacedText, Record, Unread, Word
@@ -38,7 +38,7 @@ PROJECT_FILE = _ProjectRecord(
     generate=Field(sections.GENERATE, "Files that a template or a command makes, by their path."),
     version=Field(sections.VERSION, "Where a dynamic version comes from: git, or a file."),
     defaults=Field(LAYER, "Settings for every build, `pip install .` included."),
-    variants=Field(Named(_PLAIN_NAME, LAYER), "Named sets of settings, one wheel each."),
+    variants=Field(Named(_PLAIN_NAME, VARIANT), "Named sets of settings, one wheel each."),
     sdist=Field(
         Record(
             include=Field(values.PATTERNS, "Files to take although git ignores them."),

@@ -8,7 +8,7 @@ from wheelkiln.config import sections, settings, targets, values
 from wheelkiln.config.catalogue import Catalogue
 from wheelkiln.config.environment import VARIABLES
 from wheelkiln.config.explanation import plain
-from wheelkiln.config.layers import CONFIG_FILE
+from wheelkiln.config.layers import CONFIG_FILE, VARIANT
 from wheelkiln.config.project import PROJECT_FILE
 from wheelkiln.config.shapes import Field, Record, Schema
 
@@ -44,6 +44,7 @@ def _page() -> str:
         ),
         "Keys of a `per_file` rule": _fields(values.FileRules.record.fields),
         "Keys of a config, beside settings": _fields(CONFIG_FILE.own_fields),
+        "Keys of a variant, beside settings": _fields(VARIANT.own_fields),
         "Built-in configs": _built_in_configs(),
     }
     head = (

@@ -196,6 +196,13 @@ DEPENDENCIES = Setting(
     "Requirements beside those in pyproject.toml.",
     Merge.APPEND,
 )
+BUILD_REQUIRES = Setting(
+    "build_requires",
+    ListOf(values.Requirement(), "a list of requirements"),
+    (),
+    "Build requirements beside those in pyproject.toml, such as nvidia-cublas.",
+    Merge.APPEND,
+)
 MANYLINUX = Setting(
     "manylinux",
     TextOrOff("off, auto or a glibc version such as 2_28", r"auto|2[_.][0-9]{1,2}"),

@@ -22,7 +22,7 @@ from wheelkiln.toolchain.cudacompilers import Cuda, clang_toolkit_flags
 _FOR_ANY_BACKEND = (
     *(settings.SIZE_LIMIT, settings.ENFORCE_SIZE_LIMIT, settings.NAME_SUFFIX),
     *(settings.DEPENDENCIES, settings.MANYLINUX, settings.COMPRESSION, settings.SOURCE_DATE_EPOCH),
-    *(settings.LOCAL_VERSION, settings.ENV, settings.BACKEND_ARGS),
+    *(settings.LOCAL_VERSION, settings.ENV, settings.BACKEND_ARGS, settings.BUILD_REQUIRES),
 )  # fmt: skip
 _COMPILER_CHOICES = (settings.CC, settings.CXX, settings.TOOLCHAIN, settings.HOST_COMPILER)
 

@@ -8,6 +8,7 @@ from typing import Literal
 import build
 
 from wheelkiln import process
+from wheelkiln.config import settings
 from wheelkiln.config.pyproject import PYPROJECT
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.workflows import environments, requirements
@@ -30,12 +31,13 @@ def build_own(job: Job, kind: Kind, folder: Path) -> Path:
 def build_foreign(
     job: Job, kind: Kind, folder: Path, config_settings: ConfigSettings, env: Mapping[str, str]
 ) -> Path:
-    python = environments.providing(job.root, _declared(job))
+    declared = (*_declared(job), *job.settings[settings.BUILD_REQUIRES])
+    python = environments.providing(job.root, declared)
     try:
         implied = _builder(job, python, env).get_requires_for_build(kind, config_settings)
     except build.BuildBackendException as error:
         raise _explained(job, error) from None
-    python = environments.providing(job.root, (*_declared(job), *implied))
+    python = environments.providing(job.root, (*declared, *implied))
     return _build(job, kind, folder, python, config_settings, env)
 
 

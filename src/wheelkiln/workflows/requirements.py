@@ -1,5 +1,6 @@
 """What a project needs installed in order to build, beside wheelkiln."""
 
+from wheelkiln.config import settings
 from wheelkiln.toolchain.externals.bindings import LOCATORS
 from wheelkiln.workflows.job import Job
 
@@ -15,4 +16,9 @@ def for_wheel(job: Job) -> list[str]:
     targets = decide(job.project, job.settings).targets
     outside = {dep.text.lower() for t in targets for dep in t.deps} - {t.name for t in targets}
     has_cython = any(source.text.endswith(".pyx") for t in targets for source in t.sources)
-    return [*for_sdist(job), *sorted(outside & LOCATORS.keys()), *(["cython>=3"] * has_cython)]
+    return [
+        *job.settings[settings.BUILD_REQUIRES],
+        *for_sdist(job),
+        *sorted(outside & LOCATORS.keys()),
+        *(["cython>=3"] * has_cython),
+    ]

@@ -6,7 +6,7 @@ from functools import cache
 
 from fastops import _core
 
-__all__ = ["compiled_devices", "dot", "saxpy", "softmax", "usable_devices"]
+__all__ = ["compiled_devices", "dot", "saxpy", "softmax", "tensorrt_version", "usable_devices"]
 
 _cuda_problem = cache(_core.cuda_problem)
 
@@ -19,6 +19,12 @@ def compiled_devices() -> tuple[str, ...]:
 def usable_devices() -> tuple[str, ...]:
     """The devices that work on this machine."""
     return ("cpu",) if _cuda_problem() else ("cpu", "cuda")
+
+
+def tensorrt_version() -> tuple[int, int, int] | None:
+    """The version of the TensorRT that is loaded, in a build that links it."""
+    number = _core.tensorrt_version()
+    return (number // 10000, number // 100 % 100, number % 100) if number else None
 
 
 def saxpy(a: float, x: Iterable[float], y: Iterable[float], *, device: str = "auto") -> array:

@@ -104,5 +104,5 @@ def _shared(library: _Library, dep: Word, context: Context, toolkit: Toolkit) ->
         f"{dep.text} is not in {toolkit}, nor in this Python environment.",
         dep.place,
         f"Install it: pip install {wheel}",
-        "and for isolated builds, add that to build-system.requires in pyproject.toml.",
+        "and for nox and pip, add that to the setting build_requires.",
     )
