@@ -202,7 +202,7 @@ def tensorrt_site(tmp_path):
 
 def test_a_tensorrt_tarballs_version_comes_from_its_header(project, tmp_path):
     (library,) = tensorrt_site(tmp_path).glob("*/libnvinfer_dispatch.so.*")
-    header = "#define TRT_MAJOR_X {}\n#define NV_TENSORRT_MAJOR TRT_MAJOR_X\n#define NV_TENSORRT_MINOR 7\n"
+    header = "#define MAJOR {}\n#define NV_TENSORRT_MAJOR MAJOR\n#define NV_TENSORRT_MINOR 7\n"
     major = library.suffix[1:]
     project.extension(
         "NV_TENSORRT_MINOR", "#include <NvInferVersion.h>", config=CONFIG + "    deps: [tensorrt]"
@@ -345,9 +345,10 @@ def test_the_examples_kernels_agree_with_the_cpu_on_a_gpu(example, compiler):
     code = """
 import fastops, math
 x = [math.sin(i) for i in range(70_001)]
-def results(device):
-    return [*fastops.saxpy(2, x, x, device=device), *fastops.softmax(x, device=device), fastops.dot(x, x, device=device)]
-print(all(math.isclose(a, b, rel_tol=1e-5) for a, b in zip(results("cpu"), results("cuda"), strict=True)))
+def results(**on):
+    return [*fastops.saxpy(2, x, x, **on), *fastops.softmax(x, **on), fastops.dot(x, x, **on)]
+pairs = zip(results(device="cpu"), results(device="cuda"), strict=True)
+print(all(math.isclose(a, b, rel_tol=1e-5) for a, b in pairs))
 """
     assert example.python(wheel, code) == "True"
     example.run(

@@ -79,10 +79,10 @@ def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
 def _settle_dynamic(
     table: dict[str, Any], version: str | None, has_dependencies: bool, report: _Report
 ) -> None:
-    dynamic = table.get("dynamic", [])
+    dynamic = table.pop("dynamic", [])
     if not isinstance(dynamic, list):
+        report.about(("dynamic",), "must be a list of keys.")
         return
-    table.pop("dynamic", None)
     for field in dynamic:
         if field == "version":
             _supply_version(table, version, report)

@@ -16,6 +16,7 @@ from wheelkiln.dist.metadata import Distribution
 from wheelkiln.dist.wheel import write_wheel
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.native.model import Plan
+from wheelkiln.toolchain.interpreter import this_cpu
 from wheelkiln.workflows.job import Job
 
 
@@ -40,7 +41,7 @@ def repair(
         repaired.unlink()
         watched = [*binaries.values(), *(work / "files" / name for name in names)]
         bundles = not set(names) <= binaries.keys()  # Such a library can change unseen.
-        return [repaired.stem.rpartition("-")[2], names], None if bundles else watched
+        return [_platform(job, repaired, plan.python.cpu), names], None if bundles else watched
 
     key = (
         "manylinux",
@@ -64,8 +65,9 @@ def audit(
 ) -> Path:
     """Runs `auditwheel repair` into a new folder, since a failed one can leave a wheel behind."""
     wanted = job.settings[settings.MANYLINUX].replace(".", "_")
-    cpu = "aarch64" if wheel.stem.endswith("aarch64") else wheel.stem.rpartition("linux_")[2]
-    platform = () if wanted == "auto" else ("--plat", f"manylinux_{wanted}_{cpu}", "--only-plat")
+    # auditwheel can be asked for a given tag only on its own processor.
+    can_ask = wanted != "auto" and wheel.stem.endswith(this_cpu())
+    platform = ("--plat", f"manylinux_{wanted}_{this_cpu()}", "--only-plat") if can_ask else ()
     command: process.Command = (
         *(sys.executable, "-m", "auditwheel", "repair", wheel, "-w", work / "out", "-z", "0"),
         *platform,
@@ -80,15 +82,29 @@ def audit(
     }
     answer = process.run(command, env=env)
     if answer.status:
-        recipe = "cuda-12.9" if job.settings[settings.CUDA_ENABLE] == "on" else "cpu"
-        raise WheelkilnError(
-            f"auditwheel does not certify the wheel as manylinux {wanted}:",
-            job.settings.place(settings.MANYLINUX),
-            re.sub(r"^auditwheel\S*( repair)?: error: ", "", answer.output.splitlines()[-1]),
-            f"To build for an old glibc: wheelkiln toolchain install {recipe}",
-            "or take the tag that it has: --set manylinux=auto",
-        )
+        raise _refusal(job, answer.output.splitlines()[-1].rpartition(" error: ")[2])
     return next((work / "out").glob("*.whl"))
+
+
+def _platform(job: Job, repaired: Path, cpu: str) -> str:
+    certified, wanted = repaired.stem.rpartition("-")[2], job.settings[settings.MANYLINUX]
+    if wanted == "auto":
+        return certified
+    if min(map(int, re.findall(r"manylinux_2_(\d+)", certified))) > int(wanted[2:]):
+        raise _refusal(job, f"its symbols make it {certified}.")
+    return f"manylinux_2_{wanted[2:]}_{cpu}"
+
+
+def _refusal(job: Job, reason: str) -> WheelkilnError:
+    recipe = "cuda-12.9" if job.settings[settings.CUDA_ENABLE] == "on" else "cpu"
+    is_cross = job.settings[settings.CPU] not in ("", this_cpu())
+    return WheelkilnError(
+        f"auditwheel does not certify the wheel as manylinux {job.settings[settings.MANYLINUX]}:",
+        job.settings.place(settings.MANYLINUX),
+        reason,
+        f"To build for an old glibc: wheelkiln toolchain install {'arm' if is_cross else recipe}",
+        "or take the tag that it has: --set manylinux=auto",
+    )
 
 
 def _unpack_binaries(wheel: Path, folder: Path) -> list[str]:
