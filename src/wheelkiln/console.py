@@ -6,6 +6,20 @@ import sys
 
 from wheelkiln.errors import Place, WheelkilnError
 
+_secrets: set[str] = set()
+_SHORTEST_SECRET = 4  # Hiding a shorter one would garble every message, and so give it away.
+
+
+def conceal(*secrets: str) -> None:
+    """Never print these, even where a server or a library repeats them."""
+    _secrets.update(secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)
+
+
+def _without_secrets(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
 
 def result(text: str) -> None:
     print(text, flush=True)
@@ -16,7 +30,7 @@ def result_json(value: object) -> None:
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(_without_secrets(text), file=sys.stderr, flush=True)
 
 
 def warn(text: object) -> None:

@@ -36,6 +36,12 @@ def write_if_changed(path: Path, text: str) -> None:
         stream.write(content)
 
 
+def copy(source: Path, target: Path) -> None:
+    with source.open("rb") as original, replacing(target) as duplicate:
+        while block := original.read(1 << 20):
+            duplicate.write(block)
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -46,6 +46,36 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=120.0,
+        metavar="SECONDS",
+        help="how long to wait for a server",
+    )
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < 10**6:
+        raise ValueError(text)
+    return float(text)
+
+
+def add_zenodo_server(parser: argparse.ArgumentParser, flag: str) -> None:
+    server = parser.add_mutually_exclusive_group()
+    server.add_argument(
+        flag, dest="zenodo", metavar="URL", help="another server than Zenodo itself"
+    )
+    server.add_argument(
+        "--sandbox",
+        dest="zenodo",
+        action="store_const",
+        const="https://sandbox.zenodo.org",
+        help="use Zenodo's sandbox",
+    )
+
+
 def add_examples(parser: argparse.ArgumentParser, *examples: str) -> None:
     parser.epilog = "\n  wheelkiln ".join(("examples:", *examples))
     parser.formatter_class = argparse.RawDescriptionHelpFormatter

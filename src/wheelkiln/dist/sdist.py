@@ -25,14 +25,27 @@ def write_sdist(
     complete: Members = {**inputs, **members, "PKG-INFO": distribution.metadata.encode()}
     check_names(complete)
     path = folder / f"{distribution.stem}.tar.gz"
+    _write(path, {f"{distribution.stem}/{name}": complete[name] for name in complete}, epoch)
+    return path
+
+
+def rewrite_sdist(original: Path, work: Path, folder: Path, *, epoch: int) -> Path:
+    """Another backend's sdist without its times and owners, so that it can be made again."""
+    with tarfile.open(original) as tar:
+        tar.extractall(work, filter="data")
+    files = {str(path.relative_to(work)): path for path in work.rglob("*") if path.is_file()}
+    _write(folder / original.name, files, epoch)
+    return folder / original.name
+
+
+def _write(path: Path, members: Members, epoch: int) -> None:
     with (
         replacing(path) as file,
         GzipFile(filename="", mode="wb", fileobj=file, mtime=0) as gzipped,
         tarfile.open(fileobj=gzipped, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as tar,
     ):
-        for name in sorted(complete):
-            _add(tar, f"{distribution.stem}/{name}", complete[name], epoch)
-    return path
+        for name in sorted(members):
+            _add(tar, name, members[name], epoch)
 
 
 def _add(tar: tarfile.TarFile, name: str, source: Path | bytes, epoch: int) -> None:

@@ -1,12 +1,22 @@
-"""Tells PyPI from other indexes, which do not share all of its rules."""
+"""Which index an upload goes to. Only PyPI has all of PyPI's rules."""
 
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from wheelkiln.errors import needs_extra
 
 
+class Destination(NamedTuple):
+    """A repository is a section of .pypirc, or an upload URL."""
+
+    repository: str
+    configured: str  # the one in wheelkiln.yaml
+    index_url: str
+    timeout: float
+
+
 def is_pypi(repository: str) -> bool:
-    """For a section's name in .pypirc, or an upload URL. TestPyPI counts."""
+    """TestPyPI counts."""
     if "://" not in repository:
         return repository in ("pypi", "testpypi")
     with needs_extra("publish"):

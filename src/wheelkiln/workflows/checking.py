@@ -1,6 +1,6 @@
 """Applies an index's rules to files, and to a project's wheels its own rules too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from wheelkiln import console
@@ -39,11 +39,18 @@ def check(
     ]
 
 
-def show(findings: Findings) -> None:
+def show(findings: Findings, say: Callable[[str], None] = console.result) -> None:
     for path, finding in findings:
         line = f"{path}: {finding.severity}: {console.printable(finding.message)} [{finding.rule}]"
-        console.result(line)
+        say(line)
         console.annotate(finding.severity, line)
+
+
+def require_passing(subjects: Sequence[Subject], *, for_pypi: bool | None) -> None:
+    """As one step of a longer command, whose result is something else."""
+    findings = check(subjects, for_pypi=for_pypi)
+    show(findings, console.note)
+    require_no_errors(findings)
 
 
 def require_no_errors(findings: Findings) -> None:

@@ -8,8 +8,9 @@ from wheelkiln import console
 from wheelkiln.cache import digest
 from wheelkiln.config import settings
 from wheelkiln.dist.relabel import repack
+from wheelkiln.dist.sdist import rewrite_sdist
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import replacing, write_if_changed
+from wheelkiln.files import write_if_changed
 from wheelkiln.native.translation import Translation, translate
 from wheelkiln.toolchain.externals import cuda, tensorrt
 from wheelkiln.workflows import frontend, manylinux
@@ -55,12 +56,10 @@ def build_sdist(job: Job, folder: Path) -> Path:
             or place(settings.DEPENDENCIES),
             "Build the sdist without this variant.",
         )
-    env = {"SOURCE_DATE_EPOCH": str(job.settings[settings.SOURCE_DATE_EPOCH])}
     with TemporaryDirectory() as temporary:
-        sdist = frontend.build_foreign(job, "sdist", Path(temporary), {}, env)
-        with sdist.open("rb") as source, replacing(folder / sdist.name) as copy:
-            shutil.copyfileobj(source, copy)
-    return folder / sdist.name
+        sdist = frontend.build_foreign(job, "sdist", Path(temporary), {}, {})
+        epoch = job.settings[settings.SOURCE_DATE_EPOCH]
+        return rewrite_sdist(sdist, Path(temporary, "unpacked"), folder, epoch=epoch)
 
 
 def _refuse_own_keys(job: Job) -> None:

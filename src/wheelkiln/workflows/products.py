@@ -10,7 +10,7 @@ from wheelkiln.workflows import records
 from wheelkiln.workflows.job import Job
 
 
-def make_wheel(job: Job, folder: Path, *, through_build: bool = False, commit: str = "") -> Path:
+def make_wheel(job: Job, folder: Path, *, through_build: bool = False) -> Path:
     if job.is_foreign:
         from wheelkiln.workflows import foreign
 
@@ -23,7 +23,7 @@ def make_wheel(job: Job, folder: Path, *, through_build: bool = False, commit: s
         from wheelkiln.workflows import wheels
 
         wheel = wheels.build_wheel(job, folder)
-    records.write_record(job, wheel, commit)
+    records.write_record(job, wheel)
     return wheel
 
 

@@ -29,23 +29,38 @@ def note_toolchain(job: Job, plan: Plan) -> None:
 
 
 def record_path(wheel: Path) -> Path:
-    return wheel.with_name(f"{wheel.name}.json")
+    """Hidden, so that `twine upload dist/NAME/*` does not meet it."""
+    return wheel.with_name(f".{wheel.name}.json")
 
 
-def write_record(job: Job, wheel: Path, commit: str) -> None:
+def settings_of(job: Job) -> dict[str, Any]:
     values = {key: entry["value"] for key, entry in explanation(job.settings)["settings"].items()}
     values[settings.ENV.key] = sorted(job.settings[settings.ENV])  # The values may be secrets.
+    del values[settings.JOBS.key], values[settings.LAUNCHER.key]  # They do not change the wheel.
+    return values
+
+
+def write_record(job: Job, wheel: Path) -> None:
     toolchain = {"backend": job.project.backend}
     with suppress(FileNotFoundError):
         toolchain |= json.loads((job.root / job.build_folder / _TOOLCHAIN).read_bytes())
     record = {
         "format": FORMAT,
         "selection": job.selection.name,
-        "commit": commit,
+        "commit": "",
         "sha256": sha256_of(wheel),
-        "settings": values,
+        "settings": settings_of(job),
         "toolchain": toolchain,
     }
+    _store(wheel, record)
+
+
+def amend(wheel: Path, **facts: object) -> None:
+    if record := read_record(wheel):
+        _store(wheel, record | facts)
+
+
+def _store(wheel: Path, record: dict[str, Any]) -> None:
     write_if_changed(record_path(wheel), json.dumps(record, indent=2) + "\n")
 
 

@@ -79,7 +79,7 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
 
 def newest_wheel(job: Job) -> Path:
     """A wheel of another name or version is from an older build, and does not count."""
-    wheels = [path for path in job.output_folder.glob("*.whl") if _is_from(job, path, current=True)]
+    wheels = [path for path in job.output_folder.glob("*.whl") if is_from(job, path, current=True)]
     if not wheels:
         raise ConfigError(
             f"There is no wheel of the present name and version in {job.output_folder}.",
@@ -91,7 +91,7 @@ def newest_wheel(job: Job) -> Path:
 
 def job_of(project: Project, path: Path) -> Job | None:
     jobs = (job_for(project, selection) for selection in _likely_selections(project, path))
-    return next((job for job in jobs if _is_from(job, path)), None)
+    return next((job for job in jobs if is_from(job, path)), None)
 
 
 def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
@@ -105,7 +105,7 @@ def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
     yield Selection()
 
 
-def _is_from(job: Job, path: Path, *, current: bool = False) -> bool:
+def is_from(job: Job, path: Path, *, current: bool = False) -> bool:
     if not (parsed := name_and_version(path.name)):
         return False
     name, version = parsed

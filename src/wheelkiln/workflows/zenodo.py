@@ -85,6 +85,14 @@ def check(root: Path, file: Path | None = None, *, as_json: bool = False) -> Non
         console.result(f"{shown} has nothing that Zenodo is known to refuse.")
 
 
+def require_acceptable(root: Path) -> None:
+    """Zenodo reads the file only after a release has been made, and then fails silently."""
+    if (root / FILE).exists():
+        findings = rules.judge_file((root / FILE).read_bytes(), FILE)
+        if errors := [finding.problem for finding in findings if finding.severity == "error"]:
+            raise WheelkilnError.of(errors)
+
+
 def _entry(finding: Finding) -> dict[str, Any]:
     message, place, hints = finding.problem
     return {

@@ -1,0 +1,35 @@
+# Builds every wheel, and releases them for a tag that starts with v.
+# On PyPI, add this project and the environment "release" as a trusted publisher.
+variables:
+  GIT_DEPTH: "0"
+
+build:
+  extends: .wheelkiln-matrix
+  stage: build
+  image: python:$PYTHON
+  variables:
+    WHEELKILN_TOOLCHAINS: cuda-12.9 # `wheelkiln toolchain list` shows the others
+    WHEELKILN_CACHE_DIR: $CI_PROJECT_DIR/build/cache/wheelkiln
+    SCCACHE_DIR: $CI_PROJECT_DIR/build/cache/sccache # It fills if the project sets launcher: sccache.
+  cache:
+    key: $VARIANT-$PYTHON
+    paths: [build/cache/wheelkiln/toolchains, build/cache/sccache]
+  script:
+    - sh ci/install.sh
+    - sh ci/build.sh
+  artifacts:
+    paths: [dist/wheels]
+
+release:
+  stage: deploy
+  image: python:3.12
+  rules:
+    - if: $CI_COMMIT_TAG =~ /^v/
+  environment: release
+  resource_group: release
+  id_tokens:
+    PYPI_ID_TOKEN:
+      aud: pypi
+  script:
+    - sh ci/install.sh
+    - sh ci/release.sh

@@ -1,0 +1,18 @@
+# GitLab cannot compute a matrix inside a pipeline, so this one starts ci/gitlab-jobs.yml with it.
+# If build-system.requires does not give wheelkiln's URL, set the variable WHEELKILN_SOURCE.
+matrix:
+  image: python:3.12
+  script:
+    - sh ci/install.sh
+    - python -m wheelkiln matrix --format gitlab > matrix.yml
+  artifacts:
+    paths: [matrix.yml]
+
+wheels:
+  needs: [matrix]
+  trigger:
+    strategy: depend
+    include:
+      - artifact: matrix.yml
+        job: matrix
+      - local: ci/gitlab-jobs.yml

@@ -1,0 +1,189 @@
+"""`publish`, `release` and `matrix`."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wheelkiln import console
+from wheelkiln.cli.options import add_examples, add_json, add_timeout, add_zenodo_server
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.selection import Selection
+from wheelkiln.errors import ConfigError
+from wheelkiln.publish.indexes import Destination
+from wheelkiln.workflows import lineup
+from wheelkiln.workflows.job import open_job
+from wheelkiln.workflows.publishing import Publication
+
+if TYPE_CHECKING:
+    from wheelkiln.workflows.depositing import Depositor
+
+
+def define_publish(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+    _add_destination(parser)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check and compare, and upload nothing"
+    )
+    add_json(parser)
+    add_examples(
+        parser, "publish dist/cuda --dry-run", "publish dist/release --repository testpypi"
+    )
+    parser.set_defaults(run=_publish)
+
+
+def define_release(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="the default is dist/release/"
+    )
+    parser.add_argument(
+        "--from",
+        dest="prebuilt",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="take the wheels from here, and build none",
+    )
+    parser.add_argument(
+        "--upload",
+        action="store_true",
+        help="upload to the index, and to Zenodo if zenodo_record is set",
+    )
+    parser.add_argument("--draft", action="store_true", help="leave the Zenodo record unpublished")
+    _add_destination(parser)
+    add_zenodo_server(parser, "--zenodo-url")
+    part = parser.add_argument_group("one CI job's share")
+    part.add_argument(
+        "--build-only", action="store_true", help="build, check and verify wheels; needs no tag"
+    )
+    part.add_argument("--variant", metavar="NAME", help="only this variant")
+    part.add_argument("--python", metavar="X.Y", help="only this Python")
+    add_json(parser)
+    add_examples(
+        parser,
+        "release",
+        "release --upload",
+        "release --build-only --variant cuda -o wheelhouse",
+        "release --from wheelhouse --upload",
+    )
+    parser.set_defaults(run=_release)
+
+
+def define_matrix(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("github", "gitlab"), default="github")
+    add_json(parser)
+    add_examples(parser, "matrix", "matrix --format gitlab > matrix.yml")
+    parser.set_defaults(run=_matrix)
+
+
+def _add_destination(parser: argparse.ArgumentParser) -> None:
+    named = parser.add_mutually_exclusive_group()
+    named.add_argument("--repository", default="", metavar="NAME", help="a section of .pypirc")
+    named.add_argument("--repository-url", default="", metavar="URL", help="where uploads go")
+    parser.add_argument("--index-url", default="", metavar="URL", help="where pip would look")
+    add_timeout(parser)
+
+
+def _publication(options: argparse.Namespace, project: Project) -> Publication:
+    for flag, url in (
+        ("--repository-url", options.repository_url),
+        ("--index-url", options.index_url),
+    ):
+        if url and not url.startswith(("http://", "https://")):
+            raise ConfigError(f"{flag} must start with https:// or http://.")
+    configured = project.release["repository"].text if "repository" in project.release else ""
+    named = options.repository or options.repository_url
+    return Publication(Destination(named, configured, options.index_url, options.timeout))
+
+
+def _publish(options: argparse.Namespace) -> None:
+    from wheelkiln.workflows import checking
+    from wheelkiln.workflows.subjects import WHEELS_AND_SDISTS, subjects
+
+    found = subjects(options.root, options.paths, Selection(), WHEELS_AND_SDISTS)
+    index = _publication(options, load_project(options.root))
+    checking.require_passing(found, for_pypi=index.is_for_pypi)
+    index.compare([subject.path for subject in found])
+    if not options.dry_run:
+        index.upload()
+    if options.json:
+        files = [{"path": str(path), "state": state} for path, state in index.states.items()]
+        console.result_json({"repository": index.url, "files": files})
+    else:
+        console.result("\n".join(f"{path.name}: {state}" for path, state in index.states.items()))
+
+
+def _release(options: argparse.Namespace) -> None:
+    from wheelkiln.workflows import releasing
+
+    _refuse_contradictions(options)
+    project = open_job(options.root, Selection()).project
+    slots = lineup.narrowed(lineup.lineup(project), options.variant, options.python)
+    folder = (options.output or project.root / "dist" / "release").absolute()
+    is_named = options.upload or options.repository or options.repository_url
+    index = _publication(options, project) if is_named else None
+    for_pypi = index.is_for_pypi if index else None
+    if options.build_only:
+        _report(options, releasing.build_part(slots, folder, for_pypi=for_pypi), {})
+        return
+    zenodo = _depositor(options, project) if options.upload else None
+    release = releasing.assemble(project, slots, folder, options.prebuilt, for_pypi=for_pypi)
+    deposit = (
+        releasing.upload(release, index, zenodo, as_draft=options.draft)
+        if index and options.upload
+        else None
+    )
+    facts = {
+        "version": release.version,
+        "uploaded": options.upload,
+        "zenodo": deposit and deposit._asdict(),
+    }
+    _report(options, [*release.distributions, *release.companions], facts)
+    if deposit:
+        console.note(str(deposit))
+    done = (
+        f"is on {index.url}"
+        if index and options.upload
+        else "is ready. Nothing was uploaded: add --upload"
+    )
+    console.note(f"Release {release.version} {done}")
+
+
+def _refuse_contradictions(options: argparse.Namespace) -> None:
+    if options.build_only and (options.upload or options.prebuilt):
+        raise ConfigError("--build-only goes with neither --upload nor --from.")
+    if (options.variant or options.python) and not options.build_only:
+        raise ConfigError(
+            "A release has all its wheels.", None, "For some of them, add --build-only."
+        )
+
+
+def _depositor(options: argparse.Namespace, project: Project) -> "Depositor | None":
+    from wheelkiln.workflows.depositing import ZENODO, Depositor
+
+    if "zenodo_record" in project.release:
+        return Depositor(project, options.zenodo or ZENODO, "", options.timeout)
+    if options.zenodo or options.draft:
+        hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
+        raise ConfigError("This release has no Zenodo record.", None, hint)
+    return None
+
+
+def _report(options: argparse.Namespace, files: list[Path], facts: dict[str, object]) -> None:
+    if options.json:
+        console.result_json({**facts, "files": [str(path) for path in files]})
+    else:
+        console.result("\n".join(map(str, files)))
+
+
+def _matrix(options: argparse.Namespace) -> None:
+    """One line of JSON, which is YAML too."""
+    pairs = [(s.job.selection.name, s.python) for s in lineup.lineup(load_project(options.root))]
+    matrix: object = {
+        "include": [{"variant": variant, "python": python} for variant, python in pairs]
+    }
+    if options.format == "gitlab":
+        jobs = [{"VARIANT": variant, "PYTHON": python} for variant, python in pairs]
+        matrix = {".wheelkiln-matrix": {"parallel": {"matrix": jobs}}}
+    console.result(json.dumps(matrix))

@@ -1,0 +1,72 @@
+"""HTTP sessions that time out, retry only what reads, and keep credentials on their host."""
+
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from wheelkiln import __version__
+
+_CONNECT_SECONDS = 15
+# Rate limits are left to the caller: they apply to writing too.
+_READS_AGAIN = Retry(
+    total=3,
+    backoff_factor=0.5,
+    allowed_methods=["GET"],
+    status_forcelist=[500, 502, 503, 504],
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
+
+
+class _Timed(HTTPAdapter):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(max_retries=_READS_AGAIN)
+        self._seconds = seconds
+
+    def send(
+        self, request: requests.PreparedRequest, *args: Any, **options: Any
+    ) -> requests.Response:
+        # While a body is sent, the first figure is the one that counts.
+        options["timeout"] = (
+            self._seconds if request.body else min(self._seconds, _CONNECT_SECONDS),
+            self._seconds,
+        )
+        return super().send(request, *args, **options)
+
+
+class HomeSession(requests.Session):
+    """Follows no redirect to another host: the caller gets the redirect itself."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self.headers["User-Agent"] = f"wheelkiln/{__version__}"
+        add_timeout(self, seconds)
+
+    def get_redirect_target(self, resp: requests.Response) -> str | None:
+        target = super().get_redirect_target(resp)
+        return target if target and origin(urljoin(resp.url, target)) == origin(resp.url) else None
+
+
+def add_timeout(session: requests.Session, seconds: float) -> None:
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, _Timed(seconds))
+
+
+def origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.rpartition("@")[2].lower()
+
+
+def without_credentials(url: str) -> str:
+    return urlsplit(url)._replace(netloc=origin(url)[1]).geturl()
+
+
+def cause(error: requests.RequestException) -> str:
+    """The innermost reason, without the layers of objects around it."""
+    inner: BaseException = error
+    while deeper := inner.__cause__ or inner.__context__:
+        inner = deeper
+    return str(inner) or type(inner).__name__

@@ -1,0 +1,55 @@
+"""What git says about the tree that is to be released."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from wheelkiln import process
+from wheelkiln.errors import ConfigError, WheelkilnError, listing
+
+_SHOWN = 10
+
+
+def clean_commit(root: Path) -> str:
+    """The commit that the project's files are exactly. Its own output does not count."""
+    head = process.run(("git", "rev-parse", "HEAD"), cwd=root)
+    if head.status:
+        hint = "A release is made from a commit: run git init, and commit the project."
+        raise ConfigError(
+            f"git finds no commit in {root}:", None, *head.stderr.splitlines()[:1], hint
+        )
+    status = (
+        "git",
+        "status",
+        "--porcelain",
+        "--untracked-files=all",
+        "--",
+        ".",
+        ":!build",
+        ":!dist",
+    )
+    if changes := process.check(status, cwd=root).splitlines():
+        raise WheelkilnError(
+            "The tree is not clean, so the release would not be what the commit is:",
+            None,
+            *changes[:_SHOWN],
+            "Commit these, or list them in .gitignore.",
+        )
+    return head.stdout.strip()
+
+
+def require_tag(root: Path, version: str) -> str:
+    """v1.0, 1.0, NAME-1.0 and FOLDER/v1.0 all match."""
+    tags = process.check(("git", "tag", "--points-at", "HEAD"), cwd=root).split()
+    for tag in tags:
+        with suppress(InvalidVersion):
+            if Version(re.sub(r"^(.*/)?([A-Za-z][\w.-]*?[-_@](?=v?\d+\.))?", "", tag)) == Version(
+                version
+            ):
+                return tag
+    found = f"is tagged {listing(tags)}" if tags else "has no tag"
+    raise WheelkilnError(
+        f"The version is {version}, but this commit {found}.", None, f"Tag it: git tag v{version}"
+    )

@@ -1,0 +1,111 @@
+"""A whole release. All is checked before the first upload, and each step can be repeated."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.utils import parse_sdist_filename
+
+from wheelkiln import console
+from wheelkiln.config.project import Project
+from wheelkiln.errors import ConfigError, Problem
+from wheelkiln.files import write_if_changed
+from wheelkiln.publish import repository
+from wheelkiln.publish.notes import release_notes
+from wheelkiln.workflows import assembling, checking, limits, manifest, records, verifying
+from wheelkiln.workflows.lineup import Slot
+from wheelkiln.workflows.publishing import Publication
+from wheelkiln.workflows.subjects import Subject
+from wheelkiln.workflows.zenodo import require_acceptable
+
+if TYPE_CHECKING:
+    from wheelkiln.publish.zenodo.deposit import Outcome
+    from wheelkiln.workflows.depositing import Depositor
+
+
+class Release(NamedTuple):
+    version: str
+    notes: str
+    distributions: list[Path]
+    companions: list[Path]  # SHA256SUMS and the manifest
+
+
+def build_part(slots: Sequence[Slot], folder: Path, *, for_pypi: bool | None) -> list[Path]:
+    """One CI job's share. It needs no tag, so it also serves pull requests."""
+    commit = _preflight(slots)
+    sdists = assembling.sdists(slots, slots[0].job.root / "dist" / "sdists")
+    wheels = [assembling.build(slot, sdists[slot].path, folder, commit) for slot in slots]
+    _examine(wheels, for_pypi)
+    return [wheel.path for wheel in wheels]
+
+
+def assemble(
+    project: Project,
+    slots: Sequence[Slot],
+    folder: Path,
+    prebuilt: Sequence[Path],
+    *,
+    for_pypi: bool | None,
+) -> Release:
+    commit = _preflight(slots)
+    require_acceptable(project.root)
+    sdists = assembling.sdists(slots, folder)
+    version = _version(sdists[slots[0]].path)
+    tag = repository.require_tag(project.root, version)
+    notes = release_notes(project.root, project.release.get("notes"), version)
+    if prebuilt:
+        wheels = assembling.collect(slots, prebuilt, folder, commit, version)
+    else:
+        wheels = [assembling.build(slot, sdists[slot].path, folder, commit) for slot in slots]
+    # Another backend's sdist is not that of a renamed variant.
+    sources = [s for slot, s in sdists.items() if s.job and s.job.identity == slot.job.identity]
+    files = list({subject.path: subject for subject in (*wheels, *sources)}.values())
+    _examine(files, for_pypi)
+    facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}
+    companions = manifest.write(folder, files, facts)
+    if notes:
+        write_if_changed(folder / "NOTES.md", f"{notes}\n")
+    return Release(version, notes, [subject.path for subject in files], companions)
+
+
+def upload(
+    release: Release, index: Publication, zenodo: "Depositor | None", *, as_draft: bool
+) -> "Outcome | None":
+    """What can be undone comes first. Gives the state of the deposit."""
+    index.compare(release.distributions)
+    index.require_credentials()
+    files = (*release.distributions, *release.companions)
+    deposited = zenodo.prepare(files, release.version, release.notes) if zenodo else None
+    index.upload()
+    if zenodo and deposited and not as_draft:
+        deposited = zenodo.publish(deposited)
+    return deposited
+
+
+def _preflight(slots: Sequence[Slot]) -> str:
+    way_out = ("A release follows from its files alone: unset the variable.",)
+    overrides = (p for slot in slots for p in slot.job.settings.overrides_by_environment())
+    if problems := dict.fromkeys(Problem(p.message, None, way_out) for p in overrides):
+        raise ConfigError.of(problems)
+    return repository.clean_commit(slots[0].job.root)
+
+
+def _version(sdist: Path) -> str:
+    return parse_sdist_filename(sdist.name)[1].public
+
+
+def _examine(files: Sequence[Subject], for_pypi: bool | None) -> None:
+    wheels = [subject for subject in files if subject.is_wheel]
+    for wheel in wheels:
+        limits.enforce(wheel.path, wheel.limit)
+    checking.require_passing(files, for_pypi=for_pypi)
+    for wheel in wheels:
+        if (records.read_record(wheel.path) or {}).get("verified"):
+            console.note(f"{wheel.path.name} was verified by the job that built it.")
+        elif verifying.runs_here(wheel.path):
+            verifying.verify(wheel)
+            records.amend(wheel.path, verified=True)
+        else:
+            console.warn(
+                f"{wheel.path.name} is not verified, since it does not run on this machine."
+            )
