@@ -7,10 +7,14 @@ from wheelkiln.config.layers import CONFIG_FILE, Layer
 from wheelkiln.errors import ConfigError, Place, Problems, suggestion
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-# A wheel ships the repository's configs/ inside the package; a checkout has it at the top.
-_BUILT_IN = next(
-    folder for folder in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs") if folder.is_dir()
-)
+
+
+def shipped(name: str) -> Path:
+    """A folder that a wheel has inside the package, and a checkout at its top."""
+    return next(f for f in (_PACKAGE / name, _PACKAGE.parents[1] / name) if f.is_dir())
+
+
+_BUILT_IN = shipped("configs")
 
 
 def yaml_file(folder: Path, name: str, shown_folder: str = "") -> Path | None:
@@ -35,6 +39,10 @@ class Catalogue:
     def names(self) -> list[str]:
         files = (path for folder in self._folders.values() for path in folder.glob("*.y*ml"))
         return sorted({path.stem for path in files if path.suffix in (".yaml", ".yml")})
+
+    @staticmethod
+    def built_in_names() -> set[str]:
+        return {path.stem for path in _BUILT_IN.glob("*.yaml")}
 
     def files(self, name: str) -> dict[str, Path]:
         """By the name that messages show. The built-in file comes first."""

@@ -1,0 +1,1 @@
+"""Reads a .bazelrc as Bazel does, and says it as configs."""

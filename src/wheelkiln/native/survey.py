@@ -1,0 +1,98 @@
+"""Looks at a tree's C, C++, CUDA and Cython files, and proposes targets for them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_SOURCES, _HEADERS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx"), (".h", ".hh", ".hpp", ".cuh")
+_NOT_THE_PRODUCT = re.compile(r"(^|/)(tests?|benchmarks?|bench|examples?|docs?|tools|fuzz\w*)/")
+_MODULE = re.compile(r"(?:PYBIND11_MODULE|NB_MODULE)\s*\(\s*(\w+)|PyInit_(\w+)\s*\([^)]*\)\s*\{")
+_DEPS_BY_SIGN = {
+    "torch": r"#\s*include\s*.(torch|ATen)/",
+    "pybind11": r"#\s*include\s*.pybind11/",
+    "nanobind": r"#\s*include\s*.nanobind/",
+    "numpy": r"#\s*include\s*.numpy/|cimport numpy",
+    "openmp": r"#\s*pragma\s+omp|#\s*include\s*.omp\.h",
+}
+_CUDA_DEPS = ("cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn", "nccl")
+
+
+class Proposed(NamedTuple):
+    name: str
+    is_extension: bool
+    sources: list[str]
+    cuda_sources: list[str]
+    include_dirs: list[str]
+    deps: list[str]
+    cuda_deps: list[str]
+
+
+def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[Proposed]:
+    files = [name for name in files if not _NOT_THE_PRODUCT.search(name)]
+    from_cython = {
+        name.removesuffix(".pyx") + end
+        for name in files
+        if name.endswith(".pyx")
+        for end in (".c", ".cpp")
+    }
+    texts = {
+        name: (root / name).read_text(encoding="latin-1")
+        for name in files
+        if name.endswith((*_SOURCES, *_HEADERS)) and name not in from_cython
+    }
+    sources = [name for name in texts if name.endswith(_SOURCES)]
+    modules = {name: module for name in sources if (module := _module(name, texts[name], packages))}
+    common = [name for name in sources if name not in modules]
+
+    def target(name: str, own: list[str], *, is_extension: bool = True) -> Proposed:
+        code = "\n".join(
+            text for file, text in texts.items() if file in own or file.endswith(_HEADERS)
+        )
+        deps = [dep for dep, sign in _DEPS_BY_SIGN.items() if re.search(sign, code)]
+        return Proposed(
+            name,
+            is_extension,
+            _globs([file for file in own if not file.endswith(".cu")], files),
+            _globs([file for file in own if file.endswith(".cu")], files),
+            sorted({m[0] for file in texts if (m := re.match(r"(.*/)?include(?=/)", file))}),
+            [dep for dep in deps if not (dep == "pybind11" and "torch" in deps)],
+            [dep for dep in _CUDA_DEPS if re.search(rf"#\s*include\s*.{dep}(_v2)?\.h", code)],
+        )
+
+    if len(modules) == 1:
+        return [target(*modules.values(), sources)]
+    extensions = [target(module, [file]) for file, module in modules.items()]
+    if not common:
+        return extensions
+    library = target("native", common, is_extension=False)
+    return [
+        library,
+        *(e._replace(deps=[library.name, *e.deps], include_dirs=[]) for e in extensions),
+    ]
+
+
+def _module(file: str, text: str, packages: Sequence[str]) -> str:
+    found = _MODULE.search(text)
+    name = Path(file).stem if file.endswith(".pyx") else found and (found[1] or found[2])
+    if not name:
+        return ""
+    name = "_C" if name == "TORCH_EXTENSION_NAME" else name
+    folders = [package for package in packages if not package.endswith(".py")]
+    for package in (package for package in folders if file.startswith(f"{package}/")):
+        inside = Path(file).parent.relative_to(Path(package).parent).parts
+        return ".".join((*(part for part in inside if part not in ("src", "csrc")), name))
+    return ".".join((*(Path(package).name for package in folders[:1]), name))
+
+
+def _globs(own: Sequence[str], files: Sequence[str]) -> list[str]:
+    """FOLDER/*.cpp wherever that means exactly these files."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[os.path.join(os.path.dirname(file), f"*{Path(file).suffix}")].append(file)
+    whole = {
+        file: glob for glob, group in groups.items() if set(group) <= set(own) for file in group
+    }
+    return list(dict.fromkeys(whole.get(file, file) for file in own))
