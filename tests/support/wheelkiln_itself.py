@@ -5,6 +5,8 @@ from pathlib import Path
 from support.commands import run
 from support.tools import REPOSITORY, require, uv
 
+_AUTHOR = ("-c", "user.name=Given Family", "-c", "user.email=given@example.org")
+
 
 def own_wheel(folder: Path) -> Path:
     run(uv(), "build", "--quiet", "--wheel", "--out-dir", folder, REPOSITORY)
@@ -17,7 +19,14 @@ def own_git_url(folder: Path) -> str:
     git = require("git", "apt-get install git")
     run(git, "init", "--quiet", folder)
     snapshot = (git, "--git-dir", folder / ".git", "--work-tree", REPOSITORY)
-    author = ("-c", "user.name=Given Family", "-c", "user.email=given@example.org")
     run(*snapshot, "add", ".", cwd=REPOSITORY)
-    run(*snapshot, *author, "commit", "--quiet", "--no-gpg-sign", "-m", "Snapshot", cwd=REPOSITORY)
+    run(*snapshot, *_AUTHOR, "commit", "--quiet", "--no-gpg-sign", "-m", "Snapshot", cwd=REPOSITORY)
     return f"git+{folder.as_uri()}"
+
+
+def commit_and_tag(folder: Path, tag: str) -> None:
+    git = (require("git", "apt-get install git"), "-C", folder, *_AUTHOR)
+    run(*git, "init", "--quiet")
+    run(*git, "add", ".")
+    run(*git, "commit", "--quiet", "--no-gpg-sign", "--allow-empty", "-m", "Release")
+    run(*git, "tag", tag)

@@ -103,6 +103,9 @@ def _member(archive: Archive, entry: ZipInfo) -> Member:
                     other[DEBUG] += positions.cost(start, end)
                 elif name in (".symtab", ".strtab"):
                     other[SYMBOLS] += positions.cost(start, end)
+            if not gpu_code:
+                where = "an unusual place" if kind in ("elf", "pe") else kind
+                binaries.refuse_gpu_code(file, f"has GPU code in {where}, which is not read")
     except fatbin.Unreadable as fault:
         return plain._replace(unreadable=str(fault))
     other[REST] = entry.compress_size - gpu_code.total() - other.total()

@@ -18,6 +18,8 @@ from wheelkiln.audit.archive import Archive, Positions
 from wheelkiln.audit.fatbin import Unreadable
 
 MAX_SECTIONS = 65_000
+_CONTAINER_START = fatbin.MAGIC + b"\1\0\x10\0"
+_BLOCK, _MOST_TRIES = 1 << 20, 1000
 _FORMATS = {
     b"\x7fELF": "elf",
     b"MZ": "pe",
@@ -66,7 +68,6 @@ def sections(file: IO[bytes], kind: str) -> list[Section]:
     if kind == "fatbin":
         return [Section(".nv_fatbin", 0, size)]
     if kind not in ("elf", "pe"):
-        _refuse_gpu_code(file, f"is {kind} with GPU code, which is not read")
         return []
     found = _elf_sections(file) if kind == "elf" else _pe_sections(file)
     position = 0
@@ -112,8 +113,6 @@ def _elf_sections(file: IO[bytes]) -> list[Section]:
     with _elf(file) as elf:
         if elf["e_machine"] == "EM_CUDA":
             raise Unreadable("is a loose cubin, which only its own program knows when to load")
-        if not elf.num_sections():
-            _refuse_gpu_code(file, "has GPU code but no table of sections")
         return [
             Section(section.name, section["sh_offset"], section["sh_offset"] + section["sh_size"])
             for section in elf.iter_sections()
@@ -141,10 +140,19 @@ def _pe_sections(file: IO[bytes]) -> list[Section]:
     ]
 
 
-def _refuse_gpu_code(file: IO[bytes], fault: str) -> None:
-    file.seek(0)
-    before = b""
-    while block := file.read(1 << 20):
-        if fatbin.MAGIC + b"\1\0\x10\0" in before + block:
-            raise Unreadable(fault)
-        before = block[-7:]
+def refuse_gpu_code(file: IO[bytes], fault: str) -> None:
+    """For a file in which no section is known to have any: is there a whole container anyway?"""
+    size, tries = os.fstat(file.fileno()).st_size, 0
+    for start in range(0, size, _BLOCK):
+        file.seek(start)
+        block, at = file.read(_BLOCK + len(_CONTAINER_START) - 1), -1
+        while (at := block.find(_CONTAINER_START, at + 1)) >= 0:
+            if (tries := tries + 1) > _MOST_TRIES or _is_container(file, start + at, size):
+                raise Unreadable(fault)
+
+
+def _is_container(file: IO[bytes], start: int, end: int) -> bool:
+    try:
+        return not all(image.is_empty for image in next(fatbin.containers(file, start, end)))
+    except Unreadable:
+        return False

@@ -4,12 +4,19 @@ import argparse
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.cli.options import add_examples, add_json, add_paths, selection_of
-from wheelkiln.workflows.subjects import WHEELS, WHEELS_AND_SDISTS, files_in, subjects
+from wheelkiln.cli.options import (
+    add_examples,
+    add_json,
+    add_limit,
+    add_paths,
+    subjects_of,
+)
+from wheelkiln.workflows.subjects import WHEELS, files_in
 
 
 def define_check(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
+    add_limit(parser)
     parser.add_argument(
         "--private-index", action="store_true", help="leave out the rules that only PyPI has"
     )
@@ -31,7 +38,7 @@ def define_verify(parser: argparse.ArgumentParser) -> None:
 def _check(options: argparse.Namespace) -> None:
     from wheelkiln.workflows import checking
 
-    found = subjects(options.root, options.paths, selection_of(options), WHEELS_AND_SDISTS)
+    found = subjects_of(options, with_sdists=True)
     baseline = files_in([options.baseline], WHEELS)[-1] if options.baseline else None
     is_for_pypi = False if options.private_index else None
     findings = checking.check(found, for_pypi=is_for_pypi, baseline=baseline)
@@ -47,7 +54,7 @@ def _check(options: argparse.Namespace) -> None:
 def _verify(options: argparse.Namespace) -> None:
     from wheelkiln.workflows.verifying import verify
 
-    found = subjects(options.root, options.paths, selection_of(options))
+    found = subjects_of(options)
     tested = {str(subject.path): verify(subject) for subject in found}
     if options.json:
         console.result_json(

@@ -10,13 +10,17 @@ from wheelkiln.audit import coverage
 from wheelkiln.audit.anatomy import Anatomy, dissect
 from wheelkiln.audit.fit import Fitter, Proposal
 from wheelkiln.cli import tables
-from wheelkiln.cli.options import add_examples, add_json, add_paths, selection_of
+from wheelkiln.cli.options import (
+    add_examples,
+    add_json,
+    add_limit,
+    add_paths,
+    subjects_of,
+)
 from wheelkiln.cli.size import warn_of_unreadable
 from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError, listing
 from wheelkiln.gpu import capabilities, models
 from wheelkiln.gpu.capabilities import dotted
-from wheelkiln.workflows.limits import Limit
-from wheelkiln.workflows.subjects import subjects
 
 
 def define_gpus(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +40,7 @@ def define_gpus(parser: argparse.ArgumentParser) -> None:
 
 def define_fit(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
-    parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
+    add_limit(parser)
     parser.add_argument(
         "--keep", action="append", default=[], metavar="LIST", help="GPUs whose verdict must stay"
     )
@@ -56,7 +60,7 @@ def _gpus(options: argparse.Namespace) -> None:
     required = _numbers(options.require, "--require")
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
-    wheels = [dissect(s.path) for s in subjects(options.root, options.paths, selection_of(options))]
+    wheels = [dissect(s.path) for s in subjects_of(options)]
     if options.json:
         console.result_json({"wheels": [_coverage_entry(wheel, required) for wheel in wheels]})
     else:
@@ -105,11 +109,11 @@ def _shortfalls(wheel: Anatomy, wanted: list[tuple[int, bool]]) -> Iterator[Prob
 
 
 def _fit(options: argparse.Namespace) -> None:
-    given, protected = Limit.given(options.limit), _numbers(options.keep, "--keep")
-    subject, *others = subjects(options.root, options.paths, selection_of(options))
+    protected = _numbers(options.keep, "--keep")
+    subject, *others = subjects_of(options)
     if others:
         raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.")
-    wheel, limit = dissect(subject.path), (given or subject.limit).bytes
+    wheel, limit = dissect(subject.path), subject.limit.bytes
     warn_of_unreadable(wheel)
     proposals, floor = Fitter(wheel, protected).advise(limit)
     if options.json:

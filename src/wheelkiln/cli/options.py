@@ -2,8 +2,12 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelkiln.config.selection import Selection
+
+if TYPE_CHECKING:
+    from wheelkiln.workflows.subjects import Subject
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +48,23 @@ def selection_of(options: argparse.Namespace) -> Selection:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
+
+
+def subjects_of(options: argparse.Namespace, *, with_sdists: bool = False) -> "list[Subject]":
+    from wheelkiln.workflows.limits import Limit
+    from wheelkiln.workflows.subjects import WHEELS, WHEELS_AND_SDISTS, subjects
+
+    given = Limit.given(getattr(options, "limit", None))
+    selection = selection_of(options) if "variant" in options else Selection()
+    endings = WHEELS_AND_SDISTS if with_sdists else WHEELS
+    return [
+        s._replace(given_limit=given)
+        for s in subjects(options.root, options.paths, selection, endings)
+    ]
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln import console
-from wheelkiln.cli.options import add_examples, add_json, add_timeout, add_zenodo_server
+from wheelkiln.cli.options import (
+    add_examples,
+    add_json,
+    add_limit,
+    add_timeout,
+    add_zenodo_server,
+    subjects_of,
+)
 from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
@@ -22,19 +29,20 @@ if TYPE_CHECKING:
 def define_publish(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
     _add_destination(parser)
+    add_limit(parser)
     parser.add_argument(
         "--dry-run", action="store_true", help="check and compare, and upload nothing"
     )
     add_json(parser)
     add_examples(
-        parser, "publish dist/cuda --dry-run", "publish dist/release --repository testpypi"
+        parser, "publish dist/cuda --dry-run", "publish dist/release-1.0 --repository testpypi"
     )
     parser.set_defaults(run=_publish)
 
 
 def define_release(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="DIR", help="the default is dist/release/"
+        "-o", "--output", type=Path, metavar="DIR", help="the default is dist/release-VERSION/"
     )
     parser.add_argument(
         "--from",
@@ -99,9 +107,8 @@ def _publication(options: argparse.Namespace, project: Project) -> Publication:
 
 def _publish(options: argparse.Namespace) -> None:
     from wheelkiln.workflows import checking
-    from wheelkiln.workflows.subjects import WHEELS_AND_SDISTS, subjects
 
-    found = subjects(options.root, options.paths, Selection(), WHEELS_AND_SDISTS)
+    found = subjects_of(options, with_sdists=True)
     index = _publication(options, load_project(options.root))
     checking.require_passing(found, for_pypi=index.is_for_pypi)
     index.compare([subject.path for subject in found])
@@ -120,12 +127,18 @@ def _release(options: argparse.Namespace) -> None:
     _refuse_contradictions(options)
     project = open_job(options.root, Selection()).project
     slots = lineup.narrowed(lineup.lineup(project), options.variant, options.python)
-    folder = (options.output or project.root / "dist" / "release").absolute()
+    folder = options.output and options.output.absolute()
     is_named = options.upload or options.repository or options.repository_url
     index = _publication(options, project) if is_named else None
     for_pypi = index.is_for_pypi if index else None
     if options.build_only:
-        _report(options, releasing.build_part(slots, folder, for_pypi=for_pypi), {})
+        _report(
+            options,
+            releasing.build_part(
+                slots, folder or project.root / "dist" / "wheels", for_pypi=for_pypi
+            ),
+            {},
+        )
         return
     zenodo = _depositor(options, project) if options.upload else None
     release = releasing.assemble(project, slots, folder, options.prebuilt, for_pypi=for_pypi)

@@ -8,19 +8,25 @@ from typing import Any
 from wheelkiln import console, sizes
 from wheelkiln.audit.anatomy import Anatomy, dissect
 from wheelkiln.cli import tables
-from wheelkiln.cli.options import add_examples, add_json, add_paths, selection_of
+from wheelkiln.cli.options import (
+    add_examples,
+    add_json,
+    add_limit,
+    add_paths,
+    subjects_of,
+)
 from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.workflows import limits
 from wheelkiln.workflows.limits import Limit
-from wheelkiln.workflows.subjects import files_in, subjects
+from wheelkiln.workflows.subjects import files_in
 
 _ROWS = 10
 
 
 def define_size(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
-    parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
+    add_limit(parser)
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also write a page with a treemap"
     )
@@ -38,11 +44,10 @@ def define_size(parser: argparse.ArgumentParser) -> None:
 
 
 def _size(options: argparse.Namespace) -> None:
-    given = Limit.given(options.limit)
-    found = subjects(options.root, options.paths, selection_of(options))
+    found = subjects_of(options)
     baseline = dissect(files_in([options.baseline], (".whl",))[-1]) if options.baseline else None
     growth = _allowed_growth(options.max_growth, baseline)
-    judged = [(dissect(subject.path), given or subject.limit) for subject in found]
+    judged = [(dissect(subject.path), subject.limit) for subject in found]
     for anatomy, _ in judged:
         warn_of_unreadable(anatomy)
     if options.json:

@@ -60,7 +60,7 @@ def _import_bazelrc(options: argparse.Namespace) -> None:
     for item in imported.leftovers:
         console.result(console.printable(f"{item.place}: {item.text} {item.reason}"))
     console.result(
-        f"Wrote {len(imported.files)} configs to configs/, {len(imported.flattened)} of them flattened."
+        f"Wrote {len(imported.files)} configs, {len(imported.flattened)} of them flattened."
         f" {len(imported.leftovers)} things are left out, and kept as comments."
     )
     if imported.base:

@@ -46,7 +46,7 @@ def _define_deposit(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="PATH",
-        help="files or folders (default: dist/release/)",
+        help="files or folders (default: dist/release-VERSION/)",
     )
     parser.add_argument("--publish", action="store_true", help="publish it, which cannot be undone")
     parser.add_argument(

@@ -63,7 +63,7 @@ def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[P
         )
 
     if len(modules) == 1:
-        return [target(*modules.values(), sources)]
+        return [target(module, sources) for module in modules.values()]
     extensions = [target(module, [file]) for file, module in modules.items()]
     if not common:
         return extensions

@@ -18,17 +18,18 @@ from wheelkiln.workflows.lineup import Slot
 from wheelkiln.workflows.subjects import Subject, files_in
 
 
-def sdists(slots: Sequence[Slot], folder: Path) -> dict[Slot, Subject]:
-    """The sdist that each wheel is built from."""
+def sdists(slots: Sequence[Slot], root: Path) -> list[tuple[Slot, Subject]]:
+    """Each slot, with the sdist that its wheel is built from."""
     made: dict[object, Subject] = {}
-    by_slot = {}
+    by_slot = []
     for slot in slots:
         plain = job_for(slot.job.project, Selection())
         job = plain if slot.job.is_foreign or slot.job.identity == plain.identity else slot.job
         if job.identity not in made:
-            path = products.make_sdist(job, folder, through_build=True)
+            with owning(folder := root / "build" / f"sdist-{job.selection.name}"):
+                path = products.make_sdist(job, folder, through_build=True)
             made[job.identity] = Subject(path, job)
-        by_slot[slot] = made[job.identity]
+        by_slot.append((slot, made[job.identity]))
     return by_slot
 
 
@@ -53,14 +54,14 @@ def collect(
     problems = [
         Problem(f"{w} {fault}") for w in wheels if (fault := _stranger(w, slots, commit, version))
     ]
-    chosen = {slot: [wheel for wheel in wheels if _fills(wheel, slot)] for slot in slots}
-    for slot, found in chosen.items():
+    chosen = [(slot, [wheel for wheel in wheels if _fills(wheel, slot)]) for slot in slots]
+    for slot, found in chosen:
         if len(found) != 1:
             count = f"are {len(found)} wheels" if found else "is no wheel"
             problems.append(Problem(f"There {count} of {slot}.", None, tuple(map(str, found))))
     if problems:
         raise WheelkilnError.of(problems)
-    return [Subject(_taken(found[0], folder), slot.job) for slot, found in chosen.items()]
+    return [Subject(taken(found[0], folder), slot.job) for slot, found in chosen]
 
 
 def _fills(wheel: Path, slot: Slot) -> bool:
@@ -85,8 +86,8 @@ def _stranger(wheel: Path, slots: Sequence[Slot], commit: str, version: str) -> 
     return ""
 
 
-def _taken(wheel: Path, folder: Path) -> Path:
-    for path in (wheel, records.record_path(wheel)):
+def taken(file: Path, folder: Path) -> Path:
+    for path in (file, records.record_path(file)):
         if path.exists():
             copy(path, folder / path.name)
-    return folder / wheel.name
+    return folder / file.name

@@ -18,6 +18,7 @@ from wheelkiln.publish.zenodo import committed, record, rules, vocabulary
 from wheelkiln.publish.zenodo.metadata import Metadata, gather
 from wheelkiln.workflows import zenodo
 from wheelkiln.workflows.job import Job, open_job
+from wheelkiln.workflows.releasing import default_folder
 from wheelkiln.workflows.subjects import WHEELS_AND_SDISTS, files_in
 from wheelkiln.workflows.versions import distribution_of
 
@@ -73,7 +74,7 @@ def deposit_files(
 ) -> Outcome:
     job = open_job(root, Selection())
     depositor = Depositor(job.project, url or ZENODO, asked_record, timeout)
-    files = _files(paths or [root / "dist" / "release"])
+    files = _files(paths or [default_folder(root, distribution_of(job).version)])
     version = _version(job, files)
     draft = depositor.prepare(
         files, version, release_notes(root, job.project.release.get("notes"), version)

@@ -30,11 +30,15 @@ class Release(NamedTuple):
     companions: list[Path]  # SHA256SUMS and the manifest
 
 
+def default_folder(root: Path, version: str) -> Path:
+    return root / "dist" / f"release-{version}"
+
+
 def build_part(slots: Sequence[Slot], folder: Path, *, for_pypi: bool | None) -> list[Path]:
     """One CI job's share. It needs no tag, so it also serves pull requests."""
     commit = _preflight(slots)
-    sdists = assembling.sdists(slots, slots[0].job.root / "dist" / "sdists")
-    wheels = [assembling.build(slot, sdists[slot].path, folder, commit) for slot in slots]
+    sdists = assembling.sdists(slots, slots[0].job.root)
+    wheels = [assembling.build(slot, sdist.path, folder, commit) for slot, sdist in sdists]
     _examine(wheels, for_pypi)
     return [wheel.path for wheel in wheels]
 
@@ -42,23 +46,25 @@ def build_part(slots: Sequence[Slot], folder: Path, *, for_pypi: bool | None) ->
 def assemble(
     project: Project,
     slots: Sequence[Slot],
-    folder: Path,
+    folder: Path | None,
     prebuilt: Sequence[Path],
     *,
     for_pypi: bool | None,
 ) -> Release:
     commit = _preflight(slots)
     require_acceptable(project.root)
-    sdists = assembling.sdists(slots, folder)
-    version = _version(sdists[slots[0]].path)
+    sdists = assembling.sdists(slots, project.root)
+    version = _version(sdists[0][1].path)
     tag = repository.require_tag(project.root, version)
     notes = release_notes(project.root, project.release.get("notes"), version)
+    folder = folder or default_folder(project.root, version)
     if prebuilt:
         wheels = assembling.collect(slots, prebuilt, folder, commit, version)
     else:
-        wheels = [assembling.build(slot, sdists[slot].path, folder, commit) for slot in slots]
+        wheels = [assembling.build(slot, sdist.path, folder, commit) for slot, sdist in sdists]
     # Another backend's sdist is not that of a renamed variant.
-    sources = [s for slot, s in sdists.items() if s.job and s.job.identity == slot.job.identity]
+    sources = [s for slot, s in sdists if s.job and s.job.identity == slot.job.identity]
+    sources = [s._replace(path=assembling.taken(s.path, folder)) for s in sources]
     files = list({subject.path: subject for subject in (*wheels, *sources)}.values())
     _examine(files, for_pypi)
     facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}

@@ -36,7 +36,7 @@ variants: # one wheel each
 
 def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> dict[str, str]:
     """Gives what became of each file."""
-    project, states = load_project(root), {}
+    project, states = load_project(root), dict[str, str]()
     keeps_backend = (
         not takes_over
         and project.backend != BACKEND

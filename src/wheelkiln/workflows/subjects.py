@@ -25,6 +25,7 @@ WHEELS, WHEELS_AND_SDISTS = (".whl",), (".whl", ".tar.gz")
 class Subject(NamedTuple):
     path: Path
     job: Job | None = None
+    given_limit: Limit | None = None
 
     @property
     def is_wheel(self) -> bool:
@@ -32,6 +33,8 @@ class Subject(NamedTuple):
 
     @property
     def limit(self) -> Limit:
+        if self.given_limit:
+            return self.given_limit
         if self.job:
             return Limit.of(self.job.settings)
         problems = Problems()

@@ -16,7 +16,13 @@ from wheelkiln.toolchain.interpreter import running_abi, this_cpu
 from wheelkiln.workflows import environments
 from wheelkiln.workflows.subjects import Subject
 
-_IMPORT = "import importlib, sys; importlib.import_module(sys.argv[1])"
+_IMPORT = """
+import importlib, sys
+try:
+    importlib.import_module(sys.argv[1])
+except ImportError as error:
+    sys.exit(f"ImportError: {error}")
+"""
 _LOAD = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
 
 

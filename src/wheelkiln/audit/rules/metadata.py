@@ -11,11 +11,14 @@ from trove_classifiers import classifiers, deprecated_classifiers
 from wheelkiln.audit.rules.findings import WARNING, Finding
 
 _VERSIONS = ("1.0", "1.1", "1.2", "2.1", "2.2", "2.3", "2.4", "2.5")
+_WITH_LICENSE_FILES = ("2.4", "2.5")
 _LONGEST_SUMMARY, _LONGEST_URL_LABEL = 512, 32
 
 
 def metadata_findings(content: bytes, has_license_file: Callable[[str], bool]) -> Iterator[Finding]:
     raw, unparsed = parse_email(content)
+    if raw.get("metadata_version") not in _WITH_LICENSE_FILES:
+        raw.pop("license_files", None)  # setuptools wrote it early, and twine leaves it out.
     for field in unparsed:
         yield Finding("metadata", f"The field {field!r} is unknown, repeated or malformed.")
     if (version := raw.get("metadata_version")) not in _VERSIONS:
@@ -25,10 +28,9 @@ def metadata_findings(content: bytes, has_license_file: Callable[[str], bool]) -
     else:
         yield from _invalid_fields(raw)
     yield from _upload_rules(raw)
-    if version in ("2.4", "2.5"):
-        for name in raw.get("license_files", []):
-            if not has_license_file(name):
-                yield Finding("license-file", f"License-File names {name!r}, which is not there.")
+    for name in raw.get("license_files", []):
+        if not has_license_file(name):
+            yield Finding("license-file", f"License-File names {name!r}, which is not there.")
     yield from _description_findings(raw)
 
 

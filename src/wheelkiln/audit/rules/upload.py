@@ -26,9 +26,9 @@ def file_findings(path: Path, granted: int = sizes.PYPI_DEFAULT_LIMIT) -> Iterat
     """`granted` is the project's own limit. Above PyPI's default, it declares a grant."""
     limit = min(max(granted, sizes.PYPI_DEFAULT_LIMIT), sizes.PYPI_HIGHEST_LIMIT)
     if (size := path.stat().st_size) > limit:
-        yield Finding(
-            "file-size", f"It is {sizes.exact(size)}, and PyPI takes {sizes.exact(limit)}."
-        )
+        grant = " If it has granted more, say so with size_limit or --limit."
+        message = f"It is {sizes.exact(size)}, and PyPI takes {sizes.exact(limit)}."
+        yield Finding("file-size", message + grant * (limit < sizes.PYPI_HIGHEST_LIMIT))
     try:
         if path.name.endswith(".whl"):
             with open_wheel(path) as archive:
