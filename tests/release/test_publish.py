@@ -106,7 +106,8 @@ def test_a_silent_server_times_out(project, index, files):
 
 
 def test_pypirc_and_attestations_are_honoured(project, index, files):
-    pypirc = f"[distutils]\nindex-servers = mine\n[mine]\nrepository = {index.url}\nusername = me\npassword = from-pypirc\n"
+    section = f"[mine]\nrepository = {index.url}\nusername = me\npassword = from-pypirc\n"
+    pypirc = f"[distutils]\nindex-servers = mine\n{section}"
     project.write({".pypirc": pypirc, f"out/{files[0].name}.publish.attestation": '{"version": 1}'})
     env = {"HOME": project.root, "TWINE_USERNAME": "", "TWINE_PASSWORD": ""}
     project.run("publish", files[0], "--repository=mine", env=env)

@@ -13,13 +13,14 @@ import yaml
 from support.commands import run
 from support.project import ANSWER, CONFIG, PYPROJECT, Project
 from support.servers import CUT
-from support.tools import REPOSITORY, new_venv, require
+from support.tools import REPOSITORY, TEST_TOOLS, new_venv, require
 from support.wheelkiln_itself import commit_and_tag, own_wheel
 from support.zenodo_server import Zenodo
 
 from wheelkiln.cli import main
 from wheelkiln.publish import http
 from wheelkiln.publish.notes import release_notes
+from wheelkiln.workflows import releasing
 
 RELEASE = """
 defaults: {manylinux: auto, env: {LICENCE_KEY: secret-compiler-key}}
@@ -28,7 +29,17 @@ variants:
   two: {defines: {NUMBER: 2}, name_suffix: -two}
 release: {zenodo_record: new}
 """
-CHANGELOG = "# Changes\n## [1.0.1]\nLater.\n## [1.0] - 2026-01-01\nFirst <one>.\n### Fixed\nAll.\n## 0.9\nOld.\n"
+CHANGELOG = """
+# Changes
+## [1.0.1]
+Later.
+## [1.0] - 2026-01-01
+First <one>.
+### Fixed
+All.
+## 0.9
+Old.
+"""
 CITABLE = PYPROJECT + 'license = "MIT"\nauthors = [{ name = "Given Family" }]\n'
 
 
@@ -117,6 +128,14 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
         if not is_first_version:
             zenodo.handle._add("99", {"title": "demo", "version": "0.9"})["is_published"] = True
 
+    # Assembling makes no request and takes a second, so its first result serves every attempt.
+    assemble, assembled = releasing.assemble, []
+
+    def assemble_once(*arguments, **options):
+        assembled.append(assembled[0] if assembled else assemble(*arguments, **options))
+        return assembled[0]
+
+    monkeypatch.setattr(releasing, "assemble", assemble_once)
     start_afresh()
     status, count = attempt(1000, False)
     assert (status, count > 15) == (0, True)
@@ -173,7 +192,7 @@ def test_an_incomplete_or_stale_set_is_refused(released, tmp_path):
             "a and b would get one file name",
         ),
         (
-            {"wheelkiln.yaml": CONFIG + "defaults: {cxx: c++}"},
+            {"wheelkiln.yaml": CONFIG + "defaults: {cxx: c++}\nrelease: {zenodo_record: new}"},
             {},
             {"CXX": "g++"},
             2,
@@ -227,7 +246,7 @@ def test_the_workflows_pass_actionlint_and_gitlabs_schema(project):
     project.extension()
     for system in ("github", "gitlab"):
         project.run("init", "--ci", system)
-    actionlint = require("actionlint", "./scripts/nox -s tests installs it")
+    actionlint = require("actionlint", TEST_TOOLS)
     run(
         actionlint,
         project.root / ".github/workflows/wheels.yml",
@@ -276,12 +295,8 @@ def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index
 
 def test_each_configured_python_gets_its_wheel(project):
     other = "3.12" if sys.version_info[:2] == (3, 11) else "3.11"
-    found = run(
-        sys.executable,
-        "-c",
-        f"from virtualenv.discovery.builtin import get_interpreter as g; print(g('{other}', []))",
-    ).stdout
-    require(found != "None\n", f"put python{other} on PATH, as with: uv python install {other}")
+    # Not any on PATH: a version manager puts stubs there, also for versions that are not active.
+    require(Path(sys.executable).with_name(f"python{other}").exists(), TEST_TOOLS)
     running = f"3.{sys.version_info.minor}"
     tagged(
         project,

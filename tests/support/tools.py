@@ -17,6 +17,7 @@ EXAMPLE = REPOSITORY / "examples" / "fastops"
 
 USERS_CACHE = cache_folder()  # Read before the tests get a cache of their own.
 
+TEST_TOOLS = ".venv/bin/python scripts/install_test_tools.py"
 _FROM_THE_DEV_GROUP = "./scripts/nox -s tests installs it"
 
 

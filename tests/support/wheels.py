@@ -44,7 +44,7 @@ def make_wheel(
 def make_sdist(folder: Path, files: dict[str, str] | None = None, name: str = "demo-1.0") -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with tarfile.open(folder / f"{name}.tar.gz", "w:gz") as archive:
-        for member, text in ({"PKG-INFO": HEAD} if files is None else files).items():
+        for member, text in ({"PKG-INFO": HEAD, "demo.py": ""} if files is None else files).items():
             entry = tarfile.TarInfo(f"{name}/{member}")
             entry.size = len(text.encode())
             archive.addfile(entry, io.BytesIO(text.encode()))

@@ -1,4 +1,4 @@
-"""A stand-in for Zenodo's records API. tests/release/test_zenodo_server.py holds it to the real one."""
+"""A stand-in for Zenodo's records API. test_zenodo_server.py holds it to the real one."""
 
 import json
 import re

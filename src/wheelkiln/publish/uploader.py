@@ -80,6 +80,8 @@ def _twine_options(destination: Destination) -> argparse.Namespace:
         )
     for secret in (options.password, urlsplit(options.repository_url or "").password):
         console.conceal(secret or "", unquote(secret or ""))
+    # In CI, a secret that is not set arrives as an empty variable.
+    options.username, options.password = options.username or None, options.password or None
     options.non_interactive = options.non_interactive or not sys.stdin.isatty()
     options.disable_progress_bar = not sys.stderr.isatty()
     return options

@@ -1,0 +1,21 @@
+"""Installs what the tests need from conda-forge: the toolchains, actionlint and a second Python.
+
+Run it with .venv/bin/python. It takes about 1.2 GB of downloads.
+"""
+
+import sys
+from pathlib import Path
+
+from wheelkiln.toolchain import installed, provision
+
+other_python = "3.12" if sys.version_info[:2] == (3, 11) else "3.11"
+tools = installed.Recipe(
+    f"test-tools-{other_python}", "", ["actionlint", f"python {other_python}.*"]
+)
+
+for recipe in (*installed.recipes(), tools):
+    provision.install(recipe)
+for name in ("actionlint", f"python{other_python}"):
+    link = Path(sys.executable).with_name(name)
+    link.unlink(missing_ok=True)
+    link.symlink_to(tools.prefix / "bin" / name)

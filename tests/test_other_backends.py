@@ -1,0 +1,96 @@
+"""The same configs and variants, in projects that keep their own backend."""
+
+import pytest
+from support.kernels import KERNEL
+from support.project import ANSWER, PYPROJECT, module_source
+from support.tools import gpu_targets, readelf, require_nvcc
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.25)
+project(demo CXX)
+find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+python_add_library(_core MODULE module.cpp WITH_SOABI)
+if($ENV{WHEELKILN_CUDA})
+  enable_language(CUDA)
+  target_sources(_core PRIVATE k.cu)
+endif()
+install(TARGETS _core DESTINATION demo)
+"""
+MESON = """
+project('demo', 'cpp')
+python = import('python').find_installation(pure: false)
+python.extension_module('_core', 'module.cpp', subdir: 'demo', install: true)
+python.install_sources('demo/__init__.py', subdir: 'demo')
+"""
+SETUP = """
+from setuptools import Extension, setup
+setup(packages=["demo"], ext_modules=[Extension("demo._core", ["module.cpp"])])
+"""
+BACKENDS = {
+    "scikit_build_core.build": ("scikit-build-core", {"CMakeLists.txt": CMAKE}),
+    "mesonpy": ("meson-python", {"meson.build": MESON}),
+    "setuptools.build_meta": ("setuptools", {"setup.py": SETUP}),
+}
+VARIANTS = """
+defaults: {defines: {TEXT: '"plain"'}}
+variants:
+  marked:
+    defines: {TEXT: '"a b"'}
+    name_suffix: -marked
+    dependencies: [six]
+    manylinux: auto
+"""
+
+
+def keeping(project, backend):
+    requirement, files = BACKENDS[backend]
+    pyproject = PYPROJECT.replace("wheelkiln.backend", backend).replace("[]", f'["{requirement}"]')
+    project.write({"pyproject.toml": pyproject, "wheelkiln.yaml": VARIANTS, **files})
+    project.write(
+        {"module.cpp": module_source("TEXT"), "demo/__init__.py": "from demo import _core"}
+    )
+    return project
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_settings_reach_the_backend_and_none_sticks(project, backend):
+    marked = keeping(project, backend).wheel("--variant=marked")
+    assert marked.name.startswith("demo_marked-1.0-")
+    assert project.python(marked, ANSWER) == "a b"
+    assert "Requires-Dist: six" in next(project.unpack(marked).glob("*/METADATA")).read_text()
+    assert project.run("check", "--variant=marked").stdout.endswith("passed\n")
+
+    debugging = project.wheel("--set=mode=dbg")
+    assert ".debug_info" in readelf(project.binary(debugging), "-S")
+    assert project.python(project.wheel('--set=defines.TEXT="later"'), ANSWER) == "later"
+
+
+def test_capabilities_reach_cmake(project):
+    require_nvcc()
+    keeping(project, "scikit_build_core.build").write({"k.cu": KERNEL})
+    wheel = project.wheel("--config=cuda", "--set=cuda.capabilities=sm_80,ptx_90")
+    assert gpu_targets(project.binary(wheel)) == {"sm_80", "ptx_90"}
+
+
+@pytest.mark.parametrize(
+    ("backend", "setting"),
+    [
+        ("mesonpy", "abi3=3.11"),
+        ("setuptools.build_meta", "cpu=aarch64"),
+        ("scikit_build_core.build", "per_file=[{match: a, copts: -g}]"),
+    ],
+)
+def test_a_setting_that_cannot_be_passed_on_is_an_error(project, backend, setting):
+    said = keeping(project, backend).run("wheel", f"--set={setting}", status=2).stderr
+    assert f"{setting.partition('=')[0]} cannot be passed on to {backend}" in said
+
+
+def test_its_sdist_is_reproducible_and_init_leaves_it_in_place(project):
+    keeping(project, "setuptools.build_meta")
+    (project.root / "wheelkiln.yaml").unlink()
+    project.run("init")
+    assert "setuptools.build_meta" in (project.root / "pyproject.toml").read_text()
+
+    first = (project.root / project.run("sdist").stdout.strip()).read_bytes()
+    (project.root / "module.cpp").touch()
+    assert (project.root / project.run("sdist").stdout.strip()).read_bytes() == first
