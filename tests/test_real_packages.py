@@ -16,16 +16,14 @@ from wheelkiln.workflows.job import open_job
 from wheelkiln.workflows.wheels import tag_of
 
 DYNAMIC = PYPROJECT.replace('version = "1.0"', 'dynamic = ["version"]')
-BINDINGS = {
-    "pybind11": '#include <pybind11/pybind11.h>\nPYBIND11_MODULE(_core, m) { m.def("answer", [] { return 42; }); }',
-    "nanobind": '#include <nanobind/nanobind.h>\nNB_MODULE(_core, m) { m.def("answer", [] { return 42; }); }',
-}
+BINDINGS = {"pybind11": "PYBIND11_MODULE", "nanobind": "NB_MODULE"}
 
 
 @pytest.mark.parametrize("library", BINDINGS)
 def test_a_binding_library_is_provided_and_used(project, library):
     project.extension(config=f"{CONFIG}    deps: [{library}]")
-    project.write({"csrc/module.cpp": BINDINGS[library]})
+    module = BINDINGS[library] + '(_core, m) { m.def("answer", [] { return 42; }); }'
+    project.write({"csrc/module.cpp": f"#include <{library}/{library}.h>\n{module}"})
     wheel = project.wheel("--through-build", "--set=mode=fastbuild")
     assert project.python(wheel, ANSWER) == "42"
     assert exported(project.binary(wheel)) == {"PyInit__core"}
@@ -35,7 +33,11 @@ def test_cython_with_numpy_tracks_what_it_includes(project):
     project.extension(
         config="extensions: {demo._core: {sources: [src/demo/_core.pyx], deps: [numpy]}}"
     )
-    source = "cimport numpy\nfrom demo.kinds cimport Kind\ndef answer(): return <int>Kind.N + sizeof(numpy.int8_t)"
+    source = """
+cimport numpy
+from demo.kinds cimport Kind
+def answer(): return <int>Kind.N + sizeof(numpy.int8_t)
+"""
     project.write({"src/demo/_core.pyx": source})
     for number in (1, 2):
         project.write({"src/demo/kinds.pxd": f"cdef enum Kind:\n    N = {number}"})
@@ -60,7 +62,13 @@ def test_isolated_builds_are_told_what_to_install(project):
 
 
 def test_openmp_runs_threads(project):
-    code = "int count() { int n = 0;\n#pragma omp parallel num_threads(3) reduction(+:n)\nn++;\nreturn n; }"
+    code = """
+int count() {
+  int n = 0;
+#pragma omp parallel num_threads(3) reduction(+:n)
+  n++;
+  return n;
+}"""
     project.extension("count()", code, config=CONFIG + "    deps: [openmp]")
     assert project.python(project.wheel(), ANSWER) == "3"
 
