@@ -57,3 +57,23 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest."""
     # One worker takes a whole file, so the builds that its tests share happen once.
     session.run(sys.executable, "-m", "pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
+def conformance(session: nox.Session) -> None:
+    """Download real packages, build them with wheelkiln, and run their own tests."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_packages.py", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
+def real_wheels(session: nox.Session) -> None:
+    """Download large GPU wheels, and compare wheelkiln's reading with cuobjdump's."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_wheels.py", *session.posargs)
+
+
+@nox.session(default=False, reuse_venv=True)
+def benchmark(session: nox.Session) -> None:
+    """Time wheelkiln beside its peers. Arguments after -- choose parts."""
+    peers = ("scikit-build-core", "cmake", "meson-python", "wheel", "pydistcheck", "sccache")
+    session.install(".", *peers)
+    session.run("python", "benchmarks/run.py", *session.posargs)

@@ -48,7 +48,8 @@ def require_nvcc() -> None:
 def gpu_targets(binary: Path) -> set[str]:
     """What cuobjdump finds: `sm_80` for machine code and `ptx_90` for PTX."""
     cuobjdump = require("cuobjdump", _FROM_THE_DEV_GROUP)
-    listed = run(cuobjdump, "-lelf", "-lptx", binary).stdout
+    # -all adds relocatable code, whose cubins it cannot always read.
+    listed = run(cuobjdump, "-lelf", binary).stdout + run(cuobjdump, "-lptx", "-all", binary).stdout
     found = re.findall(r"\.sm_(\d+[af]?)\.(cubin|ptx)$", listed, re.MULTILINE)
     return {f"{'ptx' if kind == 'ptx' else 'sm'}_{number}" for number, kind in found}
 

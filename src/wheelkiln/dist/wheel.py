@@ -11,6 +11,7 @@ from wheelkiln import __version__
 from wheelkiln.dist.deflate import LEVELS
 from wheelkiln.dist.members import Members, check_names, opened, refuse_generated
 from wheelkiln.dist.metadata import Distribution
+from wheelkiln.dist.reuse import Store
 from wheelkiln.dist.zipwriter import ZipWriter, writing_zip
 from wheelkiln.errors import ConfigError, suggestion
 from wheelkiln.files import replacing
@@ -27,26 +28,30 @@ def write_wheel(
     *,
     epoch: int,
     compression: str = "default",
+    reuse: Path | None = None,
 ) -> Path:
     info = _info_folder(distribution)
     refuse_generated(members, f"{info}/")
     path = folder / f"{distribution.stem}-{tag}.whl"
     complete = {**members, **_dist_info(distribution, root, tag)}
-    pack(path, info, complete, epoch=epoch, compression=compression)
+    pack(path, info, complete, epoch=epoch, compression=compression, reuse=reuse)
     return path
 
 
-def pack(path: Path, info: str, members: Members, *, epoch: int, compression: str) -> None:
-    """Adds RECORD to the .dist-info folder `info`."""
+def pack(path: Path, info: str, members: Members, *, epoch: int, compression: str, reuse: Path | None = None) -> None:
+    """Adds RECORD to the .dist-info folder `info`. `reuse` is a folder for deflated members."""
     if compression not in LEVELS:
         hint = suggestion(compression, LEVELS)
         raise ConfigError(f"compression: {compression!r} is not a level.", None, hint)
     check_names(members)
     # The metadata goes last, where an installer finds it with one range request.
     names = sorted(members, key=lambda name: (name.startswith(f"{info}/"), name))
+    store = Store(reuse, LEVELS[compression]) if reuse else None
     with replacing(path) as file, writing_zip(file, epoch=epoch, level=LEVELS[compression]) as zip_:
-        rows = [_add(zip_, name, members[name]) for name in names]
+        rows = [_add(zip_, name, members[name], store) for name in names]
         _add(zip_, f"{info}/RECORD", _record([*rows, (f"{info}/RECORD", "", "")]))
+    if store:
+        store.keep(path, zip_.headers, {name.encode(): digest for name, digest, _ in rows})
 
 
 def write_dist_info(folder: Path, distribution: Distribution, root: Path, tag: str) -> str:
@@ -81,7 +86,9 @@ def _wheel_file(tag: str) -> str:
     ) + "".join(f"Tag: {'-'.join(parts)}\n" for parts in expanded)
 
 
-def _add(archive: ZipWriter, name: str, source: Path | bytes) -> _Row:
+def _add(archive: ZipWriter, name: str, source: Path | bytes, store: Store | None = None) -> _Row:
+    if store and isinstance(source, Path) and (kept := store.add_to(archive, name, source)):
+        return name, kept[0], str(kept[1])
     digest = hashlib.sha256()
     with opened(source) as content:
         archive.add(name, content, digest.update)

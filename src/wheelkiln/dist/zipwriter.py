@@ -16,6 +16,7 @@ from zlib_ng.zlib_ng import crc32
 
 from wheelkiln.dist.deflate import CHUNK, WINDOW, deflate
 from wheelkiln.dist.members import Content
+from wheelkiln.machine import available_cpus
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +30,7 @@ _MAX_THREADS = 16
 _WORTH_A_THREAD = 4096
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     name: bytes
     mode: int
     size: int
@@ -42,6 +43,10 @@ class _Header(NamedTuple):
     def wide_sizes(self) -> tuple[int, ...]:
         """Decided before compressing, so with room for data that deflate makes larger."""
         return (self.size, self.packed) if self.size + self.size // 16 >= _MAX_32 else ()
+
+    @property
+    def data_offset(self) -> int:
+        return self.offset + len(self.local(bytes(4)))
 
     def local(self, stamp: bytes) -> bytes:
         extra = _zip64_extra(self.wide_sizes)
@@ -63,7 +68,7 @@ class _Header(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    header: _Header  # its CRC covers the member up to the end of this chunk
+    header: Header  # its CRC covers the member up to the end of this chunk
     chunk: bytes
     deflated: Callable[[], bytes]
     first: bool
@@ -78,12 +83,12 @@ class ZipWriter:
         self._stamp = _dos_stamp(epoch)
         self._pool: ThreadPoolExecutor | None = None
         self._pending: deque[_Piece] = deque()
-        self._directory: list[bytes] = []
+        self.headers: list[Header] = []
         self._bytes_read = self._offset = self._packed = 0
 
     def add(self, name: str, content: Content, observe: Callable[[bytes], object]) -> None:
         """`observe` sees every chunk, so that a caller can hash without a second read."""
-        header, window = _Header(name.encode(), content.mode, content.size), b""
+        header, window = Header(name.encode(), content.mode, content.size), b""
         for start in range(0, content.size or 1, CHUNK):
             chunk = content.stream.read(min(CHUNK, content.size - start))
             observe(chunk)
@@ -96,11 +101,19 @@ class ZipWriter:
             self._drain(keep=2 * self._threads)
             window = chunk[-WINDOW:]
 
+    def add_packed(self, header: Header, data: BinaryIO) -> None:
+        """A member that was deflated before."""
+        self._drain(keep=0)
+        self.headers.append(header._replace(offset=self._stream.tell()))
+        self._stream.write(self.headers[-1].local(self._stamp))
+        while block := data.read(CHUNK):
+            self._stream.write(block)
+
     def finish(self) -> None:
         self._drain(keep=0)
         start = self._stream.tell()
-        self._stream.writelines(self._directory)
-        self._stream.write(_end_records(len(self._directory), start, self._stream.tell()))
+        self._stream.writelines(header.central(self._stamp) for header in self.headers)
+        self._stream.write(_end_records(len(self.headers), start, self._stream.tell()))
 
     def stop_threads(self) -> None:
         if self._pool:
@@ -130,7 +143,7 @@ class ZipWriter:
             header, data = header._replace(method=_STORED), piece.chunk
         header = header._replace(packed=len(data), offset=self._stream.tell())
         self._stream.writelines((header.local(self._stamp), data))
-        self._directory.append(header.central(self._stamp))
+        self.headers.append(header)
 
     def _write_part(self, piece: _Piece) -> None:
         if piece.first:
@@ -142,23 +155,19 @@ class ZipWriter:
             self._stream.seek(self._offset)
             self._stream.write(header.local(self._stamp))
             self._stream.seek(0, os.SEEK_END)
-            self._directory.append(header.central(self._stamp))
+            self.headers.append(header)
 
 
 @contextmanager
 def writing_zip(
     stream: BinaryIO, *, epoch: int, level: int, threads: int | None = None
 ) -> Iterator[ZipWriter]:
-    writer = ZipWriter(stream, epoch, level, threads or min(_cores(), _MAX_THREADS))
+    writer = ZipWriter(stream, epoch, level, threads or min(available_cpus(), _MAX_THREADS))
     try:
         yield writer
         writer.finish()
     finally:
         writer.stop_threads()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _dos_stamp(epoch: int) -> bytes:

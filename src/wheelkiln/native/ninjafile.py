@@ -25,7 +25,9 @@ def render(plan: Plan, cuda_jobs: int) -> str:
     head = _HEAD.format(folder=_value(plan.folder), cuda_jobs=cuda_jobs)
     generated = " ".join(_path(step.output) for step in plan.steps if step.kind == "generate")
     first = f"{plan.folder}/generation"
-    edges = (line for step in plan.steps for line in _edge(plan, step, first))
+    # Among equals Ninja goes by this order, and CUDA files take longest.
+    steps = sorted(plan.steps, key=lambda step: step.kind != "cuda")
+    edges = (line for step in steps for line in _edge(plan, step, first))
     return "\n".join((head, f"build {_path(first)}: phony {generated}", *edges, ""))
 
 

@@ -49,7 +49,9 @@ def _from_git(root: Path, source: VersionSource) -> str:
     from setuptools_scm import get_version
 
     try:
-        return str(get_version(root=str(root), search_parent_directories=True))
+        return str(
+            get_version(root=str(root), fallback_root=str(root), search_parent_directories=True)
+        )
     except LookupError:
         raise ConfigError(
             f"the version comes from git, but {root} is in no git repository.",

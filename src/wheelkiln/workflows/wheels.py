@@ -37,6 +37,7 @@ def build_wheel(job: Job, folder: Path) -> Path:
             members,
             epoch=epoch,
             compression=job.settings[settings.COMPRESSION],
+            reuse=job.root / plan.folder / "deflated",
         )
         if plan.debug_files:
             from wheelkiln.dist.debuginfo import write_debug_archive

@@ -1,0 +1,193 @@
+"""Compares wheelkiln with its peers. `nox -s benchmark -- PART...` runs it."""
+
+import itertools
+import os
+import shutil
+import sys
+import time
+import zipfile
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import workloads
+from measure import Cost, compare, start, timed
+
+BIN = Path(sys.executable).parent
+BUILD = [sys.executable, "-m", "build", "-wnx"]
+WHEELKILN = BIN / "wheelkiln"
+SKBUILD = "scikit-build-core"
+COMMANDS = {
+    "wheelkiln": ("wheelkiln", BUILD),
+    "wheelkiln wheel": ("wheelkiln", [WHEELKILN, "wheel"]),
+    SKBUILD: (SKBUILD, BUILD),
+    "meson-python": ("meson-python", [*BUILD, "-Cbuild-dir=build"]),
+    "ninja": ("ninja", [BIN / "ninja"]),
+}
+EDITS = itertools.count()
+
+
+def nvcc() -> Path:
+    from wheelkiln.toolchain import interpreter, toolkits
+
+    return Path(toolkits.probe(next(toolkits.candidates(interpreter.site_folders()))).nvcc)
+
+
+def building(work: Path) -> None:
+    os.environ["PATH"] = f"{nvcc().parent}{os.pathsep}{os.environ['PATH']}"
+    folders = {
+        name: workloads.extension(work / name.replace(" ", "-"), tool, nvcc())
+        for name, (tool, _) in COMMANDS.items()
+    }
+
+    def clean(folder: Path) -> None:
+        shutil.rmtree(folder / "build", ignore_errors=True)
+
+    def edit(folder: Path) -> None:
+        with (folder / "part7.cpp").open("a") as source:
+            source.write(f"int edit{next(EDITS)};\n")
+
+    def run(name: str, prepare) -> Cost:
+        prepare(folders[name])
+        return timed(COMMANDS[name][1], folders[name])
+
+    for title, prepare, rounds in (
+        ("Cold build", clean, 5),
+        ("Nothing changed", Path.exists, 15),
+        ("One .cpp edited", edit, 9),
+    ):
+        compare(title, {name: partial(run, name, prepare) for name in COMMANDS}, rounds, SKBUILD)
+
+
+def caching(work: Path) -> None:
+    os.environ["PATH"] = f"{nvcc().parent}{os.pathsep}{os.environ['PATH']}"
+
+    def run(tool: str, before: list[str], added: str) -> Cost:
+        """sccache's server does the compiling, so it is a child too, and its time is added."""
+        folder = work / tool
+        shutil.rmtree(folder, ignore_errors=True)
+        workloads.extension(folder, tool, nvcc())
+        env = {"SCCACHE_DIR": str(folder / "cache"), "SCCACHE_SERVER_UDS": str(folder / "socket")}
+        for options in (before, [*before, added]):
+            server = start(
+                [BIN / "sccache"],
+                folder,
+                env | {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"},
+            )
+            time.sleep(1)
+            try:
+                cost = timed([*BUILD, *options], folder, env)
+            finally:
+                timed([BIN / "sccache", "--stop-server"], folder, env)
+            cost = cost._replace(cpu=cost.cpu + server().cpu)
+        return cost
+
+    cmake_added = "-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=80-real;86-real;89-real;90"
+    cmake_cached = [
+        f"-Ccmake.define.CMAKE_{language}_COMPILER_LAUNCHER=sccache" for language in ("CXX", "CUDA")
+    ]
+    runners = {
+        "wheelkiln, sccache": partial(
+            run, "wheelkiln", ["-Cset=launcher=sccache"], "-Cset=cuda.capabilities+=sm_86"
+        ),
+        SKBUILD: partial(run, SKBUILD, [], cmake_added),
+        f"{SKBUILD}, sccache": partial(run, SKBUILD, cmake_cached, cmake_added),
+    }
+    compare("One capability added", runners, 3, SKBUILD)
+
+
+def xgboost(work: Path) -> Path:
+    timed([sys.executable, "-m", "pip", "download", "--no-deps", "xgboost==3.2.0"], work)
+    return next(work.glob("xgboost-*.whl"))
+
+
+def packing(work: Path) -> None:
+    timed([sys.executable, "-m", "wheel", "unpack", xgboost(work)], work)
+    unpacked = work / "xgboost-3.2.0"
+    project = workloads.packed_files(work / "project", unpacked)
+    (work / "theirs").mkdir()
+
+    def ours(compression: str, *, is_cold: bool = True) -> Cost:
+        if is_cold:
+            shutil.rmtree(project / "build", ignore_errors=True)
+        with (project / "xgboost/core.py").open("a") as module:
+            module.write(f"# {next(EDITS)}\n")
+        options = (
+            f"--set=compression={compression}",
+            "--set=size_limit=1G",
+            "-o",
+            work / compression,
+        )
+        return timed([WHEELKILN, "wheel", *options], project)
+
+    runners = {
+        "wheel pack": partial(
+            timed, [sys.executable, "-m", "wheel", "pack", unpacked, "-d", "theirs"], work
+        ),
+        "fast": partial(ours, "fast"),
+        "best": partial(ours, "best"),
+        "default": partial(ours, "default"),
+        "default, one file changed": partial(ours, "default", is_cold=False),
+    }
+    compare("Packing xgboost 3.2.0", runners, 3, "wheel pack")
+    sizes = {
+        name: next((work / name).glob("*.whl")).stat().st_size
+        for name in ("theirs", "fast", "default", "best")
+    }
+    print(
+        "  size:",
+        ", ".join(f"{name} {size / sizes['theirs'] - 1:+.2%}" for name, size in sizes.items()),
+    )
+
+
+def scaling(work: Path) -> None:
+    projects = {
+        f"{count:,} sources": workloads.many_sources(work / str(count), count)
+        for count in (2_000, 20_000)
+    }
+    for project in projects.values():
+        timed([WHEELKILN, "wheel"], project)
+    for title, command in (("Planning", "plan"), ("An unchanged build", "wheel")):
+        runners = {
+            name: partial(timed, [WHEELKILN, command], project)
+            for name, project in projects.items()
+        }
+        compare(title, runners, 5, "2,000 sources")
+
+
+def auditing(work: Path) -> None:
+    wheel, large = xgboost(work), work / "large-1-py3-none-any.whl"
+    with (
+        zipfile.ZipFile(wheel) as source,
+        zipfile.ZipFile(large, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copies,
+    ):
+        for number in range(10):
+            with (
+                source.open("xgboost/lib/libxgboost.so") as library,
+                copies.open(f"lib{number}.so", "w") as copy,
+            ):
+                shutil.copyfileobj(library, copy)
+                copy.write(bytes([number]))
+    size = [WHEELKILN, "size", "--limit=10G"]
+    runners = {
+        "wheelkiln size": partial(timed, [*size, wheel], work),
+        # It ends with status 1, because it has findings.
+        "pydistcheck --inspect": partial(
+            timed,
+            ["sh", "-c", '"$0" --inspect "$1"; [ $? -le 1 ]', BIN / "pydistcheck", wheel],
+            work,
+        ),
+        f"size, {large.stat().st_size / 1e9:.1f} GB wheel": partial(timed, [*size, large], work),
+    }
+    compare("Reporting on xgboost 3.2.0", runners, 3, "pydistcheck --inspect")
+
+
+PARTS = {part.__name__: part for part in (building, caching, packing, scaling, auditing)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - PARTS.keys():
+        sys.exit(f"There is no part {min(unknown)}. Choose from: {', '.join(PARTS)}.")
+    os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    for name in sys.argv[1:] or PARTS:
+        with TemporaryDirectory() as folder:
+            PARTS[name](Path(folder))

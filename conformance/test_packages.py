@@ -1,0 +1,113 @@
+"""Packages from PyPI, built by wheelkiln and judged by their own tests."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import tomlkit
+from support.commands import run
+from support.project import PYPROJECT, Project
+from support.tools import gpu_targets, new_venv
+
+
+def converted(root, name):
+    """With our wheelkiln.yaml, our backend, and a [project] table where there was none."""
+    ours = Path(__file__).with_name(name)
+    assert len((ours / "wheelkiln.yaml").read_text().splitlines()) <= 25
+    shutil.copy(ours / "wheelkiln.yaml", root)
+    document = tomlkit.parse((root / "pyproject.toml").read_text())
+    document["build-system"] = {"requires": [], "build-backend": "wheelkiln.backend"}
+    for additions in ours.glob("*.toml"):
+        document.update(tomlkit.parse(additions.read_text()))
+    (root / "pyproject.toml").write_text(tomlkit.dumps(document))
+    return Project(root)
+
+
+def outcomes(python, folder, *arguments):
+    printed = run(python, "-I", "-m", "pytest", "-q", *arguments, cwd=folder).stdout
+    return {
+        word: int(n) for n, word in re.findall(r"(\d+) (passed|skipped)", printed.splitlines()[-1])
+    }
+
+
+def only_tests(project, folder):
+    """Away from the source, so that nothing but the installed wheel can be imported."""
+    shutil.copytree(project.root / "tests", folder / "tests")
+    return folder
+
+
+def test_bitarray(unpacked, tmp_path):
+    wheel = converted(unpacked("bitarray", "3.13.0"), "bitarray").wheel("--through-build")
+    code = """
+import bitarray
+r = bitarray.test(0)
+print(r.wasSuccessful(), r.testsRun, len(r.skipped))
+"""
+    printed = run(new_venv(tmp_path / "venv", wheel), "-I", "-c", code, cwd=tmp_path).stdout
+
+    assert wheel.name.startswith("bitarray-3.13.0-")
+    assert printed.splitlines()[-1] == "True 746 11"
+
+
+def test_fast_histogram(unpacked, tmp_path):
+    wheel = converted(unpacked("fast-histogram", "0.14"), "fast-histogram").wheel("--through-build")
+    python = new_venv(tmp_path / "venv", wheel, "pytest", "hypothesis")
+
+    assert wheel.name.startswith("fast_histogram-0.14-cp39-abi3-")
+    chosen = ("--pyargs", "fast_histogram", "-k", "not test_1d_compare_with_numpy")
+    assert outcomes(python, tmp_path, *chosen) == {"passed": 10}
+
+
+def test_contourpy(unpacked, tmp_path):
+    project = converted(unpacked("contourpy", "1.3.3"), "contourpy")
+    python = new_venv(
+        tmp_path / "venv", project.wheel("--through-build"), "pytest", "pytest-rerunfailures"
+    )
+    names = "minimal array chunk constructor convert dechunk enum static typecheck z_interp"
+
+    files = (f"tests/test_{name}.py" for name in names.split())
+    assert outcomes(python, only_tests(project, tmp_path / "run"), *files) == {"passed": 1275}
+    run(
+        python,
+        "-I",
+        "-c",
+        "from contourpy.util import build_config; assert build_config()['cpp_std']",
+    )
+
+
+def test_fusedtok(unpacked, tmp_path):
+    project = converted(unpacked("fusedtok", "2.5.0"), "fusedtok")
+    wheel = project.wheel("--through-build")
+    python = new_venv(tmp_path / "venv", wheel, "pytest")
+    for module in project.root.glob("python/**/*.py"):  # Its tests read the stubs there.
+        module.unlink()
+    shutil.rmtree(project.root / "build")
+
+    assert gpu_targets(project.binary(wheel)) == {"sm_80", "sm_86", "ptx_86"}
+    assert outcomes(python, project.root, "tests") == {"passed": 344, "skipped": 431}
+
+
+OPERATOR = """
+#include <torch/extension.h>
+at::Tensor twice(const at::Tensor& x) { return x * 2; }
+TORCH_LIBRARY(demo, m) { m.def("twice", &twice); }
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("twice", &twice); }
+"""
+
+
+def test_a_pytorch_operator(tmp_path):
+    project = Project(tmp_path / "project")
+    project.write({"pyproject.toml": PYPROJECT, "src/demo/__init__.py": "", "op.cpp": OPERATOR})
+    config = "extensions: {demo._ops: {sources: [op.cpp], deps: [torch]}}"
+    project.write({"wheelkiln.yaml": f"{config}\ndefaults: {{cxx_standard: 20, manylinux: auto}}"})
+    wheel = project.wheel("--through-build")
+    python = new_venv(tmp_path / "venv")
+    run(sys.executable, "-m", "pip", "--python", python, "install", "-q", wheel)
+
+    code = """
+import demo._ops as ops, torch
+print(float(torch.ops.demo.twice(ops.twice(torch.ones(1)))))
+"""
+    assert run(python, "-I", "-c", code).stdout == "4.0\n"
+    assert [path.name[:4] for path in project.unpack(wheel).rglob("*.so*")] == ["_ops"]
