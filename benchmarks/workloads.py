@@ -71,7 +71,8 @@ install(TARGETS _core DESTINATION bench)
 _MESON = f"""\
 project('bench', 'cpp', 'cuda', default_options: ['cpp_std=c++17', 'cuda_std=c++17'])
 python = import('python').find_installation(pure: false)
-python.extension_module('_core', {CXX + CUDA}, cuda_args: {GENCODES}, subdir: 'bench', install: true)
+python.extension_module('_core', {CXX + CUDA}, cuda_args: {GENCODES},
+  subdir: 'bench', install: true)
 python.install_sources('bench/__init__.py', subdir: 'bench')
 """
 _MESON_ARGS = 'setup = ["-Doptimization=2"]'
