@@ -85,7 +85,7 @@ def _placed(tiles: list[_Tile], x: float, y: float, width: float, height: float)
         size, kind, label, member = tiles[0]
         box = (x / _WIDTH, y / _HEIGHT, width / _WIDTH, height / _HEIGHT)
         style = "left:{:.3%};top:{:.3%};width:{:.3%};height:{:.3%}".format(*box)
-        text = f"<b>{escape(label)}</b>{rounded(size)}<small>{escape(member)}</small>"
+        text = f"<b>{escape(label)}</b><span>{rounded(size)}</span><small>{escape(member)}</small>"
         title = escape(f"{member} {label}: {size:,} bytes")
         shown = text if width > 48 and height > 30 else ""
         yield f'<div class="{kind}" style="{style}" title="{title}">{shown}</div>'
