@@ -163,7 +163,9 @@ def test_a_renamed_variants_sdist_selects_that_variant(example, tmp_path):
 
     assert source.root.name == "fastops_cuda-0.1.0"
     assert built.name.startswith("fastops_cuda-0.1.0-")
-    assert metadata_of(built) == (source.root / "PKG-INFO").read_bytes()
+    # With the config with_tensorrt, a wheel from this sdist would require more.
+    stated = (source.root / "PKG-INFO").read_bytes().replace(b"Dynamic: Requires-Dist\n", b"")
+    assert metadata_of(built) == stated
     assert gpu_targets(extension_of(source, built)) == {"ptx_80"}
 
 
