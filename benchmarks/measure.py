@@ -4,7 +4,8 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
@@ -16,33 +17,34 @@ class Cost(NamedTuple):
     megabytes: float  # of the largest process
 
 
-def start(
-    command: list[object], folder: Path, env: Mapping[str, str] | None = None
-) -> Callable[[], Cost]:
-    """Gives a function that waits for the command."""
-    log, began = TemporaryFile(), time.perf_counter()  # noqa: SIM115 - it outlives this call
-    child = subprocess.Popen(
-        list(map(str, command)),
-        cwd=folder,
-        env=os.environ | dict(env or {}),
-        stdout=log,
-        stderr=log,
-    )
-
-    def wait() -> Cost:
+def timed(command: list[object], folder: Path, env: Mapping[str, str] | None = None) -> Cost:
+    words, variables = list(map(str, command)), os.environ | dict(env or {})
+    with TemporaryFile() as log:
+        began = time.perf_counter()
+        child = subprocess.Popen(words, cwd=folder, env=variables, stdout=log, stderr=log)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - began
-        with log:
+        if child.returncode:
             log.seek(0)
-            if child.returncode:
-                raise SystemExit(f"{command} failed:\n{log.read().decode()[-3000:]}")
-        return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
-
-    return wait
+            raise SystemExit(f"{command} failed:\n{log.read().decode()[-3000:]}")
+    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
 
 
-def timed(command: list[object], folder: Path, env: Mapping[str, str] | None = None) -> Cost:
-    return start(command, folder, env)()
+@contextmanager
+def serving(command: list[object], env: Mapping[str, str]) -> Iterator[Callable[[], float]]:
+    """Gives a function for the CPU seconds of the server and its children so far."""
+    quiet = subprocess.DEVNULL
+    server = subprocess.Popen(command, env=os.environ | dict(env), stdout=quiet, stderr=quiet)
+
+    def cpu() -> float:
+        fields = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+    with server:
+        try:
+            yield cpu
+        finally:
+            server.terminate()
 
 
 def compare(

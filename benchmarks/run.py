@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import workloads
-from measure import Cost, compare, start, timed
+from measure import Cost, compare, serving, timed
 
 BIN = Path(sys.executable).parent
 BUILD = [sys.executable, "-m", "build", "-wnx"]
@@ -27,16 +27,18 @@ COMMANDS = {
 EDITS = itertools.count()
 
 
-def nvcc() -> Path:
+def nvcc_on_path() -> Path:
     from wheelkiln.toolchain import interpreter, toolkits
 
-    return Path(toolkits.probe(next(toolkits.candidates(interpreter.site_folders()))).nvcc)
+    nvcc = Path(toolkits.probe(next(toolkits.candidates(interpreter.site_folders()))).nvcc)
+    os.environ["PATH"] = f"{nvcc.parent}{os.pathsep}{os.environ['PATH']}"
+    return nvcc
 
 
 def building(work: Path) -> None:
-    os.environ["PATH"] = f"{nvcc().parent}{os.pathsep}{os.environ['PATH']}"
+    nvcc = nvcc_on_path()
     folders = {
-        name: workloads.extension(work / name.replace(" ", "-"), tool, nvcc())
+        name: workloads.extension(work / name.replace(" ", "-"), tool, nvcc)
         for name, (tool, _) in COMMANDS.items()
     }
 
@@ -49,7 +51,9 @@ def building(work: Path) -> None:
 
     def run(name: str, prepare) -> Cost:
         prepare(folders[name])
-        return timed(COMMANDS[name][1], folders[name])
+        # Unless compilers are named, Meson runs them through any cache that it finds.
+        named = {"CXX": "c++", "CUDACXX": str(nvcc)} if name == "meson-python" else {}
+        return timed(COMMANDS[name][1], folders[name], named)
 
     for title, prepare, rounds in (
         ("Cold build", clean, 5),
@@ -60,27 +64,20 @@ def building(work: Path) -> None:
 
 
 def caching(work: Path) -> None:
-    os.environ["PATH"] = f"{nvcc().parent}{os.pathsep}{os.environ['PATH']}"
+    nvcc = nvcc_on_path()
 
     def run(tool: str, before: list[str], added: str) -> Cost:
-        """sccache's server does the compiling, so it is a child too, and its time is added."""
         folder = work / tool
         shutil.rmtree(folder, ignore_errors=True)
-        workloads.extension(folder, tool, nvcc())
+        workloads.extension(folder, tool, nvcc)
         env = {"SCCACHE_DIR": str(folder / "cache"), "SCCACHE_SERVER_UDS": str(folder / "socket")}
-        for options in (before, [*before, added]):
-            server = start(
-                [BIN / "sccache"],
-                folder,
-                env | {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"},
-            )
+        foreground = {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"}
+        with serving([BIN / "sccache"], env | foreground) as servers_cpu:
             time.sleep(1)
-            try:
-                cost = timed([*BUILD, *options], folder, env)
-            finally:
-                timed([BIN / "sccache", "--stop-server"], folder, env)
-            cost = cost._replace(cpu=cost.cpu + server().cpu)
-        return cost
+            timed([*BUILD, *before], folder, env)
+            earlier, cost = servers_cpu(), timed([*BUILD, *before, added], folder, env)
+            # The server does the compiling, so its time counts too.
+            return cost._replace(cpu=cost.cpu + servers_cpu() - earlier)
 
     cmake_added = "-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=80-real;86-real;89-real;90"
     cmake_cached = [
@@ -93,7 +90,7 @@ def caching(work: Path) -> None:
         SKBUILD: partial(run, SKBUILD, [], cmake_added),
         f"{SKBUILD}, sccache": partial(run, SKBUILD, cmake_cached, cmake_added),
     }
-    compare("One capability added", runners, 3, SKBUILD)
+    compare("One capability added", runners, 5, SKBUILD)
 
 
 def xgboost(work: Path) -> Path:

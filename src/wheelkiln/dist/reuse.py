@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,8 @@ class Store:
     """A member is two files: its deflated bytes, and its facts with a seal over both."""
 
     def __init__(self, folder: Path, level: int) -> None:
-        self._folder, self._method = folder, (__version__, zlib_ng.ZLIBNG_VERSION, level)
+        self._folder = folder
+        self._method = (__version__, zlib.ZLIB_RUNTIME_VERSION, zlib_ng.ZLIBNG_VERSION, level)
         self._in_use: set[Path] = set()
         self._wanted: dict[bytes, Path] = {}
 

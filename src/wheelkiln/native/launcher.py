@@ -60,6 +60,13 @@ def _version(program: str) -> Version:
     return parse_version(remembered(ask, lambda: (process.run(ask).stdout, [program])))
 
 
+def wake(launcher: Command, env: Mapping[str, str]) -> None:
+    """Compilers that start at once would each start an sccache server, and lose its entries."""
+    if os.path.basename(launcher[0]) == "sccache":
+        # Unlike --start-server, this leaves a running server alone.
+        process.run((launcher[0], "--dist-status"), env=env)
+
+
 def counts(launcher: Command, env: Mapping[str, str]) -> Counts | None:
     """The cache's running totals, if it keeps any."""
     name = os.path.basename(launcher[0])

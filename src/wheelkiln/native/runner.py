@@ -30,7 +30,8 @@ def execute(plan: Plan, jobs: Jobs) -> None:
         write_if_changed(plan.root / path, text)
     if not plan.steps:
         return
-    cache = next(iter(plan.launchers.values()), ())
+    if cache := next(iter(plan.launchers.values()), ()):
+        launcher.wake(cache, plan.env)
     before = launcher.counts(cache, plan.env) if cache else None
     progress = _Progress()
     command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}")
