@@ -72,6 +72,15 @@ def real_wheels(session: nox.Session) -> None:
 
 
 @nox.session(default=False, reuse_venv=True)
+def fuzz(session: nox.Session) -> None:
+    """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""
+    session.install(".", "atheris")
+    for parser in ("fatbin", "bazelrc", "capabilities", "sizes", "config", "zenodo", "wheel"):
+        options = ("-max_total_time=60", f"-artifact_prefix={session.create_tmp()}/")
+        session.run("python", "scripts/fuzz.py", parser, *options, *session.posargs)
+
+
+@nox.session(default=False, reuse_venv=True)
 def benchmark(session: nox.Session) -> None:
     """Time wheelkiln beside its peers. Arguments after -- choose parts."""
     peers = ("scikit-build-core", "cmake", "meson-python", "wheel", "pydistcheck", "sccache")

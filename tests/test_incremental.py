@@ -39,6 +39,11 @@ class Editor:
     def source(self):
         self.add_source(self.random.choice(self.sources()).stem)
 
+    def source_from_a_backup(self):
+        path = self.random.choice(self.sources())
+        self.add_source(path.stem)
+        os.utime(path, (10**9, 10**9))
+
     def delete_source(self):
         self.random.choice(self.sources()).unlink()
         if not self.sources():
@@ -89,6 +94,7 @@ class Editor:
 EDITS = (
     *("add_source", "source", "delete_source", "header", "flags", "compression", "compiler"),
     *("packed_file_in_secret", "packed_files_mode", "module", "metadata", "ignore_file"),
+    "source_from_a_backup",
 )
 
 

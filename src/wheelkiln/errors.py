@@ -98,6 +98,17 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(sorted(by_lower_case.values()))}." if by_lower_case else ""
 
 
+def pasted(content: bytes | str) -> str:
+    """A hint for a file that does not parse, if it has what a copy from a web page brings along."""
+    lines = content.splitlines() if isinstance(content, bytes) else ()
+    for number, line in enumerate(lines, 1):
+        if b"\xc2\xa0" in line:
+            return f"Line {number} has a no-break space: type a plain one there."
+        if line.startswith(b"```"):
+            return f"Line {number} is a Markdown fence: remove it."
+    return ""
+
+
 def listing(items: Iterable[object]) -> str:
     """`a, b and c`, for use inside a sentence."""
     *rest, last = map(str, items)

@@ -1,5 +1,6 @@
-"""Writing files so that a half-written one never looks complete."""
+"""Files: read within a limit, and written so that half of one never looks complete."""
 
+import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
@@ -8,6 +9,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wheelkiln import console
+from wheelkiln.errors import ConfigError, Place
+
+MAX_INPUT_BYTES = 4 << 20
 
 
 @contextmanager
@@ -17,13 +21,36 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("x+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
             yield stream
-        partial.replace(path)
+            stream.flush()
+            partial.replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """What `replacing` left when it was killed. A writer locks its file before the first byte."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
+        with suppress(OSError), partial.open("rb") as stream:
+            if stream.read(1):
+                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                partial.unlink()
+
+
+def read_input(path: Path, shown_as: str) -> bytes:
+    """A file that people write."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_INPUT_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot be read: {error.strerror}.", Place(shown_as)) from None
+    if len(content) > MAX_INPUT_BYTES:
+        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", Place(shown_as))
+    return content
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -50,8 +77,6 @@ def sha256_of(path: Path) -> str:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold `folder` against other processes. The lock ends with its process, however that ends."""
-    import fcntl
-
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("a") as lock:
         try:

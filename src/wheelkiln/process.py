@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,8 @@ from typing import NamedTuple
 from wheelkiln.errors import ConfigError, WheelkilnError
 
 Command = Sequence[str | Path]
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Finished(NamedTuple):
@@ -107,9 +110,21 @@ def _start(
             stderr=stderr,
             encoding="utf-8",
             errors="replace",
+            # `run` is for quick questions, which are not worth the slower start.
+            preexec_fn=None if stderr == subprocess.PIPE else _ending_with_this_process(),
         )
     except OSError as error:
         raise ConfigError(f"Cannot run {command[0]}: {error.strerror}.") from None
+
+
+def _ending_with_this_process() -> Callable[[], object] | None:
+    """If wheelkiln is killed, Ninja must not go on in a folder that is no longer locked."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _stop(child: subprocess.Popen[str]) -> None:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.errors import ConfigError, Place, Problems, pasted
+from wheelkiln.files import read_input
 
-MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 64
 MAX_NODES = 200_000
 
@@ -50,14 +50,7 @@ def is_null(node: Node) -> bool:
 
 def load(path: Path, shown_as: str, problems: Problems) -> Node:
     """Duplicate keys go to `problems`; what stops the reading raises ConfigError."""
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}.", Place(shown_as)) from None
-    if len(content) > MAX_FILE_BYTES:
-        raise ConfigError(f"is over the limit of {MAX_FILE_BYTES:,} bytes.", Place(shown_as))
-    return parse(content, shown_as, problems)
+    return parse(read_input(path, shown_as), shown_as, problems)
 
 
 def parse(content: bytes | str, source: str, problems: Problems) -> Node:
@@ -66,7 +59,7 @@ def parse(content: bytes | str, source: str, problems: Problems) -> Node:
     try:
         return composer.document()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, composer) from None
+        raise _syntax_error(error, composer, content) from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(
             f"is not readable text: {error.reason} at byte {error.position}.",
@@ -75,12 +68,15 @@ def parse(content: bytes | str, source: str, problems: Problems) -> Node:
         ) from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, composer: _Composer) -> ConfigError:
+def _syntax_error(
+    error: yaml.MarkedYAMLError, composer: _Composer, content: bytes | str
+) -> ConfigError:
     context = f" ({error.context} at {composer.place(error.context_mark)})" if error.context else ""
     return ConfigError(
         f"this is not valid YAML: {error.problem}{context}.",
         composer.place(error.problem_mark),
-        "Indent with spaces, not tabs. Quote a value that starts with * & @ or holds ': '.",
+        pasted(content)
+        or "Indent with spaces, not tabs. Quote a value that starts with * & @ or holds ': '.",
     )
 
 

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from wheelkiln.dist.members import Members, check_names, opened
 from wheelkiln.dist.metadata import Distribution
 from wheelkiln.dist.requirements import following_rename
-from wheelkiln.files import replacing
+from wheelkiln.files import remove_abandoned, replacing
 
 _Table = MutableMapping[str, Any]
 
@@ -39,6 +39,7 @@ def rewrite_sdist(original: Path, work: Path, folder: Path, *, epoch: int) -> Pa
 
 
 def _write(path: Path, members: Members, epoch: int) -> None:
+    remove_abandoned(path.parent)
     with (
         replacing(path) as file,
         GzipFile(filename="", mode="wb", fileobj=file, mtime=0) as gzipped,

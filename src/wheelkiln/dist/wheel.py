@@ -14,7 +14,7 @@ from wheelkiln.dist.metadata import Distribution
 from wheelkiln.dist.reuse import Store
 from wheelkiln.dist.zipwriter import ZipWriter, writing_zip
 from wheelkiln.errors import ConfigError, suggestion
-from wheelkiln.files import replacing
+from wheelkiln.files import remove_abandoned, replacing
 
 _Row = tuple[str, str, str]
 
@@ -44,6 +44,7 @@ def pack(path: Path, info: str, members: Members, *, epoch: int, compression: st
         hint = suggestion(compression, LEVELS)
         raise ConfigError(f"compression: {compression!r} is not a level.", None, hint)
     check_names(members)
+    remove_abandoned(path.parent)
     # The metadata goes last, where an installer finds it with one range request.
     names = sorted(members, key=lambda name: (name.startswith(f"{info}/"), name))
     store = Store(reuse, LEVELS[compression]) if reuse else None

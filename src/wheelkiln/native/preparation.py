@@ -29,6 +29,8 @@ _TARGET_FLAG = re.compile(
 )
 # nvcc puts paths between double quotes in a shell command, and escapes nothing.
 _UNFIT_FOR_NVCC = re.compile(r'[$`"\\]')
+# clang names its temporary files after the source, and lists them with commas.
+_UNFIT_FOR_CLANG = re.compile(r'[,"]')
 
 
 def prepare(
@@ -56,8 +58,8 @@ def prepare(
     toolchain = choice.choose(root, chosen, languages)
     toolkit = toolchain.cuda.toolkit if toolchain.cuda else None
     found = _locate(deps, Context(root, chosen, python.cpu, toolkit), declared, problems)
-    if toolchain.cuda and not toolchain.cuda.by_clang:
-        _check_paths_for_nvcc(root, sources, problems)
+    if toolchain.cuda:
+        _check_cuda_paths(root, sources, toolchain.cuda.by_clang, problems)
     problems.raise_any()
     packages = tuple(project.package_paths())
     build = Build(
@@ -144,14 +146,16 @@ def _check_abi3(chosen: Settings, python: Interpreter) -> None:
         raise ConfigError(message, place, "Lower it, or build with a later Python.")
 
 
-def _check_paths_for_nvcc(root: Path, sources: Sources, problems: Problems) -> None:
+def _check_cuda_paths(root: Path, sources: Sources, by_clang: bool, problems: Problems) -> None:
     for source in (s for listed in sources.values() for s in listed if s.language == "cuda"):
-        if unfit := _UNFIT_FOR_NVCC.search(source.path) or re.search(r"`|\$[({]", str(root)):
-            problems.add(
-                f"nvcc cannot take {root / source.path}: its shell would act on {unfit[0]}.",
-                source.place,
-                "Rename it, or build with --set cuda.compiler=clang",
-            )
+        if by_clang:
+            unfit = _UNFIT_FOR_CLANG.search(os.path.basename(source.path))
+        else:
+            unfit = _UNFIT_FOR_NVCC.search(source.path) or re.search(r"`|\$[({]", str(root))
+        if unfit:
+            compiler, part = ("clang", "fatbinary") if by_clang else ("nvcc", "shell")
+            message = f"{compiler} cannot take {root / source.path}: its {part} acts on {unfit[0]}."
+            problems.add(message, source.place, "Rename it.")
 
 
 def _locate(

@@ -10,6 +10,7 @@ from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.native import launcher, ninjafile
 from wheelkiln.native.model import Plan
+from wheelkiln.native.seals import sealed
 
 _STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
 _KILLED = re.compile(
@@ -37,7 +38,8 @@ def execute(plan: Plan, jobs: Jobs) -> None:
     command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}")
     env = {**plan.env, "NINJA_STATUS": "[%f/%t] "}
     try:
-        status = process.stream(command, progress.show, cwd=plan.root, env=env)
+        with sealed(plan):
+            status = process.stream(command, progress.show, cwd=plan.root, env=env)
     finally:
         progress.clear()
     if status:

@@ -13,6 +13,7 @@ from wheelkiln.audit.rules.names import name_and_version
 from wheelkiln.config.project import Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError, Place, listing, needs_extra
+from wheelkiln.files import read_input
 from wheelkiln.publish.notes import release_notes
 from wheelkiln.publish.zenodo import committed, record, rules, vocabulary
 from wheelkiln.publish.zenodo.metadata import Metadata, gather
@@ -103,7 +104,7 @@ def _metadata(project: Project) -> Metadata:
     gathered, path = gather(project), project.root / committed.FILE
     if (
         not path.exists()
-        or committed.compare(path.read_bytes(), gathered.fields).state != "hand-made"
+        or committed.compare(read_input(path, committed.FILE), gathered.fields).state != "hand-made"
     ):
         return gathered
     zenodo.require_acceptable(project.root)

@@ -22,7 +22,9 @@ def write(root: Path, *, check: bool = False, force: bool = False, as_json: bool
     for warning in metadata.warnings:
         console.warn(warning)
     path = root / FILE
-    found = committed.compare(path.read_bytes() if path.exists() else None, metadata.fields)
+    found = committed.compare(
+        files.read_input(path, FILE) if path.exists() else None, metadata.fields
+    )
     ok = found.state == "current" or (not check and (force or found.state != "hand-made"))
     # A current file without the marker is still its author's.
     wanted = ok and not check and (force or found.marked or found.state != "current")
@@ -67,12 +69,11 @@ def check(root: Path, file: Path | None = None, *, as_json: bool = False) -> Non
     shown = file or Path(FILE)
     if (root / shown).is_dir() and file:
         shown /= FILE
-    try:
-        content = (root / shown).read_bytes()
-    except OSError as error:
-        hint = "" if file else "Name a file, or make this one: wheelkiln zenodo write"
-        raise ConfigError(f"cannot be read: {error.strerror}.", Place(str(shown)), hint) from None
-    findings = rules.judge_file(content, str(shown))
+    if not file and not (root / shown).exists():
+        raise ConfigError(
+            "does not exist.", Place(FILE), "Name a file, or make this one: wheelkiln zenodo write"
+        )
+    findings = rules.judge_file(files.read_input(root / shown, str(shown)), str(shown))
     errors = sum(finding.severity == "error" for finding in findings)
     if as_json:
         console.result_json({"ok": not errors, "findings": [_entry(each) for each in findings]})
@@ -88,7 +89,7 @@ def check(root: Path, file: Path | None = None, *, as_json: bool = False) -> Non
 def require_acceptable(root: Path) -> None:
     """Zenodo reads the file only after a release has been made, and then fails silently."""
     if (root / FILE).exists():
-        findings = rules.judge_file((root / FILE).read_bytes(), FILE)
+        findings = rules.judge_file(files.read_input(root / FILE, FILE), FILE)
         if errors := [finding.problem for finding in findings if finding.severity == "error"]:
             raise WheelkilnError.of(errors)
 

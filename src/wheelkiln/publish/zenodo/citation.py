@@ -36,8 +36,8 @@ def read_citation(root: Path, findings: Findings) -> Citation:
     if _line(document, "abstract", findings):
         abstract = document.get("abstract")
         fields["description"] = abstract._replace(data=markup.from_plain_text(abstract.text))
-    if "type" in document.fields:
-        fields["upload_type"] = document.get("type")
+    if kind := _line(document, "type", findings):
+        fields["upload_type"] = document.get("type")._replace(data=kind.lower())
     for key in ("license", "keywords"):
         if (listed := document.get(key).as_list()).items:
             fields[key] = listed
