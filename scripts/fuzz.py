@@ -1,0 +1,111 @@
+"""Usage: fuzz.py PARSER [libFuzzer options]. Any error but a clear refusal is a finding."""
+
+import io
+import struct
+import sys
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import atheris
+
+with atheris.instrument_imports(include=["wheelkiln"]):
+    from wheelkiln import sizes
+    from wheelkiln.audit import anatomy, fatbin
+    from wheelkiln.audit.rules import upload
+    from wheelkiln.config.project import load_project
+    from wheelkiln.config.resolve import resolve
+    from wheelkiln.config.selection import Selection
+    from wheelkiln.errors import Place, WheelkilnError
+    from wheelkiln.gpu import capabilities, dialects
+    from wheelkiln.publish.zenodo import rules
+    from wheelkiln.workflows.importing import import_bazelrc
+
+EXAMPLE = Path(__file__).parents[1] / "examples/fastops"
+PLACE = Place("fuzz")
+RC = """\
+build --copt=-O1 --enable_platform_specific_config
+common:linux --cxxopt '-std=c++17' --jobs=4 --action_env A=b
+build:cuda --repo_env TF_NEED_CUDA=1 --repo_env=TF_CUDA_COMPUTE_CAPABILITIES="sm_80,compute_90"
+build:x --config=cuda -c dbg --per_file_copt=+a.*,-b@-g0 \\
+  --@local_config_cuda//:cuda_compiler=clang --cpu=k8 --repo_env CC=gcc # note
+try-import %workspace%/none
+"""
+
+
+def fuzz_fatbin(data: bytes, _: Path) -> None:
+    with suppress(fatbin.Unreadable):
+        list(fatbin.containers(io.BytesIO(data), 0, len(data)))
+
+
+def fuzz_bazelrc(data: bytes, folder: Path) -> None:
+    """What is imported must load, unless it names a config that does not exist."""
+    (folder / "rc").write_bytes(data)
+    for name in import_bazelrc(folder, folder / "rc", force=True).files:
+        try:
+            resolve(load_project(folder), Selection(None, (Path(name).stem,)), {})
+        except WheelkilnError as error:
+            assert "there is no config" in str(error) or "use each other" in str(error), error
+
+
+def fuzz_capabilities(data: bytes, _: Path) -> None:
+    for read in dialects.VARIABLES.values():
+        words = read(data.decode(errors="surrogateescape"), PLACE)
+        assert capabilities.canonical(words) == words
+
+
+def fuzz_sizes(data: bytes, _: Path) -> None:
+    size = sizes.parse_size(data.decode(errors="surrogateescape"), PLACE)
+    assert sizes.parse_size(f"{size}c", PLACE) == size and sizes.exact(size)
+
+
+def fuzz_config(data: bytes, folder: Path) -> None:
+    (folder / "wheelkiln.yaml").write_bytes(data)
+    project = load_project(folder)
+    for variant in project.variants:
+        resolve(project, Selection(variant), {})
+
+
+def fuzz_zenodo(data: bytes, _: Path) -> None:
+    rules.judge_file(data, "fuzz")
+
+
+def fuzz_wheel(data: bytes, folder: Path) -> None:
+    (wheel := folder / "a-1-py3-none-any.whl").write_bytes(data)
+    list(upload.file_findings(wheel))
+    anatomy.dissect(wheel)
+
+
+def seeds() -> dict[str, bytes]:
+    entry = struct.pack("<H2xIQI8xI8xQ8xQ", 1, 64, 8, 7, 80, 0x2000, 6) + b"\x60.entry\0"
+    with zipfile.ZipFile(wheel := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.so", Path(sys.executable).read_bytes()[:256])
+        for name in ("METADATA", "WHEEL", "RECORD"):
+            archive.writestr(f"a-1.dist-info/{name}", "Metadata-Version: 2.4\nName: a\n")
+    return {
+        "fatbin": struct.pack("<4sHHQ", fatbin.MAGIC, 1, 16, len(entry)) + entry,
+        "bazelrc": RC.encode(),
+        "capabilities": b"sm_80,9.0a+PTX;100f-real compute_120 ptx_90",
+        "sizes": b"1.5 MiB",
+        "config": (EXAMPLE / "wheelkiln.yaml").read_bytes(),
+        "zenodo": (EXAMPLE / ".zenodo.json").read_bytes(),
+        "wheel": wheel.getvalue(),
+    }
+
+
+def main(name: str, *options: str) -> None:
+    def one_input(data: bytes) -> None:
+        with TemporaryDirectory() as folder, suppress(WheelkilnError):
+            globals()[f"fuzz_{name}"](data, Path(folder))
+
+    with TemporaryDirectory() as corpus:
+        Path(corpus, "seed").write_bytes(seeds()[name])
+        atheris.Setup(
+            [sys.argv[0], "-timeout=5", "-rss_limit_mb=1000", *options, corpus], one_input
+        )
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
