@@ -4,6 +4,8 @@ import pytest
 from support.project import Project
 from support.tools import gpu_targets
 
+from wheelkiln.toolchain import installed, provision
+
 LINUX = ("manylinux", "x86_64")
 WHEELS = [
     ("xgboost", "3.2.0", *LINUX),
@@ -17,19 +19,27 @@ XGBOOST = {
 }  # fmt: skip
 
 
+@pytest.fixture(scope="module")
+def cuobjdump():
+    """That of CUDA 13 stops at a cubin that CUDA 12.1 made for bitsandbytes."""
+    recipe = installed.Recipe("cuobjdump-12.9", "", ["cuda-cuobjdump 12.9.*"])
+    provision.install(recipe)
+    return recipe.prefix / "bin/cuobjdump"
+
+
 def sizes(folder, wheel):
     return Project(folder).run("size", wheel, "--limit=1G", "--json").json["wheels"][0]
 
 
 @pytest.mark.parametrize("release", WHEELS, ids=lambda release: release[0])
-def test_the_targets_are_cuobjdumps_and_check_passes(download, release, tmp_path):
+def test_the_targets_are_cuobjdumps_and_check_passes(download, cuobjdump, release, tmp_path):
     project, wheel = Project(tmp_path / "empty"), download(*release)
     libraries = project.run("gpus", wheel, "--json").json["wheels"][0]["libraries"]
     files = project.unpack(wheel)
     with_code = [p for p in files.rglob("*.so") if b".nv_fatbin" in p.read_bytes()]
 
     assert {files / name for name in libraries} == set(with_code)
-    theirs = {target for path in with_code for target in gpu_targets(path)}
+    theirs = {target for path in with_code for target in gpu_targets(path, cuobjdump)}
     # cuobjdump drops the f from the names of cubins.
     assert {t.rstrip("f") for t in sizes(project.root, wheel)["gpu_code"]} == {
         t.rstrip("f") for t in theirs

@@ -45,9 +45,9 @@ def require_nvcc() -> None:
     require(find("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists(), _FROM_THE_DEV_GROUP)
 
 
-def gpu_targets(binary: Path) -> set[str]:
+def gpu_targets(binary: Path, cuobjdump: Path | None = None) -> set[str]:
     """What cuobjdump finds: `sm_80` for machine code and `ptx_90` for PTX."""
-    cuobjdump = require("cuobjdump", _FROM_THE_DEV_GROUP)
+    cuobjdump = cuobjdump or require("cuobjdump", _FROM_THE_DEV_GROUP)
     # -all adds relocatable code, whose cubins it cannot always read.
     listed = run(cuobjdump, "-lelf", binary).stdout + run(cuobjdump, "-lptx", "-all", binary).stdout
     found = re.findall(r"\.sm_(\d+[af]?)\.(cubin|ptx)$", listed, re.MULTILINE)

@@ -50,7 +50,7 @@ async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:
             ["conda-forge"],
             list(packages),
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            platforms=[rattler.Platform(platform), rattler.Platform("noarch")],
+            platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         megabytes = sum(record.size or 0 for record in records) >> 20
@@ -59,7 +59,7 @@ async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:
             records,
             prefix,
             cache_dir=downloads / "packages",
-            platform=rattler.Platform(platform),
+            platform=rattler.Subdir(platform),
             show_progress=True,
         )
     except Exception as error:  # rattler's errors have no common root.
