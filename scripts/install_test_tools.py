@@ -13,9 +13,10 @@ tools = installed.Recipe(
     f"test-tools-{other_python}", "", ["actionlint", f"python {other_python}.*"]
 )
 
-for recipe in (*installed.recipes(), tools):
-    provision.install(recipe)
+provision.install(tools)
 for name in ("actionlint", f"python{other_python}"):
     link = Path(sys.executable).with_name(name)
     link.unlink(missing_ok=True)
     link.symlink_to(tools.prefix / "bin" / name)
+for recipe in installed.recipes():
+    provision.install(recipe)

@@ -63,11 +63,11 @@ async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:
             show_progress=True,
         )
     except Exception as error:  # rattler's errors have no common root.
-        raise WheelkilnError(
-            f"The toolchain could not be installed: {error}",
-            None,
-            "Check the network and the free disk space, and run the command again.",
-        ) from None
+        hint = "Check the network and the free disk space, and run the command again."
+        if "found for python" in str(error):
+            hint = "Run wheelkiln under an older Python, or name your own with python_root."
+        message = f"The toolchain could not be installed: {str(error).strip()}"
+        raise WheelkilnError(message, None, hint) from None
 
 
 def _remove_default_rpath(prefix: Path) -> None:
