@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.project import Project  # noqa: E402
+from support.tools import copy_example  # noqa: E402
 
 # Each of these would change what a test builds.
 SETTINGS_FROM_THE_ENVIRONMENT = (
@@ -33,3 +34,8 @@ def clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
 @pytest.fixture
 def project(tmp_path: Path) -> Project:
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def example(tmp_path: Path) -> Project:
+    return Project(copy_example(tmp_path / "fastops"))

@@ -17,7 +17,6 @@ from support.project import ANSWER, CONFIG
 
 # It leaves a newer, broken output behind, as a compiler or linker that is cut off does.
 STALLS = """\
-#!/bin/sh
 c++ "$@" || exit
 case "$*" in *"$STALL_AT"*) ;; *) exit;; esac
 while [ "$1" != -o ]; do shift; done
@@ -74,8 +73,7 @@ def leftovers(project):
 )
 def test_a_stop_in_a_compiler_spoils_nothing(project, stage, stop, request):
     project.extension("1", config=f"{CONFIG}defaults: {{cxx: ./stalls}}")
-    project.write({"stalls": STALLS})
-    (project.root / "stalls").chmod(0o755)
+    project.script("stalls", STALLS)
     project.wheel(env={"STALL_AT": "nowhere"})
     good = outputs(project)
     project.extension("2", config=f"{CONFIG}defaults: {{cxx: ./stalls}}")

@@ -39,9 +39,8 @@ def test_jobs_follow_the_cgroup(project, monkeypatch, cgroup, limits, asked, exp
 
 def test_cuda_jobs_that_need_all_the_memory_run_one_at_a_time(project):
     require_nvcc()
-    alone = '#!/bin/sh\ncase "$*" in *.cu*) mkdir busy && "$@" && rmdir busy;; *) "$@";; esac\n'
-    cuda_project(project).write({"csrc/other.cu": KERNEL.replace("launch", "other"), "run": alone})
-    (project.root / "run").chmod(0o755)
+    cuda_project(project).write({"csrc/other.cu": KERNEL.replace("launch", "other")})
+    project.script("run", 'case "$*" in *.cu*) mkdir busy && "$@" && rmdir busy;; *) "$@";; esac')
     options = ("--set=launcher=./run", "--set=jobs=4")
     project.wheel(*options, "--set=cuda.job_memory=9000G")
     project.run("clean")
@@ -51,7 +50,6 @@ def test_cuda_jobs_that_need_all_the_memory_run_one_at_a_time(project):
 @pytest.mark.parametrize("trouble", ["kill -KILL $$", 'ulimit -v 60000; exec "$@"'])
 def test_a_compiler_without_memory_gets_a_message(project, trouble):
     project.extension(declarations="#include <regex>")
-    project.write({"run": f"#!/bin/sh\n{trouble}\n"})
-    (project.root / "run").chmod(0o755)
+    project.script("run", trouble)
     said = project.run("wheel", "--set=launcher=./run", "--set=jobs=2", status=1).stderr
     assert "lack of memory" in said and "--set jobs=1" in said

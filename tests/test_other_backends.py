@@ -65,11 +65,32 @@ def test_settings_reach_the_backend_and_none_sticks(project, backend):
     assert project.python(project.wheel('--set=defines.TEXT="later"'), ANSWER) == "later"
 
 
-def test_capabilities_reach_cmake(project):
+WITH_CUDA = {
+    "meson.build": MESON.replace("'cpp')", "'cpp', 'cuda')").replace(".cpp'", ".cpp', 'k.cu'"),
+    # It reads the variables as PyTorch's extension builder does.
+    "setup.py": """
+import os, subprocess
+from setuptools import Extension, setup
+flags = []
+for word in os.environ["TORCH_CUDA_ARCH_LIST"].split(";"):
+    n = word.removesuffix("+PTX").replace(".", "")
+    kinds = ["sm", "compute"] if "+" in word else ["sm"]
+    flags += [f"-gencode=arch=compute_{n},code={kind}_{n}" for kind in kinds]
+nvcc = os.environ["CUDA_HOME"] + "/bin/nvcc"
+subprocess.run([nvcc, *flags, "-Xcompiler=-fPIC", "-c", "k.cu"], check=True)
+extension = Extension("demo._core", ["module.cpp"], extra_objects=["k.o"])
+setup(packages=["demo"], ext_modules=[extension])
+""",
+}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_capabilities_reach_the_backend(project, backend):
     require_nvcc()
-    keeping(project, "scikit_build_core.build").write({"k.cu": KERNEL})
-    wheel = project.wheel("--config=cuda", "--set=cuda.capabilities=sm_80,ptx_90")
-    assert gpu_targets(project.binary(wheel)) == {"sm_80", "ptx_90"}
+    own = {name: text for name, text in WITH_CUDA.items() if name in BACKENDS[backend][1]}
+    keeping(project, backend).write({"k.cu": KERNEL, **own})
+    wheel = project.wheel("--config=cuda", "--set=cuda.capabilities=sm_80,compute_90")
+    assert gpu_targets(project.binary(wheel)) == {"sm_80", "sm_90", "ptx_90"}
 
 
 @pytest.mark.parametrize(

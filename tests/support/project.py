@@ -62,6 +62,11 @@ class Project:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
+    def script(self, name: str, body: str) -> Path:
+        self.write({name: f"#!/bin/sh\n{body}\n"})
+        (self.root / name).chmod(0o755)
+        return self.root / name
+
     def extension(
         self, expression: str = "42", declarations: str = "", *, config: str = CONFIG
     ) -> None:

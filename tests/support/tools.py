@@ -16,6 +16,7 @@ REPOSITORY = Path(__file__).parents[2]
 EXAMPLE = REPOSITORY / "examples" / "fastops"
 
 USERS_CACHE = cache_folder()  # Read before the tests get a cache of their own.
+TOOLCHAINS = USERS_CACHE / "toolchains"
 
 TEST_TOOLS = ".venv/bin/python scripts/install_test_tools.py"
 _FROM_THE_DEV_GROUP = "./scripts/nox -s tests installs it"
@@ -71,6 +72,11 @@ def new_venv(folder: Path, *requirements: object) -> Path:
     return python
 
 
+def install_into(site: Path, *requirements: str) -> Path:
+    run(uv(), "pip", "install", "-q", "-p", sys.executable, "--target", site, *requirements)
+    return site
+
+
 def copy_example(folder: Path) -> Path:
     leftovers = shutil.ignore_patterns("build", "dist", ".nox", "__pycache__")
     return Path(shutil.copytree(EXAMPLE, folder, ignore=leftovers))
@@ -84,6 +90,6 @@ def exported(binary: Path) -> set[str]:
 def with_toolchain(*names: str) -> dict[str, object]:
     """Variables under which wheelkiln sees the toolchains that this user has installed."""
     for name in names:
-        is_there = (USERS_CACHE / "toolchains" / name / ".complete").exists()
+        is_there = (TOOLCHAINS / name / ".complete").exists()
         require(is_there, f".venv/bin/wheelkiln toolchain install {name}")
     return {"WHEELKILN_CACHE_DIR": USERS_CACHE}
