@@ -85,11 +85,15 @@ setup(packages=["demo"], ext_modules=[extension])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_capabilities_reach_the_backend(project, backend):
+@pytest.mark.parametrize("text", ["a", "a b,c"])
+def test_capabilities_and_defines_reach_the_backends_nvcc(project, backend, text):
     require_nvcc()
     own = {name: text for name, text in WITH_CUDA.items() if name in BACKENDS[backend][1]}
-    keeping(project, backend).write({"k.cu": KERNEL, **own})
-    wheel = project.wheel("--config=cuda", "--set=cuda.capabilities=sm_80,compute_90")
+    keeping(project, backend).write(
+        {"k.cu": f"{KERNEL}static_assert(sizeof(TEXT) == {len(text) + 1});", **own}
+    )
+    sets = ("--set=cuda.capabilities=sm_80,compute_90", f'--set=defines.TEXT="{text}"')
+    wheel = project.wheel("--config=cuda", *sets)
     assert gpu_targets(project.binary(wheel)) == {"sm_80", "sm_90", "ptx_90"}
 
 

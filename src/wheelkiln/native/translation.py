@@ -1,6 +1,7 @@
 """Says a build's settings in the words of scikit-build-core, meson-python or setuptools."""
 
 import os
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
@@ -215,6 +216,8 @@ def _meson_python(to: Translation) -> None:
         options["cuda_args"] = shlex.join(
             (*nvcc.gencodes(to.cuda.codes), *_nvcc_flags(to, to.cuda))
         )
+        # Meson links with nvcc, which adds a stub for its own default GPU.
+        options["cuda_link_args"] = shlex.join(nvcc.gencodes(to.cuda.codes))
     to.config_settings["setup-args"] += (f"-D{name}={value}" for name, value in options.items())
     _launcher_and_strip(to)
 
@@ -242,8 +245,22 @@ def _setuptools(to: Translation) -> None:
             raise ConfigError(
                 message, to.chosen.place(settings.CUDA_CAPABILITIES), "Write compute_NN."
             )
-        to.add_flags("NVCC_APPEND_FLAGS", *_nvcc_flags(to, to.cuda))
+        _append_to_nvcc(to, _nvcc_flags(to, to.cuda))
     _launcher_and_strip(to)
+
+
+def _append_to_nvcc(to: Translation, flags: tuple[str, ...]) -> None:
+    """nvcc's variable can hold neither a space nor a quote. A file of options can."""
+    if any(re.search(r'[\s"\\]', flag) for flag in flags):
+        file = to.folder / "nvcc.options"
+        if re.search(r'[\s,"]', str(file)):
+            message = f"a quoted flag reaches nvcc through {file}, a path that it cannot take."
+            raise ConfigError(message, None, "Move the project, or put that text in a header.")
+        to.files[file] = " ".join('"{}"'.format(re.sub(r'([\\"])', r"\\\1", f)) for f in flags)
+        flags = (f"--options-file={file}",)
+    if flags:
+        inherited = os.environ.get("NVCC_APPEND_FLAGS", "")
+        to.env["NVCC_APPEND_FLAGS"] = " ".join((inherited, *flags)).strip()
 
 
 def _launcher_and_strip(to: Translation) -> None:
