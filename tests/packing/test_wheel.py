@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import zlib_ng.zlib_ng
 from installer.sources import WheelFile
+from support.tools import require
 
 from wheelkiln.dist.deflate import CHUNK
 from wheelkiln.dist.members import opened
@@ -34,8 +35,12 @@ def pack(described, root, tmp_path):
     return run
 
 
+def unzip(*arguments):
+    return subprocess.check_output([require("unzip", "apt-get install unzip"), *arguments])
+
+
 def judge(wheel):
-    subprocess.run(["unzip", "-tq", wheel], check=True)
+    unzip("-tq", wheel)
     with WheelFile.open(wheel) as source:
         source.validate_record()
 
@@ -113,7 +118,7 @@ def test_best_is_no_larger_than_wheel_pack(pack, tmp_path):
     members = {f"p/{path.name}": path for path in Path(os.__file__).parent.glob("[a-d]*.py")}
     members |= {"p/core.so": Path(zlib_ng.zlib_ng.__file__), "p/rows": TEXT}
     wheel = pack(members, compression="best")
-    subprocess.run(["unzip", "-q", wheel, "-d", tmp_path / "tree"], check=True)
+    unzip("-q", wheel, "-d", tmp_path / "tree")
     subprocess.run([sys.executable, "-m", "wheel", "pack", "tree"], cwd=tmp_path, check=True)
     assert wheel.stat().st_size <= (tmp_path / wheel.name).stat().st_size
 
@@ -156,13 +161,13 @@ def test_zip64_member_over_4_gib_in_bounded_memory(pack, root):
     assert peak < 100 << 20
     with zipfile.ZipFile(wheel) as archive, archive.open("p/big") as big:
         assert sum(map(len, iter(lambda: big.read(CHUNK), b""))) == size  # checks the CRC too
-    subprocess.run(["unzip", "-tq", wheel, "p/next"], check=True)
+    unzip("-tq", wheel, "p/next")
 
 
 def test_zip64_over_65535_members(pack):
     wheel = pack({f"p/{n}": b"" for n in range(65_536)})
     judge(wheel)
-    assert len(subprocess.check_output(["unzip", "-Z1", wheel]).splitlines()) == 65_539
+    assert len(unzip("-Z1", wheel).splitlines()) == 65_539
 
 
 def test_zip64_offsets_past_4_gib(tmp_path):
@@ -170,4 +175,4 @@ def test_zip64_offsets_past_4_gib(tmp_path):
         sparse.seek(5 << 30)
         with writing_zip(sparse, epoch=0, level=2) as archive, opened(TEXT) as content:
             archive.add("a", content, len)
-    assert subprocess.check_output(["unzip", "-p", tmp_path / "far.zip", "a"]) == TEXT
+    assert unzip("-p", tmp_path / "far.zip", "a") == TEXT
