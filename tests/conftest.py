@@ -27,6 +27,8 @@ def clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
     with pytest.MonkeyPatch.context() as patch:
         for name in SETTINGS_FROM_THE_ENVIRONMENT:
             patch.delenv(name, raising=False)
+        # Containers often set it, and each command would compile wheelkiln anew.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("WHEELKILN_CACHE_DIR", str(run / "wheelkiln-cache"))
         yield
 
