@@ -80,7 +80,8 @@ def needs_extra(name: str) -> Iterator[None]:
         raise ConfigError(
             f"This needs the package {error.name}, which comes with wheelkiln's extra {name}.",
             None,
-            f"Install it as you installed wheelkiln: pip install 'wheelkiln[{name}] @ git+URL'",
+            f"Install it as you installed wheelkiln: pip install '/path/to/wheelkiln[{name}]'",
+            f"or pip install 'wheelkiln[{name}] @ git+URL'",
         ) from None
 
 
@@ -88,14 +89,16 @@ def _reading_order(problem: Problem) -> tuple[str, int]:
     return (problem.place.source, problem.place.line or 0) if problem.place else ("", 0)
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The closest choice as a question, or else the choices."""
+def suggestion(word: str, choices: Iterable[str], *, list_all: bool = False) -> str:
+    """The closest choice as a question, or else the choices. With `list_all`, both."""
     from difflib import get_close_matches
 
     by_lower_case = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), by_lower_case, n=1):
-        return f"Did you mean {by_lower_case[close[0]]}?"
-    return f"Choose from: {', '.join(sorted(by_lower_case.values()))}." if by_lower_case else ""
+    close = get_close_matches(word.lower(), by_lower_case, n=1)
+    sentences = [f"Did you mean {by_lower_case[choice]}?" for choice in close]
+    if by_lower_case and (list_all or not close):
+        sentences.append(f"Choose from: {', '.join(sorted(by_lower_case.values()))}.")
+    return " ".join(sentences)
 
 
 def pasted(content: bytes | str) -> str:

@@ -300,4 +300,6 @@ def test_verify_imports_each_extension_outside_the_tree_and_runs_the_smoke_comma
 def test_verify_finds_a_symbol_that_nothing_defines(project):
     project.extension("absent()", "int absent();")
     project.wheel()
-    assert "undefined symbol" in project.run("verify", status=1).stderr
+    said = project.run("verify", status=1).stderr
+    assert "undefined symbol" in said
+    assert "build it again: wheelkiln wheel" in said

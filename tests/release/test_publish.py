@@ -141,3 +141,9 @@ def test_the_password_is_neither_printed_nor_sent_on(project, index, files):
             in publish(project, index, "--index-url", f"{in_url}simple", status=1).stderr
         )
     assert elsewhere.requests == []
+
+
+def test_pips_url_is_not_taken_for_the_upload_url(project, index, files):
+    refused = project.run("publish", "out", "--repository-url", f"{index.url}simple/", status=2)
+    assert "Leave out its last part" in refused.stderr
+    assert index.requests == []

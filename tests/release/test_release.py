@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+import socket
 import sys
 from pathlib import Path
 
@@ -128,7 +129,8 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
         if not is_first_version:
             zenodo.handle._add("99", {"title": "demo", "version": "0.9"})["is_published"] = True
 
-    # Assembling makes no request and takes a second, so its first result serves every attempt.
+    # Assembling takes a second, so its first result serves every attempt. Its one request, for
+    # the index, is then made by the upload.
     assemble, assembled = releasing.assemble, []
 
     def assemble_once(*arguments, **options):
@@ -314,3 +316,35 @@ def test_on_github_an_error_is_an_annotation_at_its_line(project):
     lines = project.run("explain", env={"GITHUB_ACTIONS": "true"}, status=2).stderr.splitlines()
     assert lines[-1].startswith("::error file=wheelkiln.yaml,line=2::wheelkiln.yaml:2: mo,de%25 is")
     assert "%0A" in lines[-1]
+
+
+def test_a_tag_on_an_earlier_commit_gets_advice_that_works(project):
+    tagged(project).write({"NOTICE": "Later."})
+    commit_and_tag(project.root, "other")
+    said = project.run("release", status=1).stderr
+    assert "v1.0 is on another commit" in said
+    assert "git tag --force v1.0" in said
+
+
+def test_an_index_that_is_down_is_noticed_before_building(project):
+    tagged(project, config="")
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unanswered.getsockname()[1]}/"
+        said = project.run("release", "--upload", "--repository-url", url, status=1).stderr
+    assert "Connection refused" in said
+    assert not list(project.root.rglob("*.whl"))
+
+
+def test_a_generated_zenodo_file_that_is_out_of_date_is_a_warning(project):
+    project.write({"pyproject.toml": CITABLE, "wheelkiln.yaml": ""})
+    project.write({"src/demo/__init__.py": ""})
+    project.run("zenodo", "write")
+    assert "out of date" not in release_as(project, "v1.0")
+    project.write({"pyproject.toml": CITABLE.replace("MIT", "Apache-2.0")})
+    assert ".zenodo.json is out of date" in release_as(project, "demo-1.0")
+
+
+def release_as(project, tag):
+    commit_and_tag(project.root, tag)
+    return project.run("release").stderr

@@ -141,12 +141,11 @@ def _release(options: argparse.Namespace) -> None:
         )
         return
     zenodo = _depositor(options, project) if options.upload else None
-    release = releasing.assemble(project, slots, folder, options.prebuilt, for_pypi=for_pypi)
-    deposit = (
-        releasing.upload(release, index, zenodo, as_draft=options.draft)
-        if index and options.upload
-        else None
+    target = index if options.upload else None
+    release = releasing.assemble(
+        project, slots, folder, options.prebuilt, for_pypi=for_pypi, uploads_to=target
     )
+    deposit = releasing.upload(release, target, zenodo, as_draft=options.draft) if target else None
     facts = {
         "version": release.version,
         "uploaded": options.upload,
@@ -155,11 +154,7 @@ def _release(options: argparse.Namespace) -> None:
     _report(options, [*release.distributions, *release.companions], facts)
     if deposit:
         console.note(str(deposit))
-    done = (
-        f"is on {index.url}"
-        if index and options.upload
-        else "is ready. Nothing was uploaded: add --upload"
-    )
+    done = f"is on {target.url}" if target else "is ready. Nothing was uploaded: add --upload"
     console.note(f"Release {release.version} {done}")
 
 

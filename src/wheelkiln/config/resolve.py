@@ -105,7 +105,7 @@ def _variant(project: Project, name: str) -> Layer:
         f"there is no variant {name}.",
         Place("--variant"),
         f"{name} is a config: use --config {name}." if is_config else "",
-        suggestion(name, project.variants),
+        suggestion(name, project.variants, list_all=True),
     )
 
 

@@ -14,6 +14,16 @@ from wheelkiln.files import read_input
 MAX_DEPTH = 64
 MAX_NODES = 200_000
 
+_USUAL_HINT = (
+    "Indent with spaces, not tabs, and put a space after a key's colon."
+    " Quote a value that starts with * & @ or holds ': '."
+)
+_SYNTAX_HINTS = {
+    "while parsing a flow sequence": "Close that list with ], or quote an item that holds [ ] { }.",
+    "while parsing a flow mapping": "Close that mapping with }, or quote a value with [ ] { }.",
+    "while scanning a simple key": "That line needs a colon after its key, and then a space.",
+}
+
 
 class Scalar(NamedTuple):
     text: str
@@ -75,8 +85,7 @@ def _syntax_error(
     return ConfigError(
         f"this is not valid YAML: {error.problem}{context}.",
         composer.place(error.problem_mark),
-        pasted(content)
-        or "Indent with spaces, not tabs. Quote a value that starts with * & @ or holds ': '.",
+        pasted(content) or _SYNTAX_HINTS.get(error.context or "", _USUAL_HINT),
     )
 
 

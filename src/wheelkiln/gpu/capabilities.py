@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.gpu import models
 
 # These stand for lists that only the machine or the toolkit can give.
 KEYWORDS = ("all", "all-major", "native")
@@ -96,6 +97,15 @@ def _parse_word(word: str, place: Place | None) -> list[Code]:
     raise ConfigError(
         f"{word!r} is not a compute capability.",
         place,
+        _hint_for(word),
+    )
+
+
+def _hint_for(word: str) -> str:
+    for number, names in models.NAMES.items():
+        if word.upper() in names.upper().split(", "):
+            return f"That GPU has {dotted(number)}: write that."
+    return (
         "Write sm_80 or 8.0 for machine code, compute_90 or 9.0+PTX to add PTX,"
-        " or ptx_90 for PTX alone.",
+        " or ptx_90 for PTX alone."
     )

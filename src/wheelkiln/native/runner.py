@@ -13,6 +13,9 @@ from wheelkiln.native.model import Plan
 from wheelkiln.native.seals import sealed
 
 _STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
+_MISSING_DEP = re.compile(
+    r"fatal error: '?(pybind11|nanobind|numpy|torch)/\S+ (No such file|file not found)"
+)
 _KILLED = re.compile(
     r"Killed signal|^Killed$|signal 9\b|unable to execute command: Killed|\[code=137\]"
     r"|out of memory|memory exhausted|Cannot allocate memory"
@@ -53,7 +56,8 @@ class _Progress:
     """One changing line on a terminal, and one line for each step in a log."""
 
     def __init__(self) -> None:
-        self.did_work = self.ran_out_of_memory = self.lacks_entry_point = False
+        self.did_work = self.ran_out_of_memory = False
+        self.hint = ""
         self._is_terminal = sys.stderr.isatty()
 
     def show(self, line: str) -> None:
@@ -62,7 +66,7 @@ class _Progress:
             return
         self.did_work = True
         self.ran_out_of_memory |= bool(_KILLED.search(line))
-        self.lacks_entry_point |= "PyInit_" in line and "version" in line
+        self.hint = self.hint or _hint_for(line)
         self.clear()
         if self._is_terminal and _STATUS.fullmatch(line):
             sys.stderr.write(f"\x1b[?7l{line}\x1b[?7h")  # Cut at the window's edge, not wrapped.
@@ -75,6 +79,14 @@ class _Progress:
             sys.stderr.write("\r\x1b[K")
 
 
+def _hint_for(line: str) -> str:
+    if "PyInit_" in line and "version" in line:
+        return "An extension's name must end in that of its PyInit_ function or PYBIND11_MODULE."
+    if missing := _MISSING_DEP.search(line):
+        return f"For that header, the target needs deps: [{missing[1]}] in wheelkiln.yaml."
+    return ""
+
+
 def _failure(progress: _Progress, jobs: Jobs) -> WheelkilnError:
     if progress.ran_out_of_memory:
         return WheelkilnError(
@@ -84,9 +96,6 @@ def _failure(progress: _Progress, jobs: Jobs) -> WheelkilnError:
             f"Run fewer:  --set jobs={max(1, jobs.total // 2)}",
             "or say what one CUDA job needs: --set cuda.job_memory=6G",
         )
-    hint = "An extension's name must end in that of its PyInit_ function or PYBIND11_MODULE."
     return WheelkilnError(
-        "The build failed. The command and the compiler's words are above.",
-        None,
-        hint if progress.lacks_entry_point else "",
+        "The build failed. The command and the compiler's words are above.", None, progress.hint
     )

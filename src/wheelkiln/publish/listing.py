@@ -66,6 +66,12 @@ class Listing:
         if is_pypi(upload):
             is_main = http.origin(upload) == http.origin(DEFAULT_REPOSITORY)
             return PYPI_SIMPLE_ENDPOINT if is_main else urljoin(upload, "/simple/")
+        if urlsplit(upload).path.rstrip("/").endswith(("/simple", "/+simple")):
+            raise ConfigError(
+                f"{upload} is a URL that pip reads, and uploads usually go to another.",
+                None,
+                "Leave out its last part. If it does take uploads, give it as --index-url too.",
+            )
         for url in _usual_places(upload):
             if self._get(url).status_code == 200:
                 return url

@@ -10,6 +10,7 @@ from wheelkiln import process
 from wheelkiln.errors import ConfigError, WheelkilnError, listing
 
 _SHOWN = 10
+_TAG_PREFIX = re.compile(r"^(.*/)?([A-Za-z][\w.-]*?[-_@](?=v?\d+\.))?")
 
 
 def clean_commit(root: Path) -> str:
@@ -41,15 +42,23 @@ def clean_commit(root: Path) -> str:
 
 
 def require_tag(root: Path, version: str) -> str:
-    """v1.0, 1.0, NAME-1.0 and FOLDER/v1.0 all match."""
     tags = process.check(("git", "tag", "--points-at", "HEAD"), cwd=root).split()
+    if tag := _tag_of(version, tags):
+        return tag
+    found = f"is tagged {listing(tags)}" if tags else "has no tag"
+    hints = [f"Tag it: git tag v{version}"]
+    if taken := _tag_of(version, process.check(("git", "tag"), cwd=root).split()):
+        hints = [
+            f"{taken} is on another commit. If that was released, raise the version.",
+            f"If not, move the tag: git tag --force {taken}",
+        ]
+    raise WheelkilnError(f"The version is {version}, but this commit {found}.", None, *hints)
+
+
+def _tag_of(version: str, tags: list[str]) -> str | None:
+    """v1.0, 1.0, NAME-1.0 and FOLDER/v1.0 all match."""
     for tag in tags:
         with suppress(InvalidVersion):
-            if Version(re.sub(r"^(.*/)?([A-Za-z][\w.-]*?[-_@](?=v?\d+\.))?", "", tag)) == Version(
-                version
-            ):
+            if Version(_TAG_PREFIX.sub("", tag)) == Version(version):
                 return tag
-    found = f"is tagged {listing(tags)}" if tags else "has no tag"
-    raise WheelkilnError(
-        f"The version is {version}, but this commit {found}.", None, f"Tag it: git tag v{version}"
-    )
+    return None

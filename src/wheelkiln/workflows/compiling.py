@@ -26,6 +26,7 @@ def plan(job: Job) -> Plan:
         )
     if not job.project.file:
         raise ConfigError(f"{job.root} has no wheelkiln.yaml.", None, "Write one: wheelkiln init")
+    job.catch_forgotten_cuda()
     facts = {}
     if any(generator.template for generator in job.project.generate.values()):
         distribution = versions.distribution_of(job)

@@ -21,6 +21,7 @@ _UNBUNDLED = (*cuda.UNBUNDLED, *tensorrt.UNBUNDLED, "libtorch*", "libc10*")
 
 def build_wheel(job: Job, folder: Path) -> Path:
     _refuse_own_keys(job)
+    job.catch_forgotten_cuda()
     state = job.root / job.build_folder
     told = translate(job.root, job.settings, job.project.backend, state / "backend")
     job.announce_overrides()

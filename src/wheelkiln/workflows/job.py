@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.config import settings
+from wheelkiln.config.layers import COMMAND_LINE
 from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.resolve import Settings, resolve
 from wheelkiln.config.selection import Selection
@@ -41,6 +43,10 @@ class Job(NamedTuple):
         return self.root / "dist" / self.selection.name
 
     @property
+    def wheel_command(self) -> str:
+        return shlex.join(("wheelkiln", "wheel", *self.selection.arguments()))
+
+    @property
     def identity(self) -> Identity:
         keys = (settings.NAME_SUFFIX, settings.LOCAL_VERSION)
         suffix, local = (self.settings[key] for key in keys)
@@ -55,6 +61,22 @@ class Job(NamedTuple):
         chosen = self.settings
         for override in (*chosen.overrides_by_environment(), *chosen.overrides_of_environment()):
             console.warn(override)
+
+    def catch_forgotten_cuda(self) -> None:
+        """Otherwise a wheel that is meant for GPUs would ship without their code."""
+        if self.settings.place(settings.CUDA_ENABLE):
+            return
+        variant = self.selection.variant or ""
+        own = self.project.variants[variant].assignments if variant else ()
+        way_out = "Add uses: [cuda] to it, or cuda.enable: off if that is meant."
+        for setting, _, place, _ in own:
+            if setting.key.startswith("cuda."):
+                message = f"the variant {variant} sets {setting.key}, but nothing turns CUDA on."
+                raise ConfigError(message, place, way_out)
+        if variant.lower().startswith("cuda"):
+            console.warn(f"The variant {variant} is built without CUDA. {way_out}")
+        elif self.settings.place(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
+            console.warn("--set cuda.capabilities has no effect without CUDA: add --config cuda.")
 
 
 def open_job(root: Path, selection: Selection) -> Job:

@@ -50,7 +50,8 @@ def lineup(project: Project) -> list[Slot]:
 def narrowed(slots: Sequence[Slot], variant: str | None, python: str | None) -> list[Slot]:
     names = [slot.job.selection.name for slot in slots]
     if variant and variant not in names:
-        raise ConfigError(f"there is no variant {variant}.", None, suggestion(variant, names))
+        hint = suggestion(variant, names, list_all=True)
+        raise ConfigError(f"there is no variant {variant}.", None, hint)
     chosen = [
         s for s in slots if variant in (None, s.job.selection.name) and python in (None, s.python)
     ]

@@ -2,11 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelkiln import console
 from wheelkiln.errors import Problem, WheelkilnError, listing, needs_extra
 from wheelkiln.publish.indexes import Destination, is_pypi
+
+if TYPE_CHECKING:
+    from wheelkiln.publish.listing import Listing
 
 SKIPPED, UPLOADED, PENDING = "already there", "uploaded", "to upload"
 
@@ -20,11 +25,18 @@ class Publication:
         self.is_for_pypi = is_pypi(self.url)
         self.states: dict[Path, str] = {}
 
-    def compare(self, paths: Sequence[Path]) -> None:
-        """Refuses other bytes under a taken name. It changes nothing on the index."""
+    @cached_property
+    def _listing(self) -> "Listing":
         with needs_extra("publish"):
             from wheelkiln.publish.listing import Listing
-        self._listing = Listing(self._uploader, self._destination)
+        return Listing(self._uploader, self._destination)
+
+    def find_index(self) -> str:
+        """The URL of its list of files."""
+        return self._listing.url
+
+    def compare(self, paths: Sequence[Path]) -> None:
+        """Refuses other bytes under a taken name. It changes nothing on the index."""
         # Wheels go first: with only the sdist there, pip would start to compile.
         ordered = sorted({p.name: p for p in paths}.values(), key=lambda p: p.suffix != ".whl")
         self._packages = {path: self._uploader.prepare(path) for path in ordered}
@@ -61,7 +73,8 @@ class Publication:
             pause = min(pause * 2, 15)
 
     def _on_index(self) -> set[Path]:
-        from wheelkiln.publish.listing import has_digest
+        with needs_extra("publish"):
+            from wheelkiln.publish.listing import has_digest
 
         projects = {package.safe_name for package in self._packages.values()}
         listed = {name: d for p in sorted(projects) for name, d in self._listing.files(p).items()}

@@ -16,7 +16,7 @@ from wheelkiln.workflows import assembling, checking, limits, manifest, records,
 from wheelkiln.workflows.lineup import Slot
 from wheelkiln.workflows.publishing import Publication
 from wheelkiln.workflows.subjects import Subject
-from wheelkiln.workflows.zenodo import require_acceptable
+from wheelkiln.workflows.zenodo import require_acceptable, warn_if_outdated
 
 if TYPE_CHECKING:
     from wheelkiln.publish.zenodo.deposit import Outcome
@@ -50,13 +50,17 @@ def assemble(
     prebuilt: Sequence[Path],
     *,
     for_pypi: bool | None,
+    uploads_to: Publication | None,
 ) -> Release:
     commit = _preflight(slots)
     require_acceptable(project.root)
+    warn_if_outdated(project)
     sdists = assembling.sdists(slots, project.root)
     version = _version(sdists[0][1].path)
     tag = repository.require_tag(project.root, version)
     notes = release_notes(project.root, project.release.get("notes"), version)
+    if uploads_to:
+        uploads_to.find_index()  # A wrong URL should not cost a build.
     folder = folder or default_folder(project.root, version)
     if prebuilt:
         wheels = assembling.collect(slots, prebuilt, folder, commit, version)

@@ -84,10 +84,13 @@ def newest_wheel(job: Job) -> Path:
     """A wheel of another name or version is from an older build, and does not count."""
     wheels = [path for path in job.output_folder.glob("*.whl") if is_from(job, path, current=True)]
     if not wheels:
+        built = [name for name in job.project.variants if any(job.root.glob(f"dist/{name}/*.whl"))]
+        others = " or ".join(f"--variant {name}" for name in built if name != job.selection.name)
         raise ConfigError(
             f"There is no wheel of the present name and version in {job.output_folder}.",
             None,
-            f"Build it: {' '.join(('wheelkiln wheel', *job.selection.arguments()))}",
+            f"Build it: {job.wheel_command}",
+            others and f"For a wheel that is built, add {others}.",
         )
     return max(wheels, key=lambda path: path.stat().st_mtime_ns)
 

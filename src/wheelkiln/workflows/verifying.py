@@ -65,7 +65,9 @@ def verify(subject: Subject) -> list[str]:
                 test, lambda line: console.note(f"  {line.rstrip()}"), cwd=Path(folder), env=env
             ):
                 raise WheelkilnError(
-                    f"{wheel.name} fails `{title}` with status {status}, once installed."
+                    f"{wheel.name} fails `{title}` with status {status}, once installed.",
+                    None,
+                    f"After an edit, build it again: {job.wheel_command}" if job else "",
                 )
     return list(tests)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln import console, files
-from wheelkiln.config.project import load_project
+from wheelkiln.config.project import Project, load_project
 from wheelkiln.errors import ConfigError, Place, WheelkilnError
 from wheelkiln.publish.zenodo import committed, rules
 from wheelkiln.publish.zenodo.committed import FILE, Comparison
@@ -92,6 +92,17 @@ def require_acceptable(root: Path) -> None:
         findings = rules.judge_file(files.read_input(root / FILE, FILE), FILE)
         if errors := [finding.problem for finding in findings if finding.severity == "error"]:
             raise WheelkilnError.of(errors)
+
+
+def warn_if_outdated(project: Project) -> None:
+    """Only a generated file is meant to follow the project."""
+    path = project.root / FILE
+    content = files.read_input(path, FILE) if path.exists() else None
+    if (
+        committed.compare(content, {}).state == "outdated"
+        and committed.compare(content, gather(project).fields).state == "outdated"
+    ):
+        console.warn(f"{FILE} is out of date, and Zenodo reads it after a GitHub release. {_RUN}")
 
 
 def _entry(finding: Finding) -> dict[str, Any]:

@@ -134,4 +134,5 @@ def _build_requirement_findings(pyproject: bytes) -> Iterator[Finding]:
             faults.append("wheelkiln, which is not on PyPI, is not named by a URL")
         for fault in faults:
             message = f"Others cannot build this sdist: in build-system.requires, {fault}."
-            yield Finding("build-requirements", message, WARNING)
+            way_out = "Write NAME @ git+https://..., with a public repository."
+            yield Finding("build-requirements", f"{message} {way_out}", WARNING)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import yamlfile
-from wheelkiln.errors import ConfigError, Problems, suggestion
+from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.publish.zenodo import markup
 from wheelkiln.publish.zenodo.findings import Findings
 from wheelkiln.publish.zenodo.value import Value, from_yaml
@@ -93,11 +93,9 @@ def _creator(author: Value, findings: Findings) -> Value | None:
 
 
 def _warn_of_unknown_keys(author: Value, findings: Findings) -> None:
-    known = (*_USED_KEYS, *_OTHER_KEYS)
-    for key, value in author.fields.items():
-        if key not in known:
-            message = f"{key!r} is not a key of an author, and is left out."
-            findings.warn("citation", message, value.place, suggestion(key, known))
+    for key, place, hint in author.unknown_keys((*_USED_KEYS, *_OTHER_KEYS)):
+        message = f"{key!r} is not a key of an author, and is left out."
+        findings.warn("citation", message, place, hint)
 
 
 def _name(parts: dict[str, str]) -> str:

@@ -60,10 +60,9 @@ class Findings:
             self.error("vocabulary", message, value.place, suggestion(value.text, choices))
 
     def known_keys(self, value: Value, owner: str, keys: Collection[str]) -> None:
-        for key, child in value.fields.items():
-            if key not in keys:
-                message = f"{key!r} is not a key of {owner}, and Zenodo would drop it."
-                self.dropped("unknown-key", message, child.place, suggestion(key, keys))
+        for key, place, hint in value.unknown_keys(keys):
+            message = f"{key!r} is not a key of {owner}, and Zenodo would drop it."
+            self.dropped("unknown-key", message, place, hint)
 
     def objects(
         self, value: Value, name: str, keys: Collection[str], example: str

@@ -149,7 +149,7 @@ def _locations(value: Value, name: str, findings: Findings) -> None:
     for location in findings.objects(value, name, keys, '{"place": "NAME"}'):
         findings.required_text(location, "place", "a location", "Add its name.")
         for key, limit in (("lat", 90), ("lon", 180)):
-            degrees, place = location.get(key)
+            degrees, place, _ = location.get(key)
             if degrees and not (isinstance(degrees, int | float) and abs(degrees) <= limit):
                 message = f"{key} must be a number from -{limit} to {limit}."
                 findings.dropped("location", message, place, "Write decimal degrees, unquoted.")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from wheelkiln.config import yamlfile
-from wheelkiln.errors import Place
+from wheelkiln.errors import Place, suggestion
 
 
 class Value(NamedTuple):
     data: dict[str, Value] | list[Value] | str | float | bool | None
     place: Place
+    empty_keys: tuple[yamlfile.Scalar, ...] = ()
 
     @property
     def fields(self) -> dict[str, Value]:
@@ -23,6 +25,15 @@ class Value(NamedTuple):
     @property
     def text(self) -> str:
         return self.data if isinstance(self.data, str) else ""
+
+    def unknown_keys(self, known: Collection[str]) -> Iterator[tuple[str, Place, str]]:
+        """Each with its place and a hint. YAML reads `{name: Lee, Ann}` as an empty key Ann."""
+        for key, child in self.fields.items():
+            if key not in known:
+                yield key, child.place, suggestion(key, known)
+        for empty in self.empty_keys:
+            if empty.text not in known:
+                yield empty.text, empty.place, "Between braces, quote a value that holds a comma."
 
     def get(self, key: str) -> Value:
         """A missing field is null, at the place of the object that lacks it."""
@@ -68,4 +79,5 @@ def from_yaml(node: yamlfile.Node) -> Value:
         for key, child in node.entries.values()
         if not yamlfile.is_null(child)
     }
-    return Value(fields, node.place)
+    empty = tuple(key for key, child in node.entries.values() if yamlfile.is_null(child))
+    return Value(fields, node.place, empty)
