@@ -43,7 +43,8 @@ def run(
     command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Finished:
     """Run quietly. `env` is added to this process's environment."""
-    with _start(command, cwd, env, subprocess.PIPE) as child:
+    # A quick question is not worth the slower start.
+    with _start(command, cwd, env, subprocess.PIPE, ends_with_us=False) as child:
         try:
             stdout, stderr = child.communicate()
         except BaseException:
@@ -98,7 +99,12 @@ def attached(
 
 
 def _start(
-    command: Command, cwd: Path | None, env: Mapping[str, str] | None, stderr: int | None
+    command: Command,
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    stderr: int | None,
+    *,
+    ends_with_us: bool = True,
 ) -> subprocess.Popen[str]:
     try:
         return subprocess.Popen(
@@ -110,8 +116,7 @@ def _start(
             stderr=stderr,
             encoding="utf-8",
             errors="replace",
-            # `run` is for quick questions, which are not worth the slower start.
-            preexec_fn=None if stderr == subprocess.PIPE else _ending_with_this_process(),
+            preexec_fn=_ending_with_this_process() if ends_with_us else None,
         )
     except OSError as error:
         raise ConfigError(f"Cannot run {command[0]}: {error.strerror}.") from None

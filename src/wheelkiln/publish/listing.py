@@ -61,6 +61,21 @@ class Listing:
             raise WheelkilnError(f"The index cannot be read: {error}", None, hint) from None
         return {package.filename: package.digests for package in page.packages}
 
+    @staticmethod
+    def has_digest(path: Path, digests: Digests) -> bool:
+        for algorithm in ("sha256", *sorted(hashlib.algorithms_guaranteed & digests.keys())):
+            if algorithm in digests:
+                with path.open("rb") as file:
+                    return (
+                        hashlib.file_digest(file, algorithm).hexdigest()
+                        == digests[algorithm].lower()
+                    )
+        raise WheelkilnError(
+            f"The index has {path.name} but gives no digest, so it cannot be compared.",
+            None,
+            "Compare it by hand, and leave it out of the command.",
+        )
+
     def _discover(self) -> str:
         upload = self._uploader.url
         if is_pypi(upload):
@@ -100,17 +115,3 @@ def _usual_places(upload_url: str) -> Iterator[str]:
     yield from (f"{base}simple/", f"{base}+simple/")
     if base.endswith("/legacy/"):
         yield urljoin(base, "../simple/")
-
-
-def has_digest(path: Path, digests: Digests) -> bool:
-    for algorithm in ("sha256", *sorted(hashlib.algorithms_guaranteed & digests.keys())):
-        if algorithm in digests:
-            with path.open("rb") as file:
-                return (
-                    hashlib.file_digest(file, algorithm).hexdigest() == digests[algorithm].lower()
-                )
-    raise WheelkilnError(
-        f"The index has {path.name} but gives no digest, so it cannot be compared.",
-        None,
-        "Compare it by hand, and leave it out of the command.",
-    )

@@ -13,7 +13,6 @@ from wheelkiln.audit.rules.names import name_and_version
 from wheelkiln.config.project import Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError, Place, listing, needs_extra
-from wheelkiln.files import read_input
 from wheelkiln.publish.notes import release_notes
 from wheelkiln.publish.zenodo import committed, record, rules, vocabulary
 from wheelkiln.publish.zenodo.metadata import Metadata, gather
@@ -101,14 +100,11 @@ def _version(job: Job, files: Sequence[Path]) -> str:
 
 def _metadata(project: Project) -> Metadata:
     """A .zenodo.json that was written by hand is what its author wants deposited."""
-    gathered, path = gather(project), project.root / committed.FILE
-    if (
-        not path.exists()
-        or committed.compare(read_input(path, committed.FILE), gathered.fields).state != "hand-made"
-    ):
+    gathered, content = gather(project), committed.read(project.root)
+    if not content or committed.compare(content, gathered.fields).state != "hand-made":
         return gathered
     zenodo.require_acceptable(project.root)
-    fields = {k: v for k, v in json.loads(path.read_bytes()).items() if k in rules.KEYS and v}
+    fields = {k: v for k, v in json.loads(content).items() if k in rules.KEYS and v}
     stated = fields.get("license")
     name = stated["id"] if isinstance(stated, dict) else stated
     licenses = (

@@ -73,13 +73,10 @@ class Publication:
             pause = min(pause * 2, 15)
 
     def _on_index(self) -> set[Path]:
-        with needs_extra("publish"):
-            from wheelkiln.publish.listing import has_digest
-
         projects = {package.safe_name for package in self._packages.values()}
         listed = {name: d for p in sorted(projects) for name, d in self._listing.files(p).items()}
         taken = [path for path in self._packages if path.name in listed]
-        if other := [path for path in taken if not has_digest(path, listed[path.name])]:
+        if other := [p for p in taken if not self._listing.has_digest(p, listed[p.name])]:
             way_out = ("A file's name can be used only once: release a new version.",)
             raise WheelkilnError.of(
                 Problem(f"The index has other bytes under the name {path.name}.", None, way_out)

@@ -22,9 +22,7 @@ def write(root: Path, *, check: bool = False, force: bool = False, as_json: bool
     for warning in metadata.warnings:
         console.warn(warning)
     path = root / FILE
-    found = committed.compare(
-        files.read_input(path, FILE) if path.exists() else None, metadata.fields
-    )
+    found = committed.compare(committed.read(root), metadata.fields)
     ok = found.state == "current" or (not check and (force or found.state != "hand-made"))
     # A current file without the marker is still its author's.
     wanted = ok and not check and (force or found.marked or found.state != "current")
@@ -88,20 +86,18 @@ def check(root: Path, file: Path | None = None, *, as_json: bool = False) -> Non
 
 def require_acceptable(root: Path) -> None:
     """Zenodo reads the file only after a release has been made, and then fails silently."""
-    if (root / FILE).exists():
-        findings = rules.judge_file(files.read_input(root / FILE, FILE), FILE)
+    if (content := committed.read(root)) is not None:
+        findings = rules.judge_file(content, FILE)
         if errors := [finding.problem for finding in findings if finding.severity == "error"]:
             raise WheelkilnError.of(errors)
 
 
 def warn_if_outdated(project: Project) -> None:
     """Only a generated file is meant to follow the project."""
-    path = project.root / FILE
-    content = files.read_input(path, FILE) if path.exists() else None
-    if (
-        committed.compare(content, {}).state == "outdated"
-        and committed.compare(content, gather(project).fields).state == "outdated"
-    ):
+    content = committed.read(project.root)
+    # Asked first, because a project with a hand-made file may have metadata that `gather` refuses.
+    is_generated = committed.compare(content, {}).state == "outdated"
+    if is_generated and committed.compare(content, gather(project).fields).state == "outdated":
         console.warn(f"{FILE} is out of date, and Zenodo reads it after a GitHub release. {_RUN}")
 
 

@@ -3,8 +3,10 @@
 import difflib
 import hashlib
 import json
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from wheelkiln.files import read_input
 from wheelkiln.publish.zenodo import jsonfile
 from wheelkiln.publish.zenodo.findings import Findings
 from wheelkiln.publish.zenodo.rules import MARKER
@@ -16,6 +18,11 @@ class Comparison(NamedTuple):
     state: Literal["missing", "current", "outdated", "hand-made"]
     differences: tuple[str, ...] = ()
     marked: bool = False
+
+
+def read(root: Path) -> bytes | None:
+    """None if the project has no such file."""
+    return read_input(root / FILE, FILE) if (root / FILE).exists() else None
 
 
 def render(fields: dict[str, Any]) -> str:
