@@ -65,6 +65,13 @@ def test_settings_reach_the_backend_and_none_sticks(project, backend):
     assert project.python(project.wheel('--set=defines.TEXT="later"'), ANSWER) == "later"
 
 
+def test_ptx_alone_reaches_cmake(project):
+    require_nvcc()
+    keeping(project, "scikit_build_core.build").write({"k.cu": KERNEL})
+    wheel = project.wheel("--config=cuda", "--set=cuda.capabilities=sm_80,ptx_90")
+    assert gpu_targets(project.binary(wheel)) == {"sm_80", "ptx_90"}
+
+
 WITH_CUDA = {
     "meson.build": MESON.replace("'cpp')", "'cpp', 'cuda')").replace(".cpp'", ".cpp', 'k.cu'"),
     # It reads the variables as PyTorch's extension builder does.
