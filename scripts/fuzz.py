@@ -12,15 +12,15 @@ import atheris
 
 with atheris.instrument_imports(include=["wheelkiln"]):
     from wheelkiln import sizes
-    from wheelkiln.audit import anatomy, fatbin
+    from wheelkiln.audit import breakdown
     from wheelkiln.audit.rules import upload
     from wheelkiln.config.project import load_project
     from wheelkiln.config.resolve import resolve
     from wheelkiln.config.selection import Selection
     from wheelkiln.errors import Place, WheelkilnError
-    from wheelkiln.gpu import capabilities, dialects
-    from wheelkiln.publish.zenodo import rules
-    from wheelkiln.workflows.importing import import_bazelrc
+    from wheelkiln.gpu.nvidia import capabilities, dialects, fatbin
+    from wheelkiln.migrate.bazelrc.importing import import_bazelrc
+    from wheelkiln.zenodo import rules
 
 EXAMPLE = Path(__file__).parents[1] / "examples/fastops"
 PLACE = Place("fuzz")
@@ -74,7 +74,7 @@ def fuzz_zenodo(data: bytes, _: Path) -> None:
 def fuzz_wheel(data: bytes, folder: Path) -> None:
     (wheel := folder / "a-1-py3-none-any.whl").write_bytes(data)
     list(upload.file_findings(wheel))
-    anatomy.dissect(wheel)
+    breakdown.dissect(wheel)
 
 
 def seeds() -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from wheelkiln.config.project import load_project
 from wheelkiln.config.resolve import resolve
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
-from wheelkiln.workflows.importing import import_bazelrc
+from wheelkiln.migrate.bazelrc.importing import import_bazelrc
 
 LINES = Path(__file__).with_name("bazel-verdicts.jsonl").read_text().splitlines()
 CASES = {case["name"]: case for case in map(json.loads, LINES)}

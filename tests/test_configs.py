@@ -16,7 +16,7 @@ from wheelkiln.config.reference import generated_files
 from wheelkiln.config.resolve import resolve
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
-from wheelkiln.gpu import capabilities, compatibility
+from wheelkiln.gpu.nvidia import capabilities, compatibility
 from wheelkiln.sizes import parse_size
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)

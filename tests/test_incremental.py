@@ -114,7 +114,7 @@ def test_after_random_edits_the_wheel_equals_a_clean_builds(project, tmp_path, s
 
 def test_an_unchanged_member_is_not_deflated_again(project, monkeypatch):
     from wheelkiln import cli
-    from wheelkiln.dist import zipwriter
+    from wheelkiln.wheel import zipwriter
 
     Editor(project, 0)
     first, sizes, deflate = project.wheel().read_bytes(), [], zipwriter.deflate

@@ -10,10 +10,10 @@ from support.tools import exported, new_venv
 from support.wheelkiln_itself import commit_and_tag
 
 from wheelkiln.config.selection import Selection
-from wheelkiln.native.model import Plan
+from wheelkiln.native.plan import Plan
+from wheelkiln.pipeline.cell import open_job
+from wheelkiln.pipeline.wheels import tag_of
 from wheelkiln.toolchain.interpreter import Interpreter
-from wheelkiln.workflows.job import open_job
-from wheelkiln.workflows.wheels import tag_of
 
 DYNAMIC = PYPROJECT.replace('version = "1.0"', 'dynamic = ["version"]')
 BINDINGS = {"pybind11": "PYBIND11_MODULE", "nanobind": "NB_MODULE"}

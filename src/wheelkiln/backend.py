@@ -8,7 +8,7 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.workflows.job import Job, open_job
+from wheelkiln.pipeline.cell import Job, open_job
 
 ConfigSettings = Mapping[str, str | list[str]] | None
 
@@ -25,14 +25,14 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
-    from wheelkiln.workflows import requirements
+    from wheelkiln.pipeline import requirements
 
     with _job(config_settings) as job:
         return requirements.for_wheel(job)
 
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
-    from wheelkiln.workflows import requirements
+    from wheelkiln.pipeline import requirements
 
     with _job(config_settings) as job:
         return requirements.for_sdist(job)
@@ -41,7 +41,7 @@ def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list
 def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: ConfigSettings = None
 ) -> str:
-    from wheelkiln.workflows import wheels
+    from wheelkiln.pipeline import wheels
 
     with _job(config_settings) as job:
         return wheels.write_metadata(job, Path(metadata_directory))
@@ -53,14 +53,14 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     """The size limit is for publishing, so it does not stop someone who installs from source."""
-    from wheelkiln.workflows import wheels
+    from wheelkiln.pipeline import wheels
 
     with _job(config_settings) as job:
         return wheels.build_wheel(job, Path(wheel_directory)).name
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
-    from wheelkiln.workflows import sdists
+    from wheelkiln.pipeline import sdists
 
     with _job(config_settings) as job:
         return sdists.build_sdist(job, Path(sdist_directory)).name
@@ -71,7 +71,7 @@ def build_editable(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    from wheelkiln.workflows import editable
+    from wheelkiln.pipeline import editable
 
     with _job(config_settings) as job:
         return editable.build_editable(job, Path(wheel_directory)).name

@@ -54,7 +54,7 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
 
 
 def _sdist_commands(project: Project) -> list[tuple[str, ...]]:
-    from wheelkiln.workflows.job import distinct_distributions
+    from wheelkiln.pipeline.cell import distinct_distributions
 
     return [("sdist", _THROUGH_BUILD, *s.arguments()) for s in distinct_distributions(project)]
 

@@ -12,9 +12,9 @@ from support.kernels import KERNEL, cuda_project
 from support.tools import gpu_targets, require, require_nvcc
 from support.wheels import make_wheel
 
-from wheelkiln.audit.anatomy import dissect
-from wheelkiln.audit.coverage import Library
-from wheelkiln.gpu.capabilities import parse
+from wheelkiln.audit.breakdown import dissect
+from wheelkiln.gpu.nvidia.capabilities import parse
+from wheelkiln.gpu.nvidia.coverage import Library
 
 MAGIC = bytes.fromhex("50ed55ba01001000")
 

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from wheelkiln.dist.metadata import Identity, describe
+from wheelkiln.source.metadata import Identity, describe
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from wheelkiln.dist.contents import package_files, source_files
 from wheelkiln.errors import ConfigError
+from wheelkiln.source.contents import package_files, source_files
 
 
 def empty(names):

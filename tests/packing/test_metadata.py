@@ -4,9 +4,9 @@ from importlib.metadata import PathDistribution
 import pytest
 from packaging.metadata import Metadata
 
-from wheelkiln.dist.metadata import Identity
-from wheelkiln.dist.wheel import write_dist_info
 from wheelkiln.errors import ConfigError
+from wheelkiln.source.metadata import Identity
+from wheelkiln.wheel.writer import write_dist_info
 
 DYNAMIC = 'dynamic = ["version"]'
 

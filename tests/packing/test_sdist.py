@@ -6,10 +6,10 @@ import tomllib
 import pytest
 from packaging.metadata import Metadata
 
-from wheelkiln.dist.contents import package_files, source_files
-from wheelkiln.dist.metadata import Identity, describe
-from wheelkiln.dist.sdist import pinned_pyproject, write_sdist
-from wheelkiln.dist.wheel import write_wheel
+from wheelkiln.source.contents import package_files, source_files
+from wheelkiln.source.metadata import Identity, describe
+from wheelkiln.source.sdist import pinned_pyproject, write_sdist
+from wheelkiln.wheel.writer import write_wheel
 
 CUDA = Identity("-cu13", "cu130", ("cupy; os_name == 'posix'",))
 LINES = 'dependencies = ["numpy"]\noptional-dependencies = {a = [], b = ["fast-ops[a]"]} # kept'

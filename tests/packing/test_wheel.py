@@ -13,11 +13,11 @@ import zlib_ng.zlib_ng
 from installer.sources import WheelFile
 from support.tools import require
 
-from wheelkiln.dist.deflate import CHUNK
-from wheelkiln.dist.members import opened
-from wheelkiln.dist.wheel import write_dist_info, write_wheel
-from wheelkiln.dist.zipwriter import writing_zip
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.wheel.deflate import CHUNK
+from wheelkiln.wheel.members import opened
+from wheelkiln.wheel.writer import write_dist_info, write_wheel
+from wheelkiln.wheel.zipwriter import writing_zip
 
 EPOCH = 1_700_000_000
 TEXT = b"".join(b"%d,row\n" % (n * n % 9973) for n in range(400_000))

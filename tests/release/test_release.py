@@ -18,10 +18,10 @@ from support.tools import REPOSITORY, TEST_TOOLS, new_venv, require
 from support.wheelkiln_itself import commit_and_tag, own_wheel
 from support.zenodo_server import Zenodo
 
+from wheelkiln import http
 from wheelkiln.cli import main
-from wheelkiln.publish import http
-from wheelkiln.publish.notes import release_notes
-from wheelkiln.workflows import releasing
+from wheelkiln.release import releasing
+from wheelkiln.release.notes import release_notes
 
 RELEASE = """
 defaults: {manylinux: auto, env: {LICENCE_KEY: secret-compiler-key}}

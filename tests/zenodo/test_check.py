@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wheelkiln.publish.zenodo import jsonfile, rules, vocabulary
-from wheelkiln.publish.zenodo.findings import Findings
+from wheelkiln.zenodo import jsonfile, rules, vocabulary
+from wheelkiln.zenodo.findings import Findings
 
 VERDICTS = Path(__file__).with_name("server-verdicts.jsonl").read_text("utf-8")
 CASES = [json.loads(line) for line in VERDICTS.splitlines()]

@@ -7,7 +7,7 @@ import pytest
 from support.project import PYPROJECT, Project
 
 from wheelkiln.config.project import load_project
-from wheelkiln.publish.zenodo.metadata import gather
+from wheelkiln.zenodo.metadata import gather
 
 CITABLE = PYPROJECT + 'license = "MIT"\nauthors = [{ name = "Given Family" }]\nkeywords = ["GPU"]\n'
 ORCID = "0000-0002-1825-0097"  # ORCID's own example

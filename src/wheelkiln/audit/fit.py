@@ -5,11 +5,11 @@ from itertools import combinations, groupby
 from operator import add
 from typing import NamedTuple
 
-from wheelkiln.audit.anatomy import Anatomy
-from wheelkiln.audit.coverage import JIT, VERDICTS, gpus_to_judge
-from wheelkiln.gpu.capabilities import Code
-from wheelkiln.gpu.compatibility import TEGRA
-from wheelkiln.gpu.models import FUTURE
+from wheelkiln.audit.breakdown import Anatomy
+from wheelkiln.gpu.nvidia.capabilities import Code
+from wheelkiln.gpu.nvidia.compatibility import TEGRA
+from wheelkiln.gpu.nvidia.coverage import JIT, VERDICTS, gpus_to_judge
+from wheelkiln.gpu.nvidia.models import FUTURE
 
 _SHOWN = 3
 _MOST_KEPT_OF_MANY = 2

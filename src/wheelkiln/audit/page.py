@@ -5,11 +5,10 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.audit import anatomy as parts
-from wheelkiln.audit import coverage
-from wheelkiln.audit.anatomy import Anatomy
-from wheelkiln.gpu import models
-from wheelkiln.gpu.capabilities import dotted
+from wheelkiln.audit import breakdown as parts
+from wheelkiln.audit.breakdown import Anatomy
+from wheelkiln.gpu.nvidia import coverage, models
+from wheelkiln.gpu.nvidia.capabilities import dotted
 from wheelkiln.sizes import rounded
 
 _MOST_TILES = 120

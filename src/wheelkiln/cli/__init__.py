@@ -14,8 +14,8 @@ INTERRUPTED = 130
 
 # Each module has `define_COMMAND(parser)`, which adds the options and sets `run`.
 _COMMANDS = {
-    "init": ("starting", "write a starting wheelkiln.yaml and noxfile.py"),
-    "import-bazelrc": ("starting", "turn a .bazelrc into configs"),
+    "init": ("migrating", "write a starting wheelkiln.yaml and noxfile.py"),
+    "import-bazelrc": ("migrating", "turn a .bazelrc into configs"),
     "configs": ("configs", "list the configs and variants"),
     "explain": ("configs", "show each setting with its file and line"),
     "plan": ("building", "print every compiler invocation, and run none"),

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from wheelkiln import console, process
 from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
-from wheelkiln.workflows import compiling, products
-from wheelkiln.workflows.job import Job, open_job
+from wheelkiln.pipeline import building, compilation
+from wheelkiln.pipeline.cell import Job, open_job
 
 
 def define_plan(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +75,8 @@ def _output(options: argparse.Namespace, job: Job) -> Path:
 
 def _with_requirements(job: Job, *command: str) -> int | None:
     """Runs the command again where the build requirements are, unless they are here."""
-    from wheelkiln.workflows import environments, frontend
+    from wheelkiln.pipeline import frontend
+    from wheelkiln.toolchain import virtualenvs
 
     if job.is_foreign or (python := frontend.python_for(job)) == sys.executable:
         return None
@@ -89,7 +90,7 @@ def _with_requirements(job: Job, *command: str) -> int | None:
         *command,
         *job.selection.arguments(),
     )
-    return process.attached(again, env=environments.search_path(python))
+    return process.attached(again, env=virtualenvs.search_path(python))
 
 
 def _plan(options: argparse.Namespace) -> int | None:
@@ -98,8 +99,8 @@ def _plan(options: argparse.Namespace) -> int | None:
     job, command = _job(options), ("plan", "--json") if options.json else ("plan",)
     if options.through_build and (status := _with_requirements(job, *command)) is not None:
         return status
-    plan = compiling.plan(job)
-    compiling.announce(job, plan)
+    plan = compilation.plan(job)
+    compilation.announce(job, plan)
     if options.json:
         console.result_json(plan.compile_commands())
     else:
@@ -108,13 +109,13 @@ def _plan(options: argparse.Namespace) -> int | None:
 
 
 def _compile(options: argparse.Namespace) -> int | None:
-    from wheelkiln.workflows import editable
+    from wheelkiln.pipeline import editable
 
     job = _job(options)
     if options.through_build and (status := _with_requirements(job, "compile")) is not None:
         return status
-    plan = compiling.plan(job)
-    with compiling.compiled(job, plan):
+    plan = compilation.plan(job)
+    with compilation.compiled(job, plan):
         editable.refresh(job, plan)
     for path in plan.binaries.values():
         console.result(str(job.root / path))
@@ -122,25 +123,25 @@ def _compile(options: argparse.Namespace) -> int | None:
 
 
 def _wheel(options: argparse.Namespace) -> None:
-    from wheelkiln.workflows import limits
+    from wheelkiln.audit import limits
 
     job = _job(options)
-    if options.python and not products.is_running(options.python):
+    if options.python and not building.is_running(options.python):
         console.result(
-            str(products.wheel_on_python(job, options.python, _output(options, job), job.root))
+            str(building.wheel_on_python(job, options.python, _output(options, job), job.root))
         )
         return
-    wheel = products.make_wheel(job, _output(options, job), through_build=options.through_build)
+    wheel = building.make_wheel(job, _output(options, job), through_build=options.through_build)
     console.result(str(wheel))
     limits.enforce(wheel, limits.Limit.of(job.settings))
 
 
 def _sdist(options: argparse.Namespace) -> None:
     job = _job(options)
-    sdist = products.make_sdist(job, _output(options, job), through_build=options.through_build)
+    sdist = building.make_sdist(job, _output(options, job), through_build=options.through_build)
     console.result(str(sdist))
 
 
 def _clean(options: argparse.Namespace) -> None:
-    for folder in compiling.clean(options.root):
+    for folder in compilation.clean(options.root):
         console.result(f"Removed {folder}")

@@ -11,7 +11,7 @@ from wheelkiln.cli.options import (
     add_paths,
     subjects_of,
 )
-from wheelkiln.workflows.subjects import WHEELS, files_in
+from wheelkiln.pipeline.artifacts import WHEELS, files_in
 
 
 def define_check(parser: argparse.ArgumentParser) -> None:
@@ -36,23 +36,23 @@ def define_verify(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from wheelkiln.workflows import checking
+    from wheelkiln.pipeline import check
 
     found = subjects_of(options, with_sdists=True)
     baseline = files_in([options.baseline], WHEELS)[-1] if options.baseline else None
     is_for_pypi = False if options.private_index else None
-    findings = checking.check(found, for_pypi=is_for_pypi, baseline=baseline)
+    findings = check.check(found, for_pypi=is_for_pypi, baseline=baseline)
     if options.json:
         console.result_json({"findings": [{"path": str(p), **f._asdict()} for p, f in findings]})
     else:
-        checking.show(findings)
+        check.show(findings)
         for path in (s.path for s in found if all(path != s.path for path, _ in findings)):
             console.result(f"{path}: passed")
-    checking.require_no_errors(findings)
+    check.require_no_errors(findings)
 
 
 def _verify(options: argparse.Namespace) -> None:
-    from wheelkiln.workflows.verifying import verify
+    from wheelkiln.pipeline.verify import verify
 
     found = subjects_of(options)
     tested = {str(subject.path): verify(subject) for subject in found}

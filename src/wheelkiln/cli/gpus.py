@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from wheelkiln import console, sizes
-from wheelkiln.audit import anatomy as parts
-from wheelkiln.audit import coverage
-from wheelkiln.audit.anatomy import Anatomy, dissect
+from wheelkiln.audit import breakdown as parts
+from wheelkiln.audit.breakdown import Anatomy, dissect
 from wheelkiln.audit.fit import Fitter, Proposal
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import (
@@ -19,8 +18,8 @@ from wheelkiln.cli.options import (
 )
 from wheelkiln.cli.size import warn_of_unreadable
 from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError, listing
-from wheelkiln.gpu import capabilities, models
-from wheelkiln.gpu.capabilities import dotted
+from wheelkiln.gpu.nvidia import capabilities, coverage, models
+from wheelkiln.gpu.nvidia.capabilities import dotted
 
 
 def define_gpus(parser: argparse.ArgumentParser) -> None:

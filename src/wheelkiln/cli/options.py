@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wheelkiln.config.selection import Selection
 
 if TYPE_CHECKING:
-    from wheelkiln.workflows.subjects import Subject
+    from wheelkiln.pipeline.artifacts import Subject
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +55,8 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
 
 
 def subjects_of(options: argparse.Namespace, *, with_sdists: bool = False) -> "list[Subject]":
-    from wheelkiln.workflows.limits import Limit
-    from wheelkiln.workflows.subjects import WHEELS, WHEELS_AND_SDISTS, subjects
+    from wheelkiln.audit.limits import Limit
+    from wheelkiln.pipeline.artifacts import WHEELS, WHEELS_AND_SDISTS, subjects
 
     given = Limit.given(getattr(options, "limit", None))
     selection = selection_of(options) if "variant" in options else Selection()

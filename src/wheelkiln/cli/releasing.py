@@ -17,13 +17,13 @@ from wheelkiln.cli.options import (
 from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
-from wheelkiln.publish.indexes import Destination
-from wheelkiln.workflows import lineup
-from wheelkiln.workflows.job import open_job
-from wheelkiln.workflows.publishing import Publication
+from wheelkiln.index.destination import Destination
+from wheelkiln.index.publication import Publication
+from wheelkiln.pipeline.cell import open_job
+from wheelkiln.release import matrix as lineup
 
 if TYPE_CHECKING:
-    from wheelkiln.workflows.depositing import Depositor
+    from wheelkiln.release.deposit import Depositor
 
 
 def define_publish(parser: argparse.ArgumentParser) -> None:
@@ -106,11 +106,11 @@ def _publication(options: argparse.Namespace, project: Project) -> Publication:
 
 
 def _publish(options: argparse.Namespace) -> None:
-    from wheelkiln.workflows import checking
+    from wheelkiln.pipeline import check
 
     found = subjects_of(options, with_sdists=True)
     index = _publication(options, load_project(options.root))
-    checking.require_passing(found, for_pypi=index.is_for_pypi)
+    check.require_passing(found, for_pypi=index.is_for_pypi)
     index.compare([subject.path for subject in found])
     if not options.dry_run:
         index.upload()
@@ -122,7 +122,7 @@ def _publish(options: argparse.Namespace) -> None:
 
 
 def _release(options: argparse.Namespace) -> None:
-    from wheelkiln.workflows import releasing
+    from wheelkiln.release import releasing
 
     _refuse_contradictions(options)
     project = open_job(options.root, Selection()).project
@@ -168,7 +168,7 @@ def _refuse_contradictions(options: argparse.Namespace) -> None:
 
 
 def _depositor(options: argparse.Namespace, project: Project) -> "Depositor | None":
-    from wheelkiln.workflows.depositing import ZENODO, Depositor
+    from wheelkiln.release.deposit import ZENODO, Depositor
 
     if "zenodo_record" in project.release:
         return Depositor(project, options.zenodo or ZENODO, "", options.timeout)

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln import console, sizes
-from wheelkiln.audit.anatomy import Anatomy, dissect
+from wheelkiln.audit import limits
+from wheelkiln.audit.breakdown import Anatomy, dissect
+from wheelkiln.audit.limits import Limit
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import (
     add_examples,
@@ -17,9 +19,7 @@ from wheelkiln.cli.options import (
 )
 from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError
 from wheelkiln.files import write_if_changed
-from wheelkiln.workflows import limits
-from wheelkiln.workflows.limits import Limit
-from wheelkiln.workflows.subjects import files_in
+from wheelkiln.pipeline.artifacts import files_in
 
 _ROWS = 10
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.cli.options import add_examples, add_json, add_timeout, add_zenodo_server
-from wheelkiln.workflows import zenodo
+from wheelkiln.zenodo import upkeep
 
 
 def define_zenodo(parser: argparse.ArgumentParser) -> None:
@@ -62,9 +62,9 @@ def _define_deposit(parser: argparse.ArgumentParser) -> None:
 
 
 def _deposit(options: argparse.Namespace) -> None:
-    from wheelkiln.workflows import depositing
+    from wheelkiln.release import deposit
 
-    outcome = depositing.deposit_files(
+    outcome = deposit.deposit_files(
         options.root,
         options.paths,
         options.zenodo,
@@ -79,8 +79,8 @@ def _deposit(options: argparse.Namespace) -> None:
 
 
 def _write(options: argparse.Namespace) -> None:
-    zenodo.write(options.root, check=options.check, force=options.force, as_json=options.json)
+    upkeep.write(options.root, check=options.check, force=options.force, as_json=options.json)
 
 
 def _check(options: argparse.Namespace) -> None:
-    zenodo.check(options.root, options.file, as_json=options.json)
+    upkeep.check(options.root, options.file, as_json=options.json)

@@ -9,7 +9,7 @@ from wheelkiln.config.settings import Setting
 from wheelkiln.config.shapes import Word
 from wheelkiln.config.yamlfile import Scalar
 from wheelkiln.errors import Place, Problems
-from wheelkiln.gpu import dialects
+from wheelkiln.gpu.nvidia import dialects
 
 # Where several variables give one setting, the first that is set counts.
 VARIABLES: dict[str, Setting[Any]] = {

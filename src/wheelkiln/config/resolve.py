@@ -12,7 +12,7 @@ from wheelkiln.config.selection import Selection
 from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.config.shapes import Word
 from wheelkiln.errors import ConfigError, Place, Problem, Problems, suggestion
-from wheelkiln.gpu import capabilities
+from wheelkiln.gpu.nvidia import capabilities
 
 MAX_USES_DEPTH = 100
 

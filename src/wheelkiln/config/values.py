@@ -19,7 +19,7 @@ from wheelkiln.config.shapes import (
 )
 from wheelkiln.config.yamlfile import Node, Scalar
 from wheelkiln.errors import ConfigError, Place, Problems
-from wheelkiln.gpu import capabilities
+from wheelkiln.gpu.nvidia import capabilities
 
 ONE_LINE = r"[^\r\n]+"
 PATHS = ListOf(PlacedText("a path", ONE_LINE), "a list of paths")

@@ -1,1 +1,1 @@
-"""Compute capabilities, and which code runs on which GPU."""
+"""GPU code, by vendor: the names of targets, what runs where, and the container format."""

@@ -14,8 +14,8 @@ from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
 from wheelkiln.native.sources import Source
 from wheelkiln.toolchain.choice import Toolchain
-from wheelkiln.toolchain.externals.model import External
 from wheelkiln.toolchain.interpreter import Interpreter
+from wheelkiln.toolchain.libraries.model import External
 
 
 class Build(NamedTuple):

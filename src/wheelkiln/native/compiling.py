@@ -6,10 +6,11 @@ import sys
 from collections.abc import Iterator
 
 from wheelkiln.config.targets import Target
-from wheelkiln.native import cuda, flags
+from wheelkiln.native import flags
 from wheelkiln.native.build import Build
+from wheelkiln.native.drivers import nvcc
 from wheelkiln.native.flags import Flags
-from wheelkiln.native.model import Step
+from wheelkiln.native.plan import Step
 from wheelkiln.native.sources import Source
 
 
@@ -31,7 +32,7 @@ def compile_steps(build: Build, target: Target) -> Iterator[Step]:
             source = source._replace(path=translation.output)
         if source.language == "cuda" and build.toolchain.cuda:
             host = (*common, *flags.own_flags(build, target, "cuda"), *per_file(source.name))
-            start = cuda.compile_command(build, build.toolchain.cuda, target, source, host)
+            start = nvcc.compile_command(build, build.toolchain.cuda, target, source, host)
         else:
             start = starts[source.language] + per_file(source.name)
         output, depfile = f"{stem}.o", f"{stem}.d"

@@ -7,8 +7,8 @@ from wheelkiln.config.project import BUILD_WORDS, Project
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.targets import Target
 from wheelkiln.toolchain import choice, cudasearch
-from wheelkiln.toolchain.externals import tensorrt
-from wheelkiln.toolchain.externals.model import Context
+from wheelkiln.toolchain.libraries import tensorrt
+from wheelkiln.toolchain.libraries.model import Context
 
 
 class Conditions(NamedTuple):

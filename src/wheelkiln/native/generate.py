@@ -11,7 +11,7 @@ from wheelkiln.config.project import Project
 from wheelkiln.config.sections import Generator
 from wheelkiln.config.shapes import Word
 from wheelkiln.errors import ConfigError, Place, Problems, suggestion
-from wheelkiln.native.model import Step
+from wheelkiln.native.plan import Step
 from wheelkiln.native.sources import matches
 
 

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from wheelkiln.config.shapes import Word
 from wheelkiln.config.targets import Target
 from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.toolchain.externals import cuda
+from wheelkiln.toolchain.libraries import cuda
 
 
 class Graph:

@@ -11,7 +11,7 @@ from wheelkiln.cache import remembered
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native.build import Build
-from wheelkiln.native.model import LANGUAGES
+from wheelkiln.native.plan import LANGUAGES
 from wheelkiln.toolchain.compilers import Version, dotted, parse_version
 from wheelkiln.toolchain.cudacompilers import Cuda
 

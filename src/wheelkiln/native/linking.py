@@ -9,10 +9,10 @@ from typing import NamedTuple
 from wheelkiln.config import settings
 from wheelkiln.config.targets import Target
 from wheelkiln.config.values import texts
-from wheelkiln.native import cuda
 from wheelkiln.native.build import Build
+from wheelkiln.native.drivers import nvcc
 from wheelkiln.native.flags import Flags
-from wheelkiln.native.model import Step
+from wheelkiln.native.plan import Step
 from wheelkiln.toolchain import compilers
 
 # A command reaches the shell as one argument, which Linux limits to 128 KiB.
@@ -88,8 +88,8 @@ def _device_link(
     objects = [s.output for part in parts for s in compiled[part.name] if s.kind == "cuda"]
     if toolkit and objects and build.settings[settings.CUDA_SEPARABLE]:
         with_cuda = (part for part in parts if any(s.kind == "cuda" for s in compiled[part.name]))
-        codes = sorted({code for part in with_cuda for code in cuda.target_codes(part, toolkit)})
-        arguments = (*cuda.device_link_command(build, toolkit, codes), *objects, "-o", output)
+        codes = sorted({code for part in with_cuda for code in nvcc.target_codes(part, toolkit)})
+        arguments = (*nvcc.device_link_command(build, toolkit, codes), *objects, "-o", output)
         yield Step("link", f"device code of {target.name}", arguments, output, tuple(objects))
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from functools import cache
 
-from wheelkiln.native.model import LANGUAGES, Plan, Step
+from wheelkiln.native.plan import LANGUAGES, Plan, Step
 
 _HEAD = """\
 # Written by wheelkiln for each build. Run Ninja from the project's folder.

@@ -8,14 +8,15 @@ from wheelkiln.config import settings
 from wheelkiln.config.project import Project
 from wheelkiln.config.resolve import Settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.native import compiling, conditions, cuda, launcher, linking
+from wheelkiln.native import compiling, conditions, launcher, linking
 from wheelkiln.native.build import Build
+from wheelkiln.native.drivers import nvcc
 from wheelkiln.native.generate import plan_generated
-from wheelkiln.native.model import Plan
+from wheelkiln.native.plan import Plan
 from wheelkiln.native.preparation import prepare
 from wheelkiln.toolchain import choice
-from wheelkiln.toolchain.externals import cuda as cuda_libraries
-from wheelkiln.toolchain.externals import tensorrt
+from wheelkiln.toolchain.libraries import cuda as cuda_libraries
+from wheelkiln.toolchain.libraries import tensorrt
 
 # The compilers read these themselves, so a change must redo their work.
 _COMPILER_VARIABLES = (
@@ -51,7 +52,7 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
     externals = build.externals.values()
     launchers, objections = launcher.by_language(build)
     if toolkit := build.toolchain.cuda:
-        objections += [cuda.coverage_warning(target, toolkit) for target in targets]
+        objections += [nvcc.coverage_warning(target, toolkit) for target in targets]
     return plan._replace(
         toolchain=build.toolchain,
         steps=(

@@ -16,10 +16,10 @@ from wheelkiln.native.conditions import Conditions
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
 from wheelkiln.native.sources import Source, sources_of
-from wheelkiln.toolchain import choice, externals
-from wheelkiln.toolchain.externals import bindings, cuda, tensorrt
-from wheelkiln.toolchain.externals.model import Context, External
+from wheelkiln.toolchain import choice, libraries
 from wheelkiln.toolchain.interpreter import Interpreter
+from wheelkiln.toolchain.libraries import bindings, cuda, tensorrt
+from wheelkiln.toolchain.libraries.model import Context, External
 
 Sources = Mapping[str, list[Source]]
 
@@ -165,7 +165,7 @@ def _locate(
     found = {}
     for name, dep in deps.items():
         with problems.gathering():
-            found[name] = externals.locate(dep, context, own)
+            found[name] = libraries.locate(dep, context, own)
     return found
 
 

@@ -9,8 +9,8 @@ from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.native import launcher, ninjafile
-from wheelkiln.native.model import Plan
-from wheelkiln.native.seals import sealed
+from wheelkiln.native.plan import Plan
+from wheelkiln.native.stamps import sealed
 
 _STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
 _MISSING_DEP = re.compile(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from wheelkiln import process
 from wheelkiln.cache import Files, remembered
 from wheelkiln.errors import ConfigError, Place, Problem, listing
-from wheelkiln.gpu import capabilities
-from wheelkiln.gpu.capabilities import Code
+from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.toolchain.compilers import Compiler, dotted
 from wheelkiln.toolchain.toolkits import Toolkit
 

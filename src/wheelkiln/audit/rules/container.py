@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
-from wheelkiln.audit.archive import Archive, BadArchive
 from wheelkiln.audit.rules.findings import Finding
 from wheelkiln.console import printable
+from wheelkiln.wheel.archive import Archive, BadArchive
 
 _DATA_DESCRIPTOR, _UTF8_NAME, _IN_ZIP64_FIELD = 1 << 3, 1 << 11, 0xFFFFFFFF
 _MAX_RATIO, _RATIO_COUNTS_FROM = 50, 64 << 20

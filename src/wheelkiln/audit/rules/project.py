@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 
-from wheelkiln.audit import binaries, coverage
-from wheelkiln.audit.anatomy import Anatomy
-from wheelkiln.audit.archive import Archive
-from wheelkiln.audit.binaries import Linkage
-from wheelkiln.audit.fatbin import Unreadable
+from wheelkiln.audit.breakdown import Anatomy
 from wheelkiln.audit.rules.findings import WARNING, Finding
+from wheelkiln.binary import formats
+from wheelkiln.binary.formats import Linkage
 from wheelkiln.config.shapes import Word
 from wheelkiln.errors import listing
-from wheelkiln.gpu.capabilities import dotted
+from wheelkiln.gpu.nvidia import coverage
+from wheelkiln.gpu.nvidia.capabilities import dotted
+from wheelkiln.gpu.nvidia.fatbin import Unreadable
 from wheelkiln.patterns import matcher
-from wheelkiln.toolchain.externals import cuda
+from wheelkiln.toolchain.libraries import cuda
+from wheelkiln.wheel.archive import Archive
 
 _FILE_STEMS = {"tensorrt": "nvinfer.*", "openmp": "g?omp|iomp5", "torch": "torch.*|c10.*"}
 _MOST_NAMED = 10
@@ -42,10 +43,10 @@ def module_findings(names: Set[str], modules: Iterable[str]) -> Iterator[Finding
 def linkages(archive: Archive, unreadable: list[Finding]) -> dict[str, Linkage]:
     found = {}
     for member in archive.members:
-        if binaries.format_of(archive, member) == "elf":
+        if formats.format_of(archive, member) == "elf":
             try:
-                with binaries.unpacked(archive, member) as file:
-                    found[member.filename] = binaries.linkage(file)
+                with formats.unpacked(archive, member) as file:
+                    found[member.filename] = formats.linkage(file)
             except Unreadable as fault:
                 unreadable.append(Finding("unreadable", f"{member.filename!r} {fault}."))
     return found

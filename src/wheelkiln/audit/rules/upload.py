@@ -12,10 +12,10 @@ from typing import IO
 from packaging.requirements import Requirement
 
 from wheelkiln import sizes
-from wheelkiln.audit.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_wheel
 from wheelkiln.audit.rules import container, metadata, names
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.files import sha256_of
+from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_wheel
 
 PYPI_PROJECT_LIMIT = 10 << 30
 MAX_SDIST_MEMBERS = 200_000

@@ -1,0 +1,146 @@
+"""What a wheel's bytes are: by member, by GPU target, and by what else could be cut."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import ZipInfo
+
+from wheelkiln.binary import formats
+from wheelkiln.gpu.nvidia import fatbin
+from wheelkiln.gpu.nvidia.capabilities import Code
+from wheelkiln.gpu.nvidia.coverage import Library
+from wheelkiln.wheel.archive import Archive, Positions, open_wheel
+
+DEBUG, SYMBOLS, DUPLICATES, REST, HEADERS = (
+    "debug_info", "symbol_tables", "duplicates", "other", "zip_headers",
+)  # fmt: skip
+TITLES = {
+    DEBUG: "debug info",
+    SYMBOLS: "symbol tables",
+    DUPLICATES: "duplicate members",
+    REST: "other code and data",
+    HEADERS: "ZIP headers",
+}
+# Windows cuts the names to eight letters.
+_LOADED, _RELOCATABLE = (".nv_fatbin", ".nv_fatb"), ("__nv_relfatbin", "__nv_rel")
+_SMALLEST_DUPLICATE = 1024
+
+
+class Member(NamedTuple):
+    name: str
+    size: int  # compressed, like every figure here
+    gpu_code: dict[str, int]
+    other: dict[str, int]
+    library: Library | None = None
+    unreadable: str = ""
+    copy_of: str = ""
+
+
+class Anatomy(NamedTuple):
+    path: Path
+    size: int
+    members: list[Member]
+
+    @property
+    def files(self) -> dict[str, int]:
+        return dict(_summed({member.name: member.size} for member in self.members).most_common())
+
+    @property
+    def gpu_code(self) -> dict[str, int]:
+        summed = _summed(member.gpu_code for member in self.members)
+        return {label: summed[label] for label in sorted(summed, key=_target_order)}
+
+    @property
+    def other(self) -> dict[str, int]:
+        """With `gpu_code`, it adds up to the size of the file."""
+        summed = _summed(member.other for member in self.members)
+        summed[HEADERS] = self.size - sum(member.size for member in self.members)
+        return {part: summed[part] for part in TITLES}
+
+    @property
+    def parts(self) -> dict[str, int]:
+        """Both, by their titles, without those that have no bytes."""
+        titled = self.gpu_code | {TITLES[part]: size for part, size in self.other.items()}
+        return {title: size for title, size in titled.items() if size}
+
+    @property
+    def libraries(self) -> dict[str, Library]:
+        return {member.name: member.library for member in self.members if member.library}
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        return {member.name: member.unreadable for member in self.members if member.unreadable}
+
+
+def dissect(path: Path) -> Anatomy:
+    with open_wheel(path) as archive:
+        originals = dict(_duplicates(archive))
+        members = [_member(archive, entry) for entry in archive.members]
+    for index, member in enumerate(members):
+        if original := originals.get(member.name):
+            copied = {DUPLICATES: sum(member.other.values())}
+            members[index] = member._replace(other=copied, copy_of=original)
+    return Anatomy(path, archive.size, members)
+
+
+def _member(archive: Archive, entry: ZipInfo) -> Member:
+    plain = Member(entry.filename, entry.compress_size, {}, {REST: entry.compress_size})
+    if not (kind := formats.format_of(archive, entry)):
+        return plain
+    positions = Positions()
+    gpu_code, other = Counter[str](), Counter[str]()
+    units: dict[bool, set[frozenset[Code]]] = {False: set(), True: set()}
+    try:
+        with formats.unpacked(archive, entry, positions) as file:
+            for name, start, end in formats.sections(file, kind):
+                if name in (*_LOADED, *_RELOCATABLE):
+                    for images in fatbin.containers(file, start, end):
+                        for image in images:
+                            gpu_code[image.label] += positions.cost(image.start, image.end)
+                        units[name in _RELOCATABLE].update(_unit(images))
+                elif name.startswith((".debug", ".zdebug")):
+                    other[DEBUG] += positions.cost(start, end)
+                elif name in (".symtab", ".strtab"):
+                    other[SYMBOLS] += positions.cost(start, end)
+            if not gpu_code:
+                where = "an unusual place" if kind in ("elf", "pe") else kind
+                formats.refuse_gpu_code(file, f"has GPU code in {where}, which is not read")
+    except fatbin.Unreadable as fault:
+        return plain._replace(unreadable=str(fault))
+    other[REST] = entry.compress_size - gpu_code.total() - other.total()
+    library = Library(frozenset(units[False]), frozenset(units[True]))
+    return plain._replace(gpu_code=gpu_code, other=other, library=library if any(library) else None)
+
+
+def _unit(images: list[fatbin.Image]) -> Iterator[frozenset[Code]]:
+    """Nothing for a stub. An empty image beside full ones still loads, as `#if` leaves it."""
+    if not all(image.is_empty for image in images):
+        yield frozenset(image.code for image in images if image.code)
+
+
+def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:
+    alike = defaultdict(list)
+    for entry in archive.members:
+        if entry.file_size >= _SMALLEST_DUPLICATE:
+            alike[entry.file_size, entry.CRC].append(entry)
+    first: dict[bytes, str] = {}
+    for entry in (entry for group in alike.values() if len(group) > 1 for entry in group):
+        digest = hashlib.sha256()
+        for chunk in archive.chunks(entry):
+            digest.update(chunk)
+        if (original := first.setdefault(digest.digest(), entry.filename)) != entry.filename:
+            yield entry.filename, original
+
+
+def _summed(parts: Iterator[dict[str, int]]) -> Counter[str]:
+    total = Counter[str]()
+    for part in parts:
+        total.update(part)
+    return total
+
+
+def _target_order(label: str) -> tuple[int, bool, str]:
+    kind, _, architecture = label.partition("_")
+    return int(architecture.rstrip("af")), kind != "sm", label

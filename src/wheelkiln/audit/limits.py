@@ -1,0 +1,68 @@
+"""The size limit: which one holds for a wheel, and the verdict."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from wheelkiln import console, sizes
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
+from wheelkiln.errors import Place, WheelkilnError
+
+_LARGEST_SHOWN = 5
+
+
+class Limit(NamedTuple):
+    bytes: int
+    place: Place | None = None
+    lifted_at: Place | None = None  # where it was told not to be enforced
+
+    @classmethod
+    def of(cls, chosen: Settings) -> Self:
+        is_enforced = chosen[settings.ENFORCE_SIZE_LIMIT]
+        lifted_at = None if is_enforced else chosen.place(settings.ENFORCE_SIZE_LIMIT)
+        return cls(chosen[settings.SIZE_LIMIT], chosen.place(settings.SIZE_LIMIT), lifted_at)
+
+    @classmethod
+    def given(cls, text: str | None) -> Self | None:
+        place = Place("--limit")
+        return None if text is None else cls(sizes.parse_size(text, place), place)
+
+    def passes(self, size: int) -> bool:
+        return size <= self.bytes or self.lifted_at is not None
+
+    def verdict(self, size: int) -> str:
+        source = self.place or "PyPI's default"
+        limit = f"the limit of {sizes.exact(self.bytes)}, from {source}"
+        if size <= self.bytes:
+            return f"{sizes.exact(size)}, within {limit}"
+        lifted = f", which {self.lifted_at} does not enforce" if self.lifted_at else ""
+        return (
+            f"{sizes.exact(size)}, which is {sizes.exact(size - self.bytes)} over {limit}{lifted}"
+        )
+
+
+def enforce(wheel: Path, limit: Limit) -> None:
+    """A wheel that is too large stays where it is, so that it can be examined."""
+    size = wheel.stat().st_size
+    if not limit.passes(size):
+        raise refusal(wheel, limit)
+    (console.note if size <= limit.bytes else console.warn)(
+        f"{wheel.name} is {limit.verdict(size)}."
+    )
+
+
+def refusal(wheel: Path, limit: Limit) -> WheelkilnError:
+    from wheelkiln.wheel.archive import open_wheel
+
+    with open_wheel(wheel) as archive:
+        largest = sorted(archive.members, key=lambda member: -member.compress_size)[:_LARGEST_SHOWN]
+    quoted = shlex.quote(str(wheel))
+    return WheelkilnError(
+        f"{wheel.name} is {limit.verdict(wheel.stat().st_size)}.",
+        None,
+        "Its largest members, compressed:",
+        *(f"{m.compress_size:>15,}  {console.printable(m.filename)}" for m in largest),
+        f"See what the bytes are:   wheelkiln size {quoted}",
+        f"Find GPU lists that fit:  wheelkiln fit {quoted} --limit {limit.bytes}c",
+    )

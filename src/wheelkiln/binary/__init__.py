@@ -1,0 +1,1 @@
+"""Reads ELF files and Windows binaries from a stream."""

@@ -1,1 +1,0 @@
-"""Packs wheels and sdists."""

@@ -1,0 +1,1 @@
+"""NVIDIA's compute capabilities, which code runs on which GPU, and fatbins."""

@@ -1,0 +1,50 @@
+"""Capability lists as TensorFlow, PyTorch and CMake read their environment variables."""
+
+import re
+from collections.abc import Callable
+
+from wheelkiln.errors import Place
+from wheelkiln.gpu.nvidia import capabilities
+
+_TORCH_GENERATIONS = {
+    "kepler+tesla": "3.7",
+    "kepler": "3.5+PTX",
+    "maxwell+tegra": "5.3",
+    "maxwell": "5.0 5.2+PTX",
+    "pascal": "6.0 6.1+PTX",
+    "volta+tegra": "7.2",
+    "volta": "7.0+PTX",
+    "turing": "7.5+PTX",
+    "ampere+tegra": "8.7",
+    "ampere": "8.0 8.6+PTX",
+    "ada": "8.9+PTX",
+    "hopper": "9.0+PTX",
+    "blackwell+tegra": "11.0",
+    "blackwell": "10.0 10.3 12.0 12.1+PTX",
+}
+
+
+def tensorflow(text: str, place: Place) -> tuple[str, ...]:
+    """In a list of dotted numbers alone, the highest also gets PTX."""
+    words = capabilities.split(text)
+    if words and all(re.fullmatch(r"\d+\.\d", word) for word in words):
+        words.append(f"ptx_{capabilities.parse(words, place)[-1].number}")
+    return capabilities.canonical(words, place)
+
+
+def torch(text: str, place: Place) -> tuple[str, ...]:
+    """Generations may be named, as in `Ampere;Hopper`."""
+    expanded = (_TORCH_GENERATIONS.get(word.lower(), word) for word in capabilities.split(text))
+    return cmake(" ".join(expanded), place)
+
+
+def cmake(text: str, place: Place) -> tuple[str, ...]:
+    return capabilities.canonical(capabilities.split(text), place)
+
+
+# In order of precedence.
+VARIABLES: dict[str, Callable[[str, Place], tuple[str, ...]]] = {
+    "TF_CUDA_COMPUTE_CAPABILITIES": tensorflow,
+    "TORCH_CUDA_ARCH_LIST": torch,
+    "CUDAARCHS": cmake,
+}

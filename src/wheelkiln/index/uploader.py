@@ -1,0 +1,110 @@
+"""Uploads through twine, which knows .pypirc, TWINE_*, keyring and trusted publishing."""
+
+import argparse
+import configparser
+import glob
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from os import environ
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import requests
+from twine.exceptions import NonInteractive, TwineException
+from twine.package import PackageFile
+from twine.settings import Settings
+
+from wheelkiln import console, http
+from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.index.destination import Destination
+
+
+class Uploader:
+    def __init__(self, destination: Destination) -> None:
+        self._timeout = destination.timeout
+        with _explained():
+            self.settings = Settings.from_argparse(_twine_options(destination))
+            self.url = str(self.settings.repository_config["repository"])
+            self.settings.check_repository_url()
+
+    def credentials(self) -> tuple[str, str]:
+        """Asked for as late as possible: a dry run against a public index needs none."""
+        with _explained():
+            pair = self.settings.username or "", self.settings.password or ""
+        console.conceal(pair[1])
+        return pair
+
+    def prepare(self, path: Path) -> PackageFile:
+        """With the attestations that lie beside the file."""
+        with _explained():
+            package = PackageFile.from_filename(str(path), None)
+            if attestations := sorted(glob.glob(f"{glob.escape(str(path))}.*.attestation")):
+                package.add_attestations(attestations)
+        return package
+
+    def upload(self, package: PackageFile) -> None:
+        has_credentials = all(self.credentials())
+        with _explained(), redirect_stdout(sys.stderr):
+            repository = self.settings.create_repository()
+            if has_credentials:  # This one renews a trusted publisher's short-lived token.
+                repository.session.auth = self.settings.auth.authenticator
+            http.add_timeout(repository.session, self._timeout)
+            with repository.session:
+                answer = repository.upload(package)
+        if not 200 <= answer.status_code < 300:
+            detail = (
+                " ".join(answer.text.split())[:400]
+                if "html" not in answer.text[:200].lower()
+                else ""
+            )
+            raise WheelkilnError(
+                f"{self.url} refused {package.basefilename}: {answer.status_code} {answer.reason}",
+                None,
+                console.printable(detail),
+                "It redirects: check the URL, and its final slash." if answer.is_redirect else "",
+                "Check the user name and the token." if answer.status_code in (401, 403) else "",
+            )
+
+
+def _twine_options(destination: Destination) -> argparse.Namespace:
+    """A flag wins over TWINE_*, and those win over wheelkiln.yaml."""
+    parser = argparse.ArgumentParser()
+    Settings.register_argparse_arguments(parser)
+    options = parser.parse_args([])
+    from_environment = environ.get("TWINE_REPOSITORY") or environ.get("TWINE_REPOSITORY_URL")
+    if named := destination.repository or ("" if from_environment else destination.configured):
+        options.repository, options.repository_url = (
+            ("pypi", named) if "://" in named else (named, None)
+        )
+    for secret in (options.password, urlsplit(options.repository_url or "").password):
+        console.conceal(secret or "", unquote(secret or ""))
+    # In CI, a secret that is not set arrives as an empty variable.
+    options.username, options.password = options.username or None, options.password or None
+    options.non_interactive = options.non_interactive or not sys.stdin.isatty()
+    options.disable_progress_bar = not sys.stderr.isatty()
+    return options
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except NonInteractive:
+        raise ConfigError(
+            "There are no credentials for the index.",
+            None,
+            "Set TWINE_USERNAME and TWINE_PASSWORD, or use .pypirc, keyring or trusted publishing.",
+        ) from None
+    except (TwineException, configparser.Error) as error:
+        if isinstance(error.__context__ or error, configparser.Error):
+            # The parser's own message quotes the line, which may hold a password.
+            hint = "Each line is a [section], or KEY = VALUE. Save it without a byte order mark."
+            raise ConfigError(".pypirc is malformed.", None, hint) from None
+        raise ConfigError(f"twine: {error}") from None
+    except requests.RequestException as error:
+        raise WheelkilnError(
+            f"The connection to the index failed: {http.cause(error)}",
+            None,
+            "Run the command again: it skips what has arrived.",
+        ) from None

@@ -1,0 +1,1 @@
+"""Brings a project to wheelkiln: `init` and `import-bazelrc`."""

@@ -1,0 +1,27 @@
+"""Imports a .bazelrc into configs/."""
+
+from pathlib import Path
+
+from wheelkiln.config.catalogue import Catalogue, yaml_file
+from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.files import write_if_changed
+from wheelkiln.migrate.bazelrc.conversion import Import, convert
+from wheelkiln.migrate.bazelrc.reading import Reader
+
+
+def import_bazelrc(root: Path, file: Path, *, force: bool) -> Import:
+    reader = Reader(file.absolute().parent)
+    reader.read(file.absolute())
+    imported = convert(reader, Catalogue.built_in_names())
+    if not imported.files:
+        raise ConfigError("has no options to import.", Place(str(file)))
+    folder, problems = root / "configs", Problems()
+    paths = {name: yaml_file(folder, name) or folder / f"{name}.yaml" for name in imported.files}
+    for name, path in paths.items():
+        if not force and path.exists() and path.read_bytes() != imported.files[name].encode():
+            place = Place(f"configs/{path.name}")
+            problems.add("exists, with other content.", place, "Move it away, or add --force.")
+    problems.raise_any()
+    for name, path in paths.items():
+        write_if_changed(path, imported.files[name])
+    return imported

@@ -1,0 +1,185 @@
+"""`init`: the files that a project starts with. None that exists is replaced."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import tomlkit
+
+from wheelkiln.config.catalogue import shipped, yaml_file
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.errors import ConfigError
+from wheelkiln.files import write_if_changed
+from wheelkiln.migrate.survey import Proposed, propose
+from wheelkiln.pipeline.cell import BACKEND
+from wheelkiln.source.contents import source_files
+
+_STARTER = Path(__file__).with_name("starter")
+_NOXFILE = "from wheelkiln import sessions\n\nsessions.register()\n"
+_CI_FILES = {
+    "github": {".github/workflows/wheels.yml": "github.yml"},
+    "gitlab": {".gitlab-ci.yml": "gitlab.yml", "ci/gitlab-jobs.yml": "gitlab-jobs.yml"},
+}
+_DEFAULTS = "\ndefaults:\n  manylinux: auto # PyPI takes no other Linux wheels.\n"
+_VARIANTS = """
+variants: # one wheel each
+  cpu: {}
+  cuda:
+    uses: [cuda]
+    cuda.capabilities: [sm_75, sm_80, sm_86, compute_90]
+    name_suffix: -cuda # On an index, two wheels cannot have one name.
+"""
+
+
+def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> dict[str, str]:
+    """Gives what became of each file."""
+    project, states = load_project(root), dict[str, str]()
+    keeps_backend = (
+        not takes_over
+        and project.backend != BACKEND
+        and bool(project.build_system or (root / "setup.py").exists())
+    )
+    if not keeps_backend and project.backend != BACKEND:
+        requirement = f"wheelkiln @ {url or _own_url()}"
+        is_empty = not any(
+            name.endswith((".py", ".c", ".cc", ".cpp", ".cu", ".pyx")) for name in _files(root)
+        )
+        states |= _write(root, _starter(root) if is_empty else {})
+        states["pyproject.toml"] = _set_backend(root, requirement)
+        project = load_project(root)
+    files = {"noxfile.py": _NOXFILE, **(_ci_files(ci) if ci else {})}
+    if existing := yaml_file(root, "wheelkiln"):
+        return states | {existing.name: "kept"} | _write(root, files)
+    has_starter = states.get("csrc/add.cu") == "written"
+    config = (
+        _for_other_backend(project) if keeps_backend else _for_own_backend(project, has_starter)
+    )
+    return states | _write(root, {"wheelkiln.yaml": config, **files})
+
+
+def _write(root: Path, files: dict[str, str]) -> dict[str, str]:
+    states = {name: "kept" if (root / name).exists() else "written" for name in files}
+    for name in (name for name, state in states.items() if state == "written"):
+        write_if_changed(root / name, files[name])
+    return states
+
+
+def _files(root: Path) -> list[str]:
+    return source_files(root, (), (), ())
+
+
+def _name(root: Path) -> str:
+    return (
+        load_project(root).name
+        or re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")
+        or "package"
+    )
+
+
+def _starter(root: Path) -> dict[str, str]:
+    module = re.sub(r"\W+", "_", _name(root)).lower()
+    if not module.isidentifier():
+        raise ConfigError(
+            f"{module} cannot be a Python package's name.", None, "Rename the folder."
+        )
+    return {
+        f"src/{module}/__init__.py": f'from {module}._core import add\n\n__all__ = ["add"]\n',
+        **{f"csrc/{path.stem}": path.read_text() for path in sorted(_STARTER.iterdir())},
+        ".gitignore": "__pycache__/\n/.nox/\n/build/\n/dist/\n",
+    }
+
+
+def _set_backend(root: Path, requirement: str) -> str:
+    path, name = root / "pyproject.toml", _name(root)
+    existed = path.exists()
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if existed else "")
+    table = document.setdefault("build-system", tomlkit.table())
+    replaced = re.compile(
+        r"(?i)(setuptools|wheel|scikit.build.core|meson|meson.python|cmake|ninja)\b(?![-_.]\w)"
+    )
+    table["requires"] = [
+        requirement,
+        *(r for r in table.get("requires", ()) if not replaced.match(r)),
+    ]
+    table["build-backend"] = BACKEND
+    table.pop("backend-path", None)
+    document.setdefault("project", {"name": name, "version": "0.1.0", "requires-python": ">=3.11"})
+    write_if_changed(path, tomlkit.dumps(document))
+    return "given wheelkiln as its backend" if existed else "written"
+
+
+def _own_url() -> str:
+    """Where this wheelkiln was installed from. Its bare name would fetch a stranger's package."""
+    origin = json.loads(metadata.distribution("wheelkiln").read_text("direct_url.json") or "{}")
+    if "url" not in origin:
+        raise ConfigError(
+            "It is unknown where this wheelkiln came from.", None, "Say so: --url git+https://..."
+        )
+    parts = urlsplit(origin["url"])
+    url = parts._replace(netloc=re.sub(r"^(?!git@).*@", "", parts.netloc)).geturl()
+    vcs = origin.get("vcs_info")
+    return f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else str(url)
+
+
+def _ci_files(system: str) -> dict[str, str]:
+    scripts = {f"ci/{name}.sh": f"{name}.sh" for name in ("install", "build", "release")}
+    return {
+        to: (shipped("ci") / name).read_text() for to, name in (scripts | _CI_FILES[system]).items()
+    }
+
+
+def _for_other_backend(project: Project) -> str:
+    head = f"# {project.backend} goes on building, and is given these settings.\n"
+    has_cuda = any(name.endswith(".cu") for name in _files(project.root))
+    return head + _DEFAULTS + (_VARIANTS if has_cuda else "")
+
+
+def _for_own_backend(project: Project, has_starter: bool) -> str:
+    files, lines = (
+        _files(project.root),
+        ["# `wheelkiln plan` shows the commands that follow from this file."],
+    )
+    try:
+        packages = project.package_paths()
+    except ConfigError:
+        found = (
+            re.fullmatch(r"((src/|lib/|python/)?(?!tests?/)\w+)/__init__\.py", name)
+            for name in files
+        )
+        packages = [match[1] for match in found if match]
+        lines.append(f"packages: {_flow(packages)}")
+    if "version" in project.pyproject.get("project", {}).get("dynamic", ()):
+        lines.append("version: git # or {file: PATH}, for a file that states __version__")
+    targets = propose(project.root, files, packages)
+    for heading, is_extension in (("libraries", False), ("extensions", True)):
+        if group := [target for target in targets if target.is_extension == is_extension]:
+            lines += (
+                f"\n{heading}:",
+                *(line for t in group for line in _target(t, len(targets), has_starter)),
+            )
+    has_cuda = any(target.cuda_sources for target in targets)
+    return "\n".join(lines) + "\n" + _DEFAULTS + (_VARIANTS if has_cuda else "")
+
+
+def _target(target: Proposed, count: int, has_starter: bool) -> Iterator[str]:
+    yield f"  {target.name}:"
+    if count == 1 and not target.is_extension:
+        yield "    shared: true # No extension module was found, so this is a library for ctypes."
+    for key in ("sources", "include_dirs", "deps"):
+        if items := getattr(target, key):
+            yield f"    {key}: {_flow(items)}"
+    if target.cuda_sources:
+        yield "    when:\n      cuda: # only in builds with CUDA"
+        yield f"        sources: {_flow(target.cuda_sources)}"
+        yield f"        {'' if has_starter else '# '}defines: {{WITH_CUDA: 1}}"
+        if target.cuda_deps:
+            yield f"        deps: {_flow(target.cuda_deps)}"
+
+
+def _flow(items: Sequence[str]) -> str:
+    plain = re.compile(r"(?a)[A-Za-z_][\w./*-]*")
+    words = (w if plain.fullmatch(w) else json.dumps(w, ensure_ascii=False) for w in items)
+    return f"[{', '.join(words)}]"

@@ -1,0 +1,127 @@
+"""The files that a command is about, each with the job that it came from, if there is one."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from wheelkiln.audit.limits import Limit
+from wheelkiln.audit.rules.names import name_and_version
+from wheelkiln.config import settings
+from wheelkiln.config.environment import environment_assignments
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.resolve import Settings
+from wheelkiln.config.selection import CUSTOM, Selection
+from wheelkiln.errors import ConfigError, Problems
+from wheelkiln.pipeline import record as records
+from wheelkiln.pipeline.cell import Job, job_for, open_job
+
+WHEELS, WHEELS_AND_SDISTS = (".whl",), (".whl", ".tar.gz")
+
+
+class Subject(NamedTuple):
+    path: Path
+    job: Job | None = None
+    given_limit: Limit | None = None
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.path.name.endswith(".whl")
+
+    @property
+    def limit(self) -> Limit:
+        if self.given_limit:
+            return self.given_limit
+        if self.job:
+            return Limit.of(self.job.settings)
+        problems = Problems()
+        sizing = {name: value for name, value in os.environ.items() if name.startswith("TFCI_")}
+        assignments = list(environment_assignments(sizing, problems))
+        problems.raise_any()
+        return Limit.of(Settings(assignments))
+
+
+def subjects(
+    root: Path, paths: Sequence[Path], selection: Selection, endings: tuple[str, ...] = WHEELS
+) -> list[Subject]:
+    """Without paths, the selection's newest wheel."""
+    if not paths:
+        job = open_job(root, selection)
+        return [Subject(newest_wheel(job), job)]
+    files = files_in(paths, endings)
+    if any(selection):
+        job = open_job(root, selection)
+        return [Subject(path, job) for path in files]
+    if not any((root / f"wheelkiln{end}").exists() for end in (".yaml", ".yml")):
+        return [Subject(path) for path in files]
+    project = load_project(root)
+    return [Subject(path, job_of(project, path)) for path in files]
+
+
+def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
+    problems, files = Problems(), list[Path]()
+    kinds = " or ".join(endings)
+    for path in paths:
+        if path.is_dir():
+            found = sorted(p for p in path.rglob("*") if p.name.endswith(endings) and p.is_file())
+            files += found
+            if not found:
+                problems.add(f"There is no {kinds} file in {path}.", None, "Build one first.")
+        elif not path.is_file():
+            problems.add(f"{path}: there is no such file or folder.")
+        elif not path.name.endswith(endings):
+            problems.add(f"{path} is not a {kinds} file.")
+        else:
+            files.append(path)
+    problems.raise_any()
+    return list({path.resolve(): path for path in files}.values())
+
+
+def newest_wheel(job: Job) -> Path:
+    """A wheel of another name or version is from an older build, and does not count."""
+    wheels = [path for path in job.output_folder.glob("*.whl") if is_from(job, path, current=True)]
+    if not wheels:
+        built = [name for name in job.project.variants if any(job.root.glob(f"dist/{name}/*.whl"))]
+        others = " or ".join(f"--variant {name}" for name in built if name != job.selection.name)
+        raise ConfigError(
+            f"There is no wheel of the present name and version in {job.output_folder}.",
+            None,
+            f"Build it: {job.wheel_command}",
+            others and f"For a wheel that is built, add {others}.",
+        )
+    return max(wheels, key=lambda path: path.stat().st_mtime_ns)
+
+
+def job_of(project: Project, path: Path) -> Job | None:
+    jobs = (job_for(project, selection) for selection in _likely_selections(project, path))
+    return next((job for job in jobs if is_from(job, path)), None)
+
+
+def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
+    record = records.read_record(path)
+    variant, *configs = (record["selection"] if record else path.absolute().parent.name).split("+")
+    configs = [name for name in configs if name != CUSTOM]
+    if set(configs) <= set(project.catalogue.names()) and variant in (*project.variants, "default"):
+        yield Selection(variant if variant in project.variants else None, tuple(configs))
+    if not project.pinned:
+        yield from map(Selection, project.variants)
+    yield Selection()
+
+
+def is_from(job: Job, path: Path, *, current: bool = False) -> bool:
+    if not (parsed := name_and_version(path.name)):
+        return False
+    name, version = parsed
+    if name != canonicalize_name(job.project.name + job.settings[settings.NAME_SUFFIX]):
+        return False
+    local = job.settings[settings.LOCAL_VERSION].lstrip("+")
+    if local and not (version.local or "").endswith(Version(f"0+{local}").local or ""):
+        return False
+    try:
+        stated = job.project.pyproject["project"].get("version") if current else None
+        return not stated or Version(str(stated)).public == version.public
+    except InvalidVersion:
+        return False

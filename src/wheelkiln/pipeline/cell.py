@@ -1,0 +1,112 @@
+"""One selection of one project, with its settings resolved."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln import console
+from wheelkiln.config import settings
+from wheelkiln.config.layers import COMMAND_LINE
+from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.resolve import Settings, resolve
+from wheelkiln.config.selection import Selection
+from wheelkiln.errors import ConfigError
+from wheelkiln.files import locked, write_if_changed
+from wheelkiln.source.metadata import Identity
+from wheelkiln.toolchain.interpreter import running_abi
+
+BACKEND = "wheelkiln.backend"
+MARKER = ".wheelkiln"
+
+
+class Job(NamedTuple):
+    project: Project
+    selection: Selection
+    settings: Settings
+
+    @property
+    def root(self) -> Path:
+        return self.project.root
+
+    @property
+    def build_folder(self) -> str:
+        """Its name reaches compilers and linkers, so it keeps to letters that all of them take."""
+        name = re.sub(r"(?a)[^\w.+-]", lambda m: f"%{os.fsencode(m[0]).hex()}", self.selection.name)
+        return f"build/{name}-{running_abi()}"
+
+    @property
+    def output_folder(self) -> Path:
+        return self.root / "dist" / self.selection.name
+
+    @property
+    def wheel_command(self) -> str:
+        return shlex.join(("wheelkiln", "wheel", *self.selection.arguments()))
+
+    @property
+    def identity(self) -> Identity:
+        keys = (settings.NAME_SUFFIX, settings.LOCAL_VERSION)
+        suffix, local = (self.settings[key] for key in keys)
+        return Identity(suffix, local, self.settings[settings.DEPENDENCIES])
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the project keeps another build backend."""
+        return self.project.backend != BACKEND
+
+    def announce_overrides(self) -> None:
+        chosen = self.settings
+        for override in (*chosen.overrides_by_environment(), *chosen.overrides_of_environment()):
+            console.warn(override)
+
+    def catch_forgotten_cuda(self) -> None:
+        """Otherwise a wheel that is meant for GPUs would ship without their code."""
+        if self.settings.place(settings.CUDA_ENABLE):
+            return
+        variant = self.selection.variant or ""
+        own = self.project.variants[variant].assignments if variant else ()
+        way_out = "Add uses: [cuda] to it, or cuda.enable: off if that is meant."
+        for setting, _, place, _ in own:
+            if setting.key.startswith("cuda."):
+                message = f"the variant {variant} sets {setting.key}, but nothing turns CUDA on."
+                raise ConfigError(message, place, way_out)
+        if variant.lower().startswith("cuda"):
+            console.warn(f"The variant {variant} is built without CUDA. {way_out}")
+        elif self.settings.place(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
+            console.warn("--set cuda.capabilities has no effect without CUDA: add --config cuda.")
+
+
+def open_job(root: Path, selection: Selection) -> Job:
+    project = load_project(root)
+    if not project.pyproject:
+        raise ConfigError(
+            f"{root} has no pyproject.toml, or an empty one.",
+            None,
+            "Run this in the project's folder, or name that with -C DIR.",
+        )
+    return job_for(project, selection)
+
+
+def job_for(project: Project, selection: Selection) -> Job:
+    selection = project.selecting(selection)
+    return Job(project, selection, resolve(project, selection, os.environ))
+
+
+def distinct_distributions(project: Project) -> list[Selection]:
+    """One selection for each sdist: the project's own, and each variant with another identity."""
+    by_identity = {job_for(project, Selection()).identity: Selection()}
+    for variant in () if project.pinned or project.backend != BACKEND else project.variants:
+        by_identity.setdefault(job_for(project, Selection(variant)).identity, Selection(variant))
+    return list(by_identity.values())
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """Hold a folder of build state. Its marker allows `clean` to remove it."""
+    with locked(folder):
+        write_if_changed(folder / MARKER, "")
+        write_if_changed(folder / ".gitignore", "*\n")
+        yield

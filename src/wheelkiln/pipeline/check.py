@@ -1,0 +1,149 @@
+"""Applies an index's rules to files, and to a project's wheels its own rules too."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from wheelkiln import console
+from wheelkiln.audit.breakdown import Anatomy, dissect
+from wheelkiln.audit.rules import project as rules
+from wheelkiln.audit.rules import upload
+from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI, WARNING, Finding
+from wheelkiln.binary.formats import Linkage
+from wheelkiln.config import settings
+from wheelkiln.config.targets import Target
+from wheelkiln.config.values import texts
+from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.index.destination import is_pypi
+from wheelkiln.native import conditions
+from wheelkiln.patterns import expand, matcher
+from wheelkiln.pipeline import record as records
+from wheelkiln.pipeline.artifacts import Subject
+from wheelkiln.pipeline.cell import Job
+from wheelkiln.wheel.archive import open_wheel
+
+Findings = list[tuple[Path, Finding]]
+
+
+def check(
+    subjects: Sequence[Subject], *, for_pypi: bool | None = None, baseline: Path | None = None
+) -> Findings:
+    """Unless told, the files are for PyPI, or for where their project's releases go."""
+    if for_pypi is None:
+        named = (s.job.project.release.get("repository") if s.job else None for s in subjects)
+        for_pypi = any(not name or is_pypi(name.text) for name in named)
+    found = [(s.path, finding) for s in subjects for finding in _findings(s, baseline)]
+    found += upload.set_findings([subject.path for subject in subjects])
+    return [
+        (path, f) for path, f in dict.fromkeys(found) if for_pypi or f.rule not in ONLY_FOR_PYPI
+    ]
+
+
+def show(findings: Findings, say: Callable[[str], None] = console.result) -> None:
+    for path, finding in findings:
+        line = f"{path}: {finding.severity}: {console.printable(finding.message)} [{finding.rule}]"
+        say(line)
+        console.annotate(finding.severity, line)
+
+
+def require_passing(subjects: Sequence[Subject], *, for_pypi: bool | None) -> None:
+    """As one step of a longer command, whose result is something else."""
+    findings = check(subjects, for_pypi=for_pypi)
+    show(findings, console.note)
+    require_no_errors(findings)
+
+
+def require_no_errors(findings: Findings) -> None:
+    if errors := sum(finding.severity == ERROR for _, finding in findings):
+        raise WheelkilnError(f"The check found {errors} error{'s' * (errors > 1)}.")
+
+
+def _findings(subject: Subject, baseline: Path | None) -> Iterator[Finding]:
+    path, limit = subject.path, subject.limit
+    general = list(upload.file_findings(path, limit.bytes))
+    yield from general
+    if not subject.is_wheel or any(f.rule in ("archive", "crc", "zip-method") for f in general):
+        return
+    if limit.place and not limit.passes(size := path.stat().st_size):
+        yield Finding("size-limit", f"It is {limit.verdict(size)}.")
+    if subject.job:
+        yield from _project_findings(subject.job, path)
+    if baseline:
+        unreadable: list[Finding] = []
+        old, new = _linkages(baseline, unreadable), _linkages(path, unreadable)
+        yield from (*unreadable, *rules.removed_export_findings(old, new))
+
+
+def _project_findings(job: Job, path: Path) -> Iterator[Finding]:
+    anatomy = dissect(path)
+    names = anatomy.files.keys()
+    # What `auto` decided where the wheel was built shows in the wheel.
+    has_cuda = {"on": True, "off": False}.get(
+        job.settings[settings.CUDA_ENABLE], bool(anatomy.libraries)
+    )
+    targets = conditions.as_built(job.project, job.settings, has_cuda=has_cuda)
+    yield from rules.contents_findings(names, job.project.contents)
+    yield from rules.module_findings(names, _modules(job))
+    yield from _binary_findings([t for t in targets if t.forbid_deps or t.exports], anatomy)
+    sources = (
+        name for t in targets for s in t.sources for name in (s.text, *expand(job.root, s.text))
+    )
+    if has_cuda and (job.is_foreign or any(name.endswith(".cu") for name in sources)):
+        yield from _gpu_findings(job, anatomy, is_narrowed=any(t.capabilities for t in targets))
+
+
+def _modules(job: Job) -> Iterator[str]:
+    """Every module of the packages, also those that git ignores, but none that `exclude` names."""
+    is_excluded = matcher(texts(job.project.exclude))
+    try:
+        packages = [Path(package) for package in job.project.package_paths()]
+    except ConfigError:
+        if job.is_foreign:  # Its layout is its backend's business.
+            return
+        raise
+    for package in packages:
+        for name in expand(job.root / package, "**/*.py"):
+            member = f"{package.name}/{name}"
+            if not (is_excluded(member) or is_excluded(f"{package}/{name}")):
+                yield member
+
+
+def _binary_findings(targets: list[Target], anatomy: Anatomy) -> Iterator[Finding]:
+    unreadable: list[Finding] = []
+    linked = _linkages(anatomy.path, unreadable) if targets else {}
+    yield from unreadable
+    for target in (target for target in targets if target.is_linked):
+        members = [name for name in linked if _is_binary_of(target, name)]
+        if not members:
+            yield Finding("missing-file", f"It lacks {target.name}, which {target.place} declares.")
+        for member in members:
+            for forbidden in target.forbid_deps:
+                yield from rules.forbidden_findings(member, forbidden, linked, anatomy)
+            if target.exports:
+                yield from rules.export_findings(member, target.exports, linked[member].exports)
+
+
+def _is_binary_of(target: Target, member: str) -> bool:
+    if target.is_extension:
+        return member.partition(".")[0] == target.name.replace(".", "/")
+    return member.rpartition("/")[2] == f"lib{target.name.rpartition('.')[2]}.so"
+
+
+def _gpu_findings(job: Job, anatomy: Anatomy, *, is_narrowed: bool) -> Iterator[Finding]:
+    words = job.settings[settings.CUDA_CAPABILITIES]
+    asker = str(
+        job.settings.place(settings.CUDA_CAPABILITIES) or "the default of cuda.capabilities"
+    )
+    record = records.read_record(anatomy.path)
+    if record and record["selection"].endswith("+custom") and not job.selection.sets:
+        words, asker = record["settings"][settings.CUDA_CAPABILITIES.key], "its build's --set"
+    codes = capabilities.parse(word for word in words if word not in capabilities.KEYWORDS)
+    native = {code.number for code in codes if not code.is_ptx}
+    wanted = [(code.number, code.number in native) for code in codes]
+    # A target with capabilities of its own declares its gaps.
+    yield from rules.gpu_findings(anatomy, wanted, asker, WARNING if is_narrowed else ERROR)
+
+
+def _linkages(path: Path, unreadable: list[Finding]) -> dict[str, Linkage]:
+    with open_wheel(path) as archive:
+        return rules.linkages(archive, unreadable)

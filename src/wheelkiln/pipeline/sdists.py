@@ -1,0 +1,103 @@
+"""Builds an sdist with wheelkiln's own backend."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from wheelkiln.config import settings
+from wheelkiln.config.project import Project
+from wheelkiln.config.pyproject import PYPROJECT
+from wheelkiln.config.selection import Selection
+from wheelkiln.config.values import texts
+from wheelkiln.errors import Problems
+from wheelkiln.native.sources import matches
+from wheelkiln.patterns import expand
+from wheelkiln.pipeline.cell import Job, job_for
+from wheelkiln.source import sdist
+from wheelkiln.source.contents import package_files, source_files
+from wheelkiln.source.metadata import describe
+from wheelkiln.source.version import dynamic_version
+from wheelkiln.toolchain.libraries import cuda, tensorrt
+
+_BRING_REQUIREMENTS = {*cuda.FILE_STEMS, tensorrt.NAME, "torch"}
+
+
+def build_sdist(job: Job, folder: Path) -> Path:
+    project, version, is_open = job.project, dynamic_version(job.project), _gains_requirements(job)
+    distribution = describe(
+        job.root, project.pyproject, job.identity, version=version, open_requirements=is_open
+    )
+    rules = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
+    names = source_files(job.root, _needed(project), *rules)
+    original = (job.root / PYPROJECT.source).read_text(encoding="utf-8")
+    pinned = sdist.pinned_pyproject(
+        original, distribution, _pin(job, version), open_requirements=is_open
+    )
+    members: dict[str, Path | bytes] = {name: job.root / name for name in names}
+    members[PYPROJECT.source] = pinned.encode()
+    epoch = job.settings[settings.SOURCE_DATE_EPOCH]
+    return sdist.write_sdist(folder, distribution, job.root, members, epoch=epoch)
+
+
+def is_own_distribution(job: Job) -> bool:
+    return job.identity != job_for(job.project, Selection()).identity
+
+
+def _pin(job: Job, version: str | None) -> dict[str, Any]:
+    """What `config.pyproject.unpin` needs to start again from the project as it was."""
+    table = job.project.pyproject["project"]
+    selects = job.project.pinned or is_own_distribution(job)
+    return {
+        "name": table["name"],
+        "version": version or table["version"],
+        "dependencies": table.get("dependencies", []),
+        **(job.selection.config_settings() if selects else {}),
+    }
+
+
+def _gains_requirements(job: Job) -> bool:
+    targets = [declared.under_any_build() for declared in job.project.targets]
+    outside = {dep.text.lower() for t in targets for dep in t.deps} - {t.name for t in targets}
+    return bool(outside & _BRING_REQUIREMENTS) or job.settings[settings.CUDA_RUNTIME] == "shared"
+
+
+def _needed(project: Project) -> list[str]:
+    """What any variant needs is taken, whatever .gitignore and `exclude` say."""
+    problems = Problems()
+    generated = {name.text: name.text for name in project.generate}
+    patterns = [p for declared in project.targets for p in declared.under_any_build().sources]
+    for generator in project.generate.values():
+        patterns += (*generator.inputs, *filter(None, [generator.template]))
+    patterns += filter(None, [project.version and project.version.file])
+    found = [name for p in patterns for name in matches(project.root, p, generated, problems)]
+    problems.raise_any()
+    packaged = package_files(
+        project.root, project.package_paths(), texts(project.exclude), texts(project.include)
+    )
+    return [
+        *filter(None, [project.file]),
+        *(name for name in found if name not in generated),
+        *(str(path.relative_to(project.root)) for path in packaged.values()),
+        *_headers(project),
+        *_used_configs(project),
+    ]
+
+
+def _headers(project: Project) -> Iterator[str]:
+    folders = {
+        d.text for declared in project.targets for d in declared.under_any_build().include_dirs
+    }
+    for folder in sorted(folders - {"."}):
+        if not folder.startswith("/"):
+            for suffix in ("h", "hh", "hpp", "hxx", "cuh"):
+                yield from (
+                    f"{folder}/{name}" for name in expand(project.root / folder, f"**/*.{suffix}")
+                )
+
+
+def _used_configs(project: Project) -> Iterator[str]:
+    for variant in () if project.pinned else project.variants:
+        for name in job_for(project, Selection(variant)).settings.configs:
+            yield from (
+                file for file in project.catalogue.files(name) if file.startswith("configs/")
+            )

@@ -1,1 +1,0 @@
-"""Zenodo metadata: gathering it, judging it offline, and keeping .zenodo.json."""

@@ -1,0 +1,1 @@
+"""Takes one version's wheels to an index and to Zenodo."""

@@ -1,0 +1,135 @@
+"""Prepares a Zenodo deposit of a project's files."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from wheelkiln import console
+from wheelkiln.audit.rules.names import name_and_version
+from wheelkiln.config.project import Project
+from wheelkiln.config.selection import Selection
+from wheelkiln.errors import ConfigError, Place, listing, needs_extra
+from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS, files_in
+from wheelkiln.pipeline.cell import Job, open_job
+from wheelkiln.release.notes import release_notes
+from wheelkiln.release.releasing import default_folder
+from wheelkiln.source.version import distribution_of
+from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
+from wheelkiln.zenodo.metadata import Metadata, gather
+
+with needs_extra("publish"):
+    from wheelkiln.zenodo.client import Client
+    from wheelkiln.zenodo.deposit import Deposit, Outcome
+
+ZENODO = "https://zenodo.org"
+NEW = "new"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Depositor:
+    """Made before anything is built or uploaded, so that a fault stops the run early."""
+
+    def __init__(self, project: Project, url: str, asked_record: str, timeout: float) -> None:
+        configured = project.release.get("zenodo_record")
+        self._record = asked_record or (configured.text if configured else NEW)
+        if not re.fullmatch(f"[0-9]+|{NEW}", self._record):
+            raise ConfigError(
+                f"{self._record!r} is neither a record's number nor {NEW}.", Place("--record")
+            )
+        self._insists_on_new = asked_record == NEW
+        self._metadata = _metadata(project)
+        if not self._metadata.fields.get("creators"):
+            raise ConfigError(
+                "A record needs creators.", None, "Add authors to pyproject.toml or CITATION.cff."
+            )
+        if keys := record.left_out(self._metadata):
+            console.warn(f"A deposit cannot carry {listing(keys)}: add that on the record's page.")
+        self._client = Client(_safe(url), _token(), timeout)
+
+    def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
+        today = datetime.now(UTC).date().isoformat()
+        self._deposit = Deposit(
+            self._client, record.draft_body(self._metadata, version, today, notes), files
+        )
+        existing = "" if self._record == NEW else self._record
+        return self._deposit.prepare(existing, beside_namesake=self._insists_on_new)
+
+    def publish(self, draft: Outcome) -> Outcome:
+        return self._deposit.publish(draft)
+
+
+def deposit_files(
+    root: Path,
+    paths: Sequence[Path],
+    url: str | None,
+    asked_record: str,
+    timeout: float,
+    *,
+    publish: bool,
+) -> Outcome:
+    job = open_job(root, Selection())
+    depositor = Depositor(job.project, url or ZENODO, asked_record, timeout)
+    files = _files(paths or [default_folder(root, distribution_of(job).version)])
+    version = _version(job, files)
+    draft = depositor.prepare(
+        files, version, release_notes(root, job.project.release.get("notes"), version)
+    )
+    return depositor.publish(draft) if publish else draft
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    """Any file that is named, and of a folder what a release consists of."""
+    folders = [path for path in paths if not path.is_file()]
+    found = files_in(folders, (*WHEELS_AND_SDISTS, "SHA256SUMS", "manifest.json"))
+    return [*(path for path in paths if path.is_file()), *found]
+
+
+def _version(job: Job, files: Sequence[Path]) -> str:
+    named = {parsed[1].public for file in files if (parsed := name_and_version(file.name))}
+    if len(named) > 1:
+        raise ConfigError(
+            f"The files are of the versions {listing(sorted(named))}.", None, "Name those of one."
+        )
+    return named.pop() if named else distribution_of(job).version
+
+
+def _metadata(project: Project) -> Metadata:
+    """A .zenodo.json that was written by hand is what its author wants deposited."""
+    gathered, content = gather(project), committed.read(project.root)
+    if not content or committed.compare(content, gathered.fields).state != "hand-made":
+        return gathered
+    upkeep.require_acceptable(project.root)
+    fields = {k: v for k, v in json.loads(content).items() if k in rules.KEYS and v}
+    stated = fields.get("license")
+    name = stated["id"] if isinstance(stated, dict) else stated
+    licenses = (
+        (vocabulary.licenses()[vocabulary.license_id(name) or ""],) if name else gathered.licenses
+    )
+    return gathered._replace(fields=gathered.fields | fields, licenses=licenses)
+
+
+def _token() -> str:
+    token = os.environ.get("ZENODO_TOKEN", "").strip()
+    console.conceal(token)
+    if not re.fullmatch("[!-~]+", token):
+        raise ConfigError(
+            "ZENODO_TOKEN holds more than a token." if token else "ZENODO_TOKEN is not set.",
+            None,
+            "Make one in Zenodo's settings, with deposit:write and deposit:actions.",
+        )
+    return token
+
+
+def _safe(url: str) -> str:
+    parts = urlsplit(url)
+    is_private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
+    if not is_private or not parts.hostname or parts.username or parts.query:
+        message = "Zenodo's URL must start with https://, and hold no credentials."
+        raise ConfigError(
+            message, None, "The token goes in ZENODO_TOKEN. Plain http is for loopback only."
+        )
+    return url

@@ -1,0 +1,42 @@
+"""SHA256SUMS and manifest.json. They hold no time, so a second run writes the same bytes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from wheelkiln.audit.breakdown import dissect
+from wheelkiln.files import sha256_of, write_if_changed
+from wheelkiln.gpu.nvidia import coverage
+from wheelkiln.pipeline import record as records
+from wheelkiln.pipeline.artifacts import Subject
+
+FORMAT = 1
+
+
+def write(folder: Path, files: Sequence[Subject], facts: Mapping[str, str]) -> list[Path]:
+    entries = sorted(map(_entry, files), key=lambda entry: entry["name"])
+    texts = {
+        "SHA256SUMS": "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries),
+        "manifest.json": json.dumps({"format": FORMAT, **facts, "files": entries}, indent=2) + "\n",
+    }
+    for name, text in texts.items():
+        write_if_changed(folder / name, text)
+    return [folder / name for name in texts]
+
+
+def _entry(subject: Subject) -> dict[str, Any]:
+    path = subject.path
+    entry = {"name": path.name, "bytes": path.stat().st_size, "sha256": sha256_of(path)}
+    if not (subject.is_wheel and subject.job):
+        return entry
+    record = records.read_record(path) or {
+        "settings": records.settings_of(subject.job),
+        "toolchain": None,
+    }
+    return entry | {
+        "variant": subject.job.selection.name,
+        "settings": record["settings"],
+        "toolchain": record["toolchain"],
+        "gpus": coverage.table(dissect(path).libraries),
+    }

@@ -1,0 +1,1 @@
+"""Steps from a wheel to a wheel."""

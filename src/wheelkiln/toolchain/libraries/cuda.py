@@ -1,0 +1,108 @@
+"""The CUDA runtime and libraries. They are never bundled: the wheel requires NVIDIA's."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.config.shapes import Word
+from wheelkiln.errors import ConfigError
+from wheelkiln.toolchain import interpreter
+from wheelkiln.toolchain.libraries.model import (
+    Context,
+    External,
+    macro_version,
+    same_major,
+    shared_libraries,
+)
+from wheelkiln.toolchain.toolkits import Toolkit
+
+
+class _Library(NamedTuple):
+    stem: str
+    wheel: str
+    header: str
+    macro: str = ""  # Without one, it has the toolkit's version.
+    is_separate: bool = False  # Released apart from the toolkit, with -cuNN in every name.
+
+
+_LIBRARIES = {
+    "cudart": _Library("cudart", "cuda-runtime", "cuda_runtime.h"),
+    "cublas": _Library("cublas", "cublas", "cublas_api.h", "CUBLAS_VER"),
+    "cublaslt": _Library("cublasLt", "cublas", "cublas_api.h", "CUBLAS_VER"),
+    "cufft": _Library("cufft", "cufft", "cufft.h", "CUFFT_VER"),
+    "curand": _Library("curand", "curand", "curand.h", "CURAND_VER"),
+    "cusolver": _Library("cusolver", "cusolver", "cusolver_common.h", "CUSOLVER_VER"),
+    "cusparse": _Library("cusparse", "cusparse", "cusparse.h", "CUSPARSE_VER"),
+    "nvjitlink": _Library("nvJitLink", "nvjitlink", "nvJitLink.h"),
+    "nvrtc": _Library("nvrtc", "cuda-nvrtc", "nvrtc.h"),
+    "cudnn": _Library("cudnn", "cudnn", "cudnn_version.h", "CUDNN", is_separate=True),
+    "nccl": _Library("nccl", "nccl", "nccl.h", "NCCL", is_separate=True),
+}
+RUNTIME = "cudart"
+DRIVER = "cuda_driver"
+HEADER_ONLY = ("cub", "thrust")
+NAMES = (*_LIBRARIES, DRIVER, *HEADER_ONLY)
+FILE_STEMS = {DRIVER: "cuda"} | {name: library.stem for name, library in _LIBRARIES.items()}
+UNBUNDLED = (*(f"lib{stem}.so*" for stem in FILE_STEMS.values()), "libcudnn_*", "libnvidia-*")
+
+
+def locate(dep: Word, context: Context, toolkit: Toolkit) -> External:
+    name = dep.text.lower()
+    if name in HEADER_ONLY:
+        return _header_only(name, dep, toolkit)
+    if name == DRIVER:
+        return _driver(dep, context, toolkit)
+    if name == RUNTIME and context.settings[settings.CUDA_RUNTIME] == "static":
+        archive = f"{toolkit.libraries}/libcudart_static.a"
+        return External(includes(toolkit), (), (archive,), ("-ldl", "-lrt", "-lpthread"))
+    return _shared(_LIBRARIES[name], dep, context, toolkit)
+
+
+def includes(toolkit: Toolkit) -> tuple[str, ...]:
+    return tuple(filter(os.path.isdir, (toolkit.include, f"{toolkit.include}/cccl")))
+
+
+def _header_only(name: str, dep: Word, toolkit: Toolkit) -> External:
+    if not any(os.path.isdir(f"{folder}/{name}") for folder in includes(toolkit)):
+        hint = "Install the toolkit's CCCL package. On PyPI, it is cuda-toolkit[cccl]."
+        raise ConfigError(f"{toolkit} has no {name}.", dep.place, hint)
+    return External(includes(toolkit))
+
+
+def _driver(dep: Word, context: Context, toolkit: Toolkit) -> External:
+    folders = (Path(toolkit.libraries, "stubs"), Path(f"/usr/lib/{context.cpu}-linux-gnu"))
+    if not (library := next(shared_libraries(folders, "cuda"), None)):
+        hint = "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
+        raise ConfigError(f"libcuda.so is not in {folders[0]} or {folders[1]}.", dep.place, hint)
+    return External(includes(toolkit), libraries=(str(library),))
+
+
+def _shared(library: _Library, dep: Word, context: Context, toolkit: Toolkit) -> External:
+    major = toolkit.version[0]
+    is_merged = major >= 13 and not library.is_separate
+    wheel = f"nvidia-{library.wheel}" + ("" if is_merged else f"-cu{major}")
+    home = f"nvidia/cu{major}" if is_merged else f"nvidia/{library.wheel.replace('-', '_')}"
+    layouts = [
+        (Path(toolkit.include), Path(toolkit.libraries)),
+        *((Path(s, home, "include"), Path(s, home, "lib")) for s in interpreter.site_folders()),
+    ]
+    if library.is_separate:
+        system = Path(f"/usr/lib/{context.cpu}-linux-gnu")
+        layouts += [(Path("/usr/include", sub), system) for sub in ("", system.name)]
+    for include, folder in layouts:
+        file = next(shared_libraries([folder], library.stem), None)
+        if file and (include / library.header).exists():
+            version = macro_version(include / library.header, library.macro) or toolkit.version
+            return External(
+                includes=(*includes(toolkit), str(include)),
+                libraries=(str(file),),
+                run_paths=(f"{home}/lib",),
+                requirements=(same_major(wheel, version),),
+            )
+    raise ConfigError(
+        f"{dep.text} is not in {toolkit}, nor in this Python environment.",
+        dep.place,
+        f"Install it: pip install {wheel}",
+        "and for nox and pip, add that to the setting build_requires.",
+    )

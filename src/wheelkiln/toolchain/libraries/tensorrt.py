@@ -1,0 +1,89 @@
+"""Finds a system, tarball or pip TensorRT. It is linked, and never bundled."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelkiln.config import settings
+from wheelkiln.errors import ConfigError, Place
+from wheelkiln.toolchain import interpreter
+from wheelkiln.toolchain.compilers import dotted, parse_version
+from wheelkiln.toolchain.libraries.model import (
+    Context,
+    External,
+    macro_version,
+    same_major,
+    shared_libraries,
+)
+
+NAME = "tensorrt"
+UNBUNDLED = ("libnvinfer*", "libnvonnxparser*")
+# The full library first, then the two that only run engines.
+_FLAVOURS = {
+    "nvinfer": "tensorrt",
+    "nvinfer_lean": "tensorrt_lean",
+    "nvinfer_dispatch": "tensorrt_dispatch",
+}
+
+
+def find(context: Context) -> External | None:
+    named = context.settings[settings.TENSORRT_ROOT]
+    roots = [context.root / os.path.expanduser(named)] if named else list(_usual_roots())
+    for stem in _FLAVOURS:
+        for root in roots:
+            folders = (root, root / "lib", root / "lib64", root / f"lib/{context.cpu}-linux-gnu")
+            if library := next(shared_libraries(folders, stem), None):
+                return _external(root, library, stem, context)
+    if named:
+        raise ConfigError(
+            f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer.",
+            context.settings.place(settings.TENSORRT_ROOT),
+            "Name the folder that the tarball unpacks to.",
+        )
+    return None
+
+
+def not_found(place: Place) -> ConfigError:
+    return ConfigError(
+        "this target depends on TensorRT, and none was found.",
+        place,
+        "Install NVIDIA's packages, or name a tarball's folder: --set tensorrt.root=FOLDER",
+        "or for the runtime alone: pip install tensorrt-dispatch-cu12-libs",
+    )
+
+
+def _usual_roots() -> Iterator[Path]:
+    for site in interpreter.site_folders():
+        yield from (Path(site, f"{package}_libs") for package in _FLAVOURS.values())
+    yield Path("/usr")
+    for parent in (Path("/usr/local"), Path("/opt")):
+        tarballs = parent.glob("[Tt]ensor[Rr][Tt]*")
+        yield from sorted(tarballs, key=lambda path: parse_version(path.name), reverse=True)
+
+
+def _external(root: Path, library: Path, stem: str, context: Context) -> External:
+    package = _FLAVOURS[stem]
+    candidates = (root / "include", root / f"include/{context.cpu}-linux-gnu")
+    headers = [folder for folder in candidates if (folder / "NvInferVersion.h").exists()]
+    version = parse_version(library.resolve().name.partition(".so")[2])
+    if headers:
+        stated = macro_version(headers[0] / "NvInferVersion.h", "NV_TENSORRT")
+        if version and stated[:1] != version[:1]:
+            raise ConfigError(
+                f"{headers[0]} is from TensorRT {dotted(stated)}, but {library} is not.",
+                context.settings.place(settings.TENSORRT_ROOT),
+                "Install the headers and the library from one release.",
+            )
+        version = stated
+    requirements: tuple[str, ...] = ()
+    if record := next(root.parent.glob(f"{package}_cu*_libs-*.dist-info"), None):
+        name, _, release = record.stem.partition("-")
+        version = parse_version(release)
+        requirements = (same_major(name.replace("_", "-"), version),)
+    return External(
+        includes=tuple(map(str, headers[:1])),
+        libraries=(str(library),),
+        run_paths=(f"{package}_libs",),
+        requirements=requirements,
+        description=f"TensorRT {dotted(version)} ({library})",
+    )

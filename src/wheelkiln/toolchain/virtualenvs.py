@@ -1,0 +1,103 @@
+"""Python environments that hold the running wheelkiln, and never one from an index."""
+
+import os
+import shutil
+import site
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+import wheelkiln
+from wheelkiln import console, process
+from wheelkiln.cache import digest
+from wheelkiln.config.pyproject import PYPROJECT
+from wheelkiln.errors import ConfigError
+from wheelkiln.files import write_if_changed
+from wheelkiln.pipeline.cell import owning
+from wheelkiln.toolchain.interpreter import running_abi, site_folders
+
+
+def providing(root: Path, requirements: Iterable[str]) -> str:
+    """A Python that has the running environment's packages, and `requirements` over them."""
+    from build import check_dependency
+
+    wanted = [text for text in requirements if _name(text) != "wheelkiln"]
+    if not (missing := sorted({text for text in wanted if any(check_dependency(text))})):
+        return sys.executable
+    folder = root / "build" / f"env-{running_abi()}-{digest(missing)[:8]}"
+    sites = [path for path in site_folders() if path in (*site.getsitepackages(), site.USER_SITE)]
+    link = "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
+    with owning(folder):
+        if not _is_complete(folder, sys.prefix):
+            write_if_changed(_create(folder, sys.executable) / "wheelkiln-outer.pth", link)
+            _install(folder, missing, sys.prefix)
+    return str(folder / "venv/bin/python")
+
+
+def on_python(root: Path, version: str) -> str:
+    """Another version of Python, with this very wheelkiln and its dependencies."""
+    needs = [text for text in metadata.requires("wheelkiln") or () if "extra ==" not in text]
+    package = Path(wheelkiln.__file__).resolve().parent
+    folder, seal = root / "build" / f"python-{version}", digest((package, needs))
+    with owning(folder):
+        if not _is_complete(folder, seal):
+            (_create(folder, f"cpython{version}") / "wheelkiln").symlink_to(package)
+            _install(folder, needs, seal)
+    return str(folder / "venv/bin/python")
+
+
+def search_path(python: str) -> dict[str, str]:
+    """PATH with the programs of that environment and of this one, nvcc from PyPI included."""
+    nvidia = (str(p) for folder in site_folders() for p in Path(folder).glob("nvidia/cu*/bin/nvcc"))
+    folders = (os.path.dirname(python), process.scripts_folder(), *os.get_exec_path())
+    return {"PATH": os.pathsep.join(dict.fromkeys((*folders, *map(os.path.dirname, nvidia))))}
+
+
+def create(folder: Path, python: str) -> Path:
+    """An environment with pip. Gives its site-packages."""
+    options = (f"--python={python}", "--no-setuptools", "--no-periodic-update")
+    answer = process.run((sys.executable, "-m", "virtualenv", *options, folder))
+    if answer.status:
+        raise ConfigError(
+            f"No environment could be made with {python}:",
+            None,
+            *answer.output.splitlines()[-1:],
+            "Install that Python, and put it on PATH.",
+        )
+    return next(folder.glob("lib/python3*/site-packages"))
+
+
+def pip_install(python: Path, *arguments: str | Path) -> None:
+    process.check(
+        (python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
+    )
+
+
+def _create(folder: Path, python: str) -> Path:
+    (folder / "complete").unlink(missing_ok=True)
+    shutil.rmtree(folder / "venv", ignore_errors=True)
+    return create(folder / "venv", python)
+
+
+def _install(folder: Path, requirements: Sequence[str], seal: str) -> None:
+    console.note(f"Installing {', '.join(map(_name, requirements))} into {folder}")
+    pip_install(folder / "venv/bin/python", "--", *requirements)
+    write_if_changed(folder / "complete", seal)
+
+
+def _is_complete(folder: Path, seal: str) -> bool:
+    with suppress(OSError, ValueError):
+        return (folder / "complete").read_text() == seal and (folder / "venv/bin/python").exists()
+    return False
+
+
+def _name(requirement: str) -> str:
+    try:
+        return Requirement(requirement).name.lower()
+    except (InvalidRequirement, TypeError):
+        message = f"{requirement!r} in build-system.requires is not a requirement."
+        raise ConfigError(message, PYPROJECT) from None

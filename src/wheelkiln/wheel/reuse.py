@@ -1,0 +1,78 @@
+"""Keeps large members as they were deflated, for the next wheel that has them unchanged."""
+
+import json
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from zlib_ng import zlib_ng
+
+from wheelkiln import __version__
+from wheelkiln.cache import digest, stamp
+from wheelkiln.files import replacing
+from wheelkiln.wheel.deflate import CHUNK
+from wheelkiln.wheel.zipwriter import Header, ZipWriter
+
+_WORTH_KEEPING = 16 << 10
+_TICK, _COARSE_TICK = 20_000_000, 2_000_000_000
+
+
+class Store:
+    """A member is two files: its deflated bytes, and its facts with a seal over both."""
+
+    def __init__(self, folder: Path, level: int) -> None:
+        self._folder = folder
+        self._method = (__version__, zlib.ZLIB_RUNTIME_VERSION, zlib_ng.ZLIBNG_VERSION, level)
+        self._in_use: set[Path] = set()
+        self._wanted: dict[bytes, Path] = {}
+
+    def add_to(self, archive: ZipWriter, name: str, source: Path) -> tuple[str, int] | None:
+        """If the member is here, add it and give its hash and size."""
+        seen = stamp(source)
+        if not seen or seen[0] < _WORTH_KEEPING:
+            return None
+        path = self._folder / digest((self._method, name, seen))
+        with (
+            suppress(FileNotFoundError, ValueError, TypeError),
+            path.with_suffix(".json").open("rb") as file,
+        ):
+            seal, facts = json.load(file)
+            with path.open("rb") as data:
+                if seal == digest((_crc(data), facts)):
+                    data.seek(0)
+                    record_hash, *fields = facts
+                    archive.add_packed(header := Header(name.encode(), *fields), data)
+                    self._in_use.add(path)
+                    return record_hash, header.size
+        # A second write within one tick of the file system's clock would not show in the stamp.
+        changed = seen[2]
+        if time.time_ns() - changed > (_TICK if changed % 10**9 else _COARSE_TICK):
+            self._wanted[name.encode()] = path
+        return None
+
+    def keep(self, wheel: Path, headers: Iterable[Header], hashes: dict[bytes, str]) -> None:
+        """Take the new members from the finished wheel, and drop those that it did not use."""
+        for path in self._folder.glob("*"):
+            if path.with_suffix("") not in self._in_use:
+                path.unlink()
+        with wheel.open("rb") as packed:
+            for header in (header for header in headers if header.name in self._wanted):
+                path, crc = self._wanted[header.name], 0
+                packed.seek(header.data_offset)
+                with replacing(path) as data:
+                    for start in range(0, header.packed, CHUNK):
+                        block = packed.read(min(CHUNK, header.packed - start))
+                        crc = zlib_ng.crc32(block, crc)
+                        data.write(block)
+                facts = [hashes[header.name], *header[1:-1]]
+                path.with_suffix(".json").write_text(json.dumps([digest((crc, facts)), facts]))
+
+
+def _crc(data: BinaryIO) -> int:
+    crc = 0
+    while block := data.read(CHUNK):
+        crc = zlib_ng.crc32(block, crc)
+    return crc

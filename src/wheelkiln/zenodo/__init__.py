@@ -1,0 +1,1 @@
+"""Zenodo: gathering metadata, judging it offline, keeping .zenodo.json, and deposits."""

@@ -1,0 +1,172 @@
+"""Deposits one version. It keeps no state: what is done already is read from the server."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from wheelkiln import console, sizes
+from wheelkiln.errors import ConfigError, Problems, WheelkilnError, listing
+from wheelkiln.zenodo.client import Client, Json, NotFound
+
+MAX_FILES, MAX_BYTES = 100, 50 * 10**9
+
+
+class Outcome(NamedTuple):
+    record: str
+    doi: str
+    url: str
+    published: bool
+
+    def __str__(self) -> str:
+        state = "Published on Zenodo" if self.published else "A draft waits on Zenodo"
+        return f"{state}, with the DOI {self.doi}: {self.url}"
+
+
+class Deposit:
+    def __init__(self, client: Client, body: Json, files: Sequence[Path]) -> None:
+        _refuse_unfit(files)
+        self._client, self._body = client, body
+        self._title, self._version = body["metadata"]["title"], body["metadata"]["version"]
+        self._files = {path.name: path for path in files}
+        self._checksums = {name: _checksum(path) for name, path in self._files.items()}
+
+    def prepare(self, record: str, *, beside_namesake: bool = False) -> Outcome:
+        """A complete draft, or the publication. `record` is "" for a first version."""
+        found = self._next_version(record) if record else self._first_version(beside_namesake)
+        if found["is_published"]:
+            return self._published(found)
+        path = f"/records/{quote(str(found['id']), safe='')}/draft"
+        entries = {e["key"]: e for e in self._client.call("GET", f"{path}/files")["entries"]}
+        if foreign := sorted(entries.keys() - self._files.keys()):
+            raise WheelkilnError(
+                f"The draft {self._outcome(found).url} also holds {listing(foreign)}.",
+                None,
+                "Remove that there, or name it among the files.",
+            )
+        draft = self._client.call("PUT", path, self._body)
+        if "doi" not in draft.get("pids", {}):
+            draft = self._client.call("POST", f"{path}/pids/doi")
+        for name in self._files:
+            self._upload(f"{path}/files", name, entries.get(name))
+        return self._outcome(draft)
+
+    def publish(self, draft: Outcome) -> Outcome:
+        if draft.published:
+            return draft
+        path = f"/records/{quote(draft.record, safe='')}/draft/actions/publish"
+        return self._published(self._client.call("POST", path))
+
+    def _next_version(self, record: str) -> Json:
+        try:
+            latest = self._client.call("GET", f"/records/{record}/versions/latest")
+        except NotFound:
+            hint = "The sandbox has other numbers than Zenodo itself, and a draft has no versions."
+            raise ConfigError(
+                f"{self._client.site} has no published record {record}.", None, hint
+            ) from None
+        versions = f"/records/{quote(str(latest['id']), safe='')}/versions"
+        # The search lags behind, so the latest version is taken from the record itself.
+        for existing in (latest, *self._client.search(versions)):
+            if self._is_this_version(existing):
+                return existing
+        draft = self._client.call("POST", versions)  # It gives the open draft, if there is one.
+        if (other := draft["metadata"].get("version")) and not self._is_this_version(draft):
+            message = f"{self._outcome(draft).url} is an unfinished draft of version {other}."
+            raise WheelkilnError(message, None, "Publish or discard it there first.")
+        return draft
+
+    def _first_version(self, beside_namesake: bool) -> Json:
+        """Creating a record twice would give two, so the user's own are searched first."""
+        own = self._client.search("/user/records")
+        namesakes = [
+            r for r in own if r["metadata"].get("title", "").split() == self._title.split()
+        ]
+        for hit in sorted(
+            filter(self._is_this_version, namesakes), key=lambda r: not r["is_published"]
+        ):
+            if current := self._as_it_is_now(hit):
+                return current
+        earlier = [r["id"] for r in namesakes if r["is_published"]]
+        if earlier and not beside_namesake:
+            raise ConfigError(
+                f"Your record {earlier[0]} has this title already.",
+                None,
+                f"To add a version to it, set release: {{zenodo_record: {earlier[0]}}}",
+                "For a separate record: wheelkiln zenodo deposit --record new",
+            )
+        return self._client.call("POST", "/records", self._body)
+
+    def _as_it_is_now(self, hit: Json) -> Json | None:
+        """A search can still show a draft that has been published or discarded."""
+        for ending in ("", "/draft"):
+            try:
+                return self._client.call(
+                    "GET", f"/records/{quote(str(hit['id']), safe='')}{ending}"
+                )
+            except NotFound:
+                continue
+        return None
+
+    def _is_this_version(self, record: Json) -> bool:
+        """Zenodo's GitHub integration stores the tag, with its v."""
+        return record["metadata"].get("version") in (self._version, f"v{self._version}")
+
+    def _upload(self, files: str, name: str, entry: Json | None) -> None:
+        path = f"{files}/{quote(name, safe='')}"
+        if entry and (entry["status"], entry.get("checksum")) == (
+            "completed",
+            self._checksums[name],
+        ):
+            return
+        if entry:  # Writing to a committed file would delete it, with a status of 200.
+            self._client.call("DELETE", path)
+        console.note(f"Depositing {name} ({sizes.rounded(self._files[name].stat().st_size)})")
+        self._client.call("POST", files, [{"key": name}])
+        self._client.call("PUT", f"{path}/content", self._files[name])
+        if self._client.call("POST", f"{path}/commit").get("checksum") != self._checksums[name]:
+            raise WheelkilnError(
+                f"{name} arrived damaged: its md5 differs.", None, "Run the command again."
+            )
+
+    def _published(self, record: Json) -> Outcome:
+        there = {name: e.get("checksum") for name, e in record["files"].get("entries", {}).items()}
+        if differing := sorted({name for name, _ in there.items() ^ self._checksums.items()}):
+            raise WheelkilnError(
+                f"Version {self._version} is published at {self._outcome(record).url},"
+                f" and differs in {listing(differing)}.",
+                None,
+                "A publication cannot be changed: release a new version.",
+            )
+        return self._outcome(record)
+
+    def _outcome(self, record: Json) -> Outcome:
+        page = "records" if record["is_published"] else "uploads"
+        doi = record.get("pids", {}).get("doi", {}).get("identifier", "")
+        return Outcome(
+            str(record["id"]),
+            doi,
+            f"{self._client.site}/{page}/{record['id']}",
+            record["is_published"],
+        )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+    return f"md5:{digest.hexdigest()}"
+
+
+def _refuse_unfit(files: Sequence[Path]) -> None:
+    problems, named = Problems(), dict[str, Path]()
+    for path in files:
+        if named.setdefault(path.name, path) != path:
+            problems.add(
+                f"{path} and {named[path.name]} have one name, and a record has no folders."
+            )
+        if not path.stat().st_size:
+            problems.add(f"{path} is empty, which Zenodo refuses.")
+    if len(files) > MAX_FILES or sum(path.stat().st_size for path in files) > MAX_BYTES:
+        problems.add(f"A record takes {MAX_FILES} files and {MAX_BYTES:,} bytes at most.")
+    problems.raise_any()

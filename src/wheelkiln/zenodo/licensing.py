@@ -1,0 +1,81 @@
+"""From a project's licences to the one id that .zenodo.json can hold."""
+
+import re
+from typing import NamedTuple
+
+from wheelkiln.zenodo import vocabulary
+from wheelkiln.zenodo.findings import Findings
+from wheelkiln.zenodo.rules import judge_license, license_hint
+from wheelkiln.zenodo.value import Value
+
+_CHOOSE = "Choose one in wheelkiln.yaml, as in zenodo: {license: ID}."
+
+
+class Licensing(NamedTuple):
+    ids: tuple[str, ...] = ()  # the first goes into .zenodo.json
+    statement: str = ""  # the whole of it, where the first id says less
+
+
+def settle(
+    chosen: Value | None, cited: Value | None, packaged: Value | None, findings: Findings
+) -> Licensing:
+    """The zenodo block's choice, or else that of CITATION.cff, or else that of pyproject.toml."""
+    # CITATION.cff can only list ids. An expression over the same ones says more.
+    agree = cited and packaged and _records_ids(cited) == _records_ids(packaged)
+    declared = packaged if agree and packaged and " " in packaged.text else cited or packaged
+    if chosen:
+        return _chosen(chosen, declared, findings)
+    if not declared:
+        return Licensing()
+    for name in _names(declared):
+        if findings.is_text(name, "license") and not vocabulary.license_id(name.text):
+            message = f"Zenodo does not know the licence {name.shown()}."
+            findings.error("license", message, name.place, license_hint(name.text), _CHOOSE)
+    if cited and packaged and not agree:
+        message = f"the licence differs from that at {packaged.place}, and this one is used."
+        findings.warn("license", message, cited.place, "Make the two agree.")
+    ids, statement = _known(declared), _statement(declared)
+    if ids and statement:
+        message = (
+            f".zenodo.json holds one licence: it gets {ids[0]}, with {statement} in its notes."
+        )
+        findings.warn("license", message, declared.place, _CHOOSE)
+    return Licensing(ids, statement)
+
+
+def _chosen(chosen: Value, declared: Value | None, findings: Findings) -> Licensing:
+    items = chosen.as_list().items
+    for item in items:
+        judge_license(item, "license", findings)
+    listed = chosen._replace(data=[item.fields.get("id", item) for item in items])
+    ids = _known(listed)
+    if declared and ids and _records_ids(listed) <= _records_ids(declared):
+        return Licensing(tuple(dict.fromkeys((*ids, *_known(declared)))), _statement(declared))
+    return Licensing(ids, _statement(listed))
+
+
+def _names(stated: Value) -> list[Value]:
+    """The licences in a list or an SPDX expression, without their exceptions."""
+    names = []
+    for item in stated.as_list().items:
+        bare = re.sub(r"(?i)\sWITH\s+[\w.-]+|[()]", " ", item.text)
+        parts = re.split(r"(?i)\s(?:OR|AND)\s(?!later)", bare)
+        names += [item._replace(data=part.strip()) for part in parts] if item.text else [item]
+    return names
+
+
+def _known(stated: Value) -> tuple[str, ...]:
+    ids = (vocabulary.license_id(name.text) for name in _names(stated))
+    return tuple(dict.fromkeys(filter(None, ids)))
+
+
+def _records_ids(stated: Value) -> set[str]:
+    """One spelling for each licence, so that GPL-3.0 equals GPL-3.0-only."""
+    ids = (vocabulary.license_id(name.text) or name.text for name in _names(stated))
+    return {vocabulary.licenses().get(name, name) for name in ids}
+
+
+def _statement(stated: Value) -> str:
+    # The Citation File Format defines a list as a choice.
+    whole = " OR ".join(dict.fromkeys(item.text.strip() for item in stated.as_list().items))
+    return whole if " " in whole else ""

@@ -1,0 +1,90 @@
+"""What the [project] table of pyproject.toml says, under the keys of .zenodo.json."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from wheelkiln.config.pyproject import PYPROJECT
+from wheelkiln.errors import Place
+from wheelkiln.zenodo import markup, vocabulary
+from wheelkiln.zenodo.findings import Findings
+from wheelkiln.zenodo.value import Value, from_plain
+
+_KEYS = ("name", "description", "license", "classifiers", "authors", "keywords")
+
+# Only classifiers that mean one licence: "BSD License" and "Apache Software License" do not.
+_CLASSIFIERS = {
+    "MIT License": "MIT",
+    "ISC License (ISCL)": "ISC",
+    "Mozilla Public License 2.0 (MPL 2.0)": "MPL-2.0",
+    "Boost Software License 1.0 (BSL-1.0)": "BSL-1.0",
+    "The Unlicense (Unlicense)": "Unlicense",
+    "GNU General Public License v2 or later (GPLv2+)": "GPL-2.0-or-later",
+    "GNU General Public License v3 or later (GPLv3+)": "GPL-3.0-or-later",
+    "GNU Lesser General Public License v3 or later (LGPLv3+)": "LGPL-3.0-or-later",
+    "GNU Affero General Public License v3 or later (AGPLv3+)": "AGPL-3.0-or-later",
+}
+
+
+def read_packaged(root: Path, pyproject: dict[str, Any], findings: Findings) -> dict[str, Value]:
+    table = _project_table(root, pyproject)
+    fields = {}
+    if "name" in table.fields:
+        fields["title"] = table.get("name")
+    summary = table.get("description")
+    if summary.data and findings.is_text(summary, "description"):
+        fields["description"] = summary._replace(data=markup.from_plain_text(summary.text))
+    if stated := _license(table):
+        fields["license"] = stated
+    if table.get("authors").data:
+        fields["creators"] = table.get("authors")
+    if table.get("keywords").data:
+        fields["keywords"] = table.get("keywords").as_list()
+    return fields
+
+
+def creators_of(authors: Value, findings: Findings) -> Value:
+    """Names stay as typed: which words of one are the family name cannot be known."""
+    creators = []
+    for author in authors.as_list().items:
+        if "name" in author.fields:
+            creators.append(Value({"name": author.get("name")}, author.place))
+        elif isinstance(author.data, dict):
+            message = "an author has no name, and is left out."
+            findings.warn("creators", message, author.place, "Add one: Zenodo takes no email.")
+        else:
+            message = f"an author must be a table, not {author.shown()}."
+            findings.error("type", message, author.place, 'Write { name = "Given Family" }.')
+    return Value(creators, authors.place)
+
+
+def _project_table(root: Path, pyproject: dict[str, Any]) -> Value:
+    table = pyproject.get("project")
+    if not isinstance(table, dict):
+        return Value({}, PYPROJECT)
+    text = (root / PYPROJECT.source).read_text("utf-8-sig")
+    fields = {key: from_plain(table[key], _place(text, key)) for key in _KEYS if key in table}
+    return Value(fields, PYPROJECT)
+
+
+def _place(text: str, key: str) -> Place:
+    """tomllib keeps no positions, so look for the key below the table's heading."""
+    heading = re.search(r"(?m)^[ \t]*\[project\]", text)
+    pattern = re.compile(rf"(?m)^[ \t]*(\[+project\.)?{re.escape(key)}[ \t]*[=.\]]")
+    found = pattern.search(text, heading.end() if heading else 0)
+    return PYPROJECT._replace(line=text.count("\n", 0, found.start()) + 1 if found else None)
+
+
+def _license(table: Value) -> Value | None:
+    stated = table.get("license")
+    if stated.data and not stated.fields:
+        return stated
+    if vocabulary.license_id(text := stated.get("text").text.strip()):
+        return stated._replace(data=text)
+    classifiers = table.get("classifiers")
+    named = [
+        _CLASSIFIERS.get(item.text.rpartition(" :: ")[2])
+        for item in classifiers.items
+        if item.text.startswith("License :: ") and item.text != "License :: OSI Approved"
+    ]
+    return from_plain(named, classifiers.place) if named and all(named) else None
