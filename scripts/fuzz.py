@@ -17,13 +17,13 @@ with atheris.instrument_imports(include=["wheelkiln"]):
     from wheelkiln.config.project import load_project
     from wheelkiln.config.resolve import resolve
     from wheelkiln.config.selection import Selection
-    from wheelkiln.errors import Place, WheelkilnError
+    from wheelkiln.errors import Location, WheelkilnError
     from wheelkiln.gpu.nvidia import capabilities, dialects, fatbin
     from wheelkiln.migrate.bazelrc.importing import import_bazelrc
     from wheelkiln.zenodo import rules
 
 EXAMPLE = Path(__file__).parents[1] / "examples/fastops"
-PLACE = Place("fuzz")
+PLACE = Location("fuzz")
 RC = """\
 build --copt=-O1 --enable_platform_specific_config
 common:linux --cxxopt '-std=c++17' --jobs=4 --action_env A=b
@@ -74,7 +74,7 @@ def fuzz_zenodo(data: bytes, _: Path) -> None:
 def fuzz_wheel(data: bytes, folder: Path) -> None:
     (wheel := folder / "a-1-py3-none-any.whl").write_bytes(data)
     list(upload.file_findings(wheel))
-    breakdown.dissect(wheel)
+    breakdown.break_down(wheel)
 
 
 def seeds() -> dict[str, bytes]:

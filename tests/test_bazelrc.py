@@ -80,7 +80,7 @@ def test_what_bazel_refuses_is_listed_or_cannot_be_selected(project, name):
         assert "no options to import" in str(error)
         return
     comments = "".join(path.read_text() for path in project.root.glob("configs/*"))
-    assert all(f"{item.place}: {item.text}" in comments for item in result.leftovers)
+    assert all(f"{item.location}: {item.text}" in comments for item in result.leftovers)
     if not result.leftovers:
         with pytest.raises(ConfigError, match="there is no config"):
             settings(project, *as_configs(project, case["args"]))

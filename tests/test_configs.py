@@ -167,7 +167,7 @@ def test_in_any_graph_of_configs_each_applies_once_after_those_it_uses(project, 
         project.write({f"configs/{name}.yaml": json.dumps({"uses": used, "copts": [name]})})
     named = tuple(dice.choices(list(uses), k=4))
 
-    resolved = resolve(load_project(project.root), Selection(None, named), {}).resolved
+    resolved = resolve(load_project(project.root), Selection(None, named), {}).entries
     order = [flag.text for flag in resolved["copts"].value]
 
     assert len(order) == len(set(order))

@@ -11,7 +11,7 @@ from support.wheelkiln_itself import commit_and_tag
 
 from wheelkiln.config.selection import Selection
 from wheelkiln.native.plan import Plan
-from wheelkiln.pipeline.cell import open_job
+from wheelkiln.pipeline.cell import load_cell
 from wheelkiln.pipeline.wheels import tag_of
 from wheelkiln.toolchain.interpreter import Interpreter
 
@@ -86,7 +86,7 @@ def test_a_free_threaded_python_gets_its_tag(project):
     project.extension()
     python = Interpreter((3, 14), "cp314t", "", (), "x86_64")
     plan = Plan(project.root, "", python, binaries={"a": "a"}, has_extensions=True)
-    assert tag_of(open_job(project.root, Selection()), plan) == "cp314-cp314t-linux_x86_64"
+    assert tag_of(load_cell(project.root, Selection()), plan) == "cp314-cp314t-linux_x86_64"
 
 
 def test_a_version_from_git_survives_in_the_sdist(project, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.pipeline.cell import Job, open_job
+from wheelkiln.pipeline.cell import Cell, load_cell
 
 ConfigSettings = Mapping[str, str | list[str]] | None
 
@@ -27,15 +27,15 @@ __all__ = [
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
     from wheelkiln.pipeline import requirements
 
-    with _job(config_settings) as job:
-        return requirements.for_wheel(job)
+    with _cell(config_settings) as cell:
+        return requirements.for_wheel(cell)
 
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
     from wheelkiln.pipeline import requirements
 
-    with _job(config_settings) as job:
-        return requirements.for_sdist(job)
+    with _cell(config_settings) as cell:
+        return requirements.for_sdist(cell)
 
 
 def prepare_metadata_for_build_wheel(
@@ -43,8 +43,8 @@ def prepare_metadata_for_build_wheel(
 ) -> str:
     from wheelkiln.pipeline import wheels
 
-    with _job(config_settings) as job:
-        return wheels.write_metadata(job, Path(metadata_directory))
+    with _cell(config_settings) as cell:
+        return wheels.write_metadata(cell, Path(metadata_directory))
 
 
 def build_wheel(
@@ -55,15 +55,15 @@ def build_wheel(
     """The size limit is for publishing, so it does not stop someone who installs from source."""
     from wheelkiln.pipeline import wheels
 
-    with _job(config_settings) as job:
-        return wheels.build_wheel(job, Path(wheel_directory)).name
+    with _cell(config_settings) as cell:
+        return wheels.build_wheel(cell, Path(wheel_directory)).name
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
     from wheelkiln.pipeline import sdists
 
-    with _job(config_settings) as job:
-        return sdists.build_sdist(job, Path(sdist_directory)).name
+    with _cell(config_settings) as cell:
+        return sdists.build_sdist(cell, Path(sdist_directory)).name
 
 
 def build_editable(
@@ -73,8 +73,8 @@ def build_editable(
 ) -> str:
     from wheelkiln.pipeline import editable
 
-    with _job(config_settings) as job:
-        return editable.build_editable(job, Path(wheel_directory)).name
+    with _cell(config_settings) as cell:
+        return editable.build_editable(cell, Path(wheel_directory)).name
 
 
 get_requires_for_build_editable = get_requires_for_build_wheel
@@ -82,10 +82,10 @@ prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 
 @contextmanager
-def _job(config_settings: ConfigSettings) -> Iterator[Job]:
+def _cell(config_settings: ConfigSettings) -> Iterator[Cell]:
     """A front end would show an exception as a traceback, so errors end the process instead."""
     try:
-        yield open_job(Path.cwd(), Selection.from_config_settings(config_settings or {}))
+        yield load_cell(Path.cwd(), Selection.from_config_settings(config_settings or {}))
     except (WheelkilnError, OSError) as error:
         sys.exit(console.report(error))
     except KeyboardInterrupt:

@@ -15,8 +15,8 @@ Files = Iterable[str | Path]
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("WHEELKILN_CACHE_DIR"):
-        return Path(chosen).absolute()
+    if named := os.environ.get("WHEELKILN_CACHE_DIR"):
+        return Path(named).absolute()
     from platformdirs import user_cache_path
 
     return user_cache_path("wheelkiln")
@@ -35,12 +35,12 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
-def remembered(key: object, compute: Callable[[], tuple[Any, Files | None]]) -> Any:
+def cached(key: object, compute: Callable[[], tuple[Any, Files | None]]) -> Any:
     """`compute` gives a JSON value and the files that it follows from, or None if unknown."""
     path = cache_folder() / "answers" / digest((__version__, key))
     with suppress(OSError, ValueError):
-        seal, _, body = path.read_text(encoding="ascii").partition("\n")
-        if seal == digest(body):
+        checksum, _, body = path.read_text(encoding="ascii").partition("\n")
+        if checksum == digest(body):
             value, stamps = json.loads(body)
             if all(stamp(file) == seen for file, seen in stamps.items()):
                 return value

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from wheelkiln.errors import Place, WheelkilnError
+from wheelkiln.errors import Location, WheelkilnError
 
 _secrets: set[str] = set()
 _SHORTEST_SECRET = 4  # Hiding a shorter one would garble every message, and so give it away.
@@ -44,7 +44,7 @@ def report(error: WheelkilnError | OSError) -> int:
         error = WheelkilnError(f"{where}{error.strerror or error}")
     note(str(error))
     for problem in error.problems:
-        annotate("error", str(problem), problem.place)
+        annotate("error", str(problem), problem.location)
     return error.exit_code
 
 
@@ -53,12 +53,12 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def annotate(severity: str, text: str, place: Place | None = None) -> None:
+def annotate(severity: str, text: str, location: Location | None = None) -> None:
     """On GitHub Actions, show it on the run's page, and at its line."""
     if os.environ.get("GITHUB_ACTIONS") == "true":
         escapes = {ord(letter): f"%{ord(letter):02X}" for letter in "%\r\n"}
         where = ""
-        if place and place.line:
-            file = place.source.translate(escapes | {ord(":"): "%3A", ord(","): "%2C"})
-            where = f" file={file},line={place.line}"
+        if location and location.line:
+            file = location.source.translate(escapes | {ord(":"): "%3A", ord(","): "%2C"})
+            where = f" file={file},line={location.line}"
         note(f"::{severity}{where}::{text.translate(escapes)}")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """A file and line, or another source of a value such as `$CC` or `--set`."""
 
     source: str
@@ -17,11 +17,11 @@ class Place(NamedTuple):
 
 class Problem(NamedTuple):
     message: str
-    place: Place | None = None
+    location: Location | None = None
     hints: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        head = f"{self.place}: {self.message}" if self.place else self.message
+        head = f"{self.location}: {self.message}" if self.location else self.message
         return "\n  ".join((head, *self.hints))
 
 
@@ -30,9 +30,11 @@ class WheelkilnError(Exception):
 
     exit_code = 1
 
-    def __init__(self, message: str, place: Place | None = None, *hints: str) -> None:
+    def __init__(self, message: str, location: Location | None = None, *hints: str) -> None:
         super().__init__(message)
-        self.problems: tuple[Problem, ...] = (Problem(message, place, tuple(filter(None, hints))),)
+        self.problems: tuple[Problem, ...] = (
+            Problem(message, location, tuple(filter(None, hints))),
+        )
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Self:
@@ -56,8 +58,8 @@ class Problems:
     def __init__(self) -> None:
         self.found: list[Problem] = []
 
-    def add(self, message: str, place: Place | None = None, *hints: str) -> None:
-        self.found.append(Problem(message, place, tuple(filter(None, hints))))
+    def add(self, message: str, location: Location | None = None, *hints: str) -> None:
+        self.found.append(Problem(message, location, tuple(filter(None, hints))))
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
@@ -86,7 +88,7 @@ def needs_extra(name: str) -> Iterator[None]:
 
 
 def _reading_order(problem: Problem) -> tuple[str, int]:
-    return (problem.place.source, problem.place.line or 0) if problem.place else ("", 0)
+    return (problem.location.source, problem.location.line or 0) if problem.location else ("", 0)
 
 
 def suggestion(word: str, choices: Iterable[str], *, list_all: bool = False) -> str:

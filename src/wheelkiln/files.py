@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wheelkiln import console
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 
 MAX_INPUT_BYTES = 4 << 20
 
@@ -47,9 +47,9 @@ def read_input(path: Path, shown_as: str) -> bytes:
         with path.open("rb") as stream:
             content = stream.read(MAX_INPUT_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}.", Place(shown_as)) from None
+        raise ConfigError(f"cannot be read: {error.strerror}.", Location(shown_as)) from None
     if len(content) > MAX_INPUT_BYTES:
-        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", Place(shown_as))
+        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", Location(shown_as))
     return content
 
 

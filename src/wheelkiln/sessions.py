@@ -9,7 +9,7 @@ import nox
 
 from wheelkiln import cli, console
 from wheelkiln.config.project import Project, load_project
-from wheelkiln.errors import ConfigError, Place, WheelkilnError, suggestion
+from wheelkiln.errors import ConfigError, Location, WheelkilnError, suggestion
 
 __all__ = ["register"]
 
@@ -63,7 +63,9 @@ def _refuse_unknown(commands: Sequence[str]) -> None:
     for command in commands:
         if command not in _FOR_EACH_VARIANT:
             hint = suggestion(command, _FOR_EACH_VARIANT)
-            raise ConfigError(f"{command} cannot run by default.", Place("also_by_default"), hint)
+            raise ConfigError(
+                f"{command} cannot run by default.", Location("also_by_default"), hint
+            )
 
 
 def _add(

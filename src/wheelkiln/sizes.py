@@ -2,7 +2,7 @@
 
 import re
 
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 
 PYPI_DEFAULT_LIMIT = 100 << 20
 PYPI_HIGHEST_LIMIT = 1 << 30
@@ -16,20 +16,20 @@ _SIZE = re.compile(r"([0-9]{0,18})(?:\.([0-9]{1,18}))?\s*([A-Za-z]*)")
 _HOW = "Write it as 100M (c bytes, k 1024, M 2^20, G 2^30), as 100MiB, or as 100MB (decimal)."
 
 
-def parse_size(text: str, place: Place | None = None) -> int:
+def parse_size(text: str, location: Location | None = None) -> int:
     """Bytes, rounded down."""
     match = _SIZE.fullmatch(text.strip())
     if not match or not (match[1] or match[2]):
-        raise ConfigError(f"{text!r} is not a size.", place, _HOW)
+        raise ConfigError(f"{text!r} is not a size.", location, _HOW)
     whole, fraction, unit = match.groups("")
     if not unit:
-        raise ConfigError(f"The size {text!r} has no unit, so it is ambiguous.", place, _HOW)
+        raise ConfigError(f"The size {text!r} has no unit, so it is ambiguous.", location, _HOW)
     if unit == "b":
         raise ConfigError(
-            f"{text!r} is ambiguous: find reads b as 512 bytes. For bytes, write c.", place, _HOW
+            f"{text!r} is ambiguous: find reads b as 512 bytes. For bytes, write c.", location, _HOW
         )
     if unit.lower() not in _UNITS:
-        raise ConfigError(f"{unit!r} in {text!r} is not a unit of size.", place, _HOW)
+        raise ConfigError(f"{unit!r} in {text!r} is not a unit of size.", location, _HOW)
     scale: int = 10 ** len(fraction)
     return int(whole + fraction) * _UNITS[unit.lower()] // scale
 

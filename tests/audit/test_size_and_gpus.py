@@ -12,7 +12,7 @@ from support.kernels import KERNEL, cuda_project
 from support.tools import gpu_targets, require, require_nvcc
 from support.wheels import make_wheel
 
-from wheelkiln.audit.breakdown import dissect
+from wheelkiln.audit.breakdown import break_down
 from wheelkiln.gpu.nvidia.capabilities import parse
 from wheelkiln.gpu.nvidia.coverage import Library
 
@@ -224,7 +224,7 @@ def test_random_damage_to_headers_gives_a_report_or_a_message(library, tmp_path)
     outcomes = set()
     for _ in range(60):
         damaged = patched(library, dice.choice(starts) + dice.randrange(80), dice.randbytes(4))
-        anatomy = dissect(make_wheel(tmp_path, {"k.so": damaged}, method=zipfile.ZIP_STORED))
+        anatomy = break_down(make_wheel(tmp_path, {"k.so": damaged}, method=zipfile.ZIP_STORED))
         assert sum(anatomy.parts.values()) == anatomy.size
         outcomes.add(bool(anatomy.unreadable))
     assert outcomes == {True, False}

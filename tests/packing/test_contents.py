@@ -80,7 +80,7 @@ def test_unpackable_files_are_reported_together(root, lay_out):
     os.mkfifo(root / "p/pipe")
     with pytest.raises(ConfigError) as caught:
         package_files(root, ["p"], [], [])
-    places = {problem.place.source for problem in caught.value.problems}
+    places = {problem.location.source for problem in caught.value.problems}
     assert places == {"p/out", "p/gone", "p/loop", "p/me", "p/pipe", "'p/new\\nline'"}
 
 

@@ -67,7 +67,7 @@ def test_all_problems_come_at_once_with_their_lines(described, lay_out):
             'dependencies = ["a b"]\n[project.scripts]\nok = "a:b"\nbad = "a"',
             third=DYNAMIC,
         )
-    assert [problem.place.line for problem in caught.value.problems] == [3, 4, 5, 6, 7, 8, 11]
+    assert [problem.location.line for problem in caught.value.problems] == [3, 4, 5, 6, 7, 8, 11]
     assert "Did you mean dependencies?" in str(caught.value)
 
 

@@ -127,4 +127,4 @@ def test_any_json_is_read_exactly_and_judged_at_a_line_it_has(fields):
     content = json.dumps(fields, indent=1, ensure_ascii=False).encode()
     assert jsonfile.parse(content, "file", Findings()).plain() == fields
     for found in rules.judge_file(content, "file"):
-        assert 1 < found.problem.place.line <= content.count(b"\n")
+        assert 1 < found.problem.location.line <= content.count(b"\n")

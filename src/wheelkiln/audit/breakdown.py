@@ -38,7 +38,7 @@ class Member(NamedTuple):
     copy_of: str = ""
 
 
-class Anatomy(NamedTuple):
+class Breakdown(NamedTuple):
     path: Path
     size: int
     members: list[Member]
@@ -74,7 +74,7 @@ class Anatomy(NamedTuple):
         return {member.name: member.unreadable for member in self.members if member.unreadable}
 
 
-def dissect(path: Path) -> Anatomy:
+def break_down(path: Path) -> Breakdown:
     with open_wheel(path) as archive:
         originals = dict(_duplicates(archive))
         members = [_member(archive, entry) for entry in archive.members]
@@ -82,7 +82,7 @@ def dissect(path: Path) -> Anatomy:
         if original := originals.get(member.name):
             copied = {DUPLICATES: sum(member.other.values())}
             members[index] = member._replace(other=copied, copy_of=original)
-    return Anatomy(path, archive.size, members)
+    return Breakdown(path, archive.size, members)
 
 
 def _member(archive: Archive, entry: ZipInfo) -> Member:

@@ -5,7 +5,7 @@ from itertools import combinations, groupby
 from operator import add
 from typing import NamedTuple
 
-from wheelkiln.audit.breakdown import Anatomy
+from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.gpu.nvidia.compatibility import TEGRA
 from wheelkiln.gpu.nvidia.coverage import JIT, VERDICTS, gpus_to_judge
@@ -44,12 +44,12 @@ class Advice(NamedTuple):
 
 
 class Fitter:
-    def __init__(self, anatomy: Anatomy, protected: Set[int]) -> None:
-        self._libraries = list(set(anatomy.libraries.values()))
+    def __init__(self, breakdown: Breakdown, protected: Set[int]) -> None:
+        self._libraries = list(set(breakdown.libraries.values()))
         self._codes = frozenset(code for library in self._libraries for code in library.codes)
-        sizes = anatomy.gpu_code
+        sizes = breakdown.gpu_code
         self._sizes = {code: sizes[str(code)] for code in self._codes}
-        self._base = anatomy.size - sum(self._sizes.values())
+        self._base = breakdown.size - sum(self._sizes.values())
         self._gpus = sorted({*gpus_to_judge(self._libraries), *protected, FUTURE})
         self._before = {gpu: [lib.verdict(gpu) for lib in self._libraries] for gpu in self._gpus}
         self._protected = protected
@@ -58,13 +58,13 @@ class Fitter:
         ptx = [code for code in self._codes if code.is_ptx]
         options = sorted((o for kept in _subsets(ptx) for o in self._with_ptx(kept)), key=_rank)
         usable = [option for option in options if self._is_usable(option.kept)]
-        chosen: list[Option] = []
+        best: list[Option] = []
         for option in (option for option in usable if option.size <= limit):
             # A list that only drops more than a better one is no alternative to it.
-            if len(chosen) < _SHOWN and not any(option.kept <= better.kept for better in chosen):
-                chosen.append(option)
+            if len(best) < _SHOWN and not any(option.kept <= better.kept for better in best):
+                best.append(option)
         floor = min(usable or options, key=lambda option: option.size)
-        return Advice([self._proposal(option) for option in chosen], self._proposal(floor))
+        return Advice([self._proposal(option) for option in best], self._proposal(floor))
 
     def _with_ptx(self, ptx: frozenset[Code]) -> list[Option]:
         """Machine code serves one major version only, so each is chosen by itself."""

@@ -7,32 +7,32 @@ from typing import NamedTuple, Self
 from wheelkiln import console, sizes
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
-from wheelkiln.errors import Place, WheelkilnError
+from wheelkiln.errors import Location, WheelkilnError
 
 _LARGEST_SHOWN = 5
 
 
 class Limit(NamedTuple):
     bytes: int
-    place: Place | None = None
-    lifted_at: Place | None = None  # where it was told not to be enforced
+    location: Location | None = None
+    lifted_at: Location | None = None  # where it was told not to be enforced
 
     @classmethod
-    def of(cls, chosen: Settings) -> Self:
-        is_enforced = chosen[settings.ENFORCE_SIZE_LIMIT]
-        lifted_at = None if is_enforced else chosen.place(settings.ENFORCE_SIZE_LIMIT)
-        return cls(chosen[settings.SIZE_LIMIT], chosen.place(settings.SIZE_LIMIT), lifted_at)
+    def of(cls, resolved: Settings) -> Self:
+        is_enforced = resolved[settings.ENFORCE_SIZE_LIMIT]
+        lifted_at = None if is_enforced else resolved.location(settings.ENFORCE_SIZE_LIMIT)
+        return cls(resolved[settings.SIZE_LIMIT], resolved.location(settings.SIZE_LIMIT), lifted_at)
 
     @classmethod
     def given(cls, text: str | None) -> Self | None:
-        place = Place("--limit")
-        return None if text is None else cls(sizes.parse_size(text, place), place)
+        location = Location("--limit")
+        return None if text is None else cls(sizes.parse_size(text, location), location)
 
     def passes(self, size: int) -> bool:
         return size <= self.bytes or self.lifted_at is not None
 
     def verdict(self, size: int) -> str:
-        source = self.place or "PyPI's default"
+        source = self.location or "PyPI's default"
         limit = f"the limit of {sizes.exact(self.bytes)}, from {source}"
         if size <= self.bytes:
             return f"{sizes.exact(size)}, within {limit}"

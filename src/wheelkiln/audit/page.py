@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.audit import breakdown as parts
-from wheelkiln.audit.breakdown import Anatomy
+from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.gpu.nvidia import coverage, models
 from wheelkiln.gpu.nvidia.capabilities import dotted
 from wheelkiln.sizes import rounded
@@ -22,7 +22,7 @@ _KINDS = {
 
 
 class Report(NamedTuple):
-    anatomy: Anatomy
+    breakdown: Breakdown
     limit: int
     verdict: str
 
@@ -45,28 +45,28 @@ def render(reports: Sequence[Report]) -> str:
 
 
 def _section(report: Report) -> Iterator[str]:
-    anatomy, scale = report.anatomy, max(report.anatomy.size, report.limit, 1) / 100
-    yield f"<section><h1>{escape(anatomy.path.name)}</h1><p>{escape(report.verdict)}.</p>"
+    breakdown, scale = report.breakdown, max(report.breakdown.size, report.limit, 1) / 100
+    yield f"<section><h1>{escape(breakdown.path.name)}</h1><p>{escape(report.verdict)}.</p>"
     yield (
-        f'<div class="gauge {"over" if anatomy.size > report.limit else ""}">'
-        f'<div style="width:{anatomy.size / scale:.2f}%"></div>'
+        f'<div class="gauge {"over" if breakdown.size > report.limit else ""}">'
+        f'<div style="width:{breakdown.size / scale:.2f}%"></div>'
         f'<span style="right:{100 - report.limit / scale:.2f}%">limit</span></div>'
     )
     yield '<div class="map">'
-    yield from _placed(_tiles(anatomy), 0, 0, _WIDTH, _HEIGHT)
+    yield from _placed(_tiles(breakdown), 0, 0, _WIDTH, _HEIGHT)
     legend = "".join(f'<i class="{kind}"></i>{title} ' for kind, title in _KINDS.items())
     yield f'</div><p class="legend">{legend}</p>'
-    for name, fault in anatomy.unreadable.items():
+    for name, fault in breakdown.unreadable.items():
         yield f'<p class="none">{escape(name)} {escape(fault)}.</p>'
     yield '<div class="tables">'
-    yield from _parts_table(anatomy)
-    yield from _gpu_table(anatomy)
+    yield from _parts_table(breakdown)
+    yield from _gpu_table(breakdown)
     yield "</div></section>"
 
 
-def _tiles(anatomy: Anatomy) -> list[_Tile]:
+def _tiles(breakdown: Breakdown) -> list[_Tile]:
     tiles = []
-    for member in anatomy.members:
+    for member in breakdown.members:
         for label, size in member.gpu_code.items():
             tiles.append(_Tile(size, "sm" if label.startswith("sm") else "ptx", label, member.name))
         for part, size in member.other.items():
@@ -74,7 +74,7 @@ def _tiles(anatomy: Anatomy) -> list[_Tile]:
             label = member.name.rpartition("/")[2] if kind == "rest" else parts.TITLES[part]
             tiles.append(_Tile(size, kind, label, member.name))
     tiles = sorted(tiles, reverse=True)[:_MOST_TILES]
-    tiles.append(_Tile(anatomy.size - sum(tile.size for tile in tiles), "rest", "the rest", ""))
+    tiles.append(_Tile(breakdown.size - sum(tile.size for tile in tiles), "rest", "the rest", ""))
     return sorted((tile for tile in tiles if tile.size > 0), reverse=True)
 
 
@@ -97,16 +97,16 @@ def _placed(tiles: list[_Tile], x: float, y: float, width: float, height: float)
     yield from _placed(tiles[cut:], x + dx, y + dy, width - dx, height - dy)
 
 
-def _parts_table(anatomy: Anatomy) -> Iterator[str]:
+def _parts_table(breakdown: Breakdown) -> Iterator[str]:
     yield '<table><tr><th>Part<th class="n">Bytes<th class="n">Share'
-    for title, size in anatomy.parts.items():
-        yield f'<tr><td>{title}<td class="n">{size:,}<td class="n">{size / anatomy.size:.1%}'
+    for title, size in breakdown.parts.items():
+        yield f'<tr><td>{title}<td class="n">{size:,}<td class="n">{size / breakdown.size:.1%}'
     yield "</table>"
 
 
-def _gpu_table(anatomy: Anatomy) -> Iterator[str]:
-    if not (libraries := anatomy.libraries):
-        yield f"<p>No GPU code{' in what could be read' if anatomy.unreadable else ''}.</p>"
+def _gpu_table(breakdown: Breakdown) -> Iterator[str]:
+    if not (libraries := breakdown.libraries):
+        yield f"<p>No GPU code{' in what could be read' if breakdown.unreadable else ''}.</p>"
         return
     heads = "".join(f'<th title="{escape(n)}">{escape(n.rpartition("/")[2])}' for n in libraries)
     yield f"<table><tr><th>Capability<th>GPUs{heads}"

@@ -60,15 +60,15 @@ def summary(command: str) -> str:
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     top = _top_parser()
-    chosen = top.parse_args(arguments)
-    if not chosen.command:
+    given = top.parse_args(arguments)
+    if not given.command:
         top.print_help(sys.stderr)
         raise ConfigError("Name a command.")
-    name, *rest = chosen.command
+    name, *rest = given.command
     if name not in _COMMANDS:
         raise ConfigError(f"{name} is not a command.", None, suggestion(name, _COMMANDS))
-    if not chosen.root.is_dir():
-        raise ConfigError(f"-C {chosen.root}: there is no such folder.")
+    if not given.root.is_dir():
+        raise ConfigError(f"-C {given.root}: there is no such folder.")
     parser = argparse.ArgumentParser(
         prog=f"wheelkiln {name}",
         description=summary(name),
@@ -77,7 +77,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     )
     commands = importlib.import_module(f"wheelkiln.cli.{_COMMANDS[name][0]}")
     getattr(commands, f"define_{name.replace('-', '_')}")(parser)
-    return parser.parse_args(rest, argparse.Namespace(root=chosen.root.resolve()))
+    return parser.parse_args(rest, argparse.Namespace(root=given.root.resolve()))
 
 
 def _top_parser() -> argparse.ArgumentParser:

@@ -7,7 +7,7 @@ from pathlib import Path
 from wheelkiln import console, process
 from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
 from wheelkiln.pipeline import building, compilation
-from wheelkiln.pipeline.cell import Job, open_job
+from wheelkiln.pipeline.cell import Cell, load_cell
 
 
 def define_plan(parser: argparse.ArgumentParser) -> None:
@@ -64,21 +64,21 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _job(options: argparse.Namespace) -> Job:
-    return open_job(options.root, selection_of(options))
+def _cell(options: argparse.Namespace) -> Cell:
+    return load_cell(options.root, selection_of(options))
 
 
-def _output(options: argparse.Namespace, job: Job) -> Path:
-    folder: Path = options.output or job.output_folder
+def _output(options: argparse.Namespace, cell: Cell) -> Path:
+    folder: Path = options.output or cell.output_folder
     return folder.absolute()
 
 
-def _with_requirements(job: Job, *command: str) -> int | None:
+def _with_requirements(cell: Cell, *command: str) -> int | None:
     """Runs the command again where the build requirements are, unless they are here."""
     from wheelkiln.pipeline import frontend
     from wheelkiln.toolchain import virtualenvs
 
-    if job.is_foreign or (python := frontend.python_for(job)) == sys.executable:
+    if cell.is_foreign or (python := frontend.python_for(cell)) == sys.executable:
         return None
     again: process.Command = (
         python,
@@ -86,9 +86,9 @@ def _with_requirements(job: Job, *command: str) -> int | None:
         "-m",
         "wheelkiln",
         "-C",
-        job.root,
+        cell.root,
         *command,
-        *job.selection.arguments(),
+        *cell.selection.arguments(),
     )
     return process.attached(again, env=virtualenvs.search_path(python))
 
@@ -96,11 +96,11 @@ def _with_requirements(job: Job, *command: str) -> int | None:
 def _plan(options: argparse.Namespace) -> int | None:
     from wheelkiln.native.ninjafile import command_line
 
-    job, command = _job(options), ("plan", "--json") if options.json else ("plan",)
-    if options.through_build and (status := _with_requirements(job, *command)) is not None:
+    cell, command = _cell(options), ("plan", "--json") if options.json else ("plan",)
+    if options.through_build and (status := _with_requirements(cell, *command)) is not None:
         return status
-    plan = compilation.plan(job)
-    compilation.announce(job, plan)
+    plan = compilation.plan(cell)
+    compilation.announce(cell, plan)
     if options.json:
         console.result_json(plan.compile_commands())
     else:
@@ -111,34 +111,34 @@ def _plan(options: argparse.Namespace) -> int | None:
 def _compile(options: argparse.Namespace) -> int | None:
     from wheelkiln.pipeline import editable
 
-    job = _job(options)
-    if options.through_build and (status := _with_requirements(job, "compile")) is not None:
+    cell = _cell(options)
+    if options.through_build and (status := _with_requirements(cell, "compile")) is not None:
         return status
-    plan = compilation.plan(job)
-    with compilation.compiled(job, plan):
-        editable.refresh(job, plan)
+    plan = compilation.plan(cell)
+    with compilation.compiled(cell, plan):
+        editable.refresh(cell, plan)
     for path in plan.binaries.values():
-        console.result(str(job.root / path))
+        console.result(str(cell.root / path))
     return None
 
 
 def _wheel(options: argparse.Namespace) -> None:
     from wheelkiln.audit import limits
 
-    job = _job(options)
+    cell = _cell(options)
     if options.python and not building.is_running(options.python):
         console.result(
-            str(building.wheel_on_python(job, options.python, _output(options, job), job.root))
+            str(building.wheel_on_python(cell, options.python, _output(options, cell), cell.root))
         )
         return
-    wheel = building.make_wheel(job, _output(options, job), through_build=options.through_build)
+    wheel = building.make_wheel(cell, _output(options, cell), through_build=options.through_build)
     console.result(str(wheel))
-    limits.enforce(wheel, limits.Limit.of(job.settings))
+    limits.enforce(wheel, limits.Limit.of(cell.settings))
 
 
 def _sdist(options: argparse.Namespace) -> None:
-    job = _job(options)
-    sdist = building.make_sdist(job, _output(options, job), through_build=options.through_build)
+    cell = _cell(options)
+    sdist = building.make_sdist(cell, _output(options, cell), through_build=options.through_build)
     console.result(str(sdist))
 
 

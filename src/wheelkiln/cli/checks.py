@@ -9,7 +9,7 @@ from wheelkiln.cli.options import (
     add_json,
     add_limit,
     add_paths,
-    subjects_of,
+    artifacts_of,
 )
 from wheelkiln.pipeline.artifacts import WHEELS, files_in
 
@@ -38,7 +38,7 @@ def define_verify(parser: argparse.ArgumentParser) -> None:
 def _check(options: argparse.Namespace) -> None:
     from wheelkiln.pipeline import check
 
-    found = subjects_of(options, with_sdists=True)
+    found = artifacts_of(options, with_sdists=True)
     baseline = files_in([options.baseline], WHEELS)[-1] if options.baseline else None
     is_for_pypi = False if options.private_index else None
     findings = check.check(found, for_pypi=is_for_pypi, baseline=baseline)
@@ -54,8 +54,8 @@ def _check(options: argparse.Namespace) -> None:
 def _verify(options: argparse.Namespace) -> None:
     from wheelkiln.pipeline.verify import verify
 
-    found = subjects_of(options)
-    tested = {str(subject.path): verify(subject) for subject in found}
+    found = artifacts_of(options)
+    tested = {str(artifact.path): verify(artifact) for artifact in found}
     if options.json:
         console.result_json(
             {"wheels": [{"path": p, "passed": tests} for p, tests in tested.items()]}

@@ -53,7 +53,7 @@ def _config_entry(project: Project, name: str) -> dict[str, Any]:
         layers = project.catalogue.layers(name, None)
     except ConfigError as error:
         # Projects keep unrelated YAML in configs/, which is an error only when selected.
-        summary = f"(not a usable config: {error.problems[0].place})"
+        summary = f"(not a usable config: {error.problems[0].location})"
         return {"name": name, "description": summary, "uses": [], "usable": False}
     return {
         "name": name,

@@ -6,7 +6,7 @@ from typing import Any
 
 from wheelkiln import console, sizes
 from wheelkiln.audit import breakdown as parts
-from wheelkiln.audit.breakdown import Anatomy, dissect
+from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.audit.fit import Fitter, Proposal
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import (
@@ -14,10 +14,10 @@ from wheelkiln.cli.options import (
     add_json,
     add_limit,
     add_paths,
-    subjects_of,
+    artifacts_of,
 )
 from wheelkiln.cli.size import warn_of_unreadable
-from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError, listing
+from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError, listing
 from wheelkiln.gpu.nvidia import capabilities, coverage, models
 from wheelkiln.gpu.nvidia.capabilities import dotted
 
@@ -52,14 +52,14 @@ def _numbers(lists: list[str], option: str) -> set[int]:
     words = capabilities.split(" ".join(lists))
     if lists and not words:
         raise ConfigError(f"{option} names no GPU.", None, f"For example: {option} 8.0,9.0")
-    return {code.number for code in capabilities.parse(words, Place(option))}
+    return {code.number for code in capabilities.parse(words, Location(option))}
 
 
 def _gpus(options: argparse.Namespace) -> None:
     required = _numbers(options.require, "--require")
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
-    wheels = [dissect(s.path) for s in subjects_of(options)]
+    wheels = [break_down(s.path) for s in artifacts_of(options)]
     if options.json:
         console.result_json({"wheels": [_coverage_entry(wheel, required) for wheel in wheels]})
     else:
@@ -70,12 +70,12 @@ def _gpus(options: argparse.Namespace) -> None:
         raise WheelkilnError.of(problems)
 
 
-def _coverage_entry(wheel: Anatomy, required: set[int]) -> dict[str, Any]:
+def _coverage_entry(wheel: Breakdown, required: set[int]) -> dict[str, Any]:
     verdicts = coverage.table(wheel.libraries, required)
     return {"path": str(wheel.path), "libraries": verdicts, "unreadable": wheel.unreadable}
 
 
-def _show_coverage(wheel: Anatomy, required: set[int]) -> None:
+def _show_coverage(wheel: Breakdown, required: set[int]) -> None:
     console.result(wheel.path.name)
     if not (libraries := wheel.libraries):
         console.result(f"No GPU code{' in what could be read' if wheel.unreadable else ''}.\n")
@@ -97,22 +97,24 @@ def _show_coverage(wheel: Anatomy, required: set[int]) -> None:
     console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
 
 
-def _shortfalls(wheel: Anatomy, wanted: list[tuple[int, bool]]) -> Iterator[Problem]:
-    place = Place(str(wheel.path))
+def _shortfalls(wheel: Breakdown, wanted: list[tuple[int, bool]]) -> Iterator[Problem]:
+    location = Location(str(wheel.path))
     for name, fault in wheel.unreadable.items():
-        yield Problem(f"{console.printable(f'{name} {fault}')}. Where it runs is unknown.", place)
+        yield Problem(
+            f"{console.printable(f'{name} {fault}')}. Where it runs is unknown.", location
+        )
     if wanted and not wheel.libraries and not wheel.unreadable:
-        yield Problem("has no GPU code, and --require asks for some.", place)
+        yield Problem("has no GPU code, and --require asks for some.", location)
     for name, gpu, verdict in coverage.shortfalls(wheel.libraries, wanted):
-        yield Problem(f"{console.printable(name)} is {verdict} on {_named([gpu])}.", place)
+        yield Problem(f"{console.printable(name)} is {verdict} on {_named([gpu])}.", location)
 
 
 def _fit(options: argparse.Namespace) -> None:
     protected = _numbers(options.keep, "--keep")
-    subject, *others = subjects_of(options)
+    artifact, *others = artifacts_of(options)
     if others:
         raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.")
-    wheel, limit = dissect(subject.path), subject.limit.bytes
+    wheel, limit = break_down(artifact.path), artifact.limit.bytes
     warn_of_unreadable(wheel)
     proposals, floor = Fitter(wheel, protected).advise(limit)
     if options.json:
@@ -153,7 +155,7 @@ def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
             yield "   No GPU's verdict changes."
 
 
-def _other_savings(wheel: Anatomy) -> Iterator[str]:
+def _other_savings(wheel: Breakdown) -> Iterator[str]:
     for part in (parts.DEBUG, parts.SYMBOLS, parts.DUPLICATES):
         if (size := wheel.other[part]) > wheel.size // 100:
             yield f"\nRemoving its {parts.TITLES[part]} saves {sizes.rounded(size)} too."

@@ -51,14 +51,15 @@ def _import_bazelrc(options: argparse.Namespace) -> None:
     imported = import_bazelrc(options.root, options.file, force=options.force)
     if options.json:
         left = [
-            {"place": str(x.place), "text": x.text, "reason": x.reason} for x in imported.leftovers
+            {"place": str(x.location), "text": x.text, "reason": x.reason}
+            for x in imported.leftovers
         ]
         console.result_json(
             {"configs": list(imported.files), "flattened": imported.flattened, "left_out": left}
         )
         return
     for item in imported.leftovers:
-        console.result(console.printable(f"{item.place}: {item.text} {item.reason}"))
+        console.result(console.printable(f"{item.location}: {item.text} {item.reason}"))
     console.result(
         f"Wrote {len(imported.files)} configs, {len(imported.flattened)} of them flattened."
         f" {len(imported.leftovers)} things are left out, and kept as comments."

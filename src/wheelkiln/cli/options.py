@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wheelkiln.config.selection import Selection
 
 if TYPE_CHECKING:
-    from wheelkiln.pipeline.artifacts import Subject
+    from wheelkiln.pipeline.artifacts import Artifact
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -54,16 +54,16 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
 
 
-def subjects_of(options: argparse.Namespace, *, with_sdists: bool = False) -> "list[Subject]":
+def artifacts_of(options: argparse.Namespace, *, with_sdists: bool = False) -> "list[Artifact]":
     from wheelkiln.audit.limits import Limit
-    from wheelkiln.pipeline.artifacts import WHEELS, WHEELS_AND_SDISTS, subjects
+    from wheelkiln.pipeline.artifacts import WHEELS, WHEELS_AND_SDISTS, artifacts
 
     given = Limit.given(getattr(options, "limit", None))
     selection = selection_of(options) if "variant" in options else Selection()
     endings = WHEELS_AND_SDISTS if with_sdists else WHEELS
     return [
         s._replace(given_limit=given)
-        for s in subjects(options.root, options.paths, selection, endings)
+        for s in artifacts(options.root, options.paths, selection, endings)
     ]
 
 

@@ -12,14 +12,14 @@ from wheelkiln.cli.options import (
     add_limit,
     add_timeout,
     add_zenodo_server,
-    subjects_of,
+    artifacts_of,
 )
 from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
 from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
-from wheelkiln.pipeline.cell import open_job
+from wheelkiln.pipeline.cell import load_cell
 from wheelkiln.release import matrix as lineup
 
 if TYPE_CHECKING:
@@ -108,10 +108,10 @@ def _publication(options: argparse.Namespace, project: Project) -> Publication:
 def _publish(options: argparse.Namespace) -> None:
     from wheelkiln.pipeline import check
 
-    found = subjects_of(options, with_sdists=True)
+    found = artifacts_of(options, with_sdists=True)
     index = _publication(options, load_project(options.root))
     check.require_passing(found, for_pypi=index.is_for_pypi)
-    index.compare([subject.path for subject in found])
+    index.compare([artifact.path for artifact in found])
     if not options.dry_run:
         index.upload()
     if options.json:
@@ -125,7 +125,7 @@ def _release(options: argparse.Namespace) -> None:
     from wheelkiln.release import releasing
 
     _refuse_contradictions(options)
-    project = open_job(options.root, Selection()).project
+    project = load_cell(options.root, Selection()).project
     slots = lineup.narrowed(lineup.lineup(project), options.variant, options.python)
     folder = options.output and options.output.absolute()
     is_named = options.upload or options.repository or options.repository_url
@@ -187,7 +187,7 @@ def _report(options: argparse.Namespace, files: list[Path], facts: dict[str, obj
 
 def _matrix(options: argparse.Namespace) -> None:
     """One line of JSON, which is YAML too."""
-    pairs = [(s.job.selection.name, s.python) for s in lineup.lineup(load_project(options.root))]
+    pairs = [(s.cell.selection.name, s.python) for s in lineup.lineup(load_project(options.root))]
     matrix: object = {
         "include": [{"variant": variant, "python": python} for variant, python in pairs]
     }

@@ -7,7 +7,7 @@ from typing import Any
 
 from wheelkiln import console, sizes
 from wheelkiln.audit import limits
-from wheelkiln.audit.breakdown import Anatomy, dissect
+from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.audit.limits import Limit
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import (
@@ -15,9 +15,9 @@ from wheelkiln.cli.options import (
     add_json,
     add_limit,
     add_paths,
-    subjects_of,
+    artifacts_of,
 )
-from wheelkiln.errors import ConfigError, Place, Problem, WheelkilnError
+from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.pipeline.artifacts import files_in
 
@@ -44,17 +44,17 @@ def define_size(parser: argparse.ArgumentParser) -> None:
 
 
 def _size(options: argparse.Namespace) -> None:
-    found = subjects_of(options)
-    baseline = dissect(files_in([options.baseline], (".whl",))[-1]) if options.baseline else None
+    found = artifacts_of(options)
+    baseline = break_down(files_in([options.baseline], (".whl",))[-1]) if options.baseline else None
     growth = _allowed_growth(options.max_growth, baseline)
-    judged = [(dissect(subject.path), subject.limit) for subject in found]
-    for anatomy, _ in judged:
-        warn_of_unreadable(anatomy)
+    judged = [(break_down(artifact.path), artifact.limit) for artifact in found]
+    for breakdown, _ in judged:
+        warn_of_unreadable(breakdown)
     if options.json:
         console.result_json({"wheels": [_entry(a, limit, baseline, growth) for a, limit in judged]})
     else:
-        for anatomy, limit in judged:
-            _show(anatomy, limit, baseline)
+        for breakdown, limit in judged:
+            _show(breakdown, limit, baseline)
     if options.html:
         from wheelkiln.audit import page
 
@@ -65,14 +65,14 @@ def _size(options: argparse.Namespace) -> None:
         raise WheelkilnError.of(problems)
 
 
-def warn_of_unreadable(anatomy: Anatomy) -> None:
-    for name, fault in anatomy.unreadable.items():
+def warn_of_unreadable(breakdown: Breakdown) -> None:
+    for name, fault in breakdown.unreadable.items():
         console.warn(
-            f"{anatomy.path}: {console.printable(f'{name} {fault}')}. Its GPU code is unknown."
+            f"{breakdown.path}: {console.printable(f'{name} {fault}')}. Its GPU code is unknown."
         )
 
 
-def _allowed_growth(text: str | None, baseline: Anatomy | None) -> int | None:
+def _allowed_growth(text: str | None, baseline: Breakdown | None) -> int | None:
     if text is None:
         return None
     if not baseline:
@@ -81,38 +81,42 @@ def _allowed_growth(text: str | None, baseline: Anatomy | None) -> int | None:
         )
     if percent := re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?) ?%", text):
         return int(baseline.size * float(percent[1]) / 100)
-    return sizes.parse_size(text, Place("--max-growth"))
+    return sizes.parse_size(text, Location("--max-growth"))
 
 
 def _problems(
-    anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | None
+    breakdown: Breakdown, limit: Limit, old: Breakdown | None, growth: int | None
 ) -> list[Problem]:
-    problems = [] if limit.passes(anatomy.size) else [*limits.refusal(anatomy.path, limit).problems]
-    if old and growth is not None and (grown := anatomy.size - old.size) > growth:
-        message = f"{anatomy.path.name} grew by {sizes.exact(grown)}, over {sizes.exact(growth)}."
+    problems = (
+        [] if limit.passes(breakdown.size) else [*limits.refusal(breakdown.path, limit).problems]
+    )
+    if old and growth is not None and (grown := breakdown.size - old.size) > growth:
+        message = f"{breakdown.path.name} grew by {sizes.exact(grown)}, over {sizes.exact(growth)}."
         problems.append(Problem(message))
     return problems
 
 
 def _entry(
-    anatomy: Anatomy, limit: Limit, old: Anatomy | None, growth: int | None
+    breakdown: Breakdown, limit: Limit, old: Breakdown | None, growth: int | None
 ) -> dict[str, Any]:
     entry = {
-        "path": str(anatomy.path),
-        "bytes": anatomy.size,
+        "path": str(breakdown.path),
+        "bytes": breakdown.size,
         "limit": limit.bytes,
-        "ok": not _problems(anatomy, limit, old, growth),
-        "files": anatomy.files,
-        "gpu_code": anatomy.gpu_code,
-        "other": anatomy.other,
-        "duplicates": {member.name: member.copy_of for member in anatomy.members if member.copy_of},
-        "unreadable": anatomy.unreadable,
+        "ok": not _problems(breakdown, limit, old, growth),
+        "files": breakdown.files,
+        "gpu_code": breakdown.gpu_code,
+        "other": breakdown.other,
+        "duplicates": {
+            member.name: member.copy_of for member in breakdown.members if member.copy_of
+        },
+        "unreadable": breakdown.unreadable,
     }
     if old:
         changes = {
             key: _changes(getattr(old, key), entry[key]) for key in ("files", "gpu_code", "other")
         }
-        entry["growth"] = {"bytes": anatomy.size - old.size, **changes}
+        entry["growth"] = {"bytes": breakdown.size - old.size, **changes}
     return entry
 
 
@@ -124,27 +128,28 @@ def _changes(old: dict[str, int], new: Any) -> dict[str, int]:
     }
 
 
-def _show(anatomy: Anatomy, limit: Limit, old: Anatomy | None) -> None:
-    title = f"{anatomy.path.name} is {limit.verdict(anatomy.size)}."
+def _show(breakdown: Breakdown, limit: Limit, old: Breakdown | None) -> None:
+    title = f"{breakdown.path.name} is {limit.verdict(breakdown.size)}."
     console.result(f"{title}\n")
-    copies = {m.name: f" (a copy of {m.copy_of})" for m in anatomy.members if m.copy_of}
-    files = [(name + copies.get(name, ""), size) for name, size in anatomy.files.items()]
+    copies = {m.name: f" (a copy of {m.copy_of})" for m in breakdown.members if m.copy_of}
+    files = [(name + copies.get(name, ""), size) for name, size in breakdown.files.items()]
     if rest := files[_ROWS:]:
         files[_ROWS:] = [(f"{len(rest):,} more", sum(size for _, size in rest))]
     for caption, head, rows in (
-        (title, "Part", anatomy.parts.items()),
+        (title, "Part", breakdown.parts.items()),
         ("Members", "Member", files),
     ):
         cells = (
-            (n, f"{s:,}", f"{s / anatomy.size:.1%}", tables.bar(s, anatomy.size)) for n, s in rows
+            (n, f"{s:,}", f"{s / breakdown.size:.1%}", tables.bar(s, breakdown.size))
+            for n, s in rows
         )
         tables.show(caption, (head, ">Bytes", ">Share", ""), cells)
     if old:
         changes = [
-            ("the wheel", anatomy.size - old.size),
-            *_changes(old.parts, anatomy.parts).items(),
+            ("the wheel", breakdown.size - old.size),
+            *_changes(old.parts, breakdown.parts).items(),
         ]
-        changes += list(_changes(old.files, anatomy.files).items())[:_ROWS]
+        changes += list(_changes(old.files, breakdown.files).items())[:_ROWS]
         tables.show(
             "Growth", (f"Since {old.path.name}", ">Bytes"), ((n, f"{c:+,}") for n, c in changes)
         )

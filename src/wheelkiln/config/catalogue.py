@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wheelkiln.config import yamlfile
 from wheelkiln.config.layers import CONFIG_FILE, Layer
-from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 
@@ -23,7 +23,7 @@ def yaml_file(folder: Path, name: str, shown_folder: str = "") -> Path | None:
     if len(found) > 1:
         raise ConfigError(
             f"{found[1].name} exists too, and only one of them can count.",
-            Place(f"{shown_folder}{found[0].name}"),
+            Location(f"{shown_folder}{found[0].name}"),
             "Join them, or remove one.",
         )
     return found[0] if found else None
@@ -52,12 +52,12 @@ class Catalogue:
             if "/" not in name and (path := yaml_file(folder, name, shown))
         }
 
-    def layers(self, name: str, named_at: Place | None) -> tuple[Layer, ...]:
+    def layers(self, name: str, named_at: Location | None) -> tuple[Layer, ...]:
         if name not in self._layers:
             self._layers[name] = self._load(name, named_at)
         return self._layers[name]
 
-    def _load(self, name: str, named_at: Place | None) -> tuple[Layer, ...]:
+    def _load(self, name: str, named_at: Location | None) -> tuple[Layer, ...]:
         if not (files := self.files(name)):
             raise ConfigError(
                 f"there is no config {name}: no file configs/{name}.yaml, and none built in.",

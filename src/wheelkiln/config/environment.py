@@ -6,9 +6,9 @@ from typing import Any
 from wheelkiln.config import settings, values
 from wheelkiln.config.layers import Assignment
 from wheelkiln.config.settings import Setting
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.config.yamlfile import Scalar
-from wheelkiln.errors import Place, Problems
+from wheelkiln.errors import Location, Problems
 from wheelkiln.gpu.nvidia import dialects
 
 # Where several variables give one setting, the first that is set counts.
@@ -29,8 +29,8 @@ VARIABLES: dict[str, Setting[Any]] = {
 }
 
 
-def is_variable(place: Place) -> bool:
-    return place.source.startswith("$")
+def is_variable(location: Location) -> bool:
+    return location.source.startswith("$")
 
 
 def environment_assignments(environ: Mapping[str, str], problems: Problems) -> Iterator[Assignment]:
@@ -39,15 +39,15 @@ def environment_assignments(environ: Mapping[str, str], problems: Problems) -> I
     for name, setting in VARIABLES.items():
         if (text := environ.get(name, "").strip()) and setting.key not in given:
             given.add(setting.key)
-            place = Place(f"${name}")
+            location = Location(f"${name}")
             with problems.gathering():
-                yield Assignment(setting, _value(name, text, place), place, setting.merge)
+                yield Assignment(setting, _value(name, text, location), location, setting.merge)
 
 
-def _value(name: str, text: str, place: Place) -> Any:
+def _value(name: str, text: str, location: Location) -> Any:
     setting = VARIABLES[name]
     if name in dialects.VARIABLES:
-        text = " ".join(dialects.VARIABLES[name](text, place))
+        text = " ".join(dialects.VARIABLES[name](text, location))
     if isinstance(setting.shape, values.Flags):
-        return tuple(Word(flag, place) for flag in values.split_command(text, place))
-    return setting.shape.read(Scalar(text, place, quoted=True), setting.key)
+        return tuple(Located(flag, location) for flag in values.split_command(text, location))
+    return setting.shape.read(Scalar(text, location, quoted=True), setting.key)

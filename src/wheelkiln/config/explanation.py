@@ -5,7 +5,7 @@ from typing import Any
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Resolved, Settings
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.config.values import FileRule
 
 _SECRET_NAME = re.compile(r"(?i)token|secret|passw|credential|(^|_)key($|_)")
@@ -15,16 +15,16 @@ _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s]+(?=@)")
 def explanation(resolved: Settings) -> dict[str, Any]:
     return {
         "configs": list(resolved.configs),
-        "settings": {key: _entry(key, entry) for key, entry in resolved.resolved.items()},
+        "settings": {key: _entry(key, entry) for key, entry in resolved.entries.items()},
     }
 
 
 def _entry(key: str, entry: Resolved) -> dict[str, Any]:
     return {
         "value": plain(key, entry.value),
-        "origins": [str(assignment.place) for assignment in entry.effective],
+        "origins": [str(assignment.location) for assignment in entry.effective],
         "overridden": [
-            {"value": plain(key, assignment.value), "origin": str(assignment.place)}
+            {"value": plain(key, assignment.value), "origin": str(assignment.location)}
             for assignment in entry.overridden
         ],
     }
@@ -43,7 +43,7 @@ def plain(key: str, value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Word):
+    if isinstance(value, Located):
         return value.text
     if isinstance(value, FileRule):
         return {name: _plain(words) for name, words in value._asdict().items() if words}

@@ -10,30 +10,30 @@ from wheelkiln.config.shapes import (
     Boolean,
     Field,
     ListOf,
+    Located,
     Record,
     Schema,
     Shape,
     Text,
-    Word,
     entries_of,
     or_empty,
 )
 from wheelkiln.config.yamlfile import Entry, Node, Scalar
-from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 
-COMMAND_LINE = Place("--set")
+COMMAND_LINE = Location("--set")
 
 
 class Assignment(NamedTuple):
     setting: Setting[Any]
     value: Any
-    place: Place
+    location: Location
     merge: Merge
 
 
 class Layer(NamedTuple):
     assignments: tuple[Assignment, ...] = ()
-    uses: tuple[Word, ...] = ()
+    uses: tuple[Located, ...] = ()
     description: str = ""
     replace: bool = False
     by_default: bool = True
@@ -59,14 +59,14 @@ class LayerShape(Shape[Layer]):
         for name, value in _dotted(entries_of(self, node, key), problems):
             if earlier := entries.get(name.text):
                 problems.add(
-                    f"{name.text} is set twice, here and at {earlier.key.place}.", name.place
+                    f"{name.text} is set twice, here and at {earlier.key.location}.", name.location
                 )
             entries[name.text] = Entry(name, value)
         with problems.gathering():
-            found = self._flat.read(yamlfile.Mapping(entries, node.place), key)
+            found = self._flat.read(yamlfile.Mapping(entries, node.location), key)
         problems.raise_any()
         assignments = tuple(
-            Assignment(setting, value, entries[name].key.place, setting.merge)
+            Assignment(setting, value, entries[name].key.location, setting.merge)
             for name, value in found.items()
             if (setting := settings.BY_KEY.get(name))
         )
@@ -104,7 +104,7 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
         elif not yamlfile.is_null(value):
             problems.add(
                 f"{name.text} must be a mapping of settings.",
-                name.place,
+                name.location,
                 f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}].",
             )
 

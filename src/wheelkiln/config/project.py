@@ -10,15 +10,15 @@ from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.config.layers import LAYER, VARIANT, Layer
 from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
 from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
-from wheelkiln.config.shapes import Field, Integer, Named, PlacedText, Record, Unread, Word
+from wheelkiln.config.shapes import Field, Integer, Located, LocatedText, Named, Record, Unread
 from wheelkiln.config.targets import DeclaredTarget
-from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 
 FORMAT = 1
-BUILD_WORDS = ("cuda", "tensorrt", *settings.MODES, *settings.CPUS)
+BUILT_IN_CONDITIONS = ("cuda", "tensorrt", *settings.MODES, *settings.CPUS)
 
-_MODULE_NAME = PlacedText("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
-_PLAIN_NAME = PlacedText("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
+_MODULE_NAME = LocatedText("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
+_PLAIN_NAME = LocatedText("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
 
 
 class _ProjectRecord(Record):
@@ -66,17 +66,17 @@ class Project(NamedTuple):
     targets: tuple[DeclaredTarget, ...]
     variants: Mapping[str, Layer]
     defaults: Layer = Layer()
-    packages: tuple[Word, ...] | None = None
-    exclude: tuple[Word, ...] = ()
-    include: tuple[Word, ...] = ()
-    sdist: Mapping[str, tuple[Word, ...]] = {}
+    packages: tuple[Located, ...] | None = None
+    exclude: tuple[Located, ...] = ()
+    include: tuple[Located, ...] = ()
+    sdist: Mapping[str, tuple[Located, ...]] = {}
     zenodo: yamlfile.Mapping | None = None
-    generate: Mapping[Word, sections.Generator] = {}
+    generate: Mapping[Located, sections.Generator] = {}
     version: sections.VersionSource | None = None
-    contents: Mapping[str, tuple[Word, ...]] = {}
+    contents: Mapping[str, tuple[Located, ...]] = {}
     verify: Mapping[str, tuple[str, ...]] = {}
-    pythons: tuple[Word, ...] = ()
-    release: Mapping[str, Word] = {}
+    pythons: tuple[Located, ...] = ()
+    release: Mapping[str, Located] = {}
     pinned: Selection | None = None  # in the sdist of one variant
 
     @property
@@ -115,7 +115,7 @@ class Project(NamedTuple):
         problems = Problems()
         for package in self.packages:
             if not (self.root / package.text).exists():
-                problems.add(f"the package {package.text} does not exist.", package.place)
+                problems.add(f"the package {package.text} does not exist.", package.location)
         problems.raise_any()
         return [Path(package.text).as_posix() for package in self.packages]
 
@@ -132,7 +132,7 @@ class Project(NamedTuple):
             return []
         raise ConfigError(
             f"no package was found for {self.name}, in src/ or beside pyproject.toml.",
-            Place(self.file or "wheelkiln.yaml"),
+            Location(self.file or "wheelkiln.yaml"),
             "Name it, as in packages: [src/mypackage], or write packages: [] for none.",
         )
 
@@ -178,7 +178,7 @@ def _refuse_later_format(document: yamlfile.Node) -> None:
     if isinstance(stated, yamlfile.Scalar) and re.fullmatch("[2-9]|[1-9][0-9]+", stated.text):
         raise ConfigError(
             f"this file has format {stated.text}, and this wheelkiln reads format {FORMAT}.",
-            stated.place,
+            stated.location,
             "Upgrade wheelkiln.",
         )
 
@@ -189,18 +189,18 @@ def _check_names(project: Project, problems: Problems) -> None:
         for used in layer.uses:
             if used.text not in configs:
                 with problems.gathering():
-                    project.catalogue.layers(used.text, used.place)
-    words = [*BUILD_WORDS, *configs]
-    seen: dict[str, Place] = {}
+                    project.catalogue.layers(used.text, used.location)
+    words = [*BUILT_IN_CONDITIONS, *configs]
+    seen: dict[str, Location] = {}
     for target in project.targets:
-        name, place = target.name
-        if seen.setdefault(name, place) != place:
-            problems.add(f"{name} is also a library, at {seen[name]}.", place, "Rename one.")
+        name, location = target.name
+        if seen.setdefault(name, location) != location:
+            problems.add(f"{name} is also a library, at {seen[name]}.", location, "Rename one.")
         for word in target.conditions():
             if word.text not in words:
                 problems.add(
                     f"{word.text} is never true of a build.",
-                    word.place,
+                    word.location,
                     "A when key is cuda, tensorrt, a mode, a CPU or a config's name.",
                     suggestion(word.text, words),
                 )

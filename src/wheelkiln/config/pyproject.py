@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln.config.selection import Selection
-from wheelkiln.errors import ConfigError, Place, pasted
+from wheelkiln.errors import ConfigError, Location, pasted
 from wheelkiln.files import read_input
 
-PYPROJECT = Place("pyproject.toml")
+PYPROJECT = Location("pyproject.toml")
 
 
 def load_pyproject(root: Path) -> dict[str, Any]:

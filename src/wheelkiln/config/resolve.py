@@ -10,8 +10,8 @@ from wheelkiln.config.layers import Assignment, Layer, parse_set
 from wheelkiln.config.project import Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.config.settings import Merge, Setting
-from wheelkiln.config.shapes import Word
-from wheelkiln.errors import ConfigError, Place, Problem, Problems, suggestion
+from wheelkiln.config.shapes import Located
+from wheelkiln.errors import ConfigError, Location, Problem, Problems, suggestion
 from wheelkiln.gpu.nvidia import capabilities
 
 MAX_USES_DEPTH = 100
@@ -30,19 +30,19 @@ class Settings:
 
     def __init__(self, assignments: list[Assignment], configs: tuple[str, ...] = ()) -> None:
         self.configs = configs
-        resolved = {key: Resolved(setting.default) for key, setting in settings.BY_KEY.items()}
+        entries = {key: Resolved(setting.default) for key, setting in settings.BY_KEY.items()}
         for assignment in assignments:
             key = assignment.setting.key
-            resolved[key] = _apply(resolved[key], assignment)
-        self.resolved: Mapping[str, Resolved] = resolved
+            entries[key] = _apply(entries[key], assignment)
+        self.entries: Mapping[str, Resolved] = entries
 
     def __getitem__(self, setting: Setting[T]) -> T:
-        return cast(T, self.resolved[setting.key].value)
+        return cast(T, self.entries[setting.key].value)
 
-    def place(self, setting: Setting[Any]) -> Place | None:
+    def location(self, setting: Setting[Any]) -> Location | None:
         """Where it was last set, or None if it has its default."""
-        effective = self.resolved[setting.key].effective
-        return effective[-1].place if effective else None
+        effective = self.entries[setting.key].effective
+        return effective[-1].location if effective else None
 
     def overrides_by_environment(self) -> Iterator[Problem]:
         """Values in files that lost to a variable."""
@@ -55,11 +55,11 @@ class Settings:
             if is_variable(loser):
                 yield Problem(f"{loser} has no effect, because {winner} sets {key}.")
 
-    def _contests(self) -> Iterator[tuple[str, Place, Place]]:
-        for key, (value, effective, overridden) in self.resolved.items():
+    def _contests(self) -> Iterator[tuple[str, Location, Location]]:
+        for key, (value, effective, overridden) in self.entries.items():
             for loser in overridden:
                 if loser.value != value:
-                    yield key, effective[0].place, loser.place
+                    yield key, effective[0].location, loser.location
 
 
 def _apply(before: Resolved, new: Assignment) -> Resolved:
@@ -89,7 +89,7 @@ def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) 
         if selection.variant is not None:
             composer.apply(_variant(project, selection.variant))
     for name in selection.configs:
-        composer.insist_on(Word(name, Place("--config")))
+        composer.insist_on(Located(name, Location("--config")))
     for argument in selection.sets:
         with problems.gathering():
             composer.assignments.append(parse_set(argument))
@@ -103,7 +103,7 @@ def _variant(project: Project, name: str) -> Layer:
     is_config = name in project.catalogue.names()
     raise ConfigError(
         f"there is no variant {name}.",
-        Place("--variant"),
+        Location("--variant"),
         f"{name} is a config: use --config {name}." if is_config else "",
         suggestion(name, project.variants, list_all=True),
     )
@@ -121,7 +121,7 @@ class _Composer:
             self._use(used, chain)
         self.assignments += layer.assignments
 
-    def insist_on(self, config: Word) -> None:
+    def insist_on(self, config: Located) -> None:
         """A config that was applied before sets its values again, but adds no flag twice."""
         if config.text not in self.applied:
             self._use(config, ())
@@ -130,15 +130,15 @@ class _Composer:
         again._use(config, ())
         self.assignments += [a for a in again.assignments if a.merge is not Merge.APPEND]
 
-    def _use(self, config: Word, chain: tuple[str, ...]) -> None:
-        name, place = config
+    def _use(self, config: Located, chain: tuple[str, ...]) -> None:
+        name, location = config
         if name in chain:
             cycle = " -> ".join((*chain[chain.index(name) :], name))
-            self._problems.add(f"configs use each other: {cycle}.", place, "Remove one `uses`.")
+            self._problems.add(f"configs use each other: {cycle}.", location, "Remove one `uses`.")
         elif len(chain) >= MAX_USES_DEPTH:
-            self._problems.add(f"uses goes deeper than the limit of {MAX_USES_DEPTH}.", place)
+            self._problems.add(f"uses goes deeper than the limit of {MAX_USES_DEPTH}.", location)
         elif name not in self.applied:
             with self._problems.gathering():
-                for layer in self._catalogue.layers(name, place):
+                for layer in self._catalogue.layers(name, location):
                     self.apply(layer, (*chain, name))
             self.applied[name] = None

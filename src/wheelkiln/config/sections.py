@@ -4,18 +4,27 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wheelkiln.config import values
-from wheelkiln.config.shapes import Field, ListOf, Named, PlacedText, Record, Schema, Shape, Word
+from wheelkiln.config.shapes import (
+    Field,
+    ListOf,
+    Located,
+    LocatedText,
+    Named,
+    Record,
+    Schema,
+    Shape,
+)
 from wheelkiln.config.yamlfile import Node, Scalar
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 
-_PATH = PlacedText("a path", values.ONE_LINE)
+_PATH = LocatedText("a path", values.ONE_LINE)
 
 
 class Generator(NamedTuple):
-    template: Word | None = None
+    template: Located | None = None
     values: Mapping[str, str | None] = {}
     command: tuple[str, ...] = ()
-    inputs: tuple[Word, ...] = ()
+    inputs: tuple[Located, ...] = ()
 
 
 class _Generators(Shape[Generator]):
@@ -31,7 +40,7 @@ class _Generators(Shape[Generator]):
         keys = self.record.read(node, key)
         if keys.keys() - {"values"} != {"template"} and keys.keys() - {"inputs"} != {"command"}:
             message = f"{key} needs either template, with its values, or command, with its inputs."
-            raise ConfigError(message, node.place)
+            raise ConfigError(message, node.location)
         return Generator(**keys)
 
     def schema(self) -> Schema:
@@ -41,9 +50,9 @@ class _Generators(Shape[Generator]):
 class VersionSource(NamedTuple):
     """Without a file, git."""
 
-    place: Place
-    file: Word | None = None
-    pattern: Word | None = None
+    location: Location
+    file: Located | None = None
+    pattern: Located | None = None
 
 
 class _VersionSources(Shape[VersionSource]):
@@ -61,11 +70,11 @@ class _VersionSources(Shape[VersionSource]):
         if isinstance(node, Scalar):
             if node.text.lower() != "git":
                 raise self.mismatch(node, key, "A fixed version belongs in pyproject.toml.")
-            return VersionSource(node.place)
-        source = VersionSource(node.place, **self.record.read(node, key))
+            return VersionSource(node.location)
+        source = VersionSource(node.location, **self.record.read(node, key))
         if not source.file:
             raise ConfigError(
-                "version needs a file.", node.place, "For git tags, write version: git"
+                "version needs a file.", node.location, "For git tags, write version: git"
             )
         return source
 
@@ -74,7 +83,7 @@ class _VersionSources(Shape[VersionSource]):
 
 
 GENERATE = Named(
-    PlacedText("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+"), _Generators()
+    LocatedText("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+"), _Generators()
 )
 VERSION = _VersionSources()
 CONTENTS = Record(
@@ -86,13 +95,13 @@ VERIFY = Record(
     requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
 )
 PYTHONS = ListOf(
-    PlacedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions"
+    LocatedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions"
 )
 RELEASE = Record(
-    repository=Field(PlacedText(), "A section of .pypirc, or an upload URL. The default is pypi."),
+    repository=Field(LocatedText(), "A section of .pypirc, or an upload URL. The default is pypi."),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
     zenodo_record=Field(
-        PlacedText("a record's number, or new", r"[0-9]+|new"),
+        LocatedText("a record's number, or new", r"[0-9]+|new"),
         "The Zenodo record that a release adds a version to, or new for the first one.",
     ),
 )

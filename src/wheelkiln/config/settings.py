@@ -10,10 +10,10 @@ from wheelkiln.config.shapes import (
     Choice,
     Integer,
     ListOf,
+    Located,
     Shape,
     Text,
     TextOrOff,
-    Word,
 )
 from wheelkiln.sizes import PYPI_DEFAULT_LIMIT
 
@@ -33,7 +33,7 @@ class Setting(Generic[T]):
         self.key, self.shape, self.default, self.doc, self.merge = key, shape, default, doc, merge
 
 
-def _flags(key: str, doc: str) -> Setting[tuple[Word, ...]]:
+def _flags(key: str, doc: str) -> Setting[tuple[Located, ...]]:
     return Setting(key, values.Flags(), (), doc, Merge.APPEND)
 
 

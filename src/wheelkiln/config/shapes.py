@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from wheelkiln.config import yamlfile
 from wheelkiln.config.yamlfile import Node, Scalar
-from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -18,11 +18,11 @@ SWITCH_WORDS = {
 }
 
 
-class Word(NamedTuple):
+class Located(NamedTuple):
     """Text that a later step may have to complain about."""
 
     text: str
-    place: Place
+    location: Location
 
 
 class Shape(ABC, Generic[T]):
@@ -39,7 +39,7 @@ class Shape(ABC, Generic[T]):
         found = "a list" if isinstance(node, yamlfile.Sequence) else "a mapping"
         if isinstance(node, Scalar):
             found = repr(node.text)
-        return ConfigError(f"{key} must be {self.label}, not {found}.", node.place, *hints)
+        return ConfigError(f"{key} must be {self.label}, not {found}.", node.location, *hints)
 
     def text_of(self, node: Node, key: str) -> str:
         if not isinstance(node, Scalar):
@@ -125,15 +125,15 @@ class Integer(Shape[int]):
         return {"type": "integer", "minimum": self._minimum}
 
 
-class PlacedText(Shape[Word]):
+class LocatedText(Shape[Located]):
     """Text together with its place."""
 
     def __init__(self, label: str = "text", pattern: str = r"(?s).+") -> None:
         self._text = Text(label, pattern)
         self.label = label
 
-    def read(self, node: Node, key: str) -> Word:
-        return Word(self._text.read(node, key), node.place)
+    def read(self, node: Node, key: str) -> Located:
+        return Located(self._text.read(node, key), node.location)
 
     def schema(self) -> Schema:
         return self._text.schema()
@@ -159,19 +159,19 @@ class ListOf(Shape[tuple[T, ...]]):
         return {"anyOf": [{"type": "array", "items": self._item.schema()}, self._item.schema()]}
 
 
-class Named(Shape[dict[Word, T]]):
+class Named(Shape[dict[Located, T]]):
     """A mapping whose keys the user chooses."""
 
-    def __init__(self, name: PlacedText, value: Shape[T]) -> None:
+    def __init__(self, name: LocatedText, value: Shape[T]) -> None:
         self._name = name
         self.value = value
         self.label = "a mapping"
 
-    def read(self, node: Node, key: str) -> dict[Word, T]:
+    def read(self, node: Node, key: str) -> dict[Located, T]:
         problems = Problems()
         values = {}
         for entry in entries_of(self, node, key):
-            name = Word(entry.key.text, entry.key.place)
+            name = Located(entry.key.text, entry.key.location)
             with problems.gathering():
                 self._name.read(entry.key, f"a name in {key}")
             with problems.gathering():
@@ -202,7 +202,7 @@ class Record(Shape[dict[str, Any]]):
         for name, value in entries_of(self, node, key):
             if name.text not in self.fields:
                 problems.add(
-                    f"{name.text} is not a key of {key}.", name.place, self.hint(name.text)
+                    f"{name.text} is not a key of {key}.", name.location, self.hint(name.text)
                 )
             elif not yamlfile.is_null(value):
                 with problems.gathering():

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 from wheelkiln.config import values
-from wheelkiln.config.shapes import Boolean, Field, ListOf, Named, PlacedText, Record, Word
-from wheelkiln.errors import Place
+from wheelkiln.config.shapes import Boolean, Field, ListOf, Located, LocatedText, Named, Record
+from wheelkiln.errors import Location
 
 _CONDITIONAL_FIELDS = {
     "sources": Field(values.PATTERNS, "C, C++ and CUDA files, as globs. Each must match a file."),
@@ -21,7 +21,9 @@ _CONDITIONAL_FIELDS = {
     ),
     "exports": Field(
         ListOf(
-            PlacedText("a symbol as nm shows it, or a pattern such as _ZN4fast*", r"(?a)[\w*?$.]+"),
+            LocatedText(
+                "a symbol as nm shows it, or a pattern such as _ZN4fast*", r"(?a)[\w*?$.]+"
+            ),
             "a list of symbols",
         ),
         "Symbols that it must export, and patterns of those that it may. It exports no others.",
@@ -29,7 +31,7 @@ _CONDITIONAL_FIELDS = {
 }
 _WHEN = Field(
     Named(
-        PlacedText("one word, or not and one word", r"(not +)?\S+"), Record(**_CONDITIONAL_FIELDS)
+        LocatedText("one word, or not and one word", r"(not +)?\S+"), Record(**_CONDITIONAL_FIELDS)
     ),
     "More of these keys, for builds of which a word is true: cuda, tensorrt, the mode, the CPU or"
     " an applied config's name. `not WORD` is the opposite.",
@@ -45,19 +47,19 @@ class Target(NamedTuple):
     """A library or extension, with the `when` parts that hold joined in."""
 
     name: str
-    place: Place
+    location: Location
     is_extension: bool
     shared: bool = False
-    sources: tuple[Word, ...] = ()
-    include_dirs: tuple[Word, ...] = ()
+    sources: tuple[Located, ...] = ()
+    include_dirs: tuple[Located, ...] = ()
     defines: Mapping[str, str | None] = {}
-    copts: tuple[Word, ...] = ()
-    cxxopts: tuple[Word, ...] = ()
-    linkopts: tuple[Word, ...] = ()
-    deps: tuple[Word, ...] = ()
+    copts: tuple[Located, ...] = ()
+    cxxopts: tuple[Located, ...] = ()
+    linkopts: tuple[Located, ...] = ()
+    deps: tuple[Located, ...] = ()
     capabilities: tuple[str, ...] = ()
-    forbid_deps: tuple[Word, ...] = ()
-    exports: tuple[Word, ...] = ()
+    forbid_deps: tuple[Located, ...] = ()
+    exports: tuple[Located, ...] = ()
 
     @property
     def is_linked(self) -> bool:
@@ -66,13 +68,13 @@ class Target(NamedTuple):
 
 
 class DeclaredTarget(NamedTuple):
-    name: Word
+    name: Located
     is_extension: bool
     fields: Mapping[str, Any]
 
-    def conditions(self) -> Iterator[Word]:
+    def conditions(self) -> Iterator[Located]:
         for condition in self.fields.get("when", {}):
-            yield Word(condition.text.split()[-1], condition.place)
+            yield Located(condition.text.split()[-1], condition.location)
 
     def under(self, true_words: Set[str]) -> Target:
         return self._joined(
@@ -89,9 +91,9 @@ class DeclaredTarget(NamedTuple):
                 joined[key] = value
             else:
                 joined[key] = joined[key] | value if key == "defines" else joined[key] + value
-        return Target(self.name.text, self.name.place, self.is_extension, **joined)
+        return Target(self.name.text, self.name.location, self.is_extension, **joined)
 
 
-def _holds(condition: Word, true_words: Set[str]) -> bool:
+def _holds(condition: Located, true_words: Set[str]) -> bool:
     *negation, word = condition.text.split()
     return (word in true_words) != bool(negation)

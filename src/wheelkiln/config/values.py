@@ -10,45 +10,47 @@ from wheelkiln.config import yamlfile
 from wheelkiln.config.shapes import (
     Field,
     ListOf,
-    PlacedText,
+    Located,
+    LocatedText,
     Record,
     Schema,
     Shape,
-    Word,
     items_of,
 )
 from wheelkiln.config.yamlfile import Node, Scalar
-from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.gpu.nvidia import capabilities
 
 ONE_LINE = r"[^\r\n]+"
-PATHS = ListOf(PlacedText("a path", ONE_LINE), "a list of paths")
-PATTERNS = ListOf(PlacedText("a pattern", ONE_LINE), "a list of patterns")
-NAMES = ListOf(PlacedText("one name", r"[^\s,]+"), "a list of names")
+PATHS = ListOf(LocatedText("a path", ONE_LINE), "a list of paths")
+PATTERNS = ListOf(LocatedText("a pattern", ONE_LINE), "a list of patterns")
+NAMES = ListOf(LocatedText("one name", r"[^\s,]+"), "a list of names")
 _TEXT_OR_LIST: Schema = {"type": ["string", "number", "array"]}
 
 
-def texts(words: tuple[Word, ...]) -> tuple[str, ...]:
+def texts(words: tuple[Located, ...]) -> tuple[str, ...]:
     return tuple(word.text for word in words)
 
 
-def split_command(text: str, place: Place) -> list[str]:
+def split_command(text: str, location: Location) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise ConfigError(f"cannot be split into words: {str(error).lower()}.", place) from None
+        raise ConfigError(f"cannot be split into words: {str(error).lower()}.", location) from None
 
 
-class Flags(Shape[tuple[Word, ...]]):
+class Flags(Shape[tuple[Located, ...]]):
     """Each list item is one argument. A single text with spaces is split as a shell would."""
 
     label = "a list of flags"
-    _list = ListOf(PlacedText("a flag on one line", ONE_LINE), label)
+    _list = ListOf(LocatedText("a flag on one line", ONE_LINE), label)
 
-    def read(self, node: Node, key: str) -> tuple[Word, ...]:
+    def read(self, node: Node, key: str) -> tuple[Located, ...]:
         if isinstance(node, Scalar) and re.search(r"\s", node.text):
-            parts = (Scalar(w, node.place, True) for w in split_command(node.text, node.place))
-            node = yamlfile.Sequence(tuple(parts), node.place)
+            parts = (
+                Scalar(w, node.location, True) for w in split_command(node.text, node.location)
+            )
+            node = yamlfile.Sequence(tuple(parts), node.location)
         _refuse_split_flag([item for item in items_of(node) if isinstance(item, Scalar)])
         return self._list.read(node, key)
 
@@ -67,7 +69,7 @@ def _refuse_split_flag(flags: list[Scalar]) -> None:
                 parts.append(later.text)
             raise ConfigError(
                 f"YAML splits {','.join(parts)} at its commas, into {len(parts)} flags.",
-                flag.place,
+                flag.location,
                 f'Quote it: "{",".join(parts)}"',
             )
 
@@ -97,17 +99,17 @@ class Variables(Shape[dict[str, str | None]]):
             if not re.fullmatch(self._NAME, name.text):
                 problems.add(
                     f"{name.text!r} cannot be a name in {key}.",
-                    name.place,
+                    name.location,
                     "Write NAME: value, with no -D, and quote a value that holds a comma.",
                 )
             elif value is None and name.after_bare_comma and isinstance(node, yamlfile.Mapping):
                 problems.add(
                     f"YAML reads {name.text} as a name, because a comma ends the value before it.",
-                    name.place,
+                    name.location,
                     "Quote that value, or put a space after the comma.",
                 )
             elif value and re.search(r"[\r\n]", value):
-                problems.add(f"the value of {name.text} must be on one line.", name.place)
+                problems.add(f"the value of {name.text} must be on one line.", name.location)
             values[name.text] = value
         problems.raise_any()
         return values
@@ -118,13 +120,13 @@ class Variables(Shape[dict[str, str | None]]):
         pairs: list[tuple[Scalar, str | None]] = []
         for item in items_of(node):
             name, equals, text = self.text_of(item, key).partition("=")
-            pairs.append((Scalar(name, item.place), text if equals else None))
+            pairs.append((Scalar(name, item.location), text if equals else None))
         return pairs
 
     @staticmethod
     def _value(name: Scalar, node: Node) -> str | None:
         if not isinstance(node, Scalar):
-            raise ConfigError(f"the value of {name.text} must be text.", node.place, "Quote it.")
+            raise ConfigError(f"the value of {name.text} must be text.", node.location, "Quote it.")
         # `NULL` is C, not YAML's null.
         return node.text if node.text or node.quoted else None
 
@@ -141,10 +143,12 @@ class Capabilities(Shape[tuple[str, ...]]):
         for item in items_of(node):
             with problems.gathering():
                 text = self.text_of(item, key)
-                words += capabilities.canonical(capabilities.split(text), item.place)
+                words += capabilities.canonical(capabilities.split(text), item.location)
         problems.raise_any()
         if not words:
-            raise ConfigError(f"{key} is empty.", node.place, "Name at least one, such as sm_80.")
+            raise ConfigError(
+                f"{key} is empty.", node.location, "Name at least one, such as sm_80."
+            )
         return capabilities.canonical(words)
 
     def schema(self) -> Schema:
@@ -155,7 +159,7 @@ class Size(Shape[int]):
     label = "a size such as 100M"
 
     def read(self, node: Node, key: str) -> int:
-        return sizes.parse_size(self.text_of(node, key), node.place)
+        return sizes.parse_size(self.text_of(node, key), node.location)
 
     def schema(self) -> Schema:
         return {"type": "string"}
@@ -176,27 +180,27 @@ class Requirement(Shape[str]):
         return {"type": "string"}
 
 
-class Regex(Shape[Word]):
+class Regex(Shape[Located]):
     label = "a regular expression"
 
-    def read(self, node: Node, key: str) -> Word:
+    def read(self, node: Node, key: str) -> Located:
         text = self.text_of(node, key)
         try:
             re.compile(text)
         except re.error as error:
             raise self.mismatch(node, key, f"Python's re module says: {error}.") from None
-        return Word(text, node.place)
+        return Located(text, node.location)
 
     def schema(self) -> Schema:
         return {"type": "string"}
 
 
 class FileRule(NamedTuple):
-    match: tuple[Word, ...] = ()
-    regex: tuple[Word, ...] = ()
-    exclude: tuple[Word, ...] = ()
-    exclude_regex: tuple[Word, ...] = ()
-    copts: tuple[Word, ...] = ()
+    match: tuple[Located, ...] = ()
+    regex: tuple[Located, ...] = ()
+    exclude: tuple[Located, ...] = ()
+    exclude_regex: tuple[Located, ...] = ()
+    copts: tuple[Located, ...] = ()
 
 
 class FileRules(Shape[FileRule]):
@@ -215,7 +219,7 @@ class FileRules(Shape[FileRule]):
         if not rule.copts or rule == FileRule(copts=rule.copts):
             raise ConfigError(
                 "a per_file rule needs copts, and one of match, regex and exclude.",
-                node.place,
+                node.location,
                 "For example: {match: [csrc/hot/*.cpp], copts: [-O3]}",
             )
         return rule

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from wheelkiln.errors import ConfigError, Place, Problems, pasted
+from wheelkiln.errors import ConfigError, Location, Problems, pasted
 from wheelkiln.files import read_input
 
 MAX_DEPTH = 64
@@ -27,7 +27,7 @@ _SYNTAX_HINTS = {
 
 class Scalar(NamedTuple):
     text: str
-    place: Place
+    location: Location
     quoted: bool = False
     after_bare_comma: bool = False  # as `b` in `[a,b]`, which may have meant one value
 
@@ -38,7 +38,7 @@ class Scalar(NamedTuple):
 
 class Sequence(NamedTuple):
     items: tuple[Node, ...]
-    place: Place
+    location: Location
 
 
 class Entry(NamedTuple):
@@ -48,7 +48,7 @@ class Entry(NamedTuple):
 
 class Mapping(NamedTuple):
     entries: dict[str, Entry]
-    place: Place
+    location: Location
 
 
 Node = Scalar | Sequence | Mapping
@@ -73,7 +73,7 @@ def parse(content: bytes | str, source: str, problems: Problems) -> Node:
     except yaml.reader.ReaderError as error:
         raise ConfigError(
             f"is not readable text: {error.reason} at byte {error.position}.",
-            Place(source),
+            Location(source),
             "Save the file as UTF-8.",
         ) from None
 
@@ -81,10 +81,12 @@ def parse(content: bytes | str, source: str, problems: Problems) -> Node:
 def _syntax_error(
     error: yaml.MarkedYAMLError, composer: _Composer, content: bytes | str
 ) -> ConfigError:
-    context = f" ({error.context} at {composer.place(error.context_mark)})" if error.context else ""
+    context = (
+        f" ({error.context} at {composer.location(error.context_mark)})" if error.context else ""
+    )
     return ConfigError(
         f"this is not valid YAML: {error.problem}{context}.",
-        composer.place(error.problem_mark),
+        composer.location(error.problem_mark),
         pasted(content) or _SYNTAX_HINTS.get(error.context or "", _USUAL_HINT),
     )
 
@@ -102,8 +104,8 @@ class _Composer:
         self._deepest = 0
         self._previous_scalar_end = -2
 
-    def place(self, mark: Any) -> Place:
-        return Place(self._source, mark.line + 1 if mark and self._has_lines else None)
+    def location(self, mark: Any) -> Location:
+        return Location(self._source, mark.line + 1 if mark and self._has_lines else None)
 
     def document(self) -> Node:
         documents = [
@@ -113,78 +115,81 @@ class _Composer:
         ]
         filled = [node for node in documents if not is_null(node)]
         if len(filled) > 1:
-            raise ConfigError("a second YAML document starts.", filled[1].place, "Remove `---`.")
-        return filled[0] if filled else Scalar("", Place(self._source, 1))
+            raise ConfigError("a second YAML document starts.", filled[1].location, "Remove `---`.")
+        return filled[0] if filled else Scalar("", Location(self._source, 1))
 
     def _node(self, event: Any, depth: int) -> Node:
-        place = self.place(event.start_mark)
+        location = self.location(event.start_mark)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor or "", depth, place)
+            return self._alias(event.anchor or "", depth, location)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise ConfigError(f"YAML reads {event.tag} as a tag.", place, "Quote the value.")
+            raise ConfigError(f"YAML reads {event.tag} as a tag.", location, "Quote the value.")
         count_before, deepest_before = self._node_count, self._deepest
         self._deepest = depth
-        self._count(1, depth, place)
+        self._count(1, depth, location)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(event, place)
+            node = self._scalar(event, location)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Sequence(tuple(self._children(depth)), place)
+            node = Sequence(tuple(self._children(depth)), location)
         else:
-            node = self._mapping(self._children(depth), place)
+            node = self._mapping(self._children(depth), location)
         if event.anchor:
             size, height = self._node_count - count_before, self._deepest - depth
             self._anchors[event.anchor] = (node, size, height)
         self._deepest = max(self._deepest, deepest_before)
         return node
 
-    def _alias(self, anchor: str, depth: int, place: Place) -> Node:
+    def _alias(self, anchor: str, depth: int, location: Location) -> Node:
         if anchor not in self._anchors:
             raise ConfigError(
-                f"*{anchor} names no anchor above it.", place, "Quote a pattern that starts with *."
+                f"*{anchor} names no anchor above it.",
+                location,
+                "Quote a pattern that starts with *.",
             )
         node, size, height = self._anchors[anchor]
-        self._count(size, depth + height, place)
+        self._count(size, depth + height, location)
         return node
 
-    def _count(self, nodes: int, depth: int, place: Place) -> None:
+    def _count(self, nodes: int, depth: int, location: Location) -> None:
         self._node_count += nodes
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise ConfigError(f"nesting is deeper than the limit of {MAX_DEPTH}.", place)
+            raise ConfigError(f"nesting is deeper than the limit of {MAX_DEPTH}.", location)
         if self._node_count > MAX_NODES:
             raise ConfigError(
-                f"with aliases expanded, the file is over the limit of {MAX_NODES:,} values.", place
+                f"with aliases expanded, the file is over the limit of {MAX_NODES:,} values.",
+                location,
             )
 
-    def _scalar(self, event: Any, place: Place) -> Scalar:
+    def _scalar(self, event: Any, location: Location) -> Scalar:
         quoted = bool(event.style or event.tag)
         touching = event.start_mark.index == self._previous_scalar_end + 1
         self._previous_scalar_end = -2 if quoted or not event.value else event.end_mark.index
         if "\0" in event.value:
-            self._problems.add("a value holds a NUL character.", place)
+            self._problems.add("a value holds a NUL character.", location)
         same_line = event.start_mark.column > 0
-        return Scalar(event.value, place, quoted, touching and same_line and not quoted)
+        return Scalar(event.value, location, quoted, touching and same_line and not quoted)
 
     def _children(self, depth: int) -> Iterator[Node]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield self._node(event, depth + 1)
 
-    def _mapping(self, children: Iterator[Node], place: Place) -> Mapping:
+    def _mapping(self, children: Iterator[Node], location: Location) -> Mapping:
         own: dict[str, Entry] = {}
         for key, value in zip(children, children, strict=True):
             if not isinstance(key, Scalar):
-                self._problems.add("a key must be plain text.", key.place, "Quote it.")
+                self._problems.add("a key must be plain text.", key.location, "Quote it.")
             elif key.text in own:
                 self._problems.add(
-                    f"the key {key.text} is given twice, here and at {own[key.text].key.place}.",
-                    key.place,
+                    f"the key {key.text} is given twice, here and at {own[key.text].key.location}.",
+                    key.location,
                     "Join the two, or remove one.",
                 )
             else:
                 own[key.text] = Entry(key, value)
         inherited = self._merged(own.pop("<<").value) if "<<" in own else {}
-        return Mapping({**inherited, **own}, place)
+        return Mapping({**inherited, **own}, location)
 
     def _merged(self, node: Node) -> dict[str, Entry]:
         merged: dict[str, Entry] = {}
@@ -192,5 +197,5 @@ class _Composer:
             if isinstance(source, Mapping):
                 merged |= {k: entry for k, entry in source.entries.items() if k not in merged}
             else:
-                self._problems.add("<< needs a mapping or a list of mappings.", source.place)
+                self._problems.add("<< needs a mapping or a list of mappings.", source.location)
         return merged

@@ -86,7 +86,7 @@ class Listing:
                 None,
                 "Leave out its last part. If it does take uploads, give it as --index-url too.",
             )
-        for url in _usual_places(upload):
+        for url in _usual_urls(upload):
             if self._get(url).status_code == 200:
                 return url
         raise ConfigError(
@@ -108,7 +108,7 @@ class Listing:
         return answer
 
 
-def _usual_places(upload_url: str) -> Iterator[str]:
+def _usual_urls(upload_url: str) -> Iterator[str]:
     """As with pypiserver, devpi, and indexes that follow PyPI's layout."""
     base = upload_url.rstrip("/") + "/"
     yield from (f"{base}simple/", f"{base}+simple/")

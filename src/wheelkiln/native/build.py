@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.config.targets import Target
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
 from wheelkiln.native.sources import Source
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.interpreter import Interpreter
-from wheelkiln.toolchain.libraries.model import External
+from wheelkiln.toolchain.libraries.model import Dependency
 
 
 class Build(NamedTuple):
@@ -25,7 +25,7 @@ class Build(NamedTuple):
     graph: Graph
     sources: Mapping[str, list[Source]]
     generated: Generated
-    externals: Mapping[str, External]
+    dependencies: Mapping[str, Dependency]
     toolchain: Toolchain
     python: Interpreter
     packages: tuple[str, ...]
@@ -47,15 +47,15 @@ class Build(NamedTuple):
         is_kept_apart = self.settings[settings.DEBUG_ARCHIVE]
         return is_kept_apart or (self.settings[settings.MODE] == "opt" and not wants_debug_info)
 
-    def externals_of(self, target: Target) -> dict[str, External]:
+    def dependencies_of(self, target: Target) -> dict[str, Dependency]:
         deps = (dep for t in self.graph.closure(target) for dep in self.graph.outside_deps(t))
-        return {dep.text.lower(): self.externals[dep.text.lower()] for dep in deps}
+        return {dep.text.lower(): self.dependencies[dep.text.lower()] for dep in deps}
 
 
-def user_flags(chosen: Settings, targets: Iterable[Target]) -> Iterator[Word]:
+def user_flags(resolved: Settings, targets: Iterable[Target]) -> Iterator[Located]:
     for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS, settings.CUDA_COPTS):
-        yield from chosen[setting]
-    for rule in chosen[settings.PER_FILE]:
+        yield from resolved[setting]
+    for rule in resolved[settings.PER_FILE]:
         yield from rule.copts
     for target in targets:
         yield from (*target.copts, *target.cxxopts)

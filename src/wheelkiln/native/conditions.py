@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from wheelkiln.config import settings
-from wheelkiln.config.project import BUILD_WORDS, Project
+from wheelkiln.config.project import BUILT_IN_CONDITIONS, Project
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.targets import Target
 from wheelkiln.toolchain import choice, cudasearch
@@ -17,18 +17,18 @@ class Conditions(NamedTuple):
     decisions: tuple[str, ...]
 
 
-def decide(project: Project, chosen: Settings) -> Conditions:
-    cpu = choice.target_cpu(chosen)
-    words, decisions = _plain_words(chosen), []
-    cuda = chosen[settings.CUDA_ENABLE]
+def decide(project: Project, resolved: Settings) -> Conditions:
+    cpu = choice.target_cpu(resolved)
+    words, decisions = _plain_words(resolved), []
+    cuda = resolved[settings.CUDA_ENABLE]
     if cuda == "auto":
-        cuda = "on" if cudasearch.is_available(project.root, chosen) else "off"
+        cuda = "on" if cudasearch.is_available(project.root, resolved) else "off"
         decisions.append(_decision("cuda", cuda, f"CUDA toolkit for {cpu}"))
     if cuda == "on":
         words.add("cuda")
-    if (trt := chosen[settings.TENSORRT_ENABLE]) != "off" and _would_use_tensorrt(project, words):
+    if (trt := resolved[settings.TENSORRT_ENABLE]) != "off" and _would_use_tensorrt(project, words):
         if trt == "auto":
-            trt = "on" if tensorrt.find(Context(project.root, chosen, cpu)) else "off"
+            trt = "on" if tensorrt.find(Context(project.root, resolved, cpu)) else "off"
             decisions.append(_decision("tensorrt", trt, "TensorRT"))
         if trt == "on":
             words.add("tensorrt")
@@ -36,17 +36,17 @@ def decide(project: Project, chosen: Settings) -> Conditions:
     return Conditions(frozenset(words), targets, tuple(decisions))
 
 
-def as_built(project: Project, chosen: Settings, *, has_cuda: bool) -> list[Target]:
+def as_built(project: Project, resolved: Settings, *, has_cuda: bool) -> list[Target]:
     """For judging a wheel, perhaps on a machine that could not have built it."""
-    on = {"cuda": has_cuda, "tensorrt": chosen[settings.TENSORRT_ENABLE] == "on"}
-    words = _plain_words(chosen) | {word for word, is_on in on.items() if is_on}
+    on = {"cuda": has_cuda, "tensorrt": resolved[settings.TENSORRT_ENABLE] == "on"}
+    words = _plain_words(resolved) | {word for word, is_on in on.items() if is_on}
     return [declared.under(words) for declared in project.targets]
 
 
-def _plain_words(chosen: Settings) -> set[str]:
+def _plain_words(resolved: Settings) -> set[str]:
     # A config that has the name of such a word does not make it true: its settings do.
-    configs = set(chosen.configs).difference(BUILD_WORDS)
-    return {chosen[settings.MODE], choice.target_cpu(chosen), *configs}
+    configs = set(resolved.configs).difference(BUILT_IN_CONDITIONS)
+    return {resolved[settings.MODE], choice.target_cpu(resolved), *configs}
 
 
 def _would_use_tensorrt(project: Project, words: set[str]) -> bool:

@@ -21,28 +21,32 @@ MODE_FLAGS = {
 }
 
 
-def standard(chosen: Settings, language: str) -> str:
+def standard(resolved: Settings, language: str) -> str:
     setting, prefix = (
         (settings.C_STANDARD, "c") if language == "c" else (settings.CXX_STANDARD, "c++")
     )
-    name = chosen[setting].lower()
+    name = resolved[setting].lower()
     return f"{prefix}{name}" if name[:1].isdigit() else name
 
 
 def common_flags(build: Build, target: Target) -> Flags:
     """From the general to the particular, since the last flag wins."""
-    chosen = build.settings
+    resolved = build.settings
     return (
         "-fPIC",
-        *MODE_FLAGS[chosen[settings.MODE]],
-        *(["-g"] if chosen[settings.DEBUG_ARCHIVE] else []),
+        *MODE_FLAGS[resolved[settings.MODE]],
+        *(["-g"] if resolved[settings.DEBUG_ARCHIVE] else []),
         *([] if _decides_exports_at_link(build, target) else ["-fvisibility=hidden"]),
         *_path_maps(build, target),
         *macro_flags(_defines(build, target)),
         *(f"-I{as_argument(folder)}" for folder in include_folders(build, target)),
         *(word for folder in _system_folders(build, target) for word in ("-isystem", folder)),
-        *(flag for external in build.externals_of(target).values() for flag in external.copts),
-        *texts(chosen[settings.COPTS]),
+        *(
+            flag
+            for dependency in build.dependencies_of(target).values()
+            for flag in dependency.copts
+        ),
+        *texts(resolved[settings.COPTS]),
     )
 
 
@@ -91,7 +95,9 @@ def include_folders(build: Build, target: Target) -> list[str]:
 
 
 def _system_folders(build: Build, target: Target) -> list[str]:
-    folders = [f for external in build.externals_of(target).values() for f in external.includes]
+    folders = [
+        f for dependency in build.dependencies_of(target).values() for f in dependency.includes
+    ]
     if build.has_extensions:
         folders += build.python.includes
     # -isystem /usr/include would break the #include_next of the C++ library.
@@ -103,7 +109,7 @@ def _defines(build: Build, target: Target) -> Mapping[str, str | None]:
     defines: dict[str, str | None] = {}
     if abi3 := build.settings[settings.ABI3]:
         defines["Py_LIMITED_API"] = f"0x03{int(abi3[2:]):02X}0000"
-    if target.is_extension and "torch" in build.externals_of(target):
+    if target.is_extension and "torch" in build.dependencies_of(target):
         defines["TORCH_EXTENSION_NAME"] = target.name.rpartition(".")[2]
     for reached in reversed(build.graph.closure(target)):
         defines |= reached.defines
@@ -125,7 +131,9 @@ def _path_maps(build: Build, target: Target) -> Iterator[str]:
         yield f"-ffile-prefix-map={recipe.prefix}=toolchain"
     for folder in _system_folders(build, target):
         yield f"-ffile-prefix-map={folder}=include"
-    for source in (s for external in build.externals_of(target).values() for s in external.sources):
+    for source in (
+        s for dependency in build.dependencies_of(target).values() for s in dependency.sources
+    ):
         yield f"-ffile-prefix-map={os.path.dirname(source)}=external"
     if build.generated.paths or any(s.path.endswith(".pyx") for s in build.sources[target.name]):
         yield f"-ffile-prefix-map={build.folder}=build"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.config.targets import Target
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.toolchain.libraries import cuda
@@ -26,7 +26,7 @@ class Graph:
                 queue += new
         return list(reached.values())
 
-    def outside_deps(self, target: Target) -> list[Word]:
+    def outside_deps(self, target: Target) -> list[Located]:
         return [dep for dep in target.deps if dep.text not in self.targets]
 
     def needed(self) -> list[Target]:
@@ -43,12 +43,12 @@ class Graph:
                         problems.add(
                             f"{target.name} must not depend on {forbidden.text},"
                             f" but it does: {' -> '.join(chain)}",
-                            forbidden.place,
-                            f"The last link is at {link.place}.",
+                            forbidden.location,
+                            f"The last link is at {link.location}.",
                         )
                         break
 
-    def _chains(self, start: Target) -> Iterator[tuple[tuple[str, ...], Word]]:
+    def _chains(self, start: Target) -> Iterator[tuple[tuple[str, ...], Located]]:
         """The shortest way to each thing that `start` reaches."""
         seen = {start.name}
         queue: list[tuple[Target, tuple[str, ...]]] = [(start, (start.name,))]
@@ -68,7 +68,7 @@ class Graph:
         for dep in (dep for target in self.targets.values() for dep in target.deps):
             if dep.text in self.targets and self.targets[dep.text].is_extension:
                 message = f"{dep.text} is an extension, which nothing can link."
-                problems.add(message, dep.place, "Move the shared code into a library.")
+                problems.add(message, dep.location, "Move the shared code into a library.")
         problems.raise_any()
 
     def _refuse_cycles(self) -> None:
@@ -79,7 +79,9 @@ class Graph:
             cycle = error.args[1][::-1]
             dep = next(dep for dep in self.targets[cycle[0]].deps if dep.text == cycle[1])
             message = f"libraries depend on each other: {' -> '.join(cycle)}."
-            raise ConfigError(message, dep.place, "Join them, or remove one of the deps.") from None
+            raise ConfigError(
+                message, dep.location, "Join them, or remove one of the deps."
+            ) from None
 
 
 def _is_meant(forbidden: str, name: str) -> bool:

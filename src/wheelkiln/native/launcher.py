@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wheelkiln import process
-from wheelkiln.cache import remembered
+from wheelkiln.cache import cached
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native.build import Build
@@ -34,7 +34,7 @@ def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
     ):
         raise ConfigError(
             f"the launcher {named[0]} was not found.",
-            build.settings.place(settings.LAUNCHER),
+            build.settings.location(settings.LAUNCHER),
             "Install it (sccache is on PyPI), or remove the setting.",
         )
     launchers = dict.fromkeys(LANGUAGES, (os.path.abspath(path), *named[1:]))
@@ -57,7 +57,7 @@ def _objection(program: str, cuda: Cuda) -> str:
 
 def _version(program: str) -> Version:
     ask = (program, "--version")
-    return parse_version(remembered(ask, lambda: (process.run(ask).stdout, [program])))
+    return parse_version(cached(ask, lambda: (process.run(ask).stdout, [program])))
 
 
 def wake(launcher: Command, env: Mapping[str, str]) -> None:

@@ -98,29 +98,31 @@ def _libraries(build: Build, target: Target, *, has_device_link: bool) -> list[s
     if has_device_link and build.toolchain.cuda:
         own.append(f"{build.toolchain.cuda.toolkit.libraries}/libcudadevrt.a")
     outside = (
-        file for external in build.externals_of(target).values() for file in external.libraries
+        file
+        for dependency in build.dependencies_of(target).values()
+        for file in dependency.libraries
     )
     return list(dict.fromkeys((*own, *outside)))
 
 
 def _link_flags(build: Build, target: Target) -> Flags:
-    chosen, externals = build.settings, build.externals_of(target)
+    resolved, dependencies = build.settings, build.dependencies_of(target)
     host = build.toolchain.host
     # conda's C++ library is newer than that of the machines that the wheel is for.
     is_conda = bool(host.recipe) or "-conda-" in host.main.path
-    is_static = is_conda and "torch" not in externals
+    is_static = is_conda and "torch" not in dependencies
     return (
-        *(["-Wl,--gc-sections"] if chosen[settings.MODE] == "opt" else []),
-        *(["-s"] if build.strips and not chosen[settings.DEBUG_ARCHIVE] else []),
+        *(["-Wl,--gc-sections"] if resolved[settings.MODE] == "opt" else []),
+        *(["-s"] if build.strips and not resolved[settings.DEBUG_ARCHIVE] else []),
         "-Wl,--build-id=sha1",
         *([] if target.exports else ["-Wl,--exclude-libs,ALL"]),
         *([f"-Wl,-soname,{os.path.basename(member_name(build, target))}"] if target.shared else []),
         *(f"-Wl,-rpath,{folder}" for folder in _run_paths(build, target)),
         *(["-static-libgcc"] if is_static else []),
         *(["-static-libstdc++"] if is_static and "c++" in host.compilers else []),
-        *(flag for external in externals.values() for flag in external.linkopts),
+        *(flag for dependency in dependencies.values() for flag in dependency.linkopts),
         *(flag.text for reached in build.graph.closure(target) for flag in reached.linkopts),
-        *texts(chosen[settings.LINKOPTS]),
+        *texts(resolved[settings.LINKOPTS]),
         # Without an entry for libc, auditwheel cannot tell glibc from musl.
         *("-lm", "-Wl,--no-as-needed", "-lc"),
     )
@@ -129,7 +131,9 @@ def _link_flags(build: Build, target: Target) -> Flags:
 def _run_paths(build: Build, target: Target) -> list[str]:
     own = (member_name(build, t) for t in build.graph.closure(target)[1:] if t.shared)
     outside = (
-        path for external in build.externals_of(target).values() for path in external.run_paths
+        path
+        for dependency in build.dependencies_of(target).values()
+        for path in dependency.run_paths
     )
     here = "/" + posixpath.dirname(member_name(build, target))
     relative = (

@@ -41,7 +41,7 @@ def _edge(plan: Plan, step: Step, generation: str) -> Iterator[str]:
     after = f" || {_path(generation)}" if step.depfile else ""
     yield f"build {_path(step.output)}: run {inputs} | {_path(plan.stamp)}{after}"
     yield f"  words = {_value(command_line(plan, step))}"
-    yield f"  title = {_VERBS.get(step.kind, step.kind)} {_value(step.subject)}"
+    yield f"  title = {_VERBS.get(step.kind, step.kind)} {_value(step.label)}"
     if step.depfile:
         yield f"  depfile = {_value(step.depfile)}\n  deps = gcc"
     if step.kind == "cuda":

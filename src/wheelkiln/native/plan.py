@@ -14,7 +14,7 @@ class Step(NamedTuple):
     """Paths are relative to the project, so that no result depends on where that is."""
 
     kind: str  # a language, or generate, cython, link, split or strip
-    subject: str
+    label: str
     arguments: tuple[str, ...]
     output: str
     inputs: tuple[str, ...]

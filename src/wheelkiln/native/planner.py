@@ -25,19 +25,19 @@ _COMPILER_VARIABLES = (
 )
 
 
-def make_plan(project: Project, chosen: Settings, folder: str, facts: Mapping[str, str]) -> Plan:
+def make_plan(project: Project, resolved: Settings, folder: str, facts: Mapping[str, str]) -> Plan:
     """`facts` are the keys of templates."""
-    decided = conditions.decide(project, chosen)
+    decided = conditions.decide(project, resolved)
     generated = plan_generated(project, folder, facts)
-    build = prepare(project, chosen, decided, folder, generated)
-    env = {name: value or "" for name, value in chosen[settings.ENV].items()}
+    build = prepare(project, resolved, decided, folder, generated)
+    env = {name: value or "" for name, value in resolved[settings.ENV].items()}
     plan = Plan(
         project.root,
         folder,
-        build.python if build else choice.choose_python(project.root, chosen),
+        build.python if build else choice.choose_python(project.root, resolved),
         steps=tuple(generated.steps),
         files=generated.files,
-        env={"SOURCE_DATE_EPOCH": str(chosen[settings.SOURCE_DATE_EPOCH]), **env},
+        env={"SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH]), **env},
         generated=generated.paths,
         decisions=decided.decisions,
     )
@@ -49,7 +49,7 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
     targets = list(build.graph.targets.values())
     compiled = {target.name: list(compiling.compile_steps(build, target)) for target in targets}
     linked = [linking.link(build, target, compiled) for target in targets if target.is_linked]
-    externals = build.externals.values()
+    dependencies = build.dependencies.values()
     launchers, objections = launcher.by_language(build)
     if toolkit := build.toolchain.cuda:
         objections += [nvcc.coverage_warning(target, toolkit) for target in targets]
@@ -65,17 +65,23 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
         debug_files=tuple(binary.debug_file for binary in linked if binary.debug_file),
         has_extensions=build.has_extensions,
         launchers=launchers,
-        requirements=tuple(sorted({r for external in externals for r in external.requirements})),
-        run_paths=tuple(path for external in externals for path in external.run_paths),
+        requirements=tuple(
+            sorted({r for dependency in dependencies for r in dependency.requirements})
+        ),
+        run_paths=tuple(path for dependency in dependencies for path in dependency.run_paths),
         unbundled=(
             *cuda_libraries.UNBUNDLED,
             *tensorrt.UNBUNDLED,
-            *(pattern for external in externals for pattern in external.unbundled),
+            *(pattern for dependency in dependencies for pattern in dependency.unbundled),
         ),
         decisions=(
             *plan.decisions,
             f"Using {build.toolchain}",
-            *(f"Using {external.description}" for external in externals if external.description),
+            *(
+                f"Using {dependency.description}"
+                for dependency in dependencies
+                if dependency.description
+            ),
         ),
         warnings=tuple(filter(None, objections)),
     )
@@ -85,7 +91,9 @@ def _binaries(build: Build) -> dict[str, str]:
     binaries: dict[str, str] = {}
     for target in (target for target in build.graph.targets.values() if target.is_linked):
         if (member := linking.member_name(build, target)) in binaries:
-            raise ConfigError(f"two targets would both be {member}.", target.place, "Rename one.")
+            raise ConfigError(
+                f"two targets would both be {member}.", target.location, "Rename one."
+            )
         binaries[member] = linking.binary_path(build, target)
     return binaries
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import patterns
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.config.targets import Target
-from wheelkiln.errors import Place, Problems, suggestion
+from wheelkiln.errors import Location, Problems, suggestion
 
 _LANGUAGES = {
     **dict.fromkeys((".c", ".S"), "c"),
@@ -24,7 +24,7 @@ class Source(NamedTuple):
     name: str  # as the project knows it
     path: str  # which differs for a generated file
     language: str
-    place: Place
+    location: Location
 
 
 def sources_of(
@@ -37,14 +37,14 @@ def sources_of(
             suffix = os.path.splitext(name)[1]
             if language := _LANGUAGES.get(suffix):
                 path = as_argument(generated.get(name, name))
-                sources.setdefault(name, Source(name, path, language, pattern.place))
+                sources.setdefault(name, Source(name, path, language, pattern.location))
             elif suffix not in _HEADERS:
                 hint = f"Sources end in {', '.join(_LANGUAGES)}."
-                problems.add(f"{name} is not a file that can be compiled.", pattern.place, hint)
+                problems.add(f"{name} is not a file that can be compiled.", pattern.location, hint)
     for source in sources.values():
         if re.search(r"[\r\n]", source.name):
             problems.add(
-                f"{source.name!r} has a line break in its name.", source.place, "Rename it."
+                f"{source.name!r} has a line break in its name.", source.location, "Rename it."
             )
     has_cxx = any(source.language in ("c++", "cuda") for source in sources.values())
     return [
@@ -61,7 +61,7 @@ def _asks_for_cxx(pyx: Path) -> bool:
 
 
 def matches(
-    root: Path, pattern: Word, generated: Mapping[str, str], problems: Problems
+    root: Path, pattern: Located, generated: Mapping[str, str], problems: Problems
 ) -> list[str]:
     names = patterns.expand(root, pattern.text)
     if generated:
@@ -69,7 +69,7 @@ def matches(
         names = sorted({*names, *filter(is_meant, generated)})
     if not names:
         problems.add(
-            f"{pattern.text} matches no file.", pattern.place, _way_out(root, pattern.text)
+            f"{pattern.text} matches no file.", pattern.location, _way_out(root, pattern.text)
         )
     return names
 

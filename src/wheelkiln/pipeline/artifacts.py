@@ -17,14 +17,14 @@ from wheelkiln.config.resolve import Settings
 from wheelkiln.config.selection import CUSTOM, Selection
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.pipeline import record as records
-from wheelkiln.pipeline.cell import Job, job_for, open_job
+from wheelkiln.pipeline.cell import Cell, load_cell, resolve_cell
 
 WHEELS, WHEELS_AND_SDISTS = (".whl",), (".whl", ".tar.gz")
 
 
-class Subject(NamedTuple):
+class Artifact(NamedTuple):
     path: Path
-    job: Job | None = None
+    cell: Cell | None = None
     given_limit: Limit | None = None
 
     @property
@@ -35,8 +35,8 @@ class Subject(NamedTuple):
     def limit(self) -> Limit:
         if self.given_limit:
             return self.given_limit
-        if self.job:
-            return Limit.of(self.job.settings)
+        if self.cell:
+            return Limit.of(self.cell.settings)
         problems = Problems()
         sizing = {name: value for name, value in os.environ.items() if name.startswith("TFCI_")}
         assignments = list(environment_assignments(sizing, problems))
@@ -44,21 +44,21 @@ class Subject(NamedTuple):
         return Limit.of(Settings(assignments))
 
 
-def subjects(
+def artifacts(
     root: Path, paths: Sequence[Path], selection: Selection, endings: tuple[str, ...] = WHEELS
-) -> list[Subject]:
+) -> list[Artifact]:
     """Without paths, the selection's newest wheel."""
     if not paths:
-        job = open_job(root, selection)
-        return [Subject(newest_wheel(job), job)]
+        cell = load_cell(root, selection)
+        return [Artifact(newest_wheel(cell), cell)]
     files = files_in(paths, endings)
     if any(selection):
-        job = open_job(root, selection)
-        return [Subject(path, job) for path in files]
+        cell = load_cell(root, selection)
+        return [Artifact(path, cell) for path in files]
     if not any((root / f"wheelkiln{end}").exists() for end in (".yaml", ".yml")):
-        return [Subject(path) for path in files]
+        return [Artifact(path) for path in files]
     project = load_project(root)
-    return [Subject(path, job_of(project, path)) for path in files]
+    return [Artifact(path, cell_of(project, path)) for path in files]
 
 
 def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
@@ -80,24 +80,28 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
     return list({path.resolve(): path for path in files}.values())
 
 
-def newest_wheel(job: Job) -> Path:
+def newest_wheel(cell: Cell) -> Path:
     """A wheel of another name or version is from an older build, and does not count."""
-    wheels = [path for path in job.output_folder.glob("*.whl") if is_from(job, path, current=True)]
+    wheels = [
+        path for path in cell.output_folder.glob("*.whl") if is_from(cell, path, current=True)
+    ]
     if not wheels:
-        built = [name for name in job.project.variants if any(job.root.glob(f"dist/{name}/*.whl"))]
-        others = " or ".join(f"--variant {name}" for name in built if name != job.selection.name)
+        built = [
+            name for name in cell.project.variants if any(cell.root.glob(f"dist/{name}/*.whl"))
+        ]
+        others = " or ".join(f"--variant {name}" for name in built if name != cell.selection.name)
         raise ConfigError(
-            f"There is no wheel of the present name and version in {job.output_folder}.",
+            f"There is no wheel of the present name and version in {cell.output_folder}.",
             None,
-            f"Build it: {job.wheel_command}",
+            f"Build it: {cell.wheel_command}",
             others and f"For a wheel that is built, add {others}.",
         )
     return max(wheels, key=lambda path: path.stat().st_mtime_ns)
 
 
-def job_of(project: Project, path: Path) -> Job | None:
-    jobs = (job_for(project, selection) for selection in _likely_selections(project, path))
-    return next((job for job in jobs if is_from(job, path)), None)
+def cell_of(project: Project, path: Path) -> Cell | None:
+    jobs = (resolve_cell(project, selection) for selection in _likely_selections(project, path))
+    return next((cell for cell in jobs if is_from(cell, path)), None)
 
 
 def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
@@ -111,17 +115,17 @@ def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
     yield Selection()
 
 
-def is_from(job: Job, path: Path, *, current: bool = False) -> bool:
+def is_from(cell: Cell, path: Path, *, current: bool = False) -> bool:
     if not (parsed := name_and_version(path.name)):
         return False
     name, version = parsed
-    if name != canonicalize_name(job.project.name + job.settings[settings.NAME_SUFFIX]):
+    if name != canonicalize_name(cell.project.name + cell.settings[settings.NAME_SUFFIX]):
         return False
-    local = job.settings[settings.LOCAL_VERSION].lstrip("+")
+    local = cell.settings[settings.LOCAL_VERSION].lstrip("+")
     if local and not (version.local or "").endswith(Version(f"0+{local}").local or ""):
         return False
     try:
-        stated = job.project.pyproject["project"].get("version") if current else None
+        stated = cell.project.pyproject["project"].get("version") if current else None
         return not stated or Version(str(stated)).public == version.public
     except InvalidVersion:
         return False

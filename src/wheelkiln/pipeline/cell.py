@@ -23,7 +23,7 @@ BACKEND = "wheelkiln.backend"
 MARKER = ".wheelkiln"
 
 
-class Job(NamedTuple):
+class Cell(NamedTuple):
     project: Project
     selection: Selection
     settings: Settings
@@ -58,28 +58,31 @@ class Job(NamedTuple):
         return self.project.backend != BACKEND
 
     def announce_overrides(self) -> None:
-        chosen = self.settings
-        for override in (*chosen.overrides_by_environment(), *chosen.overrides_of_environment()):
+        resolved = self.settings
+        for override in (
+            *resolved.overrides_by_environment(),
+            *resolved.overrides_of_environment(),
+        ):
             console.warn(override)
 
     def catch_forgotten_cuda(self) -> None:
         """Otherwise a wheel that is meant for GPUs would ship without their code."""
-        if self.settings.place(settings.CUDA_ENABLE):
+        if self.settings.location(settings.CUDA_ENABLE):
             return
         variant = self.selection.variant or ""
         own = self.project.variants[variant].assignments if variant else ()
         way_out = "Add uses: [cuda] to it, or cuda.enable: off if that is meant."
-        for setting, _, place, _ in own:
+        for setting, _, location, _ in own:
             if setting.key.startswith("cuda."):
                 message = f"the variant {variant} sets {setting.key}, but nothing turns CUDA on."
-                raise ConfigError(message, place, way_out)
+                raise ConfigError(message, location, way_out)
         if variant.lower().startswith("cuda"):
             console.warn(f"The variant {variant} is built without CUDA. {way_out}")
-        elif self.settings.place(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
+        elif self.settings.location(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
             console.warn("--set cuda.capabilities has no effect without CUDA: add --config cuda.")
 
 
-def open_job(root: Path, selection: Selection) -> Job:
+def load_cell(root: Path, selection: Selection) -> Cell:
     project = load_project(root)
     if not project.pyproject:
         raise ConfigError(
@@ -87,19 +90,21 @@ def open_job(root: Path, selection: Selection) -> Job:
             None,
             "Run this in the project's folder, or name that with -C DIR.",
         )
-    return job_for(project, selection)
+    return resolve_cell(project, selection)
 
 
-def job_for(project: Project, selection: Selection) -> Job:
+def resolve_cell(project: Project, selection: Selection) -> Cell:
     selection = project.selecting(selection)
-    return Job(project, selection, resolve(project, selection, os.environ))
+    return Cell(project, selection, resolve(project, selection, os.environ))
 
 
 def distinct_distributions(project: Project) -> list[Selection]:
     """One selection for each sdist: the project's own, and each variant with another identity."""
-    by_identity = {job_for(project, Selection()).identity: Selection()}
+    by_identity = {resolve_cell(project, Selection()).identity: Selection()}
     for variant in () if project.pinned or project.backend != BACKEND else project.variants:
-        by_identity.setdefault(job_for(project, Selection(variant)).identity, Selection(variant))
+        by_identity.setdefault(
+            resolve_cell(project, Selection(variant)).identity, Selection(variant)
+        )
     return list(by_identity.values())
 
 

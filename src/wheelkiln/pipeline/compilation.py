@@ -7,35 +7,35 @@ from pathlib import Path
 
 from wheelkiln import console, machine
 from wheelkiln.config import settings
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.files import locked
 from wheelkiln.native import runner
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.planner import make_plan
-from wheelkiln.pipeline.cell import MARKER, Job, owning
+from wheelkiln.pipeline.cell import MARKER, Cell, owning
 from wheelkiln.source import version
 
 
-def plan(job: Job) -> Plan:
-    if job.is_foreign:
+def plan(cell: Cell) -> Plan:
+    if cell.is_foreign:
         raise ConfigError(
-            f"the backend is {job.project.backend}, so wheelkiln runs no compilers here.",
-            Place("pyproject.toml"),
+            f"the backend is {cell.project.backend}, so wheelkiln runs no compilers here.",
+            Location("pyproject.toml"),
             "`wheelkiln wheel` builds through that backend. For wheelkiln's own, set",
             'build-backend = "wheelkiln.backend" under [build-system].',
         )
-    if not job.project.file:
-        raise ConfigError(f"{job.root} has no wheelkiln.yaml.", None, "Write one: wheelkiln init")
-    job.catch_forgotten_cuda()
+    if not cell.project.file:
+        raise ConfigError(f"{cell.root} has no wheelkiln.yaml.", None, "Write one: wheelkiln init")
+    cell.catch_forgotten_cuda()
     facts = {}
-    if any(generator.template for generator in job.project.generate.values()):
-        distribution = version.distribution_of(job)
+    if any(generator.template for generator in cell.project.generate.values()):
+        distribution = version.distribution_of(cell)
         facts = {"NAME": distribution.name, "VERSION": distribution.version}
-    return make_plan(job.project, job.settings, job.build_folder, facts)
+    return make_plan(cell.project, cell.settings, cell.build_folder, facts)
 
 
-def announce(job: Job, planned: Plan) -> None:
-    job.announce_overrides()
+def announce(cell: Cell, planned: Plan) -> None:
+    cell.announce_overrides()
     for decision in planned.decisions:
         console.note(decision)
     for warning in planned.warnings:
@@ -43,11 +43,11 @@ def announce(job: Job, planned: Plan) -> None:
 
 
 @contextmanager
-def compiled(job: Job, planned: Plan) -> Iterator[None]:
+def compiled(cell: Cell, planned: Plan) -> Iterator[None]:
     """Within the block the binaries are up to date, and no other build can change them."""
-    announce(job, planned)
-    jobs = machine.jobs(job.settings[settings.JOBS], job.settings[settings.CUDA_JOB_MEMORY])
-    with owning(job.root / planned.folder):
+    announce(cell, planned)
+    jobs = machine.jobs(cell.settings[settings.JOBS], cell.settings[settings.CUDA_JOB_MEMORY])
+    with owning(cell.root / planned.folder):
         runner.execute(planned, jobs)
         yield
 

@@ -12,42 +12,42 @@ from wheelkiln.config import settings
 from wheelkiln.config.pyproject import PYPROJECT
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline import requirements
-from wheelkiln.pipeline.cell import Job
+from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain import virtualenvs
 
 Kind = Literal["wheel", "sdist"]
 ConfigSettings = Mapping[str, str | Sequence[str]]
 
 
-def python_for(job: Job, kind: Kind = "wheel") -> str:
+def python_for(cell: Cell, kind: Kind = "wheel") -> str:
     """For a project with wheelkiln's own backend."""
-    implied = requirements.for_wheel(job) if kind == "wheel" else requirements.for_sdist(job)
-    return virtualenvs.providing(job.root, (*_declared(job), *implied))
+    implied = requirements.for_wheel(cell) if kind == "wheel" else requirements.for_sdist(cell)
+    return virtualenvs.providing(cell.root, (*_declared(cell), *implied))
 
 
-def build_own(job: Job, kind: Kind, folder: Path) -> Path:
-    return _build(job, kind, folder, python_for(job, kind), job.selection.config_settings(), {})
+def build_own(cell: Cell, kind: Kind, folder: Path) -> Path:
+    return _build(cell, kind, folder, python_for(cell, kind), cell.selection.config_settings(), {})
 
 
 def build_foreign(
-    job: Job, kind: Kind, folder: Path, config_settings: ConfigSettings, env: Mapping[str, str]
+    cell: Cell, kind: Kind, folder: Path, config_settings: ConfigSettings, env: Mapping[str, str]
 ) -> Path:
-    declared = (*_declared(job), *job.settings[settings.BUILD_REQUIRES])
-    python = virtualenvs.providing(job.root, declared)
+    declared = (*_declared(cell), *cell.settings[settings.BUILD_REQUIRES])
+    python = virtualenvs.providing(cell.root, declared)
     try:
-        implied = _builder(job, python, env).get_requires_for_build(kind, config_settings)
+        implied = _builder(cell, python, env).get_requires_for_build(kind, config_settings)
     except build.BuildBackendException as error:
-        raise _explained(job, error) from None
-    python = virtualenvs.providing(job.root, (*declared, *implied))
-    return _build(job, kind, folder, python, config_settings, env)
+        raise _explained(cell, error) from None
+    python = virtualenvs.providing(cell.root, (*declared, *implied))
+    return _build(cell, kind, folder, python, config_settings, env)
 
 
-def _declared(job: Job) -> set[str]:
-    return _builder(job, "", {}).build_system_requires
+def _declared(cell: Cell) -> set[str]:
+    return _builder(cell, "", {}).build_system_requires
 
 
 def _build(
-    job: Job,
+    cell: Cell,
     kind: Kind,
     folder: Path,
     python: str,
@@ -55,30 +55,30 @@ def _build(
     env: Mapping[str, str],
 ) -> Path:
     try:
-        return Path(_builder(job, python, env).build(kind, folder, config_settings))
+        return Path(_builder(cell, python, env).build(kind, folder, config_settings))
     except build.BuildBackendException as error:
-        raise _explained(job, error) from None
+        raise _explained(cell, error) from None
 
 
-def _builder(job: Job, python: str, env: Mapping[str, str]) -> build.ProjectBuilder:
+def _builder(cell: Cell, python: str, env: Mapping[str, str]) -> build.ProjectBuilder:
     def run(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         path = virtualenvs.search_path(python)["PATH"]
         first = [env["PATH"]] if "PATH" in env else []
         variables = {**env, **(extra_environ or {}), "PATH": os.pathsep.join((*first, path))}
-        if status := process.stream(cmd, cwd=job.root, env=variables):
-            failure = ConfigError if status == 2 and not job.is_foreign else WheelkilnError
-            raise failure(f"{job.project.backend} stopped, for the reason above.")
+        if status := process.stream(cmd, cwd=cell.root, env=variables):
+            failure = ConfigError if status == 2 and not cell.is_foreign else WheelkilnError
+            raise failure(f"{cell.project.backend} stopped, for the reason above.")
 
     try:
-        return build.ProjectBuilder(job.root, python, run)
+        return build.ProjectBuilder(cell.root, python, run)
     except build.BuildException as error:
         raise ConfigError(str(error), PYPROJECT) from None
 
 
-def _explained(job: Job, error: build.BuildBackendException) -> WheelkilnError:
+def _explained(cell: Cell, error: build.BuildBackendException) -> WheelkilnError:
     if isinstance(error.exception, WheelkilnError):
         return error.exception
     hint = "Check build-backend and requires under [build-system]."
-    return ConfigError(f"{job.project.backend} cannot be used: {error}", PYPROJECT, hint)
+    return ConfigError(f"{cell.project.backend} cannot be used: {error}", PYPROJECT, hint)

@@ -9,14 +9,14 @@ from wheelkiln.config import settings
 from wheelkiln.config.explanation import explanation
 from wheelkiln.files import sha256_of, write_if_changed
 from wheelkiln.native.plan import Plan
-from wheelkiln.pipeline.cell import Job
+from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.compilers import dotted
 
 FORMAT = 1
 _TOOLCHAIN = "toolchain.json"
 
 
-def note_toolchain(job: Job, plan: Plan) -> None:
+def note_toolchain(cell: Cell, plan: Plan) -> None:
     """The backend may be another process, so this goes through the build folder."""
     tools = {}
     if plan.toolchain:
@@ -25,7 +25,7 @@ def note_toolchain(job: Job, plan: Plan) -> None:
         if cuda := plan.toolchain.cuda:
             by = f"clang {dotted(cuda.compiler.version)}" if cuda.by_clang else "nvcc"
             tools["cuda"] = f"{by} with CUDA {dotted(cuda.toolkit.version)}"
-    write_if_changed(job.root / plan.folder / _TOOLCHAIN, json.dumps(tools))
+    write_if_changed(cell.root / plan.folder / _TOOLCHAIN, json.dumps(tools))
 
 
 def record_path(wheel: Path) -> Path:
@@ -33,23 +33,23 @@ def record_path(wheel: Path) -> Path:
     return wheel.with_name(f".{wheel.name}.json")
 
 
-def settings_of(job: Job) -> dict[str, Any]:
-    values = {key: entry["value"] for key, entry in explanation(job.settings)["settings"].items()}
-    values[settings.ENV.key] = sorted(job.settings[settings.ENV])  # The values may be secrets.
+def settings_of(cell: Cell) -> dict[str, Any]:
+    values = {key: entry["value"] for key, entry in explanation(cell.settings)["settings"].items()}
+    values[settings.ENV.key] = sorted(cell.settings[settings.ENV])  # The values may be secrets.
     del values[settings.JOBS.key], values[settings.LAUNCHER.key]  # They do not change the wheel.
     return values
 
 
-def write_record(job: Job, wheel: Path) -> None:
-    toolchain = {"backend": job.project.backend}
+def write_record(cell: Cell, wheel: Path) -> None:
+    toolchain = {"backend": cell.project.backend}
     with suppress(FileNotFoundError):
-        toolchain |= json.loads((job.root / job.build_folder / _TOOLCHAIN).read_bytes())
+        toolchain |= json.loads((cell.root / cell.build_folder / _TOOLCHAIN).read_bytes())
     record = {
         "format": FORMAT,
-        "selection": job.selection.name,
+        "selection": cell.selection.name,
         "commit": "",
         "sha256": sha256_of(wheel),
-        "settings": settings_of(job),
+        "settings": settings_of(cell),
         "toolchain": toolchain,
     }
     _store(wheel, record)

@@ -12,7 +12,7 @@ from wheelkiln.config.values import texts
 from wheelkiln.errors import Problems
 from wheelkiln.native.sources import matches
 from wheelkiln.patterns import expand
-from wheelkiln.pipeline.cell import Job, job_for
+from wheelkiln.pipeline.cell import Cell, resolve_cell
 from wheelkiln.source import sdist
 from wheelkiln.source.contents import package_files, source_files
 from wheelkiln.source.metadata import describe
@@ -22,43 +22,47 @@ from wheelkiln.toolchain.libraries import cuda, tensorrt
 _BRING_REQUIREMENTS = {*cuda.FILE_STEMS, tensorrt.NAME, "torch"}
 
 
-def build_sdist(job: Job, folder: Path) -> Path:
-    project, version, is_open = job.project, dynamic_version(job.project), _gains_requirements(job)
+def build_sdist(cell: Cell, folder: Path) -> Path:
+    project, version, is_open = (
+        cell.project,
+        dynamic_version(cell.project),
+        _gains_requirements(cell),
+    )
     distribution = describe(
-        job.root, project.pyproject, job.identity, version=version, open_requirements=is_open
+        cell.root, project.pyproject, cell.identity, version=version, open_requirements=is_open
     )
     rules = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
-    names = source_files(job.root, _needed(project), *rules)
-    original = (job.root / PYPROJECT.source).read_text(encoding="utf-8")
+    names = source_files(cell.root, _needed(project), *rules)
+    original = (cell.root / PYPROJECT.source).read_text(encoding="utf-8")
     pinned = sdist.pinned_pyproject(
-        original, distribution, _pin(job, version), open_requirements=is_open
+        original, distribution, _pin(cell, version), open_requirements=is_open
     )
-    members: dict[str, Path | bytes] = {name: job.root / name for name in names}
+    members: dict[str, Path | bytes] = {name: cell.root / name for name in names}
     members[PYPROJECT.source] = pinned.encode()
-    epoch = job.settings[settings.SOURCE_DATE_EPOCH]
-    return sdist.write_sdist(folder, distribution, job.root, members, epoch=epoch)
+    epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+    return sdist.write_sdist(folder, distribution, cell.root, members, epoch=epoch)
 
 
-def is_own_distribution(job: Job) -> bool:
-    return job.identity != job_for(job.project, Selection()).identity
+def is_own_distribution(cell: Cell) -> bool:
+    return cell.identity != resolve_cell(cell.project, Selection()).identity
 
 
-def _pin(job: Job, version: str | None) -> dict[str, Any]:
+def _pin(cell: Cell, version: str | None) -> dict[str, Any]:
     """What `config.pyproject.unpin` needs to start again from the project as it was."""
-    table = job.project.pyproject["project"]
-    selects = job.project.pinned or is_own_distribution(job)
+    table = cell.project.pyproject["project"]
+    selects = cell.project.pinned or is_own_distribution(cell)
     return {
         "name": table["name"],
         "version": version or table["version"],
         "dependencies": table.get("dependencies", []),
-        **(job.selection.config_settings() if selects else {}),
+        **(cell.selection.config_settings() if selects else {}),
     }
 
 
-def _gains_requirements(job: Job) -> bool:
-    targets = [declared.under_any_build() for declared in job.project.targets]
+def _gains_requirements(cell: Cell) -> bool:
+    targets = [declared.under_any_build() for declared in cell.project.targets]
     outside = {dep.text.lower() for t in targets for dep in t.deps} - {t.name for t in targets}
-    return bool(outside & _BRING_REQUIREMENTS) or job.settings[settings.CUDA_RUNTIME] == "shared"
+    return bool(outside & _BRING_REQUIREMENTS) or cell.settings[settings.CUDA_RUNTIME] == "shared"
 
 
 def _needed(project: Project) -> list[str]:
@@ -97,7 +101,7 @@ def _headers(project: Project) -> Iterator[str]:
 
 def _used_configs(project: Project) -> Iterator[str]:
     for variant in () if project.pinned else project.variants:
-        for name in job_for(project, Selection(variant)).settings.configs:
+        for name in resolve_cell(project, Selection(variant)).settings.configs:
             yield from (
                 file for file in project.catalogue.files(name) if file.startswith("configs/")
             )

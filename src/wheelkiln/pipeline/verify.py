@@ -11,7 +11,7 @@ from wheelkiln import console, process
 from wheelkiln.audit.rules.project import linkages
 from wheelkiln.binary import formats
 from wheelkiln.errors import ConfigError, WheelkilnError
-from wheelkiln.pipeline.artifacts import Subject
+from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.toolchain import virtualenvs
 from wheelkiln.toolchain.interpreter import running_abi, this_cpu
 from wheelkiln.wheel.archive import open_wheel
@@ -31,15 +31,15 @@ def runs_here(wheel: Path) -> bool:
     return platform == "any" or ("linux" in platform and platform.endswith(this_cpu()))
 
 
-def verify(subject: Subject) -> list[str]:
+def verify(artifact: Artifact) -> list[str]:
     """Gives what was tested."""
-    wheel, job = subject.path.absolute(), subject.job
+    wheel, cell = artifact.path.absolute(), artifact.cell
     modules, libraries = _contents(wheel)
     if not runs_here(wheel):
         raise ConfigError(
             f"{wheel.name} does not run on this machine.", None, "Verify it on its own."
         )
-    smoke = job.project.verify if job else {}
+    smoke = cell.project.verify if cell else {}
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
         python = Path(folder, "venv/bin/python")
         site = virtualenvs.create(python.parents[1], _python_for(wheel))
@@ -48,9 +48,9 @@ def verify(subject: Subject) -> list[str]:
             **{f"import {name}": (python, "-I", "-c", _IMPORT, name) for name in modules},
             **{f"load {name}": (python, "-I", "-c", _LOAD, site / name) for name in libraries},
         }
-        if job and (command := smoke.get("command")):
+        if cell and (command := smoke.get("command")):
             tests[" ".join(command)] = [
-                word.replace("{project}", str(job.root)) for word in command
+                word.replace("{project}", str(cell.root)) for word in command
             ]
         path = os.pathsep.join((str(python.parent), *os.get_exec_path()))
         env = {
@@ -67,7 +67,7 @@ def verify(subject: Subject) -> list[str]:
                 raise WheelkilnError(
                     f"{wheel.name} fails `{title}` with status {status}, once installed.",
                     None,
-                    f"After an edit, build it again: {job.wheel_command}" if job else "",
+                    f"After an edit, build it again: {cell.wheel_command}" if cell else "",
                 )
     return list(tests)
 

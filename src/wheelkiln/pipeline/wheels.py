@@ -8,68 +8,68 @@ from wheelkiln.errors import Problems
 from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import matcher
 from wheelkiln.pipeline import compilation, record
-from wheelkiln.pipeline.cell import Job
+from wheelkiln.pipeline.cell import Cell
 from wheelkiln.source.contents import package_files
 from wheelkiln.source.version import distribution_of
 from wheelkiln.wheel import writer
 
 
-def build_wheel(job: Job, folder: Path) -> Path:
+def build_wheel(cell: Cell, folder: Path) -> Path:
     problems = Problems()
     with problems.gathering():
-        plan = compilation.plan(job)
+        plan = compilation.plan(cell)
     with problems.gathering():
-        distribution = distribution_of(job, () if problems.found else plan.requirements)
+        distribution = distribution_of(cell, () if problems.found else plan.requirements)
     problems.raise_any()
-    members = members_of(job, plan)
-    epoch = job.settings[settings.SOURCE_DATE_EPOCH]
-    with compilation.compiled(job, plan):
-        tag = tag_of(job, plan)
-        if job.settings[settings.MANYLINUX] and plan.binaries:
+    members = members_of(cell, plan)
+    epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+    with compilation.compiled(cell, plan):
+        tag = tag_of(cell, plan)
+        if cell.settings[settings.MANYLINUX] and plan.binaries:
             from wheelkiln.rewrite import repair
 
-            tag, members = repair.repair(job, plan, distribution, tag, members)
+            tag, members = repair.repair(cell, plan, distribution, tag, members)
         path = writer.write_wheel(
             folder,
             distribution,
-            job.root,
+            cell.root,
             tag,
             members,
             epoch=epoch,
-            compression=job.settings[settings.COMPRESSION],
-            reuse=job.root / plan.folder / "deflated",
+            compression=cell.settings[settings.COMPRESSION],
+            reuse=cell.root / plan.folder / "deflated",
         )
         if plan.debug_files:
             from wheelkiln.pipeline.debuginfo import write_debug_archive
 
-            write_debug_archive(path, [job.root / file for file in plan.debug_files], epoch)
-        record.note_toolchain(job, plan)
+            write_debug_archive(path, [cell.root / file for file in plan.debug_files], epoch)
+        record.note_toolchain(cell, plan)
     return path
 
 
-def write_metadata(job: Job, folder: Path) -> str:
-    plan = compilation.plan(job)
-    distribution = distribution_of(job, plan.requirements)
-    return writer.write_dist_info(folder, distribution, job.root, tag_of(job, plan))
+def write_metadata(cell: Cell, folder: Path) -> str:
+    plan = compilation.plan(cell)
+    distribution = distribution_of(cell, plan.requirements)
+    return writer.write_dist_info(folder, distribution, cell.root, tag_of(cell, plan))
 
 
-def members_of(job: Job, plan: Plan) -> dict[str, Path]:
+def members_of(cell: Cell, plan: Plan) -> dict[str, Path]:
     """From the plan, never from what lies in the build folder: nothing stale can get in."""
-    project, packages = job.project, job.project.package_paths()
-    members = package_files(job.root, packages, texts(project.exclude), texts(project.include))
+    project, packages = cell.project, cell.project.package_paths()
+    members = package_files(cell.root, packages, texts(project.exclude), texts(project.include))
     is_excluded = matcher(texts(project.exclude) if plan.generated else ())
     for name, path in plan.generated.items():
         for package in (package for package in packages if name.startswith(f"{package}/")):
             member = Path(name).relative_to(Path(package).parent).as_posix()
             if not (is_excluded(name) or is_excluded(member)):
-                members[member] = job.root / path
-    return members | {member: job.root / path for member, path in plan.binaries.items()}
+                members[member] = cell.root / path
+    return members | {member: cell.root / path for member, path in plan.binaries.items()}
 
 
-def tag_of(job: Job, plan: Plan) -> str:
+def tag_of(cell: Cell, plan: Plan) -> str:
     if not plan.binaries:
         return "py3-none-any"
     python = f"{plan.python.tag}-{plan.python.abi}" if plan.has_extensions else "py3-none"
-    if plan.has_extensions and (abi3 := job.settings[settings.ABI3]):
+    if plan.has_extensions and (abi3 := cell.settings[settings.ABI3]):
         python = f"cp{abi3.replace('.', '')}-abi3"
     return f"{python}-linux_{plan.python.cpu}"

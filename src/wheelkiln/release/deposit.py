@@ -12,9 +12,9 @@ from wheelkiln import console
 from wheelkiln.audit.rules.names import name_and_version
 from wheelkiln.config.project import Project
 from wheelkiln.config.selection import Selection
-from wheelkiln.errors import ConfigError, Place, listing, needs_extra
+from wheelkiln.errors import ConfigError, Location, listing, needs_extra
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS, files_in
-from wheelkiln.pipeline.cell import Job, open_job
+from wheelkiln.pipeline.cell import Cell, load_cell
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.releasing import default_folder
 from wheelkiln.source.version import distribution_of
@@ -38,7 +38,7 @@ class Depositor:
         self._record = asked_record or (configured.text if configured else NEW)
         if not re.fullmatch(f"[0-9]+|{NEW}", self._record):
             raise ConfigError(
-                f"{self._record!r} is neither a record's number nor {NEW}.", Place("--record")
+                f"{self._record!r} is neither a record's number nor {NEW}.", Location("--record")
             )
         self._insists_on_new = asked_record == NEW
         self._metadata = _metadata(project)
@@ -71,12 +71,12 @@ def deposit_files(
     *,
     publish: bool,
 ) -> Outcome:
-    job = open_job(root, Selection())
-    depositor = Depositor(job.project, url or ZENODO, asked_record, timeout)
-    files = _files(paths or [default_folder(root, distribution_of(job).version)])
-    version = _version(job, files)
+    cell = load_cell(root, Selection())
+    depositor = Depositor(cell.project, url or ZENODO, asked_record, timeout)
+    files = _files(paths or [default_folder(root, distribution_of(cell).version)])
+    version = _version(cell, files)
     draft = depositor.prepare(
-        files, version, release_notes(root, job.project.release.get("notes"), version)
+        files, version, release_notes(root, cell.project.release.get("notes"), version)
     )
     return depositor.publish(draft) if publish else draft
 
@@ -88,13 +88,13 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return [*(path for path in paths if path.is_file()), *found]
 
 
-def _version(job: Job, files: Sequence[Path]) -> str:
+def _version(cell: Cell, files: Sequence[Path]) -> str:
     named = {parsed[1].public for file in files if (parsed := name_and_version(file.name))}
     if len(named) > 1:
         raise ConfigError(
             f"The files are of the versions {listing(sorted(named))}.", None, "Name those of one."
         )
-    return named.pop() if named else distribution_of(job).version
+    return named.pop() if named else distribution_of(cell).version
 
 
 def _metadata(project: Project) -> Metadata:

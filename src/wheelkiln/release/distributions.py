@@ -14,62 +14,62 @@ from wheelkiln.errors import Problem, WheelkilnError
 from wheelkiln.files import copy
 from wheelkiln.pipeline import building
 from wheelkiln.pipeline import record as records
-from wheelkiln.pipeline.artifacts import Subject, files_in
-from wheelkiln.pipeline.cell import job_for, open_job, owning
+from wheelkiln.pipeline.artifacts import Artifact, files_in
+from wheelkiln.pipeline.cell import load_cell, owning, resolve_cell
 from wheelkiln.release.matrix import Slot
 
 
-def sdists(slots: Sequence[Slot], root: Path) -> list[tuple[Slot, Subject]]:
+def sdists(slots: Sequence[Slot], root: Path) -> list[tuple[Slot, Artifact]]:
     """Each slot, with the sdist that its wheel is built from."""
-    made: dict[object, Subject] = {}
+    made: dict[object, Artifact] = {}
     by_slot = []
     for slot in slots:
-        plain = job_for(slot.job.project, Selection())
-        job = plain if slot.job.is_foreign or slot.job.identity == plain.identity else slot.job
-        if job.identity not in made:
-            with owning(folder := root / "build" / f"sdist-{job.selection.name}"):
-                path = building.make_sdist(job, folder, through_build=True)
-            made[job.identity] = Subject(path, job)
-        by_slot.append((slot, made[job.identity]))
+        plain = resolve_cell(slot.cell.project, Selection())
+        cell = plain if slot.cell.is_foreign or slot.cell.identity == plain.identity else slot.cell
+        if cell.identity not in made:
+            with owning(folder := root / "build" / f"sdist-{cell.selection.name}"):
+                path = building.make_sdist(cell, folder, through_build=True)
+            made[cell.identity] = Artifact(path, cell)
+        by_slot.append((slot, made[cell.identity]))
     return by_slot
 
 
-def build(slot: Slot, sdist: Path, folder: Path, commit: str) -> Subject:
+def build(slot: Slot, sdist: Path, folder: Path, commit: str) -> Artifact:
     console.note(f"Building {slot} from {sdist.name}")
-    work = slot.job.root / "build" / f"release-{slot.job.selection.name}-{slot.python}"
+    work = slot.cell.root / "build" / f"release-{slot.cell.selection.name}-{slot.python}"
     with owning(work):
         shutil.rmtree(work / "source", ignore_errors=True)
         with tarfile.open(sdist) as archive:
             archive.extractall(work / "source", filter="data")
-        unpacked = open_job(next((work / "source").iterdir()), slot.job.selection)
-        wheel = building.wheel_on_python(unpacked, slot.python, folder, slot.job.root)
+        unpacked = load_cell(next((work / "source").iterdir()), slot.cell.selection)
+        wheel = building.wheel_on_python(unpacked, slot.python, folder, slot.cell.root)
     records.amend(wheel, commit=commit)
-    return Subject(wheel, slot.job)
+    return Artifact(wheel, slot.cell)
 
 
 def collect(
     slots: Sequence[Slot], sources: Sequence[Path], folder: Path, commit: str, version: str
-) -> list[Subject]:
+) -> list[Artifact]:
     """Exactly one wheel for each slot, and no wheel without one."""
     wheels = files_in(sources, (".whl",))
     problems = [
         Problem(f"{w} {fault}") for w in wheels if (fault := _stranger(w, slots, commit, version))
     ]
-    chosen = [(slot, [wheel for wheel in wheels if _fills(wheel, slot)]) for slot in slots]
-    for slot, found in chosen:
+    matching = [(slot, [wheel for wheel in wheels if _fills(wheel, slot)]) for slot in slots]
+    for slot, found in matching:
         if len(found) != 1:
             count = f"are {len(found)} wheels" if found else "is no wheel"
             problems.append(Problem(f"There {count} of {slot}.", None, tuple(map(str, found))))
     if problems:
         raise WheelkilnError.of(problems)
-    return [Subject(taken(found[0], folder), slot.job) for slot, found in chosen]
+    return [Artifact(taken(found[0], folder), slot.cell) for slot, found in matching]
 
 
 def _fills(wheel: Path, slot: Slot) -> bool:
     if not slot.is_filled_by(wheel):
         return False
     record = records.read_record(wheel)
-    return not record or record["selection"] == slot.job.selection.name
+    return not record or record["selection"] == slot.cell.selection.name
 
 
 def _stranger(wheel: Path, slots: Sequence[Slot], commit: str, version: str) -> str:

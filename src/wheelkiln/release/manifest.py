@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wheelkiln.audit.breakdown import dissect
+from wheelkiln.audit.breakdown import break_down
 from wheelkiln.files import sha256_of, write_if_changed
 from wheelkiln.gpu.nvidia import coverage
 from wheelkiln.pipeline import record as records
-from wheelkiln.pipeline.artifacts import Subject
+from wheelkiln.pipeline.artifacts import Artifact
 
 FORMAT = 1
 
 
-def write(folder: Path, files: Sequence[Subject], facts: Mapping[str, str]) -> list[Path]:
+def write(folder: Path, files: Sequence[Artifact], facts: Mapping[str, str]) -> list[Path]:
     entries = sorted(map(_entry, files), key=lambda entry: entry["name"])
     texts = {
         "SHA256SUMS": "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries),
@@ -25,18 +25,18 @@ def write(folder: Path, files: Sequence[Subject], facts: Mapping[str, str]) -> l
     return [folder / name for name in texts]
 
 
-def _entry(subject: Subject) -> dict[str, Any]:
-    path = subject.path
+def _entry(artifact: Artifact) -> dict[str, Any]:
+    path = artifact.path
     entry = {"name": path.name, "bytes": path.stat().st_size, "sha256": sha256_of(path)}
-    if not (subject.is_wheel and subject.job):
+    if not (artifact.is_wheel and artifact.cell):
         return entry
     record = records.read_record(path) or {
-        "settings": records.settings_of(subject.job),
+        "settings": records.settings_of(artifact.cell),
         "toolchain": None,
     }
     return entry | {
-        "variant": subject.job.selection.name,
+        "variant": artifact.cell.selection.name,
         "settings": record["settings"],
         "toolchain": record["toolchain"],
-        "gpus": coverage.table(dissect(path).libraries),
+        "gpus": coverage.table(break_down(path).libraries),
     }

@@ -4,25 +4,25 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelkiln.config.shapes import Word
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.config.shapes import Located
+from wheelkiln.errors import ConfigError, Location
 
 _USUAL_FILES = ("RELEASE.md", "CHANGELOG.md")
 
 
-def release_notes(root: Path, configured: Word | None, version: str) -> str:
+def release_notes(root: Path, configured: Located | None, version: str) -> str:
     """Nothing for a project without such a file. One that has it must have this version in it."""
     names = [configured.text] if configured else [n for n in _USUAL_FILES if (root / n).exists()]
     for name in names:
         try:
             lines = (root / name).read_text(encoding="utf-8-sig").splitlines()
         except (OSError, UnicodeDecodeError) as error:
-            raise ConfigError(f"cannot be read as UTF-8: {error}.", Place(name)) from None
+            raise ConfigError(f"cannot be read as UTF-8: {error}.", Location(name)) from None
         if (section := _section(lines, version)) is not None:
             return section
     if names:
         raise ConfigError(
-            f"has no heading with {version}.", Place(names[0]), f"Add one: ## {version}"
+            f"has no heading with {version}.", Location(names[0]), f"Add one: ## {version}"
         )
     return ""
 

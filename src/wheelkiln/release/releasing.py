@@ -13,7 +13,7 @@ from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.files import write_if_changed
 from wheelkiln.index.publication import Publication
 from wheelkiln.pipeline import check, record, verify
-from wheelkiln.pipeline.artifacts import Subject
+from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.release import distributions as assembling
 from wheelkiln.release import manifest
 from wheelkiln.release.matrix import Slot
@@ -40,7 +40,7 @@ def default_folder(root: Path, version: str) -> Path:
 def build_part(slots: Sequence[Slot], folder: Path, *, for_pypi: bool | None) -> list[Path]:
     """One CI job's share. It needs no tag, so it also serves pull requests."""
     commit = _preflight(slots)
-    sdists = assembling.sdists(slots, slots[0].job.root)
+    sdists = assembling.sdists(slots, slots[0].cell.root)
     wheels = [assembling.build(slot, sdist.path, folder, commit) for slot, sdist in sdists]
     _examine(wheels, for_pypi)
     return [wheel.path for wheel in wheels]
@@ -70,15 +70,15 @@ def assemble(
     else:
         wheels = [assembling.build(slot, sdist.path, folder, commit) for slot, sdist in sdists]
     # Another backend's sdist is not that of a renamed variant.
-    sources = [s for slot, s in sdists if s.job and s.job.identity == slot.job.identity]
+    sources = [s for slot, s in sdists if s.cell and s.cell.identity == slot.cell.identity]
     sources = [s._replace(path=assembling.taken(s.path, folder)) for s in sources]
-    files = list({subject.path: subject for subject in (*wheels, *sources)}.values())
+    files = list({artifact.path: artifact for artifact in (*wheels, *sources)}.values())
     _examine(files, for_pypi)
     facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}
     companions = manifest.write(folder, files, facts)
     if notes:
         write_if_changed(folder / "NOTES.md", f"{notes}\n")
-    return Release(version, notes, [subject.path for subject in files], companions)
+    return Release(version, notes, [artifact.path for artifact in files], companions)
 
 
 def upload(
@@ -97,18 +97,18 @@ def upload(
 
 def _preflight(slots: Sequence[Slot]) -> str:
     way_out = ("A release follows from its files alone: unset the variable.",)
-    overrides = (p for slot in slots for p in slot.job.settings.overrides_by_environment())
+    overrides = (p for slot in slots for p in slot.cell.settings.overrides_by_environment())
     if problems := dict.fromkeys(Problem(p.message, None, way_out) for p in overrides):
         raise ConfigError.of(problems)
-    return git.clean_commit(slots[0].job.root)
+    return git.clean_commit(slots[0].cell.root)
 
 
 def _version(sdist: Path) -> str:
     return parse_sdist_filename(sdist.name)[1].public
 
 
-def _examine(files: Sequence[Subject], for_pypi: bool | None) -> None:
-    wheels = [subject for subject in files if subject.is_wheel]
+def _examine(files: Sequence[Artifact], for_pypi: bool | None) -> None:
+    wheels = [artifact for artifact in files if artifact.is_wheel]
     for wheel in wheels:
         limits.enforce(wheel.path, wheel.limit)
     check.require_passing(files, for_pypi=for_pypi)

@@ -14,7 +14,7 @@ from pyproject_metadata.constants import KNOWN_PROJECT_FIELDS
 from pyproject_metadata.errors import ConfigurationWarning
 
 from wheelkiln.config.pyproject import PYPROJECT
-from wheelkiln.errors import ConfigError, Place, Problems, suggestion
+from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 from wheelkiln.source import entrypoints
 from wheelkiln.source.metadata import Identity
 from wheelkiln.source.tree import file_fault
@@ -37,7 +37,7 @@ class _Report(Problems):
         shown = ".".join(("project", *key))
         self.add(f"{shown if shown.isprintable() else repr(shown)} {fault}", self.at(key), *hints)
 
-    def at(self, key: Key) -> Place:
+    def at(self, key: Key) -> Location:
         """tomllib keeps no positions, so look for each part of the key below the one before."""
         text = self._file.read_text("utf-8-sig", "replace") if self._file.is_file() else ""
         start = None

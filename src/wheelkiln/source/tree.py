@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.errors import Place, Problems
+from wheelkiln.errors import Location, Problems
 
 # Control characters, a backslash, and the surrogates that stand for bytes that are not UTF-8.
 _UNPORTABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\\\\\ud800-\udfff]")
@@ -54,13 +54,13 @@ def require_files(root: Path, paths: Iterable[str]) -> list[str]:
     normalised = sorted({os.path.relpath(root / path, root) for path in paths})
     for path in normalised:
         if fault := file_fault(root, path):
-            problems.add(fault, _place(path))
+            problems.add(fault, _location(path))
     problems.raise_any()
     return normalised
 
 
-def _place(path: str) -> Place:
-    return Place(path if path.isprintable() else ascii(path))
+def _location(path: str) -> Location:
+    return Location(path if path.isprintable() else ascii(path))
 
 
 class Walk:
@@ -114,7 +114,9 @@ class Walk:
     def _sound(self, entry: Entry, fault: str | None) -> bool:
         # An ignored folder is only searched for included files: a .venv link there is no fault.
         if fault and not (entry.is_folder and entry.ignored):
-            self._problems.add(fault, _place(entry.path), "To leave it out, add it to .gitignore.")
+            self._problems.add(
+                fault, _location(entry.path), "To leave it out, add it to .gitignore."
+            )
         return not fault
 
     def _rules_in(self, folder: Entry, outer: list[_IgnoreFile]) -> list[_IgnoreFile]:
@@ -124,8 +126,8 @@ class Walk:
             return outer
         lines = file.read_text("utf-8-sig", "surrogateescape").split("\n")
         if any("\0" in line for line in lines):
-            place = _place(os.path.join(folder.path, file.name))
-            self._problems.add("holds NUL bytes, as UTF-16 does: save it as UTF-8.", place)
+            location = _location(os.path.join(folder.path, file.name))
+            self._problems.add("holds NUL bytes, as UTF-16 does: save it as UTF-8.", location)
         patterns = [pattern for line in reversed(lines) if (pattern := _compile(line))]
         return [_IgnoreFile(os.path.join(folder.path, ""), patterns), *outer]
 
@@ -150,8 +152,8 @@ def _child(folder: Entry, name: str, is_folder: bool, rules: list[_IgnoreFile]) 
 def _ignores(rules: list[_IgnoreFile], path: str, is_folder: bool) -> bool:
     """As in git, the last line that matches the path itself decides, not one for its parents."""
     for prefix, patterns in rules:
-        subject = path.removeprefix(prefix) + "/" * is_folder
+        relative = path.removeprefix(prefix) + "/" * is_folder
         for regex, ignores in patterns:
-            if any(found.end() == len(subject) for found in regex.finditer(subject)):
+            if any(found.end() == len(relative) for found in regex.finditer(relative)):
                 return ignores
     return False

@@ -5,19 +5,21 @@ from pathlib import Path
 
 from wheelkiln.config.project import Project
 from wheelkiln.config.sections import VersionSource
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.errors import ConfigError
-from wheelkiln.pipeline.cell import Job
+from wheelkiln.pipeline.cell import Cell
 from wheelkiln.source.metadata import Distribution, describe
 
 _ASSIGNMENT = r"""^(?:__version__|VERSION|version)\s*(?::\s*str\s*)?=\s*["']([^"']+)["']"""
 
 
-def distribution_of(job: Job, linked_requirements: tuple[str, ...] = ()) -> Distribution:
+def distribution_of(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Distribution:
     """`linked_requirements` are those of the libraries that the binaries need."""
-    identity = job.identity
+    identity = cell.identity
     identity = identity._replace(dependencies=(*identity.dependencies, *linked_requirements))
-    return describe(job.root, job.project.pyproject, identity, version=dynamic_version(job.project))
+    return describe(
+        cell.root, cell.project.pyproject, identity, version=dynamic_version(cell.project)
+    )
 
 
 def dynamic_version(project: Project) -> str | None:
@@ -28,15 +30,15 @@ def dynamic_version(project: Project) -> str | None:
     return _from_git(project.root, source)
 
 
-def _from_file(root: Path, file: Word, pattern: Word | None) -> str:
+def _from_file(root: Path, file: Located, pattern: Located | None) -> str:
     try:
         text = (root / file.text).read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
-        raise ConfigError(f"{file.text}: {error.strerror}.", file.place) from None
+        raise ConfigError(f"{file.text}: {error.strerror}.", file.location) from None
     if not (match := re.search(pattern.text if pattern else _ASSIGNMENT, text, re.MULTILINE)):
         raise ConfigError(
             f"no version was found in {file.text}.",
-            (pattern or file).place,
+            (pattern or file).location,
             "Give a pattern whose groups are the version, as in: pattern: 'VERSION \"(.+)\"'",
         )
     return ".".join(filter(None, match.groups())) or match[0]
@@ -45,7 +47,7 @@ def _from_file(root: Path, file: Word, pattern: Word | None) -> str:
 def _from_git(root: Path, source: VersionSource) -> str:
     from wheelkiln.toolchain.libraries.bindings import package_folder
 
-    package_folder("setuptools_scm", source.place)
+    package_folder("setuptools_scm", source.location)
     from setuptools_scm import get_version
 
     try:
@@ -55,6 +57,6 @@ def _from_git(root: Path, source: VersionSource) -> str:
     except LookupError:
         raise ConfigError(
             f"the version comes from git, but {root} is in no git repository.",
-            source.place,
+            source.location,
             "Build from a clone or an sdist, or set SETUPTOOLS_SCM_PRETEND_VERSION.",
         ) from None

@@ -24,93 +24,97 @@ class Toolchain(NamedTuple):
         return f"{self.host.main}, and {self.cuda}" if self.cuda else str(self.host.main)
 
 
-def target_cpu(chosen: Settings) -> str:
-    return chosen[settings.CPU] or interpreter.this_cpu()
+def target_cpu(resolved: Settings) -> str:
+    return resolved[settings.CPU] or interpreter.this_cpu()
 
 
-def choose_python(root: Path, chosen: Settings) -> Interpreter:
-    cpu, place = target_cpu(chosen), chosen.place(settings.PYTHON_ROOT)
-    if named := chosen[settings.PYTHON_ROOT]:
-        return interpreter.foreign(root / os.path.expanduser(named), cpu, place)
+def choose_python(root: Path, resolved: Settings) -> Interpreter:
+    cpu, location = target_cpu(resolved), resolved.location(settings.PYTHON_ROOT)
+    if named := resolved[settings.PYTHON_ROOT]:
+        return interpreter.for_other_cpu(root / os.path.expanduser(named), cpu, location)
     if cpu == interpreter.this_cpu():
         return interpreter.running()
     provided = (r.python_prefix for r in installed.installed() if r.python_platform.endswith(cpu))
-    return interpreter.foreign(next(provided, Path("/usr")), cpu, chosen.place(settings.CPU))
+    return interpreter.for_other_cpu(
+        next(provided, Path("/usr")), cpu, resolved.location(settings.CPU)
+    )
 
 
-def choose(root: Path, chosen: Settings, languages: Set[str]) -> Toolchain:
+def choose(root: Path, resolved: Settings, languages: Set[str]) -> Toolchain:
     """`languages` has c, c++ and cuda, as far as the build needs them."""
     host_languages = {"c++" if language == "cuda" else language for language in languages}
-    search = Search(root, target_cpu(chosen), host_languages, cudasearch.places(chosen))
+    search = Search(root, target_cpu(resolved), host_languages, cudasearch.origins(resolved))
     if "cuda" not in languages:
-        return Toolchain(next(_hosts(chosen, search)))
+        return Toolchain(next(_hosts(resolved, search)))
     if search.cpu != interpreter.this_cpu():
         raise ConfigError(
             f"CUDA code cannot be cross-compiled for {search.cpu}.",
-            chosen.place(settings.CPU),
+            resolved.location(settings.CPU),
             f"Build on an {search.cpu} machine, or turn CUDA off: --set cuda.enable=off",
         )
     objections: list[Problem] = []
-    for toolkit, recipe in cudasearch.toolkits(root, chosen, objections):
-        near_first = sorted(search.places, key=lambda place: place != recipe)
-        for option in _with_toolkit(chosen, search._replace(places=near_first), toolkit):
+    for toolkit, recipe in cudasearch.toolkits(root, resolved, objections):
+        near_first = sorted(search.origins, key=lambda location: location != recipe)
+        for option in _with_toolkit(resolved, search._replace(origins=near_first), toolkit):
             if isinstance(option, Toolchain):
                 return option
             objections.append(option)
-    raise ConfigError.of(objections[:1] or [cudasearch.none_found(chosen)])
+    raise ConfigError.of(objections[:1] or [cudasearch.none_found(resolved)])
 
 
 def _with_toolkit(
-    chosen: Settings, search: Search, toolkit: Toolkit
+    resolved: Settings, search: Search, toolkit: Toolkit
 ) -> Iterator[Toolchain | Problem]:
-    place = chosen.place(settings.CUDA_CAPABILITIES)
-    codes = cudacompilers.codes_of(chosen[settings.CUDA_CAPABILITIES], toolkit, place)
-    if objection := cudacompilers.toolkit_objection(toolkit, codes, place):
+    location = resolved.location(settings.CUDA_CAPABILITIES)
+    codes = cudacompilers.codes_of(resolved[settings.CUDA_CAPABILITIES], toolkit, location)
+    if objection := cudacompilers.toolkit_objection(toolkit, codes, location):
         yield objection
         return
-    by_clang = chosen[settings.CUDA_COMPILER] == "clang"
+    by_clang = resolved[settings.CUDA_COMPILER] == "clang"
     judge = cudacompilers.clang_objection if by_clang else cudacompilers.nvcc_objection
-    if any("allow-unsupported-compiler" in flag for flag in texts(chosen[settings.CUDA_COPTS])):
+    if any("allow-unsupported-compiler" in flag for flag in texts(resolved[settings.CUDA_COPTS])):
         toolkit = toolkit._replace(newest_host={})
     try:
-        for host, for_cuda in _pairs(chosen, search, by_clang):
+        for host, for_cuda in _pairs(resolved, search, by_clang):
             cuda = Cuda(toolkit, for_cuda.main, by_clang, codes)
-            yield judge(cuda, place, chosen.place(settings.CXX)) or Toolchain(host, cuda)
+            yield judge(cuda, location, resolved.location(settings.CXX)) or Toolchain(host, cuda)
     except _NoCompiler as error:
         yield from error.problems
 
 
-def _pairs(chosen: Settings, search: Search, by_clang: bool) -> Iterator[tuple[Host, Host]]:
+def _pairs(resolved: Settings, search: Search, by_clang: bool) -> Iterator[tuple[Host, Host]]:
     """The compilers for C and C++, each with the one for CUDA."""
     is_named = (
-        chosen[settings.CC] or chosen[settings.CXX] or chosen[settings.HOST_COMPILER] != "auto"
+        resolved[settings.CC]
+        or resolved[settings.CXX]
+        or resolved[settings.HOST_COMPILER] != "auto"
     )
     if not by_clang:
-        yield from ((host, host) for host in _hosts(chosen, search))
+        yield from ((host, host) for host in _hosts(resolved, search))
     elif not is_named:
-        yield from ((clang, clang) for clang in _found(chosen, search, "clang"))
+        yield from ((clang, clang) for clang in _found(resolved, search, "clang"))
     else:
-        for host in _hosts(chosen, search):
+        for host in _hosts(resolved, search):
             clangs: Iterable[Host] = [host]
             if host.main.family != "clang":
-                clangs = _found(chosen, search._replace(languages={"c++"}), "clang")
+                clangs = _found(resolved, search._replace(languages={"c++"}), "clang")
             yield from ((host, clang) for clang in clangs)
 
 
-def _hosts(chosen: Settings, search: Search) -> Iterator[Host]:
+def _hosts(resolved: Settings, search: Search) -> Iterator[Host]:
     """At least one, or an error."""
-    family = chosen[settings.HOST_COMPILER].replace("auto", "")
-    if not (named := hosts.named_by(chosen, search)):
-        return _found(chosen, search, family)
-    place = chosen.place(settings.CXX) or chosen.place(settings.CC)
+    family = resolved[settings.HOST_COMPILER].replace("auto", "")
+    if not (named := hosts.named_by(resolved, search)):
+        return _found(resolved, search, family)
+    location = resolved.location(settings.CXX) or resolved.location(settings.CC)
     for compiler in named.compilers.values():
         if family and compiler.family != family:
-            asker = chosen.place(settings.HOST_COMPILER)
-            raise ConfigError(f"{compiler} is named, but {asker} asks for {family}.", place)
+            asker = resolved.location(settings.HOST_COMPILER)
+            raise ConfigError(f"{compiler} is named, but {asker} asks for {family}.", location)
         if compiler.cpu != search.cpu:
             raise ConfigError(
                 f"{compiler} compiles for {compiler.cpu}, but this build is for {search.cpu}.",
-                place,
+                location,
                 f"Name a compiler for {search.cpu}, or add --set cpu={compiler.cpu}",
             )
     return iter([named])
@@ -120,9 +124,9 @@ class _NoCompiler(ConfigError):
     pass
 
 
-def _found(chosen: Settings, search: Search, family: str) -> Iterator[Host]:
+def _found(resolved: Settings, search: Search, family: str) -> Iterator[Host]:
     fitting: Iterable[Host] = (h for h in hosts.found(search) if family in ("", h.main.family))
-    if chosen[settings.MANYLINUX]:
+    if resolved[settings.MANYLINUX]:
         fitting = sorted(fitting, key=lambda host: host.main.glibc)
     is_empty = True
     for host in fitting:
@@ -130,5 +134,5 @@ def _found(chosen: Settings, search: Search, family: str) -> Iterator[Host]:
         yield host
     if is_empty:
         askers = (settings.TOOLCHAIN, settings.HOST_COMPILER, settings.CUDA_COMPILER, settings.CPU)
-        place = next(filter(None, map(chosen.place, askers)), None)
-        raise _NoCompiler.of(hosts.missing(search, family, place).problems)
+        location = next(filter(None, map(resolved.location, askers)), None)
+        raise _NoCompiler.of(hosts.missing(search, family, location).problems)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wheelkiln import process
-from wheelkiln.cache import Files, digest, remembered, stamp
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.cache import Files, cached, digest, stamp
+from wheelkiln.errors import ConfigError, Location
 
 Version = tuple[int, ...]
 
@@ -39,10 +39,10 @@ def parse_version(text: str) -> Version:
     return tuple(map(int, re.findall("[0-9]+", text)))
 
 
-def probe(command: Sequence[str], language: str, place: Place | None = None) -> Compiler:
+def probe(command: Sequence[str], language: str, location: Location | None = None) -> Compiler:
     """`command` starts with an absolute path. `language` is c or c++."""
-    facts = remembered(
-        ("compiler", tuple(command), language), lambda: _ask(tuple(command), language, place)
+    facts = cached(
+        ("compiler", tuple(command), language), lambda: _ask(tuple(command), language, location)
     )
     family, version, cpu, glibc, fingerprint = facts
     return Compiler(tuple(command), family, tuple(version), cpu, tuple(glibc), fingerprint)
@@ -61,14 +61,14 @@ def _programs(command: tuple[str, ...]) -> list[str]:
     return [command[0], *filter(None, later)]
 
 
-def _ask(command: tuple[str, ...], language: str, place: Place | None) -> tuple[Any, Files]:
+def _ask(command: tuple[str, ...], language: str, location: Location | None) -> tuple[Any, Files]:
     question = ("-x", language, "-E", "-dM", "-v", "-include", "features.h", os.devnull)
     answer = process.run((*command, *question), env={"LC_ALL": "C"})
     macros = dict(re.findall(r"^#define (\w+) (.*)", answer.stdout, re.MULTILINE))
     if answer.status or "__GNUC__" not in macros:
         raise ConfigError(
             f"{shlex.join(command)} is not a working gcc or clang for {language.upper()}.",
-            place,
+            location,
             *answer.stderr.strip().splitlines()[-3:],
         )
     family, *names = (

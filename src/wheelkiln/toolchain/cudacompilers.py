@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wheelkiln import process
-from wheelkiln.cache import Files, remembered
-from wheelkiln.errors import ConfigError, Place, Problem, listing
+from wheelkiln.cache import Files, cached
+from wheelkiln.errors import ConfigError, Location, Problem, listing
 from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.toolchain.compilers import Compiler, dotted
@@ -26,14 +26,14 @@ class Cuda(NamedTuple):
         return f"{self.toolkit} with {by} for {', '.join(capabilities.spell(self.codes))}"
 
 
-def codes_of(words: Sequence[str], toolkit: Toolkit, place: Place | None) -> tuple[Code, ...]:
+def codes_of(words: Sequence[str], toolkit: Toolkit, location: Location | None) -> tuple[Code, ...]:
     """With `native`, `all` and `all-major` resolved as nvcc resolves them."""
     plain = [int(name) for name in toolkit.architectures if name.isdigit()]
     majors = [number for number in plain if number % 10 == 0 or number == plain[0]]
     named = []
     for word in words:
         if word == "native":
-            named += _attached_gpus(place)
+            named += _attached_gpus(location)
         elif word in ("all", "all-major"):
             named += [
                 *(f"sm_{n}" for n in (plain if word == "all" else majors)),
@@ -41,23 +41,23 @@ def codes_of(words: Sequence[str], toolkit: Toolkit, place: Place | None) -> tup
             ]
         else:
             named.append(word)
-    return capabilities.parse(named, place)
+    return capabilities.parse(named, location)
 
 
-def _attached_gpus(place: Place | None) -> list[str]:
+def _attached_gpus(location: Location | None) -> list[str]:
     question = ("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
     answer = process.run(question).stdout if shutil.which(question[0]) else ""
     if not (found := re.findall(r"^\d+\.\d$", answer, re.MULTILINE)):
         raise ConfigError(
             "native means this machine's GPUs, and nvidia-smi shows none.",
-            place,
+            location,
             "Name the GPUs to build for: --set cuda.capabilities=sm_80,compute_90",
         )
     return found
 
 
 def toolkit_objection(
-    toolkit: Toolkit, codes: Sequence[Code], place: Place | None
+    toolkit: Toolkit, codes: Sequence[Code], location: Location | None
 ) -> Problem | None:
     lacking = [code for code in codes if code.architecture not in toolkit.architectures]
     if not lacking:
@@ -70,21 +70,23 @@ def toolkit_objection(
     else:
         message = f"{need} another CUDA, {but} and does not know {_them(names)}."
         way = f"It knows:     {' '.join(f'sm_{name}' for name in toolkit.architectures)}"
-    return Problem(message, place, (way, *_dropping(codes, lacking)))
+    return Problem(message, location, (way, *_dropping(codes, lacking)))
 
 
-def nvcc_objection(cuda: Cuda, place: Place | None, host_place: Place | None) -> Problem | None:
+def nvcc_objection(
+    cuda: Cuda, location: Location | None, host_location: Location | None
+) -> Problem | None:
     toolkit, host = cuda.toolkit, cuda.compiler
     for code in cuda.codes:
         if code.suffix == "f" and not code.is_ptx and (twin := Code(code.number)) in cuda.codes:
             message = f"nvcc cannot put {twin} and {code} into one file."
-            return Problem(message, place, _dropping(cuda.codes, [twin]))
+            return Problem(message, location, _dropping(cuda.codes, [twin]))
     if toolkit.accepts(host):
         return None
     return Problem(
         f"{host} is too new for {toolkit}, which takes up to"
         f" {host.family} {toolkit.newest_host[host.family]}.",
-        host_place,
+        host_location,
         (
             _install("cuda-13.0" if toolkit.version >= (13,) else "cuda-12.9"),
             "or name an older compiler with the setting cxx,",
@@ -93,22 +95,26 @@ def nvcc_objection(cuda: Cuda, place: Place | None, host_place: Place | None) ->
     )
 
 
-def clang_objection(cuda: Cuda, place: Place | None, host_place: Place | None) -> Problem | None:
+def clang_objection(
+    cuda: Cuda, location: Location | None, host_location: Location | None
+) -> Problem | None:
     clang, codes = cuda.compiler, cuda.codes
     if alone := [c for c in codes if c.is_ptx and c._replace(is_ptx=False) not in codes]:
         way = f"Write compute_{alone[0].architecture}, or build with --set cuda.compiler=nvcc"
         return Problem(
-            f"clang cannot make {listing(alone)} without its machine code.", place, (way,)
+            f"clang cannot make {listing(alone)} without its machine code.", location, (way,)
         )
     key = ("clang-cuda", clang.command, clang.fingerprint, cuda.toolkit.fingerprint, codes)
-    refused, complaint = remembered(key, lambda: _try_clang(cuda))
+    refused, complaint = cached(key, lambda: _try_clang(cuda))
     if lacking := [code for code in codes if code.architecture in refused]:
         message = f"{clang} does not know {listing(capabilities.spell(lacking))}."
         ways = ("Build with nvcc: --set cuda.compiler=nvcc", *_dropping(codes, lacking))
-        return Problem(message, place, ways)
+        return Problem(message, location, ways)
     if complaint:
         pair = _install("cuda-13.0" if cuda.toolkit.version >= (13,) else "cuda-12.9")
-        return Problem(f"{clang} does not work with {cuda.toolkit}:", host_place, (complaint, pair))
+        return Problem(
+            f"{clang} does not work with {cuda.toolkit}:", host_location, (complaint, pair)
+        )
     return None
 
 

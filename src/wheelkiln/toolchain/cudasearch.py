@@ -15,33 +15,33 @@ from wheelkiln.toolchain.toolkits import Toolkit, candidates, probe
 SYSTEM = "system"
 
 
-def places(chosen: Settings) -> list[Recipe | None]:
+def origins(resolved: Settings) -> list[Recipe | None]:
     """Where compilers may come from: the machine's own (None), and installed toolchains."""
-    name, place = chosen[settings.TOOLCHAIN], chosen.place(settings.TOOLCHAIN)
+    name, location = resolved[settings.TOOLCHAIN], resolved.location(settings.TOOLCHAIN)
     if not name:
         return [None, *installed.installed()]
     if name.lower() == SYSTEM:
         return [None]
-    recipe = installed.recipe(name, place)
+    recipe = installed.recipe(name, location)
     if not recipe.is_installed:
         raise ConfigError(
             f"the toolchain {recipe.name} is not installed, and a build downloads none.",
-            place,
+            location,
             f"Install it: {recipe.install_command}",
         )
     return [recipe]
 
 
 def toolkits(
-    root: Path, chosen: Settings, objections: list[Problem]
+    root: Path, resolved: Settings, objections: list[Problem]
 ) -> Iterator[tuple[Toolkit, Recipe | None]]:
     """The likeliest choice first. Why others are passed over goes to `objections`, at the end."""
-    wanted = parse_version(chosen[settings.CUDA_VERSION])
+    wanted = parse_version(resolved[settings.CUDA_VERSION])
     seen: dict[str, Toolkit] = {}
     broken: list[Problem] = []
-    for nvcc, recipe in _programs(root, chosen):
+    for nvcc, recipe in _programs(root, resolved):
         try:
-            toolkit = probe(nvcc, chosen.place(settings.CUDA_ROOT))
+            toolkit = probe(nvcc, resolved.location(settings.CUDA_ROOT))
         except ConfigError as error:
             broken += error.problems
             continue
@@ -51,65 +51,65 @@ def toolkits(
                 yield toolkit, recipe
     objections += broken
     if wanted and seen:
-        objections.append(_wrong_version(chosen, list(seen.values())))
+        objections.append(_wrong_version(resolved, list(seen.values())))
 
 
-def is_available(root: Path, chosen: Settings) -> bool:
-    is_cross = chosen[settings.CPU] not in ("", interpreter.this_cpu())
-    return not is_cross and any(_programs(root, chosen))
+def is_available(root: Path, resolved: Settings) -> bool:
+    is_cross = resolved[settings.CPU] not in ("", interpreter.this_cpu())
+    return not is_cross and any(_programs(root, resolved))
 
 
-def none_found(chosen: Settings) -> Problem:
+def none_found(resolved: Settings) -> Problem:
     return Problem(
         "CUDA is on, but no CUDA toolkit was found.",
-        chosen.place(settings.CUDA_ENABLE),
+        resolved.location(settings.CUDA_ENABLE),
         (
-            f"Install one:   {_recipe_for(chosen[settings.CUDA_VERSION]).install_command}",
+            f"Install one:   {_recipe_for(resolved[settings.CUDA_VERSION]).install_command}",
             "or from PyPI:  pip install 'cuda-toolkit[nvcc,cudart,cccl]==13.0.3'",
             "or name yours: --set cuda.root=FOLDER",
         ),
     )
 
 
-def _programs(root: Path, chosen: Settings) -> Iterator[tuple[str, Recipe | None]]:
-    allowed = places(chosen)
+def _programs(root: Path, resolved: Settings) -> Iterator[tuple[str, Recipe | None]]:
+    allowed = origins(resolved)
     pinned = allowed[0] if allowed[0] and allowed[0].cuda else None
-    if named := chosen[settings.CUDA_ROOT]:
-        yield _named(root / os.path.expanduser(named), chosen, pinned)
+    if named := resolved[settings.CUDA_ROOT]:
+        yield _named(root / os.path.expanduser(named), resolved, pinned)
         return
     if not pinned:
         yield from ((nvcc, None) for nvcc in candidates(interpreter.site_folders()))
     yield from ((str(r.prefix / "bin/nvcc"), r) for r in allowed if r and r.cuda)
 
 
-def _named(folder: Path, chosen: Settings, pinned: Recipe | None) -> tuple[str, Recipe | None]:
-    place = chosen.place(settings.CUDA_ROOT)
+def _named(folder: Path, resolved: Settings, pinned: Recipe | None) -> tuple[str, Recipe | None]:
+    location = resolved.location(settings.CUDA_ROOT)
     if not (folder / "bin/nvcc").exists():
         raise ConfigError(
             f"{folder} is no CUDA toolkit: it has no bin/nvcc.",
-            place,
+            location,
             "Name the folder above bin/, or remove the setting so that a toolkit is found.",
         )
     owner = next((r for r in installed.installed() if r.prefix.samefile(folder)), None)
     if pinned and pinned != owner:
         raise ConfigError(
-            f"this names the toolkit {folder}, but {chosen.place(settings.TOOLCHAIN)} asks for"
+            f"this names the toolkit {folder}, but {resolved.location(settings.TOOLCHAIN)} asks for"
             f" that of the toolchain {pinned.name}.",
-            place,
+            location,
             "Remove one of the two.",
         )
     return os.path.abspath(folder / "bin/nvcc"), owner
 
 
-def _wrong_version(chosen: Settings, found: list[Toolkit]) -> Problem:
-    version = chosen[settings.CUDA_VERSION]
-    namer = chosen.place(settings.CUDA_ROOT) or chosen.place(settings.TOOLCHAIN)
+def _wrong_version(resolved: Settings, found: list[Toolkit]) -> Problem:
+    version = resolved[settings.CUDA_VERSION]
+    namer = resolved.location(settings.CUDA_ROOT) or resolved.location(settings.TOOLCHAIN)
     there = f"{namer} gives" if namer else "this machine has only"
     recipe = _recipe_for(version)
     provides = f"{recipe.cuda}.".startswith(f"{version}.") and not recipe.is_installed
     return Problem(
         f"CUDA {version} is asked for, but {there} {', '.join(map(str, found))}.",
-        chosen.place(settings.CUDA_VERSION),
+        resolved.location(settings.CUDA_VERSION),
         (
             *([f"Install it: {recipe.install_command}"] if provides else []),
             "Name another toolkit with cuda.root, or change cuda.version.",

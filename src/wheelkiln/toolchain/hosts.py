@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.toolchain import compilers
 from wheelkiln.toolchain.compilers import Compiler, parse_version
 from wheelkiln.toolchain.installed import Recipe
@@ -40,36 +40,36 @@ class Search(NamedTuple):
     root: Path
     cpu: str
     languages: Set[str]
-    places: Sequence[Recipe | None]
+    origins: Sequence[Recipe | None]
 
 
-def named_by(chosen: Settings, search: Search) -> Host | None:
+def named_by(resolved: Settings, search: Search) -> Host | None:
     """The compilers that cc and cxx name. One of them brings its sibling along."""
     named = {
-        language: _locate(chosen[setting], chosen.place(setting), search)
+        language: _locate(resolved[setting], resolved.location(setting), search)
         for language, setting in _SETTINGS.items()
-        if chosen[setting]
+        if resolved[setting]
     }
     if not named:
         return None
     host = {}
     for language in sorted(search.languages):
-        place = chosen.place(_SETTINGS[language])
+        location = resolved.location(_SETTINGS[language])
         if command := named.get(language) or _sibling(next(iter(named.values())), language):
-            host[language] = compilers.probe(command, language, place)
+            host[language] = compilers.probe(command, language, location)
         elif other := next(found(search._replace(languages={language})), None):
             host[language] = other.main
         else:
             raise missing(search._replace(languages={language}))
     paths = [compiler.path for compiler in host.values()]
-    owners = (r for r in search.places if r and any(p.startswith(f"{r.prefix}/") for p in paths))
+    owners = (r for r in search.origins if r and any(p.startswith(f"{r.prefix}/") for p in paths))
     return Host(host, next(owners, None))
 
 
 def found(search: Search) -> Iterator[Host]:
     lead = "c++" if "c++" in search.languages else "c"
     seen: set[str] = set()
-    for recipe in search.places:
+    for recipe in search.origins:
         folders = [str(recipe.prefix / "bin")] if recipe else os.get_exec_path()
         for path in _programs(folders, search.cpu, lead):
             if (real := os.path.realpath(path)) not in seen:
@@ -78,14 +78,14 @@ def found(search: Search) -> Iterator[Host]:
                     yield from _host(path, lead, search, recipe)
 
 
-def missing(search: Search, family: str = "", place: Place | None = None) -> ConfigError:
+def missing(search: Search, family: str = "", location: Location | None = None) -> ConfigError:
     language = "C++" if "c++" in search.languages else "C"
     is_cross = search.cpu != os.uname().machine
     package = "clang" if family == "clang" else f"g++-{search.cpu}-linux-gnu" if is_cross else "g++"
     recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
     return ConfigError(
         f"no {family or language} compiler for {search.cpu} was found.",
-        place,
+        location,
         f"Install one:  wheelkiln toolchain install {recipe}",
         f"or on Debian: apt-get install {package.replace('_', '-')}",
         "or name yours with the settings cc and cxx.",
@@ -113,11 +113,11 @@ def _programs(folders: list[str], cpu: str, language: str) -> Iterator[str]:
         yield from sorted(paths, key=lambda p: parse_version(p.rpartition("-")[2]), reverse=True)
 
 
-def _locate(command: Command, place: Place | None, search: Search) -> Command:
+def _locate(command: Command, location: Location | None, search: Search) -> Command:
     program = os.path.expanduser(command[0])
     folders = [
         folder
-        for recipe in (*search.places, None)
+        for recipe in (*search.origins, None)
         for folder in ([str(recipe.prefix / "bin")] if recipe else os.get_exec_path())
     ]
     path = shutil.which(
@@ -126,7 +126,7 @@ def _locate(command: Command, place: Place | None, search: Search) -> Command:
     if not path:
         raise ConfigError(
             f"the compiler {command[0]} was not found.",
-            place,
+            location,
             "Install it, give its full path, or remove the setting so that one is found.",
         )
     return (os.path.abspath(path), *command[1:])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.cache import cache_folder
-from wheelkiln.errors import ConfigError, Place, suggestion
+from wheelkiln.errors import ConfigError, Location, suggestion
 from wheelkiln.toolchain.interpreter import running_abi
 
 _RECIPES = Path(__file__).with_name("recipes")
@@ -51,14 +51,14 @@ def recipes() -> list[Recipe]:
     return [Recipe(file.stem, **tomllib.loads(file.read_text(encoding="utf-8"))) for file in files]
 
 
-def recipe(name: str, place: Place | None = None) -> Recipe:
+def recipe(name: str, location: Location | None = None) -> Recipe:
     """`cuda-13` stands for the newest 13."""
     known = recipes()
     for candidate in known:
         if f"{candidate.name}.".startswith(f"{name.lower()}."):
             return candidate
     hint = suggestion(name, (candidate.name for candidate in known))
-    raise ConfigError(f"there is no toolchain {name}.", place, hint)
+    raise ConfigError(f"there is no toolchain {name}.", location, hint)
 
 
 def installed() -> list[Recipe]:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 
 
 class Interpreter(NamedTuple):
@@ -58,7 +58,7 @@ def running() -> Interpreter:
     )
 
 
-def foreign(prefix: Path, cpu: str, place: Place | None) -> Interpreter:
+def for_other_cpu(prefix: Path, cpu: str, location: Location | None) -> Interpreter:
     """The running version of Python, as installed under `prefix` for another processor."""
     major, minor = sys.version_info[:2]
     name = f"python{major}.{minor}{sys.abiflags}"
@@ -69,7 +69,7 @@ def foreign(prefix: Path, cpu: str, place: Place | None) -> Interpreter:
     if not (configured and (include / "Python.h").exists()):
         raise ConfigError(
             f"{prefix} has no Python {major}.{minor} for {cpu} with its headers.",
-            place,
+            location,
             "Install one: wheelkiln toolchain install arm",
         )
     includes = (str(include), *([str(prefix / "include")] if multiarch.exists() else []))

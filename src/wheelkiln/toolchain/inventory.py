@@ -11,9 +11,9 @@ from wheelkiln.toolchain.compilers import dotted
 
 
 def take(root: Path) -> dict[str, list[dict[str, Any]]]:
-    places = [None, *installed.installed()]
+    origins = [None, *installed.installed()]
     found = (
-        host.main for cpu in CPUS for host in hosts.found(hosts.Search(root, cpu, {"c++"}, places))
+        host.main for cpu in CPUS for host in hosts.found(hosts.Search(root, cpu, {"c++"}, origins))
     )
     return {
         "compilers": [

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
-from wheelkiln.cache import Files, digest, remembered, stamp
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.cache import Files, cached, digest, stamp
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.toolchain.compilers import Compiler, Version, dotted, parse_version
 
 _REINSTALL = "Install its parts together: from PyPI, through cuda-toolkit[nvcc,cudart,cccl]."
@@ -50,8 +50,8 @@ def candidates(site_folders: Sequence[str]) -> Iterator[str]:
         yield from sorted(glob.glob(pattern), key=parse_version, reverse=True)
 
 
-def probe(nvcc: str, place: Place | None = None) -> Toolkit:
-    toolkit = Toolkit(*remembered(("toolkit", nvcc), lambda: _ask(nvcc, place)))
+def probe(nvcc: str, location: Location | None = None) -> Toolkit:
+    toolkit = Toolkit(*cached(("toolkit", nvcc), lambda: _ask(nvcc, location)))
     return toolkit._replace(
         version=tuple(toolkit.version),
         architectures=tuple(toolkit.architectures),
@@ -59,14 +59,14 @@ def probe(nvcc: str, place: Place | None = None) -> Toolkit:
     )
 
 
-def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
-    version = _release(nvcc, place)
+def _ask(nvcc: str, location: Location | None) -> tuple[Any, Files]:
+    version = _release(nvcc, location)
     tools = _tools_folder(nvcc)
     root = tools.parent
-    target = _target_folder(root, place)
+    target = _target_folder(root, location)
     runtime_header = target / "include/cuda_runtime_api.h"
     stated = re.search(r"#define\s+CUDART_VERSION\s+(\d+)", _header(runtime_header))
-    parts = {"ptxas": _release(tools / "ptxas", place)} if (tools / "ptxas").exists() else {}
+    parts = {"ptxas": _release(tools / "ptxas", location)} if (tools / "ptxas").exists() else {}
     if stated:
         parts["the runtime"] = (int(stated[1]) // 1000, int(stated[1]) % 1000 // 10)
     for nvvm in _nvvm_wheel_versions(root):
@@ -74,7 +74,7 @@ def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
     if odd := [f"{name} is {dotted(v)}" for name, v in parts.items() if v != version]:
         raise ConfigError(
             f"{root} mixes CUDA versions: nvcc is {dotted(version)}, but {', '.join(odd)}.",
-            place,
+            location,
             _REINSTALL,
         )
     manual = process.run((nvcc, "--help")).stdout
@@ -94,10 +94,10 @@ def _ask(nvcc: str, place: Place | None) -> tuple[Any, Files]:
     return toolkit, files
 
 
-def _release(program: str | Path, place: Place | None) -> Version:
+def _release(program: str | Path, location: Location | None) -> Version:
     answer = process.run((program, "--version"))
     if not (stated := re.search(r"release (\d+\.\d+)", answer.stdout)):
-        raise ConfigError(f"{program} does not work.", place, *answer.output.splitlines()[-3:])
+        raise ConfigError(f"{program} does not work.", location, *answer.output.splitlines()[-3:])
     return parse_version(stated[1])
 
 
@@ -119,13 +119,13 @@ def _tools_folder(nvcc: str) -> Path:
     return Path(here[1], "nvcc").resolve().parent if here else Path(nvcc).resolve().parent
 
 
-def _target_folder(root: Path, place: Place | None) -> Path:
+def _target_folder(root: Path, location: Location | None) -> Path:
     # Debian keeps the programs in /usr/lib/nvidia-cuda-toolkit, and the headers in /usr.
     debian = [root.parents[1]] if root.name == "nvidia-cuda-toolkit" else []
     for folder in (root, *sorted(root.glob("targets/*-linux"), reverse=True), *debian):
         if (folder / "include/cuda_runtime.h").exists():
             return folder
-    raise ConfigError(f"{root} has nvcc, but no cuda_runtime.h.", place, _REINSTALL)
+    raise ConfigError(f"{root} has nvcc, but no cuda_runtime.h.", location, _REINSTALL)
 
 
 def _library_folder(target: Path) -> Path:

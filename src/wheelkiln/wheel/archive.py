@@ -14,7 +14,7 @@ from typing import BinaryIO
 from zlib_ng import zlib_ng
 
 from wheelkiln.console import printable
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 
 MAX_DIRECTORY_BYTES = 32 << 20
 MAX_CONTENT_BYTES = 64 << 30
@@ -29,7 +29,7 @@ _CHUNK = 1 << 18
 class BadArchive(ConfigError):
     def __init__(self, path: Path, fault: str, member: str = "") -> None:
         self.fault = f"{printable(member) or 'This file'} {fault}"
-        super().__init__(self.fault, Place(str(path)))
+        super().__init__(self.fault, Location(str(path)))
 
 
 class Positions:

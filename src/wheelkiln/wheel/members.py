@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
-from wheelkiln.errors import ConfigError, Place, Problems, WheelkilnError
+from wheelkiln.errors import ConfigError, Location, Problems, WheelkilnError
 
 Members = Mapping[str, Path | bytes]
 
@@ -49,11 +49,11 @@ def opened(source: Path | bytes) -> Iterator[Content]:
         yield Content(stream, before.st_size, 0o755 if before.st_mode & 0o100 else 0o644)
         after = os.fstat(stream.fileno())
     if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-        raise WheelkilnError("changed while it was packed.", Place(str(source)), "Build again.")
+        raise WheelkilnError("changed while it was packed.", Location(str(source)), "Build again.")
 
 
 def _open(path: Path) -> BinaryIO:
     try:
         return path.open("rb")
     except OSError as error:
-        raise WheelkilnError(f"cannot be read: {error.strerror}.", Place(str(path))) from None
+        raise WheelkilnError(f"cannot be read: {error.strerror}.", Location(str(path))) from None

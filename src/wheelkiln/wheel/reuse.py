@@ -39,9 +39,9 @@ class Store:
             suppress(FileNotFoundError, ValueError, TypeError),
             path.with_suffix(".json").open("rb") as file,
         ):
-            seal, facts = json.load(file)
+            checksum, facts = json.load(file)
             with path.open("rb") as data:
-                if seal == digest((_crc(data), facts)):
+                if checksum == digest((_crc(data), facts)):
                     data.seek(0)
                     record_hash, *fields = facts
                     archive.add_packed(header := Header(name.encode(), *fields), data)

@@ -55,8 +55,12 @@ class Header(NamedTuple):
     def central(self, stamp: bytes) -> bytes:
         extra = _zip64_extra(self.wide_sizes + (self.offset,) * (self.offset >= _MAX_32))
         made_by = struct.pack("<H", _UNIX | _VERSION_ZIP64)
-        place = struct.pack("<6x2I", (_REGULAR_FILE | self.mode) << 16, min(self.offset, _MAX_32))
-        return b"PK\1\2" + made_by + self._shared_fields(stamp, extra) + place + self.name + extra
+        position = struct.pack(
+            "<6x2I", (_REGULAR_FILE | self.mode) << 16, min(self.offset, _MAX_32)
+        )
+        return (
+            b"PK\1\2" + made_by + self._shared_fields(stamp, extra) + position + self.name + extra
+        )
 
     def _shared_fields(self, stamp: bytes, extra: bytes) -> bytes:
         version = _VERSION_ZIP64 if self.wide_sizes or self.offset >= _MAX_32 else _VERSION
@@ -119,15 +123,15 @@ class ZipWriter:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def _schedule(self, job: Callable[[], bytes], size: int) -> Callable[[], bytes]:
+    def _schedule(self, task: Callable[[], bytes], size: int) -> Callable[[], bytes]:
         self._bytes_read += size
         if self._threads == 1 or self._bytes_read < CHUNK or size < _WORTH_A_THREAD:
-            return job
+            return task
         if not self._pool:
             from concurrent.futures import ThreadPoolExecutor
 
             self._pool = ThreadPoolExecutor(self._threads)
-        return self._pool.submit(job).result
+        return self._pool.submit(task).result
 
     def _drain(self, keep: int) -> None:
         while len(self._pending) > keep:

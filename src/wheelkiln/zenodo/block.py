@@ -23,7 +23,9 @@ def read_block(block: yamlfile.Mapping | None, findings: Findings) -> dict[str, 
     for key, value in document.fields.items():
         if key in rules.PER_RELEASE_KEYS:
             message = f"a fixed {key} would be given to every release."
-            findings.error("stale", message, value.place, "Remove it: Zenodo takes the release's.")
+            findings.error(
+                "stale", message, value.location, "Remove it: Zenodo takes the release's."
+            )
         elif key in rules.KEYS:
             fields[key] = _converted(key, value)
     return fields
@@ -33,16 +35,16 @@ def _converted(key: str, value: Value) -> Value:
     if key in _HTML_KEYS and value.text and not markup.is_html(value.text):
         return value._replace(data=markup.from_plain_text(value.text))
     if key == "locations":
-        return value._replace(data=[_location(item) for item in value.as_list().items])
+        return value._replace(data=[_with_numbers(item) for item in value.as_list().items])
     if key in _LIST_KEYS:
         return value.as_list()
     return value._replace(data=value.text.strip()) if value.text else value
 
 
-def _location(location: Value) -> Value:
+def _with_numbers(site: Value) -> Value:
     numbers = {
         key: value._replace(data=float(value.text))
-        for key, value in location.fields.items()
+        for key, value in site.fields.items()
         if key in ("lat", "lon") and re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", value.text)
     }
-    return location._replace(data=location.fields | numbers) if numbers else location
+    return site._replace(data=site.fields | numbers) if numbers else site

@@ -56,10 +56,10 @@ def _load(path: Path, findings: Findings) -> Value | None:
         document = from_yaml(yamlfile.load(path, FILE, problems))
         if not isinstance(document.data, dict):
             hint = "It needs keys such as title and authors."
-            raise ConfigError("holds no mapping of keys.", document.place, hint)
-    for message, place, hints in problems.found:
-        assert place
-        findings.error("citation", message, place, *hints)
+            raise ConfigError("holds no mapping of keys.", document.location, hint)
+    for message, location, hints in problems.found:
+        assert location
+        findings.error("citation", message, location, *hints)
     return document
 
 
@@ -79,23 +79,23 @@ def _creator(author: Value, findings: Findings) -> Value | None:
     parts = {key: _line(author, key, findings) for key in _USED_KEYS}
     if not (name := _name(parts)):
         hint = "Give it family-names and given-names, or name for an organisation, or alias."
-        findings.error("citation", "an author has no name.", author.place, hint)
+        findings.error("citation", "an author has no name.", author.location, hint)
         return None
     if _is_entity(author) and name.count(",") == 1:
         message = f"Zenodo splits {name!r} into a family and a given name."
-        findings.warn("name", message, author.place, "Leave the comma out.")
-    creator = {"name": Value(name, author.place)}
+        findings.warn("name", message, author.location, "Leave the comma out.")
+    creator = {"name": Value(name, author.location)}
     parts["orcid"] = re.sub(r"^(https?://)?(www\.)?orcid\.org/|/$", "", parts["orcid"])
     for key in ("affiliation", "orcid"):
         if parts[key]:
             creator[key] = author.get(key)._replace(data=parts[key])
-    return Value(creator, author.place)
+    return Value(creator, author.location)
 
 
 def _warn_of_unknown_keys(author: Value, findings: Findings) -> None:
-    for key, place, hint in author.unknown_keys((*_USED_KEYS, *_OTHER_KEYS)):
+    for key, location, hint in author.unknown_keys((*_USED_KEYS, *_OTHER_KEYS)):
         message = f"{key!r} is not a key of an author, and is left out."
-        findings.warn("citation", message, place, hint)
+        findings.warn("citation", message, location, hint)
 
 
 def _name(parts: dict[str, str]) -> str:

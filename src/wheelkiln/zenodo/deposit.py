@@ -39,9 +39,9 @@ class Deposit:
             return self._published(found)
         path = f"/records/{quote(str(found['id']), safe='')}/draft"
         entries = {e["key"]: e for e in self._client.call("GET", f"{path}/files")["entries"]}
-        if foreign := sorted(entries.keys() - self._files.keys()):
+        if unlisted := sorted(entries.keys() - self._files.keys()):
             raise WheelkilnError(
-                f"The draft {self._outcome(found).url} also holds {listing(foreign)}.",
+                f"The draft {self._outcome(found).url} also holds {listing(unlisted)}.",
                 None,
                 "Remove that there, or name it among the files.",
             )

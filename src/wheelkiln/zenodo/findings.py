@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from wheelkiln.errors import Place, Problem, suggestion
+from wheelkiln.errors import Location, Problem, suggestion
 from wheelkiln.zenodo.value import Value
 
 
@@ -26,27 +26,27 @@ class Findings:
     def problems(self, severity: str) -> list[Problem]:
         return [found.problem for found in self.all() if found.severity == severity]
 
-    def error(self, rule: str, message: str, place: Place, *hints: str) -> None:
-        problem = Problem(message, place, tuple(filter(None, hints)))
+    def error(self, rule: str, message: str, location: Location, *hints: str) -> None:
+        problem = Problem(message, location, tuple(filter(None, hints)))
         self._found.append(Finding("error", rule, problem))
 
-    def warn(self, rule: str, message: str, place: Place, *hints: str) -> None:
-        problem = Problem(message, place, tuple(filter(None, hints)))
+    def warn(self, rule: str, message: str, location: Location, *hints: str) -> None:
+        problem = Problem(message, location, tuple(filter(None, hints)))
         self._found.append(Finding("warning", rule, problem))
 
-    def dropped(self, rule: str, message: str, place: Place, *hints: str) -> None:
-        (self.error if self._strict else self.warn)(rule, message, place, *hints)
+    def dropped(self, rule: str, message: str, location: Location, *hints: str) -> None:
+        (self.error if self._strict else self.warn)(rule, message, location, *hints)
 
     def is_text(self, value: Value, name: str) -> bool:
         if not isinstance(value.data, str):
             hint = "Quote it." if isinstance(value.data, int | float) else "Write one string."
-            self.error("type", f"{name} must be text, not {value.shown()}.", value.place, hint)
+            self.error("type", f"{name} must be text, not {value.shown()}.", value.location, hint)
         return isinstance(value.data, str)
 
     def required_text(self, parent: Value, key: str, owner: str, hint: str) -> bool:
         value = parent.get(key)
         if value.data is None or (isinstance(value.data, str) and not value.text.strip()):
-            self.error("required", f"{owner} has no {key}.", value.place, hint)
+            self.error("required", f"{owner} has no {key}.", value.location, hint)
             return False
         return self.is_text(value, key)
 
@@ -57,12 +57,12 @@ class Findings:
             return
         if not (any_case and value.text.lower() in map(str.lower, choices)):
             message = f"Zenodo does not know the {name} {value.shown()}."
-            self.error("vocabulary", message, value.place, suggestion(value.text, choices))
+            self.error("vocabulary", message, value.location, suggestion(value.text, choices))
 
     def known_keys(self, value: Value, owner: str, keys: Collection[str]) -> None:
-        for key, place, hint in value.unknown_keys(keys):
+        for key, location, hint in value.unknown_keys(keys):
             message = f"{key!r} is not a key of {owner}, and Zenodo would drop it."
-            self.dropped("unknown-key", message, place, hint)
+            self.dropped("unknown-key", message, location, hint)
 
     def objects(
         self, value: Value, name: str, keys: Collection[str], example: str
@@ -70,16 +70,16 @@ class Findings:
         """The objects of a list. Anything else is reported, and so are their unknown keys."""
         if not isinstance(value.data, list):
             message = f"{name} must be a list, not {value.shown()}."
-            self.error("type", message, value.place, f"Write [{example}].")
+            self.error("type", message, value.location, f"Write [{example}].")
         for item in value.items:
             if isinstance(item.data, dict):
                 self.known_keys(item, name, keys)
                 yield item
             else:
                 message = f"an item of {name} must be an object, not {item.shown()}."
-                self.error("type", message, item.place, f"Write {example}.")
+                self.error("type", message, item.location, f"Write {example}.")
 
 
 def _reading_order(finding: Finding) -> tuple[str, int]:
-    place = finding.problem.place or Place("")
-    return place.source, place.line or 0
+    location = finding.problem.location or Location("")
+    return location.source, location.line or 0

@@ -17,37 +17,37 @@ class Licensing(NamedTuple):
 
 
 def settle(
-    chosen: Value | None, cited: Value | None, packaged: Value | None, findings: Findings
+    in_block: Value | None, cited: Value | None, packaged: Value | None, findings: Findings
 ) -> Licensing:
     """The zenodo block's choice, or else that of CITATION.cff, or else that of pyproject.toml."""
     # CITATION.cff can only list ids. An expression over the same ones says more.
     agree = cited and packaged and _records_ids(cited) == _records_ids(packaged)
     declared = packaged if agree and packaged and " " in packaged.text else cited or packaged
-    if chosen:
-        return _chosen(chosen, declared, findings)
+    if in_block:
+        return _from_block(in_block, declared, findings)
     if not declared:
         return Licensing()
     for name in _names(declared):
         if findings.is_text(name, "license") and not vocabulary.license_id(name.text):
             message = f"Zenodo does not know the licence {name.shown()}."
-            findings.error("license", message, name.place, license_hint(name.text), _CHOOSE)
+            findings.error("license", message, name.location, license_hint(name.text), _CHOOSE)
     if cited and packaged and not agree:
-        message = f"the licence differs from that at {packaged.place}, and this one is used."
-        findings.warn("license", message, cited.place, "Make the two agree.")
+        message = f"the licence differs from that at {packaged.location}, and this one is used."
+        findings.warn("license", message, cited.location, "Make the two agree.")
     ids, statement = _known(declared), _statement(declared)
     if ids and statement:
         message = (
             f".zenodo.json holds one licence: it gets {ids[0]}, with {statement} in its notes."
         )
-        findings.warn("license", message, declared.place, _CHOOSE)
+        findings.warn("license", message, declared.location, _CHOOSE)
     return Licensing(ids, statement)
 
 
-def _chosen(chosen: Value, declared: Value | None, findings: Findings) -> Licensing:
-    items = chosen.as_list().items
+def _from_block(in_block: Value, declared: Value | None, findings: Findings) -> Licensing:
+    items = in_block.as_list().items
     for item in items:
         judge_license(item, "license", findings)
-    listed = chosen._replace(data=[item.fields.get("id", item) for item in items])
+    listed = in_block._replace(data=[item.fields.get("id", item) for item in items])
     ids = _known(listed)
     if declared and ids and _records_ids(listed) <= _records_ids(declared):
         return Licensing(tuple(dict.fromkeys((*ids, *_known(declared)))), _statement(declared))

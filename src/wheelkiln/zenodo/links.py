@@ -20,7 +20,7 @@ def related_identifiers(value: Value, name: str, findings: Findings) -> None:
             findings.one_of(link.get("resource_type"), "resource_type", vocabulary.RESOURCE_TYPES)
     if isinstance(value.data, list):
         message = f"{name} replaces Zenodo's own link to the release's tag."
-        findings.warn("tag-link", message, value.place, "Have the repository's URL among them.")
+        findings.warn("tag-link", message, value.location, "Have the repository's URL among them.")
 
 
 def _identifier(value: Value, findings: Findings) -> None:
@@ -32,10 +32,10 @@ def _identifier(value: Value, findings: Findings) -> None:
         schemes = []
     if not schemes:
         message = f"Zenodo cannot tell what kind of identifier {value.shown()} is."
-        findings.error("identifier", message, value.place, _IDENTIFIER_HINT)
+        findings.error("identifier", message, value.location, _IDENTIFIER_HINT)
     elif not set(schemes) & set(vocabulary.IDENTIFIER_SCHEMES):
         message = f"{value.shown()} is of the kind {schemes[0]}, which Zenodo may not allow."
-        findings.dropped("identifier", message, value.place, _IDENTIFIER_HINT)
+        findings.dropped("identifier", message, value.location, _IDENTIFIER_HINT)
 
 
 def _relation(value: Value, findings: Findings) -> None:
@@ -53,10 +53,12 @@ def grants(value: Value, name: str, findings: Findings) -> None:
             continue
         award = grant.get("id")
         if not all(award.text.split("::", 1)):
-            findings.error("grant", f"{award.shown()} is not a grant id.", award.place, hint)
+            findings.error("grant", f"{award.shown()} is not a grant id.", award.location, hint)
         else:
             message = f"the release fails unless Zenodo knows the award {award.shown()}."
-            findings.warn("unverified", message, award.place, "Look it up in Zenodo's upload form.")
+            findings.warn(
+                "unverified", message, award.location, "Look it up in Zenodo's upload form."
+            )
 
 
 def communities(value: Value, name: str, findings: Findings) -> None:
@@ -66,7 +68,9 @@ def communities(value: Value, name: str, findings: Findings) -> None:
         findings.required_text(community, "identifier", "a community", "Add the name in its URL.")
     if value.items:
         message = "communities has no effect on a GitHub release."
-        findings.warn("no-effect", message, value.place, "Submit the record from its Zenodo page.")
+        findings.warn(
+            "no-effect", message, value.location, "Submit the record from its Zenodo page."
+        )
 
 
 def doi(value: Value, name: str, findings: Findings) -> None:
@@ -76,6 +80,6 @@ def doi(value: Value, name: str, findings: Findings) -> None:
         return
     hint = "Remove it: Zenodo makes a DOI for each release."
     if idutils.is_doi(value.text):
-        findings.warn("no-effect", "doi has no effect on a GitHub release.", value.place, hint)
+        findings.warn("no-effect", "doi has no effect on a GitHub release.", value.location, hint)
     else:
-        findings.error("doi", f"{value.shown()} is not a DOI.", value.place, hint)
+        findings.error("doi", f"{value.shown()} is not a DOI.", value.location, hint)

@@ -30,18 +30,20 @@ def from_plain_text(text: str) -> str:
 def judge(value: Value, name: str, findings: Findings) -> None:
     if not findings.is_text(value, name):
         return
-    text, place = value.text, value.place
+    text, location = value.text, value.location
     if len(text.strip()) < 3:
         message = f"Zenodo drops a {name} of under 3 characters."
-        findings.warn("html", message, place, "Write more, or remove the key.")
+        findings.warn("html", message, location, "Write more, or remove the key.")
     tags = dict.fromkeys(tag for tag in _TAG.findall(text) if tag.lower() not in HTML_TAGS)
     if tags:
         message = f"Zenodo removes {' '.join(f'<{tag}>' for tag in tags)!r} from the {name}."
-        findings.warn("html", message, place, "If it is text, write < as &lt; inside <p>...</p>.")
+        findings.warn(
+            "html", message, location, "If it is text, write < as &lt; inside <p>...</p>."
+        )
     untagged_lines = text.partition("<")[0].rpartition("\n")[0] if "<" in text else text
     if re.search("&lt;[A-Za-z]", untagged_lines):
         message = f"Zenodo undoes &lt; in a {name} with no tag before it, then removes that text."
-        findings.warn("html", message, place, "Put the text inside <p>...</p>.")
+        findings.warn("html", message, location, "Put the text inside <p>...</p>.")
     if _MARKDOWN.search(text):
         message = f"Zenodo shows the Markdown in the {name} as it is typed."
-        findings.warn("markdown", message, place, "Use HTML, such as <b>, <code> and <a href>.")
+        findings.warn("markdown", message, location, "Use HTML, such as <b>, <code> and <a href>.")

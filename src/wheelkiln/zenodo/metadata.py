@@ -30,8 +30,8 @@ def gather(project: Project) -> Metadata:
     packaged = read_packaged(project.root, project.pyproject, findings)
     cited, organizations = read_citation(project.root, findings)
     block = read_block(project.zenodo, findings)
-    chosen, in_citation, in_package = (s.pop("license", None) for s in (block, cited, packaged))
-    terms = licensing.settle(chosen, in_citation, in_package, findings)
+    in_block, in_citation, in_package = (s.pop("license", None) for s in (block, cited, packaged))
+    terms = licensing.settle(in_block, in_citation, in_package, findings)
     fields = {key: Value(text, PYPROJECT) for key, text in _DEFAULTS.items()}
     fields |= packaged | cited | _joined_keywords(cited, packaged) | block
     if "creators" in packaged and "creators" not in cited | block:

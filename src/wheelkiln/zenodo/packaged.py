@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln.config.pyproject import PYPROJECT
-from wheelkiln.errors import Place
+from wheelkiln.errors import Location
 from wheelkiln.zenodo import markup, vocabulary
 from wheelkiln.zenodo.findings import Findings
 from wheelkiln.zenodo.value import Value, from_plain
@@ -48,14 +48,14 @@ def creators_of(authors: Value, findings: Findings) -> Value:
     creators = []
     for author in authors.as_list().items:
         if "name" in author.fields:
-            creators.append(Value({"name": author.get("name")}, author.place))
+            creators.append(Value({"name": author.get("name")}, author.location))
         elif isinstance(author.data, dict):
             message = "an author has no name, and is left out."
-            findings.warn("creators", message, author.place, "Add one: Zenodo takes no email.")
+            findings.warn("creators", message, author.location, "Add one: Zenodo takes no email.")
         else:
             message = f"an author must be a table, not {author.shown()}."
-            findings.error("type", message, author.place, 'Write { name = "Given Family" }.')
-    return Value(creators, authors.place)
+            findings.error("type", message, author.location, 'Write { name = "Given Family" }.')
+    return Value(creators, authors.location)
 
 
 def _project_table(root: Path, pyproject: dict[str, Any]) -> Value:
@@ -63,11 +63,11 @@ def _project_table(root: Path, pyproject: dict[str, Any]) -> Value:
     if not isinstance(table, dict):
         return Value({}, PYPROJECT)
     text = (root / PYPROJECT.source).read_text("utf-8-sig")
-    fields = {key: from_plain(table[key], _place(text, key)) for key in _KEYS if key in table}
+    fields = {key: from_plain(table[key], _location(text, key)) for key in _KEYS if key in table}
     return Value(fields, PYPROJECT)
 
 
-def _place(text: str, key: str) -> Place:
+def _location(text: str, key: str) -> Location:
     """tomllib keeps no positions, so look for the key below the table's heading."""
     heading = re.search(r"(?m)^[ \t]*\[project\]", text)
     pattern = re.compile(rf"(?m)^[ \t]*(\[+project\.)?{re.escape(key)}[ \t]*[=.\]]")
@@ -87,4 +87,4 @@ def _license(table: Value) -> Value | None:
         for item in classifiers.items
         if item.text.startswith("License :: ") and item.text != "License :: OSI Approved"
     ]
-    return from_plain(named, classifiers.place) if named and all(named) else None
+    return from_plain(named, classifiers.location) if named and all(named) else None

@@ -13,7 +13,7 @@ _COMPANY = re.compile(r"(?i)[^,]+,\s*(inc|ltd|llc|llp|gmbh|corp|plc|s\.a)\.?")
 def creators(value: Value, name: str, findings: Findings) -> None:
     if value.data == [] and name == "creators":
         message = 'with an empty list of creators, Zenodo credits "Unknown".'
-        findings.warn("creators", message, value.place, "Name at least one.")
+        findings.warn("creators", message, value.location, "Name at least one.")
     for person in findings.objects(value, name, _KEYS, '{"name": "Family, Given"}'):
         _person(person, name, findings)
 
@@ -33,7 +33,7 @@ def _person(person: Value, group: str, findings: Findings) -> None:
     affiliation = person.get("affiliation")
     if affiliation.data and not affiliation.text:
         message = f"Zenodo drops an affiliation that is {affiliation.shown()}."
-        findings.dropped("affiliation", message, affiliation.place, "Write one string.")
+        findings.dropped("affiliation", message, affiliation.location, "Write one string.")
     for scheme in ("orcid", "gnd"):
         if person.get(scheme).data and findings.is_text(person.get(scheme), scheme):
             _identifier(person.get(scheme), scheme, findings)
@@ -43,13 +43,13 @@ def _name(name: Value, findings: Findings) -> None:
     family, *given = name.text.split(",")
     if len(given) == 1 and not family.strip():
         message = f"{name.shown()} has no family name before its comma."
-        findings.error("name", message, name.place, 'Write "Family, Given".')
+        findings.error("name", message, name.location, 'Write "Family, Given".')
     elif len(given) > 1:
         message = f"{name.shown()} has several commas, so Zenodo takes it all as a family name."
-        findings.warn("name", message, name.place, 'For a person, write "Family Jr., Given".')
+        findings.warn("name", message, name.location, 'For a person, write "Family Jr., Given".')
     elif _COMPANY.fullmatch(name.text.strip()):
         message = f"Zenodo splits {name.shown()} into a family and a given name."
-        findings.warn("name", message, name.place, "Leave the comma out.")
+        findings.warn("name", message, name.location, "Leave the comma out.")
 
 
 def _identifier(value: Value, scheme: str, findings: Findings) -> None:
@@ -59,5 +59,5 @@ def _identifier(value: Value, scheme: str, findings: Findings) -> None:
         hint = "Copy it again: it has 16 digits, and the last checks the others."
         message = f"{value.shown()} is not a valid {scheme.upper()}."
         findings.error(
-            scheme, message, value.place, hint if scheme == "orcid" else "Copy it again."
+            scheme, message, value.location, hint if scheme == "orcid" else "Copy it again."
         )

@@ -48,7 +48,7 @@ def draft_body(metadata: Metadata, version: str, today: str, release_notes: str)
         "related_identifiers": [_link(link) for link in links if not _is_alternate(link)],
         "identifiers": [_identifier(link) for link in links if _is_alternate(link)],
         "dates": [_date(entry) for entry in fields.get("dates", ())],
-        "locations": {"features": [*map(_place, fields["locations"])]}
+        "locations": {"features": [*map(_feature, fields["locations"])]}
         if fields.get("locations")
         else None,
         "funding": [_grant(g["id"]) for g in fields.get("grants", ()) if not _has_funder_doi(g)],
@@ -119,10 +119,10 @@ def _date(entry: Json) -> Json:
     return {"date": span, "type": {"id": entry["type"].lower()}, **note}
 
 
-def _place(location: Json) -> Json:
-    feature = {key: location[key] for key in ("place", "description") if location.get(key)}
-    if "lat" in location and "lon" in location:
-        feature["geometry"] = {"type": "Point", "coordinates": [location["lon"], location["lat"]]}
+def _feature(site: Json) -> Json:
+    feature = {key: site[key] for key in ("place", "description") if site.get(key)}
+    if "lat" in site and "lon" in site:
+        feature["geometry"] = {"type": "Point", "coordinates": [site["lon"], site["lat"]]}
     return feature
 
 

@@ -23,10 +23,10 @@ def judge_file(content: bytes, source: str) -> list[Finding]:
 def judge(document: Value, findings: Findings) -> None:
     if not isinstance(document.data, dict):
         message = f"the file must hold an object, not {document.shown()}."
-        findings.error("type", message, document.place, 'Write {"title": ...}.')
+        findings.error("type", message, document.location, 'Write {"title": ...}.')
         return
     fields = {key: value for key, value in document.data.items() if key not in (MARKER, "$schema")}
-    findings.known_keys(Value(fields, document.place), ".zenodo.json", KEYS)
+    findings.known_keys(Value(fields, document.location), ".zenodo.json", KEYS)
     for key, value in fields.items():
         if key in _RULES:
             _RULES[key](value, key, findings)
@@ -38,17 +38,17 @@ def _title(value: Value, name: str, findings: Findings) -> None:
     if findings.is_text(value, name) and len(value.text.replace("\u200b", "").strip()) < 3:
         message = f"Zenodo refuses the title {value.shown()}, which is under 3 characters."
         hint = "Set a longer title; wheelkiln takes one from CITATION.cff or the zenodo block."
-        findings.error("title", message, value.place, hint)
+        findings.error("title", message, value.location, hint)
 
 
 def judge_license(value: Value, name: str, findings: Findings) -> None:
     named = value.fields.get("id", value)
     if not isinstance(named.data, str):
         message = f"{name} must be one id, not {named.shown()}."
-        findings.error("license", message, value.place, 'Write one string, such as "MIT".')
+        findings.error("license", message, value.location, 'Write one string, such as "MIT".')
     elif not vocabulary.license_id(named.text):
         message = f"Zenodo does not know the licence {named.shown()}."
-        findings.error("license", message, named.place, license_hint(named.text))
+        findings.error("license", message, named.location, license_hint(named.text))
 
 
 def license_hint(text: str) -> str:
@@ -65,13 +65,13 @@ def license_hint(text: str) -> str:
 def _texts(value: Value, name: str, findings: Findings) -> None:
     if value.text:
         message = f"{name} is one string, so Zenodo makes an item of each letter."
-        findings.warn("type", message, value.place, 'Write a list: ["one", "two"].')
+        findings.warn("type", message, value.location, 'Write a list: ["one", "two"].')
     elif not isinstance(value.data, list) and (value.data or name != "keywords"):
         message = f"{name} must be a list, not {value.shown()}."
-        findings.error("type", message, value.place, 'Write ["one", "two"].')
+        findings.error("type", message, value.location, 'Write ["one", "two"].')
     for item in value.items:
         if findings.is_text(item, f"an item of {name}") and not item.text.strip():
-            findings.dropped("type", f"an item of {name} is empty.", item.place, "Remove it.")
+            findings.dropped("type", f"an item of {name} is empty.", item.location, "Remove it.")
 
 
 def _optional_html(value: Value, name: str, findings: Findings) -> None:
@@ -82,19 +82,19 @@ def _optional_html(value: Value, name: str, findings: Findings) -> None:
 def _free_text(value: Value, name: str, findings: Findings) -> None:
     if value.data and not value.text:
         message = f"Zenodo drops a {name} that is {value.shown()}."
-        findings.dropped("type", message, value.place, "Write one string.")
+        findings.dropped("type", message, value.location, "Write one string.")
 
 
 def _version(value: Value, name: str, findings: Findings) -> None:
     if findings.is_text(value, name):
         message = "a fixed version overrides the tag of every release."
-        findings.warn("stale", message, value.place, "Remove it.")
+        findings.warn("stale", message, value.location, "Remove it.")
 
 
 def _publication_date(value: Value, name: str, findings: Findings) -> None:
     if _is_date(value, name, findings):
         message = "a fixed publication_date is given to every release."
-        findings.warn("stale", message, value.place, "Remove it.")
+        findings.warn("stale", message, value.location, "Remove it.")
 
 
 def _is_date(value: Value, name: str, findings: Findings) -> bool:
@@ -105,7 +105,7 @@ def _is_date(value: Value, name: str, findings: Findings) -> bool:
     if ends[0] and ends[-1] and ends[0] <= ends[-1]:
         return True
     message = f"{name} is not a date: {value.shown()}."
-    findings.error("date", message, value.place, "Write YYYY-MM-DD, with no time.")
+    findings.error("date", message, value.location, "Write YYYY-MM-DD, with no time.")
     return False
 
 
@@ -123,9 +123,11 @@ def _dates(value: Value, name: str, findings: Findings) -> None:
         keys = [key for key in ("start", "end") if entry.get(key).data]
         valid = [entry.get(key).text for key in keys if _is_date(entry.get(key), key, findings)]
         if not keys:
-            findings.error("date", "a date has no start or end.", entry.place, f"Write {example}.")
+            findings.error(
+                "date", "a date has no start or end.", entry.location, f"Write {example}."
+            )
         elif len(valid) == 2 and valid[0][: len(valid[1])] > valid[1]:
-            findings.error("date", "a date ends before it starts.", entry.place, "Swap the two.")
+            findings.error("date", "a date ends before it starts.", entry.location, "Swap the two.")
         if findings.required_text(entry, "type", "a date", "Add one, such as collected."):
             findings.one_of(entry.get("type"), "type", vocabulary.DATE_TYPES, any_case=True)
 
@@ -136,23 +138,23 @@ def _language(value: Value, name: str, findings: Findings) -> None:
         return
     message = f"Zenodo does not know the language {value.shown()}."
     if meant := vocabulary.BIBLIOGRAPHIC_LANGUAGES.get(code):
-        findings.error("language", message, value.place, f"Write {meant}.")
+        findings.error("language", message, value.location, f"Write {meant}.")
     elif not re.fullmatch("[a-z]{3}", code):
-        findings.error("language", message, value.place, "Write an ISO 639 code, as en or eng.")
+        findings.error("language", message, value.location, "Write an ISO 639 code, as en or eng.")
     elif code not in vocabulary.LANGUAGES.values():
         message = f"the release fails unless {code} is an ISO 639-3 code."
-        findings.warn("unverified", message, value.place, "Look it up in Zenodo's upload form.")
+        findings.warn("unverified", message, value.location, "Look it up in Zenodo's upload form.")
 
 
 def _locations(value: Value, name: str, findings: Findings) -> None:
     keys = ("place", "lat", "lon", "description")
-    for location in findings.objects(value, name, keys, '{"place": "NAME"}'):
-        findings.required_text(location, "place", "a location", "Add its name.")
+    for site in findings.objects(value, name, keys, '{"place": "NAME"}'):
+        findings.required_text(site, "place", "a location", "Add its name.")
         for key, limit in (("lat", 90), ("lon", 180)):
-            degrees, place, _ = location.get(key)
+            degrees, location, _ = site.get(key)
             if degrees and not (isinstance(degrees, int | float) and abs(degrees) <= limit):
                 message = f"{key} must be a number from -{limit} to {limit}."
-                findings.dropped("location", message, place, "Write decimal degrees, unquoted.")
+                findings.dropped("location", message, location, "Write decimal degrees, unquoted.")
 
 
 def _subjects(value: Value, name: str, findings: Findings) -> None:
@@ -164,10 +166,10 @@ def _subjects(value: Value, name: str, findings: Findings) -> None:
 def _custom(value: Value, name: str, findings: Findings) -> None:
     if value.data and not value.fields:
         message = f"{name} must be an object, not {value.shown()}."
-        findings.error("type", message, value.place, 'Write {"FIELD": ...}.')
+        findings.error("type", message, value.location, 'Write {"FIELD": ...}.')
     elif value.data:
         message = "custom fields depend on the server, and are not checked."
-        findings.warn("unverified", message, value.place)
+        findings.warn("unverified", message, value.location)
 
 
 def _resource_type(document: Value, findings: Findings) -> None:
@@ -183,7 +185,7 @@ def _resource_type(document: Value, findings: Findings) -> None:
             findings.one_of(subtype, f"{owner}_type", choices)
         elif subtype.data:
             message = f"{owner}_type has no effect unless upload_type is {owner}."
-            findings.warn("no-effect", message, subtype.place, "Remove it.")
+            findings.warn("no-effect", message, subtype.location, "Remove it.")
 
 
 def _access(document: Value, findings: Findings) -> None:
@@ -193,12 +195,12 @@ def _access(document: Value, findings: Findings) -> None:
     if access.text == "embargoed":
         hint = "Add one, as YYYY-MM-DD."
         if findings.required_text(
-            document._replace(place=access.place), "embargo_date", "embargoed access", hint
+            document._replace(location=access.location), "embargo_date", "embargoed access", hint
         ):
             _is_date(document.get("embargo_date"), "embargo_date", findings)
     if access.text != "open" and access.text in vocabulary.ACCESS_RIGHTS:
         message = f"access_right has no effect on a GitHub release: it will not be {access.text}."
-        findings.warn("no-effect", message, access.place, "Restrict it from its Zenodo page.")
+        findings.warn("no-effect", message, access.location, "Restrict it from its Zenodo page.")
 
 
 _RULES: dict[str, Callable[[Value, str, Findings], None]] = {

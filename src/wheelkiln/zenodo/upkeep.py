@@ -5,7 +5,7 @@ from typing import Any
 
 from wheelkiln import console, files
 from wheelkiln.config.project import Project, load_project
-from wheelkiln.errors import ConfigError, Place, WheelkilnError
+from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.zenodo import committed, rules
 from wheelkiln.zenodo.committed import FILE, Comparison
 from wheelkiln.zenodo.findings import Finding
@@ -54,12 +54,12 @@ def _store(path: Path, text: str) -> bool:
 
 def _refusal(found: Comparison, check: bool) -> WheelkilnError:
     if found.state == "missing":
-        return WheelkilnError("is missing or empty.", Place(FILE), _RUN)
+        return WheelkilnError("is missing or empty.", Location(FILE), _RUN)
     if found.state == "outdated":
-        return WheelkilnError("is out of date.", Place(FILE), *found.differences, _RUN)
+        return WheelkilnError("is out of date.", Location(FILE), *found.differences, _RUN)
     verdict = "is out of date" if check else "was left as it is"
     message = f"{verdict}: it was written or edited by hand, and differs from the project."
-    return WheelkilnError(message, Place(FILE), *found.differences, _KEEP, _REPLACE)
+    return WheelkilnError(message, Location(FILE), *found.differences, _KEEP, _REPLACE)
 
 
 def check(root: Path, file: Path | None = None, *, as_json: bool = False) -> None:
@@ -69,7 +69,9 @@ def check(root: Path, file: Path | None = None, *, as_json: bool = False) -> Non
         shown /= FILE
     if not file and not (root / shown).exists():
         raise ConfigError(
-            "does not exist.", Place(FILE), "Name a file, or make this one: wheelkiln zenodo write"
+            "does not exist.",
+            Location(FILE),
+            "Name a file, or make this one: wheelkiln zenodo write",
         )
     findings = rules.judge_file(files.read_input(root / shown, str(shown)), str(shown))
     errors = sum(finding.severity == "error" for finding in findings)
@@ -102,10 +104,10 @@ def warn_if_outdated(project: Project) -> None:
 
 
 def _entry(finding: Finding) -> dict[str, Any]:
-    message, place, hints = finding.problem
+    message, location, hints = finding.problem
     return {
-        "path": place and place.source,
-        "line": place and place.line,
+        "path": location and location.source,
+        "line": location and location.line,
         "rule": finding.rule,
         "severity": finding.severity,
         "message": message,

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from wheelkiln.config import yamlfile
-from wheelkiln.errors import Place, suggestion
+from wheelkiln.errors import Location, suggestion
 
 
 class Value(NamedTuple):
     data: dict[str, Value] | list[Value] | str | float | bool | None
-    place: Place
+    location: Location
     empty_keys: tuple[yamlfile.Scalar, ...] = ()
 
     @property
@@ -26,18 +26,22 @@ class Value(NamedTuple):
     def text(self) -> str:
         return self.data if isinstance(self.data, str) else ""
 
-    def unknown_keys(self, known: Collection[str]) -> Iterator[tuple[str, Place, str]]:
+    def unknown_keys(self, known: Collection[str]) -> Iterator[tuple[str, Location, str]]:
         """Each with its place and a hint. YAML reads `{name: Lee, Ann}` as an empty key Ann."""
         for key, child in self.fields.items():
             if key not in known:
-                yield key, child.place, suggestion(key, known)
+                yield key, child.location, suggestion(key, known)
         for empty in self.empty_keys:
             if empty.text not in known:
-                yield empty.text, empty.place, "Between braces, quote a value that holds a comma."
+                yield (
+                    empty.text,
+                    empty.location,
+                    "Between braces, quote a value that holds a comma.",
+                )
 
     def get(self, key: str) -> Value:
         """A missing field is null, at the place of the object that lacks it."""
-        return self.fields.get(key, Value(None, self.place))
+        return self.fields.get(key, Value(None, self.location))
 
     def plain(self) -> Any:
         if isinstance(self.data, dict):
@@ -50,7 +54,7 @@ class Value(NamedTuple):
         """One item stands for a list of one."""
         if isinstance(self.data, list):
             return self
-        return Value([] if self.data is None else [self], self.place)
+        return Value([] if self.data is None else [self], self.location)
 
     def shown(self) -> str:
         if isinstance(self.data, dict | list):
@@ -60,24 +64,24 @@ class Value(NamedTuple):
         return "null" if self.data is None else str(self.data).lower()
 
 
-def from_plain(data: Any, place: Place) -> Value:
+def from_plain(data: Any, location: Location) -> Value:
     if isinstance(data, dict):
-        return Value({key: from_plain(child, place) for key, child in data.items()}, place)
+        return Value({key: from_plain(child, location) for key, child in data.items()}, location)
     if isinstance(data, list):
-        return Value([from_plain(child, place) for child in data], place)
-    return Value(data, place)
+        return Value([from_plain(child, location) for child in data], location)
+    return Value(data, location)
 
 
 def from_yaml(node: yamlfile.Node) -> Value:
     """A key with no value counts as absent. A field's place is its key's."""
     if isinstance(node, yamlfile.Scalar):
-        return Value(None if node.is_null else node.text, node.place)
+        return Value(None if node.is_null else node.text, node.location)
     if isinstance(node, yamlfile.Sequence):
-        return Value([from_yaml(item) for item in node.items], node.place)
+        return Value([from_yaml(item) for item in node.items], node.location)
     fields = {
-        key.text: from_yaml(child)._replace(place=key.place)
+        key.text: from_yaml(child)._replace(location=key.location)
         for key, child in node.entries.values()
         if not yamlfile.is_null(child)
     }
     empty = tuple(key for key, child in node.entries.values() if yamlfile.is_null(child))
-    return Value(fields, node.place, empty)
+    return Value(fields, node.location, empty)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 
-from wheelkiln.audit.breakdown import Anatomy
+from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.binary import formats
 from wheelkiln.binary.formats import Linkage
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.errors import listing
 from wheelkiln.gpu.nvidia import coverage
 from wheelkiln.gpu.nvidia.capabilities import dotted
@@ -22,15 +22,15 @@ _FILE_STEMS = {"tensorrt": "nvinfer.*", "openmp": "g?omp|iomp5", "torch": "torch
 _MOST_NAMED = 10
 
 
-def contents_findings(names: Set[str], rules: Mapping[str, Sequence[Word]]) -> Iterator[Finding]:
+def contents_findings(names: Set[str], rules: Mapping[str, Sequence[Located]]) -> Iterator[Finding]:
     for pattern in rules.get("require", ()):
         if not any(map(matcher([pattern.text]), names)):
             yield Finding(
-                "contents", f"Nothing matches {pattern.text}, which {pattern.place} requires."
+                "contents", f"Nothing matches {pattern.text}, which {pattern.location} requires."
             )
     for pattern in rules.get("forbid", ()):
         if found := sorted(filter(matcher([pattern.text]), names)):
-            yield Finding("contents", f"It has {_some(found)}, which {pattern.place} forbids.")
+            yield Finding("contents", f"It has {_some(found)}, which {pattern.location} forbids.")
 
 
 def module_findings(names: Set[str], modules: Iterable[str]) -> Iterator[Finding]:
@@ -53,7 +53,7 @@ def linkages(archive: Archive, unreadable: list[Finding]) -> dict[str, Linkage]:
 
 
 def forbidden_findings(
-    member: str, forbidden: Word, linked: Mapping[str, Linkage], anatomy: Anatomy
+    member: str, forbidden: Located, linked: Mapping[str, Linkage], breakdown: Breakdown
 ) -> Iterator[Finding]:
     name = forbidden.text.lower()
     stems = "|".join(cuda.FILE_STEMS.values()) if name == "cuda" else cuda.FILE_STEMS.get(name)
@@ -64,24 +64,32 @@ def forbidden_findings(
     queue, seen = [[member]], {member}
     for chain in queue:
         ends = [needed for needed in linked[chain[-1]].needed if is_forbidden(needed)]
-        ends += ["GPU code"] * (name == "cuda" and chain[-1] in anatomy.libraries)
+        ends += ["GPU code"] * (name == "cuda" and chain[-1] in breakdown.libraries)
         if ends:
             way = " -> ".join((*chain, ends[0]))
-            yield Finding("forbid-deps", f"{forbidden.place} forbids {forbidden.text}, but: {way}")
+            yield Finding(
+                "forbid-deps", f"{forbidden.location} forbids {forbidden.text}, but: {way}"
+            )
             return
         reached = {by_file_name[n] for n in linked[chain[-1]].needed if n in by_file_name} - seen
         seen |= reached
         queue += ([*chain, path] for path in sorted(reached))
 
 
-def export_findings(member: str, declared: Sequence[Word], exported: Set[str]) -> Iterator[Finding]:
-    place = declared[0].place
+def export_findings(
+    member: str, declared: Sequence[Located], exported: Set[str]
+) -> Iterator[Finding]:
+    location = declared[0].location
     exact = {word.text for word in declared if not re.search(r"[*?]", word.text)}
     if lacking := sorted(exact - exported):
-        yield Finding("exports", f"{member} does not export {_some(lacking)}, as {place} requires.")
+        yield Finding(
+            "exports", f"{member} does not export {_some(lacking)}, as {location} requires."
+        )
     allowed = ("PyInit_*", *(word.text for word in declared))
     if extra := sorted(s for s in exported if not any(fnmatchcase(s, a) for a in allowed)):
-        yield Finding("exports", f"{member} exports {_some(extra)}, which {place} does not allow.")
+        yield Finding(
+            "exports", f"{member} exports {_some(extra)}, which {location} does not allow."
+        )
 
 
 def removed_export_findings(
@@ -100,13 +108,13 @@ def removed_export_findings(
 
 
 def gpu_findings(
-    anatomy: Anatomy, wanted: Sequence[tuple[int, bool]], asker: str, severity: str
+    breakdown: Breakdown, wanted: Sequence[tuple[int, bool]], asker: str, severity: str
 ) -> Iterator[Finding]:
-    for name, fault in anatomy.unreadable.items():
+    for name, fault in breakdown.unreadable.items():
         yield Finding("unreadable", f"{name!r} {fault}.")
-    if not anatomy.libraries:
+    if not breakdown.libraries:
         yield Finding("gpus", f"It has no GPU code, which {asker} asks for.")
-    for name, gpu, verdict in coverage.shortfalls(anatomy.libraries, wanted):
+    for name, gpu, verdict in coverage.shortfalls(breakdown.libraries, wanted):
         yield Finding(
             "gpus", f"{name} is {verdict} on {dotted(gpu)}, which {asker} asks for.", severity
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.gpu.nvidia import models
 
 # These stand for lists that only the machine or the toolkit can give.
@@ -50,13 +50,13 @@ def split(text: str) -> list[str]:
     return [word for word in re.split(r"[\s,;]+", text) if word]
 
 
-def parse(words: Iterable[str], place: Place | None = None) -> tuple[Code, ...]:
+def parse(words: Iterable[str], location: Location | None = None) -> tuple[Code, ...]:
     """The code that `words` ask for, sorted by number."""
     problems = Problems()
     codes: set[Code] = set()
     for word in words:
         with problems.gathering():
-            codes.update(_parse_word(word, place))
+            codes.update(_parse_word(word, location))
     problems.raise_any()
     return tuple(sorted(codes))
 
@@ -73,14 +73,14 @@ def spell(codes: Iterable[Code]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def canonical(words: Iterable[str], place: Place | None = None) -> tuple[str, ...]:
+def canonical(words: Iterable[str], location: Location | None = None) -> tuple[str, ...]:
     """Like `spell(parse(words))`, but keywords are kept, at the end."""
     words = list(words)
     keywords = sorted({word.lower() for word in words}.intersection(KEYWORDS))
-    return (*spell(parse((w for w in words if w.lower() not in KEYWORDS), place)), *keywords)
+    return (*spell(parse((w for w in words if w.lower() not in KEYWORDS), location)), *keywords)
 
 
-def _parse_word(word: str, place: Place | None) -> list[Code]:
+def _parse_word(word: str, location: Location | None) -> list[Code]:
     for pattern, has_sass, has_ptx in _SPELLINGS:
         match = re.fullmatch(pattern, word.lower())
         if match and (number := int(match["number"].replace(".", ""))) >= _OLDEST_NUMBER:
@@ -89,14 +89,14 @@ def _parse_word(word: str, place: Place | None) -> list[Code]:
                 first = dotted(_FIRST_WITH_SUFFIX[suffix])
                 raise ConfigError(
                     f"{word} does not exist: the suffix {suffix} starts at {first}.",
-                    place,
+                    location,
                     f"Write sm_{number}.",
                 )
             kinds = [False] * has_sass + [True] * has_ptx
             return [Code(number, suffix, is_ptx) for is_ptx in kinds]
     raise ConfigError(
         f"{word!r} is not a compute capability.",
-        place,
+        location,
         _hint_for(word),
     )
 

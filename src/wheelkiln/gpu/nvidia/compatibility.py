@@ -24,14 +24,14 @@ def narrow(build: Sequence[Code], allowed: Sequence[Code]) -> tuple[Code, ...]:
     Each GPU of the build gets the best allowed code that runs on it. If none runs on any, the
     target keeps its whole list, since its dependents must still link.
     """
-    chosen: set[Code] = set()
+    best: set[Code] = set()
     for gpu in {code.number for code in build}:
         if running := [code for code in allowed if runs_on(code, gpu)]:
-            chosen.add(max(running, key=lambda code: (not code.is_ptx, code)))
+            best.add(max(running, key=lambda code: (not code.is_ptx, code)))
     allowed_ptx = [code for code in allowed if code.is_ptx]
-    if chosen and allowed_ptx and any(code.is_ptx for code in build):
-        chosen.add(max(allowed_ptx))
-    return tuple(sorted(chosen or allowed))
+    if best and allowed_ptx and any(code.is_ptx for code in build):
+        best.add(max(allowed_ptx))
+    return tuple(sorted(best or allowed))
 
 
 def missed(build: Sequence[Code], held: Sequence[Code]) -> list[int]:

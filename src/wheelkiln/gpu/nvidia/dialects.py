@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from wheelkiln.errors import Place
+from wheelkiln.errors import Location
 from wheelkiln.gpu.nvidia import capabilities
 
 _TORCH_GENERATIONS = {
@@ -24,26 +24,26 @@ _TORCH_GENERATIONS = {
 }
 
 
-def tensorflow(text: str, place: Place) -> tuple[str, ...]:
+def tensorflow(text: str, location: Location) -> tuple[str, ...]:
     """In a list of dotted numbers alone, the highest also gets PTX."""
     words = capabilities.split(text)
     if words and all(re.fullmatch(r"\d+\.\d", word) for word in words):
-        words.append(f"ptx_{capabilities.parse(words, place)[-1].number}")
-    return capabilities.canonical(words, place)
+        words.append(f"ptx_{capabilities.parse(words, location)[-1].number}")
+    return capabilities.canonical(words, location)
 
 
-def torch(text: str, place: Place) -> tuple[str, ...]:
+def torch(text: str, location: Location) -> tuple[str, ...]:
     """Generations may be named, as in `Ampere;Hopper`."""
     expanded = (_TORCH_GENERATIONS.get(word.lower(), word) for word in capabilities.split(text))
-    return cmake(" ".join(expanded), place)
+    return cmake(" ".join(expanded), location)
 
 
-def cmake(text: str, place: Place) -> tuple[str, ...]:
-    return capabilities.canonical(capabilities.split(text), place)
+def cmake(text: str, location: Location) -> tuple[str, ...]:
+    return capabilities.canonical(capabilities.split(text), location)
 
 
 # In order of precedence.
-VARIABLES: dict[str, Callable[[str, Place], tuple[str, ...]]] = {
+VARIABLES: dict[str, Callable[[str, Location], tuple[str, ...]]] = {
     "TF_CUDA_COMPUTE_CAPABILITIES": tensorflow,
     "TORCH_CUDA_ARCH_LIST": torch,
     "CUDAARCHS": cmake,

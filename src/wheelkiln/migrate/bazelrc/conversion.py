@@ -98,7 +98,7 @@ def convert(reader: Reader, built_in: Set[str]) -> Import:
         elif name != UNCONDITIONAL:
             with suppress(IndexError):
                 general.append(
-                    Leftover(f"build:{name}", configs.own[name][0].place, "cannot name a file")
+                    Leftover(f"build:{name}", configs.own[name][0].location, "cannot name a file")
                 )
     if general or UNCONDITIONAL in configs.own:
         converted = converter.done.get(UNCONDITIONAL, Converted([], {}))
@@ -110,7 +110,7 @@ def convert(reader: Reader, built_in: Set[str]) -> Import:
         name or base for name, converted in converter.done.items() if converted.is_flattened
     ]
     return Import(
-        files, sorted(leftovers, key=lambda item: item.place), flattened, base * (base in files)
+        files, sorted(leftovers, key=lambda item: item.location), flattened, base * (base in files)
     )
 
 
@@ -126,5 +126,5 @@ def _render(converted: Converted, leftovers: list[Leftover], *, replaces: bool) 
     lines += (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
     if leftovers:
         lines.append("\n# Not carried over:")
-        lines += (f"#   {printable(f'{x.place}: {x.text}  ({x.reason})')}" for x in leftovers)
+        lines += (f"#   {printable(f'{x.location}: {x.text}  ({x.reason})')}" for x in leftovers)
     return "\n".join(lines) + "\n"

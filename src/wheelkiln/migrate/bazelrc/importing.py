@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wheelkiln.config.catalogue import Catalogue, yaml_file
-from wheelkiln.errors import ConfigError, Place, Problems
+from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import write_if_changed
 from wheelkiln.migrate.bazelrc.conversion import Import, convert
 from wheelkiln.migrate.bazelrc.reading import Reader
@@ -14,13 +14,13 @@ def import_bazelrc(root: Path, file: Path, *, force: bool) -> Import:
     reader.read(file.absolute())
     imported = convert(reader, Catalogue.built_in_names())
     if not imported.files:
-        raise ConfigError("has no options to import.", Place(str(file)))
+        raise ConfigError("has no options to import.", Location(str(file)))
     folder, problems = root / "configs", Problems()
     paths = {name: yaml_file(folder, name) or folder / f"{name}.yaml" for name in imported.files}
     for name, path in paths.items():
         if not force and path.exists() and path.read_bytes() != imported.files[name].encode():
-            place = Place(f"configs/{path.name}")
-            problems.add("exists, with other content.", place, "Move it away, or add --force.")
+            location = Location(f"configs/{path.name}")
+            problems.add("exists, with other content.", location, "Move it away, or add --force.")
     problems.raise_any()
     for name, path in paths.items():
         write_if_changed(path, imported.files[name])

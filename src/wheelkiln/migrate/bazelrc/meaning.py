@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from wheelkiln.config.settings import MODES
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.gpu.nvidia import dialects
 from wheelkiln.migrate.bazelrc.options import Option, switch
 
@@ -33,7 +33,7 @@ class Meaningless(Exception):
 
 def _capabilities(text: str) -> Values:
     try:
-        if listed := dialects.tensorflow(text, Place("")):
+        if listed := dialects.tensorflow(text, Location("")):
             return {"cuda.capabilities": listed}
     except ConfigError as error:
         raise Meaningless(f"is broken: {error.problems[0].message}") from None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wheelkiln.config.resolve import MAX_USES_DEPTH
-from wheelkiln.config.shapes import Word
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.config.shapes import Located
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.migrate.bazelrc.reading import BUILD_COMMANDS, Leftover, Line
 
 UNCONDITIONAL = ""
@@ -36,13 +36,13 @@ _BY_PLATFORM = "enable_platform_specific_config"
 class Option(NamedTuple):
     name: str
     value: str | None
-    place: Place
+    location: Location
 
     def __str__(self) -> str:
         return self.name if self.value is None else f"{self.name}={self.value}"
 
     def leftover(self, reason: str) -> Leftover:
-        return Leftover(str(self), self.place, reason)
+        return Leftover(str(self), self.location, reason)
 
 
 def switch(option: Option) -> bool | None:
@@ -58,7 +58,7 @@ class Configs:
     """Each config's own options, without those that name a missing config or close a cycle."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        words: dict[str, list[Word]] = defaultdict(list)
+        words: dict[str, list[Located]] = defaultdict(list)
         for line in sorted(lines, key=lambda line: BUILD_COMMANDS.index(line.command)):
             words[line.config] += line.words
         self.leftovers: dict[str, list[Leftover]] = defaultdict(list)
@@ -97,7 +97,7 @@ class Configs:
             return "no such config has options for `bazel build`"
         if len(chain) >= MAX_USES_DEPTH:
             raise ConfigError(
-                f"configs go deeper than the limit of {MAX_USES_DEPTH}.", option.place
+                f"configs go deeper than the limit of {MAX_USES_DEPTH}.", option.location
             )
         return "the configs name each other" if option.value in chain else ""
 
@@ -105,27 +105,27 @@ class Configs:
         self._budget -= count
         if self._budget < 0:
             raise ConfigError(
-                f"configs expand past the limit of {MAX_EXPANDED:,} options.", option.place
+                f"configs expand past the limit of {MAX_EXPANDED:,} options.", option.location
             )
 
-    def _options(self, config: str, words: list[Word]) -> Iterator[Option]:
+    def _options(self, config: str, words: list[Located]) -> Iterator[Option]:
         rest = iter(words)
-        for text, place in rest:
+        for text, location in rest:
             name, equals, value = _SHORT.get(text, text).partition("=")
             if text == "--":
                 targets = " ".join(word.text for word in rest)
                 self.leftovers[config].append(
-                    Leftover(f"-- {targets}", place, "names Bazel targets")
+                    Leftover(f"-- {targets}", location, "names Bazel targets")
                 )
             elif name in _TAKE_A_VALUE and not equals:
                 following = next(rest, None)
-                option = Option(name, following.text if following else None, place)
+                option = Option(name, following.text if following else None, location)
                 if not following or (name == "--config" and config != UNCONDITIONAL):
                     self.leftovers[config].append(option.leftover("is broken: it needs =VALUE"))
                 else:
                     yield option
             else:
-                yield Option(name, value if equals else None, place)
+                yield Option(name, value if equals else None, location)
 
     def _with_platform(self, name: str) -> list[Option]:
         """The last such switch counts, and stands for --config=linux."""
@@ -146,5 +146,5 @@ class Configs:
                 last.leftover("cannot change what the unconditional lines did")
             )
         elif switch(last) and "linux" in self.own:
-            options[switches.pop()] = Option("--config", "linux", last.place)
+            options[switches.pop()] = Option("--config", "linux", last.location)
         return [option for index, option in enumerate(options) if index not in switches]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config.shapes import Word
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.config.shapes import Located
+from wheelkiln.errors import ConfigError, Location
 
 MAX_BYTES, MAX_IMPORTS = 1 << 20, 200
 # In the order in which Bazel applies them, whatever their order in the file.
@@ -17,14 +17,14 @@ class Leftover(NamedTuple):
     """Something that is not carried over."""
 
     text: str
-    place: Place
+    location: Location
     reason: str
 
 
 class Line(NamedTuple):
     command: str
     config: str
-    words: tuple[Word, ...]
+    words: tuple[Located, ...]
 
 
 def split_words(line: str) -> list[str]:
@@ -64,19 +64,23 @@ class Reader:
         is_inside = path.is_relative_to(self._workspace)
         shown = str(path.relative_to(self._workspace) if is_inside else path)
         for number, (first, *rest) in logical_lines(self._text(path, shown)):
-            place = Place(shown, number)
+            location = Location(shown, number)
             command, _, config = first.partition(":")
             reason = ""
             if first in ("import", "try-import"):
-                reason = self._import(first, rest, (*chain, path.resolve()), place)
+                reason = self._import(first, rest, (*chain, path.resolve()), location)
             elif command not in BUILD_COMMANDS:
                 reason = "is not for `bazel build`"
             elif rest:
-                self.lines.append(Line(command, config, tuple(Word(word, place) for word in rest)))
+                self.lines.append(
+                    Line(command, config, tuple(Located(word, location) for word in rest))
+                )
             if reason:
-                self.leftovers.append(Leftover(" ".join((first, *rest)), place, reason))
+                self.leftovers.append(Leftover(" ".join((first, *rest)), location, reason))
 
-    def _import(self, verb: str, rest: list[str], chain: tuple[Path, ...], place: Place) -> str:
+    def _import(
+        self, verb: str, rest: list[str], chain: tuple[Path, ...], location: Location
+    ) -> str:
         """Gives the reason why not."""
         if len(rest) != 1 or "\0" in rest[0]:
             return "is broken: it must name one file"
@@ -87,7 +91,7 @@ class Reader:
             return "is broken: the files import each other"
         self._imports += 1
         if self._imports > MAX_IMPORTS:
-            raise ConfigError(f"this is past the limit of {MAX_IMPORTS} imports.", place)
+            raise ConfigError(f"this is past the limit of {MAX_IMPORTS} imports.", location)
         self.read(path, chain)
         return ""
 
@@ -97,11 +101,13 @@ class Reader:
                 content = file.read(self._budget + 1)
             self._budget -= len(content)
             if self._budget < 0:
-                raise ConfigError(f"is past the limit of {MAX_BYTES:,} bytes in all.", Place(shown))
+                raise ConfigError(
+                    f"is past the limit of {MAX_BYTES:,} bytes in all.", Location(shown)
+                )
             return content.decode("utf-8-sig")
         except OSError as error:
-            raise ConfigError(f"cannot be read: {error.strerror}.", Place(shown)) from None
+            raise ConfigError(f"cannot be read: {error.strerror}.", Location(shown)) from None
         except UnicodeDecodeError as error:
             raise ConfigError(
-                f"is not UTF-8 (byte {error.start}).", Place(shown), "Save it as UTF-8."
+                f"is not UTF-8 (byte {error.start}).", Location(shown), "Save it as UTF-8."
             ) from None

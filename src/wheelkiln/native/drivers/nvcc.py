@@ -25,11 +25,13 @@ _PLAIN = re.compile(r"[\w@%+=:./-]+", re.ASCII)
 def target_codes(target: Target, cuda: Cuda) -> tuple[Code, ...]:
     if not target.capabilities:
         return cuda.codes
-    allowed = codes_of(target.capabilities, cuda.toolkit, target.place)
+    allowed = codes_of(target.capabilities, cuda.toolkit, target.location)
     known = [code for code in allowed if code.architecture in cuda.toolkit.architectures]
     codes = compatibility.narrow(cuda.codes, known or allowed)
-    if objection := toolkit_objection(cuda.toolkit, codes, target.place):
-        raise ConfigError(objection.message, objection.place, "Change this target's capabilities.")
+    if objection := toolkit_objection(cuda.toolkit, codes, target.location):
+        raise ConfigError(
+            objection.message, objection.location, "Change this target's capabilities."
+        )
     if cuda.by_clang:  # It makes no PTX without the machine code.
         codes = tuple(sorted({*codes, *(code._replace(is_ptx=False) for code in codes)}))
     return codes
@@ -39,7 +41,7 @@ def coverage_warning(target: Target, cuda: Cuda) -> str:
     if not (gpus := compatibility.missed(cuda.codes, target_codes(target, cuda))):
         return ""
     return (
-        f"{target.place}: {target.name} is limited to {listing(target.capabilities)}, so its"
+        f"{target.location}: {target.name} is limited to {listing(target.capabilities)}, so its"
         f" kernels will fail at launch on {listing(map(capabilities.dotted, gpus))},"
         " which this build is for."
     )
@@ -67,14 +69,14 @@ def device_link_command(build: Build, cuda: Cuda, codes: Sequence[Code]) -> Flag
 
 
 def _nvcc(build: Build, cuda: Cuda, codes: Sequence[Code], host: Flags) -> Flags:
-    chosen = build.settings
+    resolved = build.settings
     return (
         *_nvcc_start(cuda),
         f"-std={flags.standard(build.settings, 'cuda').replace('gnu', 'c')}",
         *gencodes(codes),
         *nvcc_compression(build.settings, cuda),
-        *(["-rdc=true"] if chosen[settings.CUDA_SEPARABLE] else []),
-        *(["-G"] if chosen[settings.CUDA_DEBUG] else []),
+        *(["-rdc=true"] if resolved[settings.CUDA_SEPARABLE] else []),
+        *(["-G"] if resolved[settings.CUDA_DEBUG] else []),
         *through_nvcc(host),
     )
 
@@ -98,17 +100,17 @@ def gencodes(codes: Sequence[Code]) -> Iterator[str]:
         yield f"-gencode=arch=compute_{name},code={made}"
 
 
-def nvcc_compression(chosen: Settings, cuda: Cuda) -> Flags:
-    mode = _compression(chosen, cuda)
+def nvcc_compression(resolved: Settings, cuda: Cuda) -> Flags:
+    mode = _compression(resolved, cuda)
     return {"default": (), "none": ("--no-compress",)}.get(mode, (f"--compress-mode={mode}",))
 
 
-def _compression(chosen: Settings, cuda: Cuda) -> str:
-    mode = chosen[settings.CUDA_COMPRESS]
+def _compression(resolved: Settings, cuda: Cuda) -> str:
+    mode = resolved[settings.CUDA_COMPRESS]
     if mode not in ("default", "none") and cuda.toolkit.version < (12, 8):
         raise ConfigError(
             f"cuda.compress: {mode} needs CUDA 12.8 or later, and this is {cuda.toolkit}.",
-            chosen.place(settings.CUDA_COMPRESS),
+            resolved.location(settings.CUDA_COMPRESS),
             "Install one: wheelkiln toolchain install cuda-12.9",
         )
     return mode
@@ -144,7 +146,7 @@ def _nvcc_seed(build: Build, cuda: Cuda, source: Source) -> Flags:
 
 
 def _clang(build: Build, cuda: Cuda, codes: Sequence[Code], host: Flags) -> Flags:
-    chosen, mode = build.settings, _compression(build.settings, cuda)
+    resolved, mode = build.settings, _compression(build.settings, cuda)
     compressing = (
         () if mode in ("default", "none") else ("--compress-all", f"--compress-mode={mode}")
     )
@@ -157,11 +159,11 @@ def _clang(build: Build, cuda: Cuda, codes: Sequence[Code], host: Flags) -> Flag
         "--no-cuda-include-ptx=all",
         *(f"--cuda-include-ptx=sm_{code.architecture}" for code in codes if code.is_ptx),
         *(word for option in fatbinary for word in ("-Xcuda-fatbinary", option)),
-        *(["-fgpu-rdc", "--no-offload-new-driver"] if chosen[settings.CUDA_SEPARABLE] else []),
+        *(["-fgpu-rdc", "--no-offload-new-driver"] if resolved[settings.CUDA_SEPARABLE] else []),
         *host,
         *(
             ("-g", "--cuda-noopt-device-debug")
-            if chosen[settings.CUDA_DEBUG]
+            if resolved[settings.CUDA_DEBUG]
             else ("-Xarch_device", "-g0")
         ),
     )

@@ -31,9 +31,9 @@ _COMPILER_CHOICES = (settings.CC, settings.CXX, settings.TOOLCHAIN, settings.HOS
 class Translation:
     """A setting that nothing here has taken is refused, so none is ignored."""
 
-    def __init__(self, root: Path, chosen: Settings, folder: Path) -> None:
-        self.root, self.chosen, self.folder = root, chosen, folder
-        self.env = {"SOURCE_DATE_EPOCH": str(chosen[settings.SOURCE_DATE_EPOCH])}
+    def __init__(self, root: Path, resolved: Settings, folder: Path) -> None:
+        self.root, self.resolved, self.folder = root, resolved, folder
+        self.env = {"SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH])}
         self.config_settings: dict[str, list[str]] = defaultdict(list)
         self.files: dict[Path, str] = {}
         self.cuda: Cuda | None = None
@@ -43,7 +43,7 @@ class Translation:
     def take(self, setting: Setting[Any]) -> Any:
         """Its value if the user set it, and otherwise None: the project's own default holds."""
         self._taken.add(setting)
-        return self.chosen[setting] if self.chosen.place(setting) else None
+        return self.resolved[setting] if self.resolved.location(setting) else None
 
     def add_flags(self, variable: str, *flags: str) -> None:
         if flags:
@@ -52,21 +52,21 @@ class Translation:
     def finish(self, backend: str) -> None:
         problems = Problems()
         for setting in settings.BY_KEY.values():
-            if setting not in self._taken and self.chosen[setting] != setting.default:
+            if setting not in self._taken and self.resolved[setting] != setting.default:
                 problems.add(
                     f"{setting.key} cannot be passed on to {backend}.",
-                    self.chosen.place(setting),
+                    self.resolved.location(setting),
                     "Remove it, and say it in that backend's own way, with env or backend_args.",
                 )
         problems.raise_any()
-        self.env |= {name: value or "" for name, value in self.chosen[settings.ENV].items()}
-        for argument in self.chosen[settings.BACKEND_ARGS]:
+        self.env |= {name: value or "" for name, value in self.resolved[settings.ENV].items()}
+        for argument in self.resolved[settings.BACKEND_ARGS]:
             key, _, value = argument.partition("=")
             self.config_settings[key].append(value)
 
 
-def translate(root: Path, chosen: Settings, backend: str, folder: Path) -> Translation:
-    result = Translation(root, chosen, folder)
+def translate(root: Path, resolved: Settings, backend: str, folder: Path) -> Translation:
+    result = Translation(root, resolved, folder)
     if dialect := _DIALECTS.get(backend.partition(".")[0]):
         _compilers(result)
         _flags(result)
@@ -77,21 +77,26 @@ def translate(root: Path, chosen: Settings, backend: str, folder: Path) -> Trans
 
 def _compilers(to: Translation) -> None:
     switch = to.take(settings.CUDA_ENABLE)
-    has_cuda = switch == "on" or (switch == "auto" and cudasearch.is_available(to.root, to.chosen))
+    has_cuda = switch == "on" or (
+        switch == "auto" and cudasearch.is_available(to.root, to.resolved)
+    )
     to.env["WHEELKILN_CUDA"] = str(int(has_cuda))
     # TensorRT is asked for on behalf of targets, and such a project declares none.
     to.take(settings.TENSORRT_ENABLE)
     if not has_cuda:
         for setting in (s for key, s in settings.BY_KEY.items() if key.startswith("cuda.")):
             to.take(setting)
-    if to.chosen[settings.CPU] == os.uname().machine:
+    if to.resolved[settings.CPU] == os.uname().machine:
         to.take(settings.CPU)
     is_named = [to.take(setting) for setting in _COMPILER_CHOICES]
     if not (
-        has_cuda or any(is_named) or to.chosen[settings.MANYLINUX] or to.chosen[settings.LAUNCHER]
+        has_cuda
+        or any(is_named)
+        or to.resolved[settings.MANYLINUX]
+        or to.resolved[settings.LAUNCHER]
     ):
         return
-    toolchain = choice.choose(to.root, to.chosen, {"c", "c++", *(["cuda"] if has_cuda else [])})
+    toolchain = choice.choose(to.root, to.resolved, {"c", "c++", *(["cuda"] if has_cuda else [])})
     to.cuda, to.description = toolchain.cuda, f"Using {toolchain}"
     for variable, language in (("CC", "c"), ("CXX", "c++")):
         to.add_flags(variable, *toolchain.host.compilers[language].command)
@@ -143,7 +148,7 @@ def _flags(to: Translation) -> None:
 def _nvcc_flags(to: Translation, cuda: Cuda) -> tuple[str, ...]:
     to.take(settings.CUDA_COMPRESS)
     return (
-        *nvcc.nvcc_compression(to.chosen, cuda),
+        *nvcc.nvcc_compression(to.resolved, cuda),
         *(["-G"] if to.take(settings.CUDA_DEBUG) else []),
         *nvcc.through_nvcc(_host_flags(to)),
         *texts(to.take(settings.CUDA_COPTS) or ()),
@@ -179,7 +184,7 @@ def _scikit_build_core(to: Translation) -> None:
         if unfit := set(to.env.get(variable, "")) & set(";#"):
             message = f"CMake cannot take the {min(unfit)} in {variable}={to.env[variable]}"
             raise ConfigError(
-                message, to.chosen.place(settings.DEFINES), "Put that text in a header."
+                message, to.resolved.location(settings.DEFINES), "Put that text in a header."
             )
 
 
@@ -209,7 +214,7 @@ def _meson_python(to: Translation) -> None:
         ("cpp_std", "c++", settings.CXX_STANDARD),
     ):
         if to.take(setting):
-            options[option] = standard(to.chosen, language)
+            options[option] = standard(to.resolved, language)
     if jobs := to.take(settings.JOBS):
         to.config_settings["compile-args"].append(f"-j{jobs}")
     if to.cuda:
@@ -232,7 +237,7 @@ def _setuptools(to: Translation) -> None:
         ("CFLAGS", "c", settings.C_STANDARD),
         ("CXXFLAGS", "c++", settings.CXX_STANDARD),
     ):
-        flags = [f"-std={standard(to.chosen, language)}"] if to.take(setting) else []
+        flags = [f"-std={standard(to.resolved, language)}"] if to.take(setting) else []
         if flags or mode or variable in to.env:
             # The variable replaces Python's own flags, or in older versions follows them.
             own = shlex.split(to.env.pop(variable, ""))
@@ -243,7 +248,7 @@ def _setuptools(to: Translation) -> None:
         if any(c.is_ptx and c._replace(is_ptx=False) not in to.cuda.codes for c in to.cuda.codes):
             message = "TORCH_CUDA_ARCH_LIST cannot ask for PTX without its machine code."
             raise ConfigError(
-                message, to.chosen.place(settings.CUDA_CAPABILITIES), "Write compute_NN."
+                message, to.resolved.location(settings.CUDA_CAPABILITIES), "Write compute_NN."
             )
         _append_to_nvcc(to, _nvcc_flags(to, to.cuda))
     _launcher_and_strip(to)

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
-from wheelkiln.config.shapes import Word
+from wheelkiln.config.shapes import Located
 from wheelkiln.errors import ConfigError
 from wheelkiln.toolchain import interpreter
 from wheelkiln.toolchain.libraries.model import (
     Context,
-    External,
+    Dependency,
     macro_version,
     same_major,
     shared_libraries,
@@ -47,7 +47,7 @@ FILE_STEMS = {DRIVER: "cuda"} | {name: library.stem for name, library in _LIBRAR
 UNBUNDLED = (*(f"lib{stem}.so*" for stem in FILE_STEMS.values()), "libcudnn_*", "libnvidia-*")
 
 
-def locate(dep: Word, context: Context, toolkit: Toolkit) -> External:
+def locate(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
     name = dep.text.lower()
     if name in HEADER_ONLY:
         return _header_only(name, dep, toolkit)
@@ -55,7 +55,7 @@ def locate(dep: Word, context: Context, toolkit: Toolkit) -> External:
         return _driver(dep, context, toolkit)
     if name == RUNTIME and context.settings[settings.CUDA_RUNTIME] == "static":
         archive = f"{toolkit.libraries}/libcudart_static.a"
-        return External(includes(toolkit), (), (archive,), ("-ldl", "-lrt", "-lpthread"))
+        return Dependency(includes(toolkit), (), (archive,), ("-ldl", "-lrt", "-lpthread"))
     return _shared(_LIBRARIES[name], dep, context, toolkit)
 
 
@@ -63,22 +63,22 @@ def includes(toolkit: Toolkit) -> tuple[str, ...]:
     return tuple(filter(os.path.isdir, (toolkit.include, f"{toolkit.include}/cccl")))
 
 
-def _header_only(name: str, dep: Word, toolkit: Toolkit) -> External:
+def _header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
     if not any(os.path.isdir(f"{folder}/{name}") for folder in includes(toolkit)):
         hint = "Install the toolkit's CCCL package. On PyPI, it is cuda-toolkit[cccl]."
-        raise ConfigError(f"{toolkit} has no {name}.", dep.place, hint)
-    return External(includes(toolkit))
+        raise ConfigError(f"{toolkit} has no {name}.", dep.location, hint)
+    return Dependency(includes(toolkit))
 
 
-def _driver(dep: Word, context: Context, toolkit: Toolkit) -> External:
+def _driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
     folders = (Path(toolkit.libraries, "stubs"), Path(f"/usr/lib/{context.cpu}-linux-gnu"))
     if not (library := next(shared_libraries(folders, "cuda"), None)):
         hint = "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
-        raise ConfigError(f"libcuda.so is not in {folders[0]} or {folders[1]}.", dep.place, hint)
-    return External(includes(toolkit), libraries=(str(library),))
+        raise ConfigError(f"libcuda.so is not in {folders[0]} or {folders[1]}.", dep.location, hint)
+    return Dependency(includes(toolkit), libraries=(str(library),))
 
 
-def _shared(library: _Library, dep: Word, context: Context, toolkit: Toolkit) -> External:
+def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
     major = toolkit.version[0]
     is_merged = major >= 13 and not library.is_separate
     wheel = f"nvidia-{library.wheel}" + ("" if is_merged else f"-cu{major}")
@@ -94,7 +94,7 @@ def _shared(library: _Library, dep: Word, context: Context, toolkit: Toolkit) ->
         file = next(shared_libraries([folder], library.stem), None)
         if file and (include / library.header).exists():
             version = macro_version(include / library.header, library.macro) or toolkit.version
-            return External(
+            return Dependency(
                 includes=(*includes(toolkit), str(include)),
                 libraries=(str(file),),
                 run_paths=(f"{home}/lib",),
@@ -102,7 +102,7 @@ def _shared(library: _Library, dep: Word, context: Context, toolkit: Toolkit) ->
             )
     raise ConfigError(
         f"{dep.text} is not in {toolkit}, nor in this Python environment.",
-        dep.place,
+        dep.location,
         f"Install it: pip install {wheel}",
         "and for nox and pip, add that to the setting build_requires.",
     )

@@ -10,7 +10,7 @@ from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.toolkits import Toolkit
 
 
-class External(NamedTuple):
+class Dependency(NamedTuple):
     includes: tuple[str, ...] = ()
     copts: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()  # files to link

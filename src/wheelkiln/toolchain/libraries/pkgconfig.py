@@ -7,10 +7,10 @@ import shutil
 from wheelkiln import process
 from wheelkiln.config import settings
 from wheelkiln.toolchain.interpreter import this_cpu
-from wheelkiln.toolchain.libraries.model import Context, External
+from wheelkiln.toolchain.libraries.model import Context, Dependency
 
 
-def find(name: str, context: Context) -> External | None:
+def find(name: str, context: Context) -> Dependency | None:
     # This machine's pkg-config would answer with this machine's libraries.
     prefix = "" if context.cpu == this_cpu() else f"{context.cpu}-linux-gnu-"
     if not (program := shutil.which(os.environ.get("PKG_CONFIG") or f"{prefix}pkg-config")):
@@ -22,7 +22,7 @@ def find(name: str, context: Context) -> External | None:
     )
     if compiling.status or linking.status:
         return None
-    return External(
+    return Dependency(
         copts=tuple(shlex.split(compiling.stdout)), linkopts=tuple(shlex.split(linking.stdout))
     )
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wheelkiln.config import settings
-from wheelkiln.errors import ConfigError, Place
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.toolchain import interpreter
 from wheelkiln.toolchain.compilers import dotted, parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
-    External,
+    Dependency,
     macro_version,
     same_major,
     shared_libraries,
@@ -26,7 +26,7 @@ _FLAVOURS = {
 }
 
 
-def find(context: Context) -> External | None:
+def find(context: Context) -> Dependency | None:
     named = context.settings[settings.TENSORRT_ROOT]
     roots = [context.root / os.path.expanduser(named)] if named else list(_usual_roots())
     for stem in _FLAVOURS:
@@ -37,16 +37,16 @@ def find(context: Context) -> External | None:
     if named:
         raise ConfigError(
             f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer.",
-            context.settings.place(settings.TENSORRT_ROOT),
+            context.settings.location(settings.TENSORRT_ROOT),
             "Name the folder that the tarball unpacks to.",
         )
     return None
 
 
-def not_found(place: Place) -> ConfigError:
+def not_found(location: Location) -> ConfigError:
     return ConfigError(
         "this target depends on TensorRT, and none was found.",
-        place,
+        location,
         "Install NVIDIA's packages, or name a tarball's folder: --set tensorrt.root=FOLDER",
         "or for the runtime alone: pip install tensorrt-dispatch-cu12-libs",
     )
@@ -61,7 +61,7 @@ def _usual_roots() -> Iterator[Path]:
         yield from sorted(tarballs, key=lambda path: parse_version(path.name), reverse=True)
 
 
-def _external(root: Path, library: Path, stem: str, context: Context) -> External:
+def _external(root: Path, library: Path, stem: str, context: Context) -> Dependency:
     package = _FLAVOURS[stem]
     candidates = (root / "include", root / f"include/{context.cpu}-linux-gnu")
     headers = [folder for folder in candidates if (folder / "NvInferVersion.h").exists()]
@@ -71,7 +71,7 @@ def _external(root: Path, library: Path, stem: str, context: Context) -> Externa
         if version and stated[:1] != version[:1]:
             raise ConfigError(
                 f"{headers[0]} is from TensorRT {dotted(stated)}, but {library} is not.",
-                context.settings.place(settings.TENSORRT_ROOT),
+                context.settings.location(settings.TENSORRT_ROOT),
                 "Install the headers and the library from one release.",
             )
         version = stated
@@ -80,7 +80,7 @@ def _external(root: Path, library: Path, stem: str, context: Context) -> Externa
         name, _, release = record.stem.partition("-")
         version = parse_version(release)
         requirements = (same_major(name.replace("_", "-"), version),)
-    return External(
+    return Dependency(
         includes=tuple(map(str, headers[:1])),
         libraries=(str(library),),
         run_paths=(f"{package}_libs",),

@@ -11,7 +11,7 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.pipeline import frontend
 from wheelkiln.pipeline.backends.invocation import Translation, translate
-from wheelkiln.pipeline.cell import Job, owning
+from wheelkiln.pipeline.cell import Cell, owning
 from wheelkiln.rewrite import repair
 from wheelkiln.rewrite.relabel import repack
 from wheelkiln.source.sdist import rewrite_sdist
@@ -20,12 +20,12 @@ from wheelkiln.toolchain.libraries import cuda, tensorrt
 _UNBUNDLED = (*cuda.UNBUNDLED, *tensorrt.UNBUNDLED, "libtorch*", "libc10*")
 
 
-def build_wheel(job: Job, folder: Path) -> Path:
-    _refuse_own_keys(job)
-    job.catch_forgotten_cuda()
-    state = job.root / job.build_folder
-    told = translate(job.root, job.settings, job.project.backend, state / "backend")
-    job.announce_overrides()
+def build_wheel(cell: Cell, folder: Path) -> Path:
+    _refuse_own_keys(cell)
+    cell.catch_forgotten_cuda()
+    state = cell.root / cell.build_folder
+    told = translate(cell.root, cell.settings, cell.project.backend, state / "backend")
+    cell.announce_overrides()
     if told.description:
         console.note(told.description)
     with owning(state), TemporaryDirectory(dir=state) as temporary:
@@ -34,51 +34,51 @@ def build_wheel(job: Job, folder: Path) -> Path:
         config_settings = {
             k: v[0] if len(v) == 1 else v for k, v in told.config_settings.items() if v
         }
-        wheel = frontend.build_foreign(job, "wheel", work, config_settings, told.env)
-        if job.settings[settings.MANYLINUX] and not wheel.stem.endswith("-any"):
-            wheel = repair.audit(job, wheel, work, _UNBUNDLED)
+        wheel = frontend.build_foreign(cell, "wheel", work, config_settings, told.env)
+        if cell.settings[settings.MANYLINUX] and not wheel.stem.endswith("-any"):
+            wheel = repair.audit(cell, wheel, work, _UNBUNDLED)
         return repack(
             wheel,
             work / "unpacked",
             folder,
-            job.identity,
-            epoch=job.settings[settings.SOURCE_DATE_EPOCH],
-            compression=job.settings[settings.COMPRESSION],
-            mend=repair.drop_absolute_run_paths if job.settings[settings.MANYLINUX] else None,
+            cell.identity,
+            epoch=cell.settings[settings.SOURCE_DATE_EPOCH],
+            compression=cell.settings[settings.COMPRESSION],
+            mend=repair.drop_absolute_run_paths if cell.settings[settings.MANYLINUX] else None,
         )
 
 
-def build_sdist(job: Job, folder: Path) -> Path:
-    if any(job.identity):
-        place = job.settings.place
+def build_sdist(cell: Cell, folder: Path) -> Path:
+    if any(cell.identity):
+        location = cell.settings.location
         raise ConfigError(
-            f"an sdist by {job.project.backend} cannot state this, so its wheel would differ.",
-            place(settings.NAME_SUFFIX)
-            or place(settings.LOCAL_VERSION)
-            or place(settings.DEPENDENCIES),
+            f"an sdist by {cell.project.backend} cannot state this, so its wheel would differ.",
+            location(settings.NAME_SUFFIX)
+            or location(settings.LOCAL_VERSION)
+            or location(settings.DEPENDENCIES),
             "Build the sdist without this variant.",
         )
     with TemporaryDirectory() as temporary:
-        sdist = frontend.build_foreign(job, "sdist", Path(temporary), {}, {})
-        epoch = job.settings[settings.SOURCE_DATE_EPOCH]
+        sdist = frontend.build_foreign(cell, "sdist", Path(temporary), {}, {})
+        epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
         return rewrite_sdist(sdist, Path(temporary, "unpacked"), folder, epoch=epoch)
 
 
-def _refuse_own_keys(job: Job) -> None:
-    project = job.project
+def _refuse_own_keys(cell: Cell) -> None:
+    project = cell.project
     words = (
         *(t.name for t in project.targets),
         *project.generate,
         *project.include,
         *project.exclude,
     )
-    for place in (
-        *(word.place for word in words),
-        *([project.version.place] if project.version else ()),
+    for location in (
+        *(word.location for word in words),
+        *([project.version.location] if project.version else ()),
     ):
         raise ConfigError(
             f"this is for wheelkiln's own backend, and pyproject.toml names {project.backend}.",
-            place,
+            location,
             'Remove it, or set build-backend = "wheelkiln.backend" under [build-system].',
         )
 
