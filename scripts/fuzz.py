@@ -14,6 +14,7 @@ with atheris.instrument_imports(include=["wheelkiln"]):
     from wheelkiln import sizes
     from wheelkiln.audit import breakdown
     from wheelkiln.audit.rules import upload
+    from wheelkiln.binary.sections import Unreadable
     from wheelkiln.config.project import load_project
     from wheelkiln.config.resolve import resolve
     from wheelkiln.config.selection import Selection
@@ -35,7 +36,7 @@ try-import %workspace%/none
 
 
 def fuzz_fatbin(data: bytes, _: Path) -> None:
-    with suppress(fatbin.Unreadable):
+    with suppress(Unreadable):
         list(fatbin.containers(io.BytesIO(data), 0, len(data)))
 
 

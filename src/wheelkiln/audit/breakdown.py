@@ -8,10 +8,11 @@ from typing import NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln.binary import formats
+from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.gpu.nvidia import fatbin
-from wheelkiln.gpu.nvidia.capabilities import Code
+from wheelkiln.gpu.nvidia.capabilities import Code, label_order
 from wheelkiln.gpu.nvidia.coverage import Library
-from wheelkiln.wheel.archive import Archive, Positions, open_wheel
+from wheelkiln.wheel.archive import Archive, Positions, open_archive
 
 DEBUG, SYMBOLS, DUPLICATES, REST, HEADERS = (
     "debug_info", "symbol_tables", "duplicates", "other", "zip_headers",
@@ -23,8 +24,6 @@ TITLES = {
     REST: "other code and data",
     HEADERS: "ZIP headers",
 }
-# Windows cuts the names to eight letters.
-_LOADED, _RELOCATABLE = (".nv_fatbin", ".nv_fatb"), ("__nv_relfatbin", "__nv_rel")
 _SMALLEST_DUPLICATE = 1024
 
 
@@ -50,7 +49,7 @@ class Breakdown(NamedTuple):
     @property
     def gpu_code(self) -> dict[str, int]:
         summed = _summed(member.gpu_code for member in self.members)
-        return {label: summed[label] for label in sorted(summed, key=_target_order)}
+        return {label: summed[label] for label in sorted(summed, key=label_order)}
 
     @property
     def other(self) -> dict[str, int]:
@@ -75,7 +74,7 @@ class Breakdown(NamedTuple):
 
 
 def break_down(path: Path) -> Breakdown:
-    with open_wheel(path) as archive:
+    with open_archive(path) as archive:
         originals = dict(_duplicates(archive))
         members = [_member(archive, entry) for entry in archive.members]
     for index, member in enumerate(members):
@@ -87,37 +86,34 @@ def break_down(path: Path) -> Breakdown:
 
 def _member(archive: Archive, entry: ZipInfo) -> Member:
     plain = Member(entry.filename, entry.compress_size, {}, {REST: entry.compress_size})
-    if not (kind := formats.format_of(archive, entry)):
+    head = archive.head(entry, formats.HEAD_BYTES)
+    kind = "fatbin" if head.startswith(fatbin.MAGIC) else formats.format_of(entry.filename, head)
+    if not kind:
         return plain
     positions = Positions()
     gpu_code, other = Counter[str](), Counter[str]()
     units: dict[bool, set[frozenset[Code]]] = {False: set(), True: set()}
     try:
-        with formats.unpacked(archive, entry, positions) as file:
-            for name, start, end in formats.sections(file, kind):
-                if name in (*_LOADED, *_RELOCATABLE):
+        with archive.unpacked(entry, positions) as file:
+            whole = [Section(fatbin.LOADED[0], 0, entry.file_size)]
+            for name, start, end in whole if kind == "fatbin" else formats.sections(file, kind):
+                if name in (*fatbin.LOADED, *fatbin.RELOCATABLE):
                     for images in fatbin.containers(file, start, end):
                         for image in images:
                             gpu_code[image.label] += positions.cost(image.start, image.end)
-                        units[name in _RELOCATABLE].update(_unit(images))
+                        units[name in fatbin.RELOCATABLE].update(fatbin.unit_of(images))
                 elif name.startswith((".debug", ".zdebug")):
                     other[DEBUG] += positions.cost(start, end)
                 elif name in (".symtab", ".strtab"):
                     other[SYMBOLS] += positions.cost(start, end)
             if not gpu_code:
                 where = "an unusual place" if kind in ("elf", "pe") else kind
-                formats.refuse_gpu_code(file, f"has GPU code in {where}, which is not read")
-    except fatbin.Unreadable as fault:
+                fatbin.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
+    except Unreadable as fault:
         return plain._replace(unreadable=str(fault))
     other[REST] = entry.compress_size - gpu_code.total() - other.total()
     library = Library(frozenset(units[False]), frozenset(units[True]))
     return plain._replace(gpu_code=gpu_code, other=other, library=library if any(library) else None)
-
-
-def _unit(images: list[fatbin.Image]) -> Iterator[frozenset[Code]]:
-    """Nothing for a stub. An empty image beside full ones still loads, as `#if` leaves it."""
-    if not all(image.is_empty for image in images):
-        yield frozenset(image.code for image in images if image.code)
 
 
 def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:
@@ -139,8 +135,3 @@ def _summed(parts: Iterator[dict[str, int]]) -> Counter[str]:
     for part in parts:
         total.update(part)
     return total
-
-
-def _target_order(label: str) -> tuple[int, bool, str]:
-    kind, _, architecture = label.partition("_")
-    return int(architecture.rstrip("af")), kind != "sm", label

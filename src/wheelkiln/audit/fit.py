@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.gpu.nvidia.capabilities import Code
-from wheelkiln.gpu.nvidia.compatibility import TEGRA
+from wheelkiln.gpu.nvidia.compatibility import generation, popularity
 from wheelkiln.gpu.nvidia.coverage import JIT, VERDICTS, gpus_to_judge
 from wheelkiln.gpu.nvidia.models import FUTURE
 
@@ -17,7 +17,7 @@ _MANY = 6
 
 
 class Harm(NamedTuple):
-    """Compared in this order. GPUs count by their `_weight`."""
+    """Compared in this order. GPUs count by their `popularity`."""
 
     lost: int = 0
     lost_future: int = 0
@@ -67,10 +67,10 @@ class Fitter:
         return Advice([self._proposal(option) for option in best], self._proposal(floor))
 
     def _with_ptx(self, ptx: frozenset[Code]) -> list[Option]:
-        """Machine code serves one major version only, so each is chosen by itself."""
+        """Machine code serves one generation only, so each is chosen by itself."""
         dropped = sum(code.is_ptx for code in self._codes) - len(ptx)
         options = [Option(Harm(dropped=dropped), self._base + self._size(ptx), ptx)]
-        for _, gpus in groupby(self._gpus, key=lambda gpu: gpu // 10):
+        for _, gpus in groupby(self._gpus, key=generation):
             choices = list(self._choices(list(gpus), ptx))
             options = _undominated(
                 Option(Harm(*map(add, a.harm, b.harm)), a.size + b.size, a.kept | b.kept)
@@ -87,7 +87,9 @@ class Fitter:
                 lost = [gpu for gpu, verdict in changes.items() if verdict != JIT]
                 known = [gpu for gpu in lost if gpu != FUTURE]
                 jit = changes.keys() - lost
-                harm = Harm(_weight(known), FUTURE in lost, _weight(jit), len(sass) - len(kept))
+                harm = Harm(
+                    popularity(known), FUTURE in lost, popularity(jit), len(sass) - len(kept)
+                )
                 yield Option(harm, self._size(kept), kept)
 
     def _changes(self, gpus: Iterable[int], kept: frozenset[Code]) -> dict[int, str]:
@@ -112,11 +114,6 @@ class Fitter:
     def _proposal(self, option: Option) -> Proposal:
         changes = self._changes(self._gpus, option.kept)
         return Proposal(option.kept, self._codes - option.kept, option.size, changes)
-
-
-def _weight(gpus: Iterable[int]) -> int:
-    """A guess at how many users they have: twice as many with each generation, few on Jetson."""
-    return sum(1 if gpu in TEGRA else 1 << min(gpu // 10, 9) for gpu in gpus)
 
 
 def _subsets(codes: list[Code]) -> Iterator[frozenset[Code]]:

@@ -53,9 +53,9 @@ def enforce(wheel: Path, limit: Limit) -> None:
 
 
 def refusal(wheel: Path, limit: Limit) -> WheelkilnError:
-    from wheelkiln.wheel.archive import open_wheel
+    from wheelkiln.wheel.archive import open_archive
 
-    with open_wheel(wheel) as archive:
+    with open_archive(wheel) as archive:
         largest = sorted(archive.members, key=lambda member: -member.compress_size)[:_LARGEST_SHOWN]
     quoted = shlex.quote(str(wheel))
     return WheelkilnError(

@@ -8,7 +8,7 @@ from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.audit.rules import project as rules
 from wheelkiln.audit.rules import upload
 from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI, WARNING, Finding
-from wheelkiln.binary.formats import Linkage
+from wheelkiln.binary.elf import Linkage
 from wheelkiln.config import settings
 from wheelkiln.config.targets import Target
 from wheelkiln.config.values import texts
@@ -20,7 +20,7 @@ from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline import record as records
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.wheel.archive import open_wheel
+from wheelkiln.wheel.archive import open_archive
 
 Findings = list[tuple[Path, Finding]]
 
@@ -147,5 +147,5 @@ def _gpu_findings(cell: Cell, breakdown: Breakdown, *, is_narrowed: bool) -> Ite
 
 
 def _linkages(path: Path, unreadable: list[Finding]) -> dict[str, Linkage]:
-    with open_wheel(path) as archive:
+    with open_archive(path) as archive:
         return rules.linkages(archive, unreadable)

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import cast
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection
-
+from wheelkiln.binary import elf
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import replacing
 from wheelkiln.wheel.deflate import LEVELS
@@ -29,10 +26,7 @@ def write_debug_archive(wheel: Path, debug_files: Iterable[Path], epoch: int) ->
 
 def _member_name(debug_file: Path) -> str:
     with debug_file.open("rb") as stream:
-        for section in ELFFile(stream).iter_sections("SHT_NOTE"):
-            for note in cast(NoteSection, section).iter_notes():
-                if note["n_type"] == "NT_GNU_BUILD_ID":
-                    return f".build-id/{note['n_desc'][:2]}/{note['n_desc'][2:]}.debug"
-    raise WheelkilnError(
-        f"{debug_file} has no build id.", None, "Remove --build-id=none from linkopts."
-    )
+        if build_id := elf.build_id(stream):
+            return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    hint = "Remove --build-id=none from linkopts."
+    raise WheelkilnError(f"{debug_file} has no build id.", None, hint)

@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 
 from wheelkiln import console, process
 from wheelkiln.audit.rules.project import linkages
-from wheelkiln.binary import formats
+from wheelkiln.binary.elf import Linkage
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.toolchain import virtualenvs
 from wheelkiln.toolchain.interpreter import running_abi, this_cpu
-from wheelkiln.wheel.archive import open_wheel
+from wheelkiln.wheel.archive import open_archive
 
 _IMPORT = """
 import importlib, sys
@@ -81,7 +81,7 @@ def _python_for(wheel: Path) -> str:
 
 def _contents(wheel: Path) -> tuple[list[str], list[str]]:
     """The top-level packages and the extensions. Without extensions, the libraries."""
-    with open_wheel(wheel) as archive:
+    with open_archive(wheel) as archive:
         names = [member.filename for member in archive.members]
         linked = linkages(archive, [])
     packages = (m[1] for name in names if (m := re.fullmatch(r"(\w+)(/__init__)?\.py", name)))
@@ -94,7 +94,7 @@ def _contents(wheel: Path) -> tuple[list[str], list[str]]:
     return [*sorted(packages), *extensions], [] if extensions else loadable
 
 
-def _extensions(linked: dict[str, formats.Linkage]) -> Iterator[str]:
+def _extensions(linked: dict[str, Linkage]) -> Iterator[str]:
     for name, linkage in linked.items():
         module = re.sub(r"^[^/]*\.data/p\w+lib/", "", name).partition(".")[0].replace("/", ".")
         if f"PyInit_{module.rpartition('.')[2]}" in linkage.exports:

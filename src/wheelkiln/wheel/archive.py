@@ -9,7 +9,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import IO, BinaryIO
 
 from zlib_ng import zlib_ng
 
@@ -61,9 +62,10 @@ class Archive:
         self.size = os.fstat(file.fileno()).st_size
         self.trailing_bytes = self._read_end_record()
         try:
-            self.entries = zipfile.ZipFile(file).infolist()
+            self.zip = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
             raise BadArchive(path, f"is a damaged ZIP file: {error}.") from None
+        self.entries = self.zip.infolist()
         self.members = [entry for entry in self.entries if not entry.filename.endswith("/")]
         self._enforce_limits()
 
@@ -109,6 +111,22 @@ class Archive:
         if member.file_size > limit:
             raise BadArchive(self.path, f"is over the limit of {limit:,} bytes.", member.filename)
         return b"".join(self.chunks(member))
+
+    def deflated(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        """The member's bytes as the archive stores them."""
+        self.local_header(member)
+        for start in range(0, member.compress_size, _CHUNK):
+            yield self._file.read(min(_CHUNK, member.compress_size - start))
+
+    @contextmanager
+    def unpacked(
+        self, member: zipfile.ZipInfo, positions: Positions | None = None
+    ) -> Iterator[IO[bytes]]:
+        """On disk, because a binary's table of sections comes last, and it may be huge."""
+        with TemporaryFile() as file:
+            file.writelines(self.chunks(member, positions))
+            file.seek(0)
+            yield file
 
     def _inflated(self, member: zipfile.ZipInfo, step: int) -> Iterator[tuple[bytes, int]]:
         if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
@@ -157,6 +175,6 @@ def content_limit(archive_size: int) -> int:
 
 
 @contextmanager
-def open_wheel(path: Path) -> Iterator[Archive]:
+def open_archive(path: Path) -> Iterator[Archive]:
     with path.open("rb") as file:
         yield Archive(path, file)

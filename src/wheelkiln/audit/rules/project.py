@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.rules.findings import WARNING, Finding
-from wheelkiln.binary import formats
-from wheelkiln.binary.formats import Linkage
+from wheelkiln.binary import elf, formats
+from wheelkiln.binary.elf import Linkage
+from wheelkiln.binary.sections import Unreadable
 from wheelkiln.config.shapes import Located
 from wheelkiln.errors import listing
 from wheelkiln.gpu.nvidia import coverage
 from wheelkiln.gpu.nvidia.capabilities import dotted
-from wheelkiln.gpu.nvidia.fatbin import Unreadable
 from wheelkiln.patterns import matcher
 from wheelkiln.toolchain.libraries import cuda
 from wheelkiln.wheel.archive import Archive
@@ -43,10 +43,10 @@ def module_findings(names: Set[str], modules: Iterable[str]) -> Iterator[Finding
 def linkages(archive: Archive, unreadable: list[Finding]) -> dict[str, Linkage]:
     found = {}
     for member in archive.members:
-        if formats.format_of(archive, member) == "elf":
+        if formats.format_of(member.filename, archive.head(member, formats.HEAD_BYTES)) == "elf":
             try:
-                with formats.unpacked(archive, member) as file:
-                    found[member.filename] = formats.linkage(file)
+                with archive.unpacked(member) as file:
+                    found[member.filename] = elf.linkage(file)
             except Unreadable as fault:
                 unreadable.append(Finding("unreadable", f"{member.filename!r} {fault}."))
     return found

@@ -15,7 +15,7 @@ from wheelkiln import sizes
 from wheelkiln.audit.rules import container, metadata, names
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.files import sha256_of
-from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_wheel
+from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_archive
 
 PYPI_PROJECT_LIMIT = 10 << 30
 MAX_SDIST_MEMBERS = 200_000
@@ -31,7 +31,7 @@ def file_findings(path: Path, granted: int = sizes.PYPI_DEFAULT_LIMIT) -> Iterat
         yield Finding("file-size", message + grant * (limit < sizes.PYPI_HIGHEST_LIMIT))
     try:
         if path.name.endswith(".whl"):
-            with open_wheel(path) as archive:
+            with open_archive(path) as archive:
                 yield from _wheel_findings(archive)
         else:
             yield from _sdist_findings(path)

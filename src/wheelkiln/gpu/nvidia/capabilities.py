@@ -109,3 +109,8 @@ def _hint_for(word: str) -> str:
         "Write sm_80 or 8.0 for machine code, compute_90 or 9.0+PTX to add PTX,"
         " or ptx_90 for PTX alone."
     )
+
+
+def label_order(label: str) -> tuple[int, bool, str]:
+    kind, _, architecture = label.partition("_")
+    return int(architecture.rstrip("af")), kind != "sm", label

@@ -1,24 +1,26 @@
-"""Reads the containers in which CUDA keeps GPU code. docs/size.md describes the format."""
+"""Reads the containers in which CUDA keeps GPU code. The manual describes the format."""
 
+import os
 import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia.capabilities import Code
 
 MAGIC = b"\x50\xed\x55\xba"
 MAX_IMAGES = 500_000
+# The sections that hold containers. Windows cuts their names to eight letters.
+LOADED, RELOCATABLE = (".nv_fatbin", ".nv_fatb"), ("__nv_relfatbin", "__nv_rel")
 
+_CONTAINER_START = MAGIC + b"\1\0\x10\0"
+_BLOCK, _MOST_TRIES = 1 << 20, 1000
 _CONTAINER = struct.Struct("<4s2xHQ")
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _PTX, _CUBIN, _LTO = 1, 2, 8
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
 # An image without functions is a few kilobytes of headers. Larger ones are not opened.
 _LARGEST_STUB = 16 << 10
-
-
-class Unreadable(Exception):
-    """The text says why, and goes after the name of the file."""
 
 
 class Image(NamedTuple):
@@ -97,3 +99,27 @@ def _decompressed(payload: bytes, flags: int, size: int, start: int) -> bytes:
     except (cramjam.DecompressionError, OSError):
         raise Unreadable(f"has GPU code that does not decompress, at byte {start:,}") from None
     return bytes(plain)
+
+
+def refuse_stray_containers(file: IO[bytes], fault: str) -> None:
+    """For a file in which no section is known to have any: is there a whole container anyway?"""
+    size, tries = os.fstat(file.fileno()).st_size, 0
+    for start in range(0, size, _BLOCK):
+        file.seek(start)
+        block, at = file.read(_BLOCK + len(_CONTAINER_START) - 1), -1
+        while (at := block.find(_CONTAINER_START, at + 1)) >= 0:
+            if (tries := tries + 1) > _MOST_TRIES or _is_container(file, start + at, size):
+                raise Unreadable(fault)
+
+
+def _is_container(file: IO[bytes], start: int, end: int) -> bool:
+    try:
+        return not all(image.is_empty for image in next(containers(file, start, end)))
+    except Unreadable:
+        return False
+
+
+def unit_of(images: list[Image]) -> Iterator[frozenset[Code]]:
+    """Nothing for a stub. An empty image beside full ones still loads, as `#if` leaves it."""
+    if not all(image.is_empty for image in images):
+        yield frozenset(image.code for image in images if image.code)
