@@ -28,9 +28,10 @@ EDITS = itertools.count()
 
 
 def nvcc_on_path() -> Path:
-    from wheelkiln.toolchain import interpreter, toolkits
+    from wheelkiln.toolchain import toolkits
+    from wheelkiln.toolchain.buildenv import BuildEnv
 
-    nvcc = Path(toolkits.probe(next(toolkits.candidates(interpreter.site_folders()))).nvcc)
+    nvcc = Path(toolkits.probe(next(toolkits.candidates(BuildEnv.current(Path())))).nvcc)
     os.environ["PATH"] = f"{nvcc.parent}{os.pathsep}{os.environ['PATH']}"
     return nvcc
 

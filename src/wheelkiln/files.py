@@ -1,6 +1,5 @@
 """Files: read within a limit, and written so that half of one never looks complete."""
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from wheelkiln import console
 from wheelkiln.errors import ConfigError, Location
 
 MAX_INPUT_BYTES = 4 << 20
+OWNER_MARKER = ".wheelkiln"
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("x+b") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            _lock(stream, blocking=True)
             yield stream
             stream.flush()
             partial.replace(path)
@@ -36,8 +36,7 @@ def remove_abandoned(folder: Path) -> None:
     """What `replacing` left when it was killed. A writer locks its file before the first byte."""
     for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
         with suppress(OSError), partial.open("rb") as stream:
-            if stream.read(1):
-                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            if stream.read(1) and _lock(stream, blocking=False):
                 partial.unlink()
 
 
@@ -78,10 +77,23 @@ def sha256_of(path: Path) -> str:
 def locked(folder: Path) -> Iterator[None]:
     """Hold `folder` against other processes. The lock ends with its process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with (folder / ".lock").open("ab") as file:
+        if not _lock(file, blocking=False):
             console.note(f"Waiting for another wheelkiln that is using {folder}")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _lock(file, blocking=True)
         yield
+
+
+@contextmanager
+def owned(folder: Path) -> Iterator[None]:
+    """Hold a folder of build state. Its marker allows `clean` to remove it."""
+    with locked(folder):
+        write_if_changed(folder / OWNER_MARKER, "")
+        write_if_changed(folder / ".gitignore", "*\n")
+        yield
+
+
+def _lock(file: BinaryIO, *, blocking: bool) -> bool:
+    from filelock import lock_descriptor
+
+    return lock_descriptor(file.fileno(), blocking=blocking)

@@ -8,8 +8,9 @@ from pathlib import Path
 import nox
 
 from wheelkiln import cli, console
-from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.project import load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, suggestion
+from wheelkiln.pipeline.backends import sdist_selections
 
 __all__ = ["register"]
 
@@ -34,7 +35,7 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
     root = (Path(sys._getframe(1).f_code.co_filename).parent / project).resolve()
     try:
         loaded = load_project(root)
-        sdists = _sdist_commands(loaded)
+        sdists = [("sdist", _THROUGH_BUILD, *s.arguments()) for s in sdist_selections(loaded)]
         _refuse_unknown(also_by_default)
     except (WheelkilnError, OSError) as error:
         sys.exit(console.report(error))  # nox would show an exception as a long traceback.
@@ -51,12 +52,6 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
     _add("zenodo", root, [("zenodo", "write")], default=True)
     _add("publish", root, [("publish",)])
     _add("release", root, [("release",)])
-
-
-def _sdist_commands(project: Project) -> list[tuple[str, ...]]:
-    from wheelkiln.pipeline.cell import distinct_distributions
-
-    return [("sdist", _THROUGH_BUILD, *s.arguments()) for s in distinct_distributions(project)]
 
 
 def _refuse_unknown(commands: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipInfo
 
+from wheelkiln import console
 from wheelkiln.binary import formats
 from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.gpu.nvidia import fatbin
@@ -82,6 +83,12 @@ def break_down(path: Path) -> Breakdown:
             copied = {DUPLICATES: sum(member.other.values())}
             members[index] = member._replace(other=copied, copy_of=original)
     return Breakdown(path, archive.size, members)
+
+
+def warn_of_unreadable(wheel: Breakdown) -> None:
+    for name, fault in wheel.unreadable.items():
+        said = console.printable(f"{name} {fault}")
+        console.warn(f"{wheel.path}: {said}. Its GPU code is unknown.")
 
 
 def _member(archive: Archive, entry: ZipInfo) -> Member:

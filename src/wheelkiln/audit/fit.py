@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Set
 from itertools import combinations, groupby
 from operator import add
+from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
 from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.gpu.nvidia.compatibility import generation, popularity
 from wheelkiln.gpu.nvidia.coverage import JIT, VERDICTS, gpus_to_judge
@@ -39,11 +40,17 @@ class Proposal(NamedTuple):
 
 
 class Advice(NamedTuple):
+    breakdown: Breakdown
     proposals: list[Proposal]
     floor: Proposal  # the smallest wheel that still has GPU code
 
 
-class Fitter:
+def advise(path: Path, limit: int, protected: Set[int]) -> Advice:
+    warn_of_unreadable(wheel := break_down(path))
+    return Advice(wheel, *_Fitter(wheel, protected).propose(limit))
+
+
+class _Fitter:
     def __init__(self, breakdown: Breakdown, protected: Set[int]) -> None:
         self._libraries = list(set(breakdown.libraries.values()))
         self._codes = frozenset(code for library in self._libraries for code in library.codes)
@@ -54,7 +61,7 @@ class Fitter:
         self._before = {gpu: [lib.verdict(gpu) for lib in self._libraries] for gpu in self._gpus}
         self._protected = protected
 
-    def advise(self, limit: int) -> Advice:
+    def propose(self, limit: int) -> tuple[list[Proposal], Proposal]:
         ptx = [code for code in self._codes if code.is_ptx]
         options = sorted((o for kept in _subsets(ptx) for o in self._with_ptx(kept)), key=_rank)
         usable = [option for option in options if self._is_usable(option.kept)]
@@ -64,7 +71,7 @@ class Fitter:
             if len(best) < _SHOWN and not any(option.kept <= better.kept for better in best):
                 best.append(option)
         floor = min(usable or options, key=lambda option: option.size)
-        return Advice([self._proposal(option) for option in best], self._proposal(floor))
+        return list(map(self._proposal, best)), self._proposal(floor)
 
     def _with_ptx(self, ptx: frozenset[Code]) -> list[Option]:
         """Machine code serves one generation only, so each is chosen by itself."""

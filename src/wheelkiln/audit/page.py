@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wheelkiln.audit import breakdown as parts
 from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.size import SizeReport
 from wheelkiln.gpu.nvidia import coverage, models
 from wheelkiln.gpu.nvidia.capabilities import dotted
 from wheelkiln.sizes import rounded
@@ -21,12 +22,6 @@ _KINDS = {
 }
 
 
-class Report(NamedTuple):
-    breakdown: Breakdown
-    limit: int
-    verdict: str
-
-
 class _Tile(NamedTuple):
     size: int
     kind: str
@@ -34,7 +29,7 @@ class _Tile(NamedTuple):
     member: str
 
 
-def render(reports: Sequence[Report]) -> str:
+def render(reports: Sequence[SizeReport]) -> str:
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     body = "\n".join(line for report in reports for line in _section(report))
     return (
@@ -44,13 +39,14 @@ def render(reports: Sequence[Report]) -> str:
     )
 
 
-def _section(report: Report) -> Iterator[str]:
-    breakdown, scale = report.breakdown, max(report.breakdown.size, report.limit, 1) / 100
-    yield f"<section><h1>{escape(breakdown.path.name)}</h1><p>{escape(report.verdict)}.</p>"
+def _section(report: SizeReport) -> Iterator[str]:
+    breakdown, limit = report.breakdown, report.limit.bytes
+    scale, verdict = max(breakdown.size, limit, 1) / 100, report.limit.verdict(breakdown.size)
+    yield f"<section><h1>{escape(breakdown.path.name)}</h1><p>{escape(verdict)}.</p>"
     yield (
-        f'<div class="gauge {"over" if breakdown.size > report.limit else ""}">'
+        f'<div class="gauge {"over" if breakdown.size > limit else ""}">'
         f'<div style="width:{breakdown.size / scale:.2f}%"></div>'
-        f'<span style="right:{100 - report.limit / scale:.2f}%">limit</span></div>'
+        f'<span style="right:{100 - limit / scale:.2f}%">limit</span></div>'
     )
     yield '<div class="map">'
     yield from _placed(_tiles(breakdown), 0, 0, _WIDTH, _HEIGHT)

@@ -1,12 +1,14 @@
 """`plan`, `compile`, `wheel`, `sdist` and `clean`."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from wheelkiln import console, process
+from wheelkiln import console
+from wheelkiln.audit import limits
 from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
+from wheelkiln.native.ninjafile import command_line
 from wheelkiln.pipeline import building, compilation
+from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, load_cell
 
 
@@ -73,72 +75,43 @@ def _output(options: argparse.Namespace, cell: Cell) -> Path:
     return folder.absolute()
 
 
-def _with_requirements(cell: Cell, *command: str) -> int | None:
-    """Runs the command again where the build requirements are, unless they are here."""
-    from wheelkiln.pipeline import frontend
-    from wheelkiln.toolchain import virtualenvs
-
-    if cell.is_foreign or (python := frontend.python_for(cell)) == sys.executable:
-        return None
-    again: process.Command = (
-        python,
-        "-P",
-        "-m",
-        "wheelkiln",
-        "-C",
-        cell.root,
-        *command,
-        *cell.selection.arguments(),
-    )
-    return process.attached(again, env=virtualenvs.search_path(python))
-
-
 def _plan(options: argparse.Namespace) -> int | None:
-    from wheelkiln.native.ninjafile import command_line
-
     cell, command = _cell(options), ("plan", "--json") if options.json else ("plan",)
-    if options.through_build and (status := _with_requirements(cell, *command)) is not None:
-        return status
-    plan = compilation.plan(cell)
-    compilation.announce(cell, plan)
-    if options.json:
-        console.result_json(plan.compile_commands())
-    else:
-        console.result("\n".join(command_line(plan, step) for step in plan.steps))
-    return None
+    status = building.run_with_requirements(cell, *command) if options.through_build else None
+    if status is None:
+        compilation.announce(cell, plan := compilation.plan(cell))
+        if options.json:
+            console.result_json(plan.compile_commands())
+        else:
+            console.result("\n".join(command_line(plan, step) for step in plan.steps))
+    return status
 
 
 def _compile(options: argparse.Namespace) -> int | None:
-    from wheelkiln.pipeline import editable
-
     cell = _cell(options)
-    if options.through_build and (status := _with_requirements(cell, "compile")) is not None:
-        return status
-    plan = compilation.plan(cell)
-    with compilation.compiled(cell, plan):
-        editable.refresh(cell, plan)
-    for path in plan.binaries.values():
-        console.result(str(cell.root / path))
-    return None
+    status = building.run_with_requirements(cell, "compile") if options.through_build else None
+    for path in building.make_binaries(cell) if status is None else ():
+        console.result(str(path))
+    return status
 
 
 def _wheel(options: argparse.Namespace) -> None:
-    from wheelkiln.audit import limits
-
     cell = _cell(options)
-    if options.python and not building.is_running(options.python):
-        console.result(
-            str(building.wheel_on_python(cell, options.python, _output(options, cell), cell.root))
-        )
+    folder = _output(options, cell)
+    if options.python and not cell.env.is_python(options.python):
+        wheel = building.make_wheel_apart(cell._replace(python=options.python), folder, cell.root)
+        console.result(str(wheel))  # That process has enforced the limit.
         return
-    wheel = building.make_wheel(cell, _output(options, cell), through_build=options.through_build)
+    wheel = building.make_wheel(cell, folder, through_build=options.through_build)
     console.result(str(wheel))
     limits.enforce(wheel, limits.Limit.of(cell.settings))
 
 
 def _sdist(options: argparse.Namespace) -> None:
     cell = _cell(options)
-    sdist = building.make_sdist(cell, _output(options, cell), through_build=options.through_build)
+    sdist = backend_of(cell).build_sdist(
+        _output(options, cell), through_build=options.through_build
+    )
     console.result(str(sdist))
 
 

@@ -4,14 +4,17 @@ import argparse
 from pathlib import Path
 
 from wheelkiln import console
+from wheelkiln.audit.check import require_no_errors, show
 from wheelkiln.cli.options import (
     add_examples,
     add_json,
     add_limit,
     add_paths,
     artifacts_of,
+    baseline_of,
 )
-from wheelkiln.pipeline.artifacts import WHEELS, files_in
+from wheelkiln.pipeline.check import check
+from wheelkiln.pipeline.verify import verify
 
 
 def define_check(parser: argparse.ArgumentParser) -> None:
@@ -36,29 +39,23 @@ def define_verify(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from wheelkiln.pipeline import check
-
-    found = artifacts_of(options, with_sdists=True)
-    baseline = files_in([options.baseline], WHEELS)[-1] if options.baseline else None
-    is_for_pypi = False if options.private_index else None
-    findings = check.check(found, for_pypi=is_for_pypi, baseline=baseline)
+    files, for_pypi = (
+        artifacts_of(options, with_sdists=True),
+        False if options.private_index else None,
+    )
+    findings = check(files, for_pypi=for_pypi, baseline=baseline_of(options))
     if options.json:
         console.result_json({"findings": [{"path": str(p), **f._asdict()} for p, f in findings]})
     else:
-        check.show(findings)
-        for path in (s.path for s in found if all(path != s.path for path, _ in findings)):
+        show(findings)
+        for path in (file.path for file in files if file.path not in dict(findings)):
             console.result(f"{path}: passed")
-    check.require_no_errors(findings)
+    require_no_errors(findings)
 
 
 def _verify(options: argparse.Namespace) -> None:
-    from wheelkiln.pipeline.verify import verify
-
-    found = artifacts_of(options)
-    tested = {str(artifact.path): verify(artifact) for artifact in found}
+    tested = {str(artifact.path): verify(artifact) for artifact in artifacts_of(options)}
     if options.json:
-        console.result_json(
-            {"wheels": [{"path": p, "passed": tests} for p, tests in tested.items()]}
-        )
+        console.result_json({"wheels": [{"path": p, "passed": tested[p]} for p in tested]})
     else:
         console.result("\n".join(f"{path}: verified" for path in tested))

@@ -1,13 +1,14 @@
 """`gpus` and `fit`: where a wheel runs, and where it still would if it were smaller."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from wheelkiln import console, sizes
 from wheelkiln.audit import breakdown as parts
-from wheelkiln.audit.breakdown import Breakdown, break_down
-from wheelkiln.audit.fit import Fitter, Proposal
+from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.fit import Proposal, advise
+from wheelkiln.audit.gpus import gpu_report
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import (
     add_examples,
@@ -16,8 +17,7 @@ from wheelkiln.cli.options import (
     add_paths,
     artifacts_of,
 )
-from wheelkiln.cli.size import warn_of_unreadable
-from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError, listing
+from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
 from wheelkiln.gpu.nvidia import capabilities, coverage, models
 from wheelkiln.gpu.nvidia.capabilities import dotted
 
@@ -59,14 +59,13 @@ def _gpus(options: argparse.Namespace) -> None:
     required = _numbers(options.require, "--require")
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
-    wheels = [break_down(s.path) for s in artifacts_of(options)]
+    paths = (artifact.path for artifact in artifacts_of(options))
+    reports = [gpu_report(path, required, must_be_native=options.native) for path in paths]
     if options.json:
-        console.result_json({"wheels": [_coverage_entry(wheel, required) for wheel in wheels]})
-    else:
-        for wheel in wheels:
-            _show_coverage(wheel, required)
-    wanted = [(gpu, options.native) for gpu in required]
-    if problems := [problem for wheel in wheels for problem in _shortfalls(wheel, wanted)]:
+        console.result_json({"wheels": [_coverage_entry(wheel, required) for wheel, _ in reports]})
+    for wheel, _ in () if options.json else reports:
+        _show_coverage(wheel, required)
+    if problems := [problem for report in reports for problem in report.problems]:
         raise WheelkilnError.of(problems)
 
 
@@ -97,26 +96,13 @@ def _show_coverage(wheel: Breakdown, required: set[int]) -> None:
     console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
 
 
-def _shortfalls(wheel: Breakdown, wanted: list[tuple[int, bool]]) -> Iterator[Problem]:
-    location = Location(str(wheel.path))
-    for name, fault in wheel.unreadable.items():
-        yield Problem(
-            f"{console.printable(f'{name} {fault}')}. Where it runs is unknown.", location
-        )
-    if wanted and not wheel.libraries and not wheel.unreadable:
-        yield Problem("has no GPU code, and --require asks for some.", location)
-    for name, gpu, verdict in coverage.shortfalls(wheel.libraries, wanted):
-        yield Problem(f"{console.printable(name)} is {verdict} on {_named([gpu])}.", location)
-
-
 def _fit(options: argparse.Namespace) -> None:
     protected = _numbers(options.keep, "--keep")
     artifact, *others = artifacts_of(options)
     if others:
         raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.")
-    wheel, limit = break_down(artifact.path), artifact.limit.bytes
-    warn_of_unreadable(wheel)
-    proposals, floor = Fitter(wheel, protected).advise(limit)
+    limit = artifact.limit.bytes
+    wheel, proposals, floor = advise(artifact.path, limit, protected)
     if options.json:
         plans = [_plan_entry(proposal) for proposal in proposals]
         console.result_json(
@@ -150,7 +136,7 @@ def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
         yield f"     cuda.capabilities: [{', '.join(capabilities.spell(proposal.kept))}]"
         for verdict in coverage.VERDICTS:
             if gpus := [gpu for gpu, new in proposal.changes.items() if new == verdict]:
-                yield f"   Becomes {verdict}: {_named(gpus)}"
+                yield f"   Becomes {verdict}: {coverage.named(gpus)}"
         if not proposal.changes:
             yield "   No GPU's verdict changes."
 
@@ -159,9 +145,3 @@ def _other_savings(wheel: Breakdown) -> Iterator[str]:
     for part in (parts.DEBUG, parts.SYMBOLS, parts.DUPLICATES):
         if (size := wheel.other[part]) > wheel.size // 100:
             yield f"\nRemoving its {parts.TITLES[part]} saves {sizes.rounded(size)} too."
-
-
-def _named(gpus: Iterable[int]) -> str:
-    names = {gpu: f"{dotted(gpu)} ({name})" for gpu, name in models.NAMES.items()}
-    names[models.FUTURE] = "GPUs still to come"
-    return ", ".join(names.get(gpu, dotted(gpu)) for gpu in gpus)

@@ -67,6 +67,12 @@ def artifacts_of(options: argparse.Namespace, *, with_sdists: bool = False) -> "
     ]
 
 
+def baseline_of(options: argparse.Namespace) -> Path | None:
+    from wheelkiln.pipeline.artifacts import WHEELS, files_in
+
+    return files_in([options.baseline], WHEELS)[-1] if options.baseline else None
+
+
 def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",

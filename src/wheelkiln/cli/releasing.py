@@ -3,7 +3,6 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wheelkiln import console
 from wheelkiln.cli.options import (
@@ -14,16 +13,14 @@ from wheelkiln.cli.options import (
     add_zenodo_server,
     artifacts_of,
 )
-from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.project import load_project
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
 from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
 from wheelkiln.pipeline.cell import load_cell
-from wheelkiln.release import matrix as lineup
-
-if TYPE_CHECKING:
-    from wheelkiln.release.deposit import Depositor
+from wheelkiln.release import releasing
+from wheelkiln.release.matrix import cells_of
 
 
 def define_publish(parser: argparse.ArgumentParser) -> None:
@@ -93,92 +90,57 @@ def _add_destination(parser: argparse.ArgumentParser) -> None:
     add_timeout(parser)
 
 
-def _publication(options: argparse.Namespace, project: Project) -> Publication:
-    for flag, url in (
-        ("--repository-url", options.repository_url),
-        ("--index-url", options.index_url),
-    ):
+def _destination(options: argparse.Namespace) -> Destination:
+    urls = {"--repository-url": options.repository_url, "--index-url": options.index_url}
+    for flag, url in urls.items():
         if url and not url.startswith(("http://", "https://")):
             raise ConfigError(f"{flag} must start with https:// or http://.")
-    configured = project.release["repository"].text if "repository" in project.release else ""
     named = options.repository or options.repository_url
-    return Publication(Destination(named, configured, options.index_url, options.timeout))
+    return Destination(named, options.index_url, options.timeout)
 
 
 def _publish(options: argparse.Namespace) -> None:
-    from wheelkiln.pipeline import check
-
-    found = artifacts_of(options, with_sdists=True)
-    index = _publication(options, load_project(options.root))
-    check.require_passing(found, for_pypi=index.is_for_pypi)
-    index.compare([artifact.path for artifact in found])
-    if not options.dry_run:
-        index.upload()
+    files = artifacts_of(options, with_sdists=True)
+    index = Publication(_destination(options), load_project(options.root))
+    releasing.publish(files, index, dry_run=options.dry_run)
     if options.json:
-        files = [{"path": str(path), "state": state} for path, state in index.states.items()]
-        console.result_json({"repository": index.url, "files": files})
+        states = [{"path": str(path), "state": state} for path, state in index.states.items()]
+        console.result_json({"repository": index.url, "files": states})
     else:
         console.result("\n".join(f"{path.name}: {state}" for path, state in index.states.items()))
 
 
 def _release(options: argparse.Namespace) -> None:
-    from wheelkiln.release import releasing
-
-    _refuse_contradictions(options)
-    project = load_cell(options.root, Selection()).project
-    slots = lineup.narrowed(lineup.lineup(project), options.variant, options.python)
-    folder = options.output and options.output.absolute()
-    is_named = options.upload or options.repository or options.repository_url
-    index = _publication(options, project) if is_named else None
-    for_pypi = index.is_for_pypi if index else None
+    request, project = _request(options), load_cell(options.root, Selection()).project
     if options.build_only:
-        _report(
-            options,
-            releasing.build_part(
-                slots, folder or project.root / "dist" / "wheels", for_pypi=for_pypi
-            ),
-            {},
-        )
+        _report(options, releasing.build_part(project, request, options.variant, options.python))
         return
-    zenodo = _depositor(options, project) if options.upload else None
-    target = index if options.upload else None
-    release = releasing.assemble(
-        project, slots, folder, options.prebuilt, for_pypi=for_pypi, uploads_to=target
-    )
-    deposit = releasing.upload(release, target, zenodo, as_draft=options.draft) if target else None
-    facts = {
-        "version": release.version,
-        "uploaded": options.upload,
-        "zenodo": deposit and deposit._asdict(),
-    }
-    _report(options, [*release.distributions, *release.companions], facts)
-    if deposit:
-        console.note(str(deposit))
-    done = f"is on {target.url}" if target else "is ready. Nothing was uploaded: add --upload"
+    release = releasing.release(project, request)
+    facts = {"version": release.version, "uploaded": options.upload}
+    zenodo = release.deposit and release.deposit._asdict()
+    _report(options, [*release.distributions, *release.companions], **facts, zenodo=zenodo)
+    if release.deposit:
+        console.note(str(release.deposit))
+    ready = "is ready. Nothing was uploaded: add --upload"
+    done = f"is on {release.index_url}" if release.index_url else ready
     console.note(f"Release {release.version} {done}")
 
 
-def _refuse_contradictions(options: argparse.Namespace) -> None:
+def _request(options: argparse.Namespace) -> releasing.Request:
     if options.build_only and (options.upload or options.prebuilt):
         raise ConfigError("--build-only goes with neither --upload nor --from.")
     if (options.variant or options.python) and not options.build_only:
-        raise ConfigError(
-            "A release has all its wheels.", None, "For some of them, add --build-only."
-        )
+        hint = "For some of them, add --build-only."
+        raise ConfigError("A release has all its wheels.", None, hint)
+    is_named = options.upload or options.repository or options.repository_url
+    destination = _destination(options) if is_named else None
+    folder = options.output and options.output.absolute()
+    return releasing.Request(
+        folder, options.prebuilt, destination, options.upload, options.zenodo, options.draft
+    )
 
 
-def _depositor(options: argparse.Namespace, project: Project) -> "Depositor | None":
-    from wheelkiln.release.deposit import ZENODO, Depositor
-
-    if "zenodo_record" in project.release:
-        return Depositor(project, options.zenodo or ZENODO, "", options.timeout)
-    if options.zenodo or options.draft:
-        hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
-        raise ConfigError("This release has no Zenodo record.", None, hint)
-    return None
-
-
-def _report(options: argparse.Namespace, files: list[Path], facts: dict[str, object]) -> None:
+def _report(options: argparse.Namespace, files: list[Path], **facts: object) -> None:
     if options.json:
         console.result_json({**facts, "files": [str(path) for path in files]})
     else:
@@ -187,7 +149,7 @@ def _report(options: argparse.Namespace, files: list[Path], facts: dict[str, obj
 
 def _matrix(options: argparse.Namespace) -> None:
     """One line of JSON, which is YAML too."""
-    pairs = [(s.cell.selection.name, s.python) for s in lineup.lineup(load_project(options.root))]
+    pairs = [(cell.selection.name, cell.python) for cell in cells_of(load_project(options.root))]
     matrix: object = {
         "include": [{"variant": variant, "python": python} for variant, python in pairs]
     }

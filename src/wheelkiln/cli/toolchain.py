@@ -7,6 +7,7 @@ from typing import Any
 from wheelkiln import console
 from wheelkiln.cli.options import add_examples, add_json
 from wheelkiln.toolchain import installed, inventory
+from wheelkiln.toolchain.buildenv import BuildEnv
 
 
 def define_toolchain(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def define_toolchain(parser: argparse.ArgumentParser) -> None:
 
 
 def _list(options: argparse.Namespace) -> None:
-    found = inventory.take(options.root)
+    found = inventory.take(BuildEnv.current(options.root))
     if options.json:
         console.result_json(found)
     else:

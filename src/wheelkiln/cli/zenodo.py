@@ -2,10 +2,15 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from wheelkiln import console
 from wheelkiln.cli.options import add_examples, add_json, add_timeout, add_zenodo_server
+from wheelkiln.config.selection import Selection
+from wheelkiln.errors import WheelkilnError
 from wheelkiln.zenodo import upkeep
+from wheelkiln.zenodo.committed import FILE
+from wheelkiln.zenodo.findings import Finding
 
 
 def define_zenodo(parser: argparse.ArgumentParser) -> None:
@@ -62,16 +67,13 @@ def _define_deposit(parser: argparse.ArgumentParser) -> None:
 
 
 def _deposit(options: argparse.Namespace) -> None:
-    from wheelkiln.release import deposit
+    from wheelkiln.pipeline.cell import load_cell
+    from wheelkiln.release.deposit import deposit_files
+    from wheelkiln.zenodo.depositor import Depositor
 
-    outcome = deposit.deposit_files(
-        options.root,
-        options.paths,
-        options.zenodo,
-        options.record,
-        options.timeout,
-        publish=options.publish,
-    )
+    cell = load_cell(options.root, Selection())
+    zenodo = Depositor(cell.project, options.zenodo, options.record, options.timeout)
+    outcome = deposit_files(cell, options.paths, zenodo, publish=options.publish)
     if options.json:
         console.result_json(outcome._asdict())
     else:
@@ -79,8 +81,40 @@ def _deposit(options: argparse.Namespace) -> None:
 
 
 def _write(options: argparse.Namespace) -> None:
-    upkeep.write(options.root, check=options.check, force=options.force, as_json=options.json)
+    update = upkeep.write(options.root, check=options.check, force=options.force)
+    path, warnings = options.root / FILE, list(map(str, update.metadata.warnings))
+    for warning in warnings:
+        console.warn(warning)
+    if options.json:
+        state = {"ok": not update.refusal, "found": update.found.state, "written": update.written}
+        content = {"differences": update.found.differences, "metadata": update.metadata.fields}
+        console.result_json({"path": str(path), **state, **content, "warnings": warnings})
+    elif not update.refusal:
+        console.result(f"Wrote {path}" if update.written else f"{path} is up to date.")
+    if update.refusal:
+        raise update.refusal
 
 
 def _check(options: argparse.Namespace) -> None:
-    upkeep.check(options.root, options.file, as_json=options.json)
+    file, findings = upkeep.check(options.root, options.file)
+    ok = all(finding.severity != "error" for finding in findings)
+    if options.json:
+        console.result_json({"ok": ok, "findings": list(map(_entry, findings))})
+    for finding in () if options.json else findings:
+        console.result(f"{finding.severity}: {finding.problem}")
+    if not ok:
+        raise WheelkilnError(f"Zenodo would refuse {file}, and not archive the release.")
+    if not options.json:
+        console.result(f"{file} has nothing that Zenodo is known to refuse.")
+
+
+def _entry(finding: Finding) -> dict[str, Any]:
+    message, location, hints = finding.problem
+    return {
+        "path": location and location.source,
+        "line": location and location.line,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": message,
+        "mend": " ".join(hints),
+    }

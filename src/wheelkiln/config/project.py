@@ -15,6 +15,7 @@ from wheelkiln.config.targets import DeclaredTarget
 from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 
 FORMAT = 1
+OWN_BACKEND = "wheelkiln.backend"
 BUILT_IN_CONDITIONS = ("cuda", "tensorrt", *settings.MODES, *settings.CPUS)
 
 _MODULE_NAME = LocatedText("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")

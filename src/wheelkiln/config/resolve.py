@@ -13,6 +13,7 @@ from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.config.shapes import Located
 from wheelkiln.errors import ConfigError, Location, Problem, Problems, suggestion
 from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.platforms import Platform
 
 MAX_USES_DEPTH = 100
 
@@ -39,10 +40,20 @@ class Settings:
     def __getitem__(self, setting: Setting[T]) -> T:
         return cast(T, self.entries[setting.key].value)
 
-    def location(self, setting: Setting[Any]) -> Location | None:
-        """Where it was last set, or None if it has its default."""
-        effective = self.entries[setting.key].effective
-        return effective[-1].location if effective else None
+    @property
+    def platform(self) -> Platform:
+        """The one to build for."""
+        return Platform.of(self[settings.CPU])
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The setting `env`, for a process."""
+        return {name: value or "" for name, value in self[settings.ENV].items()}
+
+    def location(self, *candidates: Setting[Any]) -> Location | None:
+        """Where the first of them that does not have its default was last set."""
+        assigned = (self.entries[setting.key].effective for setting in candidates)
+        return next((effective[-1].location for effective in assigned if effective), None)
 
     def overrides_by_environment(self) -> Iterator[Problem]:
         """Values in files that lost to a variable."""

@@ -14,7 +14,9 @@ _CONDITIONAL_FIELDS = {
     "copts": Field(values.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
     "cxxopts": Field(values.Flags(), "Flags for its own C++."),
     "linkopts": Field(values.Flags(), "Flags for linking. They reach dependents."),
-    "deps": Field(values.NAMES, "Libraries of the project, or well-known ones."),
+    "deps": Field(
+        values.NAMES, "Libraries of the project, known libraries, or names for pkg-config."
+    ),
     "capabilities": Field(values.Capabilities(), "The only GPUs that its CUDA code suits."),
     "forbid_deps": Field(
         values.NAMES, "Libraries that it must not reach. cuda means any of CUDA's."
@@ -76,9 +78,9 @@ class DeclaredTarget(NamedTuple):
         for condition in self.fields.get("when", {}):
             yield Located(condition.text.split()[-1], condition.location)
 
-    def under(self, true_words: Set[str]) -> Target:
+    def under(self, true: Set[str]) -> Target:
         return self._joined(
-            [part for key, part in self.fields.get("when", {}).items() if _holds(key, true_words)]
+            [part for key, part in self.fields.get("when", {}).items() if _holds(key, true)]
         )
 
     def under_any_build(self) -> Target:
@@ -94,6 +96,6 @@ class DeclaredTarget(NamedTuple):
         return Target(self.name.text, self.name.location, self.is_extension, **joined)
 
 
-def _holds(condition: Located, true_words: Set[str]) -> bool:
+def _holds(condition: Located, true: Set[str]) -> bool:
     *negation, word = condition.text.split()
-    return (word in true_words) != bool(negation)
+    return (word in true) != bool(negation)

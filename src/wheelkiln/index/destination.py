@@ -10,7 +10,6 @@ class Destination(NamedTuple):
     """A repository is a section of .pypirc, or an upload URL."""
 
     repository: str
-    configured: str  # the one in wheelkiln.yaml
     index_url: str
     timeout: float
 

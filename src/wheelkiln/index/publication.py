@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln import console
+from wheelkiln.config.project import Project
 from wheelkiln.errors import Problem, WheelkilnError, listing, needs_extra
 from wheelkiln.index.destination import Destination, is_pypi
 
@@ -17,11 +18,12 @@ SKIPPED, UPLOADED, PENDING = "already there", "uploaded", "to upload"
 
 
 class Publication:
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, project: Project) -> None:
         with needs_extra("publish"):
             from wheelkiln.index.uploader import Uploader
-        self._destination, self._uploader = destination, Uploader(destination)
-        self.url = self._uploader.url
+        configured = project.release["repository"].text if "repository" in project.release else ""
+        self._destination, self._uploader = destination, Uploader(destination, configured)
+        self.url, self.timeout = self._uploader.url, destination.timeout
         self.is_for_pypi = is_pypi(self.url)
         self.states: dict[Path, str] = {}
 
@@ -60,7 +62,7 @@ class Publication:
 
     def _confirm(self) -> None:
         """An index behind a cache takes a while to show new files."""
-        deadline, pause = time.monotonic() + self._destination.timeout, 0.5
+        deadline, pause = time.monotonic() + self.timeout, 0.5
         while lacking := [path.name for path in self._packages.keys() - self._on_index()]:
             if time.monotonic() + pause > deadline:
                 raise WheelkilnError(

@@ -21,10 +21,10 @@ from wheelkiln.index.destination import Destination
 
 
 class Uploader:
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, configured: str) -> None:
         self._timeout = destination.timeout
         with _explained():
-            self.settings = Settings.from_argparse(_twine_options(destination))
+            self.settings = Settings.from_argparse(_twine_options(destination, configured))
             self.url = str(self.settings.repository_config["repository"])
             self.settings.check_repository_url()
 
@@ -67,13 +67,13 @@ class Uploader:
             )
 
 
-def _twine_options(destination: Destination) -> argparse.Namespace:
+def _twine_options(destination: Destination, configured: str) -> argparse.Namespace:
     """A flag wins over TWINE_*, and those win over wheelkiln.yaml."""
     parser = argparse.ArgumentParser()
     Settings.register_argparse_arguments(parser)
     options = parser.parse_args([])
     from_environment = environ.get("TWINE_REPOSITORY") or environ.get("TWINE_REPOSITORY_URL")
-    if named := destination.repository or ("" if from_environment else destination.configured):
+    if named := destination.repository or ("" if from_environment else configured):
         options.repository, options.repository_url = (
             ("pypi", named) if "://" in named else (named, None)
         )

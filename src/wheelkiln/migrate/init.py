@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 import tomlkit
 
 from wheelkiln.config.catalogue import shipped, yaml_file
-from wheelkiln.config.project import Project, load_project
+from wheelkiln.config.project import OWN_BACKEND, Project, load_project
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.migrate.survey import Proposed, propose
-from wheelkiln.pipeline.cell import BACKEND
 from wheelkiln.source.contents import source_files
 
 _STARTER = Path(__file__).with_name("starter")
@@ -39,10 +38,10 @@ def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> d
     project, states = load_project(root), dict[str, str]()
     keeps_backend = (
         not takes_over
-        and project.backend != BACKEND
+        and project.backend != OWN_BACKEND
         and bool(project.build_system or (root / "setup.py").exists())
     )
-    if not keeps_backend and project.backend != BACKEND:
+    if not keeps_backend and project.backend != OWN_BACKEND:
         requirement = f"wheelkiln @ {url or _own_url()}"
         is_empty = not any(
             name.endswith((".py", ".c", ".cc", ".cpp", ".cu", ".pyx")) for name in _files(root)
@@ -104,7 +103,7 @@ def _set_backend(root: Path, requirement: str) -> str:
         requirement,
         *(r for r in table.get("requires", ()) if not replaced.match(r)),
     ]
-    table["build-backend"] = BACKEND
+    table["build-backend"] = OWN_BACKEND
     table.pop("backend-path", None)
     document.setdefault("project", {"name": name, "version": "0.1.0", "requires-python": ">=3.11"})
     write_if_changed(path, tomlkit.dumps(document))

@@ -7,17 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelkiln.toolchain.libraries import KNOWN
+
 _SOURCES, _HEADERS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx"), (".h", ".hh", ".hpp", ".cuh")
 _NOT_THE_PRODUCT = re.compile(r"(^|/)(tests?|benchmarks?|bench|examples?|docs?|tools|fuzz\w*)/")
 _MODULE = re.compile(r"(?:PYBIND11_MODULE|NB_MODULE)\s*\(\s*(\w+)|PyInit_(\w+)\s*\([^)]*\)\s*\{")
-_DEPS_BY_SIGN = {
-    "torch": r"#\s*include\s*.(torch|ATen)/",
-    "pybind11": r"#\s*include\s*.pybind11/",
-    "nanobind": r"#\s*include\s*.nanobind/",
-    "numpy": r"#\s*include\s*.numpy/|cimport numpy",
-    "openmp": r"#\s*pragma\s+omp|#\s*include\s*.omp\.h",
-}
-_CUDA_DEPS = ("cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn", "nccl")
 
 
 class Proposed(NamedTuple):
@@ -51,7 +45,8 @@ def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[P
         code = "\n".join(
             text for file, text in texts.items() if file in own or file.endswith(_HEADERS)
         )
-        deps = [dep for dep, sign in _DEPS_BY_SIGN.items() if re.search(sign, code)]
+        used = [known for known in KNOWN.values() if known.usage and re.search(known.usage, code)]
+        deps = [known.name for known in used if not known.condition]
         return Proposed(
             name,
             is_extension,
@@ -59,7 +54,7 @@ def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[P
             _globs([file for file in own if file.endswith(".cu")], files),
             sorted({m[0] for file in texts if (m := re.match(r"(.*/)?include(?=/)", file))}),
             [dep for dep in deps if not (dep == "pybind11" and "torch" in deps)],
-            [dep for dep in _CUDA_DEPS if re.search(rf"#\s*include\s*.{dep}(_v2)?\.h", code)],
+            [known.name for known in used if known.condition == "cuda"],
         )
 
     if len(modules) == 1:

@@ -3,32 +3,42 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.shapes import Located
 from wheelkiln.config.targets import Target
+from wheelkiln.native.drivers import CompilerDriver
+from wheelkiln.native.drivers.cuda import CudaDriver
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
-from wheelkiln.native.sources import Source
+from wheelkiln.native.sources import Sources
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.interpreter import Interpreter
 from wheelkiln.toolchain.libraries.model import Dependency
 
 
 class Build(NamedTuple):
-    root: Path
-    folder: str
+    env: BuildEnv
     settings: Settings
     graph: Graph
-    sources: Mapping[str, list[Source]]
+    sources: Sources
     generated: Generated
     dependencies: Mapping[str, Dependency]
     toolchain: Toolchain
+    drivers: Mapping[str, CompilerDriver]  # by language
     python: Interpreter
     packages: tuple[str, ...]
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.generated.folder)
+
+    @property
+    def cuda(self) -> CudaDriver | None:
+        return driver if isinstance(driver := self.drivers.get("cuda"), CudaDriver) else None
 
     @property
     def import_roots(self) -> list[str]:

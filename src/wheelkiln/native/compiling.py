@@ -2,47 +2,30 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 
 from wheelkiln.config.targets import Target
 from wheelkiln.native import flags
 from wheelkiln.native.build import Build
-from wheelkiln.native.drivers import nvcc
-from wheelkiln.native.flags import Flags
 from wheelkiln.native.plan import Step
 from wheelkiln.native.sources import Source
 
 
 def compile_steps(build: Build, target: Target) -> Iterator[Step]:
     common, per_file = flags.common_flags(build, target), flags.per_file_flags(build)
-    starts = {
-        language: (
-            *compiler.command,
-            *_standard(build, language),
-            *common,
-            *flags.own_flags(build, target, language),
-        )
-        for language, compiler in build.toolchain.host.compilers.items()
+    own = {
+        language: common + flags.own_flags(build, target, language) for language in build.drivers
     }
     for source in build.sources[target.name]:
         stem = _output_stem(build, target, source)
         if source.path.endswith(".pyx"):
             yield (translation := _cython_step(build, target, source, stem))
             source = source._replace(path=translation.output)
-        if source.language == "cuda" and build.toolchain.cuda:
-            host = (*common, *flags.own_flags(build, target, "cuda"), *per_file(source.name))
-            start = nvcc.compile_command(build, build.toolchain.cuda, target, source, host)
-        else:
-            start = starts[source.language] + per_file(source.name)
+        given = own[source.language] + per_file(source.name)
+        start = build.drivers[source.language].command(target, source, given)
         output, depfile = f"{stem}.o", f"{stem}.d"
         arguments = (*start, "-MD", "-MF", depfile, "-c", source.path, "-o", output)
         yield Step(source.language, source.name, arguments, output, (source.path,), depfile)
-
-
-def _standard(build: Build, language: str) -> Flags:
-    name = flags.standard(build.settings, language)
-    return (f"-std={name}",) if name else ()
 
 
 def _output_stem(build: Build, target: Target, source: Source) -> str:
@@ -59,7 +42,7 @@ def _cython_step(build: Build, target: Target, source: Source, stem: str) -> Ste
     is_cxx = source.language == "c++"
     output = f"{stem}.cpp" if is_cxx else f"{stem}.c"
     arguments = (
-        *(sys.executable, "-m", "cython", "--depfile"),
+        *(build.env.executable, "-m", "cython", "--depfile"),
         *(["--cplus"] if is_cxx else []),
         *(["--module-name", target.name] if target.is_extension else []),
         *(f"-I{folder}" for folder in (*flags.include_folders(build, target), *build.import_roots)),

@@ -5,28 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
 from wheelkiln.config.targets import Target
 from wheelkiln.config.values import FileRule, texts
 from wheelkiln.native.build import Build
+from wheelkiln.native.drivers.host import MODE_FLAGS, Flags, macro_flags
 from wheelkiln.native.sources import as_argument
 from wheelkiln.patterns import matcher
-
-Flags = tuple[str, ...]
-
-MODE_FLAGS = {
-    "opt": ("-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"),
-    "dbg": ("-O0", "-g"),
-    "fastbuild": (),
-}
-
-
-def standard(resolved: Settings, language: str) -> str:
-    setting, prefix = (
-        (settings.C_STANDARD, "c") if language == "c" else (settings.CXX_STANDARD, "c++")
-    )
-    name = resolved[setting].lower()
-    return f"{prefix}{name}" if name[:1].isdigit() else name
 
 
 def common_flags(build: Build, target: Target) -> Flags:
@@ -47,12 +31,6 @@ def common_flags(build: Build, target: Target) -> Flags:
             for flag in dependency.copts
         ),
         *texts(resolved[settings.COPTS]),
-    )
-
-
-def macro_flags(defines: Mapping[str, str | None]) -> Flags:
-    return tuple(
-        f"-D{name}" if text is None else f"-D{name}={text}" for name, text in defines.items()
     )
 
 
@@ -101,7 +79,7 @@ def _system_folders(build: Build, target: Target) -> list[str]:
     if build.has_extensions:
         folders += build.python.includes
     # -isystem /usr/include would break the #include_next of the C++ library.
-    is_implied = ("/usr/include",) if build.python.cpu == os.uname().machine else ()
+    is_implied = ("/usr/include",) if build.python.platform.is_host else ()
     return [folder for folder in dict.fromkeys(folders) if folder not in is_implied]
 
 
@@ -109,8 +87,9 @@ def _defines(build: Build, target: Target) -> Mapping[str, str | None]:
     defines: dict[str, str | None] = {}
     if abi3 := build.settings[settings.ABI3]:
         defines["Py_LIMITED_API"] = f"0x03{int(abi3[2:]):02X}0000"
-    if target.is_extension and "torch" in build.dependencies_of(target):
-        defines["TORCH_EXTENSION_NAME"] = target.name.rpartition(".")[2]
+    for dependency in build.dependencies_of(target).values():
+        if target.is_extension and dependency.module_name_macro:
+            defines[dependency.module_name_macro] = target.name.rpartition(".")[2]
     for reached in reversed(build.graph.closure(target)):
         defines |= reached.defines
     return defines | build.settings[settings.DEFINES]
@@ -126,7 +105,7 @@ def _path_maps(build: Build, target: Target) -> Iterator[str]:
     """Keep this machine's folders out of the binary. dbg keeps them, so that gdb finds source."""
     if build.settings[settings.MODE] == "dbg":
         return
-    yield f"-ffile-prefix-map={build.root}=."
+    yield f"-ffile-prefix-map={build.env.root}=."
     if recipe := build.toolchain.host.recipe:
         yield f"-ffile-prefix-map={recipe.prefix}=toolchain"
     for folder in _system_folders(build, target):

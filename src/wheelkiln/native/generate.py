@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from wheelkiln.config.shapes import Located
 from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 from wheelkiln.native.plan import Step
 from wheelkiln.native.sources import matches
+from wheelkiln.toolchain.buildenv import BuildEnv
 
 
 class Generated(NamedTuple):
@@ -22,7 +22,9 @@ class Generated(NamedTuple):
     steps: list[Step]
 
 
-def plan_generated(project: Project, folder: str, facts: Mapping[str, str]) -> Generated:
+def plan_generated(
+    project: Project, env: BuildEnv, folder: str, facts: Mapping[str, str]
+) -> Generated:
     """`facts` are the keys that every template has."""
     problems = Problems()
     planned = Generated(f"{folder}/generated", {}, {}, [])
@@ -37,7 +39,7 @@ def plan_generated(project: Project, folder: str, facts: Mapping[str, str]) -> G
                 keys = {**facts, **{key: value or "" for key, value in generator.values.items()}}
                 planned.files[path] = _filled(project.root, generator.template, keys)
             else:
-                planned.steps.append(_command(project.root, name, generator, planned, problems))
+                planned.steps.append(_command(env, name, generator, planned, problems))
         planned.paths[name] = path
     problems.raise_any()
     return planned
@@ -63,15 +65,15 @@ def _filled(root: Path, template: Located, keys: Mapping[str, str]) -> str:
 
 
 def _command(
-    root: Path, name: str, generator: Generator, earlier: Generated, problems: Problems
+    env: BuildEnv, name: str, generator: Generator, earlier: Generated, problems: Problems
 ) -> Step:
-    output = f"{earlier.folder}/{name}"
+    root, output = env.root, f"{earlier.folder}/{name}"
     program, *rest = generator.command
     listed = [file for p in generator.inputs for file in matches(root, p, earlier.paths, problems)]
     # A file that the command names is an input, whether it is listed or not.
     listed += [w for w in generator.command if w in earlier.paths or os.path.isfile(root / w)]
     arguments = (
-        sys.executable if program == "python" else program,
+        env.executable if program == "python" else program,
         *(earlier.paths.get(word, word).replace("{output}", output) for word in rest),
     )
     inputs = tuple(dict.fromkeys(earlier.paths.get(file, file) for file in listed))

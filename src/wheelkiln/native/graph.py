@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from wheelkiln.config.shapes import Located
 from wheelkiln.config.targets import Target
 from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.toolchain.libraries import cuda
+from wheelkiln.toolchain.libraries import condition_of
 
 
 class Graph:
@@ -85,4 +85,4 @@ class Graph:
 
 
 def _is_meant(forbidden: str, name: str) -> bool:
-    return forbidden.lower() == name.lower() or (forbidden == "cuda" and name.lower() in cuda.NAMES)
+    return forbidden.lower() == name.lower() or forbidden == condition_of(name) == "cuda"

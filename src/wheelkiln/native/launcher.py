@@ -2,18 +2,13 @@
 
 import json
 import os
-import shutil
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from wheelkiln import process
-from wheelkiln.cache import cached
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native.build import Build
-from wheelkiln.native.plan import LANGUAGES
-from wheelkiln.toolchain.compilers import Version, dotted, parse_version
-from wheelkiln.toolchain.cudacompilers import Cuda
 
 Command = tuple[str, ...]
 
@@ -27,37 +22,18 @@ def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
     """The launcher for each language that it can serve, and why not for the others."""
     if not (named := build.settings[settings.LAUNCHER]):
         return {}, []
-    program = os.path.expanduser(named[0])
-    folders = os.pathsep.join((*os.get_exec_path(), process.scripts_folder()))
-    if not (
-        path := shutil.which(build.root / program if "/" in program else program, path=folders)
-    ):
+    if not (path := build.env.which(named[0], [*build.env.path, process.scripts_folder()])):
         raise ConfigError(
             f"the launcher {named[0]} was not found.",
             build.settings.location(settings.LAUNCHER),
             "Install it (sccache is on PyPI), or remove the setting.",
         )
-    launchers = dict.fromkeys(LANGUAGES, (os.path.abspath(path), *named[1:]))
-    if build.toolchain.cuda and (reason := _objection(path, build.toolchain.cuda)):
-        del launchers["cuda"]
-        return launchers, [f"CUDA files are compiled without {named[0]}: {reason}."]
-    return launchers, []
-
-
-def _objection(program: str, cuda: Cuda) -> str:
-    name = os.path.basename(program)
-    if name == "distcc":
-        return "it cannot distribute them"
-    if name == "sccache" and not cuda.by_clang and cuda.toolkit.version >= (13, 5):
-        version = _version(program)
-        if version[:2] <= (0, 16):
-            return f"sccache {dotted(version)} fails with nvcc {dotted(cuda.toolkit.version)}"
-    return ""
-
-
-def _version(program: str) -> Version:
-    ask = (program, "--version")
-    return parse_version(cached(ask, lambda: (process.run(ask).stdout, [program])))
+    faults = {language: driver.launcher_fault(path) for language, driver in build.drivers.items()}
+    return {language: (path, *named[1:]) for language in faults if not faults[language]}, [
+        f"{language.upper()} files are compiled without {named[0]}: {fault}."
+        for language, fault in faults.items()
+        if fault
+    ]
 
 
 def wake(launcher: Command, env: Mapping[str, str]) -> None:

@@ -10,8 +10,8 @@ from wheelkiln.config import settings
 from wheelkiln.config.targets import Target
 from wheelkiln.config.values import texts
 from wheelkiln.native.build import Build
-from wheelkiln.native.drivers import nvcc
-from wheelkiln.native.flags import Flags
+from wheelkiln.native.drivers.host import Flags
+from wheelkiln.native.drivers.nvcc import NvccDriver
 from wheelkiln.native.plan import Step
 from wheelkiln.toolchain import compilers
 
@@ -28,12 +28,8 @@ class Linked(NamedTuple):
 def member_name(build: Build, target: Target) -> str:
     *folders, name = target.name.split(".")
     if target.is_extension:
-        return "/".join(
-            (
-                *folders,
-                name + (".abi3.so" if build.settings[settings.ABI3] else build.python.suffix),
-            )
-        )
+        suffix = ".abi3.so" if build.settings[settings.ABI3] else build.python.suffix
+        return "/".join((*folders, name + suffix))
     packages = [os.path.basename(p) for p in build.packages if not p.endswith(".py")]
     return "/".join((*(folders or packages[:1]), f"lib{name}.so"))
 
@@ -46,11 +42,9 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
     """Objects are linked directly: from an archive, the linker would drop self-registering ones."""
     stem, final = f"{build.folder}/link/{target.name}", binary_path(build, target)
     reached = build.graph.closure(target, through_shared=False)
-    parts = [part for part in reached if part is target or not part.shared]
-    objects = [
-        step.output for part in parts for step in compiled[part.name] if step.kind != "cython"
-    ]
-    steps = list(_device_link(build, target, parts, compiled, f"{stem}.device.o"))
+    parts = {t.name: compiled[t.name] for t in reached if t is target or not t.shared}
+    objects = [step.output for part in parts.values() for step in part if step.kind != "cython"]
+    steps = list(_device_link(build, target, parts, f"{stem}.device.o"))
     objects += [step.output for step in steps]
     files = {f"{stem}.exports": script} if (script := _version_script(target)) else {}
     script_flags = [f"-Wl,--version-script={path},--no-undefined-version" for path in files]
@@ -78,19 +72,16 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
 
 
 def _device_link(
-    build: Build,
-    target: Target,
-    parts: list[Target],
-    compiled: Mapping[str, list[Step]],
-    output: str,
+    build: Build, target: Target, compiled: Mapping[str, list[Step]], output: str
 ) -> Iterator[Step]:
-    toolkit = build.toolchain.cuda
-    objects = [s.output for part in parts for s in compiled[part.name] if s.kind == "cuda"]
-    if toolkit and objects and build.settings[settings.CUDA_SEPARABLE]:
-        with_cuda = (part for part in parts if any(s.kind == "cuda" for s in compiled[part.name]))
-        codes = sorted({code for part in with_cuda for code in nvcc.target_codes(part, toolkit)})
-        arguments = (*nvcc.device_link_command(build, toolkit, codes), *objects, "-o", output)
-        yield Step("link", f"device code of {target.name}", arguments, output, tuple(objects))
+    """nvcc does this, also for objects from clang."""
+    steps = [(name, step) for name in compiled for step in compiled[name] if step.kind == "cuda"]
+    if (driver := build.cuda) and steps and build.settings[settings.CUDA_SEPARABLE]:
+        codes = {code for name, _ in steps for code in driver.codes(build.graph.targets[name])}
+        command = NvccDriver(driver.cuda, build.settings).device_link_command(sorted(codes))
+        objects = tuple(step.output for _, step in steps)
+        label = f"device code of {target.name}"
+        yield Step("link", label, (*command, *objects, "-o", output), output, objects)
 
 
 def _libraries(build: Build, target: Target, *, has_device_link: bool) -> list[str]:
@@ -110,7 +101,7 @@ def _link_flags(build: Build, target: Target) -> Flags:
     host = build.toolchain.host
     # conda's C++ library is newer than that of the machines that the wheel is for.
     is_conda = bool(host.recipe) or "-conda-" in host.main.path
-    is_static = is_conda and "torch" not in dependencies
+    is_static = is_conda and not any(d.shares_cxx_runtime for d in dependencies.values())
     return (
         *(["-Wl,--gc-sections"] if resolved[settings.MODE] == "opt" else []),
         *(["-s"] if build.strips and not resolved[settings.DEBUG_ARCHIVE] else []),

@@ -1,6 +1,5 @@
 """Makes the plan of one build. It follows from the present inputs alone, and writes nothing."""
 
-import os
 from collections.abc import Mapping
 
 from wheelkiln.cache import digest
@@ -10,13 +9,12 @@ from wheelkiln.config.resolve import Settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native import compiling, conditions, launcher, linking
 from wheelkiln.native.build import Build
-from wheelkiln.native.drivers import nvcc
 from wheelkiln.native.generate import plan_generated
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.preparation import prepare
-from wheelkiln.toolchain import choice
-from wheelkiln.toolchain.libraries import cuda as cuda_libraries
-from wheelkiln.toolchain.libraries import tensorrt
+from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.interpreter import choose_python
+from wheelkiln.toolchain.libraries import UNBUNDLED
 
 # The compilers read these themselves, so a change must redo their work.
 _COMPILER_VARIABLES = (
@@ -25,24 +23,25 @@ _COMPILER_VARIABLES = (
 )
 
 
-def make_plan(project: Project, resolved: Settings, folder: str, facts: Mapping[str, str]) -> Plan:
+def make_plan(
+    project: Project, resolved: Settings, env: BuildEnv, folder: str, facts: Mapping[str, str]
+) -> Plan:
     """`facts` are the keys of templates."""
-    decided = conditions.decide(project, resolved)
-    generated = plan_generated(project, folder, facts)
-    build = prepare(project, resolved, decided, folder, generated)
-    env = {name: value or "" for name, value in resolved[settings.ENV].items()}
+    decided = conditions.decide(project, resolved, env)
+    generated = plan_generated(project, env, folder, facts)
+    build = prepare(project, resolved, env, decided, generated)
     plan = Plan(
         project.root,
         folder,
-        build.python if build else choice.choose_python(project.root, resolved),
+        build.python if build else choose_python(env, resolved),
         steps=tuple(generated.steps),
         files=generated.files,
-        env={"SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH]), **env},
+        env={"SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH]), **resolved.variables},
         generated=generated.paths,
         decisions=decided.decisions,
     )
     plan = _with_binaries(plan, build) if build else plan
-    return plan._replace(files={**plan.files, plan.stamp: _fingerprint(plan)})
+    return plan._replace(files={**plan.files, plan.stamp: _fingerprint(plan, env)})
 
 
 def _with_binaries(plan: Plan, build: Build) -> Plan:
@@ -51,8 +50,8 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
     linked = [linking.link(build, target, compiled) for target in targets if target.is_linked]
     dependencies = build.dependencies.values()
     launchers, objections = launcher.by_language(build)
-    if toolkit := build.toolchain.cuda:
-        objections += [nvcc.coverage_warning(target, toolkit) for target in targets]
+    if driver := build.cuda:
+        objections += [driver.coverage_warning(target) for target in targets]
     return plan._replace(
         toolchain=build.toolchain,
         steps=(
@@ -70,8 +69,7 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
         ),
         run_paths=tuple(path for dependency in dependencies for path in dependency.run_paths),
         unbundled=(
-            *cuda_libraries.UNBUNDLED,
-            *tensorrt.UNBUNDLED,
+            *UNBUNDLED,
             *(pattern for dependency in dependencies for pattern in dependency.unbundled),
         ),
         decisions=(
@@ -98,12 +96,12 @@ def _binaries(build: Build) -> dict[str, str]:
     return binaries
 
 
-def _fingerprint(plan: Plan) -> str:
+def _fingerprint(plan: Plan, env: BuildEnv) -> str:
     """What changes a command's result without showing in the command. `env` may hold secrets."""
     tools: list[str] = []
     if plan.toolchain:
         tools += (compiler.fingerprint for compiler in plan.toolchain.host.compilers.values())
         if gpu := plan.toolchain.cuda:
             tools += (gpu.toolkit.fingerprint, gpu.compiler.fingerprint)
-    inherited = [os.environ.get(name) for name in _COMPILER_VARIABLES]
+    inherited = [env.variables.get(name) for name in _COMPILER_VARIABLES]
     return digest((sorted(tools), sorted(plan.env.items()), inherited))

@@ -10,12 +10,12 @@ from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.native import launcher, ninjafile
 from wheelkiln.native.plan import Plan
-from wheelkiln.native.stamps import sealed
+from wheelkiln.native.stamps import stamped
+from wheelkiln.toolchain.libraries import KNOWN
 
 _STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
-_MISSING_DEP = re.compile(
-    r"fatal error: '?(pybind11|nanobind|numpy|torch)/\S+ (No such file|file not found)"
-)
+_PACKAGES = "|".join(name for name, library in KNOWN.items() if library.is_python_package)
+_MISSING_DEP = re.compile(rf"fatal error: '?({_PACKAGES})/\S+ (No such file|file not found)")
 _KILLED = re.compile(
     r"Killed signal|^Killed$|signal 9\b|unable to execute command: Killed|\[code=137\]"
     r"|out of memory|memory exhausted|Cannot allocate memory"
@@ -41,7 +41,7 @@ def execute(plan: Plan, jobs: Jobs) -> None:
     command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}")
     env = {**plan.env, "NINJA_STATUS": "[%f/%t] "}
     try:
-        with sealed(plan):
+        with stamped(plan):
             status = process.stream(command, progress.show, cwd=plan.root, env=env)
     finally:
         progress.clear()

@@ -27,6 +27,9 @@ class Source(NamedTuple):
     location: Location
 
 
+Sources = Mapping[str, list[Source]]  # by target
+
+
 def sources_of(
     target: Target, root: Path, generated: Mapping[str, str], problems: Problems
 ) -> list[Source]:

@@ -10,24 +10,24 @@ from wheelkiln.native.plan import Plan, Step
 
 
 @contextmanager
-def sealed(plan: Plan) -> Iterator[None]:
+def stamped(plan: Plan) -> Iterator[None]:
     """Around a run of Ninja. Outputs that are not as the last run left them are removed first."""
-    file, seals = plan.root / plan.folder / "seals.json", {}
+    file, stamps = plan.root / plan.folder / "stamps.json", {}
     with suppress(OSError, ValueError, TypeError):
-        seals = dict(json.loads(file.read_bytes()))
+        stamps = dict(json.loads(file.read_bytes()))
     for step in plan.steps:
-        if step.output in seals and seals[step.output] != _seal(plan, step):
+        if step.output in stamps and stamps[step.output] != _stamps_of(plan, step):
             (plan.root / step.output).unlink(missing_ok=True)
     # If this run is killed, Ninja's own log decides, and no finished work is lost.
     file.unlink(missing_ok=True)
     try:
         yield
     finally:
-        seals |= {step.output: _seal(plan, step) for step in plan.steps}
+        stamps |= {step.output: _stamps_of(plan, step) for step in plan.steps}
         with suppress(OSError):
-            file.write_text(json.dumps(seals))
+            file.write_text(json.dumps(stamps))
 
 
-def _seal(plan: Plan, step: Step) -> list[int]:
+def _stamps_of(plan: Plan, step: Step) -> list[int]:
     paths = (step.output, *step.inputs) if step.kind != "link" else (step.output,)
     return [number for path in paths for number in stamp(os.path.join(plan.root, path))]

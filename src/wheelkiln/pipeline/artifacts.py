@@ -1,4 +1,4 @@
-"""The files that a command is about, each with the job that it came from, if there is one."""
+"""The files that a command is about, each with the cell that it came from, if there is one."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelkiln.audit.limits import Limit
-from wheelkiln.audit.rules.names import name_and_version
 from wheelkiln.config import settings
 from wheelkiln.config.environment import environment_assignments
 from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.selection import CUSTOM, Selection
 from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.pipeline import record as records
 from wheelkiln.pipeline.cell import Cell, load_cell, resolve_cell
+from wheelkiln.pipeline.record import BuildRecord
+from wheelkiln.wheel.names import name_and_version
 
 WHEELS, WHEELS_AND_SDISTS = (".whl",), (".whl", ".tar.gz")
 
@@ -105,8 +105,8 @@ def cell_of(project: Project, path: Path) -> Cell | None:
 
 
 def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
-    record = records.read_record(path)
-    variant, *configs = (record["selection"] if record else path.absolute().parent.name).split("+")
+    record = BuildRecord.read(path)
+    variant, *configs = (record.selection if record else path.absolute().parent.name).split("+")
     configs = [name for name in configs if name != CUSTOM]
     if set(configs) <= set(project.catalogue.names()) and variant in (*project.variants, "default"):
         yield Selection(variant if variant in project.variants else None, tuple(configs))

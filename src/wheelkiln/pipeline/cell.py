@@ -1,10 +1,8 @@
-"""One selection of one project, with its settings resolved."""
+"""One wheel to make: a selection, a Python and a platform."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,18 +13,24 @@ from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.resolve import Settings, resolve
 from wheelkiln.config.selection import Selection
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import locked, write_if_changed
-from wheelkiln.source.metadata import Identity
-from wheelkiln.toolchain.interpreter import running_abi
-
-BACKEND = "wheelkiln.backend"
-MARKER = ".wheelkiln"
+from wheelkiln.platforms import Platform
+from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.wheel.metadata import Identity
 
 
 class Cell(NamedTuple):
     project: Project
     selection: Selection
     settings: Settings
+    env: BuildEnv
+    python: str  # such as 3.14t. Unless it is that of `env`, another process builds the wheel.
+
+    def __str__(self) -> str:
+        return f"{self.selection.name} for Python {self.python}"
+
+    @property
+    def platform(self) -> Platform:
+        return self.settings.platform
 
     @property
     def root(self) -> Path:
@@ -36,7 +40,7 @@ class Cell(NamedTuple):
     def build_folder(self) -> str:
         """Its name reaches compilers and linkers, so it keeps to letters that all of them take."""
         name = re.sub(r"(?a)[^\w.+-]", lambda m: f"%{os.fsencode(m[0]).hex()}", self.selection.name)
-        return f"build/{name}-{running_abi()}"
+        return f"build/{name}-{self.env.abi}"
 
     @property
     def output_folder(self) -> Path:
@@ -52,10 +56,10 @@ class Cell(NamedTuple):
         suffix, local = (self.settings[key] for key in keys)
         return Identity(suffix, local, self.settings[settings.DEPENDENCIES])
 
-    @property
-    def is_foreign(self) -> bool:
-        """Whether the project keeps another build backend."""
-        return self.project.backend != BACKEND
+    def selecting(self, selection: Selection) -> "Cell":
+        selection = self.project.selecting(selection)
+        resolved = resolve(self.project, selection, self.env.variables)
+        return self._replace(selection=selection, settings=resolved)
 
     def announce_overrides(self) -> None:
         resolved = self.settings
@@ -94,24 +98,5 @@ def load_cell(root: Path, selection: Selection) -> Cell:
 
 
 def resolve_cell(project: Project, selection: Selection) -> Cell:
-    selection = project.selecting(selection)
-    return Cell(project, selection, resolve(project, selection, os.environ))
-
-
-def distinct_distributions(project: Project) -> list[Selection]:
-    """One selection for each sdist: the project's own, and each variant with another identity."""
-    by_identity = {resolve_cell(project, Selection()).identity: Selection()}
-    for variant in () if project.pinned or project.backend != BACKEND else project.variants:
-        by_identity.setdefault(
-            resolve_cell(project, Selection(variant)).identity, Selection(variant)
-        )
-    return list(by_identity.values())
-
-
-@contextmanager
-def owning(folder: Path) -> Iterator[None]:
-    """Hold a folder of build state. Its marker allows `clean` to remove it."""
-    with locked(folder):
-        write_if_changed(folder / MARKER, "")
-        write_if_changed(folder / ".gitignore", "*\n")
-        yield
+    env = BuildEnv.current(project.root)
+    return Cell(project, selection, Settings([]), env, env.python).selecting(selection)

@@ -1,4 +1,4 @@
-"""Planning a job, compiling it, and removing what that leaves."""
+"""Plans a cell's compiler invocations, runs them, and removes what that leaves."""
 
 import shutil
 from collections.abc import Iterator
@@ -7,31 +7,47 @@ from pathlib import Path
 
 from wheelkiln import console, machine
 from wheelkiln.config import settings
+from wheelkiln.config.project import OWN_BACKEND
 from wheelkiln.errors import ConfigError, Location
-from wheelkiln.files import locked
+from wheelkiln.files import OWNER_MARKER, locked, owned
 from wheelkiln.native import runner
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.planner import make_plan
-from wheelkiln.pipeline.cell import MARKER, Cell, owning
-from wheelkiln.source import version
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.source.version import dynamic_version
+from wheelkiln.wheel.metadata import Distribution
 
 
-def plan(cell: Cell) -> Plan:
-    if cell.is_foreign:
+def require_own_backend(cell: Cell) -> None:
+    if cell.project.backend != OWN_BACKEND:
         raise ConfigError(
             f"the backend is {cell.project.backend}, so wheelkiln runs no compilers here.",
             Location("pyproject.toml"),
             "`wheelkiln wheel` builds through that backend. For wheelkiln's own, set",
             'build-backend = "wheelkiln.backend" under [build-system].',
         )
+
+
+def plan(cell: Cell) -> Plan:
+    require_own_backend(cell)
     if not cell.project.file:
         raise ConfigError(f"{cell.root} has no wheelkiln.yaml.", None, "Write one: wheelkiln init")
     cell.catch_forgotten_cuda()
     facts = {}
     if any(generator.template for generator in cell.project.generate.values()):
-        distribution = version.distribution_of(cell)
+        distribution = distribution_of(cell)
         facts = {"NAME": distribution.name, "VERSION": distribution.version}
-    return make_plan(cell.project, cell.settings, cell.build_folder, facts)
+    return make_plan(cell.project, cell.settings, cell.env, cell.build_folder, facts)
+
+
+def distribution_of(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Distribution:
+    """`linked_requirements` are those of the libraries that the binaries need."""
+    from wheelkiln.source.metadata import describe
+
+    dependencies = (*cell.identity.dependencies, *linked_requirements)
+    identity = cell.identity._replace(dependencies=dependencies)
+    version = dynamic_version(cell.project, cell.env)
+    return describe(cell.root, cell.project.pyproject, identity, version=version)
 
 
 def announce(cell: Cell, planned: Plan) -> None:
@@ -47,14 +63,14 @@ def compiled(cell: Cell, planned: Plan) -> Iterator[None]:
     """Within the block the binaries are up to date, and no other build can change them."""
     announce(cell, planned)
     jobs = machine.jobs(cell.settings[settings.JOBS], cell.settings[settings.CUDA_JOB_MEMORY])
-    with owning(cell.root / planned.folder):
+    with owned(cell.root / planned.folder):
         runner.execute(planned, jobs)
         yield
 
 
 def clean(root: Path) -> list[Path]:
     """Removes the folders in build/ that wheelkiln made, and no others."""
-    folders = sorted(marker.parent for marker in root.glob(f"build/*/{MARKER}"))
+    folders = sorted(marker.parent for marker in root.glob(f"build/*/{OWNER_MARKER}"))
     for folder in folders:
         with locked(folder):
             shutil.rmtree(folder.resolve())

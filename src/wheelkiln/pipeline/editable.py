@@ -6,7 +6,8 @@ from pathlib import Path
 from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline import compilation, wheels
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.source.version import distribution_of
+from wheelkiln.pipeline.compilation import distribution_of
+from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_wheel
 
 _HOOK = Path(__file__).with_name("editablehook.py")
@@ -26,7 +27,8 @@ def build_editable(cell: Cell, folder: Path) -> Path:
         f"{module}.py": _HOOK.read_bytes() + start.encode(),
         f"{module}.pth": f"{_tree(cell)}\nimport {module}\n".encode(errors="surrogateescape"),
     }
-    return write_wheel(folder, distribution, cell.root, wheels.tag_of(cell, plan), members, epoch=0)
+    wheel = Wheel.of(distribution, cell.root, wheels.tags_of(cell, plan), members)
+    return write_wheel(wheel, folder, epoch=0, compression="default")
 
 
 def refresh(cell: Cell, plan: Plan) -> None:

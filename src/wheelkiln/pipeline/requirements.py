@@ -1,8 +1,9 @@
 """What a project needs installed in order to build, beside wheelkiln."""
 
 from wheelkiln.config import settings
+from wheelkiln.native.conditions import decide
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain.libraries.bindings import LOCATORS
+from wheelkiln.toolchain import libraries
 
 
 def for_sdist(cell: Cell) -> list[str]:
@@ -11,14 +12,11 @@ def for_sdist(cell: Cell) -> list[str]:
 
 
 def for_wheel(cell: Cell) -> list[str]:
-    from wheelkiln.native.conditions import decide
-
-    targets = decide(cell.project, cell.settings).targets
-    outside = {dep.text.lower() for t in targets for dep in t.deps} - {t.name for t in targets}
+    targets = decide(cell.project, cell.settings, cell.env).targets
     has_cython = any(source.text.endswith(".pyx") for t in targets for source in t.sources)
     return [
         *cell.settings[settings.BUILD_REQUIRES],
         *for_sdist(cell),
-        *sorted(outside & LOCATORS.keys()),
+        *(library.name for library in libraries.used_by(targets) if library.is_python_package),
         *(["cython>=3"] * has_cython),
     ]

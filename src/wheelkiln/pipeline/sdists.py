@@ -17,17 +17,12 @@ from wheelkiln.source import sdist
 from wheelkiln.source.contents import package_files, source_files
 from wheelkiln.source.metadata import describe
 from wheelkiln.source.version import dynamic_version
-from wheelkiln.toolchain.libraries import cuda, tensorrt
-
-_BRING_REQUIREMENTS = {*cuda.FILE_STEMS, tensorrt.NAME, "torch"}
+from wheelkiln.toolchain import libraries
 
 
 def build_sdist(cell: Cell, folder: Path) -> Path:
-    project, version, is_open = (
-        cell.project,
-        dynamic_version(cell.project),
-        _gains_requirements(cell),
-    )
+    project, is_open = cell.project, _gains_requirements(cell)
+    version = dynamic_version(project, cell.env)
     distribution = describe(
         cell.root, project.pyproject, cell.identity, version=version, open_requirements=is_open
     )
@@ -43,14 +38,10 @@ def build_sdist(cell: Cell, folder: Path) -> Path:
     return sdist.write_sdist(folder, distribution, cell.root, members, epoch=epoch)
 
 
-def is_own_distribution(cell: Cell) -> bool:
-    return cell.identity != resolve_cell(cell.project, Selection()).identity
-
-
 def _pin(cell: Cell, version: str | None) -> dict[str, Any]:
     """What `config.pyproject.unpin` needs to start again from the project as it was."""
     table = cell.project.pyproject["project"]
-    selects = cell.project.pinned or is_own_distribution(cell)
+    selects = cell.project.pinned or cell.identity != cell.selecting(Selection()).identity
     return {
         "name": table["name"],
         "version": version or table["version"],
@@ -60,9 +51,9 @@ def _pin(cell: Cell, version: str | None) -> dict[str, Any]:
 
 
 def _gains_requirements(cell: Cell) -> bool:
-    targets = [declared.under_any_build() for declared in cell.project.targets]
-    outside = {dep.text.lower() for t in targets for dep in t.deps} - {t.name for t in targets}
-    return bool(outside & _BRING_REQUIREMENTS) or cell.settings[settings.CUDA_RUNTIME] == "shared"
+    used = libraries.used_by(declared.under_any_build() for declared in cell.project.targets)
+    is_shared = cell.settings[settings.CUDA_RUNTIME] == "shared"
+    return is_shared or any(library.adds_requirement for library in used)
 
 
 def _needed(project: Project) -> list[str]:

@@ -2,19 +2,20 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wheelkiln import console, process
-from wheelkiln.audit.rules.project import linkages
+from wheelkiln.audit.rules.linkage import linkages
 from wheelkiln.binary.elf import Linkage
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
+from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import virtualenvs
-from wheelkiln.toolchain.interpreter import running_abi, this_cpu
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.archive import open_archive
+from wheelkiln.wheel.names import WheelName
 
 _IMPORT = """
 import importlib, sys
@@ -26,64 +27,51 @@ except ImportError as error:
 _LOAD = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
 
 
-def runs_here(wheel: Path) -> bool:
-    platform = wheel.stem.rpartition("-")[2]
-    return platform == "any" or ("linux" in platform and platform.endswith(this_cpu()))
-
-
 def verify(artifact: Artifact) -> list[str]:
     """Gives what was tested."""
     wheel, cell = artifact.path.absolute(), artifact.cell
     modules, libraries = _contents(wheel)
-    if not runs_here(wheel):
-        raise ConfigError(
-            f"{wheel.name} does not run on this machine.", None, "Verify it on its own."
-        )
+    if not (name := WheelName.parse(wheel.name)).runs_on(Platform.of()):
+        message = f"{wheel.name} does not run on this machine."
+        raise ConfigError(message, None, "Verify it on its own.")
     smoke = cell.project.verify if cell else {}
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
-        python = Path(folder, "venv/bin/python")
-        site = virtualenvs.create(python.parents[1], _python_for(wheel))
+        env, python = BuildEnv.current(Path(folder)), Path(folder, "venv/bin/python")
+        site = virtualenvs.create(python.parents[1], _python_for(name, env))
         virtualenvs.pip_install(python, wheel, *smoke.get("requires", ()))
         tests: dict[str, process.Command] = {
             **{f"import {name}": (python, "-I", "-c", _IMPORT, name) for name in modules},
             **{f"load {name}": (python, "-I", "-c", _LOAD, site / name) for name in libraries},
         }
         if cell and (command := smoke.get("command")):
-            tests[" ".join(command)] = [
-                word.replace("{project}", str(cell.root)) for word in command
-            ]
-        path = os.pathsep.join((str(python.parent), *os.get_exec_path()))
-        env = {
-            "PATH": path,
-            "VIRTUAL_ENV": str(python.parents[1]),
-            "PYTHONPATH": "",
-            "PYTHONSAFEPATH": "1",
-        }
+            tests[" ".join(command)] = [w.replace("{project}", str(cell.root)) for w in command]
         for title, test in tests.items():
             console.note(f"{wheel.name}: {title}")
-            if status := process.stream(
-                test, lambda line: console.note(f"  {line.rstrip()}"), cwd=Path(folder), env=env
-            ):
-                raise WheelkilnError(
-                    f"{wheel.name} fails `{title}` with status {status}, once installed.",
-                    None,
-                    f"After an edit, build it again: {cell.wheel_command}" if cell else "",
-                )
+            if status := _run(test, python, env):
+                message = f"{wheel.name} fails `{title}` with status {status}, once installed."
+                hint = f"After an edit, build it again: {cell.wheel_command}" if cell else ""
+                raise WheelkilnError(message, None, hint)
     return list(tests)
 
 
-def _python_for(wheel: Path) -> str:
-    abi = wheel.stem.split("-")[-2:][0]
-    if abi == running_abi() or not (match := re.fullmatch(r"cp3(\d+t?)", abi)):
-        return sys.executable
-    return f"cpython3.{match[1]}"
+def _run(test: process.Command, python: Path, env: BuildEnv) -> int:
+    variables = {"PYTHONPATH": "", "PYTHONSAFEPATH": "1", "VIRTUAL_ENV": str(python.parents[1])}
+    variables["PATH"] = os.pathsep.join((str(python.parent), *env.path))
+    return process.stream(
+        test, lambda line: console.note(f"  {line.rstrip()}"), cwd=env.root, env=variables
+    )
+
+
+def _python_for(wheel: WheelName, env: BuildEnv) -> str:
+    match = re.fullmatch(r"cp3(\d+t?)", wheel.tags[0].abi)
+    return f"cpython3.{match[1]}" if match and match[0] != env.abi else env.executable
 
 
 def _contents(wheel: Path) -> tuple[list[str], list[str]]:
     """The top-level packages and the extensions. Without extensions, the libraries."""
     with open_archive(wheel) as archive:
         names = [member.filename for member in archive.members]
-        linked = linkages(archive, [])
+    linked = linkages(wheel, [])
     packages = (m[1] for name in names if (m := re.fullmatch(r"(\w+)(/__init__)?\.py", name)))
     extensions = list(_extensions(linked))
     libraries = [name for name in linked if re.fullmatch(r"(\w+/)*lib\w+\.so", name)]

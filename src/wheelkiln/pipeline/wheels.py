@@ -1,5 +1,6 @@
 """Builds a wheel with wheelkiln's own backend."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wheelkiln.config import settings
@@ -9,9 +10,12 @@ from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import matcher
 from wheelkiln.pipeline import compilation, record
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.compilation import distribution_of
+from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import package_files
-from wheelkiln.source.version import distribution_of
-from wheelkiln.wheel import writer
+from wheelkiln.wheel import tags
+from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.writer import write_dist_info, write_wheel
 
 
 def build_wheel(cell: Cell, folder: Path) -> Path:
@@ -21,36 +25,32 @@ def build_wheel(cell: Cell, folder: Path) -> Path:
     with problems.gathering():
         distribution = distribution_of(cell, () if problems.found else plan.requirements)
     problems.raise_any()
-    members = members_of(cell, plan)
-    epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+    wheel = Wheel.of(distribution, cell.root, tags_of(cell, plan), members_of(cell, plan))
+    state = cell.root / plan.folder
     with compilation.compiled(cell, plan):
-        tag = tag_of(cell, plan)
-        if cell.settings[settings.MANYLINUX] and plan.binaries:
-            from wheelkiln.rewrite import repair
-
-            tag, members = repair.repair(cell, plan, distribution, tag, members)
-        path = writer.write_wheel(
-            folder,
-            distribution,
-            cell.root,
-            tag,
-            members,
-            epoch=epoch,
-            compression=cell.settings[settings.COMPRESSION],
-            reuse=cell.root / plan.folder / "deflated",
-        )
+        path = pack(cell, wheel, _rewrites(cell, plan), folder, state / "deflated")
         if plan.debug_files:
             from wheelkiln.pipeline.debuginfo import write_debug_archive
 
+            epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
             write_debug_archive(path, [cell.root / file for file in plan.debug_files], epoch)
-        record.note_toolchain(cell, plan)
+        record.note_toolchain(cell, plan.toolchain)
     return path
+
+
+def pack(
+    cell: Cell, wheel: Wheel, rewrites: Iterable[Rewrite], folder: Path, reuse: Path | None = None
+) -> Path:
+    for rewrite in rewrites:
+        wheel = rewrite(wheel)
+    epoch, level = cell.settings[settings.SOURCE_DATE_EPOCH], cell.settings[settings.COMPRESSION]
+    return write_wheel(wheel, folder, epoch=epoch, compression=level, reuse=reuse)
 
 
 def write_metadata(cell: Cell, folder: Path) -> str:
     plan = compilation.plan(cell)
     distribution = distribution_of(cell, plan.requirements)
-    return writer.write_dist_info(folder, distribution, cell.root, tag_of(cell, plan))
+    return write_dist_info(Wheel.of(distribution, cell.root, tags_of(cell, plan), {}), folder)
 
 
 def members_of(cell: Cell, plan: Plan) -> dict[str, Path]:
@@ -66,10 +66,17 @@ def members_of(cell: Cell, plan: Plan) -> dict[str, Path]:
     return members | {member: cell.root / path for member, path in plan.binaries.items()}
 
 
-def tag_of(cell: Cell, plan: Plan) -> str:
-    if not plan.binaries:
-        return "py3-none-any"
-    python = f"{plan.python.tag}-{plan.python.abi}" if plan.has_extensions else "py3-none"
-    if plan.has_extensions and (abi3 := cell.settings[settings.ABI3]):
-        python = f"cp{abi3.replace('.', '')}-abi3"
-    return f"{python}-linux_{plan.python.cpu}"
+def tags_of(cell: Cell, plan: Plan) -> tags.Tags:
+    if plan.has_extensions:
+        return tags.for_extensions(cell.platform, plan.python.abi, cell.settings[settings.ABI3])
+    return tags.for_libraries(cell.platform) if plan.binaries else tags.PURE
+
+
+def _rewrites(cell: Cell, plan: Plan) -> Iterator[Rewrite]:
+    if cell.settings[settings.MANYLINUX]:
+        from wheelkiln.rewrite.repair import Repair
+
+        recipe = plan.toolchain.host.recipe if plan.toolchain else None
+        folders = recipe.library_folders(cell.platform) if recipe else []
+        work = cell.root / plan.folder / "manylinux"
+        yield Repair(cell.env, cell.settings, work, plan.unbundled, folders)

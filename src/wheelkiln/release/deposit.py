@@ -1,84 +1,28 @@
-"""Prepares a Zenodo deposit of a project's files."""
+"""`zenodo deposit`: chooses the files and the version of a deposit."""
 
-import json
-import os
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING
 
-from wheelkiln import console
-from wheelkiln.audit.rules.names import name_and_version
-from wheelkiln.config.project import Project
-from wheelkiln.config.selection import Selection
-from wheelkiln.errors import ConfigError, Location, listing, needs_extra
+from wheelkiln.errors import ConfigError, listing
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS, files_in
-from wheelkiln.pipeline.cell import Cell, load_cell
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.compilation import distribution_of
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.releasing import default_folder
-from wheelkiln.source.version import distribution_of
-from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
-from wheelkiln.zenodo.metadata import Metadata, gather
+from wheelkiln.wheel.names import name_and_version
+from wheelkiln.zenodo.depositor import Depositor
 
-with needs_extra("publish"):
-    from wheelkiln.zenodo.client import Client
-    from wheelkiln.zenodo.deposit import Deposit, Outcome
-
-ZENODO = "https://zenodo.org"
-NEW = "new"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+if TYPE_CHECKING:
+    from wheelkiln.zenodo.deposit import Outcome
 
 
-class Depositor:
-    """Made before anything is built or uploaded, so that a fault stops the run early."""
-
-    def __init__(self, project: Project, url: str, asked_record: str, timeout: float) -> None:
-        configured = project.release.get("zenodo_record")
-        self._record = asked_record or (configured.text if configured else NEW)
-        if not re.fullmatch(f"[0-9]+|{NEW}", self._record):
-            raise ConfigError(
-                f"{self._record!r} is neither a record's number nor {NEW}.", Location("--record")
-            )
-        self._insists_on_new = asked_record == NEW
-        self._metadata = _metadata(project)
-        if not self._metadata.fields.get("creators"):
-            raise ConfigError(
-                "A record needs creators.", None, "Add authors to pyproject.toml or CITATION.cff."
-            )
-        if keys := record.left_out(self._metadata):
-            console.warn(f"A deposit cannot carry {listing(keys)}: add that on the record's page.")
-        self._client = Client(_safe(url), _token(), timeout)
-
-    def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
-        today = datetime.now(UTC).date().isoformat()
-        self._deposit = Deposit(
-            self._client, record.draft_body(self._metadata, version, today, notes), files
-        )
-        existing = "" if self._record == NEW else self._record
-        return self._deposit.prepare(existing, beside_namesake=self._insists_on_new)
-
-    def publish(self, draft: Outcome) -> Outcome:
-        return self._deposit.publish(draft)
-
-
-def deposit_files(
-    root: Path,
-    paths: Sequence[Path],
-    url: str | None,
-    asked_record: str,
-    timeout: float,
-    *,
-    publish: bool,
-) -> Outcome:
-    cell = load_cell(root, Selection())
-    depositor = Depositor(cell.project, url or ZENODO, asked_record, timeout)
-    files = _files(paths or [default_folder(root, distribution_of(cell).version)])
+def deposit_files(cell: Cell, paths: Sequence[Path], to: Depositor, *, publish: bool) -> "Outcome":
+    files = _files(paths or [default_folder(cell.root, distribution_of(cell).version)])
     version = _version(cell, files)
-    draft = depositor.prepare(
-        files, version, release_notes(root, cell.project.release.get("notes"), version)
-    )
-    return depositor.publish(draft) if publish else draft
+    notes = release_notes(cell.root, cell.project.release.get("notes"), version)
+    draft = to.prepare(files, version, notes)
+    return to.publish(draft) if publish else draft
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
@@ -95,41 +39,3 @@ def _version(cell: Cell, files: Sequence[Path]) -> str:
             f"The files are of the versions {listing(sorted(named))}.", None, "Name those of one."
         )
     return named.pop() if named else distribution_of(cell).version
-
-
-def _metadata(project: Project) -> Metadata:
-    """A .zenodo.json that was written by hand is what its author wants deposited."""
-    gathered, content = gather(project), committed.read(project.root)
-    if not content or committed.compare(content, gathered.fields).state != "hand-made":
-        return gathered
-    upkeep.require_acceptable(project.root)
-    fields = {k: v for k, v in json.loads(content).items() if k in rules.KEYS and v}
-    stated = fields.get("license")
-    name = stated["id"] if isinstance(stated, dict) else stated
-    licenses = (
-        (vocabulary.licenses()[vocabulary.license_id(name) or ""],) if name else gathered.licenses
-    )
-    return gathered._replace(fields=gathered.fields | fields, licenses=licenses)
-
-
-def _token() -> str:
-    token = os.environ.get("ZENODO_TOKEN", "").strip()
-    console.conceal(token)
-    if not re.fullmatch("[!-~]+", token):
-        raise ConfigError(
-            "ZENODO_TOKEN holds more than a token." if token else "ZENODO_TOKEN is not set.",
-            None,
-            "Make one in Zenodo's settings, with deposit:write and deposit:actions.",
-        )
-    return token
-
-
-def _safe(url: str) -> str:
-    parts = urlsplit(url)
-    is_private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
-    if not is_private or not parts.hostname or parts.username or parts.query:
-        message = "Zenodo's URL must start with https://, and hold no credentials."
-        raise ConfigError(
-            message, None, "The token goes in ZENODO_TOKEN. Plain http is for loopback only."
-        )
-    return url

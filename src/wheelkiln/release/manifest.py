@@ -8,8 +8,8 @@ from typing import Any
 from wheelkiln.audit.breakdown import break_down
 from wheelkiln.files import sha256_of, write_if_changed
 from wheelkiln.gpu.nvidia import coverage
-from wheelkiln.pipeline import record as records
 from wheelkiln.pipeline.artifacts import Artifact
+from wheelkiln.pipeline.record import BuildRecord, settings_of
 
 FORMAT = 1
 
@@ -30,13 +30,10 @@ def _entry(artifact: Artifact) -> dict[str, Any]:
     entry = {"name": path.name, "bytes": path.stat().st_size, "sha256": sha256_of(path)}
     if not (artifact.is_wheel and artifact.cell):
         return entry
-    record = records.read_record(path) or {
-        "settings": records.settings_of(artifact.cell),
-        "toolchain": None,
-    }
+    record = BuildRecord.read(path)
     return entry | {
         "variant": artifact.cell.selection.name,
-        "settings": record["settings"],
-        "toolchain": record["toolchain"],
+        "settings": record.settings if record else settings_of(artifact.cell),
+        "toolchain": record.toolchain if record else None,
         "gpus": coverage.table(break_down(path).libraries),
     }

@@ -11,19 +11,32 @@ from wheelkiln.audit import limits
 from wheelkiln.config.project import Project
 from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.files import write_if_changed
+from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
-from wheelkiln.pipeline import check, record, verify
 from wheelkiln.pipeline.artifacts import Artifact
-from wheelkiln.release import distributions as assembling
-from wheelkiln.release import manifest
-from wheelkiln.release.matrix import Slot
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.check import require_passing
+from wheelkiln.pipeline.record import BuildRecord
+from wheelkiln.pipeline.verify import verify
+from wheelkiln.platforms import Platform
+from wheelkiln.release import distributions, manifest, matrix
 from wheelkiln.release.notes import release_notes
 from wheelkiln.source import git
+from wheelkiln.wheel.names import WheelName
 from wheelkiln.zenodo.upkeep import require_acceptable, warn_if_outdated
 
 if TYPE_CHECKING:
-    from wheelkiln.release.deposit import Depositor
     from wheelkiln.zenodo.deposit import Outcome
+    from wheelkiln.zenodo.depositor import Depositor
+
+
+class Request(NamedTuple):
+    folder: Path | None
+    prebuilt: Sequence[Path]
+    destination: Destination | None
+    uploads: bool
+    zenodo_url: str | None
+    as_draft: bool
 
 
 class Release(NamedTuple):
@@ -31,49 +44,54 @@ class Release(NamedTuple):
     notes: str
     distributions: list[Path]
     companions: list[Path]  # SHA256SUMS and the manifest
+    index_url: str = ""  # once it is uploaded
+    deposit: "Outcome | None" = None
 
 
-def default_folder(root: Path, version: str) -> Path:
-    return root / "dist" / f"release-{version}"
+def release(project: Project, request: Request) -> Release:
+    cells = matrix.cells_of(project)
+    index = Publication(request.destination, project) if request.destination else None
+    if not (index and request.uploads):
+        return assemble(cells, request, index)
+    zenodo = _depositor(project, request, index.timeout)
+    assembled = assemble(cells, request, index)
+    deposit = _upload(assembled, index, zenodo, as_draft=request.as_draft)
+    return assembled._replace(index_url=index.url, deposit=deposit)
 
 
-def build_part(slots: Sequence[Slot], folder: Path, *, for_pypi: bool | None) -> list[Path]:
+def build_part(
+    project: Project, request: Request, variant: str | None, python: str | None
+) -> list[Path]:
     """One CI job's share. It needs no tag, so it also serves pull requests."""
-    commit = _preflight(slots)
-    sdists = assembling.sdists(slots, slots[0].cell.root)
-    wheels = [assembling.build(slot, sdist.path, folder, commit) for slot, sdist in sdists]
-    _examine(wheels, for_pypi)
+    cells = matrix.narrowed(matrix.cells_of(project), variant, python)
+    index = Publication(request.destination, project) if request.destination else None
+    commit, folder = _preflight(cells), request.folder or project.root / "dist" / "wheels"
+    pairs = zip(cells, distributions.sdists(cells), strict=True)
+    wheels = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
+    _examine(wheels, index)
     return [wheel.path for wheel in wheels]
 
 
-def assemble(
-    project: Project,
-    slots: Sequence[Slot],
-    folder: Path | None,
-    prebuilt: Sequence[Path],
-    *,
-    for_pypi: bool | None,
-    uploads_to: Publication | None,
-) -> Release:
-    commit = _preflight(slots)
+def assemble(cells: Sequence[Cell], request: Request, index: Publication | None) -> Release:
+    project, commit = cells[0].project, _preflight(cells)
     require_acceptable(project.root)
     warn_if_outdated(project)
-    sdists = assembling.sdists(slots, project.root)
-    version = _version(sdists[0][1].path)
+    pairs = list(zip(cells, distributions.sdists(cells), strict=True))
+    version = parse_sdist_filename(pairs[0][1].path.name)[1].public
     tag = git.require_tag(project.root, version)
     notes = release_notes(project.root, project.release.get("notes"), version)
-    if uploads_to:
-        uploads_to.find_index()  # A wrong URL should not cost a build.
-    folder = folder or default_folder(project.root, version)
-    if prebuilt:
-        wheels = assembling.collect(slots, prebuilt, folder, commit, version)
+    if index and request.uploads:
+        index.find_index()  # A wrong URL should not cost a build.
+    folder = request.folder or default_folder(project.root, version)
+    if request.prebuilt:
+        wheels = distributions.collect(cells, request.prebuilt, folder, commit, version)
     else:
-        wheels = [assembling.build(slot, sdist.path, folder, commit) for slot, sdist in sdists]
+        wheels = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
     # Another backend's sdist is not that of a renamed variant.
-    sources = [s for slot, s in sdists if s.cell and s.cell.identity == slot.cell.identity]
-    sources = [s._replace(path=assembling.taken(s.path, folder)) for s in sources]
+    sources = [s for cell, s in pairs if s.cell and s.cell.identity == cell.identity]
+    sources = [s._replace(path=distributions.taken(s.path, folder)) for s in sources]
     files = list({artifact.path: artifact for artifact in (*wheels, *sources)}.values())
-    _examine(files, for_pypi)
+    _examine(files, index)
     facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}
     companions = manifest.write(folder, files, facts)
     if notes:
@@ -81,7 +99,19 @@ def assemble(
     return Release(version, notes, [artifact.path for artifact in files], companions)
 
 
-def upload(
+def publish(files: Sequence[Artifact], index: Publication, *, dry_run: bool) -> None:
+    """Files that were built before, with no release around them."""
+    require_passing(files, for_pypi=index.is_for_pypi)
+    index.compare([artifact.path for artifact in files])
+    if not dry_run:
+        index.upload()
+
+
+def default_folder(root: Path, version: str) -> Path:
+    return root / "dist" / f"release-{version}"
+
+
+def _upload(
     release: Release, index: Publication, zenodo: "Depositor | None", *, as_draft: bool
 ) -> "Outcome | None":
     """What can be undone comes first. Gives the state of the deposit."""
@@ -95,30 +125,37 @@ def upload(
     return deposited
 
 
-def _preflight(slots: Sequence[Slot]) -> str:
+def _depositor(project: Project, request: Request, timeout: float) -> "Depositor | None":
+    from wheelkiln.zenodo.depositor import Depositor
+
+    if "zenodo_record" in project.release:
+        return Depositor(project, request.zenodo_url, "", timeout)
+    if request.zenodo_url or request.as_draft:
+        hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
+        raise ConfigError("This release has no Zenodo record.", None, hint)
+    return None
+
+
+def _preflight(cells: Sequence[Cell]) -> str:
     way_out = ("A release follows from its files alone: unset the variable.",)
-    overrides = (p for slot in slots for p in slot.cell.settings.overrides_by_environment())
+    overrides = (p for cell in cells for p in cell.settings.overrides_by_environment())
     if problems := dict.fromkeys(Problem(p.message, None, way_out) for p in overrides):
         raise ConfigError.of(problems)
-    return git.clean_commit(slots[0].cell.root)
+    return git.clean_commit(cells[0].root)
 
 
-def _version(sdist: Path) -> str:
-    return parse_sdist_filename(sdist.name)[1].public
-
-
-def _examine(files: Sequence[Artifact], for_pypi: bool | None) -> None:
+def _examine(files: Sequence[Artifact], index: Publication | None) -> None:
     wheels = [artifact for artifact in files if artifact.is_wheel]
     for wheel in wheels:
         limits.enforce(wheel.path, wheel.limit)
-    check.require_passing(files, for_pypi=for_pypi)
+    require_passing(files, for_pypi=index.is_for_pypi if index else None)
     for wheel in wheels:
-        if (record.read_record(wheel.path) or {}).get("verified"):
-            console.note(f"{wheel.path.name} was verified by the job that built it.")
-        elif verify.runs_here(wheel.path):
-            verify.verify(wheel)
-            record.amend(wheel.path, verified=True)
+        name, record = wheel.path.name, BuildRecord.read(wheel.path)
+        if record and record.verified:
+            console.note(f"{name} was verified by the job that built it.")
+        elif not WheelName.parse(name).runs_on(Platform.of()):
+            console.warn(f"{name} is not verified, since it does not run on this machine.")
         else:
-            console.warn(
-                f"{wheel.path.name} is not verified, since it does not run on this machine."
-            )
+            verify(wheel)
+            if record:
+                record._replace(verified=True).write(wheel.path)

@@ -1,126 +1,119 @@
-"""Has auditwheel certify and repair a wheel's binaries, before the wheel is packed."""
+"""Has auditwheel certify a wheel's binaries as manylinux, and bundle what they need."""
 
 import os
 import re
 import shutil
-import sys
-import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelkiln import process
+from wheelkiln.binary.formats import ELF_MAGIC
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.native.plan import Plan
-from wheelkiln.pipeline.cell import Cell
-from wheelkiln.source.metadata import Distribution
-from wheelkiln.toolchain.interpreter import this_cpu
-from wheelkiln.wheel.writer import write_wheel
+from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.wheel import tags
+from wheelkiln.wheel.archive import open_archive
+from wheelkiln.wheel.members import Source, opened
+from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.names import WheelName
+from wheelkiln.wheel.writer import AS_IT_IS, write_wheel
 
 
-def repair(
-    cell: Cell, plan: Plan, distribution: Distribution, tag: str, members: Mapping[str, Path]
-) -> tuple[str, dict[str, Path]]:
-    """The certified tag, and the members with repaired and bundled libraries among them."""
-    binaries = {name: path for name, path in members.items() if _is_elf(path)}
-    work = cell.root / plan.folder / "manylinux"
-    recipe = plan.toolchain.host.recipe if plan.toolchain else None
-    folders = [path for r in filter(None, [recipe]) for path in r.library_folders(plan.python.cpu)]
+class Repair(NamedTuple):
+    env: BuildEnv
+    settings: Settings
+    work: Path
+    unbundled: Sequence[str]
+    library_folders: Sequence[Path] = ()
 
-    def certify() -> tuple[Any, Files | None]:
-        shutil.rmtree(work, ignore_errors=True)
-        # Only the binaries, and not deflated: the real wheel is packed once.
-        probe = write_wheel(
-            work, distribution, cell.root, tag, binaries, epoch=0, compression="none"
-        )
-        repaired = audit(cell, probe, work, plan.unbundled, folders)
-        names = _unpack_binaries(repaired, work / "files")
+    def __call__(self, wheel: Wheel) -> Wheel:
+        if not self._glibc or wheel.name.platforms == ["any"]:
+            return wheel
+        binaries = {name: source for name, source in wheel.members.items() if _is_elf(source)}
+        # auditwheel gets only the binaries, and not deflated: the real wheel is packed once.
+        probe = wheel._replace(members={**binaries, **wheel.dist_info})
+        key = ("repair", self.work, self._glibc, str(wheel.name), sorted(binaries), self.unbundled)
+        file_name, names = cached(key, lambda: self._repair(probe, list(binaries.values())))
+        repaired = {name: self.work / "files" / name for name in names}
+        return Wheel(WheelName.parse(file_name), wheel.info, {**wheel.members, **repaired})
+
+    @property
+    def _glibc(self) -> str:
+        return self.settings[settings.MANYLINUX]
+
+    def _repair(self, probe: Wheel, binaries: list[Source]) -> tuple[Any, Files | None]:
+        shutil.rmtree(self.work, ignore_errors=True)
+        path = self._auditwheel(write_wheel(probe, self.work, epoch=0, compression=AS_IT_IS))
+        # Another backend's WHEEL file has the tags in it, so auditwheel's version is taken.
+        is_ours = f"{probe.info}/WHEEL" not in probe.members
+        with open_archive(path) as archive:
+            repaired = Wheel.read(archive)
+            names = [n for n in repaired.members if not (is_ours and n in repaired.dist_info)]
+            for name in names:
+                _unpack(repaired.members[name], self.work / "files" / name, is_ours)
+        path.unlink()
+        watched = [*filter(Path.is_file, self.work.rglob("*")), *binaries]
+        # A bundled library can change unseen.
+        can_cache = is_ours and set(names) <= probe.members.keys()
+        name = str(self._narrowed(repaired.name) if is_ours else repaired.name)
+        return [name, names], list(map(str, watched)) if can_cache else None
+
+    def _auditwheel(self, probe: Path) -> Path:
+        """Into a new folder, since a failed repair can leave a wheel behind."""
+        options = [f"--exclude={pattern}" for pattern in self.unbundled]
+        # auditwheel can be asked for a given tag only on its own processor.
+        if self._glibc != "auto" and self.settings.platform.is_host:
+            options += ("--plat", self.settings.platform.tag(self._glibc), "--only-plat")
+        searched = filter(None, (*self.library_folders, self.env.variables.get("LD_LIBRARY_PATH")))
+        patchelf = os.path.dirname(process.program("patchelf"))
+        variables = {
+            "PATH": os.pathsep.join((patchelf, *self.env.path)),
+            "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(map(str, searched)),
+        }
+        command = (self.env.executable, "-m", "auditwheel", "repair", "-z", "0", *options)
+        answer = process.run((*command, "-w", self.work / "out", probe), env=variables)
         probe.unlink()
-        repaired.unlink()
-        watched = [*binaries.values(), *(work / "files" / name for name in names)]
-        bundles = not set(names) <= binaries.keys()  # Such a library can change unseen.
-        return [_platform(cell, repaired, plan.python.cpu), names], None if bundles else watched
+        if answer.status:
+            raise self._refusal(answer.output.splitlines()[-1].rpartition(" error: ")[2])
+        return next((self.work / "out").glob("*.whl"))
 
-    key = (
-        "manylinux",
-        work,
-        cell.settings[settings.MANYLINUX],
-        tag,
-        sorted(binaries),
-        plan.unbundled,
-    )
-    platform, names = cached(key, certify)
-    repaired = {name: work / "files" / name for name in names}
-    return f"{tag.rpartition('-')[0]}-{platform}", {**members, **repaired}
+    def _narrowed(self, name: WheelName) -> WheelName:
+        """With exactly the tag that was asked for."""
+        if self._glibc == "auto":
+            return name
+        certified = ".".join(name.platforms)
+        if min(map(int, re.findall(r"manylinux_2_(\d+)", certified))) > int(self._glibc[2:]):
+            raise self._refusal(f"its symbols make it {certified}.")
+        return name._replace(
+            tags=tags.on_platform(name.tags, self.settings.platform.tag(self._glibc))
+        )
 
-
-def audit(
-    cell: Cell,
-    wheel: Path,
-    work: Path,
-    unbundled: Iterable[str],
-    library_folders: Iterable[Path] = (),
-) -> Path:
-    """Runs `auditwheel repair` into a new folder, since a failed one can leave a wheel behind."""
-    wanted = cell.settings[settings.MANYLINUX].replace(".", "_")
-    # auditwheel can be asked for a given tag only on its own processor.
-    can_ask = wanted != "auto" and wheel.stem.endswith(this_cpu())
-    platform = ("--plat", f"manylinux_{wanted}_{this_cpu()}", "--only-plat") if can_ask else ()
-    command: process.Command = (
-        *(sys.executable, "-m", "auditwheel", "repair", wheel, "-w", work / "out", "-z", "0"),
-        *platform,
-        *(f"--exclude={pattern}" for pattern in unbundled),
-    )
-    searched = (*map(str, library_folders), *filter(None, [os.environ.get("LD_LIBRARY_PATH")]))
-    env = {
-        "PATH": os.pathsep.join(
-            (os.path.dirname(process.program("patchelf")), *os.get_exec_path())
-        ),
-        "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(searched),
-    }
-    answer = process.run(command, env=env)
-    if answer.status:
-        raise _refusal(cell, answer.output.splitlines()[-1].rpartition(" error: ")[2])
-    return next((work / "out").glob("*.whl"))
+    def _refusal(self, reason: str) -> WheelkilnError:
+        recipe = "cuda-12.9" if self.settings[settings.CUDA_ENABLE] == "on" else "cpu"
+        recipe = recipe if self.settings.platform.is_host else "arm"
+        return WheelkilnError(
+            f"auditwheel does not certify the wheel as manylinux {self._glibc}:",
+            self.settings.location(settings.MANYLINUX),
+            reason,
+            f"To build for an old glibc: wheelkiln toolchain install {recipe}",
+            "or take the tag that it has: --set manylinux=auto",
+        )
 
 
-def _platform(cell: Cell, repaired: Path, cpu: str) -> str:
-    certified, wanted = repaired.stem.rpartition("-")[2], cell.settings[settings.MANYLINUX]
-    if wanted == "auto":
-        return certified
-    if min(map(int, re.findall(r"manylinux_2_(\d+)", certified))) > int(wanted[2:]):
-        raise _refusal(cell, f"its symbols make it {certified}.")
-    return f"manylinux_2_{wanted[2:]}_{cpu}"
+def _unpack(source: Source, path: Path, is_executable: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with opened(source) as content, path.open("wb") as file:
+        shutil.copyfileobj(content.stream, file)
+    path.chmod(0o755 if is_executable else content.mode)
+    if _is_elf(path):
+        _drop_absolute_run_paths(path)
 
 
-def _refusal(cell: Cell, reason: str) -> WheelkilnError:
-    recipe = "cuda-12.9" if cell.settings[settings.CUDA_ENABLE] == "on" else "cpu"
-    is_cross = cell.settings[settings.CPU] not in ("", this_cpu())
-    return WheelkilnError(
-        f"auditwheel does not certify the wheel as manylinux {cell.settings[settings.MANYLINUX]}:",
-        cell.settings.location(settings.MANYLINUX),
-        reason,
-        f"To build for an old glibc: wheelkiln toolchain install {'arm' if is_cross else recipe}",
-        "or take the tag that it has: --set manylinux=auto",
-    )
-
-
-def _unpack_binaries(wheel: Path, folder: Path) -> list[str]:
-    with zipfile.ZipFile(wheel) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and ".dist-info/" not in n]
-        archive.extractall(folder, names)
-    for name in names:
-        (folder / name).chmod(0o755)
-        drop_absolute_run_paths(folder / name)
-    return names
-
-
-def drop_absolute_run_paths(binary: Path) -> None:
+def _drop_absolute_run_paths(binary: Path) -> None:
     """auditwheel leaves them, and they name folders of the build machine."""
-    if not _is_elf(binary):
-        return
     patchelf = process.program("patchelf")
     listed = process.run((patchelf, "--print-rpath", binary)).stdout.strip().split(":")
     if (kept := [path for path in listed if not path.startswith("/")]) != listed:
@@ -129,6 +122,6 @@ def drop_absolute_run_paths(binary: Path) -> None:
             process.check((patchelf, "--force-rpath", "--set-rpath", ":".join(kept), binary))
 
 
-def _is_elf(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+def _is_elf(source: Source) -> bool:
+    with opened(source) as content:
+        return content.stream.read(len(ELF_MAGIC)) == ELF_MAGIC

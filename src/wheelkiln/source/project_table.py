@@ -16,9 +16,8 @@ from pyproject_metadata.errors import ConfigurationWarning
 from wheelkiln.config.pyproject import PYPROJECT
 from wheelkiln.errors import ConfigError, Location, Problems, suggestion
 from wheelkiln.source import entrypoints
-from wheelkiln.source.metadata import Identity
 from wheelkiln.source.tree import file_fault
-from wheelkiln.wheel.metadata import following_rename
+from wheelkiln.wheel.metadata import Identity, following_rename
 
 Key = tuple[str, ...]
 
@@ -215,13 +214,11 @@ def _relabel(standard: StandardMetadata, identity: Identity, report: _Report) ->
     if not _is_name(standard.name):
         hint = "Use letters, digits and hyphens, as in -cu13."
         report.add(f"name_suffix: {standard.name!r} is not a valid name.", None, hint)
-    if label := identity.local_version.removeprefix("+"):
-        joint = "." if standard.version and standard.version.local else "+"
-        try:
-            standard.version = Version(f"{standard.version}{joint}{label}")
-        except InvalidVersion:
-            hint = "Use letters, digits and dots, as in cu129."
-            report.add(f"local_version: {label!r} is not a valid label.", None, hint)
+    try:
+        standard.version = identity.labelled(standard.version or Version("0"))
+    except InvalidVersion:
+        hint = "Use letters, digits and dots, as in cu129."
+        report.add(f"local_version: {identity.local_version!r} is not a valid label.", None, hint)
 
 
 def _require(standard: StandardMetadata, added: list[Requirement], plain_name: str) -> None:

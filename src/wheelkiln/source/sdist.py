@@ -10,9 +10,8 @@ import tomlkit
 from packaging.requirements import Requirement
 
 from wheelkiln.files import remove_abandoned, replacing
-from wheelkiln.source.metadata import Distribution
-from wheelkiln.wheel.members import Members, check_names, opened
-from wheelkiln.wheel.metadata import following_rename
+from wheelkiln.wheel.members import Members, Source, check_names, opened
+from wheelkiln.wheel.metadata import Distribution, following_rename
 
 _Table = MutableMapping[str, Any]
 
@@ -49,7 +48,7 @@ def _write(path: Path, members: Members, epoch: int) -> None:
             _add(tar, name, members[name], epoch)
 
 
-def _add(tar: tarfile.TarFile, name: str, source: Path | bytes, epoch: int) -> None:
+def _add(tar: tarfile.TarFile, name: str, source: Source, epoch: int) -> None:
     with opened(source) as content:
         info = tarfile.TarInfo(name)
         info.size, info.mode, info.mtime = content.size, content.mode, epoch

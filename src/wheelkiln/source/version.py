@@ -1,4 +1,4 @@
-"""A project's dynamic version, and the distribution that a job makes."""
+"""A project's dynamic version."""
 
 import re
 from pathlib import Path
@@ -7,26 +7,17 @@ from wheelkiln.config.project import Project
 from wheelkiln.config.sections import VersionSource
 from wheelkiln.config.shapes import Located
 from wheelkiln.errors import ConfigError
-from wheelkiln.pipeline.cell import Cell
-from wheelkiln.source.metadata import Distribution, describe
+from wheelkiln.toolchain.buildenv import BuildEnv
 
 _ASSIGNMENT = r"""^(?:__version__|VERSION|version)\s*(?::\s*str\s*)?=\s*["']([^"']+)["']"""
 
 
-def distribution_of(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Distribution:
-    """`linked_requirements` are those of the libraries that the binaries need."""
-    identity = cell.identity
-    identity = identity._replace(dependencies=(*identity.dependencies, *linked_requirements))
-    return describe(
-        cell.root, cell.project.pyproject, identity, version=dynamic_version(cell.project)
-    )
-
-
-def dynamic_version(project: Project) -> str | None:
+def dynamic_version(project: Project, env: BuildEnv) -> str | None:
     if not (source := project.version):
         return None
     if source.file:
         return _from_file(project.root, source.file, source.pattern)
+    env.package_folder("setuptools_scm", source.location)
     return _from_git(project.root, source)
 
 
@@ -45,9 +36,6 @@ def _from_file(root: Path, file: Located, pattern: Located | None) -> str:
 
 
 def _from_git(root: Path, source: VersionSource) -> str:
-    from wheelkiln.toolchain.libraries.bindings import package_folder
-
-    package_folder("setuptools_scm", source.location)
     from setuptools_scm import get_version
 
     try:

@@ -1,18 +1,17 @@
 """Chooses the compilers of one build. What the settings name is obeyed, and the rest is found."""
 
-import os
 from collections.abc import Iterable, Iterator, Set
-from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.values import texts
 from wheelkiln.errors import ConfigError, Problem
-from wheelkiln.toolchain import cudacompilers, cudasearch, hosts, installed, interpreter
+from wheelkiln.toolchain import cudacompilers, cudasearch, hosts
+from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.compilers import dotted
 from wheelkiln.toolchain.cudacompilers import Cuda
 from wheelkiln.toolchain.hosts import Host, Search
-from wheelkiln.toolchain.interpreter import Interpreter
 from wheelkiln.toolchain.toolkits import Toolkit
 
 
@@ -20,41 +19,34 @@ class Toolchain(NamedTuple):
     host: Host
     cuda: Cuda | None = None
 
+    @property
+    def versions(self) -> dict[str, str]:
+        """By language."""
+        tools = {name: f"{c.family} {dotted(c.version)}" for name, c in self.host.compilers.items()}
+        if cuda := self.cuda:
+            by = f"clang {dotted(cuda.compiler.version)}" if cuda.by_clang else "nvcc"
+            tools["cuda"] = f"{by} with CUDA {dotted(cuda.toolkit.version)}"
+        return tools
+
     def __str__(self) -> str:
         return f"{self.host.main}, and {self.cuda}" if self.cuda else str(self.host.main)
 
 
-def target_cpu(resolved: Settings) -> str:
-    return resolved[settings.CPU] or interpreter.this_cpu()
-
-
-def choose_python(root: Path, resolved: Settings) -> Interpreter:
-    cpu, location = target_cpu(resolved), resolved.location(settings.PYTHON_ROOT)
-    if named := resolved[settings.PYTHON_ROOT]:
-        return interpreter.for_other_cpu(root / os.path.expanduser(named), cpu, location)
-    if cpu == interpreter.this_cpu():
-        return interpreter.running()
-    provided = (r.python_prefix for r in installed.installed() if r.python_platform.endswith(cpu))
-    return interpreter.for_other_cpu(
-        next(provided, Path("/usr")), cpu, resolved.location(settings.CPU)
-    )
-
-
-def choose(root: Path, resolved: Settings, languages: Set[str]) -> Toolchain:
+def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
     """`languages` has c, c++ and cuda, as far as the build needs them."""
     host_languages = {"c++" if language == "cuda" else language for language in languages}
-    search = Search(root, target_cpu(resolved), host_languages, cudasearch.origins(resolved))
+    search = Search(env, resolved.platform, host_languages, cudasearch.origins(resolved))
     if "cuda" not in languages:
         return Toolchain(next(_hosts(resolved, search)))
-    if search.cpu != interpreter.this_cpu():
+    if not search.platform.is_host:
         raise ConfigError(
-            f"CUDA code cannot be cross-compiled for {search.cpu}.",
+            f"CUDA code cannot be cross-compiled for {search.platform.cpu}.",
             resolved.location(settings.CPU),
-            f"Build on an {search.cpu} machine, or turn CUDA off: --set cuda.enable=off",
+            f"Build on an {search.platform.cpu} machine, or turn CUDA off: --set cuda.enable=off",
         )
     objections: list[Problem] = []
-    for toolkit, recipe in cudasearch.toolkits(root, resolved, objections):
-        near_first = sorted(search.origins, key=lambda location: location != recipe)
+    for toolkit, recipe in cudasearch.toolkits(env, resolved, objections):
+        near_first = sorted(search.origins, key=lambda origin: origin != recipe)
         for option in _with_toolkit(resolved, search._replace(origins=near_first), toolkit):
             if isinstance(option, Toolchain):
                 return option
@@ -106,16 +98,17 @@ def _hosts(resolved: Settings, search: Search) -> Iterator[Host]:
     family = resolved[settings.HOST_COMPILER].replace("auto", "")
     if not (named := hosts.named_by(resolved, search)):
         return _found(resolved, search, family)
-    location = resolved.location(settings.CXX) or resolved.location(settings.CC)
+    cpu = search.platform.cpu
+    location = resolved.location(settings.CXX, settings.CC)
     for compiler in named.compilers.values():
         if family and compiler.family != family:
             asker = resolved.location(settings.HOST_COMPILER)
             raise ConfigError(f"{compiler} is named, but {asker} asks for {family}.", location)
-        if compiler.cpu != search.cpu:
+        if compiler.cpu != cpu:
             raise ConfigError(
-                f"{compiler} compiles for {compiler.cpu}, but this build is for {search.cpu}.",
+                f"{compiler} compiles for {compiler.cpu}, but this build is for {cpu}.",
                 location,
-                f"Name a compiler for {search.cpu}, or add --set cpu={compiler.cpu}",
+                f"Name a compiler for {cpu}, or add --set cpu={compiler.cpu}",
             )
     return iter([named])
 
@@ -134,5 +127,4 @@ def _found(resolved: Settings, search: Search, family: str) -> Iterator[Host]:
         yield host
     if is_empty:
         askers = (settings.TOOLCHAIN, settings.HOST_COMPILER, settings.CUDA_COMPILER, settings.CPU)
-        location = next(filter(None, map(resolved.location, askers)), None)
-        raise _NoCompiler.of(hosts.missing(search, family, location).problems)
+        raise _NoCompiler.of(hosts.missing(search, family, resolved.location(*askers)).problems)

@@ -7,7 +7,8 @@ from pathlib import Path
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
 from wheelkiln.errors import ConfigError, Problem
-from wheelkiln.toolchain import installed, interpreter
+from wheelkiln.toolchain import installed
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.installed import Recipe
 from wheelkiln.toolchain.toolkits import Toolkit, candidates, probe
@@ -33,13 +34,13 @@ def origins(resolved: Settings) -> list[Recipe | None]:
 
 
 def toolkits(
-    root: Path, resolved: Settings, objections: list[Problem]
+    env: BuildEnv, resolved: Settings, objections: list[Problem]
 ) -> Iterator[tuple[Toolkit, Recipe | None]]:
     """The likeliest choice first. Why others are passed over goes to `objections`, at the end."""
     wanted = parse_version(resolved[settings.CUDA_VERSION])
     seen: dict[str, Toolkit] = {}
     broken: list[Problem] = []
-    for nvcc, recipe in _programs(root, resolved):
+    for nvcc, recipe in _programs(env, resolved):
         try:
             toolkit = probe(nvcc, resolved.location(settings.CUDA_ROOT))
         except ConfigError as error:
@@ -54,9 +55,8 @@ def toolkits(
         objections.append(_wrong_version(resolved, list(seen.values())))
 
 
-def is_available(root: Path, resolved: Settings) -> bool:
-    is_cross = resolved[settings.CPU] not in ("", interpreter.this_cpu())
-    return not is_cross and any(_programs(root, resolved))
+def is_available(env: BuildEnv, resolved: Settings) -> bool:
+    return resolved.platform.is_host and any(_programs(env, resolved))
 
 
 def none_found(resolved: Settings) -> Problem:
@@ -71,14 +71,14 @@ def none_found(resolved: Settings) -> Problem:
     )
 
 
-def _programs(root: Path, resolved: Settings) -> Iterator[tuple[str, Recipe | None]]:
+def _programs(env: BuildEnv, resolved: Settings) -> Iterator[tuple[str, Recipe | None]]:
     allowed = origins(resolved)
     pinned = allowed[0] if allowed[0] and allowed[0].cuda else None
     if named := resolved[settings.CUDA_ROOT]:
-        yield _named(root / os.path.expanduser(named), resolved, pinned)
+        yield _named(env.folder(named), resolved, pinned)
         return
     if not pinned:
-        yield from ((nvcc, None) for nvcc in candidates(interpreter.site_folders()))
+        yield from ((nvcc, None) for nvcc in candidates(env))
     yield from ((str(r.prefix / "bin/nvcc"), r) for r in allowed if r and r.cuda)
 
 
@@ -103,7 +103,7 @@ def _named(folder: Path, resolved: Settings, pinned: Recipe | None) -> tuple[str
 
 def _wrong_version(resolved: Settings, found: list[Toolkit]) -> Problem:
     version = resolved[settings.CUDA_VERSION]
-    namer = resolved.location(settings.CUDA_ROOT) or resolved.location(settings.TOOLCHAIN)
+    namer = resolved.location(settings.CUDA_ROOT, settings.TOOLCHAIN)
     there = f"{namer} gives" if namer else "this machine has only"
     recipe = _recipe_for(version)
     provides = f"{recipe.cuda}.".startswith(f"{version}.") and not recipe.is_installed

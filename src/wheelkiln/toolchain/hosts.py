@@ -6,13 +6,14 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import compilers
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import Compiler, parse_version
 from wheelkiln.toolchain.installed import Recipe
 
@@ -37,10 +38,13 @@ class Host(NamedTuple):
 class Search(NamedTuple):
     """Where to look: on PATH (None) and in installed toolchains, in this order."""
 
-    root: Path
-    cpu: str
+    env: BuildEnv
+    platform: Platform
     languages: Set[str]
     origins: Sequence[Recipe | None]
+
+    def folders(self, origin: Recipe | None) -> list[str]:
+        return [str(origin.prefix / "bin")] if origin else self.env.path
 
 
 def named_by(resolved: Settings, search: Search) -> Host | None:
@@ -70,8 +74,7 @@ def found(search: Search) -> Iterator[Host]:
     lead = "c++" if "c++" in search.languages else "c"
     seen: set[str] = set()
     for recipe in search.origins:
-        folders = [str(recipe.prefix / "bin")] if recipe else os.get_exec_path()
-        for path in _programs(folders, search.cpu, lead):
+        for path in _programs(search.folders(recipe), search.platform, lead):
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 with suppress(ConfigError):  # A broken compiler that nobody named is no choice.
@@ -80,11 +83,12 @@ def found(search: Search) -> Iterator[Host]:
 
 def missing(search: Search, family: str = "", location: Location | None = None) -> ConfigError:
     language = "C++" if "c++" in search.languages else "C"
-    is_cross = search.cpu != os.uname().machine
-    package = "clang" if family == "clang" else f"g++-{search.cpu}-linux-gnu" if is_cross else "g++"
+    is_cross = not search.platform.is_host
+    gcc = f"g++-{search.platform.triple}" if is_cross else "g++"
+    package = "clang" if family == "clang" else gcc
     recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
     return ConfigError(
-        f"no {family or language} compiler for {search.cpu} was found.",
+        f"no {family or language} compiler for {search.platform.cpu} was found.",
         location,
         f"Install one:  wheelkiln toolchain install {recipe}",
         f"or on Debian: apt-get install {package.replace('_', '-')}",
@@ -98,38 +102,28 @@ def _host(path: str, lead: str, search: Search, recipe: Recipe | None) -> Iterat
         if not (sibling := _sibling((path,), language)):
             return
         host[language] = compilers.probe(sibling, language)
-    if host[lead].cpu == search.cpu:
+    if host[lead].cpu == search.platform.cpu:
         yield Host(host, recipe)
 
 
-def _programs(folders: list[str], cpu: str, language: str) -> Iterator[str]:
+def _programs(folders: list[str], platform: Platform, language: str) -> Iterator[str]:
     default, gcc, clang = ("c++", "g++", "clang++") if language == "c++" else ("cc", "gcc", "clang")
-    for name in (default, gcc, f"{cpu}-conda-linux-gnu-{gcc}", f"{cpu}-linux-gnu-{gcc}", clang):
+    cross = f"{platform.triple}-{gcc}"
+    for name in (default, gcc, f"{platform.conda_triple}-{gcc}", cross, clang):
         if path := shutil.which(name, path=os.pathsep.join(folders)):
             yield os.path.abspath(path)
-    for name in (gcc, f"{cpu}-linux-gnu-{gcc}", clang):
+    for name in (gcc, cross, clang):
         patterns = (f"{glob.escape(os.path.abspath(folder))}/{name}-[0-9]*" for folder in folders)
         paths = (path for pattern in patterns for path in glob.glob(pattern))
         yield from sorted(paths, key=lambda p: parse_version(p.rpartition("-")[2]), reverse=True)
 
 
 def _locate(command: Command, location: Location | None, search: Search) -> Command:
-    program = os.path.expanduser(command[0])
-    folders = [
-        folder
-        for recipe in (*search.origins, None)
-        for folder in ([str(recipe.prefix / "bin")] if recipe else os.get_exec_path())
-    ]
-    path = shutil.which(
-        search.root / program if "/" in program else program, path=os.pathsep.join(folders)
-    )
-    if not path:
-        raise ConfigError(
-            f"the compiler {command[0]} was not found.",
-            location,
-            "Install it, give its full path, or remove the setting so that one is found.",
-        )
-    return (os.path.abspath(path), *command[1:])
+    folders = [folder for origin in (*search.origins, None) for folder in search.folders(origin)]
+    if path := search.env.which(command[0], folders):
+        return (path, *command[1:])
+    hint = "Install it, give its full path, or remove the setting so that one is found."
+    raise ConfigError(f"the compiler {command[0]} was not found.", location, hint)
 
 
 def _sibling(command: Command, language: str) -> Command | None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from wheelkiln.cache import cache_folder
 from wheelkiln.errors import ConfigError, Location, suggestion
-from wheelkiln.toolchain.interpreter import running_abi
+from wheelkiln.platforms import Platform
+from wheelkiln.toolchain.buildenv import RUNNING_ABI
 
 _RECIPES = Path(__file__).with_name("recipes")
 
@@ -24,16 +25,16 @@ class Recipe(NamedTuple):
 
     @property
     def python_prefix(self) -> Path:
-        return self.prefix.with_name(f"{self.name}-{running_abi()}")
+        return self.prefix.with_name(f"{self.name}-{RUNNING_ABI}")
 
     @property
     def is_installed(self) -> bool:
         prefixes = (self.prefix, self.python_prefix) if self.python_platform else (self.prefix,)
         return all(marker(prefix).exists() for prefix in prefixes)
 
-    def library_folders(self, cpu: str) -> list[Path]:
+    def library_folders(self, platform: Platform) -> list[Path]:
         """Where the libraries that come with its compilers are, such as OpenMP's."""
-        return [self.prefix / f"{cpu}-conda-linux-gnu/lib", self.prefix / "lib"]
+        return [self.prefix / platform.conda_triple / "lib", self.prefix / "lib"]
 
     @property
     def install_command(self) -> str:

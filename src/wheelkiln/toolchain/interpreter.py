@@ -5,7 +5,12 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.platforms import Platform
+from wheelkiln.toolchain import installed
+from wheelkiln.toolchain.buildenv import BuildEnv
 
 
 class Interpreter(NamedTuple):
@@ -13,65 +18,48 @@ class Interpreter(NamedTuple):
     abi: str
     suffix: str
     includes: tuple[str, ...]
-    cpu: str
-
-    @property
-    def tag(self) -> str:
-        return f"cp{self.version[0]}{self.version[1]}"
+    platform: Platform
 
     @property
     def is_free_threaded(self) -> bool:
         return "t" in self.abi
 
 
-def running_abi() -> str:
-    return f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
+def choose_python(env: BuildEnv, resolved: Settings) -> Interpreter:
+    platform = resolved.platform
+    if named := resolved[settings.PYTHON_ROOT]:
+        return _under(env.folder(named), env.abi, platform, resolved.location(settings.PYTHON_ROOT))
+    if platform.is_host:
+        return _running(env.abi)
+    fitting = (r for r in installed.installed() if r.python_platform.endswith(platform.cpu))
+    prefix = next((recipe.python_prefix for recipe in fitting), Path("/usr"))
+    return _under(prefix, env.abi, platform, resolved.location(settings.CPU))
 
 
-def this_cpu() -> str:
-    return os.uname().machine
-
-
-def site_folders() -> list[str]:
-    """Where build requirements, such as pybind11 or nvcc from PyPI, are looked for."""
-    return [folder for folder in sys.path[1:] if os.path.isdir(folder)]
-
-
-def running() -> Interpreter:
+def _running(abi: str) -> Interpreter:
     import sysconfig
     from importlib.machinery import EXTENSION_SUFFIXES
 
     if sys.platform != "linux" or sys.implementation.name != "cpython":
-        raise ConfigError(
-            f"wheelkiln builds for CPython on Linux, and this is {sys.implementation.name}"
-            f" on {sys.platform}."
-        )
+        found = f"{sys.implementation.name} on {sys.platform}"
+        raise ConfigError(f"wheelkiln builds for CPython on Linux, and this is {found}.")
     include = sysconfig.get_path("include")
     if not os.path.exists(f"{include}/Python.h"):
-        raise ConfigError(
-            f"Python's C headers are missing from {include}.",
-            None,
-            "On Debian: apt-get install python3-dev",
-        )
-    return Interpreter(
-        sys.version_info[:2], running_abi(), EXTENSION_SUFFIXES[0], (include,), this_cpu()
-    )
+        hint = "On Debian: apt-get install python3-dev"
+        raise ConfigError(f"Python's C headers are missing from {include}.", None, hint)
+    return Interpreter(sys.version_info[:2], abi, EXTENSION_SUFFIXES[0], (include,), Platform.of())
 
 
-def for_other_cpu(prefix: Path, cpu: str, location: Location | None) -> Interpreter:
+def _under(prefix: Path, abi: str, platform: Platform, location: Location | None) -> Interpreter:
     """The running version of Python, as installed under `prefix` for another processor."""
-    major, minor = sys.version_info[:2]
-    name = f"python{major}.{minor}{sys.abiflags}"
+    version, name = sys.version_info[:2], f"python3.{abi.removeprefix('cp3')}"
     include = prefix / "include" / name
     # Debian's pyconfig.h only includes the one for the processor, from a folder beside it.
-    multiarch = prefix / f"include/{cpu}-linux-gnu" / name / "pyconfig.h"
-    configured = multiarch.exists() or any(prefix.glob(f"lib/{name}/_sysconfigdata*_{cpu}-*.py"))
-    if not (configured and (include / "Python.h").exists()):
-        raise ConfigError(
-            f"{prefix} has no Python {major}.{minor} for {cpu} with its headers.",
-            location,
-            "Install one: wheelkiln toolchain install arm",
-        )
-    includes = (str(include), *([str(prefix / "include")] if multiarch.exists() else []))
-    suffix = f".cpython-{major}{minor}{sys.abiflags}-{cpu}-linux-gnu.so"
-    return Interpreter((major, minor), running_abi(), suffix, includes, cpu)
+    is_multiarch = (prefix / "include" / platform.triple / name / "pyconfig.h").exists()
+    is_configured = any(prefix.glob(f"lib/{name}/_sysconfigdata*_{platform.cpu}-*.py"))
+    if not ((is_multiarch or is_configured) and (include / "Python.h").exists()):
+        message = f"{prefix} has no Python 3.{version[1]} for {platform.cpu} with its headers."
+        raise ConfigError(message, location, "Install one: wheelkiln toolchain install arm")
+    includes = (str(include), *([str(prefix / "include")] if is_multiarch else []))
+    suffix = f".cpython-{abi.removeprefix('cp')}-{platform.triple}.so"
+    return Interpreter(version, abi, suffix, includes, platform)

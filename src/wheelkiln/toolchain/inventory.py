@@ -6,42 +6,35 @@ from typing import Any
 
 from wheelkiln.config.settings import CPUS
 from wheelkiln.errors import ConfigError
-from wheelkiln.toolchain import hosts, installed, interpreter, toolkits
-from wheelkiln.toolchain.compilers import dotted
+from wheelkiln.platforms import Platform
+from wheelkiln.toolchain import hosts, installed, toolkits
+from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.compilers import Compiler, dotted
 
 
-def take(root: Path) -> dict[str, list[dict[str, Any]]]:
+def take(env: BuildEnv) -> dict[str, list[dict[str, Any]]]:
     origins = [None, *installed.installed()]
-    found = (
-        host.main for cpu in CPUS for host in hosts.found(hosts.Search(root, cpu, {"c++"}, origins))
-    )
+    searches = (hosts.Search(env, Platform(cpu), {"c++"}, origins) for cpu in CPUS)
     return {
-        "compilers": [
-            {
-                "family": c.family,
-                "version": dotted(c.version),
-                "cpu": c.cpu,
-                "glibc": dotted(c.glibc),
-                "path": c.path,
-            }
-            for c in found
-        ],
-        "toolkits": list({entry["root"]: entry for entry in _toolkits()}.values()),
-        "toolchains": [
-            {
-                "name": r.name,
-                "description": r.description,
-                "installed": r.is_installed,
-                "folder": str(r.prefix),
-            }
-            for r in installed.recipes()
-        ],
+        "compilers": [_compiler(host.main) for search in searches for host in hosts.found(search)],
+        "toolkits": list({entry["root"]: entry for entry in _toolkits(env)}.values()),
+        "toolchains": [_recipe(recipe) for recipe in installed.recipes()],
     }
 
 
-def _toolkits() -> Iterator[dict[str, Any]]:
+def _compiler(compiler: Compiler) -> dict[str, Any]:
+    facts = {"family": compiler.family, "version": dotted(compiler.version), "cpu": compiler.cpu}
+    return facts | {"glibc": dotted(compiler.glibc), "path": compiler.path}
+
+
+def _recipe(recipe: installed.Recipe) -> dict[str, Any]:
+    state = {"installed": recipe.is_installed, "folder": str(recipe.prefix)}
+    return {"name": recipe.name, "description": recipe.description, **state}
+
+
+def _toolkits(env: BuildEnv) -> Iterator[dict[str, Any]]:
     own = (str(recipe.prefix / "bin/nvcc") for recipe in installed.installed() if recipe.cuda)
-    for nvcc in (*toolkits.candidates(interpreter.site_folders()), *own):
+    for nvcc in (*toolkits.candidates(env), *own):
         try:
             toolkit = toolkits.probe(nvcc)
         except ConfigError as error:

@@ -11,14 +11,15 @@ from wheelkiln import console
 from wheelkiln.cache import cache_folder
 from wheelkiln.errors import ConfigError, WheelkilnError, needs_extra
 from wheelkiln.files import locked, write_if_changed
+from wheelkiln.platforms import Platform
+from wheelkiln.toolchain.buildenv import RUNNING_ABI
 from wheelkiln.toolchain.installed import Recipe, marker
-from wheelkiln.toolchain.interpreter import running_abi, this_cpu
 
 
 def install(recipe: Recipe) -> None:
-    if this_cpu() != "x86_64":
+    if (cpu := Platform.of().cpu) != "x86_64":
         raise ConfigError(
-            f"The toolchains run on x86_64, and this machine is {this_cpu()}.",
+            f"The toolchains run on x86_64, and this machine is {cpu}.",
             None,
             "Install compilers with the system's package manager.",
         )
@@ -26,7 +27,7 @@ def install(recipe: Recipe) -> None:
         _install(recipe.prefix, recipe.packages, "linux-64")
         if recipe.python_platform:
             python = f"python {sys.version_info[0]}.{sys.version_info[1]}.*"
-            abi = f"python_abi * *_{running_abi()}"
+            abi = f"python_abi * *_{RUNNING_ABI}"
             _install(recipe.python_prefix, [python, abi], recipe.python_platform)
 
 

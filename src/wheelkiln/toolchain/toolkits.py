@@ -3,14 +3,14 @@
 import glob
 import os
 import re
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
 from wheelkiln.cache import Files, cached, digest, stamp
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import Compiler, Version, dotted, parse_version
 
 _REINSTALL = "Install its parts together: from PyPI, through cuda-toolkit[nvcc,cudart,cccl]."
@@ -38,13 +38,13 @@ class Toolkit(NamedTuple):
         return f"CUDA {dotted(self.version)} ({self.root})"
 
 
-def candidates(site_folders: Sequence[str]) -> Iterator[str]:
+def candidates(env: BuildEnv) -> Iterator[str]:
     """Each nvcc outside wheelkiln's own toolchains, the likeliest choice first."""
-    patterns = [f"{glob.escape(folder)}/nvidia/cu[0-9]*/bin/nvcc" for folder in site_folders]
-    if conda := os.environ.get("CONDA_PREFIX"):
+    patterns = [f"{glob.escape(folder)}/nvidia/cu[0-9]*/bin/nvcc" for folder in env.site_folders]
+    if conda := env.variables.get("CONDA_PREFIX"):
         patterns.append(f"{glob.escape(conda)}/bin/nvcc")
-    if on_path := shutil.which("nvcc"):
-        patterns.append(glob.escape(os.path.abspath(on_path)))
+    if on_path := env.which("nvcc"):
+        patterns.append(glob.escape(on_path))
     patterns += ["/usr/local/cuda/bin/nvcc", "/usr/local/cuda-*/bin/nvcc", "/opt/cuda/bin/nvcc"]
     for pattern in patterns:
         yield from sorted(glob.glob(pattern), key=parse_version, reverse=True)

@@ -1,4 +1,8 @@
-"""Python environments that hold the running wheelkiln, and never one from an index."""
+"""Python environments that hold the running wheelkiln, and never one from an index.
+
+`build.env.DefaultIsolatedEnv` does not serve: it is removed after one use, so that nothing would be
+incremental, and it has only the running Python.
+"""
 
 import os
 import shutil
@@ -16,44 +20,47 @@ from wheelkiln import console, process
 from wheelkiln.cache import digest
 from wheelkiln.config.pyproject import PYPROJECT
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import write_if_changed
-from wheelkiln.pipeline.cell import owning
-from wheelkiln.toolchain.interpreter import running_abi, site_folders
+from wheelkiln.files import owned, write_if_changed
+from wheelkiln.toolchain.buildenv import BuildEnv
 
 
-def providing(root: Path, requirements: Iterable[str]) -> str:
+def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
     """A Python that has the running environment's packages, and `requirements` over them."""
     from build import check_dependency
 
     wanted = [text for text in requirements if _name(text) != "wheelkiln"]
     if not (missing := sorted({text for text in wanted if any(check_dependency(text))})):
-        return sys.executable
-    folder = root / "build" / f"env-{running_abi()}-{digest(missing)[:8]}"
-    sites = [path for path in site_folders() if path in (*site.getsitepackages(), site.USER_SITE)]
+        return env.executable
+    folder = env.root / "build" / f"env-{env.abi}-{digest(missing)[:8]}"
+    sites = [path for path in env.site_folders if path in (*site.getsitepackages(), site.USER_SITE)]
     link = "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
-    with owning(folder):
+    with owned(folder):
         if not _is_complete(folder, sys.prefix):
-            write_if_changed(_create(folder, sys.executable) / "wheelkiln-outer.pth", link)
+            write_if_changed(_create(folder, env.executable) / "wheelkiln-outer.pth", link)
             _install(folder, missing, sys.prefix)
     return str(folder / "venv/bin/python")
 
 
-def on_python(root: Path, version: str) -> str:
-    """Another version of Python, with this very wheelkiln and its dependencies."""
+def on_python(env: BuildEnv, version: str) -> str:
+    """That version of Python, with this very wheelkiln and its dependencies."""
+    if env.is_python(version):
+        return env.executable
     needs = [text for text in metadata.requires("wheelkiln") or () if "extra ==" not in text]
     package = Path(wheelkiln.__file__).resolve().parent
-    folder, seal = root / "build" / f"python-{version}", digest((package, needs))
-    with owning(folder):
-        if not _is_complete(folder, seal):
+    folder, stamp = env.root / "build" / f"python-{version}", digest((package, needs))
+    with owned(folder):
+        if not _is_complete(folder, stamp):
             (_create(folder, f"cpython{version}") / "wheelkiln").symlink_to(package)
-            _install(folder, needs, seal)
+            _install(folder, needs, stamp)
     return str(folder / "venv/bin/python")
 
 
-def search_path(python: str) -> dict[str, str]:
+def search_path(env: BuildEnv, python: str) -> dict[str, str]:
     """PATH with the programs of that environment and of this one, nvcc from PyPI included."""
-    nvidia = (str(p) for folder in site_folders() for p in Path(folder).glob("nvidia/cu*/bin/nvcc"))
-    folders = (os.path.dirname(python), process.scripts_folder(), *os.get_exec_path())
+    nvidia = (
+        str(p) for folder in env.site_folders for p in Path(folder).glob("nvidia/cu*/bin/nvcc")
+    )
+    folders = (os.path.dirname(python), process.scripts_folder(), *env.path)
     return {"PATH": os.pathsep.join(dict.fromkeys((*folders, *map(os.path.dirname, nvidia))))}
 
 
@@ -83,15 +90,15 @@ def _create(folder: Path, python: str) -> Path:
     return create(folder / "venv", python)
 
 
-def _install(folder: Path, requirements: Sequence[str], seal: str) -> None:
+def _install(folder: Path, requirements: Sequence[str], stamp: str) -> None:
     console.note(f"Installing {', '.join(map(_name, requirements))} into {folder}")
     pip_install(folder / "venv/bin/python", "--", *requirements)
-    write_if_changed(folder / "complete", seal)
+    write_if_changed(folder / "complete", stamp)
 
 
-def _is_complete(folder: Path, seal: str) -> bool:
+def _is_complete(folder: Path, stamp: str) -> bool:
     with suppress(OSError, ValueError):
-        return (folder / "complete").read_text() == seal and (folder / "venv/bin/python").exists()
+        return (folder / "complete").read_text() == stamp and (folder / "venv/bin/python").exists()
     return False
 
 

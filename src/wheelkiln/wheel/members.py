@@ -6,17 +6,32 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, NamedTuple
+from typing import IO, BinaryIO, NamedTuple
+from zipfile import ZipInfo
 
 from wheelkiln.errors import ConfigError, Location, Problems, WheelkilnError
-
-Members = Mapping[str, Path | bytes]
+from wheelkiln.wheel.archive import Archive
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f\\\\\ud800-\udfff]|(^|/)\\.{0,2}(/|$)")
 
 
+class Packed(NamedTuple):
+    """A member that lies in another wheel."""
+
+    archive: Archive
+    entry: ZipInfo
+
+    @property
+    def mode(self) -> int:
+        return _mode(self.entry.external_attr >> 16)
+
+
+Source = Path | bytes | Packed
+Members = Mapping[str, Source]
+
+
 class Content(NamedTuple):
-    stream: BinaryIO
+    stream: IO[bytes]
     size: int
     mode: int
 
@@ -39,14 +54,18 @@ def refuse_generated(members: Members, prefix: str) -> None:
 
 
 @contextmanager
-def opened(source: Path | bytes) -> Iterator[Content]:
+def opened(source: Source) -> Iterator[Content]:
     """A member's bytes. A file that changes meanwhile is an error, not a torn copy."""
     if isinstance(source, bytes):
         yield Content(io.BytesIO(source), len(source), 0o644)
         return
+    if isinstance(source, Packed):
+        with source.archive.zip.open(source.entry) as stream:
+            yield Content(stream, source.entry.file_size, source.mode)
+        return
     with _open(source) as stream:
         before = os.fstat(stream.fileno())
-        yield Content(stream, before.st_size, 0o755 if before.st_mode & 0o100 else 0o644)
+        yield Content(stream, before.st_size, _mode(before.st_mode))
         after = os.fstat(stream.fileno())
     if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
         raise WheelkilnError("changed while it was packed.", Location(str(source)), "Build again.")
@@ -57,3 +76,7 @@ def _open(path: Path) -> BinaryIO:
         return path.open("rb")
     except OSError as error:
         raise WheelkilnError(f"cannot be read: {error.strerror}.", Location(str(path))) from None
+
+
+def _mode(found: int) -> int:
+    return 0o755 if found & 0o100 else 0o644

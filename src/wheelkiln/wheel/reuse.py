@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,7 +22,7 @@ _TICK, _COARSE_TICK = 20_000_000, 2_000_000_000
 
 
 class Store:
-    """A member is two files: its deflated bytes, and its facts with a seal over both."""
+    """A member is two files: its deflated bytes, and its facts with a checksum over both."""
 
     def __init__(self, folder: Path, level: int) -> None:
         self._folder = folder
@@ -44,7 +45,7 @@ class Store:
                 if checksum == digest((_crc(data), facts)):
                     data.seek(0)
                     record_hash, *fields = facts
-                    archive.add_packed(header := Header(name.encode(), *fields), data)
+                    archive.add_packed(header := Header(name.encode(), *fields), _blocks(data))
                     self._in_use.add(path)
                     return record_hash, header.size
         # A second write within one tick of the file system's clock would not show in the stamp.
@@ -71,8 +72,9 @@ class Store:
                 path.with_suffix(".json").write_text(json.dumps([digest((crc, facts)), facts]))
 
 
+def _blocks(data: BinaryIO) -> Iterable[bytes]:
+    return iter(lambda: data.read(CHUNK), b"")
+
+
 def _crc(data: BinaryIO) -> int:
-    crc = 0
-    while block := data.read(CHUNK):
-        crc = zlib_ng.crc32(block, crc)
-    return crc
+    return reduce(lambda crc, block: zlib_ng.crc32(block, crc), _blocks(data), 0)

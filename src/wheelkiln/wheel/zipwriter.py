@@ -7,7 +7,7 @@ import os
 import struct
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
@@ -105,13 +105,12 @@ class ZipWriter:
             self._drain(keep=2 * self._threads)
             window = chunk[-WINDOW:]
 
-    def add_packed(self, header: Header, data: BinaryIO) -> None:
+    def add_packed(self, header: Header, blocks: Iterable[bytes]) -> None:
         """A member that was deflated before."""
         self._drain(keep=0)
         self.headers.append(header._replace(offset=self._stream.tell()))
         self._stream.write(self.headers[-1].local(self._stamp))
-        while block := data.read(CHUNK):
-            self._stream.write(block)
+        self._stream.writelines(blocks)
 
     def finish(self) -> None:
         self._drain(keep=0)

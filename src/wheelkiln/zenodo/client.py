@@ -97,7 +97,7 @@ class Client:
         status = answer.status_code
         said = content.get("message", "") if isinstance(content, dict) else ""
         way_out = {
-            2: "Zenodo would drop these. Mend them, and run the command again.",
+            2: "Zenodo would drop these. Correct them, and run the command again.",
             3: f"It redirects away from {self.site}, and the token stays there. Check --url.",
             5: _AGAIN,
         }.get(status // 100, _AGAIN if status == 429 else "")

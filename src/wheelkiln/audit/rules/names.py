@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 
 from packaging.metadata import parse_email
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
-from packaging.version import Version
 
 from wheelkiln.audit.rules.findings import Finding
+from wheelkiln.wheel.names import WheelName, name_and_version, stem_of
 
 _LINUX_CPUS = "x86_64|i686|aarch64|armv7l|ppc64le|s390x"
 _PYPI_PLATFORMS = re.compile(
@@ -20,35 +19,22 @@ _PYPI_PLATFORMS = re.compile(
 )
 
 
-def name_and_version(file_name: str) -> tuple[str, Version] | None:
-    try:
-        parse = parse_wheel_filename if file_name.endswith(".whl") else parse_sdist_filename
-        return parse(file_name)[:2]
-    except ValueError:
-        return None
-
-
 def name_findings(file_name: str, metadata: bytes | None) -> Iterator[Finding]:
     if not (parsed := name_and_version(file_name)):
         yield Finding("file-name", "The name is not NAME-VERSION.tar.gz or NAME-VERSION-TAGS.whl.")
         return
     is_wheel = file_name.endswith(".whl")
     # PyPI holds a wheel to its normalised name, and an sdist to its version too.
-    start = f"{parsed[0].replace('-', '_')}-" + ("" if is_wheel else f"{parsed[1]}.tar.gz")
+    start = stem_of(parsed[0], "" if is_wheel else f"{parsed[1]}.tar.gz")
     if not file_name.startswith(start):
         yield Finding("file-name", f"The name is not normalised: it must start with {start}")
     if metadata is not None:
         raw = parse_email(metadata)[0]
-        stated = f"{canonicalize_name(raw.get('name', '')).replace('-', '_')}-{raw.get('version')}"
+        stated = stem_of(raw.get("name", ""), raw.get("version"))
         if name_and_version(f"{stated}.tar.gz") != parsed:
-            yield Finding(
-                "file-name", f"The name disagrees with the metadata, which say {stated!r}."
-            )
-    for platform in (
-        file_name.removesuffix(".whl").rpartition("-")[2].split(".") if is_wheel else ()
-    ):
+            message = f"The name disagrees with the metadata, which say {stated!r}."
+            yield Finding("file-name", message)
+    for platform in WheelName.parse(file_name).platforms if is_wheel else ():
         if not _PYPI_PLATFORMS.fullmatch(platform):
-            way_out = (
-                " Build with the setting manylinux: 2_28." if platform.startswith("linux") else ""
-            )
+            way_out = " Build with the setting manylinux: 2_28." * platform.startswith("linux")
             yield Finding("platform-tag", f"PyPI refuses the platform tag {platform}.{way_out}")

@@ -16,6 +16,7 @@ from wheelkiln.audit.rules import container, metadata, names
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.files import sha256_of
 from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_archive
+from wheelkiln.wheel.names import info_folder, name_and_version
 
 PYPI_PROJECT_LIMIT = 10 << 30
 MAX_SDIST_MEMBERS = 200_000
@@ -44,7 +45,7 @@ def set_findings(paths: Sequence[Path]) -> Iterator[tuple[Path, Finding]]:
     taken: dict[object, Path] = {}
     totals: dict[str, int] = {}
     for path in paths:
-        release = names.name_and_version(path.name)
+        release = name_and_version(path.name)
         is_sdist = not path.name.endswith(".whl")
         other = taken.setdefault(release if is_sdist and release else path.name, path)
         if other != path and (other.name != path.name or sha256_of(other) != sha256_of(path)):
@@ -61,7 +62,7 @@ def set_findings(paths: Sequence[Path]) -> Iterator[tuple[Path, Finding]]:
 def _wheel_findings(archive: Archive) -> Iterator[Finding]:
     yield from container.zip_findings(archive)
     members = {member.filename: member for member in archive.members}
-    info = f"{'-'.join(archive.path.name.split('-')[:2])}.dist-info"
+    info = info_folder(archive.path.name)
     contents: dict[str, bytes] = {}
     for name in ("METADATA", "WHEEL", "RECORD"):
         if member := members.get(f"{info}/{name}"):

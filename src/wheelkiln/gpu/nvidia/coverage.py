@@ -69,3 +69,9 @@ def shortfalls(
         for name, library in libraries.items()
         if (verdict := library.verdict(gpu)) != NATIVE and (must_be_native or verdict != JIT)
     ]
+
+
+def named(gpus: Iterable[int]) -> str:
+    names = {gpu: f"{dotted(gpu)} ({name})" for gpu, name in models.NAMES.items()}
+    names[models.FUTURE] = "GPUs still to come"
+    return ", ".join(names.get(gpu, dotted(gpu)) for gpu in gpus)

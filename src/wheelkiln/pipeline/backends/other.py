@@ -1,92 +1,107 @@
-"""Builds a project that keeps scikit-build-core, meson-python or setuptools as its backend."""
+"""Builds a project that keeps another backend, and rewrites its wheel into the cell's."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wheelkiln import console
 from wheelkiln.cache import digest
 from wheelkiln.config import settings
+from wheelkiln.config.project import Project
+from wheelkiln.config.selection import Selection
+from wheelkiln.config.targets import Target
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import write_if_changed
-from wheelkiln.pipeline import frontend
-from wheelkiln.pipeline.backends.invocation import Translation, translate
-from wheelkiln.pipeline.cell import Cell, owning
-from wheelkiln.rewrite import repair
-from wheelkiln.rewrite.relabel import repack
+from wheelkiln.files import owned, write_if_changed
+from wheelkiln.pipeline.backends.invocation import Invocation
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.frontend import Frontend, Kind
+from wheelkiln.pipeline.wheels import pack
+from wheelkiln.rewrite.relabel import Relabel
+from wheelkiln.rewrite.repair import Repair
 from wheelkiln.source.sdist import rewrite_sdist
-from wheelkiln.toolchain.libraries import cuda, tensorrt
-
-_UNBUNDLED = (*cuda.UNBUNDLED, *tensorrt.UNBUNDLED, "libtorch*", "libc10*")
-
-
-def build_wheel(cell: Cell, folder: Path) -> Path:
-    _refuse_own_keys(cell)
-    cell.catch_forgotten_cuda()
-    state = cell.root / cell.build_folder
-    told = translate(cell.root, cell.settings, cell.project.backend, state / "backend")
-    cell.announce_overrides()
-    if told.description:
-        console.note(told.description)
-    with owning(state), TemporaryDirectory(dir=state) as temporary:
-        _prepare_folder(told)
-        work = Path(temporary)
-        config_settings = {
-            k: v[0] if len(v) == 1 else v for k, v in told.config_settings.items() if v
-        }
-        wheel = frontend.build_foreign(cell, "wheel", work, config_settings, told.env)
-        if cell.settings[settings.MANYLINUX] and not wheel.stem.endswith("-any"):
-            wheel = repair.audit(cell, wheel, work, _UNBUNDLED)
-        return repack(
-            wheel,
-            work / "unpacked",
-            folder,
-            cell.identity,
-            epoch=cell.settings[settings.SOURCE_DATE_EPOCH],
-            compression=cell.settings[settings.COMPRESSION],
-            mend=repair.drop_absolute_run_paths if cell.settings[settings.MANYLINUX] else None,
-        )
+from wheelkiln.toolchain.libraries import UNBUNDLED
+from wheelkiln.wheel.archive import open_archive
+from wheelkiln.wheel.model import Wheel
 
 
-def build_sdist(cell: Cell, folder: Path) -> Path:
-    if any(cell.identity):
-        location = cell.settings.location
-        raise ConfigError(
-            f"an sdist by {cell.project.backend} cannot state this, so its wheel would differ.",
-            location(settings.NAME_SUFFIX)
-            or location(settings.LOCAL_VERSION)
-            or location(settings.DEPENDENCIES),
-            "Build the sdist without this variant.",
-        )
-    with TemporaryDirectory() as temporary:
-        sdist = frontend.build_foreign(cell, "sdist", Path(temporary), {}, {})
-        epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
-        return rewrite_sdist(sdist, Path(temporary, "unpacked"), folder, epoch=epoch)
+class OtherBackend:
+    """Any backend of PEP 517. It is always called through `build`."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+
+    def translate(self, call: Invocation) -> None:
+        """Takes the settings that this backend has terms for."""
+
+    def build_wheel(self, folder: Path, *, through_build: bool) -> Path:
+        cell, call = self.cell, self._invocation()
+        given = {k: v[0] if len(v) == 1 else v for k, v in call.config_settings.items() if v}
+        with owned(call.folder.parent), TemporaryDirectory(dir=call.folder.parent) as work:
+            _prepare_folder(call)
+            built = self._build(Frontend(cell, given, call.env), "wheel", Path(work))
+            repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
+            with open_archive(built) as archive:
+                return pack(cell, Wheel.read(archive), (repair, Relabel(cell.identity)), folder)
+
+    def build_sdist(self, folder: Path, *, through_build: bool) -> Path:
+        resolved, backend = self.cell.settings, self.cell.project.backend
+        if any(self.cell.identity):
+            location = resolved.location(
+                settings.NAME_SUFFIX, settings.LOCAL_VERSION, settings.DEPENDENCIES
+            )
+            message = f"an sdist by {backend} cannot state this, so its wheel would differ."
+            raise ConfigError(message, location, "Build the sdist without this variant.")
+        with TemporaryDirectory() as work:
+            sdist = self._build(Frontend(self.cell), "sdist", Path(work))
+            epoch = resolved[settings.SOURCE_DATE_EPOCH]
+            return rewrite_sdist(sdist, Path(work, "unpacked"), folder, epoch=epoch)
+
+    def sdist_cell(self) -> Cell:
+        return self.cell.selecting(Selection())
+
+    def package_paths(self) -> list[str]:
+        try:
+            return self.cell.project.package_paths()
+        except ConfigError:  # Its layout is its backend's business.
+            return []
+
+    def has_extensions(self, targets: Sequence[Target]) -> bool:
+        return True  # Only its build can tell, so it is assumed.
+
+    has_cuda_sources = has_extensions
+
+    def _invocation(self) -> Invocation:
+        _refuse_own_keys(self.cell.project)
+        self.cell.catch_forgotten_cuda()
+        self.translate(call := Invocation(self.cell))
+        call.finish()
+        self.cell.announce_overrides()
+        if call.description:
+            console.note(call.description)
+        return call
+
+    def _build(self, frontend: Frontend, kind: Kind, folder: Path) -> Path:
+        declared = self.cell.settings[settings.BUILD_REQUIRES]
+        implied = frontend.requirements(frontend.python_with(declared), kind)
+        return frontend.build(frontend.python_with((*declared, *implied)), kind, folder)
 
 
-def _refuse_own_keys(cell: Cell) -> None:
-    project = cell.project
-    words = (
-        *(t.name for t in project.targets),
-        *project.generate,
-        *project.include,
-        *project.exclude,
-    )
-    for location in (
-        *(word.location for word in words),
-        *([project.version.location] if project.version else ()),
-    ):
-        raise ConfigError(
-            f"this is for wheelkiln's own backend, and pyproject.toml names {project.backend}.",
-            location,
-            'Remove it, or set build-backend = "wheelkiln.backend" under [build-system].',
-        )
+def _refuse_own_keys(project: Project) -> None:
+    targets = (target.name for target in project.targets)
+    for key in (*targets, *project.generate, *project.include, *project.exclude, project.version):
+        if key:
+            raise ConfigError(
+                f"this is for wheelkiln's own backend, and pyproject.toml names {project.backend}.",
+                key.location,
+                'Remove it, or set build-backend = "wheelkiln.backend" under [build-system].',
+            )
 
 
-def _prepare_folder(told: Translation) -> None:
+def _prepare_folder(call: Invocation) -> None:
     """CMake and Meson keep their first settings for ever, so other ones start afresh."""
-    seal, seal_file = digest((told.env, told.config_settings)), told.folder.with_suffix(".seal")
-    if told.files or not seal_file.exists() or seal_file.read_bytes() != seal.encode():
-        shutil.rmtree(told.folder, ignore_errors=True)
-    for path, text in {**told.files, seal_file: seal}.items():
+    stamp, stamp_file = digest((call.env, call.config_settings)), call.folder.with_suffix(".stamp")
+    if call.files or not stamp_file.exists() or stamp_file.read_bytes() != stamp.encode():
+        shutil.rmtree(call.folder, ignore_errors=True)
+    for path, text in {**call.files, stamp_file: stamp}.items():
         write_if_changed(path, text)

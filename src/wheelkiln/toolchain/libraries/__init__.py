@@ -3,29 +3,41 @@
 from collections.abc import Iterable
 
 from wheelkiln.config.shapes import Located
+from wheelkiln.config.targets import Target
 from wheelkiln.errors import ConfigError, suggestion
-from wheelkiln.toolchain.libraries import bindings, cuda, pkgconfig, tensorrt
-from wheelkiln.toolchain.libraries.model import Context, Dependency
+from wheelkiln.toolchain.libraries import bindings, cuda, openmp, pkgconfig, tensorrt, torch
+from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary
 
-WELL_KNOWN = (*bindings.LOCATORS, *cuda.NAMES, tensorrt.NAME, "openmp")
+KNOWN = {
+    library.name: library
+    for library in (
+        torch.TORCH,
+        *(bindings.PYBIND11, bindings.NANOBIND, bindings.NUMPY),
+        openmp.OPENMP,
+        *cuda.LIBRARIES,
+        tensorrt.TENSORRT,
+    )
+}
+UNBUNDLED = tuple(pattern for library in KNOWN.values() for pattern in library.unbundled)
+
+
+def condition_of(name: str) -> str:
+    return KNOWN[name.lower()].condition if name.lower() in KNOWN else ""
+
+
+def used_by(targets: Iterable[Target]) -> list[KnownLibrary]:
+    """A library of the project hides a known one of its name."""
+    deps = {target.name: [dep.text.lower() for dep in target.deps] for target in targets}
+    names = {name for listed in deps.values() for name in listed} - deps.keys()
+    return [KNOWN[name] for name in sorted(names & KNOWN.keys())]
 
 
 def locate(dep: Located, context: Context, own_libraries: Iterable[str]) -> Dependency:
-    name = dep.text.lower()
-    if name in bindings.LOCATORS:
-        return bindings.LOCATORS[name](dep, context)
-    if name in cuda.NAMES and context.toolkit:
-        return cuda.locate(dep, context, context.toolkit)
-    if name == "openmp":
-        return Dependency(copts=("-fopenmp",), linkopts=("-fopenmp",))
-    if name == tensorrt.NAME:
-        if found := tensorrt.find(context):
-            return found
-        raise tensorrt.not_found(dep.location)
+    if library := KNOWN.get(dep.text.lower()):
+        return library.locate(dep, context)
     if found := pkgconfig.find(dep.text, context):
         return found
-    raise ConfigError(
-        f"{dep.text} is no library of this project, no well-known one, and {pkgconfig.verdict()}.",
-        dep.location,
-        suggestion(dep.text, (*own_libraries, *WELL_KNOWN)),
-    )
+    is_asked = pkgconfig.program(context)
+    verdict = "pkg-config does not know it" if is_asked else "there is no pkg-config to ask"
+    message = f"{dep.text} is no library of this project, no known library, and {verdict}."
+    raise ConfigError(message, dep.location, suggestion(dep.text, (*own_libraries, *KNOWN)))

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from wheelkiln.config import settings
 from wheelkiln.config.shapes import Located
 from wheelkiln.errors import ConfigError
-from wheelkiln.toolchain import interpreter
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
+    KnownLibrary,
+    including,
     macro_version,
     same_major,
     shared_libraries,
@@ -39,19 +40,17 @@ _LIBRARIES = {
     "cudnn": _Library("cudnn", "cudnn", "cudnn_version.h", "CUDNN", is_separate=True),
     "nccl": _Library("nccl", "nccl", "nccl.h", "NCCL", is_separate=True),
 }
-RUNTIME = "cudart"
-DRIVER = "cuda_driver"
-HEADER_ONLY = ("cub", "thrust")
-NAMES = (*_LIBRARIES, DRIVER, *HEADER_ONLY)
-FILE_STEMS = {DRIVER: "cuda"} | {name: library.stem for name, library in _LIBRARIES.items()}
-UNBUNDLED = (*(f"lib{stem}.so*" for stem in FILE_STEMS.values()), "libcudnn_*", "libnvidia-*")
+RUNTIME, _DRIVER, _HEADER_ONLY = "cudart", "cuda_driver", ("cub", "thrust")
+_COMPANIONS = {_DRIVER: ("libnvidia-*",), "cudnn": ("libcudnn_*",)}
+_PROPOSED_BY_INIT = ("cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn", "nccl")
 
 
-def locate(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
-    name = dep.text.lower()
-    if name in HEADER_ONLY:
+def _locate(dep: Located, context: Context) -> Dependency:
+    name, toolkit = dep.text.lower(), context.toolkit
+    assert toolkit
+    if name in _HEADER_ONLY:
         return _header_only(name, dep, toolkit)
-    if name == DRIVER:
+    if name == _DRIVER:
         return _driver(dep, context, toolkit)
     if name == RUNTIME and context.settings[settings.CUDA_RUNTIME] == "static":
         archive = f"{toolkit.libraries}/libcudart_static.a"
@@ -71,7 +70,7 @@ def _header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
 
 
 def _driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
-    folders = (Path(toolkit.libraries, "stubs"), Path(f"/usr/lib/{context.cpu}-linux-gnu"))
+    folders = (Path(toolkit.libraries, "stubs"), context.settings.platform.library_folder)
     if not (library := next(shared_libraries(folders, "cuda"), None)):
         hint = "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
         raise ConfigError(f"libcuda.so is not in {folders[0]} or {folders[1]}.", dep.location, hint)
@@ -85,10 +84,10 @@ def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit)
     home = f"nvidia/cu{major}" if is_merged else f"nvidia/{library.wheel.replace('-', '_')}"
     layouts = [
         (Path(toolkit.include), Path(toolkit.libraries)),
-        *((Path(s, home, "include"), Path(s, home, "lib")) for s in interpreter.site_folders()),
+        *((Path(s, home, "include"), Path(s, home, "lib")) for s in context.env.site_folders),
     ]
     if library.is_separate:
-        system = Path(f"/usr/lib/{context.cpu}-linux-gnu")
+        system = context.settings.platform.library_folder
         layouts += [(Path("/usr/include", sub), system) for sub in ("", system.name)]
     for include, folder in layouts:
         file = next(shared_libraries([folder], library.stem), None)
@@ -106,3 +105,24 @@ def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit)
         f"Install it: pip install {wheel}",
         "and for nox and pip, add that to the setting build_requires.",
     )
+
+
+def _linked(name: str, stem: str) -> KnownLibrary:
+    usage = including(rf"{name}(_v2)?\.h") if name in _PROPOSED_BY_INIT else ""
+    unbundled = (f"lib{stem}.so*", *_COMPANIONS.get(name, ()))
+    return KnownLibrary(
+        name,
+        _locate,
+        "cuda",
+        adds_requirement=True,
+        file_stem=stem,
+        unbundled=unbundled,
+        usage=usage,
+    )
+
+
+LIBRARIES = (
+    _linked(_DRIVER, "cuda"),
+    *(_linked(name, library.stem) for name, library in _LIBRARIES.items()),
+    *(KnownLibrary(name, _locate, "cuda") for name in _HEADER_ONLY),
+)

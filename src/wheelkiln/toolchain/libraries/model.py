@@ -1,16 +1,20 @@
 """What a library from outside the project adds to a build."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config.resolve import Settings
+from wheelkiln.config.shapes import Located
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.toolkits import Toolkit
 
 
 class Dependency(NamedTuple):
+    """A library as it was found for one build."""
+
     includes: tuple[str, ...] = ()
     copts: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()  # files to link
@@ -18,15 +22,33 @@ class Dependency(NamedTuple):
     sources: tuple[str, ...] = ()  # compiled into each extension that depends on it
     run_paths: tuple[str, ...] = ()  # folders in site-packages that hold it at run time
     requirements: tuple[str, ...] = ()
-    unbundled: tuple[str, ...] = ()  # patterns of libraries that must stay out of the wheel
+    unbundled: tuple[str, ...] = ()  # beside those that are never bundled
     description: str = ""
+    module_name_macro: str = ""  # which its headers expect to be the extension's name
+    shares_cxx_runtime: bool = False
 
 
 class Context(NamedTuple):
-    root: Path
+    env: BuildEnv
     settings: Settings
-    cpu: str
     toolkit: Toolkit | None = None
+
+
+class KnownLibrary(NamedTuple):
+    """One name that `deps` takes."""
+
+    name: str
+    locate: Callable[[Located, Context], Dependency]
+    condition: str = ""  # cuda or tensorrt, if that must be on
+    is_python_package: bool = False  # of this name, which isolated builds install
+    adds_requirement: bool = False
+    file_stem: str = ""  # a regular expression for NAME in libNAME.so
+    unbundled: tuple[str, ...] = ()  # patterns of libraries that no wheel may bundle
+    usage: str = ""  # a regular expression for source text that needs it
+
+
+def including(header: str) -> str:
+    return rf"#\s*include\s*.{header}"
 
 
 def shared_libraries(folders: Iterable[Path], stem: str) -> Iterator[Path]:

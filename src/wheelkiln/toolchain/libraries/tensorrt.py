@@ -1,23 +1,21 @@
 """Finds a system, tarball or pip TensorRT. It is linked, and never bundled."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from wheelkiln.config import settings
-from wheelkiln.errors import ConfigError, Location
-from wheelkiln.toolchain import interpreter
+from wheelkiln.config.shapes import Located
+from wheelkiln.errors import ConfigError
 from wheelkiln.toolchain.compilers import dotted, parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
+    KnownLibrary,
     macro_version,
     same_major,
     shared_libraries,
 )
 
-NAME = "tensorrt"
-UNBUNDLED = ("libnvinfer*", "libnvonnxparser*")
 # The full library first, then the two that only run engines.
 _FLAVOURS = {
     "nvinfer": "tensorrt",
@@ -28,12 +26,17 @@ _FLAVOURS = {
 
 def find(context: Context) -> Dependency | None:
     named = context.settings[settings.TENSORRT_ROOT]
-    roots = [context.root / os.path.expanduser(named)] if named else list(_usual_roots())
+    roots = [context.env.folder(named)] if named else list(_usual_roots(context))
     for stem in _FLAVOURS:
         for root in roots:
-            folders = (root, root / "lib", root / "lib64", root / f"lib/{context.cpu}-linux-gnu")
+            folders = (
+                root,
+                root / "lib",
+                root / "lib64",
+                root / f"lib/{context.settings.platform.triple}",
+            )
             if library := next(shared_libraries(folders, stem), None):
-                return _external(root, library, stem, context)
+                return _dependency(root, library, stem, context)
     if named:
         raise ConfigError(
             f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer.",
@@ -43,17 +46,19 @@ def find(context: Context) -> Dependency | None:
     return None
 
 
-def not_found(location: Location) -> ConfigError:
-    return ConfigError(
+def _locate(dep: Located, context: Context) -> Dependency:
+    if found := find(context):
+        return found
+    raise ConfigError(
         "this target depends on TensorRT, and none was found.",
-        location,
+        dep.location,
         "Install NVIDIA's packages, or name a tarball's folder: --set tensorrt.root=FOLDER",
         "or for the runtime alone: pip install tensorrt-dispatch-cu12-libs",
     )
 
 
-def _usual_roots() -> Iterator[Path]:
-    for site in interpreter.site_folders():
+def _usual_roots(context: Context) -> Iterator[Path]:
+    for site in context.env.site_folders:
         yield from (Path(site, f"{package}_libs") for package in _FLAVOURS.values())
     yield Path("/usr")
     for parent in (Path("/usr/local"), Path("/opt")):
@@ -61,9 +66,9 @@ def _usual_roots() -> Iterator[Path]:
         yield from sorted(tarballs, key=lambda path: parse_version(path.name), reverse=True)
 
 
-def _external(root: Path, library: Path, stem: str, context: Context) -> Dependency:
+def _dependency(root: Path, library: Path, stem: str, context: Context) -> Dependency:
     package = _FLAVOURS[stem]
-    candidates = (root / "include", root / f"include/{context.cpu}-linux-gnu")
+    candidates = (root / "include", root / f"include/{context.settings.platform.triple}")
     headers = [folder for folder in candidates if (folder / "NvInferVersion.h").exists()]
     version = parse_version(library.resolve().name.partition(".so")[2])
     if headers:
@@ -87,3 +92,13 @@ def _external(root: Path, library: Path, stem: str, context: Context) -> Depende
         requirements=requirements,
         description=f"TensorRT {dotted(version)} ({library})",
     )
+
+
+TENSORRT = KnownLibrary(
+    "tensorrt",
+    _locate,
+    "tensorrt",
+    adds_requirement=True,
+    file_stem="nvinfer.*",
+    unbundled=("libnvinfer*", "libnvonnxparser*"),
+)

@@ -1,0 +1,109 @@
+"""Rules for what a wheel's binaries link and export."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.rules.checked import Checked
+from wheelkiln.audit.rules.findings import Finding, some
+from wheelkiln.binary import elf, formats
+from wheelkiln.binary.elf import Linkage
+from wheelkiln.binary.sections import Unreadable
+from wheelkiln.config.shapes import Located
+from wheelkiln.config.targets import Target
+from wheelkiln.toolchain.libraries import KNOWN
+from wheelkiln.wheel.archive import open_archive
+
+
+def target_findings(wheel: Checked) -> Iterator[Finding]:
+    targets = [target for target in wheel.expected.targets if target.forbid_deps or target.exports]
+    unreadable: list[Finding] = []
+    linked = linkages(wheel.path, unreadable) if targets else {}
+    yield from unreadable
+    for target in (target for target in targets if target.is_linked):
+        if not (members := [name for name in linked if _is_binary_of(target, name)]):
+            message = f"It lacks {target.name}, which {target.location} declares."
+            yield Finding("missing-file", message)
+        for member in members:
+            for forbidden in target.forbid_deps:
+                yield from _forbidden(member, forbidden, linked, wheel.breakdown)
+            if target.exports:
+                yield from _exports(member, target.exports, linked[member].exports)
+
+
+def baseline_findings(wheel: Checked) -> Iterator[Finding]:
+    if not wheel.baseline:
+        return
+    unreadable: list[Finding] = []
+    old, new = linkages(wheel.baseline, unreadable), linkages(wheel.path, unreadable)
+    yield from unreadable
+    exports = {_untagged(name): linkage.exports for name, linkage in new.items()}
+    for name, linkage in old.items():
+        gone = sorted(linkage.exports - exports.get(_untagged(name), set()))
+        if gone and not name.partition("/")[0].endswith(".libs"):  # What is bundled is private.
+            yield Finding("removed-export", f"{name} no longer exports {some(gone)}.")
+
+
+def linkages(wheel: Path, unreadable: list[Finding]) -> dict[str, Linkage]:
+    found = {}
+    with open_archive(wheel) as archive:
+        for entry in archive.members:
+            if formats.format_of(entry.filename, archive.head(entry, formats.HEAD_BYTES)) == "elf":
+                try:
+                    with archive.unpacked(entry) as file:
+                        found[entry.filename] = elf.linkage(file)
+                except Unreadable as fault:
+                    unreadable.append(Finding("unreadable", f"{entry.filename!r} {fault}."))
+    return found
+
+
+def _untagged(name: str) -> str:
+    return re.sub(r"\.(cpython-[^/]*|abi3)\.so$", ".so", name)
+
+
+def _is_binary_of(target: Target, member: str) -> bool:
+    if target.is_extension:
+        return member.partition(".")[0] == target.name.replace(".", "/")
+    return member.rpartition("/")[2] == f"lib{target.name.rpartition('.')[2]}.so"
+
+
+def _forbidden(
+    member: str, forbidden: Located, linked: Mapping[str, Linkage], breakdown: Breakdown
+) -> Iterator[Finding]:
+    name = forbidden.text.lower()
+    meant = (known for known in KNOWN.values() if name in (known.name, known.condition))
+    stems = "|".join(known.file_stem for known in meant if known.file_stem)
+    stems = stems or re.escape(name.rpartition(".")[2].removeprefix("lib"))
+    # auditwheel adds a hash to the name of what it bundles.
+    is_forbidden = re.compile(rf"(?i)lib({stems})(-[0-9a-f]{{8}})?\.so.*").fullmatch
+    by_file_name = {posixpath.basename(path): path for path in linked}
+    queue, seen = [[member]], {member}
+    for chain in queue:
+        ends = [needed for needed in linked[chain[-1]].needed if is_forbidden(needed)]
+        ends += ["GPU code"] * (name == "cuda" and chain[-1] in breakdown.libraries)
+        if ends:
+            way = " -> ".join((*chain, ends[0]))
+            yield Finding(
+                "forbid-deps", f"{forbidden.location} forbids {forbidden.text}, but: {way}"
+            )
+            return
+        reached = {by_file_name[n] for n in linked[chain[-1]].needed if n in by_file_name} - seen
+        seen |= reached
+        queue += ([*chain, path] for path in sorted(reached))
+
+
+def _exports(member: str, declared: Sequence[Located], exported: Set[str]) -> Iterator[Finding]:
+    location = declared[0].location
+    exact = {word.text for word in declared if not re.search(r"[*?]", word.text)}
+    if lacking := sorted(exact - exported):
+        yield Finding(
+            "exports", f"{member} does not export {some(lacking)}, as {location} requires."
+        )
+    allowed = ("PyInit_*", *(word.text for word in declared))
+    if extra := sorted(s for s in exported if not any(fnmatchcase(s, a) for a in allowed)):
+        yield Finding(
+            "exports", f"{member} exports {some(extra)}, which {location} does not allow."
+        )

@@ -1,0 +1,49 @@
+"""What nvcc and clang share as CUDA compilers: the GPU code that a target gets."""
+
+import os
+
+from wheelkiln.config import settings
+from wheelkiln.config.resolve import Settings
+from wheelkiln.config.targets import Target
+from wheelkiln.errors import ConfigError, listing
+from wheelkiln.gpu.nvidia import capabilities, compatibility
+from wheelkiln.gpu.nvidia.capabilities import Code
+from wheelkiln.toolchain.cudacompilers import Cuda, codes_of, toolkit_objection
+
+
+class CudaDriver:
+    def __init__(self, cuda: Cuda, resolved: Settings) -> None:
+        self.cuda, self.toolkit, self.settings = cuda, cuda.toolkit, resolved
+
+    def codes(self, target: Target) -> tuple[Code, ...]:
+        if not target.capabilities:
+            return self.cuda.codes
+        allowed = codes_of(target.capabilities, self.toolkit, target.location)
+        known = [code for code in allowed if code.architecture in self.toolkit.architectures]
+        codes = compatibility.narrow(self.cuda.codes, known or allowed)
+        if objection := toolkit_objection(self.toolkit, codes, target.location):
+            hint = "Change this target's capabilities."
+            raise ConfigError(objection.message, objection.location, hint)
+        return codes
+
+    def coverage_warning(self, target: Target) -> str:
+        if not (gpus := compatibility.missed(self.cuda.codes, self.codes(target))):
+            return ""
+        return (
+            f"{target.location}: {target.name} is limited to {listing(target.capabilities)}, so its"
+            f" kernels will fail at launch on {listing(map(capabilities.dotted, gpus))},"
+            " which this build is for."
+        )
+
+    def compression(self) -> str:
+        mode = self.settings[settings.CUDA_COMPRESS]
+        if mode not in ("default", "none") and self.toolkit.version < (12, 8):
+            raise ConfigError(
+                f"cuda.compress: {mode} needs CUDA 12.8 or later, and this is {self.toolkit}.",
+                self.settings.location(settings.CUDA_COMPRESS),
+                "Install one: wheelkiln toolchain install cuda-12.9",
+            )
+        return mode
+
+    def launcher_fault(self, program: str) -> str:
+        return "it cannot distribute them" if os.path.basename(program) == "distcc" else ""

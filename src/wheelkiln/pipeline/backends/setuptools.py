@@ -1,0 +1,63 @@
+"""Settings in the terms of setuptools, and of PyTorch's extension builder on top of it."""
+
+import re
+import shlex
+
+from wheelkiln.config import settings
+from wheelkiln.errors import ConfigError
+from wheelkiln.native.drivers.host import MODE_FLAGS, standard
+from wheelkiln.pipeline.backends.invocation import (
+    Invocation,
+    nvcc_flags,
+    pass_compilers,
+    pass_flags,
+    pass_launcher_and_strip,
+)
+from wheelkiln.pipeline.backends.other import OtherBackend
+
+
+class SetuptoolsBackend(OtherBackend):
+    def translate(self, call: Invocation) -> None:
+        pass_compilers(call)
+        pass_flags(call)
+        # setuptools does not notice a changed flag or header, so it is made to compile everything.
+        config = f"[build]\nbuild_base = {call.folder}\nforce = 1\n".replace("%", "%%")
+        call.files[call.folder / "setup.cfg"] = config
+        call.env["DIST_EXTRA_CONFIG"] = str(call.folder / "setup.cfg")
+        mode = call.take(settings.MODE)
+        for variable, language, setting in (
+            ("CFLAGS", "c", settings.C_STANDARD),
+            ("CXXFLAGS", "c++", settings.CXX_STANDARD),
+        ):
+            flags = [f"-std={standard(call.resolved, language)}"] if call.take(setting) else []
+            if flags or mode or variable in call.env:
+                # The variable replaces Python's own flags, or in older versions follows them.
+                own = shlex.split(call.env.pop(variable, ""))
+                call.add_flags(
+                    variable, "-O0", "-g0", "-UNDEBUG", *MODE_FLAGS[mode or "opt"], *flags, *own
+                )
+        if call.cuda:
+            if any(
+                c.is_ptx and c._replace(is_ptx=False) not in call.cuda.codes
+                for c in call.cuda.codes
+            ):
+                message = "TORCH_CUDA_ARCH_LIST cannot ask for PTX without its machine code."
+                raise ConfigError(
+                    message, call.resolved.location(settings.CUDA_CAPABILITIES), "Write compute_NN."
+                )
+            _append_to_nvcc(call, nvcc_flags(call, call.cuda))
+        pass_launcher_and_strip(call)
+
+
+def _append_to_nvcc(call: Invocation, flags: tuple[str, ...]) -> None:
+    """nvcc's variable can hold neither a space nor a quote. A file of options can."""
+    if any(re.search(r'[\s"\\]', flag) for flag in flags):
+        file = call.folder / "nvcc.options"
+        if re.search(r'[\s,"]', str(file)):
+            message = f"a quoted flag reaches nvcc through {file}, a path that it cannot take."
+            raise ConfigError(message, None, "Move the project, or put that text in a header.")
+        call.files[file] = " ".join('"{}"'.format(re.sub(r'([\\"])', r"\\\1", f)) for f in flags)
+        flags = (f"--options-file={file}",)
+    if flags:
+        inherited = call.cell.env.variables.get("NVCC_APPEND_FLAGS", "")
+        call.env["NVCC_APPEND_FLAGS"] = " ".join((inherited, *flags)).strip()

@@ -1,0 +1,58 @@
+"""PyTorch, from the build's environment."""
+
+import json
+from typing import Any
+
+from wheelkiln import process
+from wheelkiln.cache import Files, cached
+from wheelkiln.config import settings
+from wheelkiln.config.shapes import Located
+from wheelkiln.errors import ConfigError
+from wheelkiln.toolchain.compilers import parse_version
+from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
+
+_ASK_TORCH = (
+    "import json, torch;"
+    "print(json.dumps([torch.__version__, torch.version.cuda, torch.compiled_with_cxx11_abi()]))"
+)
+
+
+def _locate(dep: Located, context: Context) -> Dependency:
+    home = context.env.package_folder("torch", dep.location)
+
+    def ask() -> tuple[Any, Files]:
+        answer = process.check((context.env.executable, "-P", "-c", _ASK_TORCH)).splitlines()[-1]
+        return json.loads(answer), [home / "version.py"]
+
+    version, cuda, has_new_abi = cached(("torch", home), ask)
+    stems = ["c10", "torch", "torch_cpu"] + ["torch_python"] * (not context.settings[settings.ABI3])
+    if cuda and context.toolkit:
+        if parse_version(cuda)[0] != context.toolkit.version[0]:
+            message = f"this torch is built for CUDA {cuda}, but the toolkit is {context.toolkit}."
+            raise ConfigError(
+                message, dep.location, f"Add --set cuda.version={parse_version(cuda)[0]}"
+            )
+        stems += ["c10_cuda", "torch_cuda"]
+    major, minor = parse_version(version)[:2]
+    return Dependency(
+        includes=(str(home / "include"), str(home / "include/torch/csrc/api/include")),
+        copts=(f"-D_GLIBCXX_USE_CXX11_ABI={int(has_new_abi)}", "-DTORCH_API_INCLUDE_EXTENSION_H"),
+        libraries=tuple(str(home / f"lib/lib{stem}.so") for stem in stems),
+        run_paths=("torch/lib",),
+        # Its C++ ABI changes with each minor release.
+        requirements=(f"torch=={major}.{minor}.*",),
+        unbundled=("libshm.so", "libgomp*"),
+        module_name_macro="TORCH_EXTENSION_NAME",
+        shares_cxx_runtime=True,
+    )
+
+
+TORCH = KnownLibrary(
+    "torch",
+    _locate,
+    is_python_package=True,
+    adds_requirement=True,
+    file_stem="torch.*|c10.*",
+    unbundled=("libtorch*", "libc10*"),
+    usage=including("(torch|ATen)/"),
+)

@@ -1,0 +1,95 @@
+"""Prepares a Zenodo deposit of a project's files."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from wheelkiln import console
+from wheelkiln.config.project import Project
+from wheelkiln.errors import ConfigError, Location, listing, needs_extra
+from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
+from wheelkiln.zenodo.metadata import Metadata, gather
+
+with needs_extra("publish"):
+    from wheelkiln.zenodo.client import Client
+    from wheelkiln.zenodo.deposit import Deposit, Outcome
+
+ZENODO = "https://zenodo.org"
+NEW = "new"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Depositor:
+    """Made before anything is built or uploaded, so that a fault stops the run early."""
+
+    def __init__(
+        self, project: Project, url: str | None, asked_record: str, timeout: float
+    ) -> None:
+        configured = project.release.get("zenodo_record")
+        self._record = asked_record or (configured.text if configured else NEW)
+        if not re.fullmatch(f"[0-9]+|{NEW}", self._record):
+            raise ConfigError(
+                f"{self._record!r} is neither a record's number nor {NEW}.", Location("--record")
+            )
+        self._insists_on_new = asked_record == NEW
+        self._metadata = _metadata(project)
+        if not self._metadata.fields.get("creators"):
+            raise ConfigError(
+                "A record needs creators.", None, "Add authors to pyproject.toml or CITATION.cff."
+            )
+        if keys := record.left_out(self._metadata):
+            console.warn(f"A deposit cannot carry {listing(keys)}: add that on the record's page.")
+        self._client = Client(_safe(url or ZENODO), _token(), timeout)
+
+    def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
+        today = datetime.now(UTC).date().isoformat()
+        self._deposit = Deposit(
+            self._client, record.draft_body(self._metadata, version, today, notes), files
+        )
+        existing = "" if self._record == NEW else self._record
+        return self._deposit.prepare(existing, beside_namesake=self._insists_on_new)
+
+    def publish(self, draft: Outcome) -> Outcome:
+        return self._deposit.publish(draft)
+
+
+def _metadata(project: Project) -> Metadata:
+    """A .zenodo.json that was written by hand is what its author wants deposited."""
+    gathered, content = gather(project), committed.read(project.root)
+    if not content or committed.compare(content, gathered.fields).state != "hand-made":
+        return gathered
+    upkeep.require_acceptable(project.root)
+    fields = {k: v for k, v in json.loads(content).items() if k in rules.KEYS and v}
+    stated = fields.get("license")
+    name = stated["id"] if isinstance(stated, dict) else stated
+    licenses = (
+        (vocabulary.licenses()[vocabulary.license_id(name) or ""],) if name else gathered.licenses
+    )
+    return gathered._replace(fields=gathered.fields | fields, licenses=licenses)
+
+
+def _token() -> str:
+    token = os.environ.get("ZENODO_TOKEN", "").strip()
+    console.conceal(token)
+    if not re.fullmatch("[!-~]+", token):
+        raise ConfigError(
+            "ZENODO_TOKEN holds more than a token." if token else "ZENODO_TOKEN is not set.",
+            None,
+            "Make one in Zenodo's settings, with deposit:write and deposit:actions.",
+        )
+    return token
+
+
+def _safe(url: str) -> str:
+    parts = urlsplit(url)
+    is_private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
+    if not is_private or not parts.hostname or parts.username or parts.query:
+        message = "Zenodo's URL must start with https://, and hold no credentials."
+        raise ConfigError(
+            message, None, "The token goes in ZENODO_TOKEN. Plain http is for loopback only."
+        )
+    return url
