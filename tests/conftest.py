@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("support")
 from support.project import Project  # noqa: E402
 from support.tools import copy_example  # noqa: E402
 
+pytest_plugins = ["support.packing", "support.uploads"]
+
 # Each of these would change what a test builds.
 SETTINGS_FROM_THE_ENVIRONMENT = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "MAX_JOBS", "SOURCE_DATE_EPOCH"),

@@ -1,12 +1,15 @@
+"""Fixtures for uploads: a real index and the Zenodo stand-in, both on loopback."""
+
 import os
 import shutil
 
 import pytest
+
 from support.servers import Front, pypiserver
 from support.zenodo_server import TOKEN, Zenodo
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def credentials(monkeypatch, tmp_path):
     """Only these, whatever the machine has. The default index is a closed port on loopback."""
     for name in [name for name in os.environ if name.startswith(("TWINE_", "GITHUB_"))]:
@@ -18,7 +21,7 @@ def credentials(monkeypatch, tmp_path):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def real_index(tmp_path_factory):
     folder = tmp_path_factory.mktemp("index")
     with pypiserver(folder) as forward:
@@ -26,7 +29,7 @@ def real_index(tmp_path_factory):
 
 
 @pytest.fixture
-def index(real_index):
+def index(real_index, credentials):
     folder, forward = real_index
     shutil.rmtree(folder)
     folder.mkdir()
@@ -37,6 +40,6 @@ def index(real_index):
 
 
 @pytest.fixture
-def zenodo():
+def zenodo(credentials):
     with Front(Zenodo()) as front:
         yield front

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support.zenodo_server import QUOTA, TOKEN, Zenodo
 
-RECORDED = (Path(__file__).parents[1] / "zenodo/server-exchanges.jsonl").read_text().splitlines()
+RECORDED = Path(__file__).with_name("server-exchanges.jsonl").read_text().splitlines()
 # The recording leaves out what was uploaded, and shortens long lists.
 UPLOADS = {"put again": b"abcd", "/empty/": b"", "/big/": bytes(QUOTA + 1)}
 

@@ -1,3 +1,5 @@
+"""Fixtures that lay out a tree and describe it, for the writers of wheels and sdists."""
+
 import tomllib
 
 import pytest

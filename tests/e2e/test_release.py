@@ -23,6 +23,8 @@ from wheelkiln.cli import main
 from wheelkiln.release import releasing
 from wheelkiln.release.notes import release_notes
 
+pytestmark = pytest.mark.usefixtures("credentials")
+
 RELEASE = """
 defaults: {manylinux: auto, env: {LICENCE_KEY: secret-compiler-key}}
 variants:
