@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("support")
 from support.project import Project  # noqa: E402
 from support.tools import copy_example  # noqa: E402
 
-pytest_plugins = ["support.packing", "support.uploads"]
+pytest_plugins = ["support.packing", "support.reports", "support.uploads"]
 
 # Each of these would change what a test builds.
 SETTINGS_FROM_THE_ENVIRONMENT = (

@@ -1,10 +1,14 @@
-"""Fixtures that lay out a tree and describe it, for the writers of wheels and sdists."""
+"""Lays out a tree, packs it without the command line, and judges the result."""
 
+import subprocess
 import tomllib
 
 import pytest
+from installer.sources import WheelFile
 
+from support.tools import require
 from wheelkiln.source.metadata import Identity, describe
+from wheelkiln.wheel.writer import write_wheel
 
 
 @pytest.fixture
@@ -33,3 +37,29 @@ def described(root, lay_out):
         return describe(root, tomllib.loads(text), identity or Identity(), **options)
 
     return run
+
+
+EPOCH = 1_700_000_000
+
+TEXT = b"".join(b"%d,row\n" % (n * n % 9973) for n in range(400_000))
+
+
+@pytest.fixture
+def pack(described, root, tmp_path):
+    def run(members, lines="", tag="py3-none-any", epoch=EPOCH, **options):
+        distribution = described(lines)
+        return write_wheel(
+            tmp_path / "out", distribution, root, tag, members, epoch=epoch, **options
+        )
+
+    return run
+
+
+def unzip(*arguments):
+    return subprocess.check_output([require("unzip", "apt-get install unzip"), *arguments])
+
+
+def judge(wheel):
+    unzip("-tq", wheel)
+    with WheelFile.open(wheel) as source:
+        source.validate_record()

@@ -20,6 +20,8 @@ version = "1.0"
 description = "A demonstration."
 """
 
+PLAIN = PYPROJECT.partition("\n\n")[2]  # It names no backend.
+
 ANSWER = "import demo; print(demo._core.answer())"
 
 CONFIG = """\

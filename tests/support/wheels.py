@@ -49,3 +49,7 @@ def make_sdist(folder: Path, files: dict[str, str] | None = None, name: str = "d
             entry.size = len(text.encode())
             archive.addfile(entry, io.BytesIO(text.encode()))
     return folder / f"{name}.tar.gz"
+
+
+def patched(content, offset, new):
+    return content[:offset] + new + content[offset + len(new) :]

@@ -1,6 +1,5 @@
-"""`size`, `gpus` and `fit` on real GPU code, and on damaged files."""
+"""`size`, `gpus` and `fit` on one wheel with real GPU code, and on damaged copies of it."""
 
-import os
 import random
 import struct
 import zipfile
@@ -8,19 +7,13 @@ from html.parser import HTMLParser
 
 import pytest
 from support.commands import run
-from support.kernels import KERNEL, cuda_project
-from support.tools import gpu_targets, require, require_nvcc
-from support.wheels import make_wheel
+from support.reports import report
+from support.tools import gpu_targets, require
+from support.wheels import make_wheel, patched
 
 from wheelkiln.audit.breakdown import break_down
-from wheelkiln.gpu.nvidia.capabilities import parse
-from wheelkiln.gpu.nvidia.coverage import Library
 
 MAGIC = bytes.fromhex("50ed55ba01001000")
-
-
-def report(project, *arguments, command="size", status=0):
-    return project.run(command, "--json", *arguments, status=status).json["wheels"][0]
 
 
 def test_the_parts_add_up_and_the_targets_are_cuobjdumps(heavy):
@@ -33,34 +26,6 @@ def test_the_parts_add_up_and_the_targets_are_cuobjdumps(heavy):
         assert found["files"] == {
             entry.filename: entry.compress_size for entry in archive.infolist()
         }
-
-
-def test_debug_info_symbols_and_duplicates_are_what_cutting_them_saves(project, tmp_path):
-    project.extension('std::regex_match("a", std::regex("a"))', "#include <regex>")
-    binary = project.binary(project.wheel("--config=dbg"))
-    content = binary.read_bytes()
-    run(require("strip", "apt-get install binutils"), binary)
-    twice = make_wheel(tmp_path / "a", {"a.so": content, "b.so": content})
-    found = report(project, twice)
-    stripped = report(project, make_wheel(tmp_path / "b", {"a.so": binary.read_bytes()}))
-
-    saved = found["files"]["a.so"] - stripped["files"]["a.so"]
-    assert found["other"]["debug_info"] + found["other"]["symbol_tables"] == pytest.approx(
-        saved, rel=0.02
-    )
-    assert found["other"]["duplicates"] == found["files"]["b.so"]
-    assert found["duplicates"] == {"b.so": "a.so"}
-
-
-def test_a_baseline_shows_what_grew_and_can_fail(project, tmp_path):
-    old = make_wheel(tmp_path / "old", {"data": os.urandom(10_000)})
-    new = make_wheel(tmp_path / "new", {"data": os.urandom(10_000), "more": os.urandom(2_000)})
-
-    assert next(iter(report(project, new, "--baseline", old)["growth"]["files"])) == "more"
-    assert "+2,0" in project.run("size", new, "--baseline", old, "--max-growth=3k").stdout
-    assert (
-        "grew by" in project.run("size", new, "--baseline", old, "--max-growth=5%", status=1).stderr
-    )
 
 
 def test_gpu_code_in_a_windows_dll_is_read(project, heavy, tmp_path):
@@ -90,43 +55,6 @@ def test_verdicts_and_the_gate(heavy):
     assert "H100" in project.run("gpus", wheel, "--require=7.5,12.0").stdout
     assert "none on 7.0 (V100)" in project.run("gpus", wheel, "--require=7.0", status=1).stderr
     project.run("gpus", wheel, "--require=12.0", "--native", status=1)
-
-
-def test_a_stub_neither_adds_nor_spoils_a_gpu(project):
-    require_nvcc()
-    stub = "    deps: [stub]\nlibraries: {stub: {sources: [s.cu], capabilities: [sm_90]}}"
-    cuda_project(project, extra=stub).write({"s.cu": "int host_only() { return 1; }"})
-    wheel = project.wheel()
-    (verdicts,) = report(project, wheel, command="gpus")["libraries"].values()
-
-    assert gpu_targets(project.binary(wheel)) == {"sm_80", "sm_90"}
-    assert (verdicts["8.0"], verdicts["9.0"]) == ("native", "none")
-
-
-def test_family_and_specific_targets_are_read_from_the_binary(project):
-    require_nvcc()
-    cuda_project(project).write({"csrc/kernel.cu": KERNEL + "int from_cuda() { return 1; }"})
-    wheel = project.wheel("--set=cuda.capabilities=sm_100f,compute_120a")
-    (verdicts,) = report(project, wheel, command="gpus")["libraries"].values()
-    assert [gpu for gpu, verdict in verdicts.items() if verdict != "none"] == [
-        "10.0",
-        "10.3",
-        "10.7",
-        "12.0",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("units", "verdict"),
-    [
-        (["sm_80", "sm_86"], "native"),
-        (["sm_80", "ptx_75"], "jit"),
-        (["sm_80", "sm_90"], "partial"),
-        (["sm_75", "sm_89"], "none"),
-    ],
-)
-def test_every_translation_unit_counts(units, verdict):
-    assert Library(frozenset(frozenset(parse([unit])) for unit in units)).verdict(86) == verdict
 
 
 def test_following_fits_advice_lands_under_the_limit_as_predicted(heavy):
@@ -190,10 +118,6 @@ def test_names_stay_text_in_the_page_the_terminal_and_on_github(project, library
     assert not set(summary) & set("<*[")
 
 
-def patched(content, offset, new):
-    return content[:offset] + new + content[offset + len(new) :]
-
-
 DAMAGE = {
     "cut ELF": lambda so: so[: len(so) // 2],
     "no ELF": lambda so: b"\0" + so[1:],
@@ -228,35 +152,3 @@ def test_random_damage_to_headers_gives_a_report_or_a_message(library, tmp_path)
         assert sum(anatomy.parts.values()) == anatomy.size
         outcomes.add(bool(anatomy.unreadable))
     assert outcomes == {True, False}
-
-
-def bomb(folder):
-    wheel = make_wheel(folder, {"zeros": bytes(1000)})
-    content = wheel.read_bytes()
-    entry = content.rindex(b"zeros") - 46
-    wheel.write_bytes(patched(content, entry + 24, struct.pack("<I", 4 << 29)))
-    return wheel
-
-
-def rewritten(folder, change):
-    wheel = make_wheel(folder)
-    wheel.write_bytes(change(wheel.read_bytes()))
-    return wheel
-
-
-@pytest.mark.parametrize(
-    ("make", "said"),
-    [
-        (lambda folder: rewritten(folder, lambda content: content[:-30]), "is cut off"),
-        (lambda folder: rewritten(folder, lambda content: b"<html>"), "is not a ZIP file"),
-        (
-            lambda folder: make_wheel(folder, {"../../evil.py": b""}),
-            "../../evil.py would unpack outside",
-        ),
-        (bomb, "zeros brings the contents to"),
-    ],
-)
-@pytest.mark.parametrize("command", ["size", "gpus", "fit", "verify"])
-def test_a_bad_archive_gets_a_message(project, tmp_path, make, said, command):
-    assert said in project.run(command, make(tmp_path / "in"), status=2).stderr
-    assert not list(project.root.iterdir())

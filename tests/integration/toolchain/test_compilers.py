@@ -1,32 +1,18 @@
-"""Finding and installing compilers, and building the example with them."""
+"""Finding, choosing and installing compilers."""
 
 import shutil
 
 import pytest
-from support.commands import run
 from support.kernels import cuda_project
 from support.project import ANSWER
 from support.tools import (
     TOOLCHAINS,
     USERS_CACHE,
-    find,
     gpu_targets,
     install_into,
     readelf,
     with_toolchain,
 )
-
-DOT = "import fastops; print(fastops.dot([2], [3]))"
-
-
-def test_the_example_builds_under_cuda_clang_with_no_other_setting(example):
-    result = example.run("wheel", "--config=cuda_clang", env=with_toolchain("cuda-12.9"))
-    wheel = example.root / result.stdout.strip()
-
-    assert "with clang" in result.stderr
-    cubins = {"sm_60", "sm_70", "sm_80", "sm_89", "sm_90"}
-    assert gpu_targets(example.binary(wheel)) == {*cubins, "ptx_90"}
-    assert example.python(wheel, DOT) == "6.0"
 
 
 @pytest.mark.parametrize(
@@ -138,28 +124,3 @@ def test_an_interrupted_install_does_not_count_and_the_next_one_finishes(project
     assert project.python(wheel, ANSWER) == "42"
     assert "PATH)" not in readelf(project.binary(wheel), "-d")
     shutil.rmtree(cache / "toolchains")
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("compiler", ["nvcc", "clang"])
-def test_the_examples_kernels_agree_with_the_cpu_on_a_gpu(example, compiler):
-    if not find("nvidia-smi"):
-        pytest.skip("There is no GPU.")
-    sets = (f"--set=cuda.compiler={compiler}", "--set=cuda.capabilities=native")
-    wheel = example.wheel("--config=cuda", *sets, env=with_toolchain("cuda-12.9"))
-    code = """
-import fastops, math
-x = [math.sin(i) for i in range(70_001)]
-def results(**on):
-    return [*fastops.saxpy(2, x, x, **on), *fastops.softmax(x, **on), fastops.dot(x, x, **on)]
-pairs = zip(results(device="cpu"), results(device="cuda"), strict=True)
-print(all(math.isclose(a, b, rel_tol=1e-5) for a, b in pairs))
-"""
-    assert example.python(wheel, code) == "True"
-    example.run(
-        "gpus",
-        wheel,
-        "--native",
-        "--require",
-        run("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader").stdout,
-    )

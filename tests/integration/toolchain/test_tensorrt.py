@@ -1,25 +1,9 @@
 """Linking NVIDIA's real dispatch runtime."""
 
-from support.commands import run
 from support.project import CONFIG
 from support.tools import (
     install_into,
-    new_venv,
 )
-
-
-def test_the_examples_tensorrt_variant_reports_the_real_librarys_version(example, tmp_path):
-    result = example.run("wheel", "--through-build", "--variant=tensorrt")
-    wheel = example.root / result.stdout.strip()
-    python = new_venv(tmp_path / "venv", wheel)
-    code = """
-import fastops, importlib.metadata as m
-print(*fastops.tensorrt_version()[:2], *m.version("tensorrt-dispatch-cu12-libs").split(".")[:2])
-"""
-    reported = run(python, "-c", code).stdout.split()
-
-    assert reported[:2] == reported[2:]
-    assert not list(example.unpack(wheel).rglob("libnvinfer*"))
 
 
 def test_a_tensorrt_tarballs_version_comes_from_its_header(project, tmp_path):

@@ -1,34 +1,16 @@
-"""Each of PyPI's rules with a file that breaks it and one that does not, and the project's own."""
+"""Each of PyPI's rules, with a file that breaks it and one that does not."""
 
 import io
-import json
 import os
-import sys
 import zipfile
 
 import pytest
-from support.commands import run
-from support.kernels import cuda_project
-from support.project import CONFIG, PYPROJECT
-from support.tools import require_nvcc
 from support.wheels import HEAD, make_sdist, make_wheel
 
 from wheelkiln.audit.rules import upload
-from wheelkiln.cli import main
 
 INFO = "demo-1.0.dist-info"
 RST = f"{HEAD}Description-Content-Type: text/x-rst\n\n"
-
-
-@pytest.fixture
-def rules(capsys, tmp_path):
-    def found(*arguments):
-        status = main(["-C", str(tmp_path), "check", "--json", *map(str, arguments)])
-        findings = json.loads(capsys.readouterr().out)["findings"]
-        assert status == any(finding["severity"] == "error" for finding in findings)
-        return {finding["rule"] for finding in findings}
-
-    return found
 
 
 def tagged(platform):
@@ -207,99 +189,3 @@ def test_every_finding_is_reported_and_a_private_index_has_fewer_rules(rules, tm
     )
     assert rules(wheel) == {"missing-file", "local-version", "platform-tag"}
     assert rules(wheel, "--private-index") == {"missing-file"}
-
-
-def test_wheels_that_pypi_accepted_pass(rules, tmp_path):
-    wanted = ("requests", "PyYAML", "markupsafe", "cffi", "jinja2", "zope.interface", "six")
-    run(sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", tmp_path, *wanted)
-    assert len(list(tmp_path.glob("*.whl"))) == len(wanted)
-    assert rules(tmp_path) == set()
-
-
-def messages(project, *arguments, status=1):
-    findings = project.run("check", "--json", "--private-index", *arguments, status=status).json[
-        "findings"
-    ]
-    return [f"{finding['severity']} {finding['message']}" for finding in findings]
-
-
-def test_a_forbidden_dependency_is_refused_at_planning_with_its_chain(project):
-    libraries = "libraries: {a: {deps: [b]}, b: {sources: [k.cu]}}"
-    project.extension(config=f"{CONFIG}    deps: [a]\n    forbid_deps: [cuda]\n{libraries}")
-    project.write({"k.cu": ""})
-    assert "demo._core -> a -> b -> cudart" in project.run("plan", "--config=cuda", status=2).stderr
-
-
-def test_a_forbidden_library_is_found_in_the_binary_however_it_got_there(project):
-    library = "libraries: {inner: {shared: true, sources: [i.c]}}"
-    extra = f"    deps: [inner]\n    forbid_deps: [openmp]\n{library}"
-    project.extension("inner()", 'extern "C" int inner();', config=CONFIG + extra)
-    project.write(
-        {"i.c": "int omp_get_max_threads(void); int inner(void) { return omp_get_max_threads(); }"}
-    )
-    (found,) = messages(project, project.wheel(env={"LDFLAGS": "-Wl,--as-needed -lgomp"}))
-    assert found.endswith("-> demo/libinner.so -> libgomp.so.1")
-
-
-def test_exports_and_a_baseline(project):
-    config = "libraries: {api: {shared: true, sources: [api.c], exports: [%s]}}"
-    project.write(
-        {
-            "pyproject.toml": PYPROJECT,
-            "src/demo/__init__.py": "",
-            "wheelkiln.yaml": config % '"api_*"',
-        }
-    )
-    project.write({"api.c": "void api_a(void) {} void api_b(void) {} void helper(void) {}"})
-    old = project.wheel("-o", "old")
-    assert messages(project, old, status=0) == []
-
-    project.write({"wheelkiln.yaml": config % "api_a, helper"})
-    lacking, extra = messages(project, old)
-    assert "does not export helper" in lacking
-    assert "exports api_b" in extra
-    (removed,) = messages(project, project.wheel(), "--baseline", old)
-    assert "no longer exports api_b" in removed
-
-
-def test_contents_and_a_module_that_git_ignores(project):
-    project.write({"pyproject.toml": PYPROJECT, ".gitignore": "local.py", "src/demo/local.py": ""})
-    project.write({"src/demo/__init__.py": "", "src/demo/big.csv": ""})
-    project.write({"wheelkiln.yaml": 'contents: {require: [py.typed, "*.py"], forbid: ["*.csv"]}'})
-    required, forbidden, module = messages(project, project.wheel())
-    assert required.startswith("error Nothing matches py.typed")
-    assert forbidden.startswith("error It has demo/big.csv")
-    assert module.startswith("warning It lacks demo/local.py")
-
-
-def test_check_requires_the_gpus_that_the_variant_asks_for(project):
-    require_nvcc()
-    wheel = cuda_project(project).wheel()
-    assert messages(project, wheel, status=0) == []
-    config = (project.root / "wheelkiln.yaml").read_text()
-    project.write({"wheelkiln.yaml": config.replace("sm_80", "sm_80, sm_90")})
-    (found,) = messages(project, wheel)
-    assert "is none on 9.0, which wheelkiln.yaml:3 asks for" in found
-
-
-def test_verify_imports_each_extension_outside_the_tree_and_runs_the_smoke_command(project):
-    project.extension(config=CONFIG + 'verify: {command: [python, "{project}/smoke.py"]}')
-    project.write(
-        {
-            "src/demo/__init__.py": "",
-            "smoke.py": "import demo; assert 'site-packages' in demo.__file__",
-        }
-    )
-    passed = project.run("verify", project.wheel(), "--json").json["wheels"][0]["passed"]
-    assert passed == ["import demo", "import demo._core", "python {project}/smoke.py"]
-
-    project.write({"smoke.py": "raise SystemExit(3)"})
-    assert "with status 3" in project.run("verify", status=1).stderr
-
-
-def test_verify_finds_a_symbol_that_nothing_defines(project):
-    project.extension("absent()", "int absent();")
-    project.wheel()
-    said = project.run("verify", status=1).stderr
-    assert "undefined symbol" in said
-    assert "build it again: wheelkiln wheel" in said

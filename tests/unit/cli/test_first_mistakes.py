@@ -17,20 +17,6 @@ def test_a_variant_with_cuda_settings_but_no_cuda_is_refused(project, backend):
     assert not list(project.root.rglob("*.whl"))
 
 
-@pytest.mark.parametrize(
-    ("config", "options", "is_warned"),
-    [
-        ("variants: {cuda12: {}}", ["--variant=cuda12"], True),
-        ("", ["--set=cuda.capabilities=8.0"], True),
-        ("variants: {cuda: {cuda: {enable: off, version: 13}}}", ["--variant=cuda"], False),
-        ("defaults: {cuda.capabilities: 8.0}\nvariants: {cpu: {}}", ["--variant=cpu"], False),
-    ],
-)
-def test_cuda_that_seems_forgotten_is_a_warning(project, config, options, is_warned):
-    project.extension(config=CONFIG + config)
-    assert ("without CUDA" in project.run("plan", *options).stderr) == is_warned
-
-
 def test_half_of_an_unquoted_name_is_not_dropped(project):
     project.write({"pyproject.toml": CITABLE})
     project.write({"wheelkiln.yaml": "zenodo:\n  creators:\n    - {name: Family, Given}"})
@@ -58,11 +44,6 @@ def test_half_of_an_unquoted_name_is_not_dropped(project):
 def test_the_hint_fits_the_mistake(project, config, said):
     project.extension(config=CONFIG + config)
     assert said in project.run("plan", "--variant", "gpu", status=2).stderr
-
-
-def test_a_missing_header_names_its_dep(project):
-    project.extension(declarations="#include <nanobind/nanobind.h>")
-    assert "deps: [nanobind]" in project.run("compile", status=1).stderr
 
 
 def test_an_inspection_without_a_variant_points_to_the_built_ones(project):

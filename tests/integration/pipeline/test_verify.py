@@ -1,0 +1,26 @@
+"""`verify` installs a wheel into a new environment and tests it there."""
+
+from support.project import CONFIG
+
+
+def test_verify_imports_each_extension_outside_the_tree_and_runs_the_smoke_command(project):
+    project.extension(config=CONFIG + 'verify: {command: [python, "{project}/smoke.py"]}')
+    project.write(
+        {
+            "src/demo/__init__.py": "",
+            "smoke.py": "import demo; assert 'site-packages' in demo.__file__",
+        }
+    )
+    passed = project.run("verify", project.wheel(), "--json").json["wheels"][0]["passed"]
+    assert passed == ["import demo", "import demo._core", "python {project}/smoke.py"]
+
+    project.write({"smoke.py": "raise SystemExit(3)"})
+    assert "with status 3" in project.run("verify", status=1).stderr
+
+
+def test_verify_finds_a_symbol_that_nothing_defines(project):
+    project.extension("absent()", "int absent();")
+    project.wheel()
+    said = project.run("verify", status=1).stderr
+    assert "undefined symbol" in said
+    assert "build it again: wheelkiln wheel" in said

@@ -1,0 +1,37 @@
+"""A small project that is ready for a release."""
+
+from support.project import CONFIG, PYPROJECT
+from support.wheelkiln_itself import commit_and_tag
+
+RELEASE = """
+defaults: {manylinux: auto, env: {LICENCE_KEY: secret-compiler-key}}
+variants:
+  one: {defines: {NUMBER: 1}}
+  two: {defines: {NUMBER: 2}, name_suffix: -two}
+release: {zenodo_record: new}
+"""
+
+CHANGELOG = """
+# Changes
+## [1.0.1]
+Later.
+## [1.0] - 2026-01-01
+First <one>.
+### Fixed
+All.
+## 0.9
+Old.
+"""
+
+CITABLE = PYPROJECT + 'license = "MIT"\nauthors = [{ name = "Given Family" }]\n'
+
+
+def tagged(project, config=RELEASE, **files):
+    project.extension("NUMBER", config=CONFIG + config)
+    project.write({"pyproject.toml": CITABLE, "CHANGELOG.md": CHANGELOG, **files})
+    commit_and_tag(project.root, "v1.0")
+    return project
+
+
+def servers(index, zenodo):
+    return ("--upload", "--repository-url", index.url, "--zenodo-url", zenodo.url)
