@@ -41,7 +41,10 @@ def run(
         errors="replace",
         timeout=900,
     )
-    result = Result(done.returncode, done.stdout, done.stderr)
+    return held_to(status, Result(done.returncode, done.stdout, done.stderr), words)
+
+
+def held_to(status: int, result: Result, words: list[str]) -> Result:
     transcript = f"$ {shlex.join(words)}\n{result.output}"
     assert result.status == status, transcript
     assert "Traceback (most recent call last)" not in result.output, transcript

@@ -1,16 +1,9 @@
-import pytest
-from support.commands import Result
+from functools import partial
 
-from wheelkiln.cli import main
+import pytest
 
 
 @pytest.fixture
-def zenodo(project, capsys):
-    """Runs `wheelkiln zenodo ...` in process, and holds it to an exit status."""
-
-    def run(*arguments: str, status: int = 0) -> Result:
-        result = Result(main(["-C", str(project.root), "zenodo", *arguments]), *capsys.readouterr())
-        assert result.status == status, result.output
-        return result
-
-    return run
+def zenodo(project):
+    """Runs `wheelkiln zenodo ...`, and holds it to an exit status."""
+    return partial(project.run, "zenodo")

@@ -4,7 +4,8 @@ import json
 import shutil
 
 import pytest
-from support.project import PYPROJECT, Project
+from support.inprocess import InProcessProject
+from support.project import PYPROJECT
 
 from wheelkiln.config.project import load_project
 from wheelkiln.zenodo.metadata import gather
@@ -188,7 +189,7 @@ def test_an_outdated_file_is_rewritten_in_any_clone(project, zenodo, file, tmp_p
     reformatted = json.dumps(json.loads(file.read_text()), indent=4, sort_keys=True)
     file.write_text(reformatted, newline="\r\n")
     zenodo("write", "--check")
-    clone = Project(shutil.copytree(project.root, tmp_path / "clone"))
+    clone = InProcessProject(shutil.copytree(project.root, tmp_path / "clone"))
     clone.write({"wheelkiln.yaml": "zenodo: {title: Renamed}"})
     shown = clone.run("zenodo", "write", "--check", status=1).stderr
     assert '-  "title": "demo"' in shown and '+  "title": "Renamed"' in shown
