@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.inprocess import InProcessProject  # noqa: E402
 from support.project import Project  # noqa: E402
 from support.tools import copy_example  # noqa: E402
 
@@ -31,13 +32,18 @@ def clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
             patch.delenv(name, raising=False)
         # Containers often set it, and each command would compile wheelkiln anew.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        # Most installed modules are never imported. pip takes PIP_NO_COMPILE=1 to mean compile.
+        patch.setenv("PIP_COMPILE", "0")
+        # New environments link to one compiled pip, instead of each compiling a copy.
+        patch.setenv("VIRTUALENV_SYMLINK_APP_DATA", "1")
         patch.setenv("WHEELKILN_CACHE_DIR", str(run / "wheelkiln-cache"))
         yield
 
 
 @pytest.fixture
-def project(tmp_path: Path) -> Project:
-    return Project(tmp_path / "project")
+def project(tmp_path: Path, request: pytest.FixtureRequest) -> Project:
+    kind = InProcessProject if request.node.get_closest_marker("in_process") else Project
+    return kind(tmp_path / "project")
 
 
 @pytest.fixture

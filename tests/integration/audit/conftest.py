@@ -14,7 +14,7 @@ template <int N> void all(float* x) {
   wave<N><<<1, 32>>>(x);
   if constexpr (N > 1) all<N - 1>(x);
 }
-int from_cuda() { all<10>(nullptr); return 42; }
+int from_cuda() { all<6>(nullptr); return 42; }
 """
 
 

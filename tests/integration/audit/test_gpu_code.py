@@ -131,6 +131,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.in_process
 def test_an_unreadable_binary_is_named_and_never_taken_for_one_without_gpu_code(
     project, library, damage, tmp_path
 ):

@@ -160,6 +160,7 @@ def test_a_terminal_gets_one_changing_line(project):
         ),
     ],
 )
+@pytest.mark.in_process
 def test_a_build_that_cannot_work_is_refused_before_it_starts(project, extra, env, said):
     project.extension(config=CONFIG + extra)
     project.write({"k.cu": ""})

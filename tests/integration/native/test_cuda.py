@@ -57,6 +57,7 @@ def test_a_define_is_the_same_text_in_cxx_and_cuda(project, compiler):
         ("sm_100,sm_100f", ["cannot put sm_100 and sm_100f"]),
     ],
 )
+@pytest.mark.in_process
 def test_a_capability_that_the_toolkit_lacks_stops_the_build(project, listed, said):
     selection = ("--set=cuda.version=13", f"--set=cuda.capabilities={listed}")
     env = with_toolchain("cuda-13.0")
@@ -65,6 +66,7 @@ def test_a_capability_that_the_toolkit_lacks_stops_the_build(project, listed, sa
     assert not (project.root / "build").exists()
 
 
+@pytest.mark.in_process
 def test_native_asks_the_machine_and_all_major_the_toolkit(project):
     cuda_project(project).write({"bin/nvidia-smi": "#!/bin/sh\necho $FOUND\n"})
     (project.root / "bin/nvidia-smi").chmod(0o755)
@@ -135,6 +137,7 @@ int from_cuda() { return CUB_MAJOR_VERSION > 0; }
 
 
 @pytest.mark.parametrize("compiler", ["nvcc", "clang"])
+@pytest.mark.in_process
 def test_compression_and_device_debug_info_are_settings(project, compiler):
     env = with_toolchain("cuda-12.9")
     cuda_project(project)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from support.inprocess import InProcessProject
 from support.project import ANSWER, CONFIG
 
 # It leaves a newer, broken output behind, as a compiler or linker that is cut off does.
@@ -151,6 +152,7 @@ def test_any_corrupt_state_file_gives_the_same_wheel(project, tmp_path, damage):
     folders = (tmp_path / "cache", project.root / "build", project.root / "dist")
     states = sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
     assert len(states) > 15
+    project = InProcessProject(project.root)
     for path in (path for path in states if path.exists()):
         path.write_bytes(damage(path.read_bytes()))
         assert project.wheel(env=env).read_bytes() == good, path

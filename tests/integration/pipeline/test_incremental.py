@@ -6,7 +6,8 @@ import shutil
 import time
 
 import pytest
-from support.project import PYPROJECT, Project
+from support.inprocess import InProcessProject
+from support.project import PYPROJECT
 
 CONFIG = """\
 libraries:
@@ -103,7 +104,7 @@ def test_after_random_edits_the_wheel_equals_a_clean_builds(project, tmp_path, s
     editor, seen = Editor(project, seed), set()
     for step, edit in enumerate(editor.random.sample(EDITS * 2, len(EDITS) * 2)):
         getattr(editor, edit)()
-        clean = Project(tmp_path / f"clean{step}")
+        clean = InProcessProject(tmp_path / f"clean{step}")
         leftovers = shutil.ignore_patterns("build", "dist")
         shutil.copytree(project.root, clean.root, ignore=leftovers, dirs_exist_ok=True)
         expected = clean.wheel(env={"WHEELKILN_CACHE_DIR": tmp_path / f"cache{step}"}).read_bytes()

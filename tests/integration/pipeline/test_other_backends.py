@@ -112,6 +112,7 @@ def test_capabilities_and_defines_reach_the_backends_nvcc(project, backend, text
         ("scikit_build_core.build", "per_file=[{match: a, copts: -g}]"),
     ],
 )
+@pytest.mark.in_process
 def test_a_setting_that_cannot_be_passed_on_is_an_error(project, backend, setting):
     said = keeping(project, backend).run("wheel", f"--set={setting}", status=2).stderr
     assert f"{setting.partition('=')[0]} cannot be passed on to {backend}" in said

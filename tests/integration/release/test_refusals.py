@@ -7,6 +7,8 @@ from support.project import CONFIG
 from support.releases import CITABLE, servers, tagged
 from support.wheelkiln_itself import commit_and_tag
 
+from wheelkiln import http
+
 pytestmark = pytest.mark.usefixtures("credentials")
 
 
@@ -34,6 +36,7 @@ pytestmark = pytest.mark.usefixtures("credentials")
         ({}, {}, {"ZENODO_TOKEN": ""}, 2, "ZENODO_TOKEN is not set"),
     ],
 )
+@pytest.mark.in_process
 def test_it_stops_before_building_or_uploading(
     project, index, zenodo, committed, uncommitted, env, status, said
 ):
@@ -51,7 +54,9 @@ def test_a_tag_on_an_earlier_commit_gets_advice_that_works(project):
     assert "git tag --force v1.0" in said
 
 
-def test_an_index_that_is_down_is_noticed_before_building(project):
+@pytest.mark.in_process
+def test_an_index_that_is_down_is_noticed_before_building(project, monkeypatch):
+    monkeypatch.setattr(http._READS_AGAIN, "backoff_factor", 0)
     tagged(project, config="")
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

@@ -70,6 +70,7 @@ def test_nvcc_from_pypi_is_found_in_the_environment(project, tmp_path):
         (["cpu=aarch64"], "cannot be cross-compiled"),
     ],
 )
+@pytest.mark.in_process
 def test_an_impossible_choice_is_refused_and_not_replaced(project, sets, said):
     env = with_toolchain("cuda-12.9", "cuda-13.0", "arm")
     result = cuda_project(project).run("wheel", *(f"--set={s}" for s in sets), env=env, status=2)

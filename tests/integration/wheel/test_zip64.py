@@ -4,13 +4,14 @@ import tracemalloc
 import zipfile
 
 from support.packing import TEXT, judge, unzip
+from zlib_ng import zlib_ng
 
 from wheelkiln.wheel.deflate import CHUNK
 from wheelkiln.wheel.members import opened
 from wheelkiln.wheel.zipwriter import writing_zip
 
 
-def test_zip64_member_over_4_gib_in_bounded_memory(pack, root):
+def test_zip64_member_over_4_gib_in_bounded_memory(pack, root, monkeypatch):
     size = (4 << 30) + 5
     with (root / "big").open("wb") as sparse:
         sparse.truncate(size)
@@ -21,6 +22,7 @@ def test_zip64_member_over_4_gib_in_bounded_memory(pack, root):
     finally:
         tracemalloc.stop()
     assert peak < 100 << 20
+    monkeypatch.setattr(zipfile, "zlib", zlib_ng)  # It inflates zeros ten times as fast.
     with zipfile.ZipFile(wheel) as archive, archive.open("p/big") as big:
         assert sum(map(len, iter(lambda: big.read(CHUNK), b""))) == size  # checks the CRC too
     unzip("-tq", wheel, "p/next")
