@@ -1,23 +1,50 @@
-"""The manual's commands, links and examples."""
+"""The manual's commands, links, examples, quoted messages and generated files."""
 
+import ast
 import json
 import os
 import re
+import runpy
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 
+import jsonschema
 import pytest
+import yaml
 from support.project import PYPROJECT, Project
 from support.servers import free_port
-from support.tools import REPOSITORY
+from support.tools import EXAMPLE, REPOSITORY
 
-PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
+MANUAL = sorted(REPOSITORY.glob("docs/**/*.md"))
+PAGES = [*sorted(REPOSITORY.glob("*.md")), EXAMPLE / "README.md", *MANUAL]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub makes them from headings. A comment in a code block is no heading."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def generated_files():
+    return runpy.run_path(str(REPOSITORY / "scripts/generate_reference.py"))["generated_files"]()
+
+
+def strings_in_the_source():
+    """Literals as Python joins them across lines, without comments and docstrings."""
+    for path in REPOSITORY.glob("src/wheelkiln/**/*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+            if is_text and node not in docstrings:
+                yield node.value
 
 
 def test_the_tutorial_ends_with_an_installed_release(tmp_path):
@@ -45,14 +72,13 @@ def test_the_tutorial_ends_with_an_installed_release(tmp_path):
     assert len(list((tmp_path / "index").iterdir())) == 4
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_links_lead_somewhere_and_yaml_examples_load(page, project):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in anchors(target), file
     for example in blocks(page, "yaml"):
         is_config = re.match(r"# (?!wheelkiln)\S+\.yaml", example)
         files = {"configs/shown.yaml": example, "wheelkiln.yaml": ""}
@@ -60,6 +86,38 @@ def test_links_lead_somewhere_and_yaml_examples_load(page, project):
             {"pyproject.toml": PYPROJECT} | (files if is_config else {"wheelkiln.yaml": example})
         )
         project.run("explain", *(["--config=shown"] if is_config else []))
+
+
+def test_the_readme_lists_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [page for page in MANUAL if f"]({page.relative_to(REPOSITORY)})" not in readme] == []
+
+
+def test_every_message_on_the_troubleshooting_page_is_in_the_source():
+    page = (REPOSITORY / "docs/how-to/troubleshooting.md").read_text()
+    first_column = re.findall(r"^\| (?!Message |---)(.*?) \|", page, re.MULTILINE)
+    assert len(first_column) > 30
+    source = "\n".join(strings_in_the_source())
+    for quoted in first_column:
+        assert re.fullmatch("`[^`]+`", quoted), "Each row starts with one message, as code."
+        for fragment in quoted.strip("`").split("…"):
+            is_printed = fragment.strip() in source
+            assert is_printed, f"{fragment!r} of {quoted} is not in the source."
+
+
+def test_the_reference_and_the_schemas_are_current():
+    for name, text in generated_files().items():
+        assert (REPOSITORY / name).read_text() == text, "Run scripts/generate_reference.py"
+
+
+def test_the_schemas_take_real_files_and_refuse_a_typo():
+    schemas = {n: json.loads(t) for n, t in generated_files().items() if n.endswith(".json")}
+    of_project, of_config = schemas.values()
+    jsonschema.validate(yaml.safe_load((EXAMPLE / "wheelkiln.yaml").read_text()), of_project)
+    for config in (REPOSITORY / "configs").iterdir():
+        jsonschema.validate(yaml.safe_load(config.read_text()), of_config)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"cuda": {"capabilites": []}}, of_config)
 
 
 def test_every_commands_help_has_examples(project):
