@@ -1,7 +1,6 @@
 """Writes the manual's generated pages and the JSON Schemas from the code's declarations."""
 
 import argparse
-import importlib
 import json
 import re
 import sys
@@ -9,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from wheelkiln import cli
-from wheelkiln.cli.options import add_selection
+from wheelkiln.cli.options import Parser
 from wheelkiln.config import sections, settings, targets, values
 from wheelkiln.config.catalogue import Catalogue
 from wheelkiln.config.environment import VARIABLES
@@ -108,8 +107,8 @@ def _built_in_configs() -> str:
 
 def _commands_page() -> str:
     """Made from the parsers' actions: argparse's own help varies with the terminal and Python."""
-    selection = argparse.ArgumentParser(add_help=False)
-    add_selection(selection)
+    selection = Parser(add_help=False)
+    selection.add_selection()
     shared = _option_rows(selection)
     overview = ((f"[`{name}`](#{name})", cli.summary(name)) for name in cli._COMMANDS)
     parts = [
@@ -125,11 +124,8 @@ def _commands_page() -> str:
         "[choose the settings](../explanation/configs.md#how-settings-combine) of a build.",
         _table(("Option", "Meaning"), shared),
     ]
-    for name, (module, _) in cli._COMMANDS.items():
-        parser = argparse.ArgumentParser()
-        commands = importlib.import_module(f"wheelkiln.cli.{module}")
-        getattr(commands, f"define_{name.replace('-', '_')}")(parser)
-        parts += _command_parts(name, cli.summary(name), parser, shared)
+    for name in cli._COMMANDS:
+        parts += _command_parts(name, cli.summary(name), cli.command_parser(name), shared)
     return "\n\n".join(parts) + "\n"
 
 

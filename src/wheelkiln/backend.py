@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.config.selection import Selection
+from wheelkiln.config import Selection
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell, load_cell
 
 ConfigSettings = Mapping[str, str | list[str]] | None
@@ -25,15 +26,11 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
-    from wheelkiln.pipeline import requirements
-
     with _cell(config_settings) as cell:
         return requirements.for_wheel(cell)
 
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
-    from wheelkiln.pipeline import requirements
-
     with _cell(config_settings) as cell:
         return requirements.for_sdist(cell)
 

@@ -1,4 +1,4 @@
-"""Errors that give the place, the cause and the way out."""
+"""Errors that give the location, the cause and the way out."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +13,13 @@ class Location(NamedTuple):
 
     def __str__(self) -> str:
         return self.source if self.line is None else f"{self.source}:{self.line}"
+
+
+class Located(NamedTuple):
+    """Text that a later step may have to complain about."""
+
+    text: str
+    location: Location
 
 
 class Problem(NamedTuple):
@@ -30,11 +37,9 @@ class WheelkilnError(Exception):
 
     exit_code = 1
 
-    def __init__(self, message: str, location: Location | None = None, *hints: str) -> None:
+    def __init__(self, message: str, *hints: str, at: Location | None = None) -> None:
         super().__init__(message)
-        self.problems: tuple[Problem, ...] = (
-            Problem(message, location, tuple(filter(None, hints))),
-        )
+        self.problems: tuple[Problem, ...] = (Problem(message, at, tuple(filter(None, hints))),)
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Self:
@@ -58,8 +63,8 @@ class Problems:
     def __init__(self) -> None:
         self.found: list[Problem] = []
 
-    def add(self, message: str, location: Location | None = None, *hints: str) -> None:
-        self.found.append(Problem(message, location, tuple(filter(None, hints))))
+    def add(self, message: str, *hints: str, at: Location | None = None) -> None:
+        self.found.append(Problem(message, at, tuple(filter(None, hints))))
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
@@ -70,7 +75,7 @@ class Problems:
 
     def raise_any(self) -> None:
         if self.found:
-            raise ConfigError.of(sorted(dict.fromkeys(self.found), key=_reading_order))
+            raise ConfigError.of(sorted(dict.fromkeys(self.found), key=reading_order))
 
 
 @contextmanager
@@ -81,13 +86,12 @@ def needs_extra(name: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise ConfigError(
             f"This needs the package {error.name}, which comes with wheelkiln's extra {name}.",
-            None,
             f"Install it as you installed wheelkiln: pip install '/path/to/wheelkiln[{name}]'",
             f"or pip install 'wheelkiln[{name}] @ git+URL'",
         ) from None
 
 
-def _reading_order(problem: Problem) -> tuple[str, int]:
+def reading_order(problem: Problem) -> tuple[str, int]:
     return (problem.location.source, problem.location.line or 0) if problem.location else ("", 0)
 
 

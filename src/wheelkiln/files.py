@@ -46,9 +46,9 @@ def read_input(path: Path, shown_as: str) -> bytes:
         with path.open("rb") as stream:
             content = stream.read(MAX_INPUT_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}.", Location(shown_as)) from None
+        raise ConfigError(f"cannot be read: {error.strerror}.", at=Location(shown_as)) from None
     if len(content) > MAX_INPUT_BYTES:
-        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", Location(shown_as))
+        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", at=Location(shown_as))
     return content
 
 

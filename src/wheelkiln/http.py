@@ -30,10 +30,8 @@ class _Timed(HTTPAdapter):
         self, request: requests.PreparedRequest, *args: Any, **options: Any
     ) -> requests.Response:
         # While a body is sent, the first figure is the one that counts.
-        options["timeout"] = (
-            self._seconds if request.body else min(self._seconds, _CONNECT_SECONDS),
-            self._seconds,
-        )
+        first = self._seconds if request.body else min(self._seconds, _CONNECT_SECONDS)
+        options["timeout"] = (first, self._seconds)
         return super().send(request, *args, **options)
 
 

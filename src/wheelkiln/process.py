@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ def program(name: str) -> str:
     """A program that one of wheelkiln's dependencies installs, also with no environment active."""
     folders = os.pathsep.join((scripts_folder(), *os.get_exec_path()))
     if not (path := shutil.which(name, path=folders)):
-        raise ConfigError(f"{name} was not found.", None, f"Install it: pip install {name}")
+        raise ConfigError(f"{name} was not found.", f"Install it: pip install {name}")
     return path
 
 
@@ -45,11 +46,7 @@ def run(
     """Run quietly. `env` is added to this process's environment."""
     # A quick question is not worth the slower start.
     with _start(command, cwd, env, subprocess.PIPE, ends_with_us=False) as child:
-        try:
-            stdout, stderr = child.communicate()
-        except BaseException:
-            _stop(child)
-            raise
+        stdout, stderr = child.communicate()
     return Finished(child.returncode, stdout, stderr)
 
 
@@ -61,7 +58,6 @@ def check(
     if finished.status:
         raise WheelkilnError(
             f"This command failed with status {finished.status}:",
-            None,
             shlex.join(map(str, command)),
             *finished.output.splitlines(),
         )
@@ -77,12 +73,8 @@ def stream(
 ) -> int:
     """Hand each line of output to `on_line`, or to standard error. Gives the exit status."""
     with _start(command, cwd, env, subprocess.STDOUT) as child:
-        try:
-            for line in child.stdout or ():
-                (on_line or sys.stderr.write)(line)
-        except BaseException:
-            _stop(child)
-            raise
+        for line in child.stdout or ():
+            (on_line or sys.stderr.write)(line)
     return child.returncode
 
 
@@ -91,13 +83,10 @@ def attached(
 ) -> int:
     """Run with this process's own standard output and error. Gives the exit status."""
     with _start(command, cwd, env, None) as child:
-        try:
-            return child.wait()
-        except BaseException:
-            _stop(child)
-            raise
+        return child.wait()
 
 
+@contextmanager
 def _start(
     command: Command,
     cwd: Path | None,
@@ -105,9 +94,9 @@ def _start(
     stderr: int | None,
     *,
     ends_with_us: bool = True,
-) -> subprocess.Popen[str]:
+) -> Iterator[subprocess.Popen[str]]:
     try:
-        return subprocess.Popen(
+        child = subprocess.Popen(
             command,
             cwd=cwd,
             env={**os.environ, **env} if env else None,
@@ -120,6 +109,13 @@ def _start(
         )
     except OSError as error:
         raise ConfigError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    with child:
+        try:
+            yield child
+        except BaseException:
+            child.terminate()  # Not SIGKILL: Ninja must get the chance to end its compilers.
+            child.communicate()
+            raise
 
 
 def _ending_with_this_process() -> Callable[[], object] | None:
@@ -130,9 +126,3 @@ def _ending_with_this_process() -> Callable[[], object] | None:
 
     prctl = ctypes.CDLL(None).prctl
     return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-
-
-def _stop(child: subprocess.Popen[str]) -> None:
-    # SIGTERM, not SIGKILL: Ninja must get the chance to end its compilers.
-    child.terminate()
-    child.communicate()

@@ -8,7 +8,7 @@ from pathlib import Path
 import nox
 
 from wheelkiln import cli, console
-from wheelkiln.config.project import load_project
+from wheelkiln.config import load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, suggestion
 from wheelkiln.pipeline.backends import sdist_selections
 
@@ -58,9 +58,8 @@ def _refuse_unknown(commands: Sequence[str]) -> None:
     for command in commands:
         if command not in _FOR_EACH_VARIANT:
             hint = suggestion(command, _FOR_EACH_VARIANT)
-            raise ConfigError(
-                f"{command} cannot run by default.", Location("also_by_default"), hint
-            )
+            message = f"{command} cannot run by default."
+            raise ConfigError(message, hint, at=Location("also_by_default"))
 
 
 def _add(

@@ -20,16 +20,15 @@ def parse_size(text: str, location: Location | None = None) -> int:
     """Bytes, rounded down."""
     match = _SIZE.fullmatch(text.strip())
     if not match or not (match[1] or match[2]):
-        raise ConfigError(f"{text!r} is not a size.", location, _HOW)
+        raise ConfigError(f"{text!r} is not a size.", _HOW, at=location)
     whole, fraction, unit = match.groups("")
     if not unit:
-        raise ConfigError(f"The size {text!r} has no unit, so it is ambiguous.", location, _HOW)
+        raise ConfigError(f"The size {text!r} has no unit, so it is ambiguous.", _HOW, at=location)
     if unit == "b":
-        raise ConfigError(
-            f"{text!r} is ambiguous: find reads b as 512 bytes. For bytes, write c.", location, _HOW
-        )
+        message = f"{text!r} is ambiguous: find reads b as 512 bytes. For bytes, write c."
+        raise ConfigError(message, _HOW, at=location)
     if unit.lower() not in _UNITS:
-        raise ConfigError(f"{unit!r} in {text!r} is not a unit of size.", location, _HOW)
+        raise ConfigError(f"{unit!r} in {text!r} is not a unit of size.", _HOW, at=location)
     scale: int = 10 ** len(fraction)
     return int(whole + fraction) * _UNITS[unit.lower()] // scale
 

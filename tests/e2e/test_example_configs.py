@@ -2,12 +2,7 @@
 
 import pytest
 from support.commands import run
-from support.tools import (
-    find,
-    gpu_targets,
-    new_venv,
-    with_toolchain,
-)
+from support.tools import find, gpu_targets, new_venv, with_toolchain
 
 DOT = "import fastops; print(fastops.dot([2], [3]))"
 

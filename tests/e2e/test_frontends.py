@@ -26,10 +26,7 @@ PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 def demo(project):
     project.extension("VARIANT * 1000 + FIRST * 100 + SECOND * 10 + SET", config=CONFIG + DIGITS)
     project.write(
-        {
-            "configs/first.yaml": "defines: {FIRST: 2}",
-            "configs/second.yaml": "defines: {SECOND: 3}",
-        }
+        {"configs/first.yaml": "defines: {FIRST: 2}", "configs/second.yaml": "defines: {SECOND: 3}"}
     )
     return project
 

@@ -7,7 +7,10 @@ import pytest
 from installer.sources import WheelFile
 
 from support.tools import require
-from wheelkiln.source.metadata import Identity, describe
+from wheelkiln.source.metadata import describe
+from wheelkiln.wheel import tags
+from wheelkiln.wheel.metadata import Identity
+from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_wheel
 
 
@@ -48,9 +51,8 @@ TEXT = b"".join(b"%d,row\n" % (n * n % 9973) for n in range(400_000))
 def pack(described, root, tmp_path):
     def run(members, lines="", tag="py3-none-any", epoch=EPOCH, **options):
         distribution = described(lines)
-        return write_wheel(
-            tmp_path / "out", distribution, root, tag, members, epoch=epoch, **options
-        )
+        wheel = Wheel.of(distribution, root, tags.parse(tag), members)
+        return write_wheel(wheel, tmp_path / "out", epoch=epoch, **options)
 
     return run
 

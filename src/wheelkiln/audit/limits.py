@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from wheelkiln import console, sizes
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
+from wheelkiln.config import Settings, settings
 from wheelkiln.errors import Location, WheelkilnError
 
 _LARGEST_SHOWN = 5
@@ -60,7 +59,6 @@ def refusal(wheel: Path, limit: Limit) -> WheelkilnError:
     quoted = shlex.quote(str(wheel))
     return WheelkilnError(
         f"{wheel.name} is {limit.verdict(wheel.stat().st_size)}.",
-        None,
         "Its largest members, compressed:",
         *(f"{m.compress_size:>15,}  {console.printable(m.filename)}" for m in largest),
         f"See what the bytes are:   wheelkiln size {quoted}",

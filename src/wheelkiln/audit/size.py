@@ -38,9 +38,7 @@ def _allowed_growth(text: str | None, baseline: Breakdown | None) -> int | None:
     if text is None:
         return None
     if not baseline:
-        raise ConfigError(
-            "--max-growth needs a wheel to compare with.", None, "Add --baseline OLD.whl"
-        )
+        raise ConfigError("--max-growth needs a wheel to compare with.", "Add --baseline OLD.whl")
     if percent := re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?) ?%", text):
         return int(baseline.size * float(percent[1]) / 100)
     return sizes.parse_size(text, Location("--max-growth"))

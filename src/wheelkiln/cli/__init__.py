@@ -58,6 +58,15 @@ def summary(command: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
+def command_parser(name: str) -> argparse.ArgumentParser:
+    from wheelkiln.cli.options import Parser
+
+    parser = Parser(prog=f"wheelkiln {name}", description=summary(name), allow_abbrev=False)
+    commands = importlib.import_module(f"wheelkiln.cli.{_COMMANDS[name][0]}")
+    getattr(commands, f"define_{name.replace('-', '_')}")(parser)
+    return parser
+
+
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     top = _top_parser()
     given = top.parse_args(arguments)
@@ -66,18 +75,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         raise ConfigError("Name a command.")
     name, *rest = given.command
     if name not in _COMMANDS:
-        raise ConfigError(f"{name} is not a command.", None, suggestion(name, _COMMANDS))
+        raise ConfigError(f"{name} is not a command.", suggestion(name, _COMMANDS))
     if not given.root.is_dir():
         raise ConfigError(f"-C {given.root}: there is no such folder.")
-    parser = argparse.ArgumentParser(
-        prog=f"wheelkiln {name}",
-        description=summary(name),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    commands = importlib.import_module(f"wheelkiln.cli.{_COMMANDS[name][0]}")
-    getattr(commands, f"define_{name.replace('-', '_')}")(parser)
-    return parser.parse_args(rest, argparse.Namespace(root=given.root.resolve()))
+    return command_parser(name).parse_args(rest, argparse.Namespace(root=given.root.resolve()))
 
 
 def _top_parser() -> argparse.ArgumentParser:

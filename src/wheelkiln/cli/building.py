@@ -1,81 +1,68 @@
 """`plan`, `compile`, `wheel`, `sdist` and `clean`."""
 
-import argparse
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.audit import limits
-from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
+from wheelkiln.cli.options import Options, Parser, selection_of
 from wheelkiln.native.ninjafile import command_line
 from wheelkiln.pipeline import building, compilation
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, load_cell
 
 
-def define_plan(parser: argparse.ArgumentParser) -> None:
+def define_plan(parser: Parser) -> None:
     _add_build_options(parser)
-    add_json(parser)
-    add_examples(parser, "plan --variant cuda", "plan --json > compile_commands.json")
-    parser.set_defaults(run=_plan)
+    parser.add_json()
+    parser.runs(_plan, "plan --variant cuda", "plan --json > compile_commands.json")
 
 
-def define_compile(parser: argparse.ArgumentParser) -> None:
+def define_compile(parser: Parser) -> None:
     _add_build_options(parser)
-    add_examples(
-        parser, "compile --config dbg", "compile --variant cuda --set cuda.capabilities=native"
+    parser.runs(
+        _compile, "compile --config dbg", "compile --variant cuda --set cuda.capabilities=native"
     )
-    parser.set_defaults(run=_compile)
 
 
-def define_wheel(parser: argparse.ArgumentParser) -> None:
+def define_wheel(parser: Parser) -> None:
     _add_build_options(parser)
     _add_output(parser)
-    parser.add_argument("--python", metavar="X.Y", help="build with this version of Python")
-    add_examples(parser, "wheel --variant cuda", "wheel --config cuda_clang -o wheelhouse")
-    parser.set_defaults(run=_wheel)
+    parser.add_value("--python X.Y", "build with this version of Python")
+    parser.runs(_wheel, "wheel --variant cuda", "wheel --config cuda_clang -o wheelhouse")
 
 
-def define_sdist(parser: argparse.ArgumentParser) -> None:
+def define_sdist(parser: Parser) -> None:
     _add_build_options(parser)
     _add_output(parser)
-    add_examples(parser, "sdist", "sdist --variant cuda")
-    parser.set_defaults(run=_sdist)
+    parser.runs(_sdist, "sdist", "sdist --variant cuda")
 
 
-def define_clean(parser: argparse.ArgumentParser) -> None:
-    add_examples(parser, "clean")
-    parser.set_defaults(run=_clean)
+def define_clean(parser: Parser) -> None:
+    parser.runs(_clean, "clean")
 
 
-def _add_build_options(parser: argparse.ArgumentParser) -> None:
-    add_selection(parser)
-    parser.add_argument(
+def _add_build_options(parser: Parser) -> None:
+    parser.add_selection()
+    parser.add_switch(
         "--through-build",
-        action="store_true",
-        help="provide missing build requirements and go through `build`, as the nox sessions do",
+        "provide missing build requirements and go through `build`, as the nox sessions do",
     )
 
 
-def _add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="DIR",
-        help="where it goes (default: dist/<selection>/)",
-    )
+def _add_output(parser: Parser) -> None:
+    parser.add_value("-o --output DIR", "where it goes (default: dist/<selection>/)", type=Path)
 
 
-def _cell(options: argparse.Namespace) -> Cell:
+def _cell(options: Options) -> Cell:
     return load_cell(options.root, selection_of(options))
 
 
-def _output(options: argparse.Namespace, cell: Cell) -> Path:
+def _output(options: Options, cell: Cell) -> Path:
     folder: Path = options.output or cell.output_folder
     return folder.absolute()
 
 
-def _plan(options: argparse.Namespace) -> int | None:
+def _plan(options: Options) -> int | None:
     cell, command = _cell(options), ("plan", "--json") if options.json else ("plan",)
     status = building.run_with_requirements(cell, *command) if options.through_build else None
     if status is None:
@@ -87,7 +74,7 @@ def _plan(options: argparse.Namespace) -> int | None:
     return status
 
 
-def _compile(options: argparse.Namespace) -> int | None:
+def _compile(options: Options) -> int | None:
     cell = _cell(options)
     status = building.run_with_requirements(cell, "compile") if options.through_build else None
     for path in building.make_binaries(cell) if status is None else ():
@@ -95,7 +82,7 @@ def _compile(options: argparse.Namespace) -> int | None:
     return status
 
 
-def _wheel(options: argparse.Namespace) -> None:
+def _wheel(options: Options) -> None:
     cell = _cell(options)
     folder = _output(options, cell)
     if options.python and not cell.env.is_python(options.python):
@@ -107,7 +94,7 @@ def _wheel(options: argparse.Namespace) -> None:
     limits.enforce(wheel, limits.Limit.of(cell.settings))
 
 
-def _sdist(options: argparse.Namespace) -> None:
+def _sdist(options: Options) -> None:
     cell = _cell(options)
     sdist = backend_of(cell).build_sdist(
         _output(options, cell), through_build=options.through_build
@@ -115,6 +102,6 @@ def _sdist(options: argparse.Namespace) -> None:
     console.result(str(sdist))
 
 
-def _clean(options: argparse.Namespace) -> None:
+def _clean(options: Options) -> None:
     for folder in compilation.clean(options.root):
         console.result(f"Removed {folder}")

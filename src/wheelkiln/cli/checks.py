@@ -1,48 +1,32 @@
 """`check` and `verify`."""
 
-import argparse
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.audit.check import require_no_errors, show
-from wheelkiln.cli.options import (
-    add_examples,
-    add_json,
-    add_limit,
-    add_paths,
-    artifacts_of,
-    baseline_of,
-)
+from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
 from wheelkiln.pipeline.check import check
 from wheelkiln.pipeline.verify import verify
 
 
-def define_check(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser)
-    add_limit(parser)
-    parser.add_argument(
-        "--private-index", action="store_true", help="leave out the rules that only PyPI has"
-    )
-    parser.add_argument(
-        "--baseline", type=Path, metavar="OLD.whl", help="an export removed since then is an error"
-    )
-    add_json(parser)
-    add_examples(parser, "check dist/", "check new.whl --baseline old.whl --private-index")
-    parser.set_defaults(run=_check)
+def define_check(parser: Parser) -> None:
+    parser.add_paths()
+    parser.add_limit()
+    parser.add_switch("--private-index", "leave out the rules that only PyPI has")
+    parser.add_value("--baseline OLD.whl", "an export removed since then is an error", type=Path)
+    parser.add_json()
+    parser.runs(_check, "check dist/", "check new.whl --baseline old.whl --private-index")
 
 
-def define_verify(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser)
-    add_json(parser)
-    add_examples(parser, "verify --variant cuda", "verify some.whl")
-    parser.set_defaults(run=_verify)
+def define_verify(parser: Parser) -> None:
+    parser.add_paths()
+    parser.add_json()
+    parser.runs(_verify, "verify --variant cuda", "verify some.whl")
 
 
-def _check(options: argparse.Namespace) -> None:
-    files, for_pypi = (
-        artifacts_of(options, with_sdists=True),
-        False if options.private_index else None,
-    )
+def _check(options: Options) -> None:
+    files = artifacts_of(options, with_sdists=True)
+    for_pypi = False if options.private_index else None
     findings = check(files, for_pypi=for_pypi, baseline=baseline_of(options))
     if options.json:
         console.result_json({"findings": [{"path": str(p), **f._asdict()} for p, f in findings]})
@@ -53,7 +37,7 @@ def _check(options: argparse.Namespace) -> None:
     require_no_errors(findings)
 
 
-def _verify(options: argparse.Namespace) -> None:
+def _verify(options: Options) -> None:
     tested = {str(artifact.path): verify(artifact) for artifact in artifacts_of(options)}
     if options.json:
         console.result_json({"wheels": [{"path": p, "passed": tested[p]} for p in tested]})

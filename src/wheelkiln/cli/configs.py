@@ -1,34 +1,30 @@
 """`configs` and `explain`: what can be selected, and what a selection means."""
 
-import argparse
 import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.cli.options import add_examples, add_json, add_selection, selection_of
+from wheelkiln.cli.options import Options, Parser, selection_of
+from wheelkiln.config import Project, load_project, texts
 from wheelkiln.config.explanation import explanation
-from wheelkiln.config.project import Project, load_project
 from wheelkiln.config.resolve import resolve
-from wheelkiln.config.values import texts
 from wheelkiln.errors import ConfigError
 
 
-def define_configs(parser: argparse.ArgumentParser) -> None:
-    add_json(parser)
-    add_examples(parser, "configs", "configs --json")
-    parser.set_defaults(run=_configs)
+def define_configs(parser: Parser) -> None:
+    parser.add_json()
+    parser.runs(_configs, "configs", "configs --json")
 
 
-def define_explain(parser: argparse.ArgumentParser) -> None:
-    add_selection(parser)
-    add_json(parser)
-    add_examples(parser, "explain --config cuda_clang", "explain --variant cuda --set mode=dbg")
-    parser.set_defaults(run=_explain)
+def define_explain(parser: Parser) -> None:
+    parser.add_selection()
+    parser.add_json()
+    parser.runs(_explain, "explain --config cuda_clang", "explain --variant cuda --set mode=dbg")
 
 
-def _configs(options: argparse.Namespace) -> None:
+def _configs(options: Options) -> None:
     project = load_project(options.root)
     listed = {
         "configs": [_config_entry(project, name) for name in project.catalogue.names()],
@@ -64,7 +60,7 @@ def _config_entry(project: Project, name: str) -> dict[str, Any]:
     }
 
 
-def _explain(options: argparse.Namespace) -> None:
+def _explain(options: Options) -> None:
     project = load_project(options.root)
     selection = project.selecting(selection_of(options))
     explained = explanation(resolve(project, selection, os.environ))

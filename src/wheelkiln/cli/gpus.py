@@ -1,6 +1,5 @@
 """`gpus` and `fit`: where a wheel runs, and where it still would if it were smaller."""
 
-import argparse
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,52 +9,36 @@ from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.fit import Proposal, advise
 from wheelkiln.audit.gpus import gpu_report
 from wheelkiln.cli import tables
-from wheelkiln.cli.options import (
-    add_examples,
-    add_json,
-    add_limit,
-    add_paths,
-    artifacts_of,
-)
+from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
 from wheelkiln.gpu.nvidia import capabilities, coverage, models
 from wheelkiln.gpu.nvidia.capabilities import dotted
 
 
-def define_gpus(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser)
-    parser.add_argument(
-        "--require",
-        action="append",
-        default=[],
-        metavar="LIST",
-        help="fail unless it runs on these",
-    )
-    parser.add_argument("--native", action="store_true", help="for --require, jit does not count")
-    add_json(parser)
-    add_examples(parser, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0")
-    parser.set_defaults(run=_gpus)
+def define_gpus(parser: Parser) -> None:
+    parser.add_paths()
+    parser.add_repeatable("--require LIST", "fail unless it runs on these")
+    parser.add_switch("--native", "for --require, jit does not count")
+    parser.add_json()
+    parser.runs(_gpus, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0")
 
 
-def define_fit(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser)
-    add_limit(parser)
-    parser.add_argument(
-        "--keep", action="append", default=[], metavar="LIST", help="GPUs whose verdict must stay"
-    )
-    add_json(parser)
-    add_examples(parser, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
-    parser.set_defaults(run=_fit)
+def define_fit(parser: Parser) -> None:
+    parser.add_paths()
+    parser.add_limit()
+    parser.add_repeatable("--keep LIST", "GPUs whose verdict must stay")
+    parser.add_json()
+    parser.runs(_fit, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
 
 
 def _numbers(lists: list[str], option: str) -> set[int]:
     words = capabilities.split(" ".join(lists))
     if lists and not words:
-        raise ConfigError(f"{option} names no GPU.", None, f"For example: {option} 8.0,9.0")
+        raise ConfigError(f"{option} names no GPU.", f"For example: {option} 8.0,9.0")
     return {code.number for code in capabilities.parse(words, Location(option))}
 
 
-def _gpus(options: argparse.Namespace) -> None:
+def _gpus(options: Options) -> None:
     required = _numbers(options.require, "--require")
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
@@ -96,7 +79,7 @@ def _show_coverage(wheel: Breakdown, required: set[int]) -> None:
     console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
 
 
-def _fit(options: argparse.Namespace) -> None:
+def _fit(options: Options) -> None:
     protected = _numbers(options.keep, "--keep")
     artifact, *others = artifacts_of(options)
     if others:

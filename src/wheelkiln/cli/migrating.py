@@ -1,43 +1,29 @@
 """`init` and `import-bazelrc`."""
 
-import argparse
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.cli.options import add_examples, add_json
+from wheelkiln.cli.options import Options, Parser
 
 
-def define_init(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--ci",
-        nargs="?",
-        const="github",
-        choices=("github", "gitlab"),
-        help="also write a CI pipeline",
-    )
-    parser.add_argument(
-        "--take-over",
-        action="store_true",
-        help="replace the project's build backend with wheelkiln's",
-    )
+def define_init(parser: Parser) -> None:
+    help = "also write a CI pipeline"
+    parser.add_argument("--ci", nargs="?", const="github", choices=("github", "gitlab"), help=help)
+    parser.add_switch("--take-over", "replace the project's build backend with wheelkiln's")
     parser.add_argument(
         "--url", help="where builds get wheelkiln (default: where this one came from)"
     )
-    add_examples(parser, "init", "init --take-over --ci gitlab")
-    parser.set_defaults(run=_init)
+    parser.runs(_init, "init", "init --take-over --ci gitlab")
 
 
-def define_import_bazelrc(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="its folder counts as %%workspace%%"
-    )
-    parser.add_argument("--force", action="store_true", help="replace configs that exist")
-    add_json(parser)
-    add_examples(parser, "import-bazelrc .bazelrc")
-    parser.set_defaults(run=_import_bazelrc)
+def define_import_bazelrc(parser: Parser) -> None:
+    parser.add_value("file FILE", "its folder counts as %%workspace%%", type=Path)
+    parser.add_switch("--force", "replace configs that exist")
+    parser.add_json()
+    parser.runs(_import_bazelrc, "import-bazelrc .bazelrc")
 
 
-def _init(options: argparse.Namespace) -> None:
+def _init(options: Options) -> None:
     from wheelkiln.migrate.init import start
 
     states = start(options.root, ci=options.ci, url=options.url, takes_over=options.take_over)
@@ -45,7 +31,7 @@ def _init(options: argparse.Namespace) -> None:
     console.note("Read wheelkiln.yaml, and then run nox.")
 
 
-def _import_bazelrc(options: argparse.Namespace) -> None:
+def _import_bazelrc(options: Options) -> None:
     from wheelkiln.migrate.bazelrc.importing import import_bazelrc
 
     imported = import_bazelrc(options.root, options.file, force=options.force)

@@ -1,86 +1,64 @@
-"""Options that several commands share."""
+"""A command's parser, with the options that several commands share."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from wheelkiln.config.selection import Selection
+from wheelkiln.config import Selection
 
 if TYPE_CHECKING:
     from wheelkiln.pipeline.artifacts import Artifact
 
-
-def add_selection(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("selecting a build")
-    group.add_argument(
-        "--variant",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a variant of wheelkiln.yaml",
-    )
-    group.add_argument(
-        "--config", action="append", default=[], metavar="NAME", help="apply a config; repeatable"
-    )
-    group.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="replace a setting, or append to it with KEY+=VALUE; repeatable",
-    )
+Options = argparse.Namespace
+_SANDBOX = "https://sandbox.zenodo.org"
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="*",
-        type=Path,
-        metavar="PATH",
-        help="a file or a folder (default: the newest wheel in dist/<selection>/)",
-    )
-    add_selection(parser)
+class Parser(argparse.ArgumentParser):
+    def runs(self, run: Callable[[Options], int | None] | None, *examples: str) -> None:
+        self.set_defaults(run=run)
+        self.epilog = "\n  wheelkiln ".join(("examples:", *examples))
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
 
+    def add_switch(self, flag: str, help: str, group: Any = None) -> None:
+        (group or self).add_argument(flag, action="store_true", help=help)
 
-def selection_of(options: argparse.Namespace) -> Selection:
-    return Selection.of(options.variant, options.config, options.set)
+    def add_value(self, usage: str, help: str, group: Any = None, **how: Any) -> None:
+        """`usage` is the flags and then the value's name, as in `-o --output DIR`."""
+        *flags, metavar = usage.split()
+        (group or self).add_argument(*flags, metavar=metavar, help=help, **how)
 
+    def add_repeatable(self, usage: str, help: str, group: Any = None, **how: Any) -> None:
+        self.add_value(usage, help, group, action="append", default=[], **how)
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    def add_selection(self) -> None:
+        group = self.add_argument_group("selecting a build")
+        self.add_repeatable("--variant NAME", "a variant of wheelkiln.yaml", group)
+        self.add_repeatable("--config NAME", "apply a config; repeatable", group)
+        help = "replace a setting, or append to it with KEY+=VALUE; repeatable"
+        self.add_repeatable("--set KEY=VALUE", help, group)
 
+    def add_paths(self) -> None:
+        help = "a file or a folder (default: the newest wheel in dist/<selection>/)"
+        self.add_value("paths PATH", help, nargs="*", type=Path)
+        self.add_selection()
 
-def add_limit(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--limit", metavar="SIZE", help="instead of the project's, or PyPI's 100M")
+    def add_json(self) -> None:
+        self.add_switch("--json", "print the result as JSON")
 
+    def add_limit(self) -> None:
+        self.add_value("--limit SIZE", "the size limit (default: size_limit, or else 100M)")
 
-def artifacts_of(options: argparse.Namespace, *, with_sdists: bool = False) -> "list[Artifact]":
-    from wheelkiln.audit.limits import Limit
-    from wheelkiln.pipeline.artifacts import WHEELS, WHEELS_AND_SDISTS, artifacts
+    def add_timeout(self) -> None:
+        help = "how long to wait for a server"
+        self.add_value("--timeout SECONDS", help, type=seconds, default=120.0)
 
-    given = Limit.given(getattr(options, "limit", None))
-    selection = selection_of(options) if "variant" in options else Selection()
-    endings = WHEELS_AND_SDISTS if with_sdists else WHEELS
-    return [
-        s._replace(given_limit=given)
-        for s in artifacts(options.root, options.paths, selection, endings)
-    ]
-
-
-def baseline_of(options: argparse.Namespace) -> Path | None:
-    from wheelkiln.pipeline.artifacts import WHEELS, files_in
-
-    return files_in([options.baseline], WHEELS)[-1] if options.baseline else None
-
-
-def add_timeout(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--timeout",
-        type=seconds,
-        default=120.0,
-        metavar="SECONDS",
-        help="how long to wait for a server",
-    )
+    def add_zenodo_server(self, flag: str) -> None:
+        server, help = self.add_mutually_exclusive_group(), "use Zenodo's sandbox"
+        self.add_value(f"{flag} URL", "another server than Zenodo itself", server, dest="zenodo")
+        server.add_argument(
+            "--sandbox", dest="zenodo", action="store_const", const=_SANDBOX, help=help
+        )
 
 
 def seconds(text: str) -> float:
@@ -89,20 +67,22 @@ def seconds(text: str) -> float:
     return float(text)
 
 
-def add_zenodo_server(parser: argparse.ArgumentParser, flag: str) -> None:
-    server = parser.add_mutually_exclusive_group()
-    server.add_argument(
-        flag, dest="zenodo", metavar="URL", help="another server than Zenodo itself"
-    )
-    server.add_argument(
-        "--sandbox",
-        dest="zenodo",
-        action="store_const",
-        const="https://sandbox.zenodo.org",
-        help="use Zenodo's sandbox",
-    )
+def selection_of(options: Options) -> Selection:
+    return Selection.of(options.variant, options.config, options.set)
 
 
-def add_examples(parser: argparse.ArgumentParser, *examples: str) -> None:
-    parser.epilog = "\n  wheelkiln ".join(("examples:", *examples))
-    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+def artifacts_of(options: Options, *, with_sdists: bool = False) -> "list[Artifact]":
+    from wheelkiln.audit.limits import Limit
+    from wheelkiln.pipeline.artifacts import WHEELS, WHEELS_AND_SDISTS, artifacts
+
+    given = Limit.given(getattr(options, "limit", None))
+    selection = selection_of(options) if "variant" in options else Selection()
+    endings = WHEELS_AND_SDISTS if with_sdists else WHEELS
+    found = artifacts(options.root, options.paths, selection, endings)
+    return [artifact._replace(given_limit=given) for artifact in found]
+
+
+def baseline_of(options: Options) -> Path | None:
+    from wheelkiln.pipeline.artifacts import WHEELS, files_in
+
+    return files_in([options.baseline], WHEELS)[-1] if options.baseline else None

@@ -1,20 +1,11 @@
 """`publish`, `release` and `matrix`."""
 
-import argparse
 import json
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.cli.options import (
-    add_examples,
-    add_json,
-    add_limit,
-    add_timeout,
-    add_zenodo_server,
-    artifacts_of,
-)
-from wheelkiln.config.project import load_project
-from wheelkiln.config.selection import Selection
+from wheelkiln.cli.options import Options, Parser, artifacts_of
+from wheelkiln.config import Selection, load_project
 from wheelkiln.errors import ConfigError
 from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
@@ -23,74 +14,55 @@ from wheelkiln.release import releasing
 from wheelkiln.release.matrix import cells_of
 
 
-def define_publish(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+def define_publish(parser: Parser) -> None:
+    parser.add_value("paths PATH", "a file or a folder", nargs="+", type=Path)
     _add_destination(parser)
-    add_limit(parser)
-    parser.add_argument(
-        "--dry-run", action="store_true", help="check and compare, and upload nothing"
+    parser.add_limit()
+    parser.add_switch("--dry-run", "check and compare, and upload nothing")
+    parser.add_json()
+    parser.runs(
+        _publish, "publish dist/cuda --dry-run", "publish dist/release-1.0 --repository testpypi"
     )
-    add_json(parser)
-    add_examples(
-        parser, "publish dist/cuda --dry-run", "publish dist/release-1.0 --repository testpypi"
-    )
-    parser.set_defaults(run=_publish)
 
 
-def define_release(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="DIR", help="the default is dist/release-VERSION/"
+def define_release(parser: Parser) -> None:
+    parser.add_value("-o --output DIR", "the default is dist/release-VERSION/", type=Path)
+    parser.add_repeatable(
+        "--from PATH", "take the wheels from here, and build none", dest="prebuilt", type=Path
     )
-    parser.add_argument(
-        "--from",
-        dest="prebuilt",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="PATH",
-        help="take the wheels from here, and build none",
-    )
-    parser.add_argument(
-        "--upload",
-        action="store_true",
-        help="upload to the index, and to Zenodo if zenodo_record is set",
-    )
-    parser.add_argument("--draft", action="store_true", help="leave the Zenodo record unpublished")
+    parser.add_switch("--upload", "upload to the index, and to Zenodo if zenodo_record is set")
+    parser.add_switch("--draft", "leave the Zenodo record unpublished")
     _add_destination(parser)
-    add_zenodo_server(parser, "--zenodo-url")
+    parser.add_zenodo_server("--zenodo-url")
     part = parser.add_argument_group("one CI job's share")
-    part.add_argument(
-        "--build-only", action="store_true", help="build, check and verify wheels; needs no tag"
-    )
-    part.add_argument("--variant", metavar="NAME", help="only this variant")
-    part.add_argument("--python", metavar="X.Y", help="only this Python")
-    add_json(parser)
-    add_examples(
-        parser,
+    parser.add_switch("--build-only", "build, check and verify wheels; needs no tag", part)
+    parser.add_value("--variant NAME", "only this variant", part)
+    parser.add_value("--python X.Y", "only this Python", part)
+    parser.add_json()
+    parser.runs(
+        _release,
         "release",
         "release --upload",
         "release --build-only --variant cuda -o wheelhouse",
         "release --from wheelhouse --upload",
     )
-    parser.set_defaults(run=_release)
 
 
-def define_matrix(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("github", "gitlab"), default="github")
-    add_json(parser)
-    add_examples(parser, "matrix", "matrix --format gitlab > matrix.yml")
-    parser.set_defaults(run=_matrix)
+def define_matrix(parser: Parser) -> None:
+    parser.add_argument("--format", choices=("github", "gitlab"), default="github", help="the CI")
+    parser.add_json()
+    parser.runs(_matrix, "matrix", "matrix --format gitlab > matrix.yml")
 
 
-def _add_destination(parser: argparse.ArgumentParser) -> None:
+def _add_destination(parser: Parser) -> None:
     named = parser.add_mutually_exclusive_group()
-    named.add_argument("--repository", default="", metavar="NAME", help="a section of .pypirc")
-    named.add_argument("--repository-url", default="", metavar="URL", help="where uploads go")
-    parser.add_argument("--index-url", default="", metavar="URL", help="where pip would look")
-    add_timeout(parser)
+    parser.add_value("--repository NAME", "a section of .pypirc", named, default="")
+    parser.add_value("--repository-url URL", "where uploads go", named, default="")
+    parser.add_value("--index-url URL", "where pip would look", default="")
+    parser.add_timeout()
 
 
-def _destination(options: argparse.Namespace) -> Destination:
+def _destination(options: Options) -> Destination:
     urls = {"--repository-url": options.repository_url, "--index-url": options.index_url}
     for flag, url in urls.items():
         if url and not url.startswith(("http://", "https://")):
@@ -99,7 +71,7 @@ def _destination(options: argparse.Namespace) -> Destination:
     return Destination(named, options.index_url, options.timeout)
 
 
-def _publish(options: argparse.Namespace) -> None:
+def _publish(options: Options) -> None:
     files = artifacts_of(options, with_sdists=True)
     index = Publication(_destination(options), load_project(options.root))
     releasing.publish(files, index, dry_run=options.dry_run)
@@ -110,7 +82,7 @@ def _publish(options: argparse.Namespace) -> None:
         console.result("\n".join(f"{path.name}: {state}" for path, state in index.states.items()))
 
 
-def _release(options: argparse.Namespace) -> None:
+def _release(options: Options) -> None:
     request, project = _request(options), load_cell(options.root, Selection()).project
     if options.build_only:
         _report(options, releasing.build_part(project, request, options.variant, options.python))
@@ -126,12 +98,12 @@ def _release(options: argparse.Namespace) -> None:
     console.note(f"Release {release.version} {done}")
 
 
-def _request(options: argparse.Namespace) -> releasing.Request:
+def _request(options: Options) -> releasing.Request:
     if options.build_only and (options.upload or options.prebuilt):
         raise ConfigError("--build-only goes with neither --upload nor --from.")
     if (options.variant or options.python) and not options.build_only:
         hint = "For some of them, add --build-only."
-        raise ConfigError("A release has all its wheels.", None, hint)
+        raise ConfigError("A release has all its wheels.", hint)
     is_named = options.upload or options.repository or options.repository_url
     destination = _destination(options) if is_named else None
     folder = options.output and options.output.absolute()
@@ -140,14 +112,14 @@ def _request(options: argparse.Namespace) -> releasing.Request:
     )
 
 
-def _report(options: argparse.Namespace, files: list[Path], **facts: object) -> None:
+def _report(options: Options, files: list[Path], **facts: object) -> None:
     if options.json:
         console.result_json({**facts, "files": [str(path) for path in files]})
     else:
         console.result("\n".join(map(str, files)))
 
 
-def _matrix(options: argparse.Namespace) -> None:
+def _matrix(options: Options) -> None:
     """One line of JSON, which is YAML too."""
     pairs = [(cell.selection.name, cell.python) for cell in cells_of(load_project(options.root))]
     matrix: object = {

@@ -1,46 +1,33 @@
 """`size`: the verdict on a wheel's size, and what its bytes are."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
 from wheelkiln.audit.size import SizeReport, size_reports
 from wheelkiln.cli import tables
-from wheelkiln.cli.options import (
-    add_examples,
-    add_json,
-    add_limit,
-    add_paths,
-    artifacts_of,
-    baseline_of,
-)
+from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import write_if_changed
 
 _ROWS = 10
 
 
-def define_size(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser)
-    add_limit(parser)
-    parser.add_argument(
-        "--html", type=Path, metavar="FILE", help="also write a page with a treemap"
-    )
-    parser.add_argument(
-        "--baseline", type=Path, metavar="OLD.whl", help="show what grew since then"
-    )
-    parser.add_argument("--max-growth", metavar="SIZE|N%", help="fail if it grew by more than this")
-    add_json(parser)
-    add_examples(
-        parser,
+def define_size(parser: Parser) -> None:
+    parser.add_paths()
+    parser.add_limit()
+    parser.add_value("--html FILE", "also write a page with a treemap", type=Path)
+    parser.add_value("--baseline OLD.whl", "show what grew since then", type=Path)
+    parser.add_value("--max-growth SIZE|N%", "fail if it grew by more than this")
+    parser.add_json()
+    parser.runs(
+        _size,
         "size dist/ --limit 100M --html size.html",
         "size new.whl --baseline old.whl --max-growth 5%",
     )
-    parser.set_defaults(run=_size)
 
 
-def _size(options: argparse.Namespace) -> None:
+def _size(options: Options) -> None:
     wheels = [(artifact.path, artifact.limit) for artifact in artifacts_of(options)]
     reports = size_reports(wheels, baseline_of(options), options.max_growth)
     if options.json:
@@ -92,17 +79,11 @@ def _show(report: SizeReport) -> None:
     files = [(name + copies.get(name, ""), size) for name, size in wheel.files.items()]
     if rest := files[_ROWS:]:
         files[_ROWS:] = [(f"{len(rest):,} more", sum(size for _, size in rest))]
-    for caption, head, rows in (
-        (title, "Part", wheel.parts.items()),
-        ("Members", "Member", files),
-    ):
+    for caption, head, rows in ((title, "Part", wheel.parts.items()), ("Members", "Member", files)):
         cells = ((n, f"{s:,}", f"{s / wheel.size:.1%}", tables.bar(s, wheel.size)) for n, s in rows)
         tables.show(caption, (head, ">Bytes", ">Share", ""), cells)
     if old:
-        changes = [
-            ("the wheel", wheel.size - old.size),
-            *_changes(old.parts, wheel.parts).items(),
-        ]
+        changes = [("the wheel", wheel.size - old.size), *_changes(old.parts, wheel.parts).items()]
         changes += list(_changes(old.files, wheel.files).items())[:_ROWS]
         tables.show(
             "Growth", (f"Since {old.path.name}", ">Bytes"), ((n, f"{c:+,}") for n, c in changes)

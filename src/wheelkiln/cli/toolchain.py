@@ -1,29 +1,26 @@
 """`toolchain list` and `toolchain install`."""
 
-import argparse
 from collections.abc import Iterator
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.cli.options import add_examples, add_json
+from wheelkiln.cli.options import Options, Parser
 from wheelkiln.toolchain import installed, inventory
 from wheelkiln.toolchain.buildenv import BuildEnv
 
 
-def define_toolchain(parser: argparse.ArgumentParser) -> None:
+def define_toolchain(parser: Parser) -> None:
     actions = parser.add_subparsers(required=True, metavar="{list,install}")
     listing = actions.add_parser("list", help="show the compilers found, and what each can build")
-    add_json(listing)
-    add_examples(listing, "toolchain list")
-    listing.set_defaults(run=_list)
+    listing.add_json()
+    listing.runs(_list, "toolchain list")
     install = actions.add_parser("install", help="download a toolchain into the cache folder")
-    install.add_argument("names", nargs="+", metavar="NAME", help="as `toolchain list` shows it")
-    add_examples(install, "toolchain install cuda-12.9")
-    install.set_defaults(run=_install)
-    add_examples(parser, "toolchain list", "toolchain install cuda-12.9")
+    install.add_value("names NAME", "as `toolchain list` shows it", nargs="+")
+    install.runs(_install, "toolchain install cuda-12.9")
+    parser.runs(None, "toolchain list", "toolchain install cuda-12.9")
 
 
-def _list(options: argparse.Namespace) -> None:
+def _list(options: Options) -> None:
     found = inventory.take(BuildEnv.current(options.root))
     if options.json:
         console.result_json(found)
@@ -48,7 +45,7 @@ def _lines(found: dict[str, list[dict[str, Any]]]) -> Iterator[str]:
         yield f"  {entry['name']:<10} {entry['description']}{' (installed)' * entry['installed']}"
 
 
-def _install(options: argparse.Namespace) -> None:
+def _install(options: Options) -> None:
     from wheelkiln.toolchain import provision
 
     for recipe in [installed.recipe(name) for name in options.names]:

@@ -1,20 +1,19 @@
 """`zenodo write`, `zenodo check` and `zenodo deposit`."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.cli.options import add_examples, add_json, add_timeout, add_zenodo_server
-from wheelkiln.config.selection import Selection
+from wheelkiln.cli.options import Options, Parser
+from wheelkiln.config import Selection
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.zenodo import upkeep
 from wheelkiln.zenodo.committed import FILE
 from wheelkiln.zenodo.findings import Finding
 
 
-def define_zenodo(parser: argparse.ArgumentParser) -> None:
-    add_examples(parser, "zenodo write", "zenodo write --check", "zenodo check")
+def define_zenodo(parser: Parser) -> None:
+    parser.runs(None, "zenodo write", "zenodo write --check", "zenodo check")
     actions = parser.add_subparsers(title="commands", required=True)
     for name, define, summary in (
         ("write", _define_write, "make .zenodo.json from the project's metadata"),
@@ -25,48 +24,35 @@ def define_zenodo(parser: argparse.ArgumentParser) -> None:
         define(actions.add_parser(name, help=summary, description=description, allow_abbrev=False))
 
 
-def _define_write(parser: argparse.ArgumentParser) -> None:
+def _define_write(parser: Parser) -> None:
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--check", action="store_true", help="write nothing; exit 1 if it is missing or out of date"
+    parser.add_switch("--check", "write nothing; exit 1 if it is missing or out of date", mode)
+    parser.add_switch("--force", "replace hand-made content too", mode)
+    parser.add_json()
+    parser.runs(_write, "zenodo write", "zenodo write --check", "zenodo write --force")
+
+
+def _define_check(parser: Parser) -> None:
+    parser.add_value("file FILE", "the default is .zenodo.json", nargs="?", type=Path)
+    parser.add_json()
+    parser.runs(_check, "zenodo check", "zenodo check ../other/.zenodo.json --json")
+
+
+def _define_deposit(parser: Parser) -> None:
+    parser.add_value(
+        "paths PATH", "files or folders (default: dist/release-VERSION/)", nargs="*", type=Path
     )
-    mode.add_argument("--force", action="store_true", help="replace hand-made content too")
-    add_json(parser)
-    add_examples(parser, "zenodo write", "zenodo write --check", "zenodo write --force")
-    parser.set_defaults(run=_write)
-
-
-def _define_check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", nargs="?", type=Path, metavar="FILE", help="the default is .zenodo.json"
+    parser.add_switch("--publish", "publish it, which cannot be undone")
+    parser.add_value("--record NUMBER|new", "the record to add a version to", default="")
+    parser.add_zenodo_server("--url")
+    parser.add_timeout()
+    parser.add_json()
+    parser.runs(
+        _deposit, "zenodo deposit --sandbox", "zenodo deposit dist/cpu --record 1234 --publish"
     )
-    add_json(parser)
-    add_examples(parser, "zenodo check", "zenodo check ../other/.zenodo.json --json")
-    parser.set_defaults(run=_check)
 
 
-def _define_deposit(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="*",
-        type=Path,
-        metavar="PATH",
-        help="files or folders (default: dist/release-VERSION/)",
-    )
-    parser.add_argument("--publish", action="store_true", help="publish it, which cannot be undone")
-    parser.add_argument(
-        "--record", default="", metavar="NUMBER|new", help="instead of zenodo_record"
-    )
-    add_zenodo_server(parser, "--url")
-    add_timeout(parser)
-    add_json(parser)
-    add_examples(
-        parser, "zenodo deposit --sandbox", "zenodo deposit dist/cpu --record 1234 --publish"
-    )
-    parser.set_defaults(run=_deposit)
-
-
-def _deposit(options: argparse.Namespace) -> None:
+def _deposit(options: Options) -> None:
     from wheelkiln.pipeline.cell import load_cell
     from wheelkiln.release.deposit import deposit_files
     from wheelkiln.zenodo.depositor import Depositor
@@ -80,7 +66,7 @@ def _deposit(options: argparse.Namespace) -> None:
         console.result(str(outcome))
 
 
-def _write(options: argparse.Namespace) -> None:
+def _write(options: Options) -> None:
     update = upkeep.write(options.root, check=options.check, force=options.force)
     path, warnings = options.root / FILE, list(map(str, update.metadata.warnings))
     for warning in warnings:
@@ -95,7 +81,7 @@ def _write(options: argparse.Namespace) -> None:
         raise update.refusal
 
 
-def _check(options: argparse.Namespace) -> None:
+def _check(options: Options) -> None:
     file, findings = upkeep.check(options.root, options.file)
     ok = all(finding.severity != "error" for finding in findings)
     if options.json:

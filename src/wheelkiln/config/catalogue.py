@@ -21,11 +21,9 @@ def yaml_file(folder: Path, name: str, shown_folder: str = "") -> Path | None:
     """NAME.yaml or NAME.yml."""
     found = [path for end in (".yaml", ".yml") if (path := folder / f"{name}{end}").is_file()]
     if len(found) > 1:
-        raise ConfigError(
-            f"{found[1].name} exists too, and only one of them can count.",
-            Location(f"{shown_folder}{found[0].name}"),
-            "Join them, or remove one.",
-        )
+        message = f"{found[1].name} exists too, and only one of them can count."
+        hint = "Join them, or remove one."
+        raise ConfigError(message, hint, at=Location(f"{shown_folder}{found[0].name}"))
     return found[0] if found else None
 
 
@@ -59,11 +57,8 @@ class Catalogue:
 
     def _load(self, name: str, named_at: Location | None) -> tuple[Layer, ...]:
         if not (files := self.files(name)):
-            raise ConfigError(
-                f"there is no config {name}: no file configs/{name}.yaml, and none built in.",
-                named_at,
-                suggestion(name, self.names()),
-            )
+            message = f"there is no config {name}: no file configs/{name}.yaml, and none built in."
+            raise ConfigError(message, suggestion(name, self.names()), at=named_at)
         problems = Problems()
         layers = []
         for shown, path in files.items():

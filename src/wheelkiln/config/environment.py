@@ -6,9 +6,8 @@ from typing import Any
 from wheelkiln.config import settings, values
 from wheelkiln.config.layers import Assignment
 from wheelkiln.config.settings import Setting
-from wheelkiln.config.shapes import Located
 from wheelkiln.config.yamlfile import Scalar
-from wheelkiln.errors import Location, Problems
+from wheelkiln.errors import Located, Location, Problems
 from wheelkiln.gpu.nvidia import dialects
 
 # Where several variables give one setting, the first that is set counts.

@@ -5,8 +5,8 @@ from typing import Any
 
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Resolved, Settings
-from wheelkiln.config.shapes import Located
 from wheelkiln.config.values import FileRule
+from wheelkiln.errors import Located
 
 _SECRET_NAME = re.compile(r"(?i)token|secret|passw|credential|(^|_)key($|_)")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s]+(?=@)")

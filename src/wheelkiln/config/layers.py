@@ -10,7 +10,6 @@ from wheelkiln.config.shapes import (
     Boolean,
     Field,
     ListOf,
-    Located,
     Record,
     Schema,
     Shape,
@@ -19,7 +18,7 @@ from wheelkiln.config.shapes import (
     or_empty,
 )
 from wheelkiln.config.yamlfile import Entry, Node, Scalar
-from wheelkiln.errors import ConfigError, Location, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 
 COMMAND_LINE = Location("--set")
 
@@ -58,9 +57,8 @@ class LayerShape(Shape[Layer]):
         entries: dict[str, Entry] = {}
         for name, value in _dotted(entries_of(self, node, key), problems):
             if earlier := entries.get(name.text):
-                problems.add(
-                    f"{name.text} is set twice, here and at {earlier.key.location}.", name.location
-                )
+                message = f"{name.text} is set twice, here and at {earlier.key.location}."
+                problems.add(message, at=name.location)
             entries[name.text] = Entry(name, value)
         with problems.gathering():
             found = self._flat.read(yamlfile.Mapping(entries, node.location), key)
@@ -102,11 +100,8 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
             for inner, inner_value in value.entries.values():
                 yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
         elif not yamlfile.is_null(value):
-            problems.add(
-                f"{name.text} must be a mapping of settings.",
-                name.location,
-                f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}].",
-            )
+            hint = f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}]."
+            problems.add(f"{name.text} must be a mapping of settings.", hint, at=name.location)
 
 
 LAYER = LayerShape()
@@ -122,16 +117,15 @@ def parse_set(argument: str) -> Assignment:
     """`KEY=VALUE` replaces and `KEY+=VALUE` appends. `defines.NAME=VALUE` sets one name."""
     match = re.fullmatch(r"(?s)\s*([^=+\s]+)\s*(\+?)=(.*)", argument)
     if not match:
-        raise ConfigError(
-            f"{argument!r} is not KEY=VALUE or KEY+=VALUE.", COMMAND_LINE, "For example: mode=dbg"
-        )
+        message = f"{argument!r} is not KEY=VALUE or KEY+=VALUE."
+        raise ConfigError(message, "For example: mode=dbg", at=COMMAND_LINE)
     key, plus, text = match.groups()
     owner, _, name = key.partition(".")
     if name and not plus and owner in (settings.DEFINES.key, settings.ENV.key):
         key, plus, text = owner, "+", f"{name}={text}"
     if not (setting := settings.BY_KEY.get(key)):
         hint = _setting_hint(key, list(settings.BY_KEY))
-        raise ConfigError(f"{key} is not a setting.", COMMAND_LINE, hint)
+        raise ConfigError(f"{key} is not a setting.", hint, at=COMMAND_LINE)
     value = setting.shape.read(_value_node(setting, text), key)
     return Assignment(setting, value, COMMAND_LINE, _appending(setting) if plus else Merge.LAST)
 
@@ -152,9 +146,6 @@ def _appending(setting: Setting[Any]) -> Merge:
     if setting is settings.CUDA_CAPABILITIES:
         return Merge.APPEND
     if setting.merge is Merge.LAST:
-        raise ConfigError(
-            f"{setting.key} holds one value, so += cannot add to it.",
-            COMMAND_LINE,
-            f"Write {setting.key}=VALUE.",
-        )
+        message = f"{setting.key} holds one value, so += cannot add to it."
+        raise ConfigError(message, f"Write {setting.key}=VALUE.", at=COMMAND_LINE)
     return setting.merge

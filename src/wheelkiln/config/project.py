@@ -10,9 +10,9 @@ from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.config.layers import LAYER, VARIANT, Layer
 from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
 from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
-from wheelkiln.config.shapes import Field, Integer, Located, LocatedText, Named, Record, Unread
+from wheelkiln.config.shapes import Field, Integer, LocatedText, Named, Record, Unread
 from wheelkiln.config.targets import DeclaredTarget
-from wheelkiln.errors import ConfigError, Location, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 
 FORMAT = 1
 OWN_BACKEND = "wheelkiln.backend"
@@ -99,11 +99,9 @@ class Project(NamedTuple):
         if not (pinned := self.pinned):
             return asked
         if asked.variant not in (None, pinned.variant):
-            raise ConfigError(
-                f"this is the sdist of {pinned.name}, so it cannot build {asked.variant}.",
-                PYPROJECT,
-                "Build from the project's own sdist, or from its repository.",
-            )
+            message = f"this is the sdist of {pinned.name}, so it cannot build {asked.variant}."
+            hint = "Build from the project's own sdist, or from its repository."
+            raise ConfigError(message, hint, at=PYPROJECT)
         return Selection(
             pinned.variant,
             (*pinned.configs, *(name for name in asked.configs if name not in pinned.configs)),
@@ -116,7 +114,7 @@ class Project(NamedTuple):
         problems = Problems()
         for package in self.packages:
             if not (self.root / package.text).exists():
-                problems.add(f"the package {package.text} does not exist.", package.location)
+                problems.add(f"the package {package.text} does not exist.", at=package.location)
         problems.raise_any()
         return [Path(package.text).as_posix() for package in self.packages]
 
@@ -131,11 +129,9 @@ class Project(NamedTuple):
     def _no_package(self) -> list[str]:
         if self.targets and all("." not in target.name.text for target in self.targets):
             return []
-        raise ConfigError(
-            f"no package was found for {self.name}, in src/ or beside pyproject.toml.",
-            Location(self.file or "wheelkiln.yaml"),
-            "Name it, as in packages: [src/mypackage], or write packages: [] for none.",
-        )
+        message = f"no package was found for {self.name}, in src/ or beside pyproject.toml."
+        hint = "Name it, as in packages: [src/mypackage], or write packages: [] for none."
+        raise ConfigError(message, hint, at=Location(self.file or "wheelkiln.yaml"))
 
 
 def load_project(root: Path) -> Project:
@@ -177,11 +173,8 @@ def _refuse_later_format(document: yamlfile.Node) -> None:
     entry = document.entries.get("format") if isinstance(document, yamlfile.Mapping) else None
     stated = entry.value if entry else None
     if isinstance(stated, yamlfile.Scalar) and re.fullmatch("[2-9]|[1-9][0-9]+", stated.text):
-        raise ConfigError(
-            f"this file has format {stated.text}, and this wheelkiln reads format {FORMAT}.",
-            stated.location,
-            "Upgrade wheelkiln.",
-        )
+        message = f"this file has format {stated.text}, and this wheelkiln reads format {FORMAT}."
+        raise ConfigError(message, "Upgrade wheelkiln.", at=stated.location)
 
 
 def _check_names(project: Project, problems: Problems) -> None:
@@ -191,17 +184,17 @@ def _check_names(project: Project, problems: Problems) -> None:
             if used.text not in configs:
                 with problems.gathering():
                     project.catalogue.layers(used.text, used.location)
-    words = [*BUILT_IN_CONDITIONS, *configs]
+    known = [*BUILT_IN_CONDITIONS, *configs]
     seen: dict[str, Location] = {}
     for target in project.targets:
         name, location = target.name
         if seen.setdefault(name, location) != location:
-            problems.add(f"{name} is also a library, at {seen[name]}.", location, "Rename one.")
-        for word in target.conditions():
-            if word.text not in words:
+            problems.add(f"{name} is also a library, at {seen[name]}.", "Rename one.", at=location)
+        for condition in target.conditions():
+            if condition.text not in known:
                 problems.add(
-                    f"{word.text} is never true of a build.",
-                    word.location,
+                    f"{condition.text} is never true of a build.",
                     "A when key is cuda, tensorrt, a mode, a CPU or a config's name.",
-                    suggestion(word.text, words),
+                    suggestion(condition.text, known),
+                    at=condition.location,
                 )

@@ -1,5 +1,6 @@
 """Reads pyproject.toml."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,13 @@ def load_pyproject(root: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise ConfigError(
-            f"is not UTF-8 (byte {error.start}).", PYPROJECT, "TOML requires it: save it as UTF-8."
-        ) from None
+        message = f"is not UTF-8 (byte {error.start})."
+        raise ConfigError(message, "TOML requires it: save it as UTF-8.", at=PYPROJECT) from None
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"this is not valid TOML: {error}.", PYPROJECT, pasted(content)) from None
+        message = f"this is not valid TOML: {error}."
+        raise ConfigError(message, pasted(content), at=PYPROJECT) from None
     except RecursionError:
-        raise ConfigError("is nested too deeply to read.", PYPROJECT) from None
+        raise ConfigError("is nested too deeply to read.", at=PYPROJECT) from None
 
 
 def unpin(pyproject: dict[str, Any]) -> Selection | None:
@@ -43,4 +44,15 @@ def unpin(pyproject: dict[str, Any]) -> Selection | None:
         return Selection.from_config_settings({k: v for k, v in pin.items() if k not in restored})
     except (KeyError, TypeError):
         message = "[tool.wheelkiln.sdist] is not as wheelkiln writes it into an sdist."
-        raise ConfigError(message, PYPROJECT, "Remove that table.") from None
+        raise ConfigError(message, "Remove that table.", at=PYPROJECT) from None
+
+
+def location_of(root: Path, *key: str) -> Location:
+    """tomllib keeps no positions, so look for each part of the key below the one before."""
+    file, start = root / PYPROJECT.source, None
+    text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+    for part in key:
+        pattern = rf"""^[ \t]*(\[+[\w.-]*?)?["']?{re.escape(part)}["']?[ \t]*[=.\]]"""
+        if found := re.compile(pattern, re.MULTILINE).search(text, start or 0):
+            start = found.start()
+    return PYPROJECT._replace(line=None if start is None else text.count("\n", 0, start) + 1)

@@ -10,8 +10,7 @@ from wheelkiln.config.layers import Assignment, Layer, parse_set
 from wheelkiln.config.project import Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.config.settings import Merge, Setting
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError, Location, Problem, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Location, Problem, Problems, suggestion
 from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.platforms import Platform
 
@@ -114,9 +113,9 @@ def _variant(project: Project, name: str) -> Layer:
     is_config = name in project.catalogue.names()
     raise ConfigError(
         f"there is no variant {name}.",
-        Location("--variant"),
         f"{name} is a config: use --config {name}." if is_config else "",
         suggestion(name, project.variants, list_all=True),
+        at=Location("--variant"),
     )
 
 
@@ -145,9 +144,10 @@ class _Composer:
         name, location = config
         if name in chain:
             cycle = " -> ".join((*chain[chain.index(name) :], name))
-            self._problems.add(f"configs use each other: {cycle}.", location, "Remove one `uses`.")
+            message = f"configs use each other: {cycle}."
+            self._problems.add(message, "Remove one `uses`.", at=location)
         elif len(chain) >= MAX_USES_DEPTH:
-            self._problems.add(f"uses goes deeper than the limit of {MAX_USES_DEPTH}.", location)
+            self._problems.add(f"uses goes deeper than the limit of {MAX_USES_DEPTH}.", at=location)
         elif name not in self.applied:
             with self._problems.gathering():
                 for layer in self._catalogue.layers(name, location):

@@ -4,18 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wheelkiln.config import values
-from wheelkiln.config.shapes import (
-    Field,
-    ListOf,
-    Located,
-    LocatedText,
-    Named,
-    Record,
-    Schema,
-    Shape,
-)
+from wheelkiln.config.shapes import Field, ListOf, LocatedText, Named, Record, Schema, Shape
 from wheelkiln.config.yamlfile import Node, Scalar
-from wheelkiln.errors import ConfigError, Location
+from wheelkiln.errors import ConfigError, Located, Location
 
 _PATH = LocatedText("a path", values.ONE_LINE)
 
@@ -40,7 +31,7 @@ class _Generators(Shape[Generator]):
         keys = self.record.read(node, key)
         if keys.keys() - {"values"} != {"template"} and keys.keys() - {"inputs"} != {"command"}:
             message = f"{key} needs either template, with its values, or command, with its inputs."
-            raise ConfigError(message, node.location)
+            raise ConfigError(message, at=node.location)
         return Generator(**keys)
 
     def schema(self) -> Schema:
@@ -73,9 +64,8 @@ class _VersionSources(Shape[VersionSource]):
             return VersionSource(node.location)
         source = VersionSource(node.location, **self.record.read(node, key))
         if not source.file:
-            raise ConfigError(
-                "version needs a file.", node.location, "For git tags, write version: git"
-            )
+            message = "version needs a file."
+            raise ConfigError(message, "For git tags, write version: git", at=node.location)
         return source
 
     def schema(self) -> Schema:

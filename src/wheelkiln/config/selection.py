@@ -18,11 +18,8 @@ class Selection(NamedTuple):
     @classmethod
     def of(cls, variants: Sequence[str], configs: Sequence[str], sets: Sequence[str]) -> Self:
         if len(set(variants)) > 1:
-            raise ConfigError(
-                f"One build takes one variant, not {listing(variants)}.",
-                None,
-                "Build each in turn.",
-            )
+            message = f"One build takes one variant, not {listing(variants)}."
+            raise ConfigError(message, "Build each in turn.")
         return cls(variants[0] if variants else None, tuple(configs), tuple(sets))
 
     @classmethod
@@ -30,7 +27,7 @@ class Selection(NamedTuple):
         for key in given:
             if key not in _CONFIG_SETTINGS:
                 hint = suggestion(key, _CONFIG_SETTINGS)
-                raise ConfigError(f"{key} is not a config setting of wheelkiln.", None, hint)
+                raise ConfigError(f"{key} is not a config setting of wheelkiln.", hint)
         values = (given.get(key, []) for key in _CONFIG_SETTINGS)
         return cls.of(*([value] if isinstance(value, str) else value for value in values))
 

@@ -10,11 +10,11 @@ from wheelkiln.config.shapes import (
     Choice,
     Integer,
     ListOf,
-    Located,
     Shape,
     Text,
     TextOrOff,
 )
+from wheelkiln.errors import Located
 from wheelkiln.sizes import PYPI_DEFAULT_LIMIT
 
 T = TypeVar("T")
@@ -42,195 +42,97 @@ CPUS = ("x86_64", "aarch64")
 _SWITCH = Choice("on", "off", "auto", aliases=SWITCH_WORDS)
 _FOLDER = Text("a folder", values.ONE_LINE)
 
-MODE = Setting(
-    "mode",
-    Choice(*MODES),
-    "opt",
-    "opt optimises and strips, dbg keeps debug info, fastbuild does neither.",
-)
-CPU = Setting(
-    "cpu",
-    Choice(*CPUS, aliases={"arm64": "aarch64", "amd64": "x86_64"}),
-    "",
-    "The processor to build for. Without it, this machine's.",
-)
-TOOLCHAIN = Setting(
-    "toolchain",
-    Text("a name such as cuda-12.9", r"(?a)\w[\w.-]*"),
-    "",
-    "Take the compilers from this installed toolchain, or with `system` from none.",
-)
-HOST_COMPILER = Setting(
-    "host_compiler",
-    Choice("auto", "gcc", "clang"),
-    "auto",
-    "The family that compiles C and C++, where cc and cxx name none.",
-)
+# Each has its key, shape and default, and then its meaning.
+# fmt: off
+MODE = Setting("mode", Choice(*MODES), "opt",
+    "opt optimises and strips, dbg keeps debug info, fastbuild does neither.")
+CPU = Setting("cpu", Choice(*CPUS, aliases={"arm64": "aarch64", "amd64": "x86_64"}), "",
+    "The processor to build for. Without it, this machine's.")
+TOOLCHAIN = Setting("toolchain", Text("a name such as cuda-12.9", r"(?a)\w[\w.-]*"), "",
+    "Take the compilers from this installed toolchain, or with `system` from none.")
+HOST_COMPILER = Setting("host_compiler", Choice("auto", "gcc", "clang"), "auto",
+    "The family that compiles C and C++, where cc and cxx name none.")
 CC = Setting("cc", values.Command(), (), "The C compiler. Without it, one is found.")
 CXX = Setting("cxx", values.Command(), (), "The C++ compiler. Without it, one is found.")
-C_STANDARD = Setting(
-    "c_standard",
-    Text("a C standard such as 11 or gnu11", r"(?i)(c|gnu)?[0-9][0-9xy]"),
-    "",
-    "The C standard. Without it, the compiler's own applies.",
-)
-CXX_STANDARD = Setting(
-    "cxx_standard",
-    Text("a C++ standard such as 17 or gnu++17", r"(?i)(c\+\+|gnu\+\+)?[0-9][0-9a-z]"),
-    "17",
-    "The standard for C++ and CUDA sources.",
-)
+C_STANDARD = Setting("c_standard",
+    Text("a C standard such as 11 or gnu11", r"(?i)(c|gnu)?[0-9][0-9xy]"), "",
+    "The C standard. Without it, the compiler's own applies.")
+CXX_STANDARD = Setting("cxx_standard",
+    Text("a C++ standard such as 17 or gnu++17", r"(?i)(c\+\+|gnu\+\+)?[0-9][0-9a-z]"), "17",
+    "The standard for C++ and CUDA sources.")
 COPTS = _flags("copts", "Flags for C, C++ and the host side of CUDA.")
 CONLYOPTS = _flags("conlyopts", "Flags for C sources.")
 CXXOPTS = _flags("cxxopts", "Flags for C++ sources.")
 LINKOPTS = _flags("linkopts", "Flags for linking.")
-PER_FILE = Setting(
-    "per_file",
-    ListOf(values.FileRules(), "a list of rules"),
-    (),
-    "Flags for some sources only.",
-    Merge.APPEND,
-)
+PER_FILE = Setting("per_file", ListOf(values.FileRules(), "a list of rules"), (),
+    "Flags for some sources only.", Merge.APPEND)
 DEFINES = Setting("defines", values.Variables(), {}, "Macros for every source.", Merge.PER_KEY)
 ENV = Setting("env", values.Variables(), {}, "Variables for the compilers.", Merge.PER_KEY)
-STRIP = Setting(
-    "strip",
-    _SWITCH,
-    "auto",
-    "Remove symbols and debug info. auto does so in opt mode, unless a flag asks for debug info.",
-)
-DEBUG_ARCHIVE = Setting(
-    "debug_archive",
-    Boolean(),
-    False,
-    "Keep a stripped wheel's debug info in an archive beside it, matched by build id.",
-)
-PYTHON_ROOT = Setting(
-    "python_root", _FOLDER, "", "For another cpu: the prefix of a Python installation for it."
-)
-LAUNCHER = Setting(
-    "launcher", values.Command(), (), "A command that runs each compiler, such as sccache."
-)
+STRIP = Setting("strip", _SWITCH, "auto",
+    "Remove symbols and debug info. auto does so in opt mode, unless a flag asks for debug info.")
+DEBUG_ARCHIVE = Setting("debug_archive", Boolean(), False,
+    "Keep a stripped wheel's debug info in an archive beside it, matched by build id.")
+PYTHON_ROOT = Setting("python_root", _FOLDER, "",
+    "For another cpu: the prefix of a Python installation for it.")
+LAUNCHER = Setting("launcher", values.Command(), (),
+    "A command that runs each compiler, such as sccache.")
 JOBS = Setting("jobs", Integer(1), 0, "Compilers at once. Without it, as many as fit the machine.")
 
-CUDA_ENABLE = Setting(
-    "cuda.enable", _SWITCH, "off", "Build CUDA code. auto does so if a toolkit is found."
-)
-CUDA_COMPILER = Setting(
-    "cuda.compiler", Choice("nvcc", "clang"), "nvcc", "What compiles .cu files."
-)
-CUDA_VERSION = Setting(
-    "cuda.version",
-    Text("a version such as 13 or 12.9", r"[0-9]{1,2}(\.[0-9]{1,2})?"),
-    "",
-    "The toolkit version to use.",
-)
+CUDA_ENABLE = Setting("cuda.enable", _SWITCH, "off",
+    "Build CUDA code. auto does so if a toolkit is found.")
+CUDA_COMPILER = Setting("cuda.compiler", Choice("nvcc", "clang"), "nvcc",
+    "What compiles .cu files.")
+CUDA_VERSION = Setting("cuda.version",
+    Text("a version such as 13 or 12.9", r"[0-9]{1,2}(\.[0-9]{1,2})?"), "",
+    "The toolkit version to use.")
 CUDA_ROOT = Setting("cuda.root", _FOLDER, "", "The toolkit to use: the folder with bin/nvcc.")
-CUDA_CAPABILITIES = Setting(
-    "cuda.capabilities",
-    values.Capabilities(),
-    ("sm_75", "sm_80", "sm_86", "compute_90"),
-    "The GPUs to build for.",
-)
-CUDA_RUNTIME = Setting(
-    "cuda.runtime",
-    Choice("static", "shared"),
-    "static",
-    "How the CUDA runtime is linked. shared makes the wheel require NVIDIA's runtime wheel.",
-)
-CUDA_COMPRESS = Setting(
-    "cuda.compress",
-    Choice("default", "none", "speed", "balance", "size"),
-    "default",
-    "How GPU code is compressed. speed, balance and size need CUDA 12.8, and driver 550 to run.",
-)
-CUDA_SEPARABLE = Setting(
-    "cuda.separable", Boolean(), False, "Let device code call device code in other files."
-)
+CUDA_CAPABILITIES = Setting("cuda.capabilities",
+    values.Capabilities(), ("sm_75", "sm_80", "sm_86", "compute_90"),
+    "The GPUs to build for.")
+CUDA_RUNTIME = Setting("cuda.runtime", Choice("static", "shared"), "static",
+    "How the CUDA runtime is linked. shared makes the wheel require NVIDIA's runtime wheel.")
+CUDA_COMPRESS = Setting("cuda.compress",
+    Choice("default", "none", "speed", "balance", "size"), "default",
+    "How GPU code is compressed. speed, balance and size need CUDA 12.8, and driver 550 to run.")
+CUDA_SEPARABLE = Setting("cuda.separable", Boolean(), False,
+    "Let device code call device code in other files.")
 CUDA_DEBUG = Setting("cuda.debug", Boolean(), False, "Give device code debug info.")
-CUDA_JOB_MEMORY = Setting(
-    "cuda.job_memory",
-    values.Size(),
-    2 << 30,
-    "The memory that compiling one .cu file needs. It limits how many are compiled at once.",
-)
+CUDA_JOB_MEMORY = Setting("cuda.job_memory", values.Size(), 2 << 30,
+    "The memory that compiling one .cu file needs. It limits how many are compiled at once.")
 CUDA_COPTS = _flags("cuda.copts", "Flags for the CUDA compiler itself.")
-TENSORRT_ENABLE = Setting(
-    "tensorrt.enable",
-    _SWITCH,
-    "off",
-    "Link TensorRT into the targets that depend on it. auto does so if it is found.",
-)
-TENSORRT_ROOT = Setting(
-    "tensorrt.root",
-    _FOLDER,
-    "",
-    "The TensorRT to use: a tarball's folder, or one with its library.",
-)
+TENSORRT_ENABLE = Setting("tensorrt.enable", _SWITCH, "off",
+    "Link TensorRT into the targets that depend on it. auto does so if it is found.")
+TENSORRT_ROOT = Setting("tensorrt.root", _FOLDER, "",
+    "The TensorRT to use: a tarball's folder, or one with its library.")
 
-SIZE_LIMIT = Setting(
-    "size_limit",
-    values.Size(),
-    PYPI_DEFAULT_LIMIT,
-    "The largest wheel that passes. Over 100M, it declares that PyPI granted that much.",
-)
-ENFORCE_SIZE_LIMIT = Setting(
-    "enforce_size_limit", Boolean(), True, "Whether a wheel over size_limit is a failure."
-)
-NAME_SUFFIX = Setting(
-    "name_suffix",
-    Text("the end of a name, such as -cu13", r"([A-Za-z0-9._-]*[A-Za-z0-9])?"),
-    "",
-    "Added to the distribution's name.",
-)
-LOCAL_VERSION = Setting(
-    "local_version",
-    Text("a version label such as cu129", r"(\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?"),
-    "",
-    "Added to the version after a +. PyPI refuses such versions.",
-)
-DEPENDENCIES = Setting(
-    "dependencies",
-    ListOf(values.Requirement(), "a list of requirements"),
-    (),
-    "Requirements beside those in pyproject.toml.",
-    Merge.APPEND,
-)
-BUILD_REQUIRES = Setting(
-    "build_requires",
-    ListOf(values.Requirement(), "a list of requirements"),
-    (),
-    "Build requirements beside those in pyproject.toml, such as nvidia-cublas.",
-    Merge.APPEND,
-)
-MANYLINUX = Setting(
-    "manylinux",
-    TextOrOff("off, auto or a glibc version such as 2_28", r"auto|2[_.][0-9]{1,2}"),
-    "",
-    "The oldest glibc that the wheel must run on. auto takes the oldest that it does run on.",
-)
-ABI3 = Setting(
-    "abi3",
-    TextOrOff("off, or a Python version such as 3.11", r"3\.[0-9]{1,2}"),
-    "",
-    "Build one wheel for this Python and all later ones, with the stable ABI.",
-)
-COMPRESSION = Setting(
-    "compression", Choice("fast", "default", "best"), "default", "How hard the wheel is deflated."
-)
-BACKEND_ARGS = Setting(
-    "backend_args",
-    ListOf(Text("KEY=VALUE", r"[^=\s]+=.*"), "a list of KEY=VALUE"),
-    (),
-    "Config settings for a backend other than wheelkiln's.",
-    Merge.APPEND,
-)
-SOURCE_DATE_EPOCH = Setting(
-    "source_date_epoch",
-    Integer(0),
-    315532800,
-    "The time in archives and in __DATE__. The default is 1980, the earliest that ZIP has.",
-)
+SIZE_LIMIT = Setting("size_limit", values.Size(), PYPI_DEFAULT_LIMIT,
+    "The largest wheel that passes. Over 100M, it declares that PyPI granted that much.")
+ENFORCE_SIZE_LIMIT = Setting("enforce_size_limit", Boolean(), True,
+    "Whether a wheel over size_limit is a failure.")
+NAME_SUFFIX = Setting("name_suffix",
+    Text("the end of a name, such as -cu13", r"([A-Za-z0-9._-]*[A-Za-z0-9])?"), "",
+    "Added to the distribution's name.")
+LOCAL_VERSION = Setting("local_version",
+    Text("a version label such as cu129", r"(\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?"), "",
+    "Added to the version after a +. PyPI refuses such versions.")
+DEPENDENCIES = Setting("dependencies", ListOf(values.Requirement(), "a list of requirements"), (),
+    "Requirements beside those in pyproject.toml.", Merge.APPEND)
+BUILD_REQUIRES = Setting("build_requires",
+    ListOf(values.Requirement(), "a list of requirements"), (),
+    "Build requirements beside those in pyproject.toml, such as nvidia-cublas.", Merge.APPEND)
+MANYLINUX = Setting("manylinux",
+    TextOrOff("off, auto or a glibc version such as 2_28", r"auto|2[_.][0-9]{1,2}"), "",
+    "The oldest glibc that the wheel must run on. auto takes the oldest that it does run on.")
+ABI3 = Setting("abi3", TextOrOff("off, or a Python version such as 3.11", r"3\.[0-9]{1,2}"), "",
+    "Build one wheel for this Python and all later ones, with the stable ABI.")
+COMPRESSION = Setting("compression", Choice("fast", "default", "best"), "default",
+    "How hard the wheel is deflated.")
+BACKEND_ARGS = Setting("backend_args",
+    ListOf(Text("KEY=VALUE", r"[^=\s]+=.*"), "a list of KEY=VALUE"), (),
+    "Config settings for a backend other than wheelkiln's.", Merge.APPEND)
+SOURCE_DATE_EPOCH = Setting("source_date_epoch", Integer(0), 315532800,
+    "The time in archives and in __DATE__. The default is 1980, the earliest that ZIP has.")
+# fmt: on
 
 BY_KEY: dict[str, Setting[Any]] = {
     setting.key: setting for setting in list(globals().values()) if isinstance(setting, Setting)

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from wheelkiln.config import yamlfile
 from wheelkiln.config.yamlfile import Node, Scalar
-from wheelkiln.errors import ConfigError, Location, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Problems, suggestion
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -16,13 +16,6 @@ SWITCH_WORDS = {
     **dict.fromkeys(("on", "true", "yes", "1"), "on"),
     **dict.fromkeys(("off", "false", "no", "0"), "off"),
 }
-
-
-class Located(NamedTuple):
-    """Text that a later step may have to complain about."""
-
-    text: str
-    location: Location
 
 
 class Shape(ABC, Generic[T]):
@@ -39,7 +32,7 @@ class Shape(ABC, Generic[T]):
         found = "a list" if isinstance(node, yamlfile.Sequence) else "a mapping"
         if isinstance(node, Scalar):
             found = repr(node.text)
-        return ConfigError(f"{key} must be {self.label}, not {found}.", node.location, *hints)
+        return ConfigError(f"{key} must be {self.label}, not {found}.", *hints, at=node.location)
 
     def text_of(self, node: Node, key: str) -> str:
         if not isinstance(node, Scalar):
@@ -126,7 +119,7 @@ class Integer(Shape[int]):
 
 
 class LocatedText(Shape[Located]):
-    """Text together with its place."""
+    """Text together with its location."""
 
     def __init__(self, label: str = "text", pattern: str = r"(?s).+") -> None:
         self._text = Text(label, pattern)
@@ -201,9 +194,8 @@ class Record(Shape[dict[str, Any]]):
         values = {}
         for name, value in entries_of(self, node, key):
             if name.text not in self.fields:
-                problems.add(
-                    f"{name.text} is not a key of {key}.", name.location, self.hint(name.text)
-                )
+                message = f"{name.text} is not a key of {key}."
+                problems.add(message, self.hint(name.text), at=name.location)
             elif not yamlfile.is_null(value):
                 with problems.gathering():
                     values[name.text] = self.fields[name.text].shape.read(value, name.text)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 from wheelkiln.config import values
-from wheelkiln.config.shapes import Boolean, Field, ListOf, Located, LocatedText, Named, Record
-from wheelkiln.errors import Location
+from wheelkiln.config.shapes import Boolean, Field, ListOf, LocatedText, Named, Record
+from wheelkiln.errors import Located, Location
 
 _CONDITIONAL_FIELDS = {
     "sources": Field(values.PATTERNS, "C, C++ and CUDA files, as globs. Each must match a file."),
@@ -33,10 +33,11 @@ _CONDITIONAL_FIELDS = {
 }
 _WHEN = Field(
     Named(
-        LocatedText("one word, or not and one word", r"(not +)?\S+"), Record(**_CONDITIONAL_FIELDS)
+        LocatedText("one condition, or not and one condition", r"(not +)?\S+"),
+        Record(**_CONDITIONAL_FIELDS),
     ),
-    "More of these keys, for builds of which a word is true: cuda, tensorrt, the mode, the CPU or"
-    " an applied config's name. `not WORD` is the opposite.",
+    "More of these keys, for builds of which a condition is true: cuda, tensorrt, the mode, the"
+    " CPU or an applied config's name. `not CONDITION` is the opposite.",
 )
 EXTENSION = Record(**_CONDITIONAL_FIELDS, when=_WHEN)
 LIBRARY = Record(
@@ -97,5 +98,5 @@ class DeclaredTarget(NamedTuple):
 
 
 def _holds(condition: Located, true: Set[str]) -> bool:
-    *negation, word = condition.text.split()
-    return (word in true) != bool(negation)
+    *negation, name = condition.text.split()
+    return (name in true) != bool(negation)

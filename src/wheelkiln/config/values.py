@@ -7,18 +7,9 @@ from typing import NamedTuple
 
 from wheelkiln import sizes
 from wheelkiln.config import yamlfile
-from wheelkiln.config.shapes import (
-    Field,
-    ListOf,
-    Located,
-    LocatedText,
-    Record,
-    Schema,
-    Shape,
-    items_of,
-)
+from wheelkiln.config.shapes import Field, ListOf, LocatedText, Record, Schema, Shape, items_of
 from wheelkiln.config.yamlfile import Node, Scalar
-from wheelkiln.errors import ConfigError, Location, Problems
+from wheelkiln.errors import ConfigError, Located, Location, Problems
 from wheelkiln.gpu.nvidia import capabilities
 
 ONE_LINE = r"[^\r\n]+"
@@ -36,7 +27,8 @@ def split_command(text: str, location: Location) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise ConfigError(f"cannot be split into words: {str(error).lower()}.", location) from None
+        message = f"cannot be split into words: {str(error).lower()}."
+        raise ConfigError(message, at=location) from None
 
 
 class Flags(Shape[tuple[Located, ...]]):
@@ -67,11 +59,8 @@ def _refuse_split_flag(flags: list[Scalar]) -> None:
                 if not later.after_bare_comma:
                     break
                 parts.append(later.text)
-            raise ConfigError(
-                f"YAML splits {','.join(parts)} at its commas, into {len(parts)} flags.",
-                flag.location,
-                f'Quote it: "{",".join(parts)}"',
-            )
+            message = f"YAML splits {','.join(parts)} at its commas, into {len(parts)} flags."
+            raise ConfigError(message, f'Quote it: "{",".join(parts)}"', at=flag.location)
 
 
 class Command(Shape[tuple[str, ...]]):
@@ -97,19 +86,16 @@ class Variables(Shape[dict[str, str | None]]):
         values: dict[str, str | None] = {}
         for name, value in self._pairs(node, key):
             if not re.fullmatch(self._NAME, name.text):
-                problems.add(
-                    f"{name.text!r} cannot be a name in {key}.",
-                    name.location,
-                    "Write NAME: value, with no -D, and quote a value that holds a comma.",
-                )
+                hint = "Write NAME: value, with no -D, and quote a value that holds a comma."
+                problems.add(f"{name.text!r} cannot be a name in {key}.", hint, at=name.location)
             elif value is None and name.after_bare_comma and isinstance(node, yamlfile.Mapping):
                 problems.add(
                     f"YAML reads {name.text} as a name, because a comma ends the value before it.",
-                    name.location,
                     "Quote that value, or put a space after the comma.",
+                    at=name.location,
                 )
             elif value and re.search(r"[\r\n]", value):
-                problems.add(f"the value of {name.text} must be on one line.", name.location)
+                problems.add(f"the value of {name.text} must be on one line.", at=name.location)
             values[name.text] = value
         problems.raise_any()
         return values
@@ -126,7 +112,8 @@ class Variables(Shape[dict[str, str | None]]):
     @staticmethod
     def _value(name: Scalar, node: Node) -> str | None:
         if not isinstance(node, Scalar):
-            raise ConfigError(f"the value of {name.text} must be text.", node.location, "Quote it.")
+            message = f"the value of {name.text} must be text."
+            raise ConfigError(message, "Quote it.", at=node.location)
         # `NULL` is C, not YAML's null.
         return node.text if node.text or node.quoted else None
 
@@ -146,9 +133,8 @@ class Capabilities(Shape[tuple[str, ...]]):
                 words += capabilities.canonical(capabilities.split(text), item.location)
         problems.raise_any()
         if not words:
-            raise ConfigError(
-                f"{key} is empty.", node.location, "Name at least one, such as sm_80."
-            )
+            message = f"{key} is empty."
+            raise ConfigError(message, "Name at least one, such as sm_80.", at=node.location)
         return capabilities.canonical(words)
 
     def schema(self) -> Schema:
@@ -217,11 +203,9 @@ class FileRules(Shape[FileRule]):
     def read(self, node: Node, key: str) -> FileRule:
         rule = FileRule(**self.record.read(node, key))
         if not rule.copts or rule == FileRule(copts=rule.copts):
-            raise ConfigError(
-                "a per_file rule needs copts, and one of match, regex and exclude.",
-                node.location,
-                "For example: {match: [csrc/hot/*.cpp], copts: [-O3]}",
-            )
+            message = "a per_file rule needs copts, and one of match, regex and exclude."
+            hint = "For example: {match: [csrc/hot/*.cpp], copts: [-O3]}"
+            raise ConfigError(message, hint, at=node.location)
         return rule
 
     def schema(self) -> Schema:

@@ -1,4 +1,4 @@
-"""The one module that reads YAML. Scalars stay text, and every node keeps its place."""
+"""The one module that reads YAML. Scalars stay text, and every node keeps its location."""
 
 from __future__ import annotations
 
@@ -71,11 +71,8 @@ def parse(content: bytes | str, source: str, problems: Problems) -> Node:
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, composer, content) from None
     except yaml.reader.ReaderError as error:
-        raise ConfigError(
-            f"is not readable text: {error.reason} at byte {error.position}.",
-            Location(source),
-            "Save the file as UTF-8.",
-        ) from None
+        message = f"is not readable text: {error.reason} at byte {error.position}."
+        raise ConfigError(message, "Save the file as UTF-8.", at=Location(source)) from None
 
 
 def _syntax_error(
@@ -84,11 +81,9 @@ def _syntax_error(
     context = (
         f" ({error.context} at {composer.location(error.context_mark)})" if error.context else ""
     )
-    return ConfigError(
-        f"this is not valid YAML: {error.problem}{context}.",
-        composer.location(error.problem_mark),
-        pasted(content) or _SYNTAX_HINTS.get(error.context or "", _USUAL_HINT),
-    )
+    message = f"this is not valid YAML: {error.problem}{context}."
+    hint = pasted(content) or _SYNTAX_HINTS.get(error.context or "", _USUAL_HINT)
+    return ConfigError(message, hint, at=composer.location(error.problem_mark))
 
 
 class _Composer:
@@ -115,7 +110,8 @@ class _Composer:
         ]
         filled = [node for node in documents if not is_null(node)]
         if len(filled) > 1:
-            raise ConfigError("a second YAML document starts.", filled[1].location, "Remove `---`.")
+            message = "a second YAML document starts."
+            raise ConfigError(message, "Remove `---`.", at=filled[1].location)
         return filled[0] if filled else Scalar("", Location(self._source, 1))
 
     def _node(self, event: Any, depth: int) -> Node:
@@ -123,7 +119,7 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event.anchor or "", depth, location)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise ConfigError(f"YAML reads {event.tag} as a tag.", location, "Quote the value.")
+            raise ConfigError(f"YAML reads {event.tag} as a tag.", "Quote the value.", at=location)
         count_before, deepest_before = self._node_count, self._deepest
         self._deepest = depth
         self._count(1, depth, location)
@@ -142,11 +138,8 @@ class _Composer:
 
     def _alias(self, anchor: str, depth: int, location: Location) -> Node:
         if anchor not in self._anchors:
-            raise ConfigError(
-                f"*{anchor} names no anchor above it.",
-                location,
-                "Quote a pattern that starts with *.",
-            )
+            message = f"*{anchor} names no anchor above it."
+            raise ConfigError(message, "Quote a pattern that starts with *.", at=location)
         node, size, height = self._anchors[anchor]
         self._count(size, depth + height, location)
         return node
@@ -155,19 +148,17 @@ class _Composer:
         self._node_count += nodes
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise ConfigError(f"nesting is deeper than the limit of {MAX_DEPTH}.", location)
+            raise ConfigError(f"nesting is deeper than the limit of {MAX_DEPTH}.", at=location)
         if self._node_count > MAX_NODES:
-            raise ConfigError(
-                f"with aliases expanded, the file is over the limit of {MAX_NODES:,} values.",
-                location,
-            )
+            message = f"with aliases expanded, the file is over the limit of {MAX_NODES:,} values."
+            raise ConfigError(message, at=location)
 
     def _scalar(self, event: Any, location: Location) -> Scalar:
         quoted = bool(event.style or event.tag)
         touching = event.start_mark.index == self._previous_scalar_end + 1
         self._previous_scalar_end = -2 if quoted or not event.value else event.end_mark.index
         if "\0" in event.value:
-            self._problems.add("a value holds a NUL character.", location)
+            self._problems.add("a value holds a NUL character.", at=location)
         same_line = event.start_mark.column > 0
         return Scalar(event.value, location, quoted, touching and same_line and not quoted)
 
@@ -179,12 +170,12 @@ class _Composer:
         own: dict[str, Entry] = {}
         for key, value in zip(children, children, strict=True):
             if not isinstance(key, Scalar):
-                self._problems.add("a key must be plain text.", key.location, "Quote it.")
+                self._problems.add("a key must be plain text.", "Quote it.", at=key.location)
             elif key.text in own:
                 self._problems.add(
                     f"the key {key.text} is given twice, here and at {own[key.text].key.location}.",
-                    key.location,
                     "Join the two, or remove one.",
+                    at=key.location,
                 )
             else:
                 own[key.text] = Entry(key, value)
@@ -197,5 +188,5 @@ class _Composer:
             if isinstance(source, Mapping):
                 merged |= {k: entry for k, entry in source.entries.items() if k not in merged}
             else:
-                self._problems.add("<< needs a mapping or a list of mappings.", source.location)
+                self._problems.add("<< needs a mapping or a list of mappings.", at=source.location)
         return merged

@@ -5,15 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
+import pypi_simple
 import requests
 from packaging.utils import canonicalize_name
-from pypi_simple import (
-    ACCEPT_JSON_PREFERRED,
-    PYPI_SIMPLE_ENDPOINT,
-    ProjectPage,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
-)
 from twine.utils import DEFAULT_REPOSITORY
 
 from wheelkiln import console, http
@@ -22,6 +16,7 @@ from wheelkiln.index.destination import Destination, is_pypi
 from wheelkiln.index.uploader import Uploader
 
 Digests = dict[str, str]
+_UNSUPPORTED = (pypi_simple.UnsupportedContentTypeError, pypi_simple.UnsupportedRepoVersionError)
 
 
 class Listing:
@@ -29,18 +24,15 @@ class Listing:
         self._uploader = uploader
         self._session = http.HomeSession(destination.timeout)
         self._session.headers.update(
-            {"Accept": ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"}
+            {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"}
         )
         self._session.verify = uploader.settings.cacert or True
         given = urlsplit(destination.index_url)
         if given.username:
             self._session.auth = (unquote(given.username), unquote(given.password or ""))
             console.conceal(given.password or given.username, unquote(given.password or ""))
-        self.url = (
-            http.without_credentials(destination.index_url).rstrip("/") + "/"
-            if destination.index_url
-            else self._discover()
-        )
+        named = http.without_credentials(destination.index_url).rstrip("/")
+        self.url = f"{named}/" if named else self._discover()
 
     def files(self, project: str) -> dict[str, Digests]:
         answer = self._get(f"{self.url}{canonicalize_name(project)}/")
@@ -49,15 +41,10 @@ class Listing:
             return {}
         try:
             answer.raise_for_status()
-            page = ProjectPage.from_response(answer, project)
-        except (
-            requests.HTTPError,
-            UnsupportedContentTypeError,
-            UnsupportedRepoVersionError,
-            ValueError,
-        ) as error:
+            page = pypi_simple.ProjectPage.from_response(answer, project)
+        except (requests.HTTPError, ValueError, *_UNSUPPORTED) as error:
             hint = "Name the index's simple API with --index-url."
-            raise WheelkilnError(f"The index cannot be read: {error}", None, hint) from None
+            raise WheelkilnError(f"The index cannot be read: {error}", hint) from None
         return {package.filename: package.digests for package in page.packages}
 
     @staticmethod
@@ -65,35 +52,25 @@ class Listing:
         for algorithm in ("sha256", *sorted(hashlib.algorithms_guaranteed & digests.keys())):
             if algorithm in digests:
                 with path.open("rb") as file:
-                    return (
-                        hashlib.file_digest(file, algorithm).hexdigest()
-                        == digests[algorithm].lower()
-                    )
-        raise WheelkilnError(
-            f"The index has {path.name} but gives no digest, so it cannot be compared.",
-            None,
-            "Compare it by hand, and leave it out of the command.",
-        )
+                    found = hashlib.file_digest(file, algorithm).hexdigest()
+                return found == digests[algorithm].lower()
+        message = f"The index has {path.name} but gives no digest, so it cannot be compared."
+        raise WheelkilnError(message, "Compare it by hand, and leave it out of the command.")
 
     def _discover(self) -> str:
         upload = self._uploader.url
         if is_pypi(upload):
             is_main = http.origin(upload) == http.origin(DEFAULT_REPOSITORY)
-            return PYPI_SIMPLE_ENDPOINT if is_main else urljoin(upload, "/simple/")
+            return pypi_simple.PYPI_SIMPLE_ENDPOINT if is_main else urljoin(upload, "/simple/")
         if urlsplit(upload).path.rstrip("/").endswith(("/simple", "/+simple")):
-            raise ConfigError(
-                f"{upload} is a URL that pip reads, and uploads usually go to another.",
-                None,
-                "Leave out its last part. If it does take uploads, give it as --index-url too.",
-            )
+            message = f"{upload} is a URL that pip reads, and uploads usually go to another."
+            hint = "Leave out its last part. If it does take uploads, give it as --index-url too."
+            raise ConfigError(message, hint)
         for url in _usual_urls(upload):
             if self._get(url).status_code == 200:
                 return url
-        raise ConfigError(
-            f"No list of files was found beside {upload}, so nothing can be compared.",
-            None,
-            "Name the URL that pip would use: --index-url URL",
-        )
+        message = f"No list of files was found beside {upload}, so nothing can be compared."
+        raise ConfigError(message, "Name the URL that pip would use: --index-url URL")
 
     def _get(self, url: str) -> requests.Response:
         is_home = http.origin(url) == http.origin(self._uploader.url)

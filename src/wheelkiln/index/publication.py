@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln import console
-from wheelkiln.config.project import Project
+from wheelkiln.config import Project
 from wheelkiln.errors import Problem, WheelkilnError, listing, needs_extra
 from wheelkiln.index.destination import Destination, is_pypi
 
@@ -65,11 +65,8 @@ class Publication:
         deadline, pause = time.monotonic() + self.timeout, 0.5
         while lacking := [path.name for path in self._packages.keys() - self._on_index()]:
             if time.monotonic() + pause > deadline:
-                raise WheelkilnError(
-                    f"{self._listing.url} does not list {listing(sorted(lacking))}.",
-                    None,
-                    "Check --index-url, and run the command again.",
-                )
+                message = f"{self._listing.url} does not list {listing(sorted(lacking))}."
+                raise WheelkilnError(message, "Check --index-url, and run the command again.")
             console.note(f"Waiting for the index to list {len(lacking)} more")
             time.sleep(pause)
             pause = min(pause * 2, 15)

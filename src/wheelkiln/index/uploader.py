@@ -53,14 +53,10 @@ class Uploader:
             with repository.session:
                 answer = repository.upload(package)
         if not 200 <= answer.status_code < 300:
-            detail = (
-                " ".join(answer.text.split())[:400]
-                if "html" not in answer.text[:200].lower()
-                else ""
-            )
+            is_page = "html" in answer.text[:200].lower()
+            detail = "" if is_page else " ".join(answer.text.split())[:400]
             raise WheelkilnError(
                 f"{self.url} refused {package.basefilename}: {answer.status_code} {answer.reason}",
-                None,
                 console.printable(detail),
                 "It redirects: check the URL, and its final slash." if answer.is_redirect else "",
                 "Check the user name and the token." if answer.status_code in (401, 403) else "",
@@ -93,18 +89,14 @@ def _explained() -> Iterator[None]:
     except NonInteractive:
         raise ConfigError(
             "There are no credentials for the index.",
-            None,
             "Set TWINE_USERNAME and TWINE_PASSWORD, or use .pypirc, keyring or trusted publishing.",
         ) from None
     except (TwineException, configparser.Error) as error:
         if isinstance(error.__context__ or error, configparser.Error):
             # The parser's own message quotes the line, which may hold a password.
             hint = "Each line is a [section], or KEY = VALUE. Save it without a byte order mark."
-            raise ConfigError(".pypirc is malformed.", None, hint) from None
+            raise ConfigError(".pypirc is malformed.", hint) from None
         raise ConfigError(f"twine: {error}") from None
     except requests.RequestException as error:
-        raise WheelkilnError(
-            f"The connection to the index failed: {http.cause(error)}",
-            None,
-            "Run the command again: it skips what has arrived.",
-        ) from None
+        message = f"The connection to the index failed: {http.cause(error)}"
+        raise WheelkilnError(message, "Run the command again: it skips what has arrived.") from None

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
+from wheelkiln.config import OWN_BACKEND, Project, load_project
 from wheelkiln.config.catalogue import shipped, yaml_file
-from wheelkiln.config.project import OWN_BACKEND, Project, load_project
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.migrate.survey import Proposed, propose
@@ -36,11 +36,8 @@ variants: # one wheel each
 def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> dict[str, str]:
     """Gives what became of each file."""
     project, states = load_project(root), dict[str, str]()
-    keeps_backend = (
-        not takes_over
-        and project.backend != OWN_BACKEND
-        and bool(project.build_system or (root / "setup.py").exists())
-    )
+    has_backend = bool(project.build_system or (root / "setup.py").exists())
+    keeps_backend = has_backend and project.backend != OWN_BACKEND and not takes_over
     if not keeps_backend and project.backend != OWN_BACKEND:
         requirement = f"wheelkiln @ {url or _own_url()}"
         is_empty = not any(
@@ -71,19 +68,14 @@ def _files(root: Path) -> list[str]:
 
 
 def _name(root: Path) -> str:
-    return (
-        load_project(root).name
-        or re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")
-        or "package"
-    )
+    from_folder = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")
+    return load_project(root).name or from_folder or "package"
 
 
 def _starter(root: Path) -> dict[str, str]:
     module = re.sub(r"\W+", "_", _name(root)).lower()
     if not module.isidentifier():
-        raise ConfigError(
-            f"{module} cannot be a Python package's name.", None, "Rename the folder."
-        )
+        raise ConfigError(f"{module} cannot be a Python package's name.", "Rename the folder.")
     return {
         f"src/{module}/__init__.py": f'from {module}._core import add\n\n__all__ = ["add"]\n',
         **{f"csrc/{path.stem}": path.read_text() for path in sorted(_STARTER.iterdir())},
@@ -99,10 +91,8 @@ def _set_backend(root: Path, requirement: str) -> str:
     replaced = re.compile(
         r"(?i)(setuptools|wheel|scikit.build.core|meson|meson.python|cmake|ninja)\b(?![-_.]\w)"
     )
-    table["requires"] = [
-        requirement,
-        *(r for r in table.get("requires", ()) if not replaced.match(r)),
-    ]
+    kept = (text for text in table.get("requires", ()) if not replaced.match(text))
+    table["requires"] = [requirement, *kept]
     table["build-backend"] = OWN_BACKEND
     table.pop("backend-path", None)
     document.setdefault("project", {"name": name, "version": "0.1.0", "requires-python": ">=3.11"})
@@ -114,9 +104,8 @@ def _own_url() -> str:
     """Where this wheelkiln was installed from. Its bare name would fetch a stranger's package."""
     origin = json.loads(metadata.distribution("wheelkiln").read_text("direct_url.json") or "{}")
     if "url" not in origin:
-        raise ConfigError(
-            "It is unknown where this wheelkiln came from.", None, "Say so: --url git+https://..."
-        )
+        message = "It is unknown where this wheelkiln came from."
+        raise ConfigError(message, "Say so: --url git+https://...")
     parts = urlsplit(origin["url"])
     url = parts._replace(netloc=re.sub(r"^(?!git@).*@", "", parts.netloc)).geturl()
     vcs = origin.get("vcs_info")
@@ -137,10 +126,8 @@ def _for_other_backend(project: Project) -> str:
 
 
 def _for_own_backend(project: Project, has_starter: bool) -> str:
-    files, lines = (
-        _files(project.root),
-        ["# `wheelkiln plan` shows the commands that follow from this file."],
-    )
+    files = _files(project.root)
+    lines = ["# `wheelkiln plan` shows the commands that follow from this file."]
     try:
         packages = project.package_paths()
     except ConfigError:
@@ -155,10 +142,8 @@ def _for_own_backend(project: Project, has_starter: bool) -> str:
     targets = propose(project.root, files, packages)
     for heading, is_extension in (("libraries", False), ("extensions", True)):
         if group := [target for target in targets if target.is_extension == is_extension]:
-            lines += (
-                f"\n{heading}:",
-                *(line for t in group for line in _target(t, len(targets), has_starter)),
-            )
+            lines.append(f"\n{heading}:")
+            lines += (line for t in group for line in _target(t, len(targets), has_starter))
     has_cuda = any(target.cuda_sources for target in targets)
     return "\n".join(lines) + "\n" + _DEFAULTS + (_VARIANTS if has_cuda else "")
 

@@ -26,47 +26,35 @@ class Proposed(NamedTuple):
 
 def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[Proposed]:
     files = [name for name in files if not _NOT_THE_PRODUCT.search(name)]
-    from_cython = {
-        name.removesuffix(".pyx") + end
-        for name in files
-        if name.endswith(".pyx")
-        for end in (".c", ".cpp")
-    }
-    texts = {
-        name: (root / name).read_text(encoding="latin-1")
-        for name in files
-        if name.endswith((*_SOURCES, *_HEADERS)) and name not in from_cython
-    }
+    stems = [name.removesuffix(".pyx") for name in files if name.endswith(".pyx")]
+    from_cython = {stem + suffix for stem in stems for suffix in (".c", ".cpp")}
+    native = (name for name in files if name.endswith((*_SOURCES, *_HEADERS)))
+    texts = {name: (root / name).read_text("latin-1") for name in native if name not in from_cython}
     sources = [name for name in texts if name.endswith(_SOURCES)]
     modules = {name: module for name in sources if (module := _module(name, texts[name], packages))}
-    common = [name for name in sources if name not in modules]
-
-    def target(name: str, own: list[str], *, is_extension: bool = True) -> Proposed:
-        code = "\n".join(
-            text for file, text in texts.items() if file in own or file.endswith(_HEADERS)
-        )
-        used = [known for known in KNOWN.values() if known.usage and re.search(known.usage, code)]
-        deps = [known.name for known in used if not known.condition]
-        return Proposed(
-            name,
-            is_extension,
-            _globs([file for file in own if not file.endswith(".cu")], files),
-            _globs([file for file in own if file.endswith(".cu")], files),
-            sorted({m[0] for file in texts if (m := re.match(r"(.*/)?include(?=/)", file))}),
-            [dep for dep in deps if not (dep == "pybind11" and "torch" in deps)],
-            [known.name for known in used if known.condition == "cuda"],
-        )
-
     if len(modules) == 1:
-        return [target(module, sources) for module in modules.values()]
-    extensions = [target(module, [file]) for file, module in modules.items()]
-    if not common:
+        return [_extension(module, sources, texts, files) for module in modules.values()]
+    extensions = [_extension(module, [file], texts, files) for file, module in modules.items()]
+    if not (common := [name for name in sources if name not in modules]):
         return extensions
-    library = target("native", common, is_extension=False)
-    return [
-        library,
-        *(e._replace(deps=[library.name, *e.deps], include_dirs=[]) for e in extensions),
-    ]
+    library = _extension("native", common, texts, files)._replace(is_extension=False)
+    users = (each._replace(deps=[library.name, *each.deps], include_dirs=[]) for each in extensions)
+    return [library, *users]
+
+
+def _extension(name: str, own: list[str], texts: dict[str, str], files: Sequence[str]) -> Proposed:
+    code = "\n".join(texts[file] for file in texts if file in own or file.endswith(_HEADERS))
+    used = [known for known in KNOWN.values() if known.usage and re.search(known.usage, code)]
+    deps = [known.name for known in used if not known.condition]
+    return Proposed(
+        name,
+        True,
+        _globs([file for file in own if not file.endswith(".cu")], files),
+        _globs([file for file in own if file.endswith(".cu")], files),
+        sorted({m[0] for file in texts if (m := re.match(r"(.*/)?include(?=/)", file))}),
+        [dep for dep in deps if not (dep == "pybind11" and "torch" in deps)],
+        [known.name for known in used if known.condition == "cuda"],
+    )
 
 
 def _module(file: str, text: str, packages: Sequence[str]) -> str:

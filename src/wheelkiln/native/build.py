@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Settings, Target, settings
+from wheelkiln.errors import Located
 from wheelkiln.native.drivers import CompilerDriver
 from wheelkiln.native.drivers.cuda import CudaDriver
 from wheelkiln.native.generate import Generated

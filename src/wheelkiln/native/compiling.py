@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Target
 from wheelkiln.native import flags
 from wheelkiln.native.build import Build
 from wheelkiln.native.plan import Step

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from wheelkiln.config import settings
-from wheelkiln.config.project import BUILT_IN_CONDITIONS, Project
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Project, Settings, Target, settings
+from wheelkiln.config.project import BUILT_IN_CONDITIONS
 from wheelkiln.toolchain import cudasearch
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.libraries import condition_of, tensorrt

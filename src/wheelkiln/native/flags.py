@@ -4,9 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from wheelkiln.config import settings
-from wheelkiln.config.targets import Target
-from wheelkiln.config.values import FileRule, texts
+from wheelkiln.config import Target, settings, texts
+from wheelkiln.config.values import FileRule
 from wheelkiln.native.build import Build
 from wheelkiln.native.drivers.host import MODE_FLAGS, Flags, macro_flags
 from wheelkiln.native.sources import as_argument
@@ -25,11 +24,7 @@ def common_flags(build: Build, target: Target) -> Flags:
         *macro_flags(_defines(build, target)),
         *(f"-I{as_argument(folder)}" for folder in include_folders(build, target)),
         *(word for folder in _system_folders(build, target) for word in ("-isystem", folder)),
-        *(
-            flag
-            for dependency in build.dependencies_of(target).values()
-            for flag in dependency.copts
-        ),
+        *(flag for dep in build.dependencies_of(target).values() for flag in dep.copts),
         *texts(resolved[settings.COPTS]),
     )
 
@@ -73,9 +68,7 @@ def include_folders(build: Build, target: Target) -> list[str]:
 
 
 def _system_folders(build: Build, target: Target) -> list[str]:
-    folders = [
-        f for dependency in build.dependencies_of(target).values() for f in dependency.includes
-    ]
+    folders = [f for dep in build.dependencies_of(target).values() for f in dep.includes]
     if build.has_extensions:
         folders += build.python.includes
     # -isystem /usr/include would break the #include_next of the C++ library.
@@ -87,9 +80,9 @@ def _defines(build: Build, target: Target) -> Mapping[str, str | None]:
     defines: dict[str, str | None] = {}
     if abi3 := build.settings[settings.ABI3]:
         defines["Py_LIMITED_API"] = f"0x03{int(abi3[2:]):02X}0000"
-    for dependency in build.dependencies_of(target).values():
-        if target.is_extension and dependency.module_name_macro:
-            defines[dependency.module_name_macro] = target.name.rpartition(".")[2]
+    for dep in build.dependencies_of(target).values():
+        if target.is_extension and dep.module_name_macro:
+            defines[dep.module_name_macro] = target.name.rpartition(".")[2]
     for reached in reversed(build.graph.closure(target)):
         defines |= reached.defines
     return defines | build.settings[settings.DEFINES]
@@ -110,9 +103,7 @@ def _path_maps(build: Build, target: Target) -> Iterator[str]:
         yield f"-ffile-prefix-map={recipe.prefix}=toolchain"
     for folder in _system_folders(build, target):
         yield f"-ffile-prefix-map={folder}=include"
-    for source in (
-        s for dependency in build.dependencies_of(target).values() for s in dependency.sources
-    ):
+    for source in (s for dep in build.dependencies_of(target).values() for s in dep.sources):
         yield f"-ffile-prefix-map={os.path.dirname(source)}=external"
     if build.generated.paths or any(s.path.endswith(".pyx") for s in build.sources[target.name]):
         yield f"-ffile-prefix-map={build.folder}=build"

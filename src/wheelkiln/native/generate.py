@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config.project import Project
+from wheelkiln.config import Project
 from wheelkiln.config.sections import Generator
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError, Location, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 from wheelkiln.native.plan import Step
 from wheelkiln.native.sources import matches
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -34,7 +33,7 @@ def plan_generated(
         with problems.gathering():
             if (project.root / name).exists():
                 message = f"{name} is generated, but the project has such a file too."
-                raise ConfigError(message, target.location, "Remove one of the two.")
+                raise ConfigError(message, "Remove one of the two.", at=target.location)
             if generator.template:
                 keys = {**facts, **{key: value or "" for key, value in generator.values.items()}}
                 planned.files[path] = _filled(project.root, generator.template, keys)
@@ -49,14 +48,16 @@ def _filled(root: Path, template: Located, keys: Mapping[str, str]) -> str:
     try:
         text = (root / template.text).read_bytes().decode(errors="surrogateescape")
     except OSError as error:
-        raise ConfigError(f"{template.text}: {error.strerror}.", template.location) from None
+        raise ConfigError(f"{template.text}: {error.strerror}.", at=template.location) from None
     problems = Problems()
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in keys:
             location = Location(template.text, text.count("\n", 0, match.start()) + 1)
             way_out = f"Add it to values, at {template.location}."
-            problems.add(f"{match[0]} has no value.", location, way_out, suggestion(match[1], keys))
+            problems.add(
+                f"{match[0]} has no value.", way_out, suggestion(match[1], keys), at=location
+            )
         return keys.get(match[1], "")
 
     filled = re.sub(r"@([A-Za-z_]\w*)@", value, text)

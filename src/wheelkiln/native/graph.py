@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
-from wheelkiln.errors import ConfigError, Problems
+from wheelkiln.config import Target
+from wheelkiln.errors import ConfigError, Located, Problems
 from wheelkiln.toolchain.libraries import condition_of
 
 
@@ -43,8 +42,8 @@ class Graph:
                         problems.add(
                             f"{target.name} must not depend on {forbidden.text},"
                             f" but it does: {' -> '.join(chain)}",
-                            forbidden.location,
                             f"The last link is at {link.location}.",
+                            at=forbidden.location,
                         )
                         break
 
@@ -68,7 +67,7 @@ class Graph:
         for dep in (dep for target in self.targets.values() for dep in target.deps):
             if dep.text in self.targets and self.targets[dep.text].is_extension:
                 message = f"{dep.text} is an extension, which nothing can link."
-                problems.add(message, dep.location, "Move the shared code into a library.")
+                problems.add(message, "Move the shared code into a library.", at=dep.location)
         problems.raise_any()
 
     def _refuse_cycles(self) -> None:
@@ -79,9 +78,8 @@ class Graph:
             cycle = error.args[1][::-1]
             dep = next(dep for dep in self.targets[cycle[0]].deps if dep.text == cycle[1])
             message = f"libraries depend on each other: {' -> '.join(cycle)}."
-            raise ConfigError(
-                message, dep.location, "Join them, or remove one of the deps."
-            ) from None
+            hint = "Join them, or remove one of the deps."
+            raise ConfigError(message, hint, at=dep.location) from None
 
 
 def _is_meant(forbidden: str, name: str) -> bool:

@@ -23,11 +23,9 @@ def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
     if not (named := build.settings[settings.LAUNCHER]):
         return {}, []
     if not (path := build.env.which(named[0], [*build.env.path, process.scripts_folder()])):
-        raise ConfigError(
-            f"the launcher {named[0]} was not found.",
-            build.settings.location(settings.LAUNCHER),
-            "Install it (sccache is on PyPI), or remove the setting.",
-        )
+        message = f"the launcher {named[0]} was not found."
+        hint = "Install it (sccache is on PyPI), or remove the setting."
+        raise ConfigError(message, hint, at=build.settings.location(settings.LAUNCHER))
     faults = {language: driver.launcher_fault(path) for language, driver in build.drivers.items()}
     return {language: (path, *named[1:]) for language in faults if not faults[language]}, [
         f"{language.upper()} files are compiled without {named[0]}: {fault}."

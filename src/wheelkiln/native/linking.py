@@ -6,9 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from wheelkiln.config import settings
-from wheelkiln.config.targets import Target
-from wheelkiln.config.values import texts
+from wheelkiln.config import Target, settings, texts
 from wheelkiln.native.build import Build
 from wheelkiln.native.drivers.host import Flags
 from wheelkiln.native.drivers.nvcc import NvccDriver
@@ -88,11 +86,7 @@ def _libraries(build: Build, target: Target, *, has_device_link: bool) -> list[s
     own = [binary_path(build, t) for t in build.graph.closure(target)[1:] if t.shared]
     if has_device_link and build.toolchain.cuda:
         own.append(f"{build.toolchain.cuda.toolkit.libraries}/libcudadevrt.a")
-    outside = (
-        file
-        for dependency in build.dependencies_of(target).values()
-        for file in dependency.libraries
-    )
+    outside = (file for dep in build.dependencies_of(target).values() for file in dep.libraries)
     return list(dict.fromkeys((*own, *outside)))
 
 
@@ -111,7 +105,7 @@ def _link_flags(build: Build, target: Target) -> Flags:
         *(f"-Wl,-rpath,{folder}" for folder in _run_paths(build, target)),
         *(["-static-libgcc"] if is_static else []),
         *(["-static-libstdc++"] if is_static and "c++" in host.compilers else []),
-        *(flag for dependency in dependencies.values() for flag in dependency.linkopts),
+        *(flag for dep in dependencies.values() for flag in dep.linkopts),
         *(flag.text for reached in build.graph.closure(target) for flag in reached.linkopts),
         *texts(resolved[settings.LINKOPTS]),
         # Without an entry for libc, auditwheel cannot tell glibc from musl.
@@ -121,11 +115,7 @@ def _link_flags(build: Build, target: Target) -> Flags:
 
 def _run_paths(build: Build, target: Target) -> list[str]:
     own = (member_name(build, t) for t in build.graph.closure(target)[1:] if t.shared)
-    outside = (
-        path
-        for dependency in build.dependencies_of(target).values()
-        for path in dependency.run_paths
-    )
+    outside = (path for dep in build.dependencies_of(target).values() for path in dep.run_paths)
     here = "/" + posixpath.dirname(member_name(build, target))
     relative = (
         posixpath.relpath(f"/{folder}", here) for folder in (*map(posixpath.dirname, own), *outside)

@@ -47,14 +47,9 @@ class Plan(NamedTuple):
         return f"{self.folder}/toolchain.stamp"
 
     def compile_commands(self) -> list[dict[str, Any]]:
-        directory = str(self.root)
+        root = str(self.root)
         return [
-            {
-                "directory": directory,
-                "file": s.inputs[0],
-                "arguments": s.arguments,
-                "output": s.output,
-            }
+            {"directory": root, "file": s.inputs[0], "arguments": s.arguments, "output": s.output}
             for s in self.steps
             if s.kind in LANGUAGES
         ]

@@ -1,11 +1,10 @@
 """Makes the plan of one build. It follows from the present inputs alone, and writes nothing."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 from wheelkiln.cache import digest
-from wheelkiln.config import settings
-from wheelkiln.config.project import Project
-from wheelkiln.config.resolve import Settings
+from wheelkiln.config import Project, Settings, settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native import compiling, conditions, launcher, linking
 from wheelkiln.native.build import Build
@@ -45,43 +44,27 @@ def make_plan(
 
 
 def _with_binaries(plan: Plan, build: Build) -> Plan:
-    targets = list(build.graph.targets.values())
+    targets, deps = list(build.graph.targets.values()), build.dependencies.values()
     compiled = {target.name: list(compiling.compile_steps(build, target)) for target in targets}
     linked = [linking.link(build, target, compiled) for target in targets if target.is_linked]
-    dependencies = build.dependencies.values()
-    launchers, objections = launcher.by_language(build)
+    steps = (plan.steps, *compiled.values(), *(binary.steps for binary in linked))
+    used = (build.toolchain, *(dep.description for dep in deps if dep.description))
+    launchers, warnings = launcher.by_language(build)
     if driver := build.cuda:
-        objections += [driver.coverage_warning(target) for target in targets]
+        warnings += filter(None, map(driver.coverage_warning, targets))
     return plan._replace(
         toolchain=build.toolchain,
-        steps=(
-            *plan.steps,
-            *(step for steps in compiled.values() for step in steps),
-            *(step for binary in linked for step in binary.steps),
-        ),
+        steps=tuple(chain.from_iterable(steps)),
         files={**plan.files, **{path: text for b in linked for path, text in b.files.items()}},
         binaries=_binaries(build),
         debug_files=tuple(binary.debug_file for binary in linked if binary.debug_file),
         has_extensions=build.has_extensions,
         launchers=launchers,
-        requirements=tuple(
-            sorted({r for dependency in dependencies for r in dependency.requirements})
-        ),
-        run_paths=tuple(path for dependency in dependencies for path in dependency.run_paths),
-        unbundled=(
-            *UNBUNDLED,
-            *(pattern for dependency in dependencies for pattern in dependency.unbundled),
-        ),
-        decisions=(
-            *plan.decisions,
-            f"Using {build.toolchain}",
-            *(
-                f"Using {dependency.description}"
-                for dependency in dependencies
-                if dependency.description
-            ),
-        ),
-        warnings=tuple(filter(None, objections)),
+        requirements=tuple(sorted({text for dep in deps for text in dep.requirements})),
+        run_paths=tuple(path for dep in deps for path in dep.run_paths),
+        unbundled=(*UNBUNDLED, *(pattern for dep in deps for pattern in dep.unbundled)),
+        decisions=(*plan.decisions, *(f"Using {tool}" for tool in used)),
+        warnings=tuple(warnings),
     )
 
 
@@ -89,9 +72,8 @@ def _binaries(build: Build) -> dict[str, str]:
     binaries: dict[str, str] = {}
     for target in (target for target in build.graph.targets.values() if target.is_linked):
         if (member := linking.member_name(build, target)) in binaries:
-            raise ConfigError(
-                f"two targets would both be {member}.", target.location, "Rename one."
-            )
+            message = f"two targets would both be {member}."
+            raise ConfigError(message, "Rename one.", at=target.location)
         binaries[member] = linking.binary_path(build, target)
     return binaries
 

@@ -3,11 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from wheelkiln.config.project import Project
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
-from wheelkiln.errors import Problems
+from wheelkiln.config import Project, Settings, Target
+from wheelkiln.errors import Located, Problems
 from wheelkiln.native import validation
 from wheelkiln.native.build import Build
 from wheelkiln.native.conditions import Conditions
@@ -36,13 +33,7 @@ def prepare(
     sources = {t.name: sources_of(t, env.root, generated.paths, problems) for t in needed}
     graph = Graph(_with_cuda_runtime(target, sources) for target in needed)
     every_source = [source for listed in sources.values() for source in listed]
-    for target in graph.targets.values():
-        validation.check_target(target, graph, sources, conditions, problems)
-        validation.check_include_dirs(target, env.root, generated, problems)
-    for source in (source for source in every_source if source.name.endswith(".pyx")):
-        with problems.gathering():
-            env.package_folder("cython", source.location)
-    graph.enforce_forbidden(problems)
+    validation.check_targets(graph, sources, conditions, env, generated, problems)
     validation.check_flags(resolved, graph, problems)
     with problems.gathering():
         python = choose_python(env, resolved)
@@ -58,7 +49,7 @@ def prepare(
     found, drivers = _locate(deps, context, declared, problems), drivers_of(toolchain, resolved)
     for source in every_source:
         if fault := drivers[source.language].path_fault(env.root, source):
-            problems.add(fault, source.location, "Rename it.")
+            problems.add(fault, "Rename it.", at=source.location)
     problems.raise_any()
     packages = tuple(project.package_paths())
     build = Build(

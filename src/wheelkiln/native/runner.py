@@ -91,11 +91,9 @@ def _failure(progress: _Progress, jobs: Jobs) -> WheelkilnError:
     if progress.ran_out_of_memory:
         return WheelkilnError(
             "A compiler was killed, most likely for lack of memory.",
-            None,
             f"Up to {jobs.total} ran at once, {jobs.cuda} of them for CUDA.",
             f"Run fewer:  --set jobs={max(1, jobs.total // 2)}",
             "or say what one CUDA job needs: --set cuda.job_memory=6G",
         )
-    return WheelkilnError(
-        "The build failed. The command and the compiler's words are above.", None, progress.hint
-    )
+    message = "The build failed. The command and the compiler's words are above."
+    return WheelkilnError(message, progress.hint)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import patterns
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
-from wheelkiln.errors import Location, Problems, suggestion
+from wheelkiln.config import Target
+from wheelkiln.errors import Located, Location, Problems, suggestion
 
 _LANGUAGES = {
     **dict.fromkeys((".c", ".S"), "c"),
@@ -43,12 +42,12 @@ def sources_of(
                 sources.setdefault(name, Source(name, path, language, pattern.location))
             elif suffix not in _HEADERS:
                 hint = f"Sources end in {', '.join(_LANGUAGES)}."
-                problems.add(f"{name} is not a file that can be compiled.", pattern.location, hint)
+                message = f"{name} is not a file that can be compiled."
+                problems.add(message, hint, at=pattern.location)
     for source in sources.values():
         if re.search(r"[\r\n]", source.name):
-            problems.add(
-                f"{source.name!r} has a line break in its name.", source.location, "Rename it."
-            )
+            message = f"{source.name!r} has a line break in its name."
+            problems.add(message, "Rename it.", at=source.location)
     has_cxx = any(source.language in ("c++", "cuda") for source in sources.values())
     return [
         source._replace(language="c++" if has_cxx or _asks_for_cxx(root / source.path) else "c")
@@ -71,9 +70,8 @@ def matches(
         is_meant = patterns.matcher([f"/{os.path.normpath(pattern.text)}"])
         names = sorted({*names, *filter(is_meant, generated)})
     if not names:
-        problems.add(
-            f"{pattern.text} matches no file.", pattern.location, _way_out(root, pattern.text)
-        )
+        message = f"{pattern.text} matches no file."
+        problems.add(message, _way_out(root, pattern.text), at=pattern.location)
     return names
 
 

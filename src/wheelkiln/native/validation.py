@@ -2,18 +2,15 @@
 
 import os
 import re
-from pathlib import Path
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
-from wheelkiln.errors import ConfigError, Problems
+from wheelkiln.config import Settings, Target, settings
+from wheelkiln.errors import ConfigError, Located, Problems
 from wheelkiln.native.build import user_flags
 from wheelkiln.native.conditions import Conditions
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
 from wheelkiln.native.sources import Sources
+from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.interpreter import Interpreter
 from wheelkiln.toolchain.libraries import condition_of
 
@@ -23,7 +20,28 @@ _TARGET_FLAG = re.compile(
 )
 
 
-def check_target(
+def check_targets(
+    graph: Graph,
+    sources: Sources,
+    on: Conditions,
+    env: BuildEnv,
+    made: Generated,
+    problems: Problems,
+) -> None:
+    for target in graph.targets.values():
+        _check_sources(target, graph, sources, on, problems)
+        for source in (source for source in sources[target.name] if source.name.endswith(".pyx")):
+            with problems.gathering():
+                env.package_folder("cython", source.location)
+        for folder, location in target.include_dirs:
+            is_generated = any(n.startswith(f"{os.path.normpath(folder)}/") for n in made.paths)
+            if not (is_generated or (env.root / folder).is_dir()):
+                hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
+                problems.add(f"the folder {folder} does not exist.", hint, at=location)
+    graph.enforce_forbidden(problems)
+
+
+def _check_sources(
     target: Target, graph: Graph, sources: Sources, conditions: Conditions, problems: Problems
 ) -> None:
     on_gpu = [Located(s.name, s.location) for s in sources[target.name] if s.language == "cuda"]
@@ -33,54 +51,41 @@ def check_target(
         for need in needs if condition not in conditions.true else ():
             problems.add(
                 f"{need.text} needs {title}, which is off in this build.",
-                need.location,
                 f"Turn it on:  --config {condition}",
                 f"or move it under `when: {{{condition}: ...}}`, so that only such builds take it.",
+                at=need.location,
             )
     if not target.is_linked:
         return
     if not any(t.sources for t in graph.closure(target, through_shared=False)):
         message = f"{target.name} has no sources in this build."
-        problems.add(message, target.location, "Add sources.")
+        problems.add(message, "Add sources.", at=target.location)
     elif not problems.found and not any(sources[t.name] for t in graph.closure(target)):
-        problems.add(f"the sources of {target.name} are all headers.", target.location)
-
-
-def check_include_dirs(
-    target: Target, root: Path, generated: Generated, problems: Problems
-) -> None:
-    for folder in target.include_dirs:
-        prefix = f"{os.path.normpath(folder.text)}/"
-        if not (root / folder.text).is_dir() and not any(
-            n.startswith(prefix) for n in generated.paths
-        ):
-            hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
-            problems.add(f"the folder {folder.text} does not exist.", folder.location, hint)
+        problems.add(f"the sources of {target.name} are all headers.", at=target.location)
 
 
 def check_flags(resolved: Settings, graph: Graph, problems: Problems) -> None:
     listed_at = resolved.location(settings.CUDA_CAPABILITIES) or "its default"
     for flag in user_flags(resolved, graph.targets.values()):
         if _TARGET_FLAG.fullmatch(flag.text):
-            problems.add(
-                f"{flag.text} chooses GPUs, and so does cuda.capabilities ({listed_at}).",
-                flag.location,
-                "Remove the flag, and list its GPUs in cuda.capabilities.",
-            )
+            message = f"{flag.text} chooses GPUs, and so does cuda.capabilities ({listed_at})."
+            hint = "Remove the flag, and list its GPUs in cuda.capabilities."
+            problems.add(message, hint, at=flag.location)
     if resolved[settings.BACKEND_ARGS]:
         message = "backend_args is for other backends, and this project has wheelkiln's."
-        problems.add(message, resolved.location(settings.BACKEND_ARGS), "Remove it.")
+        problems.add(message, "Remove it.", at=resolved.location(settings.BACKEND_ARGS))
     if resolved[settings.DEBUG_ARCHIVE] and resolved[settings.STRIP] == "off":
         message = (
             f"debug_archive strips the wheel, which {resolved.location(settings.STRIP)} forbids."
         )
-        problems.add(message, resolved.location(settings.DEBUG_ARCHIVE), "Remove one of the two.")
+        hint = "Remove one of the two."
+        problems.add(message, hint, at=resolved.location(settings.DEBUG_ARCHIVE))
 
 
 def check_abi3(resolved: Settings, python: Interpreter) -> None:
     abi3, location = resolved[settings.ABI3], resolved.location(settings.ABI3)
     if abi3 and python.is_free_threaded:
-        raise ConfigError("a free-threaded Python has no abi3.", location, "Add --set abi3=off")
+        raise ConfigError("a free-threaded Python has no abi3.", "Add --set abi3=off", at=location)
     if abi3 and not 2 <= int(abi3[2:]) <= python.version[1]:
         message = f"abi3 must be from 3.2 to 3.{python.version[1]}, the Python that builds it."
-        raise ConfigError(message, location, "Lower it, or build with a later Python.")
+        raise ConfigError(message, "Lower it, or build with a later Python.", at=location)

@@ -9,11 +9,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelkiln.audit.limits import Limit
-from wheelkiln.config import settings
+from wheelkiln.config import Project, Selection, Settings, load_project, settings
 from wheelkiln.config.environment import environment_assignments
-from wheelkiln.config.project import Project, load_project
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.selection import CUSTOM, Selection
+from wheelkiln.config.selection import CUSTOM
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.pipeline.cell import Cell, load_cell, resolve_cell
 from wheelkiln.pipeline.record import BuildRecord
@@ -69,7 +67,7 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
             found = sorted(p for p in path.rglob("*") if p.name.endswith(endings) and p.is_file())
             files += found
             if not found:
-                problems.add(f"There is no {kinds} file in {path}.", None, "Build one first.")
+                problems.add(f"There is no {kinds} file in {path}.", "Build one first.")
         elif not path.is_file():
             problems.add(f"{path}: there is no such file or folder.")
         elif not path.name.endswith(endings):
@@ -92,7 +90,6 @@ def newest_wheel(cell: Cell) -> Path:
         others = " or ".join(f"--variant {name}" for name in built if name != cell.selection.name)
         raise ConfigError(
             f"There is no wheel of the present name and version in {cell.output_folder}.",
-            None,
             f"Build it: {cell.wheel_command}",
             others and f"For a wheel that is built, add {others}.",
         )

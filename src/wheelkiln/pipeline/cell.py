@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.config import settings
+from wheelkiln.config import Project, Selection, Settings, load_project, settings
 from wheelkiln.config.layers import COMMAND_LINE
-from wheelkiln.config.project import Project, load_project
-from wheelkiln.config.resolve import Settings, resolve
-from wheelkiln.config.selection import Selection
+from wheelkiln.config.resolve import resolve
 from wheelkiln.errors import ConfigError
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -79,7 +77,7 @@ class Cell(NamedTuple):
         for setting, _, location, _ in own:
             if setting.key.startswith("cuda."):
                 message = f"the variant {variant} sets {setting.key}, but nothing turns CUDA on."
-                raise ConfigError(message, location, way_out)
+                raise ConfigError(message, way_out, at=location)
         if variant.lower().startswith("cuda"):
             console.warn(f"The variant {variant} is built without CUDA. {way_out}")
         elif self.settings.location(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
@@ -89,11 +87,8 @@ class Cell(NamedTuple):
 def load_cell(root: Path, selection: Selection) -> Cell:
     project = load_project(root)
     if not project.pyproject:
-        raise ConfigError(
-            f"{root} has no pyproject.toml, or an empty one.",
-            None,
-            "Run this in the project's folder, or name that with -C DIR.",
-        )
+        message = f"{root} has no pyproject.toml, or an empty one."
+        raise ConfigError(message, "Run this in the project's folder, or name that with -C DIR.")
     return resolve_cell(project, selection)
 
 

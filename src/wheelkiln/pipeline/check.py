@@ -7,9 +7,8 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.audit.check import Findings, check_files, require_no_errors, show
 from wheelkiln.audit.rules.checked import Checked, Expected
-from wheelkiln.config import settings
+from wheelkiln.config import settings, texts
 from wheelkiln.config.selection import CUSTOM
-from wheelkiln.config.values import texts
 from wheelkiln.index.destination import is_pypi
 from wheelkiln.native import conditions
 from wheelkiln.patterns import expand, matcher

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wheelkiln import console, machine
-from wheelkiln.config import settings
-from wheelkiln.config.project import OWN_BACKEND
+from wheelkiln.config import OWN_BACKEND, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.files import OWNER_MARKER, locked, owned
 from wheelkiln.native import runner
@@ -22,16 +21,16 @@ def require_own_backend(cell: Cell) -> None:
     if cell.project.backend != OWN_BACKEND:
         raise ConfigError(
             f"the backend is {cell.project.backend}, so wheelkiln runs no compilers here.",
-            Location("pyproject.toml"),
             "`wheelkiln wheel` builds through that backend. For wheelkiln's own, set",
             'build-backend = "wheelkiln.backend" under [build-system].',
+            at=Location("pyproject.toml"),
         )
 
 
 def plan(cell: Cell) -> Plan:
     require_own_backend(cell)
     if not cell.project.file:
-        raise ConfigError(f"{cell.root} has no wheelkiln.yaml.", None, "Write one: wheelkiln init")
+        raise ConfigError(f"{cell.root} has no wheelkiln.yaml.", "Write one: wheelkiln init")
     cell.catch_forgotten_cuda()
     facts = {}
     if any(generator.template for generator in cell.project.generate.values()):

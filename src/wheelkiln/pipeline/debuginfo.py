@@ -29,4 +29,4 @@ def _member_name(debug_file: Path) -> str:
         if build_id := elf.build_id(stream):
             return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
     hint = "Remove --build-id=none from linkopts."
-    raise WheelkilnError(f"{debug_file} has no build id.", None, hint)
+    raise WheelkilnError(f"{debug_file} has no build id.", hint)

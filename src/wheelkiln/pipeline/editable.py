@@ -28,7 +28,7 @@ def build_editable(cell: Cell, folder: Path) -> Path:
         f"{module}.pth": f"{_tree(cell)}\nimport {module}\n".encode(errors="surrogateescape"),
     }
     wheel = Wheel.of(distribution, cell.root, wheels.tags_of(cell, plan), members)
-    return write_wheel(wheel, folder, epoch=0, compression="default")
+    return write_wheel(wheel, folder, epoch=0)
 
 
 def refresh(cell: Cell, plan: Plan) -> None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from build import BuildBackendException, BuildException, ProjectBuilder
 
 from wheelkiln import process
-from wheelkiln.config.pyproject import PYPROJECT
+from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain import virtualenvs
@@ -55,9 +55,9 @@ class Frontend(NamedTuple):
         try:
             yield ProjectBuilder(self.cell.root, python, run)
         except BuildException as error:
-            raise ConfigError(str(error), PYPROJECT) from None
+            raise ConfigError(str(error), at=PYPROJECT) from None
         except BuildBackendException as error:
             if isinstance(error.exception, WheelkilnError):
                 raise error.exception from None
             hint = "Check build-backend and requires under [build-system]."
-            raise ConfigError(f"{backend} cannot be used: {error}", PYPROJECT, hint) from None
+            raise ConfigError(f"{backend} cannot be used: {error}", hint, at=PYPROJECT) from None

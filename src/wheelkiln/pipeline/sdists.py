@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wheelkiln.config import settings
-from wheelkiln.config.project import Project
-from wheelkiln.config.pyproject import PYPROJECT
-from wheelkiln.config.selection import Selection
-from wheelkiln.config.values import texts
+from wheelkiln.config import PYPROJECT, Project, Selection, settings, texts
 from wheelkiln.errors import Problems
 from wheelkiln.native.sources import matches
 from wheelkiln.patterns import expand

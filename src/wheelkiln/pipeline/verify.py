@@ -33,7 +33,7 @@ def verify(artifact: Artifact) -> list[str]:
     modules, libraries = _contents(wheel)
     if not (name := WheelName.parse(wheel.name)).runs_on(Platform.of()):
         message = f"{wheel.name} does not run on this machine."
-        raise ConfigError(message, None, "Verify it on its own.")
+        raise ConfigError(message, "Verify it on its own.")
     smoke = cell.project.verify if cell else {}
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
         env, python = BuildEnv.current(Path(folder)), Path(folder, "venv/bin/python")
@@ -50,7 +50,7 @@ def verify(artifact: Artifact) -> list[str]:
             if status := _run(test, python, env):
                 message = f"{wheel.name} fails `{title}` with status {status}, once installed."
                 hint = f"After an edit, build it again: {cell.wheel_command}" if cell else ""
-                raise WheelkilnError(message, None, hint)
+                raise WheelkilnError(message, hint)
     return list(tests)
 
 

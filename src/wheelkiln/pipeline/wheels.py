@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from wheelkiln.config import settings
-from wheelkiln.config.values import texts
+from wheelkiln.config import settings, texts
 from wheelkiln.errors import Problems
 from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import matcher
@@ -68,7 +67,9 @@ def members_of(cell: Cell, plan: Plan) -> dict[str, Path]:
 
 def tags_of(cell: Cell, plan: Plan) -> tags.Tags:
     if plan.has_extensions:
-        return tags.for_extensions(cell.platform, plan.python.abi, cell.settings[settings.ABI3])
+        return tags.for_extensions(
+            plan.python.platform, plan.python.abi, cell.settings[settings.ABI3]
+        )
     return tags.for_libraries(cell.platform) if plan.binaries else tags.PURE
 
 

@@ -35,7 +35,6 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 def _version(cell: Cell, files: Sequence[Path]) -> str:
     named = {parsed[1].public for file in files if (parsed := name_and_version(file.name))}
     if len(named) > 1:
-        raise ConfigError(
-            f"The files are of the versions {listing(sorted(named))}.", None, "Name those of one."
-        )
+        message = f"The files are of the versions {listing(sorted(named))}."
+        raise ConfigError(message, "Name those of one.")
     return named.pop() if named else distribution_of(cell).version

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
-from wheelkiln.config import settings
-from wheelkiln.config.project import Project
-from wheelkiln.config.selection import Selection
-from wheelkiln.config.values import texts
+from wheelkiln.config import Project, Selection, settings, texts
 from wheelkiln.errors import ConfigError, Problems, suggestion
 from wheelkiln.native import conditions
 from wheelkiln.pipeline.backends import backend_of
@@ -30,11 +27,11 @@ def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> 
     names = [cell.selection.name for cell in cells]
     if variant and variant not in names:
         hint = suggestion(variant, names, list_all=True)
-        raise ConfigError(f"there is no variant {variant}.", None, hint)
+        raise ConfigError(f"there is no variant {variant}.", hint)
     kept = [c for c in cells if variant in (None, c.selection.name) and python in (None, c.python)]
     if not kept:
         message = f"The release has no such wheel for Python {python}."
-        raise ConfigError(message, None, "`wheelkiln matrix` lists them.")
+        raise ConfigError(message, "`wheelkiln matrix` lists them.")
     return kept
 
 
@@ -53,5 +50,5 @@ def _refuse_one_name(cells: Sequence[Cell]) -> None:
         other = first.setdefault((name, cell.identity.local_version.lower(), tag), cell)
         if other is not cell:
             message = f"{other.selection.name} and {cell.selection.name} would get one file name."
-            problems.add(message, None, "Give one of these variants a name_suffix, such as -cu13.")
+            problems.add(message, "Give one of these variants a name_suffix, such as -cu13.")
     problems.raise_any()

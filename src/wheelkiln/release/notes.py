@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError, Location
+from wheelkiln.errors import ConfigError, Located, Location
 
 _USUAL_FILES = ("RELEASE.md", "CHANGELOG.md")
 
@@ -17,13 +16,12 @@ def release_notes(root: Path, configured: Located | None, version: str) -> str:
         try:
             lines = (root / name).read_text(encoding="utf-8-sig").splitlines()
         except (OSError, UnicodeDecodeError) as error:
-            raise ConfigError(f"cannot be read as UTF-8: {error}.", Location(name)) from None
+            raise ConfigError(f"cannot be read as UTF-8: {error}.", at=Location(name)) from None
         if (section := _section(lines, version)) is not None:
             return section
     if names:
-        raise ConfigError(
-            f"has no heading with {version}.", Location(names[0]), f"Add one: ## {version}"
-        )
+        message = f"has no heading with {version}."
+        raise ConfigError(message, f"Add one: ## {version}", at=Location(names[0]))
     return ""
 
 

@@ -8,7 +8,7 @@ from packaging.utils import parse_sdist_filename
 
 from wheelkiln import console
 from wheelkiln.audit import limits
-from wheelkiln.config.project import Project
+from wheelkiln.config import Project
 from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.files import write_if_changed
 from wheelkiln.index.destination import Destination
@@ -132,7 +132,7 @@ def _depositor(project: Project, request: Request, timeout: float) -> "Depositor
         return Depositor(project, request.zenodo_url, "", timeout)
     if request.zenodo_url or request.as_draft:
         hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
-        raise ConfigError("This release has no Zenodo record.", None, hint)
+        raise ConfigError("This release has no Zenodo record.", hint)
     return None
 
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from wheelkiln import process
 from wheelkiln.binary.formats import ELF_MAGIC
 from wheelkiln.cache import Files, cached
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
+from wheelkiln.config import Settings, settings
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel import tags
@@ -96,10 +95,10 @@ class Repair(NamedTuple):
         recipe = recipe if self.settings.platform.is_host else "arm"
         return WheelkilnError(
             f"auditwheel does not certify the wheel as manylinux {self._glibc}:",
-            self.settings.location(settings.MANYLINUX),
             reason,
             f"To build for an old glibc: wheelkiln toolchain install {recipe}",
             "or take the tag that it has: --set manylinux=auto",
+            at=self.settings.location(settings.MANYLINUX),
         )
 
 

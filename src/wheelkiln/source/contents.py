@@ -30,7 +30,7 @@ def package_files(
             for member, path in _package(root, package, exclude, include, problems).items():
                 if members.setdefault(member, path) != path:
                     both = f"{members[member].relative_to(root)} and {path.relative_to(root)}"
-                    problems.add(f"packages: {both} would both be {member}.", None, "Exclude one.")
+                    problems.add(f"packages: {both} would both be {member}.", "Exclude one.")
     problems.raise_any()
     return dict(sorted(members.items()))
 
@@ -92,7 +92,7 @@ def _matcher(key: str, patterns: Sequence[str]) -> Callable[[str], bool]:
     try:
         return matcher(patterns)
     except ValueError as error:
-        raise ConfigError(f"{key}: {error}.", None, "Write patterns as in .gitignore.") from None
+        raise ConfigError(f"{key}: {error}.", "Write patterns as in .gitignore.") from None
 
 
 def _is_secret(name: str) -> bool:
@@ -119,7 +119,7 @@ def _package(
     paths = list(Walk(root, wanted, problems).files(start))
     if ignored and not paths:
         hint = f"To ship it all the same, add `include: [{start}]` to wheelkiln.yaml."
-        raise ConfigError(f"packages: .gitignore leaves nothing of {start}.", None, hint)
+        raise ConfigError(f"packages: .gitignore leaves nothing of {start}.", hint)
     return {path.removeprefix(parent): root / path for path in paths}
 
 
@@ -129,7 +129,7 @@ def _package_path(root: Path, package: str) -> str:
         raise ConfigError(f"packages: {package} {fault}")
     if path == "." or not (path.endswith(".py") or (root / path).is_dir()):
         hint = "Name a folder inside the project, such as src/NAME, or a .py file."
-        raise ConfigError(f"packages: {package} is not a package or module.", None, hint)
+        raise ConfigError(f"packages: {package} is not a package or module.", hint)
     return path
 
 

@@ -18,23 +18,11 @@ def clean_commit(root: Path) -> str:
     head = process.run(("git", "rev-parse", "HEAD"), cwd=root)
     if head.status:
         hint = "A release is made from a commit: run git init, and commit the project."
-        raise ConfigError(
-            f"git finds no commit in {root}:", None, *head.stderr.splitlines()[:1], hint
-        )
-    status = (
-        "git",
-        "status",
-        "--porcelain",
-        "--untracked-files=all",
-        "--",
-        ".",
-        ":!build",
-        ":!dist",
-    )
-    if changes := process.check(status, cwd=root).splitlines():
+        raise ConfigError(f"git finds no commit in {root}:", *head.stderr.splitlines()[:1], hint)
+    status = ("git", "status", "--porcelain", "--untracked-files=all")
+    if changes := process.check((*status, "--", ".", ":!build", ":!dist"), cwd=root).splitlines():
         raise WheelkilnError(
             "The tree is not clean, so the release would not be what the commit is:",
-            None,
             *changes[:_SHOWN],
             "Commit these, or list them in .gitignore.",
         )
@@ -52,7 +40,7 @@ def require_tag(root: Path, version: str) -> str:
             f"{taken} is on another commit. If that was released, raise the version.",
             f"If not, move the tag: git tag --force {taken}",
         ]
-    raise WheelkilnError(f"The version is {version}, but this commit {found}.", None, *hints)
+    raise WheelkilnError(f"The version is {version}, but this commit {found}.", *hints)
 
 
 def _tag_of(version: str, tags: list[str]) -> str | None:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from pyproject_metadata import StandardMetadata
 from pyproject_metadata.constants import KNOWN_PROJECT_FIELDS
 from pyproject_metadata.errors import ConfigurationWarning
 
-from wheelkiln.config.pyproject import PYPROJECT
-from wheelkiln.errors import ConfigError, Location, Problems, suggestion
+from wheelkiln.config import PYPROJECT
+from wheelkiln.config.pyproject import location_of
+from wheelkiln.errors import ConfigError, Problems, suggestion
 from wheelkiln.source import entrypoints
 from wheelkiln.source.tree import file_fault
 from wheelkiln.wheel.metadata import Identity, following_rename
@@ -30,28 +32,21 @@ class _Report(Problems):
 
     def __init__(self, root: Path) -> None:
         super().__init__()
-        self._file = root / PYPROJECT.source
+        self.at = partial(location_of, root, "project")
 
     def about(self, key: Key, fault: str, *hints: str) -> None:
         shown = ".".join(("project", *key))
-        self.add(f"{shown if shown.isprintable() else repr(shown)} {fault}", self.at(key), *hints)
-
-    def at(self, key: Key) -> Location:
-        """tomllib keeps no positions, so look for each part of the key below the one before."""
-        text = self._file.read_text("utf-8-sig", "replace") if self._file.is_file() else ""
-        start = None
-        for part in ("project", *key):
-            pattern = rf"""^[ \t]*(\[+[\w.-]*?)?["']?{re.escape(part)}["']?[ \t]*[=.\]]"""
-            if found := re.compile(pattern, re.MULTILINE).search(text, start or 0):
-                start = found.start()
-        return PYPROJECT._replace(line=None if start is None else text.count("\n", 0, start) + 1)
+        self.add(
+            f"{shown if shown.isprintable() else repr(shown)} {fault}", *hints, at=self.at(*key)
+        )
 
 
 def read_project(
     root: Path, pyproject: dict[str, Any], identity: Identity, version: str | None
 ) -> StandardMetadata:
     if not isinstance(pyproject.get("project"), dict):
-        raise ConfigError("has no [project] table.", PYPROJECT, "Add one with a name and version.")
+        message = "has no [project] table."
+        raise ConfigError(message, "Add one with a name and version.", at=PYPROJECT)
     report, table = _Report(root), dict(pyproject["project"])
     from_sdist = "sdist" in _table(_table(pyproject, "tool"), "wheelkiln")
     _settle_dynamic(table, version, bool(identity.dependencies) or from_sdist, report)
@@ -190,7 +185,7 @@ def _parse(root: Path, table: dict[str, Any], report: _Report) -> StandardMetada
     except ExceptionGroup as group:
         for error in group.exceptions:
             key = re.findall(r"[\w-]+", getattr(error, "key", None) or "")
-            report.add(f"{str(error).rstrip('.')}.", report.at(tuple(key[1:])))
+            report.add(f"{str(error).rstrip('.')}.", at=report.at(*key[1:]))
     except (ValueError, IndexError) as error:  # how pathlib refuses a glob
         report.about(("license-files",), f"has a pattern that cannot be used: {error}.")
     return None
@@ -205,7 +200,7 @@ def _added_requirements(identity: Identity, report: _Report) -> list[Requirement
             added.append(Requirement(text))
         except InvalidRequirement:
             hint = "Write one such as numpy>=2."
-            report.add(f"dependencies: {text!r} is not a requirement.", None, hint)
+            report.add(f"dependencies: {text!r} is not a requirement.", hint)
     return added
 
 
@@ -213,12 +208,12 @@ def _relabel(standard: StandardMetadata, identity: Identity, report: _Report) ->
     standard.name += identity.name_suffix
     if not _is_name(standard.name):
         hint = "Use letters, digits and hyphens, as in -cu13."
-        report.add(f"name_suffix: {standard.name!r} is not a valid name.", None, hint)
+        report.add(f"name_suffix: {standard.name!r} is not a valid name.", hint)
     try:
         standard.version = identity.labelled(standard.version or Version("0"))
     except InvalidVersion:
         hint = "Use letters, digits and dots, as in cu129."
-        report.add(f"local_version: {identity.local_version!r} is not a valid label.", None, hint)
+        report.add(f"local_version: {identity.local_version!r} is not a valid label.", hint)
 
 
 def _require(standard: StandardMetadata, added: list[Requirement], plain_name: str) -> None:

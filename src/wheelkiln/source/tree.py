@@ -54,7 +54,7 @@ def require_files(root: Path, paths: Iterable[str]) -> list[str]:
     normalised = sorted({os.path.relpath(root / path, root) for path in paths})
     for path in normalised:
         if fault := file_fault(root, path):
-            problems.add(fault, _location(path))
+            problems.add(fault, at=_location(path))
     problems.raise_any()
     return normalised
 
@@ -114,9 +114,8 @@ class Walk:
     def _sound(self, entry: Entry, fault: str | None) -> bool:
         # An ignored folder is only searched for included files: a .venv link there is no fault.
         if fault and not (entry.is_folder and entry.ignored):
-            self._problems.add(
-                fault, _location(entry.path), "To leave it out, add it to .gitignore."
-            )
+            hint = "To leave it out, add it to .gitignore."
+            self._problems.add(fault, hint, at=_location(entry.path))
         return not fault
 
     def _rules_in(self, folder: Entry, outer: list[_IgnoreFile]) -> list[_IgnoreFile]:
@@ -127,7 +126,7 @@ class Walk:
         lines = file.read_text("utf-8-sig", "surrogateescape").split("\n")
         if any("\0" in line for line in lines):
             location = _location(os.path.join(folder.path, file.name))
-            self._problems.add("holds NUL bytes, as UTF-16 does: save it as UTF-8.", location)
+            self._problems.add("holds NUL bytes, as UTF-16 does: save it as UTF-8.", at=location)
         patterns = [pattern for line in reversed(lines) if (pattern := _compile(line))]
         return [_IgnoreFile(os.path.join(folder.path, ""), patterns), *outer]
 

@@ -53,7 +53,7 @@ class BuildEnv(NamedTuple):
             return Path(spec.origin).parent
         raise ConfigError(
             f"{name} is needed, and is not installed in {sys.prefix}.",
-            location,
             f"Install it: pip install {name}",
             "or build through nox or pip, which provide it.",
+            at=location,
         )

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.values import texts
+from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.toolchain import cudacompilers, cudasearch, hosts
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -39,11 +37,9 @@ def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
     if "cuda" not in languages:
         return Toolchain(next(_hosts(resolved, search)))
     if not search.platform.is_host:
-        raise ConfigError(
-            f"CUDA code cannot be cross-compiled for {search.platform.cpu}.",
-            resolved.location(settings.CPU),
-            f"Build on an {search.platform.cpu} machine, or turn CUDA off: --set cuda.enable=off",
-        )
+        message = f"CUDA code cannot be cross-compiled for {search.platform.cpu}."
+        hint = f"Build on an {search.platform.cpu} machine, or turn CUDA off: --set cuda.enable=off"
+        raise ConfigError(message, hint, at=resolved.location(settings.CPU))
     objections: list[Problem] = []
     for toolkit, recipe in cudasearch.toolkits(env, resolved, objections):
         near_first = sorted(search.origins, key=lambda origin: origin != recipe)
@@ -76,11 +72,8 @@ def _with_toolkit(
 
 def _pairs(resolved: Settings, search: Search, by_clang: bool) -> Iterator[tuple[Host, Host]]:
     """The compilers for C and C++, each with the one for CUDA."""
-    is_named = (
-        resolved[settings.CC]
-        or resolved[settings.CXX]
-        or resolved[settings.HOST_COMPILER] != "auto"
-    )
+    names_family = resolved[settings.HOST_COMPILER] != "auto"
+    is_named = names_family or resolved[settings.CC] or resolved[settings.CXX]
     if not by_clang:
         yield from ((host, host) for host in _hosts(resolved, search))
     elif not is_named:
@@ -103,13 +96,11 @@ def _hosts(resolved: Settings, search: Search) -> Iterator[Host]:
     for compiler in named.compilers.values():
         if family and compiler.family != family:
             asker = resolved.location(settings.HOST_COMPILER)
-            raise ConfigError(f"{compiler} is named, but {asker} asks for {family}.", location)
+            raise ConfigError(f"{compiler} is named, but {asker} asks for {family}.", at=location)
         if compiler.cpu != cpu:
-            raise ConfigError(
-                f"{compiler} compiles for {compiler.cpu}, but this build is for {cpu}.",
-                location,
-                f"Name a compiler for {cpu}, or add --set cpu={compiler.cpu}",
-            )
+            message = f"{compiler} compiles for {compiler.cpu}, but this build is for {cpu}."
+            hint = f"Name a compiler for {cpu}, or add --set cpu={compiler.cpu}"
+            raise ConfigError(message, hint, at=location)
     return iter([named])
 
 

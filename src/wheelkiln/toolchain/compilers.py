@@ -52,7 +52,7 @@ def companion(compiler: Compiler, name: str) -> str:
     """The program, such as objcopy, that understands this compiler's binaries."""
     answer = process.run((*compiler.command, f"-print-prog-name={name}")).stdout.strip()
     if not (path := shutil.which(answer) or shutil.which(name)):
-        raise ConfigError(f"{name} was not found.", None, "On Debian: apt-get install binutils")
+        raise ConfigError(f"{name} was not found.", "On Debian: apt-get install binutils")
     return os.path.abspath(path)
 
 
@@ -68,8 +68,8 @@ def _ask(command: tuple[str, ...], language: str, location: Location | None) -> 
     if answer.status or "__GNUC__" not in macros:
         raise ConfigError(
             f"{shlex.join(command)} is not a working gcc or clang for {language.upper()}.",
-            location,
             *answer.stderr.strip().splitlines()[-3:],
+            at=location,
         )
     family, *names = (
         ("clang", "__clang_major__", "__clang_minor__")

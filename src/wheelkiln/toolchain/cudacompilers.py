@@ -48,11 +48,9 @@ def _attached_gpus(location: Location | None) -> list[str]:
     question = ("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
     answer = process.run(question).stdout if shutil.which(question[0]) else ""
     if not (found := re.findall(r"^\d+\.\d$", answer, re.MULTILINE)):
-        raise ConfigError(
-            "native means this machine's GPUs, and nvidia-smi shows none.",
-            location,
-            "Name the GPUs to build for: --set cuda.capabilities=sm_80,compute_90",
-        )
+        message = "native means this machine's GPUs, and nvidia-smi shows none."
+        hint = "Name the GPUs to build for: --set cuda.capabilities=sm_80,compute_90"
+        raise ConfigError(message, hint, at=location)
     return found
 
 

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
+from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.toolchain import installed
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -25,11 +24,8 @@ def origins(resolved: Settings) -> list[Recipe | None]:
         return [None]
     recipe = installed.recipe(name, location)
     if not recipe.is_installed:
-        raise ConfigError(
-            f"the toolchain {recipe.name} is not installed, and a build downloads none.",
-            location,
-            f"Install it: {recipe.install_command}",
-        )
+        message = f"the toolchain {recipe.name} is not installed, and a build downloads none."
+        raise ConfigError(message, f"Install it: {recipe.install_command}", at=location)
     return [recipe]
 
 
@@ -85,18 +81,15 @@ def _programs(env: BuildEnv, resolved: Settings) -> Iterator[tuple[str, Recipe |
 def _named(folder: Path, resolved: Settings, pinned: Recipe | None) -> tuple[str, Recipe | None]:
     location = resolved.location(settings.CUDA_ROOT)
     if not (folder / "bin/nvcc").exists():
-        raise ConfigError(
-            f"{folder} is no CUDA toolkit: it has no bin/nvcc.",
-            location,
-            "Name the folder above bin/, or remove the setting so that a toolkit is found.",
-        )
+        hint = "Name the folder above bin/, or remove the setting so that a toolkit is found."
+        raise ConfigError(f"{folder} is no CUDA toolkit: it has no bin/nvcc.", hint, at=location)
     owner = next((r for r in installed.installed() if r.prefix.samefile(folder)), None)
     if pinned and pinned != owner:
         raise ConfigError(
             f"this names the toolkit {folder}, but {resolved.location(settings.TOOLCHAIN)} asks for"
             f" that of the toolchain {pinned.name}.",
-            location,
             "Remove one of the two.",
+            at=location,
         )
     return os.path.abspath(folder / "bin/nvcc"), owner
 

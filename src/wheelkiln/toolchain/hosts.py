@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from typing import NamedTuple
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
+from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import compilers
@@ -89,10 +88,10 @@ def missing(search: Search, family: str = "", location: Location | None = None) 
     recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
     return ConfigError(
         f"no {family or language} compiler for {search.platform.cpu} was found.",
-        location,
         f"Install one:  wheelkiln toolchain install {recipe}",
         f"or on Debian: apt-get install {package.replace('_', '-')}",
         "or name yours with the settings cc and cxx.",
+        at=location,
     )
 
 
@@ -123,7 +122,7 @@ def _locate(command: Command, location: Location | None, search: Search) -> Comm
     if path := search.env.which(command[0], folders):
         return (path, *command[1:])
     hint = "Install it, give its full path, or remove the setting so that one is found."
-    raise ConfigError(f"the compiler {command[0]} was not found.", location, hint)
+    raise ConfigError(f"the compiler {command[0]} was not found.", hint, at=location)
 
 
 def _sibling(command: Command, language: str) -> Command | None:

@@ -59,7 +59,7 @@ def recipe(name: str, location: Location | None = None) -> Recipe:
         if f"{candidate.name}.".startswith(f"{name.lower()}."):
             return candidate
     hint = suggestion(name, (candidate.name for candidate in known))
-    raise ConfigError(f"there is no toolchain {name}.", location, hint)
+    raise ConfigError(f"there is no toolchain {name}.", hint, at=location)
 
 
 def installed() -> list[Recipe]:

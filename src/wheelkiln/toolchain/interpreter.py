@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
+from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import installed
@@ -46,7 +45,7 @@ def _running(abi: str) -> Interpreter:
     include = sysconfig.get_path("include")
     if not os.path.exists(f"{include}/Python.h"):
         hint = "On Debian: apt-get install python3-dev"
-        raise ConfigError(f"Python's C headers are missing from {include}.", None, hint)
+        raise ConfigError(f"Python's C headers are missing from {include}.", hint)
     return Interpreter(sys.version_info[:2], abi, EXTENSION_SUFFIXES[0], (include,), Platform.of())
 
 
@@ -59,7 +58,7 @@ def _under(prefix: Path, abi: str, platform: Platform, location: Location | None
     is_configured = any(prefix.glob(f"lib/{name}/_sysconfigdata*_{platform.cpu}-*.py"))
     if not ((is_multiarch or is_configured) and (include / "Python.h").exists()):
         message = f"{prefix} has no Python 3.{version[1]} for {platform.cpu} with its headers."
-        raise ConfigError(message, location, "Install one: wheelkiln toolchain install arm")
+        raise ConfigError(message, "Install one: wheelkiln toolchain install arm", at=location)
     includes = (str(include), *([str(prefix / "include")] if is_multiarch else []))
     suffix = f".cpython-{abi.removeprefix('cp')}-{platform.triple}.so"
     return Interpreter(version, abi, suffix, includes, platform)

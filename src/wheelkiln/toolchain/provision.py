@@ -18,11 +18,8 @@ from wheelkiln.toolchain.installed import Recipe, marker
 
 def install(recipe: Recipe) -> None:
     if (cpu := Platform.of().cpu) != "x86_64":
-        raise ConfigError(
-            f"The toolchains run on x86_64, and this machine is {cpu}.",
-            None,
-            "Install compilers with the system's package manager.",
-        )
+        message = f"The toolchains run on x86_64, and this machine is {cpu}."
+        raise ConfigError(message, "Install compilers with the system's package manager.")
     with locked(recipe.prefix.parent):
         _install(recipe.prefix, recipe.packages, "linux-64")
         if recipe.python_platform:
@@ -68,7 +65,7 @@ async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:
         if "found for python" in str(error):
             hint = "Run wheelkiln under an older Python, or name your own with python_root."
         message = f"The toolchain could not be installed: {str(error).strip()}"
-        raise WheelkilnError(message, None, hint) from None
+        raise WheelkilnError(message, hint) from None
 
 
 def _remove_default_rpath(prefix: Path) -> None:

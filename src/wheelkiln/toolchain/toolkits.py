@@ -72,11 +72,8 @@ def _ask(nvcc: str, location: Location | None) -> tuple[Any, Files]:
     for nvvm in _nvvm_wheel_versions(root):
         parts["nvvm"] = nvvm
     if odd := [f"{name} is {dotted(v)}" for name, v in parts.items() if v != version]:
-        raise ConfigError(
-            f"{root} mixes CUDA versions: nvcc is {dotted(version)}, but {', '.join(odd)}.",
-            location,
-            _REINSTALL,
-        )
+        message = f"{root} mixes CUDA versions: nvcc is {dotted(version)}, but {', '.join(odd)}."
+        raise ConfigError(message, _REINSTALL, at=location)
     manual = process.run((nvcc, "--help")).stdout
     listed = re.findall(r"'sm_(\d+[af]?)'", manual)
     files = [Path(nvcc), tools / "nvcc", tools / "ptxas", root / "nvvm/bin/cicc", runtime_header]
@@ -97,7 +94,9 @@ def _ask(nvcc: str, location: Location | None) -> tuple[Any, Files]:
 def _release(program: str | Path, location: Location | None) -> Version:
     answer = process.run((program, "--version"))
     if not (stated := re.search(r"release (\d+\.\d+)", answer.stdout)):
-        raise ConfigError(f"{program} does not work.", location, *answer.output.splitlines()[-3:])
+        raise ConfigError(
+            f"{program} does not work.", *answer.output.splitlines()[-3:], at=location
+        )
     return parse_version(stated[1])
 
 
@@ -125,7 +124,7 @@ def _target_folder(root: Path, location: Location | None) -> Path:
     for folder in (root, *sorted(root.glob("targets/*-linux"), reverse=True), *debian):
         if (folder / "include/cuda_runtime.h").exists():
             return folder
-    raise ConfigError(f"{root} has nvcc, but no cuda_runtime.h.", location, _REINSTALL)
+    raise ConfigError(f"{root} has nvcc, but no cuda_runtime.h.", _REINSTALL, at=location)
 
 
 def _library_folder(target: Path) -> Path:

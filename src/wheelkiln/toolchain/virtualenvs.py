@@ -18,7 +18,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 import wheelkiln
 from wheelkiln import console, process
 from wheelkiln.cache import digest
-from wheelkiln.config.pyproject import PYPROJECT
+from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import owned, write_if_changed
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -71,7 +71,6 @@ def create(folder: Path, python: str) -> Path:
     if answer.status:
         raise ConfigError(
             f"No environment could be made with {python}:",
-            None,
             *answer.output.splitlines()[-1:],
             "Install that Python, and put it on PATH.",
         )
@@ -107,4 +106,4 @@ def _name(requirement: str) -> str:
         return Requirement(requirement).name.lower()
     except (InvalidRequirement, TypeError):
         message = f"{requirement!r} in build-system.requires is not a requirement."
-        raise ConfigError(message, PYPROJECT) from None
+        raise ConfigError(message, at=PYPROJECT) from None

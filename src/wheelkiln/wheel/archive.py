@@ -30,7 +30,7 @@ _CHUNK = 1 << 18
 class BadArchive(ConfigError):
     def __init__(self, path: Path, fault: str, member: str = "") -> None:
         self.fault = f"{printable(member) or 'This file'} {fault}"
-        super().__init__(self.fault, Location(str(path)))
+        super().__init__(self.fault, at=Location(str(path)))
 
 
 class Positions:

@@ -40,17 +40,17 @@ def check_names(members: Members) -> None:
     """Refuse names that would not unpack, or would unpack outside their folder."""
     problems = Problems()
     for name in filter(_UNSAFE.search, members):
-        problems.add(f"{name!a} cannot name a file in an archive.", None, "Rename or exclude it.")
+        problems.add(f"{name!a} cannot name a file in an archive.", "Rename or exclude it.")
     parents = {PurePosixPath(parent) for parent in {name.rpartition("/")[0] for name in members}}
     folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
     for name in sorted(folders & members.keys()):
-        problems.add(f"{name} would be both a file and a folder.", None, "Rename one of them.")
+        problems.add(f"{name} would be both a file and a folder.", "Rename one of them.")
     problems.raise_any()
 
 
 def refuse_generated(members: Members, prefix: str) -> None:
     if clash := next((name for name in members if name.startswith(prefix)), None):
-        raise ConfigError(f"{clash} clashes with the generated {prefix}.", None, "Exclude it.")
+        raise ConfigError(f"{clash} clashes with the generated {prefix}.", "Exclude it.")
 
 
 @contextmanager
@@ -68,14 +68,15 @@ def opened(source: Source) -> Iterator[Content]:
         yield Content(stream, before.st_size, _mode(before.st_mode))
         after = os.fstat(stream.fileno())
     if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-        raise WheelkilnError("changed while it was packed.", Location(str(source)), "Build again.")
+        message = "changed while it was packed."
+        raise WheelkilnError(message, "Build again.", at=Location(str(source)))
 
 
 def _open(path: Path) -> BinaryIO:
     try:
         return path.open("rb")
     except OSError as error:
-        raise WheelkilnError(f"cannot be read: {error.strerror}.", Location(str(path))) from None
+        raise WheelkilnError(f"cannot be read: {error.strerror}.", at=Location(str(path))) from None
 
 
 def _mode(found: int) -> int:

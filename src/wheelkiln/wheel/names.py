@@ -21,7 +21,7 @@ class WheelName(NamedTuple):
         try:
             project, version, build, tags = parse_wheel_filename(file_name)
         except ValueError as error:
-            raise ConfigError(f"{error}.", None, "Give the wheel its name back.") from None
+            raise ConfigError(f"{error}.", "Give the wheel its name back.") from None
         return cls(project, version, as_written(tags, file_name), build)
 
     @property

@@ -20,7 +20,12 @@ _Row = tuple[str, str, str]
 
 
 def write_wheel(
-    wheel: Wheel, folder: Path, *, epoch: int, compression: str, reuse: Path | None = None
+    wheel: Wheel,
+    folder: Path,
+    *,
+    epoch: int,
+    compression: str = "default",
+    reuse: Path | None = None,
 ) -> Path:
     """`reuse` is a folder for deflated members. With AS_IT_IS, members are only copied."""
     path, level = folder / str(wheel.name), LEVELS[compression]

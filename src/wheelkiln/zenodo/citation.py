@@ -56,7 +56,7 @@ def _load(path: Path, findings: Findings) -> Value | None:
         document = from_yaml(yamlfile.load(path, FILE, problems))
         if not isinstance(document.data, dict):
             hint = "It needs keys such as title and authors."
-            raise ConfigError("holds no mapping of keys.", document.location, hint)
+            raise ConfigError("holds no mapping of keys.", hint, at=document.location)
     for message, location, hints in problems.found:
         assert location
         findings.error("citation", message, location, *hints)

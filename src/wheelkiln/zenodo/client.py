@@ -80,9 +80,8 @@ class Client:
                     **payload,
                 )
             except requests.RequestException as error:
-                raise WheelkilnError(
-                    f"The connection to Zenodo failed: {http.cause(error)}", None, _AGAIN
-                ) from None
+                message = f"The connection to Zenodo failed: {http.cause(error)}"
+                raise WheelkilnError(message, _AGAIN) from None
         self._free_at = _free_at(answer)
         return answer
 
@@ -107,7 +106,6 @@ class Client:
             )
         return (NotFound if status == 404 else WheelkilnError)(
             console.printable(f"Zenodo answered {step} with {status}. {said}".strip()),
-            None,
             *map(console.printable, faults),
             way_out,
         )

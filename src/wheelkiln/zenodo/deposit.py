@@ -37,14 +37,11 @@ class Deposit:
         found = self._next_version(record) if record else self._first_version(beside_namesake)
         if found["is_published"]:
             return self._published(found)
-        path = f"/records/{quote(str(found['id']), safe='')}/draft"
+        path = f"{_path(found['id'])}/draft"
         entries = {e["key"]: e for e in self._client.call("GET", f"{path}/files")["entries"]}
         if unlisted := sorted(entries.keys() - self._files.keys()):
-            raise WheelkilnError(
-                f"The draft {self._outcome(found).url} also holds {listing(unlisted)}.",
-                None,
-                "Remove that there, or name it among the files.",
-            )
+            message = f"The draft {self._outcome(found).url} also holds {listing(unlisted)}."
+            raise WheelkilnError(message, "Remove that there, or name it among the files.")
         draft = self._client.call("PUT", path, self._body)
         if "doi" not in draft.get("pids", {}):
             draft = self._client.call("POST", f"{path}/pids/doi")
@@ -55,7 +52,7 @@ class Deposit:
     def publish(self, draft: Outcome) -> Outcome:
         if draft.published:
             return draft
-        path = f"/records/{quote(draft.record, safe='')}/draft/actions/publish"
+        path = f"{_path(draft.record)}/draft/actions/publish"
         return self._published(self._client.call("POST", path))
 
     def _next_version(self, record: str) -> Json:
@@ -63,10 +60,9 @@ class Deposit:
             latest = self._client.call("GET", f"/records/{record}/versions/latest")
         except NotFound:
             hint = "The sandbox has other numbers than Zenodo itself, and a draft has no versions."
-            raise ConfigError(
-                f"{self._client.site} has no published record {record}.", None, hint
-            ) from None
-        versions = f"/records/{quote(str(latest['id']), safe='')}/versions"
+            message = f"{self._client.site} has no published record {record}."
+            raise ConfigError(message, hint) from None
+        versions = f"{_path(latest['id'])}/versions"
         # The search lags behind, so the latest version is taken from the record itself.
         for existing in (latest, *self._client.search(versions)):
             if self._is_this_version(existing):
@@ -74,7 +70,7 @@ class Deposit:
         draft = self._client.call("POST", versions)  # It gives the open draft, if there is one.
         if (other := draft["metadata"].get("version")) and not self._is_this_version(draft):
             message = f"{self._outcome(draft).url} is an unfinished draft of version {other}."
-            raise WheelkilnError(message, None, "Publish or discard it there first.")
+            raise WheelkilnError(message, "Publish or discard it there first.")
         return draft
 
     def _first_version(self, beside_namesake: bool) -> Json:
@@ -92,7 +88,6 @@ class Deposit:
         if earlier and not beside_namesake:
             raise ConfigError(
                 f"Your record {earlier[0]} has this title already.",
-                None,
                 f"To add a version to it, set release: {{zenodo_record: {earlier[0]}}}",
                 "For a separate record: wheelkiln zenodo deposit --record new",
             )
@@ -102,9 +97,7 @@ class Deposit:
         """A search can still show a draft that has been published or discarded."""
         for ending in ("", "/draft"):
             try:
-                return self._client.call(
-                    "GET", f"/records/{quote(str(hit['id']), safe='')}{ending}"
-                )
+                return self._client.call("GET", f"{_path(hit['id'])}{ending}")
             except NotFound:
                 continue
         return None
@@ -115,10 +108,8 @@ class Deposit:
 
     def _upload(self, files: str, name: str, entry: Json | None) -> None:
         path = f"{files}/{quote(name, safe='')}"
-        if entry and (entry["status"], entry.get("checksum")) == (
-            "completed",
-            self._checksums[name],
-        ):
+        is_complete = entry and entry["status"] == "completed"
+        if entry and is_complete and entry.get("checksum") == self._checksums[name]:
             return
         if entry:  # Writing to a committed file would delete it, with a status of 200.
             self._client.call("DELETE", path)
@@ -126,9 +117,8 @@ class Deposit:
         self._client.call("POST", files, [{"key": name}])
         self._client.call("PUT", f"{path}/content", self._files[name])
         if self._client.call("POST", f"{path}/commit").get("checksum") != self._checksums[name]:
-            raise WheelkilnError(
-                f"{name} arrived damaged: its md5 differs.", None, "Run the command again."
-            )
+            message = f"{name} arrived damaged: its md5 differs."
+            raise WheelkilnError(message, "Run the command again.")
 
     def _published(self, record: Json) -> Outcome:
         there = {name: e.get("checksum") for name, e in record["files"].get("entries", {}).items()}
@@ -136,7 +126,6 @@ class Deposit:
             raise WheelkilnError(
                 f"Version {self._version} is published at {self._outcome(record).url},"
                 f" and differs in {listing(differing)}.",
-                None,
                 "A publication cannot be changed: release a new version.",
             )
         return self._outcome(record)
@@ -144,12 +133,12 @@ class Deposit:
     def _outcome(self, record: Json) -> Outcome:
         page = "records" if record["is_published"] else "uploads"
         doi = record.get("pids", {}).get("doi", {}).get("identifier", "")
-        return Outcome(
-            str(record["id"]),
-            doi,
-            f"{self._client.site}/{page}/{record['id']}",
-            record["is_published"],
-        )
+        url = f"{self._client.site}/{page}/{record['id']}"
+        return Outcome(str(record["id"]), doi, url, record["is_published"])
+
+
+def _path(record_id: object) -> str:
+    return f"/records/{quote(str(record_id), safe='')}"
 
 
 def _checksum(path: Path) -> str:
@@ -162,9 +151,8 @@ def _refuse_unfit(files: Sequence[Path]) -> None:
     problems, named = Problems(), dict[str, Path]()
     for path in files:
         if named.setdefault(path.name, path) != path:
-            problems.add(
-                f"{path} and {named[path.name]} have one name, and a record has no folders."
-            )
+            message = f"{path} and {named[path.name]} have one name, and a record has no folders."
+            problems.add(message)
         if not path.stat().st_size:
             problems.add(f"{path} is empty, which Zenodo refuses.")
     if len(files) > MAX_FILES or sum(path.stat().st_size for path in files) > MAX_BYTES:

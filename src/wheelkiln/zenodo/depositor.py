@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from wheelkiln import console
-from wheelkiln.config.project import Project
+from wheelkiln.config import Project
 from wheelkiln.errors import ConfigError, Location, listing, needs_extra
 from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
 from wheelkiln.zenodo.metadata import Metadata, gather
@@ -32,15 +32,13 @@ class Depositor:
         configured = project.release.get("zenodo_record")
         self._record = asked_record or (configured.text if configured else NEW)
         if not re.fullmatch(f"[0-9]+|{NEW}", self._record):
-            raise ConfigError(
-                f"{self._record!r} is neither a record's number nor {NEW}.", Location("--record")
-            )
+            message = f"{self._record!r} is neither a record's number nor {NEW}."
+            raise ConfigError(message, at=Location("--record"))
         self._insists_on_new = asked_record == NEW
         self._metadata = _metadata(project)
         if not self._metadata.fields.get("creators"):
-            raise ConfigError(
-                "A record needs creators.", None, "Add authors to pyproject.toml or CITATION.cff."
-            )
+            message = "A record needs creators."
+            raise ConfigError(message, "Add authors to pyproject.toml or CITATION.cff.")
         if keys := record.left_out(self._metadata):
             console.warn(f"A deposit cannot carry {listing(keys)}: add that on the record's page.")
         self._client = Client(_safe(url or ZENODO), _token(), timeout)
@@ -76,11 +74,9 @@ def _token() -> str:
     token = os.environ.get("ZENODO_TOKEN", "").strip()
     console.conceal(token)
     if not re.fullmatch("[!-~]+", token):
-        raise ConfigError(
-            "ZENODO_TOKEN holds more than a token." if token else "ZENODO_TOKEN is not set.",
-            None,
-            "Make one in Zenodo's settings, with deposit:write and deposit:actions.",
-        )
+        message = "ZENODO_TOKEN holds more than a token." if token else "ZENODO_TOKEN is not set."
+        hint = "Make one in Zenodo's settings, with deposit:write and deposit:actions."
+        raise ConfigError(message, hint)
     return token
 
 
@@ -89,7 +85,6 @@ def _safe(url: str) -> str:
     is_private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
     if not is_private or not parts.hostname or parts.username or parts.query:
         message = "Zenodo's URL must start with https://, and hold no credentials."
-        raise ConfigError(
-            message, None, "The token goes in ZENODO_TOKEN. Plain http is for loopback only."
-        )
+        hint = "The token goes in ZENODO_TOKEN. Plain http is for loopback only."
+        raise ConfigError(message, hint)
     return url

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from wheelkiln.errors import Location, Problem, suggestion
+from wheelkiln.errors import Location, Problem, reading_order, suggestion
 from wheelkiln.zenodo.value import Value
 
 
@@ -21,7 +21,7 @@ class Findings:
         self._strict = strict
 
     def all(self) -> list[Finding]:
-        return sorted(dict.fromkeys(self._found), key=_reading_order)
+        return sorted(dict.fromkeys(self._found), key=lambda found: reading_order(found.problem))
 
     def problems(self, severity: str) -> list[Problem]:
         return [found.problem for found in self.all() if found.severity == severity]
@@ -78,8 +78,3 @@ class Findings:
             else:
                 message = f"an item of {name} must be an object, not {item.shown()}."
                 self.error("type", message, item.location, f"Write {example}.")
-
-
-def _reading_order(finding: Finding) -> tuple[str, int]:
-    location = finding.problem.location or Location("")
-    return location.source, location.line or 0

@@ -3,8 +3,7 @@
 import html
 from typing import Any, NamedTuple
 
-from wheelkiln.config.project import Project
-from wheelkiln.config.pyproject import PYPROJECT
+from wheelkiln.config import PYPROJECT, Project
 from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.zenodo import licensing, rules, vocabulary
 from wheelkiln.zenodo.block import read_block

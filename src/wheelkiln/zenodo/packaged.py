@@ -1,11 +1,10 @@
 """What the [project] table of pyproject.toml says, under the keys of .zenodo.json."""
 
-import re
 from pathlib import Path
 from typing import Any
 
-from wheelkiln.config.pyproject import PYPROJECT
-from wheelkiln.errors import Location
+from wheelkiln.config import PYPROJECT
+from wheelkiln.config.pyproject import location_of
 from wheelkiln.zenodo import markup, vocabulary
 from wheelkiln.zenodo.findings import Findings
 from wheelkiln.zenodo.value import Value, from_plain
@@ -62,17 +61,9 @@ def _project_table(root: Path, pyproject: dict[str, Any]) -> Value:
     table = pyproject.get("project")
     if not isinstance(table, dict):
         return Value({}, PYPROJECT)
-    text = (root / PYPROJECT.source).read_text("utf-8-sig")
-    fields = {key: from_plain(table[key], _location(text, key)) for key in _KEYS if key in table}
+    stated = (key for key in _KEYS if key in table)
+    fields = {key: from_plain(table[key], location_of(root, "project", key)) for key in stated}
     return Value(fields, PYPROJECT)
-
-
-def _location(text: str, key: str) -> Location:
-    """tomllib keeps no positions, so look for the key below the table's heading."""
-    heading = re.search(r"(?m)^[ \t]*\[project\]", text)
-    pattern = re.compile(rf"(?m)^[ \t]*(\[+project\.)?{re.escape(key)}[ \t]*[=.\]]")
-    found = pattern.search(text, heading.end() if heading else 0)
-    return PYPROJECT._replace(line=text.count("\n", 0, found.start()) + 1 if found else None)
 
 
 def _license(table: Value) -> Value | None:

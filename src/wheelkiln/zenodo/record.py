@@ -48,13 +48,10 @@ def draft_body(metadata: Metadata, version: str, today: str, release_notes: str)
         "related_identifiers": [_link(link) for link in links if not _is_alternate(link)],
         "identifiers": [_identifier(link) for link in links if _is_alternate(link)],
         "dates": [_date(entry) for entry in fields.get("dates", ())],
-        "locations": {"features": [*map(_feature, fields["locations"])]}
-        if fields.get("locations")
-        else None,
+        "locations": _filled(features=[*map(_feature, fields.get("locations") or ())]),
         "funding": [_grant(g["id"]) for g in fields.get("grants", ()) if not _has_funder_doi(g)],
     }
-    filled = {key: value for key, value in described.items() if value}
-    return {"metadata": filled, "access": _access(fields), "files": {"enabled": True}}
+    return {"metadata": _filled(**described), "access": _access(fields), "files": {"enabled": True}}
 
 
 def left_out(metadata: Metadata) -> list[str]:
@@ -65,28 +62,21 @@ def left_out(metadata: Metadata) -> list[str]:
 
 
 def _person(person: Json, metadata: Metadata) -> Json:
-    name = person["name"]
-    family, _, given = map(
-        str.strip, name.partition(",") if name.count(",") == 1 else (name, "", "")
-    )
-    who: Json = {
-        "type": "personal",
-        "family_name": family,
-        **({"given_name": given} if given else {}),
-    }
+    name, affiliation, role = person["name"], person.get("affiliation"), person.get("type")
+    family, given = map(str.strip, name.split(",") if name.count(",") == 1 else (name, ""))
+    who: Json = {"type": "personal", "family_name": family, **_filled(given_name=given)}
     if name in metadata.organizations:
         who = {"type": "organizational", "name": name}
-    if identifiers := [
-        {"scheme": s, "identifier": person[s]} for s in ("orcid", "gnd") if person.get(s)
-    ]:
-        who["identifiers"] = identifiers
-    return {
-        "person_or_org": who,
-        **(
-            {"affiliations": [{"name": person["affiliation"]}]} if person.get("affiliation") else {}
-        ),
-        **({"role": {"id": person["type"].lower()}} if person.get("type") else {}),
-    }
+    ids = [{"scheme": s, "identifier": person[s]} for s in ("orcid", "gnd") if person.get(s)]
+    return _filled(
+        person_or_org=who | _filled(identifiers=ids),
+        affiliations=affiliation and [{"name": affiliation}],
+        role=role and {"id": role.lower()},
+    )
+
+
+def _filled(**fields: object) -> Json:
+    return {key: value for key, value in fields.items() if value}
 
 
 def _subjects(fields: Json) -> Iterator[str]:
@@ -102,10 +92,8 @@ def _identifier(link: Json) -> Json:
     import idutils
 
     text = link["identifier"].strip()
-    return {
-        "identifier": text,
-        "scheme": link.get("scheme") or idutils.detect_identifier_schemes(text)[0],
-    }
+    scheme = link.get("scheme") or idutils.detect_identifier_schemes(text)[0]
+    return {"identifier": text, "scheme": scheme}
 
 
 def _link(link: Json) -> Json:
@@ -136,9 +124,6 @@ def _grant(name: str) -> Json:
 
 def _access(fields: Json) -> Json:
     right = fields.get("access_right") or "open"
-    embargo = (
-        {"embargo": {"active": True, "until": fields["embargo_date"]}}
-        if right == "embargoed"
-        else {}
-    )
-    return {"record": "public", "files": "public" if right == "open" else "restricted", **embargo}
+    embargo = right == "embargoed" and {"active": True, "until": fields["embargo_date"]}
+    files = "public" if right == "open" else "restricted"
+    return _filled(record="public", files=files, embargo=embargo)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console, files
-from wheelkiln.config.project import Project, load_project
+from wheelkiln.config import Project, load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.zenodo import committed, rules
 from wheelkiln.zenodo.committed import FILE, Comparison
@@ -37,19 +37,19 @@ def write(root: Path, *, check: bool, force: bool) -> Update:
 
 def _refusal(found: Comparison, check: bool) -> WheelkilnError:
     if found.state == "missing":
-        return WheelkilnError("is missing or empty.", Location(FILE), _RUN)
+        return WheelkilnError("is missing or empty.", _RUN, at=Location(FILE))
     if found.state == "outdated":
-        return WheelkilnError("is out of date.", Location(FILE), *found.differences, _RUN)
+        return WheelkilnError("is out of date.", *found.differences, _RUN, at=Location(FILE))
     verdict = "is out of date" if check else "was left as it is"
     message = f"{verdict}: it was written or edited by hand, and differs from the project."
-    return WheelkilnError(message, Location(FILE), *found.differences, _KEEP, _REPLACE)
+    return WheelkilnError(message, *found.differences, _KEEP, _REPLACE, at=Location(FILE))
 
 
 def check(root: Path, file: Path | None) -> tuple[Path, list[Finding]]:
     """The file that was judged, and the findings. Nothing else of the project is read."""
     if not file and not (root / FILE).exists():
         hint = "Name a file, or make this one: wheelkiln zenodo write"
-        raise ConfigError("does not exist.", Location(FILE), hint)
+        raise ConfigError("does not exist.", hint, at=Location(FILE))
     shown = file / FILE if file and (root / file).is_dir() else file or Path(FILE)
     return shown, rules.judge_file(files.read_input(root / shown, str(shown)), str(shown))
 

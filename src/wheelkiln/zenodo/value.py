@@ -27,7 +27,7 @@ class Value(NamedTuple):
         return self.data if isinstance(self.data, str) else ""
 
     def unknown_keys(self, known: Collection[str]) -> Iterator[tuple[str, Location, str]]:
-        """Each with its place and a hint. YAML reads `{name: Lee, Ann}` as an empty key Ann."""
+        """Each with its location and a hint. YAML reads `{name: Lee, Ann}` as an empty key Ann."""
         for key, child in self.fields.items():
             if key not in known:
                 yield key, child.location, suggestion(key, known)
@@ -40,7 +40,7 @@ class Value(NamedTuple):
                 )
 
     def get(self, key: str) -> Value:
-        """A missing field is null, at the place of the object that lacks it."""
+        """A missing field is null, at the location of the object that lacks it."""
         return self.fields.get(key, Value(None, self.location))
 
     def plain(self) -> Any:
@@ -73,7 +73,7 @@ def from_plain(data: Any, location: Location) -> Value:
 
 
 def from_yaml(node: yamlfile.Node) -> Value:
-    """A key with no value counts as absent. A field's place is its key's."""
+    """A key with no value counts as absent. A field's location is its key's."""
     if isinstance(node, yamlfile.Scalar):
         return Value(None if node.is_null else node.text, node.location)
     if isinstance(node, yamlfile.Sequence):

@@ -6,11 +6,7 @@ import zipfile
 import pytest
 from support.commands import run
 from support.project import ANSWER, CONFIG
-from support.tools import (
-    exported,
-    readelf,
-    require,
-)
+from support.tools import exported, readelf, require
 
 DEBUGGED = (
     "int __attribute__((noinline)) triple(int n) {\n  int tripled = n * 3;\n  return tripled;\n}\n"

@@ -5,9 +5,7 @@ import time
 import pytest
 from support.kernels import cuda_project
 from support.project import Project
-from support.tools import (
-    with_toolchain,
-)
+from support.tools import with_toolchain
 
 
 @pytest.mark.parametrize(

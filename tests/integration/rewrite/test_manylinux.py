@@ -4,10 +4,7 @@ import sys
 
 from support.commands import run
 from support.project import ANSWER, CONFIG
-from support.tools import (
-    readelf,
-    with_toolchain,
-)
+from support.tools import readelf, with_toolchain
 
 
 def test_manylinux_is_certified_bundles_what_it_must_and_keeps_no_absolute_rpath(project):

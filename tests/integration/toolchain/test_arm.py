@@ -5,11 +5,7 @@ import sys
 import pytest
 from support.commands import run
 from support.project import ANSWER, CONFIG
-from support.tools import (
-    TOOLCHAINS,
-    require,
-    with_toolchain,
-)
+from support.tools import TOOLCHAINS, require, with_toolchain
 
 
 @pytest.mark.parametrize("sets", [["manylinux=2_28"], ["cxx=aarch64-linux-gnu-g++"]])

@@ -1,9 +1,7 @@
 """Linking NVIDIA's real dispatch runtime."""
 
 from support.project import CONFIG
-from support.tools import (
-    install_into,
-)
+from support.tools import install_into
 
 
 def test_a_tensorrt_tarballs_version_comes_from_its_header(project, tmp_path):

@@ -3,12 +3,14 @@
 from wheelkiln.config.selection import Selection
 from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline.cell import load_cell
-from wheelkiln.pipeline.wheels import tag_of
+from wheelkiln.pipeline.wheels import tags_of
+from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.interpreter import Interpreter
 
 
 def test_a_free_threaded_python_gets_its_tag(project):
     project.extension()
-    python = Interpreter((3, 14), "cp314t", "", (), "x86_64")
+    python = Interpreter((3, 14), "cp314t", "", (), Platform("x86_64"))
     plan = Plan(project.root, "", python, binaries={"a": "a"}, has_extensions=True)
-    assert tag_of(load_cell(project.root, Selection()), plan) == "cp314-cp314t-linux_x86_64"
+    (tag,) = tags_of(load_cell(project.root, Selection()), plan)
+    assert str(tag) == "cp314-cp314t-linux_x86_64"

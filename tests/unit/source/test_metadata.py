@@ -5,7 +5,9 @@ import pytest
 from packaging.metadata import Metadata
 
 from wheelkiln.errors import ConfigError
-from wheelkiln.source.metadata import Identity
+from wheelkiln.wheel import tags
+from wheelkiln.wheel.metadata import Identity
+from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
 
 DYNAMIC = 'dynamic = ["version"]'
@@ -54,7 +56,9 @@ def test_identity(described):
 
 def test_entry_points_read_back(described, root, tmp_path):
     distribution = described('scripts = {Run = "a.b:c"}\nentry-points = {"x.y" = {"p q" = "a"}}')
-    info = tmp_path / write_dist_info(tmp_path, distribution, root, "py3-none-any")
+    info = tmp_path / write_dist_info(
+        Wheel.of(distribution, root, tags.parse("py3-none-any"), {}), tmp_path
+    )
     points = [(p.group, p.name, p.value) for p in PathDistribution(info).entry_points]
     assert points == [("console_scripts", "Run", "a.b:c"), ("x.y", "p q", "a")]
 

@@ -7,8 +7,11 @@ import pytest
 from packaging.metadata import Metadata
 
 from wheelkiln.source.contents import package_files, source_files
-from wheelkiln.source.metadata import Identity, describe
+from wheelkiln.source.metadata import describe
 from wheelkiln.source.sdist import pinned_pyproject, write_sdist
+from wheelkiln.wheel import tags
+from wheelkiln.wheel.metadata import Identity
+from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_wheel
 
 CUDA = Identity("-cu13", "cu130", ("cupy; os_name == 'posix'",))
@@ -55,7 +58,7 @@ def test_wheel_from_the_sdist_equals_wheel_from_the_tree(described, root, lay_ou
     def wheel(distribution, tree):
         files = package_files(tree, ["p"], [], [])
         return write_wheel(
-            tmp_path, distribution, tree, "py3-none-any", files, epoch=0
+            Wheel.of(distribution, tree, tags.PURE, files), tmp_path, epoch=0
         ).read_bytes()
 
     assert wheel(rebuilt, unpacked) == wheel(original, root)

@@ -11,8 +11,10 @@ import pytest
 from support.packing import TEXT, judge
 
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.wheel import tags
 from wheelkiln.wheel.deflate import CHUNK
 from wheelkiln.wheel.members import opened
+from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
 from wheelkiln.wheel.zipwriter import writing_zip
 
@@ -30,7 +32,7 @@ def test_members_of_every_size_read_back(pack, compression):
 
 def test_prepared_metadata_is_the_wheels(pack, described, root, tmp_path):
     tag = "cp311-abi3-manylinux_2_17_x86_64.manylinux2014_x86_64"
-    info = write_dist_info(tmp_path, described(), root, tag)
+    info = write_dist_info(Wheel.of(described(), root, tags.parse(tag), {}), tmp_path)
     with zipfile.ZipFile(pack({}, tag=tag)) as archive:
         for name in (f"{info}/METADATA", f"{info}/WHEEL"):
             assert archive.read(name) == (tmp_path / name).read_bytes()

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.audit.limits import Limit
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Target
+from wheelkiln.errors import Located
 
 
 class Expected(NamedTuple):

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import re
 from base64 import urlsafe_b64encode
 from collections import Counter
 from collections.abc import Iterator
@@ -13,16 +14,7 @@ from wheelkiln.wheel.archive import Archive, BadArchive
 
 _DATA_DESCRIPTOR, _UTF8_NAME, _IN_ZIP64_FIELD = 1 << 3, 1 << 11, 0xFFFFFFFF
 _MAX_RATIO, _RATIO_COUNTS_FROM = 50, 64 << 20
-_STRONG_HASHES = (
-    "sha256",
-    "sha384",
-    "sha512",
-    "sha3_256",
-    "sha3_384",
-    "sha3_512",
-    "blake2b",
-    "blake2s",
-)
+_STRONG_HASHES = re.compile("sha(3_)?(256|384|512)|blake2[bs]")
 
 
 def zip_findings(archive: Archive) -> Iterator[Finding]:
@@ -91,12 +83,13 @@ def record_findings(archive: Archive, record_name: str, record: bytes | None) ->
 
 def _record_fault(archive: Archive, member: ZipInfo, entry: tuple[str, str] | None) -> str:
     algorithm, _, stated = (entry[0] if entry else "").partition("=")
-    digest = hashlib.new(algorithm if algorithm in _STRONG_HASHES else "sha256")
+    is_strong = _STRONG_HASHES.fullmatch(algorithm)
+    digest = hashlib.new(algorithm if is_strong else "sha256")
     for chunk in archive.chunks(member):
         digest.update(chunk)
     if not entry:
         return "is not in RECORD."
-    if algorithm not in _STRONG_HASHES:
+    if not is_strong:
         return "has no sha256 or stronger hash in RECORD."
     if urlsafe_b64encode(digest.digest()).decode().rstrip("=") != stated.rstrip("="):
         return "does not have the hash that RECORD states."

@@ -12,8 +12,8 @@ from wheelkiln.audit.rules.findings import Finding, some
 from wheelkiln.binary import elf, formats
 from wheelkiln.binary.elf import Linkage
 from wheelkiln.binary.sections import Unreadable
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Target
+from wheelkiln.errors import Located
 from wheelkiln.toolchain.libraries import KNOWN
 from wheelkiln.wheel.archive import open_archive
 

@@ -87,18 +87,11 @@ def _parse_word(word: str, location: Location | None) -> list[Code]:
             suffix = match["suffix"]
             if number < _FIRST_WITH_SUFFIX[suffix]:
                 first = dotted(_FIRST_WITH_SUFFIX[suffix])
-                raise ConfigError(
-                    f"{word} does not exist: the suffix {suffix} starts at {first}.",
-                    location,
-                    f"Write sm_{number}.",
-                )
+                message = f"{word} does not exist: the suffix {suffix} starts at {first}."
+                raise ConfigError(message, f"Write sm_{number}.", at=location)
             kinds = [False] * has_sass + [True] * has_ptx
             return [Code(number, suffix, is_ptx) for is_ptx in kinds]
-    raise ConfigError(
-        f"{word!r} is not a compute capability.",
-        location,
-        _hint_for(word),
-    )
+    raise ConfigError(f"{word!r} is not a compute capability.", _hint_for(word), at=location)
 
 
 def _hint_for(word: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads the containers in which CUDA keeps GPU code. The manual describes the format."""
+"""Reads the containers in which CUDA keeps GPU code. See docs/explanation/size.md."""
 
 import os
 import struct

@@ -14,13 +14,14 @@ def import_bazelrc(root: Path, file: Path, *, force: bool) -> Import:
     reader.read(file.absolute())
     imported = convert(reader, Catalogue.built_in_names())
     if not imported.files:
-        raise ConfigError("has no options to import.", Location(str(file)))
+        raise ConfigError("has no options to import.", at=Location(str(file)))
     folder, problems = root / "configs", Problems()
     paths = {name: yaml_file(folder, name) or folder / f"{name}.yaml" for name in imported.files}
     for name, path in paths.items():
         if not force and path.exists() and path.read_bytes() != imported.files[name].encode():
             location = Location(f"configs/{path.name}")
-            problems.add("exists, with other content.", location, "Move it away, or add --force.")
+            message = "exists, with other content."
+            problems.add(message, "Move it away, or add --force.", at=location)
     problems.raise_any()
     for name, path in paths.items():
         write_if_changed(path, imported.files[name])

@@ -12,12 +12,7 @@ from wheelkiln.migrate.bazelrc.options import Option, switch
 # Settings by key. A list appends, a mapping merges, and anything else replaces.
 Values = dict[str, Any]
 
-_FLAGS = {
-    "--copt": "copts",
-    "--conlyopt": "conlyopts",
-    "--cxxopt": "cxxopts",
-    "--linkopt": "linkopts",
-}
+_FLAGS = {f"--{kind}": f"{kind}s" for kind in ("copt", "conlyopt", "cxxopt", "linkopt")}
 _CHOICES: dict[str, tuple[str, dict[str, str]]] = {
     "--compilation_mode": ("mode", {mode: mode for mode in MODES}),
     "--cpu": ("cpu", {"k8": "x86_64", "x86_64": "x86_64", "aarch64": "aarch64"}),

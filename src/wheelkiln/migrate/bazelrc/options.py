@@ -1,35 +1,22 @@
 """Groups words into options, and options into configs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wheelkiln.config.resolve import MAX_USES_DEPTH
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError, Location
+from wheelkiln.errors import ConfigError, Located, Location
 from wheelkiln.migrate.bazelrc.reading import BUILD_COMMANDS, Leftover, Line
 
 UNCONDITIONAL = ""
 MAX_EXPANDED = 200_000
 
 _SHORT = {"-c": "--compilation_mode", "-j": "--jobs"}
-_TAKE_A_VALUE = {
-    *(
-        "--config",
-        "--compilation_mode",
-        "--cpu",
-        "--strip",
-        "--jobs",
-        "--define",
-        "--per_file_copt",
-    ),
-    *(
-        f"--{host}{kind}"
-        for host in ("", "host_")
-        for kind in ("copt", "conlyopt", "cxxopt", "linkopt")
-    ),
-    *("--action_env", "--repo_env", "--host_action_env", "--test_env"),
-}
+_TAKES_A_VALUE = re.compile(
+    "--(config|compilation_mode|cpu|strip|jobs|define|per_file_copt|repo_env|test_env"
+    "|(host_)?(copt|conlyopt|cxxopt|linkopt|action_env))"
+)
 _BY_PLATFORM = "enable_platform_specific_config"
 
 
@@ -96,17 +83,15 @@ class Configs:
         if not option.value or option.value not in self.own:
             return "no such config has options for `bazel build`"
         if len(chain) >= MAX_USES_DEPTH:
-            raise ConfigError(
-                f"configs go deeper than the limit of {MAX_USES_DEPTH}.", option.location
-            )
+            message = f"configs go deeper than the limit of {MAX_USES_DEPTH}."
+            raise ConfigError(message, at=option.location)
         return "the configs name each other" if option.value in chain else ""
 
     def _spend(self, count: int, option: Option) -> None:
         self._budget -= count
         if self._budget < 0:
-            raise ConfigError(
-                f"configs expand past the limit of {MAX_EXPANDED:,} options.", option.location
-            )
+            message = f"configs expand past the limit of {MAX_EXPANDED:,} options."
+            raise ConfigError(message, at=option.location)
 
     def _options(self, config: str, words: list[Located]) -> Iterator[Option]:
         rest = iter(words)
@@ -117,7 +102,7 @@ class Configs:
                 self.leftovers[config].append(
                     Leftover(f"-- {targets}", location, "names Bazel targets")
                 )
-            elif name in _TAKE_A_VALUE and not equals:
+            elif _TAKES_A_VALUE.fullmatch(name) and not equals:
                 following = next(rest, None)
                 option = Option(name, following.text if following else None, location)
                 if not following or (name == "--config" and config != UNCONDITIONAL):
@@ -130,11 +115,8 @@ class Configs:
     def _with_platform(self, name: str) -> list[Option]:
         """The last such switch counts, and stands for --config=linux."""
         options = self.own[name]
-        switches = [
-            i
-            for i, o in enumerate(options)
-            if o.name in (f"--{_BY_PLATFORM}", f"--no{_BY_PLATFORM}")
-        ]
+        spellings = (f"--{_BY_PLATFORM}", f"--no{_BY_PLATFORM}")
+        switches = [index for index, option in enumerate(options) if option.name in spellings]
         if not switches:
             return options
         last = options[switches[-1]]

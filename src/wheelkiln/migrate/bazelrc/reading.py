@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError, Location
+from wheelkiln.errors import ConfigError, Located, Location
 
 MAX_BYTES, MAX_IMPORTS = 1 << 20, 200
 # In the order in which Bazel applies them, whatever their order in the file.
@@ -91,7 +90,7 @@ class Reader:
             return "is broken: the files import each other"
         self._imports += 1
         if self._imports > MAX_IMPORTS:
-            raise ConfigError(f"this is past the limit of {MAX_IMPORTS} imports.", location)
+            raise ConfigError(f"this is past the limit of {MAX_IMPORTS} imports.", at=location)
         self.read(path, chain)
         return ""
 
@@ -101,13 +100,11 @@ class Reader:
                 content = file.read(self._budget + 1)
             self._budget -= len(content)
             if self._budget < 0:
-                raise ConfigError(
-                    f"is past the limit of {MAX_BYTES:,} bytes in all.", Location(shown)
-                )
+                message = f"is past the limit of {MAX_BYTES:,} bytes in all."
+                raise ConfigError(message, at=Location(shown))
             return content.decode("utf-8-sig")
         except OSError as error:
-            raise ConfigError(f"cannot be read: {error.strerror}.", Location(shown)) from None
+            raise ConfigError(f"cannot be read: {error.strerror}.", at=Location(shown)) from None
         except UnicodeDecodeError as error:
-            raise ConfigError(
-                f"is not UTF-8 (byte {error.start}).", Location(shown), "Save it as UTF-8."
-            ) from None
+            message = f"is not UTF-8 (byte {error.start})."
+            raise ConfigError(message, "Save it as UTF-8.", at=Location(shown)) from None

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Settings, Target
 from wheelkiln.native.drivers.clang import ClangDriver
 from wheelkiln.native.drivers.host import Flags, HostDriver
 from wheelkiln.native.drivers.nvcc import NvccDriver

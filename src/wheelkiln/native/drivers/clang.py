@@ -4,9 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from wheelkiln.config import settings
-from wheelkiln.config.targets import Target
-from wheelkiln.config.values import texts
+from wheelkiln.config import Target, settings, texts
 from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.native.drivers.cuda import CudaDriver
 from wheelkiln.native.drivers.host import Flags, standard
@@ -28,7 +26,7 @@ class ClangDriver(CudaDriver):
         is_debugged = self.settings[settings.CUDA_DEBUG]
         return (
             *self.cuda.compiler.command,
-            *("-x", "cuda", f"-std={standard(self.settings, 'cuda')}"),
+            *("-x", "cuda", f"-std={standard(self.settings, 'c++')}"),
             *clang_toolkit_flags(self.toolkit),
             *(f"--cuda-gpu-arch=sm_{code.architecture}" for code in codes if not code.is_ptx),
             "--no-cuda-include-ptx=all",

@@ -2,9 +2,7 @@
 
 import os
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Settings, Target, settings
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.gpu.nvidia import capabilities, compatibility
 from wheelkiln.gpu.nvidia.capabilities import Code
@@ -23,7 +21,7 @@ class CudaDriver:
         codes = compatibility.narrow(self.cuda.codes, known or allowed)
         if objection := toolkit_objection(self.toolkit, codes, target.location):
             hint = "Change this target's capabilities."
-            raise ConfigError(objection.message, objection.location, hint)
+            raise ConfigError(objection.message, hint, at=objection.location)
         return codes
 
     def coverage_warning(self, target: Target) -> str:
@@ -38,11 +36,9 @@ class CudaDriver:
     def compression(self) -> str:
         mode = self.settings[settings.CUDA_COMPRESS]
         if mode not in ("default", "none") and self.toolkit.version < (12, 8):
-            raise ConfigError(
-                f"cuda.compress: {mode} needs CUDA 12.8 or later, and this is {self.toolkit}.",
-                self.settings.location(settings.CUDA_COMPRESS),
-                "Install one: wheelkiln toolchain install cuda-12.9",
-            )
+            message = f"cuda.compress: {mode} needs CUDA 12.8 or later, and this is {self.toolkit}."
+            hint = "Install one: wheelkiln toolchain install cuda-12.9"
+            raise ConfigError(message, hint, at=self.settings.location(settings.CUDA_COMPRESS))
         return mode
 
     def launcher_fault(self, program: str) -> str:

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from wheelkiln.config import settings
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Settings, Target, settings
 from wheelkiln.native.sources import Source
 from wheelkiln.toolchain.compilers import Compiler
 
 Flags = tuple[str, ...]
 
+STANDARDS = {"c": settings.C_STANDARD, "c++": settings.CXX_STANDARD}
 MODE_FLAGS = {
     "opt": ("-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"),
     "dbg": ("-O0", "-g"),
@@ -34,11 +33,8 @@ class HostDriver:
 
 
 def standard(resolved: Settings, language: str) -> str:
-    setting, prefix = (
-        (settings.C_STANDARD, "c") if language == "c" else (settings.CXX_STANDARD, "c++")
-    )
-    name = resolved[setting].lower()
-    return f"{prefix}{name}" if name[:1].isdigit() else name
+    name = resolved[STANDARDS[language]].lower()
+    return f"{language}{name}" if name[:1].isdigit() else name
 
 
 def macro_flags(defines: Mapping[str, str | None]) -> Flags:

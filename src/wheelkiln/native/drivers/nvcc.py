@@ -8,9 +8,7 @@ from pathlib import Path
 
 from wheelkiln import process
 from wheelkiln.cache import cached
-from wheelkiln.config import settings
-from wheelkiln.config.targets import Target
-from wheelkiln.config.values import texts
+from wheelkiln.config import Target, settings, texts
 from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.native.drivers.cuda import CudaDriver
 from wheelkiln.native.drivers.host import Flags, standard
@@ -25,7 +23,7 @@ class NvccDriver(CudaDriver):
     def command(self, target: Target, source: Source, flags: Flags) -> Flags:
         return (
             *self._start(),
-            f"-std={standard(self.settings, 'cuda').replace('gnu', 'c')}",
+            f"-std={standard(self.settings, 'c++').replace('gnu', 'c')}",
             *gencodes(self.codes(target)),
             *self.compression_flags(),
             *(["-rdc=true"] if self.settings[settings.CUDA_SEPARABLE] else []),

@@ -5,9 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
-from wheelkiln.config.project import OWN_BACKEND, Project
-from wheelkiln.config.selection import Selection
-from wheelkiln.config.targets import Target
+from wheelkiln.config import OWN_BACKEND, Project, Selection, Target
 from wheelkiln.pipeline.cell import Cell, resolve_cell
 
 # By the package that `build-backend` names. Any other gets only `env` and `backend_args`.

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wheelkiln.config import settings
+from wheelkiln.config import settings, texts
 from wheelkiln.config.settings import Setting
-from wheelkiln.config.values import texts
 from wheelkiln.errors import Problems
 from wheelkiln.gpu.nvidia.capabilities import Code, dotted
 from wheelkiln.native.drivers import nvcc
@@ -50,15 +49,94 @@ class Invocation:
         if flags:
             self.env[variable] = f"{self.env.get(variable, '')} {shlex.join(flags)}".strip()
 
+    def pass_compilers(self) -> None:
+        switch = self.take(settings.CUDA_ENABLE)
+        has_cuda = switch == "on" or (
+            switch == "auto" and cudasearch.is_available(self.cell.env, self.resolved)
+        )
+        self.env["WHEELKILN_CUDA"] = str(int(has_cuda))
+        # TensorRT is asked for on behalf of targets, and such a project declares none.
+        self.take(settings.TENSORRT_ENABLE)
+        if not has_cuda:
+            for setting in (s for key, s in settings.BY_KEY.items() if key.startswith("cuda.")):
+                self.take(setting)
+        if self.cell.platform.is_host:
+            self.take(settings.CPU)
+        is_named = [self.take(setting) for setting in _COMPILER_CHOICES]
+        if not (
+            has_cuda
+            or any(is_named)
+            or self.resolved[settings.MANYLINUX]
+            or self.resolved[settings.LAUNCHER]
+        ):
+            return
+        toolchain = choice.choose(
+            self.cell.env, self.resolved, {"c", "c++", *(["cuda"] if has_cuda else [])}
+        )
+        self.cuda, self.description = toolchain.cuda, f"Using {toolchain}"
+        for variable, language in (("CC", "c"), ("CXX", "c++")):
+            self.add_flags(variable, *toolchain.host.compilers[language].command)
+        if toolchain.host.recipe:
+            self.add_flags(
+                "LDFLAGS", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"
+            )
+        if self.cuda:
+            self._pass_cuda(self.cuda)
+
+    def pass_flags(self) -> None:
+        self.add_flags("CFLAGS", *self.host_flags(), *texts(self.take(settings.CONLYOPTS) or ()))
+        self.add_flags("CXXFLAGS", *self.host_flags(), *texts(self.take(settings.CXXOPTS) or ()))
+        self.add_flags("LDFLAGS", *texts(self.take(settings.LINKOPTS) or ()))
+        self.env["CPPFLAGS"] = ""  # It is among the flags above already.
+        if jobs := self.take(settings.JOBS):
+            self.env |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
+        if tensorrt := self.take(settings.TENSORRT_ROOT):
+            self.env["TensorRT_ROOT"] = str(self.cell.env.folder(tensorrt))
+
+    def pass_launcher_and_strip(self) -> None:
+        if launcher := self.take(settings.LAUNCHER):
+            self.env |= {name: f"{shlex.join(launcher)} {self.env[name]}" for name in ("CC", "CXX")}
+        if self.take(settings.STRIP) == "on":
+            self.add_flags("LDFLAGS", "-s")
+
+    def host_flags(self) -> tuple[str, ...]:
+        defines, copts = self.take(settings.DEFINES), self.take(settings.COPTS)
+        return (*macro_flags(defines or {}), *texts(copts or ()))
+
+    def nvcc_flags(self, cuda: Cuda) -> tuple[str, ...]:
+        self.take(settings.CUDA_COMPRESS)
+        return (
+            *NvccDriver(cuda, self.resolved).compression_flags(),
+            *(["-G"] if self.take(settings.CUDA_DEBUG) else []),
+            *nvcc.through_nvcc(self.host_flags()),
+            *texts(self.take(settings.CUDA_COPTS) or ()),
+        )
+
+    def _pass_cuda(self, cuda: Cuda) -> None:
+        for setting in (settings.CUDA_VERSION, settings.CUDA_ROOT, settings.CUDA_CAPABILITIES):
+            self.take(setting)
+        toolkit = cuda.toolkit
+        self.env |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), toolkit.root)
+        self.env |= dict.fromkeys(("CUDAHOSTCXX", "NVCC_CCBIN"), cuda.compiler.path)
+        self.env |= {"CUDACXX": toolkit.nvcc, "PATH": os.path.dirname(toolkit.nvcc)}
+        # nvcc from PyPI looks for its libraries in lib64, and has them in lib.
+        self.env["LIBRARY_PATH"] = os.pathsep.join(
+            filter(None, (toolkit.libraries, self.cell.env.variables.get("LIBRARY_PATH")))
+        )
+        self.env["CUDAARCHS"] = ";".join(
+            _spelled(cuda.codes, "{n}{s}-real", "{n}{s}", "{n}{s}-virtual")
+        )
+        self.env["TORCH_CUDA_ARCH_LIST"] = ";".join(
+            _spelled(cuda.codes, "{d}{s}", "{d}{s}+PTX", "{d}{s}+PTX")
+        )
+
     def finish(self) -> None:
         problems = Problems()
         for setting in settings.BY_KEY.values():
             if setting not in self._taken and self.resolved[setting] != setting.default:
-                problems.add(
-                    f"{setting.key} cannot be passed on to {self.cell.project.backend}.",
-                    self.resolved.location(setting),
-                    "Remove it, and say it in that backend's own way, with env or backend_args.",
-                )
+                message = f"{setting.key} cannot be passed on to {self.cell.project.backend}."
+                hint = "Remove it, and say it in that backend's own way, with env or backend_args."
+                problems.add(message, hint, at=self.resolved.location(setting))
         problems.raise_any()
         self.env |= self.resolved.variables
         for argument in self.resolved[settings.BACKEND_ARGS]:
@@ -66,95 +144,8 @@ class Invocation:
             self.config_settings[key].append(value)
 
 
-def pass_compilers(call: Invocation) -> None:
-    switch = call.take(settings.CUDA_ENABLE)
-    has_cuda = switch == "on" or (
-        switch == "auto" and cudasearch.is_available(call.cell.env, call.resolved)
-    )
-    call.env["WHEELKILN_CUDA"] = str(int(has_cuda))
-    # TensorRT is asked for on behalf of targets, and such a project declares none.
-    call.take(settings.TENSORRT_ENABLE)
-    if not has_cuda:
-        for setting in (s for key, s in settings.BY_KEY.items() if key.startswith("cuda.")):
-            call.take(setting)
-    if call.cell.platform.is_host:
-        call.take(settings.CPU)
-    is_named = [call.take(setting) for setting in _COMPILER_CHOICES]
-    if not (
-        has_cuda
-        or any(is_named)
-        or call.resolved[settings.MANYLINUX]
-        or call.resolved[settings.LAUNCHER]
-    ):
-        return
-    toolchain = choice.choose(
-        call.cell.env, call.resolved, {"c", "c++", *(["cuda"] if has_cuda else [])}
-    )
-    call.cuda, call.description = toolchain.cuda, f"Using {toolchain}"
-    for variable, language in (("CC", "c"), ("CXX", "c++")):
-        call.add_flags(variable, *toolchain.host.compilers[language].command)
-    if toolchain.host.recipe:
-        call.add_flags("LDFLAGS", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL")
-    if call.cuda:
-        _cuda(call, call.cuda)
-
-
-def _cuda(call: Invocation, cuda: Cuda) -> None:
-    for setting in (settings.CUDA_VERSION, settings.CUDA_ROOT, settings.CUDA_CAPABILITIES):
-        call.take(setting)
-    toolkit = cuda.toolkit
-    call.env |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), toolkit.root)
-    call.env |= dict.fromkeys(("CUDAHOSTCXX", "NVCC_CCBIN"), cuda.compiler.path)
-    call.env |= {"CUDACXX": toolkit.nvcc, "PATH": os.path.dirname(toolkit.nvcc)}
-    # nvcc from PyPI looks for its libraries in lib64, and has them in lib.
-    call.env["LIBRARY_PATH"] = os.pathsep.join(
-        filter(None, (toolkit.libraries, call.cell.env.variables.get("LIBRARY_PATH")))
-    )
-    call.env["CUDAARCHS"] = ";".join(
-        _spelled(cuda.codes, "{n}{s}-real", "{n}{s}", "{n}{s}-virtual")
-    )
-    call.env["TORCH_CUDA_ARCH_LIST"] = ";".join(
-        _spelled(cuda.codes, "{d}{s}", "{d}{s}+PTX", "{d}{s}+PTX")
-    )
-
-
 def _spelled(codes: tuple[Code, ...], sass: str, both: str, ptx: str) -> Iterator[str]:
     for number, suffix in dict.fromkeys(code[:2] for code in codes):
         kinds = {code.is_ptx for code in codes if code[:2] == (number, suffix)}
         form = both if len(kinds) == 2 else ptx if True in kinds else sass
         yield form.format(n=number, s=suffix, d=dotted(number))
-
-
-def host_flags(call: Invocation) -> tuple[str, ...]:
-    return (
-        *macro_flags(call.take(settings.DEFINES) or {}),
-        *texts(call.take(settings.COPTS) or ()),
-    )
-
-
-def pass_flags(call: Invocation) -> None:
-    call.add_flags("CFLAGS", *host_flags(call), *texts(call.take(settings.CONLYOPTS) or ()))
-    call.add_flags("CXXFLAGS", *host_flags(call), *texts(call.take(settings.CXXOPTS) or ()))
-    call.add_flags("LDFLAGS", *texts(call.take(settings.LINKOPTS) or ()))
-    call.env["CPPFLAGS"] = ""  # It is among the flags above already.
-    if jobs := call.take(settings.JOBS):
-        call.env |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
-    if tensorrt := call.take(settings.TENSORRT_ROOT):
-        call.env["TensorRT_ROOT"] = str(call.cell.env.folder(tensorrt))
-
-
-def nvcc_flags(call: Invocation, cuda: Cuda) -> tuple[str, ...]:
-    call.take(settings.CUDA_COMPRESS)
-    return (
-        *NvccDriver(cuda, call.resolved).compression_flags(),
-        *(["-G"] if call.take(settings.CUDA_DEBUG) else []),
-        *nvcc.through_nvcc(host_flags(call)),
-        *texts(call.take(settings.CUDA_COPTS) or ()),
-    )
-
-
-def pass_launcher_and_strip(call: Invocation) -> None:
-    if launcher := call.take(settings.LAUNCHER):
-        call.env |= {name: f"{shlex.join(launcher)} {call.env[name]}" for name in ("CC", "CXX")}
-    if call.take(settings.STRIP) == "on":
-        call.add_flags("LDFLAGS", "-s")

@@ -7,10 +7,7 @@ from tempfile import TemporaryDirectory
 
 from wheelkiln import console
 from wheelkiln.cache import digest
-from wheelkiln.config import settings
-from wheelkiln.config.project import Project
-from wheelkiln.config.selection import Selection
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import owned, write_if_changed
 from wheelkiln.pipeline.backends.invocation import Invocation
@@ -50,8 +47,8 @@ class OtherBackend:
             location = resolved.location(
                 settings.NAME_SUFFIX, settings.LOCAL_VERSION, settings.DEPENDENCIES
             )
-            message = f"an sdist by {backend} cannot state this, so its wheel would differ."
-            raise ConfigError(message, location, "Build the sdist without this variant.")
+            message = f"an sdist by {backend} cannot state this setting, so its wheel would differ."
+            raise ConfigError(message, "Build the sdist without this variant.", at=location)
         with TemporaryDirectory() as work:
             sdist = self._build(Frontend(self.cell), "sdist", Path(work))
             epoch = resolved[settings.SOURCE_DATE_EPOCH]
@@ -93,8 +90,8 @@ def _refuse_own_keys(project: Project) -> None:
         if key:
             raise ConfigError(
                 f"this is for wheelkiln's own backend, and pyproject.toml names {project.backend}.",
-                key.location,
                 'Remove it, or set build-backend = "wheelkiln.backend" under [build-system].',
+                at=key.location,
             )
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from wheelkiln.config.selection import Selection
-from wheelkiln.config.targets import Target
+from wheelkiln.config import Selection, Target
 from wheelkiln.errors import ConfigError
 from wheelkiln.patterns import expand
 from wheelkiln.pipeline import requirements

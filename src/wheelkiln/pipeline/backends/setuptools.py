@@ -5,31 +5,23 @@ import shlex
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.native.drivers.host import MODE_FLAGS, standard
-from wheelkiln.pipeline.backends.invocation import (
-    Invocation,
-    nvcc_flags,
-    pass_compilers,
-    pass_flags,
-    pass_launcher_and_strip,
-)
+from wheelkiln.native.drivers.host import MODE_FLAGS, STANDARDS, standard
+from wheelkiln.pipeline.backends.invocation import Invocation
 from wheelkiln.pipeline.backends.other import OtherBackend
 
 
 class SetuptoolsBackend(OtherBackend):
     def translate(self, call: Invocation) -> None:
-        pass_compilers(call)
-        pass_flags(call)
+        call.pass_compilers()
+        call.pass_flags()
         # setuptools does not notice a changed flag or header, so it is made to compile everything.
         config = f"[build]\nbuild_base = {call.folder}\nforce = 1\n".replace("%", "%%")
         call.files[call.folder / "setup.cfg"] = config
         call.env["DIST_EXTRA_CONFIG"] = str(call.folder / "setup.cfg")
         mode = call.take(settings.MODE)
-        for variable, language, setting in (
-            ("CFLAGS", "c", settings.C_STANDARD),
-            ("CXXFLAGS", "c++", settings.CXX_STANDARD),
-        ):
-            flags = [f"-std={standard(call.resolved, language)}"] if call.take(setting) else []
+        for variable, language in (("CFLAGS", "c"), ("CXXFLAGS", "c++")):
+            is_set = call.take(STANDARDS[language])
+            flags = [f"-std={standard(call.resolved, language)}"] if is_set else []
             if flags or mode or variable in call.env:
                 # The variable replaces Python's own flags, or in older versions follows them.
                 own = shlex.split(call.env.pop(variable, ""))
@@ -43,10 +35,12 @@ class SetuptoolsBackend(OtherBackend):
             ):
                 message = "TORCH_CUDA_ARCH_LIST cannot ask for PTX without its machine code."
                 raise ConfigError(
-                    message, call.resolved.location(settings.CUDA_CAPABILITIES), "Write compute_NN."
+                    message,
+                    "Write compute_NN.",
+                    at=call.resolved.location(settings.CUDA_CAPABILITIES),
                 )
-            _append_to_nvcc(call, nvcc_flags(call, call.cuda))
-        pass_launcher_and_strip(call)
+            _append_to_nvcc(call, call.nvcc_flags(call.cuda))
+        call.pass_launcher_and_strip()
 
 
 def _append_to_nvcc(call: Invocation, flags: tuple[str, ...]) -> None:
@@ -55,7 +49,7 @@ def _append_to_nvcc(call: Invocation, flags: tuple[str, ...]) -> None:
         file = call.folder / "nvcc.options"
         if re.search(r'[\s,"]', str(file)):
             message = f"a quoted flag reaches nvcc through {file}, a path that it cannot take."
-            raise ConfigError(message, None, "Move the project, or put that text in a header.")
+            raise ConfigError(message, "Move the project, or put that text in a header.")
         call.files[file] = " ".join('"{}"'.format(re.sub(r'([\\"])', r"\\\1", f)) for f in flags)
         flags = (f"--options-file={file}",)
     if flags:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from wheelkiln.config.shapes import Located
-from wheelkiln.config.targets import Target
-from wheelkiln.errors import ConfigError, suggestion
+from wheelkiln.config import Target
+from wheelkiln.errors import ConfigError, Located, suggestion
 from wheelkiln.toolchain.libraries import bindings, cuda, openmp, pkgconfig, tensorrt, torch
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary
 
@@ -40,4 +39,4 @@ def locate(dep: Located, context: Context, own_libraries: Iterable[str]) -> Depe
     is_asked = pkgconfig.program(context)
     verdict = "pkg-config does not know it" if is_asked else "there is no pkg-config to ask"
     message = f"{dep.text} is no library of this project, no known library, and {verdict}."
-    raise ConfigError(message, dep.location, suggestion(dep.text, (*own_libraries, *KNOWN)))
+    raise ConfigError(message, suggestion(dep.text, (*own_libraries, *KNOWN)), at=dep.location)

@@ -4,8 +4,7 @@ import os
 from functools import partial
 
 from wheelkiln.config import settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError
+from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
 
 
@@ -13,7 +12,7 @@ def _pybind11(dep: Located, context: Context) -> Dependency:
     if context.settings[settings.ABI3]:
         location = context.settings.location(settings.ABI3)
         message = f"pybind11 cannot use the stable ABI, which {location} asks for."
-        raise ConfigError(message, dep.location, "Remove abi3, or use nanobind.")
+        raise ConfigError(message, "Remove abi3, or use nanobind.", at=dep.location)
     return Dependency(
         includes=(str(context.env.package_folder("pybind11", dep.location) / "include"),)
     )

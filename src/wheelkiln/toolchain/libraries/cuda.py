@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError
+from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
@@ -65,7 +64,7 @@ def includes(toolkit: Toolkit) -> tuple[str, ...]:
 def _header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
     if not any(os.path.isdir(f"{folder}/{name}") for folder in includes(toolkit)):
         hint = "Install the toolkit's CCCL package. On PyPI, it is cuda-toolkit[cccl]."
-        raise ConfigError(f"{toolkit} has no {name}.", dep.location, hint)
+        raise ConfigError(f"{toolkit} has no {name}.", hint, at=dep.location)
     return Dependency(includes(toolkit))
 
 
@@ -73,7 +72,8 @@ def _driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
     folders = (Path(toolkit.libraries, "stubs"), context.settings.platform.library_folder)
     if not (library := next(shared_libraries(folders, "cuda"), None)):
         hint = "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
-        raise ConfigError(f"libcuda.so is not in {folders[0]} or {folders[1]}.", dep.location, hint)
+        message = f"libcuda.so is not in {folders[0]} or {folders[1]}."
+        raise ConfigError(message, hint, at=dep.location)
     return Dependency(includes(toolkit), libraries=(str(library),))
 
 
@@ -101,9 +101,9 @@ def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit)
             )
     raise ConfigError(
         f"{dep.text} is not in {toolkit}, nor in this Python environment.",
-        dep.location,
         f"Install it: pip install {wheel}",
         "and for nox and pip, add that to the setting build_requires.",
+        at=dep.location,
     )
 
 

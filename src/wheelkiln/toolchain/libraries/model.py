@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config.resolve import Settings
-from wheelkiln.config.shapes import Located
+from wheelkiln.config import Settings
+from wheelkiln.errors import Located
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.toolkits import Toolkit

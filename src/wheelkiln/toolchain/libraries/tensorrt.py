@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wheelkiln.config import settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError
+from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.compilers import dotted, parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
@@ -38,11 +37,9 @@ def find(context: Context) -> Dependency | None:
             if library := next(shared_libraries(folders, stem), None):
                 return _dependency(root, library, stem, context)
     if named:
-        raise ConfigError(
-            f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer.",
-            context.settings.location(settings.TENSORRT_ROOT),
-            "Name the folder that the tarball unpacks to.",
-        )
+        message = f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer."
+        hint = "Name the folder that the tarball unpacks to."
+        raise ConfigError(message, hint, at=context.settings.location(settings.TENSORRT_ROOT))
     return None
 
 
@@ -51,9 +48,9 @@ def _locate(dep: Located, context: Context) -> Dependency:
         return found
     raise ConfigError(
         "this target depends on TensorRT, and none was found.",
-        dep.location,
         "Install NVIDIA's packages, or name a tarball's folder: --set tensorrt.root=FOLDER",
         "or for the runtime alone: pip install tensorrt-dispatch-cu12-libs",
+        at=dep.location,
     )
 
 
@@ -74,11 +71,9 @@ def _dependency(root: Path, library: Path, stem: str, context: Context) -> Depen
     if headers:
         stated = macro_version(headers[0] / "NvInferVersion.h", "NV_TENSORRT")
         if version and stated[:1] != version[:1]:
-            raise ConfigError(
-                f"{headers[0]} is from TensorRT {dotted(stated)}, but {library} is not.",
-                context.settings.location(settings.TENSORRT_ROOT),
-                "Install the headers and the library from one release.",
-            )
+            message = f"{headers[0]} is from TensorRT {dotted(stated)}, but {library} is not."
+            hint = "Install the headers and the library from one release."
+            raise ConfigError(message, hint, at=context.settings.location(settings.TENSORRT_ROOT))
         version = stated
     requirements: tuple[str, ...] = ()
     if record := next(root.parent.glob(f"{package}_cu*_libs-*.dist-info"), None):

@@ -6,8 +6,7 @@ from typing import Any
 from wheelkiln import process
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import settings
-from wheelkiln.config.shapes import Located
-from wheelkiln.errors import ConfigError
+from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
 
@@ -29,9 +28,8 @@ def _locate(dep: Located, context: Context) -> Dependency:
     if cuda and context.toolkit:
         if parse_version(cuda)[0] != context.toolkit.version[0]:
             message = f"this torch is built for CUDA {cuda}, but the toolkit is {context.toolkit}."
-            raise ConfigError(
-                message, dep.location, f"Add --set cuda.version={parse_version(cuda)[0]}"
-            )
+            hint = f"Add --set cuda.version={parse_version(cuda)[0]}"
+            raise ConfigError(message, hint, at=dep.location)
         stems += ["c10_cuda", "torch_cuda"]
     major, minor = parse_version(version)[:2]
     return Dependency(
