@@ -4,12 +4,15 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from wheelkiln import console
-from wheelkiln.config import Selection
+from wheelkiln import console, startup
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.pipeline import requirements
-from wheelkiln.pipeline.cell import Cell, load_cell
+
+if TYPE_CHECKING:
+    from wheelkiln.pipeline.cell import Cell
+
+startup.spare_collections()  # A front end starts a process for each hook.
 
 ConfigSettings = Mapping[str, str | list[str]] | None
 
@@ -26,11 +29,15 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
+    from wheelkiln.pipeline import requirements
+
     with _cell(config_settings) as cell:
         return requirements.for_wheel(cell)
 
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
+    from wheelkiln.pipeline import requirements
+
     with _cell(config_settings) as cell:
         return requirements.for_sdist(cell)
 
@@ -79,8 +86,11 @@ prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 
 @contextmanager
-def _cell(config_settings: ConfigSettings) -> Iterator[Cell]:
+def _cell(config_settings: ConfigSettings) -> Iterator["Cell"]:
     """A front end would show an exception as a traceback, so errors end the process instead."""
+    from wheelkiln.config import Selection
+    from wheelkiln.pipeline.cell import load_cell
+
     try:
         yield load_cell(Path.cwd(), Selection.from_config_settings(config_settings or {}))
     except (WheelkilnError, OSError) as error:

@@ -130,3 +130,11 @@ def test_every_commands_help_has_examples(project):
 def test_this_projects_own_zenodo_file_is_current():
     Project(REPOSITORY).run("zenodo", "write", "--check")
     assert json.loads((REPOSITORY / ".zenodo.json").read_text())["title"] == "wheelkiln"
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "wheelkiln", "--help"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.split("|")[-1].strip().partition(".")[0] for line in report.splitlines()}
+    assert "wheelkiln" in imported
+    assert not imported & {"yaml", "packaging", "nox", "rich", "subprocess", "filelock", "zipfile"}

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from wheelkiln import __version__, console
+from wheelkiln import __version__, console, startup
 from wheelkiln.errors import ConfigError, WheelkilnError, suggestion
 
 INTERRUPTED = 130
@@ -38,6 +38,8 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 success, 1 the work failed or a check said no, 2 wrong usage or config."""
+    if arguments is None:
+        startup.spare_collections()
     try:
         options = _parse(sys.argv[1:] if arguments is None else arguments)
         status: int | None = options.run(options)

@@ -1,11 +1,13 @@
 """What a distribution is called and requires, and what a variant changes of that."""
 
-from copy import copy
-from typing import NamedTuple
+from __future__ import annotations
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
+from copy import copy
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # The hooks that only list requirements start faster without packaging.
+    from packaging.requirements import Requirement
+    from packaging.version import Version
 
 
 class Identity(NamedTuple):
@@ -16,6 +18,8 @@ class Identity(NamedTuple):
     dependencies: tuple[str, ...] = ()
 
     def labelled(self, version: Version) -> Version:
+        from packaging.version import Version
+
         label = self.local_version.removeprefix("+")
         return Version(f"{version}{'.' if version.local else '+'}{label}") if label else version
 
@@ -35,6 +39,8 @@ class Distribution(NamedTuple):
 
 def following_rename(requirement: Requirement, old_name: str, new_name: str) -> Requirement:
     """`fastops[test]` in an extra of fastops-cu13 must not pull in the CPU build."""
+    from packaging.utils import canonicalize_name
+
     if canonicalize_name(requirement.name) != canonicalize_name(old_name):
         return requirement
     renamed = copy(requirement)

@@ -26,6 +26,11 @@ exec sleep 600
 """
 
 
+def heed_interrupts():
+    """A shell starts its background jobs with SIGINT ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start(project, *arguments, env=None, **options):
     return subprocess.Popen(
         [sys.executable, "-m", "wheelkiln", "-C", project.root, "wheel", *arguments],
@@ -34,7 +39,7 @@ def start(project, *arguments, env=None, **options):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        **options,
+        **{"preexec_fn": heed_interrupts} | options,
     )
 
 
