@@ -14,6 +14,7 @@ from typing import NamedTuple
 from wheelkiln.errors import ConfigError, WheelkilnError
 
 Command = Sequence[str | Path]
+Changes = Mapping[str, str | None]  # to this process's variables. None removes one.
 
 _PR_SET_PDEATHSIG = 1
 
@@ -40,19 +41,15 @@ def program(name: str) -> str:
     return path
 
 
-def run(
-    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> Finished:
-    """Run quietly. `env` is added to this process's environment."""
+def run(command: Command, *, cwd: Path | None = None, env: Changes | None = None) -> Finished:
+    """Run quietly."""
     # A quick question is not worth the slower start.
     with _start(command, cwd, env, subprocess.PIPE, ends_with_us=False) as child:
         stdout, stderr = child.communicate()
     return Finished(child.returncode, stdout, stderr)
 
 
-def check(
-    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> str:
+def check(command: Command, *, cwd: Path | None = None, env: Changes | None = None) -> str:
     """Give the command's standard output, or raise with all that it said."""
     finished = run(command, cwd=cwd, env=env)
     if finished.status:
@@ -69,7 +66,7 @@ def stream(
     on_line: Callable[[str], object] | None = None,
     *,
     cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Changes | None = None,
 ) -> int:
     """Hand each line of output to `on_line`, or to standard error. Gives the exit status."""
     with _start(command, cwd, env, subprocess.STDOUT) as child:
@@ -78,9 +75,7 @@ def stream(
     return child.returncode
 
 
-def attached(
-    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> int:
+def attached(command: Command, *, cwd: Path | None = None, env: Changes | None = None) -> int:
     """Run with this process's own standard output and error. Gives the exit status."""
     with _start(command, cwd, env, None) as child:
         return child.wait()
@@ -90,7 +85,7 @@ def attached(
 def _start(
     command: Command,
     cwd: Path | None,
-    env: Mapping[str, str] | None,
+    env: Changes | None,
     stderr: int | None,
     *,
     ends_with_us: bool = True,
@@ -99,7 +94,7 @@ def _start(
         child = subprocess.Popen(
             command,
             cwd=cwd,
-            env={**os.environ, **env} if env else None,
+            env=_changed(env) if env else None,
             stdin=subprocess.DEVNULL,
             stdout=None if stderr is None else subprocess.PIPE,
             stderr=stderr,
@@ -116,6 +111,10 @@ def _start(
             child.terminate()  # Not SIGKILL: Ninja must get the chance to end its compilers.
             child.communicate()
             raise
+
+
+def _changed(changes: Changes) -> dict[str, str]:
+    return {name: text for name, text in {**os.environ, **changes}.items() if text is not None}
 
 
 def _ending_with_this_process() -> Callable[[], object] | None:

@@ -125,6 +125,8 @@ MANYLINUX = Setting("manylinux",
     "The oldest glibc that the wheel must run on. auto takes the oldest that it does run on.")
 ABI3 = Setting("abi3", TextOrOff("off, or a Python version such as 3.11", r"3\.[0-9]{1,2}"), "",
     "Build one wheel for this Python and all later ones, with the stable ABI.")
+FREE_THREADED = Setting("free_threaded", Boolean(), False,
+    "The extensions are safe without the GIL. Otherwise a free-threaded Python turns the GIL on.")
 COMPRESSION = Setting("compression", Choice("fast", "default", "best"), "default",
     "How hard the wheel is deflated.")
 BACKEND_ARGS = Setting("backend_args",
