@@ -15,7 +15,7 @@ def conceal(*secrets: str) -> None:
     _secrets.update(secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)
 
 
-def _without_secrets(text: str) -> str:
+def without_secrets(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
@@ -30,7 +30,7 @@ def result_json(value: object) -> None:
 
 
 def note(text: str) -> None:
-    print(_without_secrets(text), file=sys.stderr, flush=True)
+    print(without_secrets(text), file=sys.stderr, flush=True)
 
 
 def warn(text: object) -> None:

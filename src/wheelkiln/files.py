@@ -68,8 +68,8 @@ def copy(source: Path, target: Path) -> None:
             duplicate.write(block)
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
+def sha256_of(path: str | Path) -> str:
+    with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -42,10 +42,10 @@ def _cython_step(build: Build, target: Target, source: Source, stem: str) -> Ste
     is_cxx = source.language == "c++"
     output = f"{stem}.cpp" if is_cxx else f"{stem}.c"
     arguments = (
-        *(build.env.executable, "-m", "cython", "--depfile"),
+        *(build.env.executable, "-m", "cython"),
         *(["--cplus"] if is_cxx else []),
         *(["--module-name", target.name] if target.is_extension else []),
         *(f"-I{folder}" for folder in (*flags.include_folders(build, target), *build.import_roots)),
         *(source.path, "-o", output),
     )
-    return Step("cython", source.name, arguments, output, (source.path,), f"{output}.dep")
+    return Step("cython", source.name, arguments, output, (source.path,), is_python=True)

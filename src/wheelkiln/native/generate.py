@@ -79,4 +79,5 @@ def _command(
     )
     inputs = tuple(dict.fromkeys(earlier.paths.get(file, file) for file in listed))
     captures = not any("{output}" in word for word in rest)
-    return Step("generate", name, arguments, output, inputs, captures_output=captures)
+    step = Step("generate", name, arguments, output, inputs, captures_output=captures)
+    return step._replace(is_python=program == "python", declares_inputs=bool(generator.inputs))

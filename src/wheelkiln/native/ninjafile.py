@@ -1,13 +1,13 @@
 """Writes a plan in Ninja's language."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from wheelkiln.native.plan import LANGUAGES, Plan, Step
 
 _HEAD = """\
-# Written by wheelkiln for each build. Run Ninja from the project's folder.
+# Written by wheelkiln, with the steps that were out of date. Paths start from the project.
 ninja_required_version = 1.10
 builddir = {folder}
 pipe = |
@@ -21,14 +21,11 @@ _VERBS = {"cython": "translate", **dict.fromkeys(LANGUAGES, "compile")}
 _quote = cache(shlex.quote)
 
 
-def render(plan: Plan, cuda_jobs: int) -> str:
+def render(plan: Plan, steps: Iterable[Step], cuda_jobs: int) -> str:
     head = _HEAD.format(folder=_value(plan.folder), cuda_jobs=cuda_jobs)
-    generated = " ".join(_path(step.output) for step in plan.steps if step.kind == "generate")
-    first = f"{plan.folder}/generation"
     # Among equals Ninja goes by this order, and CUDA files take longest.
-    steps = sorted(plan.steps, key=lambda step: step.kind != "cuda")
-    edges = (line for step in steps for line in _edge(plan, step, first))
-    return "\n".join((head, f"build {_path(first)}: phony {generated}", *edges, ""))
+    ordered = sorted(steps, key=lambda step: step.kind != "cuda")
+    return "\n".join((head, *(line for step in ordered for line in _edge(plan, step)), ""))
 
 
 def command_line(plan: Plan, step: Step) -> str:
@@ -36,14 +33,12 @@ def command_line(plan: Plan, step: Step) -> str:
     return f"{line} > {_quote(step.output)}" if step.captures_output else line
 
 
-def _edge(plan: Plan, step: Step, generation: str) -> Iterator[str]:
-    inputs = " ".join(map(_path, step.inputs))
-    after = f" || {_path(generation)}" if step.depfile else ""
-    yield f"build {_path(step.output)}: run {inputs} | {_path(plan.stamp)}{after}"
-    yield f"  words = {_value(command_line(plan, step))}"
+def _edge(plan: Plan, step: Step) -> Iterator[str]:
+    assignments = (variable.partition("=") for variable in step.variables)
+    words = [*(f"{name}={_quote(text)}" for name, _, text in assignments), command_line(plan, step)]
+    yield f"build {_path(step.output)}: run {' '.join(map(_path, step.inputs))}"
+    yield f"  words = {_value(' '.join(words))}"
     yield f"  title = {_VERBS.get(step.kind, step.kind)} {_value(step.label)}"
-    if step.depfile:
-        yield f"  depfile = {_value(step.depfile)}\n  deps = gcc"
     if step.kind == "cuda":
         yield "  pool = cuda"
 

@@ -20,6 +20,9 @@ class Step(NamedTuple):
     inputs: tuple[str, ...]
     depfile: str = ""
     captures_output: bool = False
+    is_python: bool = False
+    declares_inputs: bool = True  # Only a generator may leave them unsaid.
+    variables: tuple[str, ...] = ()  # each NAME=VALUE
 
 
 class Plan(NamedTuple):
@@ -40,11 +43,6 @@ class Plan(NamedTuple):
     unbundled: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-
-    @property
-    def stamp(self) -> str:
-        """A file that changes with the compilers. Every step depends on it."""
-        return f"{self.folder}/toolchain.stamp"
 
     def compile_commands(self) -> list[dict[str, Any]]:
         root = str(self.root)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from itertools import chain
 
-from wheelkiln.cache import digest
 from wheelkiln.config import Project, Settings, settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native import compiling, conditions, launcher, linking
@@ -14,12 +13,6 @@ from wheelkiln.native.preparation import prepare
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.interpreter import choose_python
 from wheelkiln.toolchain.libraries import UNBUNDLED
-
-# The compilers read these themselves, so a change must redo their work.
-_COMPILER_VARIABLES = (
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
-    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
-)
 
 
 def make_plan(
@@ -39,8 +32,7 @@ def make_plan(
         generated=generated.paths,
         decisions=decided.decisions,
     )
-    plan = _with_binaries(plan, build) if build else plan
-    return plan._replace(files={**plan.files, plan.stamp: _fingerprint(plan, env)})
+    return _with_binaries(plan, build) if build else plan
 
 
 def _with_binaries(plan: Plan, build: Build) -> Plan:
@@ -76,14 +68,3 @@ def _binaries(build: Build) -> dict[str, str]:
             raise ConfigError(message, "Rename one.", at=target.location)
         binaries[member] = linking.binary_path(build, target)
     return binaries
-
-
-def _fingerprint(plan: Plan, env: BuildEnv) -> str:
-    """What changes a command's result without showing in the command. `env` may hold secrets."""
-    tools: list[str] = []
-    if plan.toolchain:
-        tools += (compiler.fingerprint for compiler in plan.toolchain.host.compilers.values())
-        if gpu := plan.toolchain.cuda:
-            tools += (gpu.toolkit.fingerprint, gpu.compiler.fingerprint)
-    inherited = [env.variables.get(name) for name in _COMPILER_VARIABLES]
-    return digest((sorted(tools), sorted(plan.env.items()), inherited))

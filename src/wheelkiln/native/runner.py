@@ -1,99 +1,73 @@
 """Carries out a plan with Ninja."""
 
 import json
-import re
-import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
 
 from wheelkiln import console, process
-from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.native import launcher, ninjafile
-from wheelkiln.native.plan import Plan
-from wheelkiln.native.stamps import stamped
-from wheelkiln.toolchain.libraries import KNOWN
-
-_STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
-_PACKAGES = "|".join(name for name, library in KNOWN.items() if library.is_python_package)
-_MISSING_DEP = re.compile(rf"fatal error: '?({_PACKAGES})/\S+ (No such file|file not found)")
-_KILLED = re.compile(
-    r"Killed signal|^Killed$|signal 9\b|unable to execute command: Killed|\[code=137\]"
-    r"|out of memory|memory exhausted|Cannot allocate memory"
-)
+from wheelkiln.native.plan import Plan, Step
+from wheelkiln.native.staleness.schedule import Schedule
 
 
 def execute(plan: Plan, jobs: Jobs) -> None:
     """The caller holds the build folder's lock."""
-    ninja_file = f"{plan.folder}/build.ninja"
-    files = {
-        **plan.files,
-        ninja_file: ninjafile.render(plan, jobs.cuda),
-        f"{plan.folder}/compile_commands.json": json.dumps(plan.compile_commands()),
-    }
-    for path, text in files.items():
+    commands = {f"{plan.folder}/compile_commands.json": json.dumps(plan.compile_commands())}
+    for path, text in {**plan.files, **commands}.items():
         write_if_changed(plan.root / path, text)
-    if not plan.steps:
-        return
+    schedule = Schedule(plan)
+    # Generators come first, so that one which writes the same again causes no compiling.
+    if generators := _generators_to_run(plan, schedule):
+        _run(plan, schedule, generators, jobs, "w")
+    if steps := schedule.stale([step for step in plan.steps if step.kind != "generate"]):
+        with _counting_hits(plan):
+            _run(plan, schedule, steps, jobs, "a" if generators else "w")
+
+
+def _generators_to_run(plan: Plan, schedule: Schedule) -> list[Step]:
+    """Their old outputs are removed, with any file that one of them left beside its output."""
+    generators = [step for step in plan.steps if step.kind == "generate"]
+    if not (stale := schedule.stale(generators) if generators else []) and generators:
+        return []
+    planned = {plan.root / path for path in plan.generated.values()}
+    present = (plan.root / plan.folder / "generated").rglob("*")
+    unplanned: list[Path] = [path for path in present if path not in planned and not path.is_dir()]
+    stale = generators if unplanned else stale
+    for path in (*unplanned, *(plan.root / step.output for step in stale)):
+        path.unlink(missing_ok=True)
+    return stale
+
+
+def _run(
+    plan: Plan, schedule: Schedule, steps: Sequence[Step], jobs: Jobs, log_mode: Literal["w", "a"]
+) -> None:
+    from wheelkiln.native.progress import Progress
+
+    ninja_file = f"{plan.folder}/build.ninja"
+    command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}")
+    env = {**plan.env, "NINJA_STATUS": "[%f/%t] "}
+    log = (plan.root / plan.folder / "build.log").open(log_mode, encoding="utf-8")
+    with log, schedule.running(steps) as instrumented:
+        write_if_changed(plan.root / ninja_file, ninjafile.render(plan, instrumented, jobs.cuda))
+        progress = Progress(log)
+        try:
+            status = process.stream(command, progress.show, cwd=plan.root, env=env)
+        finally:
+            progress.clear()
+    if status:
+        raise progress.failure(jobs)
+
+
+@contextmanager
+def _counting_hits(plan: Plan) -> Iterator[None]:
     if cache := next(iter(plan.launchers.values()), ()):
         launcher.wake(cache, plan.env)
     before = launcher.counts(cache, plan.env) if cache else None
-    progress = _Progress()
-    command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}")
-    env = {**plan.env, "NINJA_STATUS": "[%f/%t] "}
-    try:
-        with stamped(plan):
-            status = process.stream(command, progress.show, cwd=plan.root, env=env)
-    finally:
-        progress.clear()
-    if status:
-        raise _failure(progress, jobs)
-    if before and progress.did_work and (after := launcher.counts(cache, plan.env)):
+    yield
+    if before and (after := launcher.counts(cache, plan.env)):
         hits, misses = after.hits - before.hits, after.misses - before.misses
         console.note(f"Compiler cache: {hits} hits, {misses} misses")
-
-
-class _Progress:
-    """One changing line on a terminal, and one line for each step in a log."""
-
-    def __init__(self) -> None:
-        self.did_work = self.ran_out_of_memory = False
-        self.hint = ""
-        self._is_terminal = sys.stderr.isatty()
-
-    def show(self, line: str) -> None:
-        line = line.rstrip("\n")
-        if line.startswith(("ninja: no work", "ninja: build stopped: subcommand failed")):
-            return
-        self.did_work = True
-        self.ran_out_of_memory |= bool(_KILLED.search(line))
-        self.hint = self.hint or _hint_for(line)
-        self.clear()
-        if self._is_terminal and _STATUS.fullmatch(line):
-            sys.stderr.write(f"\x1b[?7l{line}\x1b[?7h")  # Cut at the window's edge, not wrapped.
-            sys.stderr.flush()
-        else:
-            console.note(line)
-
-    def clear(self) -> None:
-        if self._is_terminal:
-            sys.stderr.write("\r\x1b[K")
-
-
-def _hint_for(line: str) -> str:
-    if "PyInit_" in line and "version" in line:
-        return "An extension's name must end in that of its PyInit_ function or PYBIND11_MODULE."
-    if missing := _MISSING_DEP.search(line):
-        return f"For that header, the target needs deps: [{missing[1]}] in wheelkiln.yaml."
-    return ""
-
-
-def _failure(progress: _Progress, jobs: Jobs) -> WheelkilnError:
-    if progress.ran_out_of_memory:
-        return WheelkilnError(
-            "A compiler was killed, most likely for lack of memory.",
-            f"Up to {jobs.total} ran at once, {jobs.cuda} of them for CUDA.",
-            f"Run fewer:  --set jobs={max(1, jobs.total // 2)}",
-            "or say what one CUDA job needs: --set cuda.job_memory=6G",
-        )
-    message = "The build failed. The command and the compiler's words are above."
-    return WheelkilnError(message, progress.hint)

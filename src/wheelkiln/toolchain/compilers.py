@@ -21,6 +21,7 @@ class Compiler(NamedTuple):
     cpu: str
     glibc: Version
     fingerprint: str
+    is_wrapped: bool = False  # by a script, or a link to ccache
 
     @property
     def path(self) -> str:
@@ -44,8 +45,8 @@ def probe(command: Sequence[str], language: str, location: Location | None = Non
     facts = cached(
         ("compiler", tuple(command), language), lambda: _ask(tuple(command), language, location)
     )
-    family, version, cpu, glibc, fingerprint = facts
-    return Compiler(tuple(command), family, tuple(version), cpu, tuple(glibc), fingerprint)
+    family, version, cpu, glibc, *rest = facts
+    return Compiler(tuple(command), family, tuple(version), cpu, tuple(glibc), *rest)
 
 
 def companion(compiler: Compiler, name: str) -> str:
@@ -56,12 +57,20 @@ def companion(compiler: Compiler, name: str) -> str:
     return os.path.abspath(path)
 
 
+def programs_behind(said: str) -> list[str]:
+    """The real driver and the compiler proper, from the output of -v."""
+    driver = re.findall(r"^COLLECT_GCC=(.+)", said, re.MULTILINE)
+    return driver + re.findall(r'^ "?(/[^"\n]*?)"? (?:-E|-cc1) ', said, re.MULTILINE)
+
+
 def _programs(command: tuple[str, ...]) -> list[str]:
     later = (shutil.which(word) for word in command[1:] if not word.startswith("-"))
     return [command[0], *filter(None, later)]
 
 
-def _ask(command: tuple[str, ...], language: str, location: Location | None) -> tuple[Any, Files]:
+def _ask(
+    command: tuple[str, ...], language: str, location: Location | None
+) -> tuple[Any, Files | None]:
     question = ("-x", language, "-E", "-dM", "-v", "-include", "features.h", os.devnull)
     answer = process.run((*command, *question), env={"LC_ALL": "C"})
     macros = dict(re.findall(r"^#define (\w+) (.*)", answer.stdout, re.MULTILINE))
@@ -78,9 +87,10 @@ def _ask(command: tuple[str, ...], language: str, location: Location | None) -> 
     )
     target = re.search(r"^Target: (\w+)", answer.stderr, re.MULTILINE)
     glibc = [int(macros[name]) for name in ("__GLIBC__", "__GLIBC_MINOR__") if name in macros]
-    # A driver can stay as it is while the compiler proper, which -v names, is replaced.
-    proper = re.findall(r'^ "?(/[^"\n]*?)"? (?:-E|-cc1) ', answer.stderr, re.MULTILINE)
-    files = [*_programs(command), *proper]
+    behind = list(filter(None, map(shutil.which, programs_behind(answer.stderr))))
+    is_wrapped = not (behind and os.path.samefile(behind[0], command[0]))
+    files = [*_programs(command), *behind]
     version = [int(macros[name]) for name in names]
     fingerprint = digest([stamp(file) for file in files])
-    return [family, version, target[1] if target else "", glibc, fingerprint], files
+    facts = [family, version, target[1] if target else "", glibc, fingerprint, is_wrapped]
+    return facts, None if is_wrapped else files  # What lies behind a wrapper can change unseen.

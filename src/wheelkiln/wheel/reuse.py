@@ -1,7 +1,6 @@
 """Keeps large members as they were deflated, for the next wheel that has them unchanged."""
 
 import json
-import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,13 +11,12 @@ from typing import BinaryIO
 from zlib_ng import zlib_ng
 
 from wheelkiln import __version__
-from wheelkiln.cache import digest, stamp
+from wheelkiln.cache import digest, is_settled, stamp
 from wheelkiln.files import replacing
 from wheelkiln.wheel.deflate import CHUNK
 from wheelkiln.wheel.zipwriter import Header, ZipWriter
 
 _WORTH_KEEPING = 16 << 10
-_TICK, _COARSE_TICK = 20_000_000, 2_000_000_000
 
 
 class Store:
@@ -48,9 +46,7 @@ class Store:
                     archive.add_packed(header := Header(name.encode(), *fields), _blocks(data))
                     self._in_use.add(path)
                     return record_hash, header.size
-        # A second write within one tick of the file system's clock would not show in the stamp.
-        changed = seen[2]
-        if time.time_ns() - changed > (_TICK if changed % 10**9 else _COARSE_TICK):
+        if is_settled(seen):
             self._wanted[name.encode()] = path
         return None
 

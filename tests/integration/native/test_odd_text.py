@@ -55,8 +55,7 @@ def test_paths_flags_and_defines_arrive_intact(tmp_path, compiler, name, file):
     options, env = options_for(compiler)
     project = odd_project(tmp_path / name, name, file)
     assert project.python(project.wheel(*options, env=env), ANSWER) == f"{TEXT}{TEXT}1"
-    if compiler != "nvcc":  # It does not escape # in its list of headers.
-        assert "] compile" not in project.run("wheel", *options, env=env).stderr
+    assert "] compile" not in project.run("wheel", *options, env=env).stderr
     project.write({f"{name} include/odd.h": '#define ENDING "2"'})
     assert project.python(project.wheel(*options, env=env), ANSWER) == f"{TEXT}{TEXT}2"
     assert not list(tmp_path.rglob("ran"))

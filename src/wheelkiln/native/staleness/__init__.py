@@ -1,0 +1,1 @@
+"""Decides which steps must run: those whose command, tools or files read have changed."""
