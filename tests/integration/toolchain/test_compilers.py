@@ -1,6 +1,8 @@
 """Finding, choosing and installing compilers."""
 
+import os
 import shutil
+import subprocess
 
 import pytest
 from support.kernels import cuda_project
@@ -95,14 +97,24 @@ def test_list_shows_what_each_can_build(project):
     assert "(installed)" in project.run("toolchain", "list", env=env).stdout
 
 
-def test_a_compiler_is_probed_once_and_again_when_it_changes(project):
+@pytest.mark.in_process
+def test_an_unchanged_build_starts_no_compiler(project, monkeypatch):
+    project.extension()
+    project.wheel()
+    started, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda c, **k: started.append(c[0]) or popen(c, **k))
+    project.wheel()
+    assert {os.path.basename(program) for program in started} <= {"git"}
+
+
+def test_a_wrapper_compiles_again_only_when_it_changes(project):
     project.extension("NUMBER")
     body = 'echo "$@" >> calls; exec g++ -DNUMBER={} "$@"'
     env = {"CXX": project.script("wrapped", body.format(1))}
     assert project.python(project.wheel(env=env), ANSWER) == "1"
     (project.root / "calls").unlink()
     project.wheel(env=env)
-    assert not (project.root / "calls").exists()
+    assert "module.cpp" not in (project.root / "calls").read_text()
 
     project.script("wrapped", body.format(2))
     assert project.python(project.wheel(env=env), ANSWER) == "2"
