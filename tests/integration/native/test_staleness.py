@@ -168,14 +168,14 @@ def generating(project, command, files):
 
 
 def test_a_generator_fails_after_emptying_its_output_and_the_edit_is_undone(project):
-    good = "echo '#define N 1'"
-    generating(project, "command: [sh, gen.sh], inputs: [gen.sh]", {"gen.sh": good})
+    good, broken = (f"command: [sh, gen.sh, {word}], inputs: [gen.sh]" for word in ("1", "x"))
+    generating(project, good, {"gen.sh": '[ $1 = 1 ] && echo "#define N $1"'})
+    project.write({"c/a.c": '#include "n.h"\n#ifdef N\nint answer(void) { return N; }\n#endif'})
     assert answer(project) == 1
-    before = (project.root / "gen.sh").stat()
-    project.write({"gen.sh": "exit 1"})
+    config = (project.root / "wheelkiln.yaml").read_text()
+    project.write({"wheelkiln.yaml": config.replace(good, broken)})
     project.run("wheel", status=1)
-    project.write({"gen.sh": good})
-    os.utime(project.root / "gen.sh", ns=(before.st_atime_ns, before.st_mtime_ns))
+    project.write({"wheelkiln.yaml": config})
     assert answer(project) == 1
 
 
