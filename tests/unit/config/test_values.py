@@ -32,6 +32,7 @@ def test_every_spelling_of_capabilities(project, written, meant):
         ("TF_CUDA_COMPUTE_CAPABILITIES", "7.5,8.0", ["sm_75", "compute_80"]),
         ("TORCH_CUDA_ARCH_LIST", "7.5;8.0", ["sm_75", "sm_80"]),
         ("TORCH_CUDA_ARCH_LIST", "Ampere", ["sm_80", "compute_86"]),
+        ("TORCH_CUDA_ARCH_LIST", "Hopper;Rubin", ["compute_90", "compute_107"]),
         ("CUDAARCHS", "75-real;80", ["sm_75", "compute_80"]),
     ],
 )

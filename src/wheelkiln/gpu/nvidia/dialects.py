@@ -21,6 +21,7 @@ _TORCH_GENERATIONS = {
     "hopper": "9.0+PTX",
     "blackwell+tegra": "11.0",
     "blackwell": "10.0 10.3 12.0 12.1+PTX",
+    "rubin": "10.7+PTX",
 }
 
 
