@@ -149,7 +149,7 @@ def _for_own_backend(project: Project, has_starter: bool) -> str:
 
 
 def _target(target: Proposed, count: int, has_starter: bool) -> Iterator[str]:
-    yield f"  {target.name}:"
+    yield f"  {_scalar(target.name)}:"
     if count == 1 and not target.is_extension:
         yield "    shared: true # No extension module was found, so this is a library for ctypes."
     for key in ("sources", "include_dirs", "deps"):
@@ -164,6 +164,9 @@ def _target(target: Proposed, count: int, has_starter: bool) -> Iterator[str]:
 
 
 def _flow(items: Sequence[str]) -> str:
-    plain = re.compile(r"(?a)[A-Za-z_][\w./*-]*")
-    words = (w if plain.fullmatch(w) else json.dumps(w, ensure_ascii=False) for w in items)
-    return f"[{', '.join(words)}]"
+    return f"[{', '.join(map(_scalar, items))}]"
+
+
+def _scalar(text: str) -> str:
+    is_plain = re.fullmatch(r"(?a)[A-Za-z_][\w./*-]*", text) and text.lower() != "null"
+    return text if is_plain else json.dumps(text, ensure_ascii=False)

@@ -3,10 +3,13 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelkiln import console
+from wheelkiln.migrate.setuppy import stated_extensions
 from wheelkiln.toolchain.libraries import KNOWN
 
 _SOURCES, _HEADERS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx"), (".h", ".hh", ".hpp", ".cuh")
@@ -32,14 +35,54 @@ def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[P
     texts = {name: (root / name).read_text("latin-1") for name in native if name not in from_cython}
     sources = [name for name in texts if name.endswith(_SOURCES)]
     modules = {name: module for name in sources if (module := _module(name, texts[name], packages))}
-    if len(modules) == 1:
-        return [_extension(module, sources, texts, files) for module in modules.values()]
-    extensions = [_extension(module, [file], texts, files) for file, module in modules.items()]
-    if not (common := [name for name in sources if name not in modules]):
+    owned = _extensions(modules, sources, stated := stated_extensions(root))
+    if len(owned) == 1:
+        return [_extension(module, sources, texts, files) for module in owned]
+    extensions = [_extension(module, own, texts, files) for module, own in owned.items()]
+    for_cpu = {name for name, listed in stated if not any(f.endswith(".cu") for f in listed)}
+    extensions = [each if each.name in for_cpu else _only_with_cuda(each) for each in extensions]
+    taken = {file for own in owned.values() for file in own}
+    if not (common := [name for name in sources if name not in taken]):
         return extensions
-    library = _extension("native", common, texts, files)._replace(is_extension=False)
+    library = _extension(_unused("native", owned), common, texts, files)
+    library = library._replace(is_extension=False)
     users = (each._replace(deps=[library.name, *each.deps], include_dirs=[]) for each in extensions)
     return [library, *users]
+
+
+def _extensions(
+    modules: dict[str, str], sources: list[str], stated: list[tuple[str, list[str]]]
+) -> dict[str, list[str]]:
+    """The sources of each, by a name that no other has. setup.py knows best, where it says."""
+    owned: dict[str, list[str]] = {}
+    for file, guess in sorted(modules.items(), key=lambda item: item[0].endswith(".cu")):
+        # A setup.py may build one file under two names, or one name with and without CUDA.
+        listed_by_name: dict[str, list[str]] = defaultdict(list)
+        for name, listed in (call for call in stated if file in call[1]):
+            listed_by_name[name] += (each for each in listed if each not in modules)
+        for name, listed in (listed_by_name or {guess: []}).items():
+            unused = _unused(_importable(name), owned)
+            owned[unused] = [each for each in sources if each == file or each in listed]
+            if unused != name:
+                message = f"{file} is written as the extension {unused}, as it cannot be {name}."
+                console.warn(f"{message} Check that name in wheelkiln.yaml.")
+    return owned
+
+
+def _importable(name: str) -> str:
+    return ".".join(re.sub(r"(?a)\W|^(?=\d)|^$", "_", part) for part in name.split("."))
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    names = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(each for each in names if each not in taken)
+
+
+def _only_with_cuda(extension: Proposed) -> Proposed:
+    """Beside other extensions, one with kernels of its own is the package's GPU part."""
+    if not extension.cuda_sources:
+        return extension
+    return extension._replace(sources=[], cuda_sources=extension.sources + extension.cuda_sources)
 
 
 def _extension(name: str, own: list[str], texts: dict[str, str], files: Sequence[str]) -> Proposed:
