@@ -8,6 +8,7 @@ from pathlib import Path
 import nox
 
 from wheelkiln import cli, console
+from wheelkiln.cli.options import Parser
 from wheelkiln.config import load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, suggestion
 from wheelkiln.pipeline.backends import sdist_selections
@@ -49,7 +50,7 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
                 tags=(command, variant),
             )
     _add("sdist", root, sdists)
-    _add("zenodo", root, [("zenodo", "write")], default=True)
+    _add("zenodo", root, [("zenodo", "write")], default=True, has_selection=False)
     _add("publish", root, [("publish",)])
     _add("release", root, [("release",)])
 
@@ -62,6 +63,13 @@ def _refuse_unknown(commands: Sequence[str]) -> None:
             raise ConfigError(message, hint, at=Location("also_by_default"))
 
 
+def _without_selection(arguments: Sequence[str]) -> list[str]:
+    """nox gives every session the same arguments, and a selection means nothing to some."""
+    parser = Parser(prog="nox --", add_help=False, allow_abbrev=False)
+    parser.add_selection()
+    return parser.parse_known_args(arguments)[1]
+
+
 def _add(
     name: str,
     root: Path,
@@ -69,11 +77,13 @@ def _add(
     *,
     default: bool = False,
     tags: Sequence[str] = (),
+    has_selection: bool = True,
 ) -> None:
     def run(session: nox.Session) -> None:
         for command in commands:
             try:
-                status: object = cli.main(["-C", str(root), *command, *session.posargs])
+                given = session.posargs if has_selection else _without_selection(session.posargs)
+                status: object = cli.main(["-C", str(root), *command, *given])
             except SystemExit as stop:  # From argparse. It would end all of nox.
                 status = stop.code
             if status == cli.INTERRUPTED:

@@ -156,3 +156,11 @@ def test_the_running_wheelkiln_builds_and_other_requirements_are_provided(demo, 
     assert "build_wheel" in witness.read_text()
     assert demo.python(only_wheel(demo, "one"), ANSWER) == "1"
     assert "demo-tool" not in run(sys.executable, "-m", "pip", "list").stdout.replace("_", "-")
+
+
+def test_a_selection_after_the_dashes_suits_every_default_session(project):
+    project.extension()
+    project.write({"noxfile.py": NOXFILE, "pyproject.toml": CITABLE})
+    nox(project.root, "--", "--config", "dbg", "--set=jobs=1")
+    assert only_wheel(project, "default+dbg+custom")
+    assert (project.root / ".zenodo.json").exists()
