@@ -19,6 +19,7 @@ SETTINGS_FROM_THE_ENVIRONMENT = (
     *("CUDAARCHS", "TFCI_WHL_SIZE_LIMIT", "TFCI_WHL_SIZE_LIMIT_ENABLE", "NOXSESSION"),
     *("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"),
 )
+READ_BY_THE_TOOLS = ("CPATH", "C_INCLUDE_", "CPLUS_INCLUDE_", "LD_RUN_", "NVCC_", "CMAKE_", "CUDAF")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,7 +29,8 @@ def clean_environment(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
     if "PYTEST_XDIST_WORKER" in os.environ:
         run = run.parent
     with pytest.MonkeyPatch.context() as patch:
-        for name in SETTINGS_FROM_THE_ENVIRONMENT:
+        passed_on = [name for name in os.environ if name.startswith(READ_BY_THE_TOOLS)]
+        for name in (*SETTINGS_FROM_THE_ENVIRONMENT, *passed_on):
             patch.delenv(name, raising=False)
         # Containers often set it, and each command would compile wheelkiln anew.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)

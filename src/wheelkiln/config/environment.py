@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wheelkiln.config import settings, values
+from wheelkiln.config import settings, values, variables
 from wheelkiln.config.layers import Assignment
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.yamlfile import Scalar
@@ -32,6 +32,10 @@ def is_variable(location: Location) -> bool:
     return location.source.startswith("$")
 
 
+def variable_at(location: Location) -> str:
+    return location.source.removeprefix("$")
+
+
 def environment_assignments(environ: Mapping[str, str], problems: Problems) -> Iterator[Assignment]:
     """An empty variable counts as unset."""
     given: set[str] = set()
@@ -41,6 +45,18 @@ def environment_assignments(environ: Mapping[str, str], problems: Problems) -> I
             location = Location(f"${name}")
             with problems.gathering():
                 yield Assignment(setting, _value(name, text, location), location, setting.merge)
+
+
+def passed_on_assignments(
+    environ: Mapping[str, str], *, to_other_backend: bool
+) -> Iterator[Assignment]:
+    """An entry of `env` for each variable that the tools read for themselves.
+
+    An empty one counts too: an empty PKG_CONFIG_LIBDIR hides the machine's libraries.
+    """
+    for name, text in sorted(environ.items()):
+        if variables.is_passed_on(name, to_other_backend=to_other_backend):
+            yield Assignment(settings.ENV, {name: text}, Location(f"${name}"), settings.ENV.merge)
 
 
 def _value(name: str, text: str, location: Location) -> Any:

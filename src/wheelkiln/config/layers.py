@@ -15,6 +15,7 @@ from wheelkiln.config.shapes import (
     Shape,
     Text,
     entries_of,
+    items_of,
     or_empty,
 )
 from wheelkiln.config.yamlfile import Entry, Node, Scalar
@@ -49,7 +50,7 @@ class LayerShape(Shape[Layer]):
             "description": Field(Text(), "One line, shown by `wheelkiln configs`."),
             **own_fields,
         }
-        declared = {key: Field(s.shape, s.doc) for key, s in settings.BY_KEY.items()}
+        declared = {key: Field(_shape_in_a_file(s), s.doc) for key, s in settings.BY_KEY.items()}
         self._flat = _SettingsRecord(**self.own_fields, **declared)
 
     def read(self, node: Node, key: str) -> Layer:
@@ -80,6 +81,25 @@ class LayerShape(Shape[Layer]):
             }
             schema["properties"][group] = or_empty(Record(**members).schema())
         return schema
+
+
+class _Clearable(Shape[Any]):
+    """Takes "" and [] for the setting's empty default."""
+
+    def __init__(self, setting: Setting[Any]) -> None:
+        self._setting, self.label = setting, setting.shape.label
+
+    def read(self, node: Node, key: str) -> Any:
+        is_empty = not (node.text if isinstance(node, Scalar) else items_of(node))
+        return self._setting.default if is_empty else self._setting.shape.read(node, key)
+
+    def schema(self) -> Schema:
+        return self._setting.shape.schema()
+
+
+def _shape_in_a_file(setting: Setting[Any]) -> Shape[Any]:
+    is_text = isinstance(setting.shape, Text | values.Command)
+    return _Clearable(setting) if is_text and not setting.default else setting.shape
 
 
 class _SettingsRecord(Record):
@@ -114,7 +134,10 @@ CONFIG_FILE = LayerShape(
 
 
 def parse_set(argument: str) -> Assignment:
-    """`KEY=VALUE` replaces and `KEY+=VALUE` appends. `defines.NAME=VALUE` sets one name."""
+    """`KEY=VALUE` replaces and `KEY+=VALUE` appends. `defines.NAME=VALUE` sets one name.
+
+    `KEY=` clears a setting that is empty by default.
+    """
     match = re.fullmatch(r"(?s)\s*([^=+\s]+)\s*(\+?)=(.*)", argument)
     if not match:
         message = f"{argument!r} is not KEY=VALUE or KEY+=VALUE."
@@ -126,13 +149,16 @@ def parse_set(argument: str) -> Assignment:
     if not (setting := settings.BY_KEY.get(key)):
         hint = _setting_hint(key, list(settings.BY_KEY))
         raise ConfigError(f"{key} is not a setting.", hint, at=COMMAND_LINE)
-    value = setting.shape.read(_value_node(setting, text), key)
+    is_optional = not (setting.default or isinstance(setting.shape, Boolean))
+    shape = _Clearable(setting) if is_optional else setting.shape
+    value = shape.read(_value_node(setting, text), key)
     return Assignment(setting, value, COMMAND_LINE, _appending(setting) if plus else Merge.LAST)
 
 
 def _value_node(setting: Setting[Any], text: str) -> Node:
     is_collection = isinstance(
-        setting.shape, ListOf | values.Flags | values.Variables | values.Capabilities
+        setting.shape,
+        ListOf | values.Flags | values.Command | values.Variables | values.Capabilities,
     )
     if is_collection and (not text or text.startswith(("[", "{"))):
         problems = Problems()

@@ -1,13 +1,18 @@
 """Composes layers into the settings of one build."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 from wheelkiln.config import settings
 from wheelkiln.config.catalogue import Catalogue
-from wheelkiln.config.environment import environment_assignments, is_variable
+from wheelkiln.config.environment import (
+    environment_assignments,
+    is_variable,
+    passed_on_assignments,
+    variable_at,
+)
 from wheelkiln.config.layers import Assignment, Layer, parse_set
-from wheelkiln.config.project import Project
+from wheelkiln.config.project import OWN_BACKEND, Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.errors import ConfigError, Located, Location, Problem, Problems, suggestion
@@ -29,7 +34,7 @@ class Settings:
     """Every setting's value, with the assignments that made it and those that lost."""
 
     def __init__(self, assignments: list[Assignment], configs: tuple[str, ...] = ()) -> None:
-        self.configs = configs
+        self.configs, self._assignments = configs, assignments
         entries = {key: Resolved(setting.default) for key, setting in settings.BY_KEY.items()}
         for assignment in assignments:
             key = assignment.setting.key
@@ -48,6 +53,28 @@ class Settings:
     def variables(self) -> dict[str, str]:
         """The setting `env`, for a process."""
         return {name: value or "" for name, value in self[settings.ENV].items()}
+
+    @property
+    def from_environment(self) -> list[str]:
+        """The variables that have a part in these settings."""
+        return _variables(a for entry in self.entries.values() for a in entry.effective)
+
+    @property
+    def lost_from_environment(self) -> list[str]:
+        return _variables(a for entry in self.entries.values() for a in entry.overridden)
+
+    def after(self, last: Assignment) -> "Settings":
+        return Settings([*self._assignments, last], self.configs)
+
+    def variable_location(self, name: str) -> Location:
+        """Where this entry of `env` was last set."""
+        effective = self.entries[settings.ENV.key].effective
+        return [each.location for each in effective if name in each.value][-1]
+
+    def flags_in(self, *names: str) -> list[Located]:
+        """The words of these entries of `env`."""
+        texts = ((name, self.variables.get(name, "")) for name in names)
+        return [Located(w, self.variable_location(n)) for n, text in texts for w in text.split()]
 
     def location(self, *candidates: Setting[Any]) -> Location | None:
         """Where the first of them that does not have its default was last set."""
@@ -68,8 +95,22 @@ class Settings:
     def _contests(self) -> Iterator[tuple[str, Location, Location]]:
         for key, (value, effective, overridden) in self.entries.items():
             for loser in overridden:
-                if loser.value != value:
+                if loser.setting is settings.ENV:
+                    yield from self._contested_variables(loser)
+                elif loser.value != value:
                     yield key, effective[0].location, loser.location
+
+    def _contested_variables(self, loser: Assignment) -> Iterator[tuple[str, Location, Location]]:
+        kept, first = self[settings.ENV], self.entries[settings.ENV.key].effective[0]
+        for name, text in loser.value.items():
+            if name not in kept:
+                yield settings.ENV.key, first.location, loser.location
+            elif kept[name] != text:
+                yield f"{settings.ENV.key}.{name}", self.variable_location(name), loser.location
+
+
+def _variables(assignments: Iterable[Assignment]) -> list[str]:
+    return sorted({variable_at(a.location) for a in assignments if is_variable(a.location)})
 
 
 def _apply(before: Resolved, new: Assignment) -> Resolved:
@@ -93,6 +134,9 @@ def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) 
     """Applies defaults, the environment, the variant, each --config and each --set."""
     problems = Problems()
     composer = _Composer(project.catalogue, problems)
+    # These come first, since a project's `env` is there to decide what its compilers see.
+    is_other = project.backend != OWN_BACKEND
+    composer.assignments += passed_on_assignments(environ, to_other_backend=is_other)
     composer.apply(project.defaults)
     composer.assignments += environment_assignments(environ, problems)
     with problems.gathering():

@@ -67,7 +67,9 @@ LINKOPTS = _flags("linkopts", "Flags for linking.")
 PER_FILE = Setting("per_file", ListOf(values.FileRules(), "a list of rules"), (),
     "Flags for some sources only.", Merge.APPEND)
 DEFINES = Setting("defines", values.Variables(), {}, "Macros for every source.", Merge.PER_KEY)
-ENV = Setting("env", values.Variables(), {}, "Variables for the compilers.", Merge.PER_KEY)
+ENV = Setting("env", values.Variables(), {},
+    "Variables for the compilers. It starts with those of the shell that they read, such as CPATH.",
+    Merge.PER_KEY)
 STRIP = Setting("strip", _SWITCH, "auto",
     "Remove symbols and debug info. auto does so in opt mode, unless a flag asks for debug info.")
 DEBUG_ARCHIVE = Setting("debug_archive", Boolean(), False,

@@ -8,7 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from wheelkiln.config import Settings, settings, variables
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.process import Changes
 
 RUNNING_ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
 
@@ -18,11 +20,11 @@ class BuildEnv(NamedTuple):
     executable: str
     abi: str  # such as cp314t
     site_folders: tuple[str, ...]  # where build requirements, such as pybind11 or nvcc, are
-    variables: Mapping[str, str]
+    variables: Mapping[str, str]  # the shell's. Tools get them through `tool_variables`.
 
     @classmethod
     def current(cls, root: Path) -> Self:
-        sites = tuple(filter(os.path.isdir, sys.path[1:]))
+        sites = tuple(filter(os.path.isdir, sys.path[0 if sys.flags.safe_path else 1 :]))
         return cls(root, sys.executable, RUNNING_ABI, sites, dict(os.environ))
 
     @property
@@ -57,3 +59,14 @@ class BuildEnv(NamedTuple):
             "or build through nox or pip, which provide it.",
             at=location,
         )
+
+
+def tool_variables(resolved: Settings) -> Changes:
+    """Makes the shell's environment the declared one, for compilers and the tools around them."""
+    undeclared = (*variables.REMOVED, *variables.PLACES, *variables.FLAGS)
+    return {
+        **dict.fromkeys(name for name in undeclared if not name.endswith("*")),
+        **dict.fromkeys(resolved.lost_from_environment),
+        "SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH]),
+        **resolved.variables,
+    }

@@ -78,3 +78,47 @@ def test_in_any_graph_of_configs_each_applies_once_after_those_it_uses(project, 
     assert len(order) == len(set(order))
     assert set(named) <= set(order)
     assert all(order.index(used) < order.index(name) for name in order for used in uses[name])
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("launcher", "sccache"),
+        ("cxx", "g++"),
+        ("toolchain", "cpu"),
+        ("cuda.root", "/cuda"),
+        ("cuda.version", "13"),
+        ("manylinux", "auto"),
+    ],
+)
+@pytest.mark.parametrize("how", ["--set={}=", "--variant=quoted", "--variant=listed"])
+def test_a_setting_that_is_empty_by_default_can_be_cleared(project, key, value, how):
+    variants = {"quoted": {key: ""}, "listed": {key: []}}
+    project.write({"wheelkiln.yaml": json.dumps({"defaults": {key: value}, "variants": variants})})
+    found = explained(project, key, how.format(key))
+    assert (found["value"], found["overridden"][0]["value"]) == (None, value)
+
+
+@pytest.mark.parametrize("key", ["mode", "cuda.separable", "cuda.capabilities", "size_limit"])
+def test_no_value_is_guessed_for_an_empty_one(project, key):
+    assert project.run("explain", f"--set={key}=", status=2).stderr.startswith("--set")
+
+
+@pytest.mark.parametrize("name", ["CPATH", "LIBRARY_PATH", "PKG_CONFIG_PATH", "NVCC_APPEND_FLAGS"])
+def test_a_variable_that_the_tools_read_is_an_entry_of_env(project, name):
+    shell = {"LD_LIBRARY_PATH": "/lib", name: "shell"}
+    found = explained(project, "env", env=shell)
+    assert found["value"][name] == "shell"
+    assert f"${name}" in found["origins"]
+
+    project.write({"wheelkiln.yaml": f"defaults: {{env: {{{name}: file}}}}"})
+    found = explained(project, "env", env=shell)
+    assert (found["value"][name], found["value"]["LD_LIBRARY_PATH"]) == ("file", "/lib")
+    assert found["overridden"] == [{"value": {name: "shell"}, "origin": f"${name}"}]
+
+
+def test_only_another_backend_has_the_variables_of_cmake(project):
+    shell = {"CMAKE_ARGS": "-DA=1"}
+    for backend, has_it in (("wheelkiln.backend", False), ("scikit_build_core.build", True)):
+        project.write({"pyproject.toml": f'[build-system]\nbuild-backend = "{backend}"'})
+        assert ("$CMAKE_ARGS" in explained(project, "env", env=shell)["origins"]) == has_it

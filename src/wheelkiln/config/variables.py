@@ -1,0 +1,54 @@
+"""The variables that compilers, linkers, pkg-config and other backends read for themselves.
+
+Those that people use on purpose become entries of the setting `env`. The others are removed.
+"""
+
+NVCC_FLAGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+
+# A name that ends in * stands for all that start so.
+# fmt: off
+PLACES = (
+    "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH",
+    "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCACHE_COMPILER", "CCACHE_CC",
+    "PKG_CONFIG", "PKG_CONFIG_*",
+)
+FLAGS = (*NVCC_FLAGS, "LD_RUN_PATH")
+
+# Only another backend reads these.
+BACKEND_PLACES = (
+    "AR", "AS", "FC", "LD", "RANLIB", "STRIP", "CC_LD", "CXX_LD", "LDSHARED", "LDCXXSHARED",
+    "CUDACXX", "CUDAHOSTCXX", "CUDAToolkit_ROOT", "NVCC_CCBIN", "DIST_EXTRA_CONFIG",
+    "CMAKE_*", "SKBUILD_*",
+)
+BACKEND_FLAGS = (
+    "ARFLAGS", "ASFLAGS", "ASMFLAGS", "FFLAGS", "CUDAFLAGS", "CUFLAGS", "RUSTFLAGS",
+    "CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE",
+)
+
+REMOVED = (
+    # gcc. It takes PWD for the folder in debug info, which may be reached through a link.
+    "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "GCC_COMPARE_DEBUG", "GCC_ROOT", "BINUTILS_ROOT",
+    "LPATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH", "PWD",
+    # clang
+    "CCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG",
+    # ld and lld
+    "GNUTARGET", "LDEMULATION", "LLD_VERSION",
+    # nvcc, which takes each name of its nvcc.profile from the environment too
+    "NVCC_CCBIN", "INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES", "CUDAFE_FLAGS", "PTXAS_FLAGS",
+    "NVLINK_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "NVASM_FLAGS", "NVDISASM_FLAGS", "LLVMC_FLAGS",
+    "LLVMDIS_FLAGS", "CICC_PATH", "NVVMIR_LIBRARY_DIR",
+)
+# fmt: on
+
+_TOOLS = (*PLACES, *FLAGS)
+_BACKENDS = (*_TOOLS, *BACKEND_PLACES, *BACKEND_FLAGS)
+
+
+def is_passed_on(name: str, *, to_other_backend: bool) -> bool:
+    listed = _BACKENDS if to_other_backend else _TOOLS
+    return name in listed or name.startswith(tuple(n[:-1] for n in listed if n.endswith("*")))
+
+
+def holds_flags(name: str) -> bool:
+    """Such a variable says how to compile. The others say where things are on this machine."""
+    return name in ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", *FLAGS, *BACKEND_FLAGS)
