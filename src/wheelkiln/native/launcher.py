@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from wheelkiln import process
@@ -34,14 +33,14 @@ def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
     ]
 
 
-def wake(launcher: Command, env: Mapping[str, str]) -> None:
+def wake(launcher: Command, env: process.Changes) -> None:
     """Compilers that start at once would each start an sccache server, and lose its entries."""
     if os.path.basename(launcher[0]) == "sccache":
         # Unlike --start-server, this leaves a running server alone.
         process.run((launcher[0], "--dist-status"), env=env)
 
 
-def counts(launcher: Command, env: Mapping[str, str]) -> Counts | None:
+def counts(launcher: Command, env: process.Changes) -> Counts | None:
     """The cache's running totals, if it keeps any."""
     name = os.path.basename(launcher[0])
     if name == "sccache":

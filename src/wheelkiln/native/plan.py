@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wheelkiln import process
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.interpreter import Interpreter
 
@@ -32,7 +33,7 @@ class Plan(NamedTuple):
     toolchain: Toolchain | None = None
     steps: tuple[Step, ...] = ()
     files: Mapping[str, str] = {}  # written before the steps run
-    env: Mapping[str, str] = {}
+    env: process.Changes = {}  # noqa: RUF012
     binaries: Mapping[str, str] = {}  # by their names in the wheel
     generated: Mapping[str, str] = {}  # by their paths in the project
     debug_files: tuple[str, ...] = ()

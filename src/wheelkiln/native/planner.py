@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from itertools import chain
 
-from wheelkiln.config import Project, Settings, settings
+from wheelkiln.config import Project, Settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.native import compiling, conditions, launcher, linking
 from wheelkiln.native.build import Build
 from wheelkiln.native.generate import plan_generated
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.preparation import prepare
-from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.buildenv import BuildEnv, tool_variables
 from wheelkiln.toolchain.interpreter import choose_python
 from wheelkiln.toolchain.libraries import UNBUNDLED
 
@@ -28,7 +28,7 @@ def make_plan(
         build.python if build else choose_python(env, resolved),
         steps=tuple(generated.steps),
         files=generated.files,
-        env={"SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH]), **resolved.variables},
+        env=tool_variables(resolved),
         generated=generated.paths,
         decisions=decided.decisions,
     )

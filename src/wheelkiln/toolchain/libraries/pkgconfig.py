@@ -3,11 +3,12 @@
 import shlex
 
 from wheelkiln import process
+from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.libraries.model import Context, Dependency
 
 
 def program(context: Context) -> str | None:
-    platform, named = context.settings.platform, context.env.variables.get("PKG_CONFIG")
+    platform, named = context.settings.platform, context.settings.variables.get("PKG_CONFIG")
     # This machine's pkg-config would answer with this machine's libraries.
     usual = "pkg-config" if platform.is_host else f"{platform.triple}-pkg-config"
     return context.env.which(named or usual)
@@ -16,7 +17,7 @@ def program(context: Context) -> str | None:
 def find(name: str, context: Context) -> Dependency | None:
     if not (pkg_config := program(context)):
         return None
-    env = context.settings.variables
+    env = tool_variables(context.settings)
     compiling, linking = (
         process.run((pkg_config, option, "--", name), cwd=context.env.root, env=env)
         for option in ("--cflags", "--libs")
