@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from wheelkiln.config import Settings, Target, settings
+from wheelkiln.config import Settings, Target, settings, variables
 from wheelkiln.errors import Located
 from wheelkiln.native.drivers import CompilerDriver
 from wheelkiln.native.drivers.cuda import CudaDriver
@@ -63,6 +63,8 @@ class Build(NamedTuple):
 def user_flags(resolved: Settings, targets: Iterable[Target]) -> Iterator[Located]:
     for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS, settings.CUDA_COPTS):
         yield from resolved[setting]
+    if resolved[settings.CUDA_ENABLE] != "off":
+        yield from resolved.flags_in(*variables.NVCC_FLAGS)
     for rule in resolved[settings.PER_FILE]:
         yield from rule.copts
     for target in targets:

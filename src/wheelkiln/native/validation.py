@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from wheelkiln.config import Settings, Target, settings
 from wheelkiln.errors import ConfigError, Located, Problems
@@ -64,13 +65,17 @@ def _check_sources(
         problems.add(f"the sources of {target.name} are all headers.", at=target.location)
 
 
-def check_flags(resolved: Settings, graph: Graph, problems: Problems) -> None:
+def check_gpu_flags(resolved: Settings, flags: Iterable[Located], problems: Problems) -> None:
     listed_at = resolved.location(settings.CUDA_CAPABILITIES) or "its default"
-    for flag in user_flags(resolved, graph.targets.values()):
+    for flag in flags:
         if _TARGET_FLAG.fullmatch(flag.text):
             message = f"{flag.text} chooses GPUs, and so does cuda.capabilities ({listed_at})."
             hint = "Remove the flag, and list its GPUs in cuda.capabilities."
             problems.add(message, hint, at=flag.location)
+
+
+def check_flags(resolved: Settings, graph: Graph, problems: Problems) -> None:
+    check_gpu_flags(resolved, user_flags(resolved, graph.targets.values()), problems)
     if resolved[settings.BACKEND_ARGS]:
         message = "backend_args is for other backends, and this project has wheelkiln's."
         problems.add(message, "Remove it.", at=resolved.location(settings.BACKEND_ARGS))
@@ -84,8 +89,6 @@ def check_flags(resolved: Settings, graph: Graph, problems: Problems) -> None:
 
 def check_abi3(resolved: Settings, python: Interpreter) -> None:
     abi3, location = resolved[settings.ABI3], resolved.location(settings.ABI3)
-    if abi3 and python.is_free_threaded:
-        raise ConfigError("a free-threaded Python has no abi3.", "Add --set abi3=off", at=location)
     if abi3 and not 2 <= int(abi3[2:]) <= python.version[1]:
         message = f"abi3 must be from 3.2 to 3.{python.version[1]}, the Python that builds it."
-        raise ConfigError(message, "Lower it, or build with a later Python.", at=location)
+        raise ConfigError(message, "Name the oldest Python that the wheel is for.", at=location)
