@@ -11,6 +11,7 @@ from wheelkiln.audit.rules.linkage import linkages
 from wheelkiln.binary.elf import Linkage
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
+from wheelkiln.pipeline.cell import Cell
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import virtualenvs
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -37,7 +38,7 @@ def verify(artifact: Artifact) -> list[str]:
     smoke = cell.project.verify if cell else {}
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
         env, python = BuildEnv.current(Path(folder)), Path(folder, "venv/bin/python")
-        site = virtualenvs.create(python.parents[1], _python_for(name, env))
+        site = virtualenvs.create(python.parents[1], _python_for(name, env, cell))
         virtualenvs.pip_install(python, wheel, *smoke.get("requires", ()))
         tests: dict[str, process.Command] = {
             **{f"import {name}": (python, "-I", "-c", _IMPORT, name) for name in modules},
@@ -62,7 +63,9 @@ def _run(test: process.Command, python: Path, env: BuildEnv) -> int:
     )
 
 
-def _python_for(wheel: WheelName, env: BuildEnv) -> str:
+def _python_for(wheel: WheelName, env: BuildEnv, cell: Cell | None) -> str:
+    if cell and not env.is_python(cell.python):
+        return f"cpython{cell.python}"  # A release built it with that one.
     match = re.fullmatch(r"cp3(\d+t?)", wheel.tags[0].abi)
     return f"cpython3.{match[1]}" if match and match[0] != env.abi else env.executable
 
