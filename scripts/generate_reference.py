@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wheelkiln import cli
 from wheelkiln.cli.options import Parser
-from wheelkiln.config import sections, settings, targets, values
+from wheelkiln.config import sections, settings, targets, values, variables
 from wheelkiln.config.catalogue import Catalogue
 from wheelkiln.config.environment import VARIABLES
 from wheelkiln.config.explanation import plain
@@ -72,6 +72,7 @@ def _settings_page() -> str:
             ("Setting", "Value", "Default", "Merge", "Variable", "Meaning"),
             map(_setting_row, settings.BY_KEY),
         ),
+        "Variables of the tools": _tool_variables(),
         "Keys of a `per_file` rule": _fields(values.FileRules.record.fields),
         "Keys of a config, beside settings": _fields(CONFIG_FILE.own_fields),
         "Keys of a variant, beside settings": _fields(VARIANT.own_fields),
@@ -92,6 +93,18 @@ def _setting_row(key: str) -> tuple[str, ...]:
     shown = "" if default in (None, [], {}) else f"`{json.dumps(default)}`".replace('"', "")
     variables = ", ".join(f"`{name}`" for name, owner in VARIABLES.items() if owner is setting)
     return f"`{key}`", setting.shape.label, shown, setting.merge.value, variables, setting.doc
+
+
+def _tool_variables() -> str:
+    groups = (
+        (variables.PLACES, "entries of `env`", "announced and recorded"),
+        (variables.FLAGS, "entries of `env`", "refused"),
+        (variables.BACKEND_PLACES, "the same, for other backends", "announced and recorded"),
+        (variables.BACKEND_FLAGS, "the same, for other backends", "refused"),
+        (variables.REMOVED, "removed, unless `env` has them", "removed too"),
+    )
+    rows = ((", ".join(f"`{name}`" for name in names), *rest) for names, *rest in groups)
+    return _table(("Variables", "In a build", "In a release"), rows)
 
 
 def _fields(fields: Mapping[str, Field]) -> str:

@@ -1,7 +1,6 @@
 """`configs` and `explain`: what can be selected, and what a selection means."""
 
 import json
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +8,8 @@ from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser, selection_of
 from wheelkiln.config import Project, load_project, texts
 from wheelkiln.config.explanation import explanation
-from wheelkiln.config.resolve import resolve
 from wheelkiln.errors import ConfigError
+from wheelkiln.pipeline.cell import resolve_cell
 
 
 def define_configs(parser: Parser) -> None:
@@ -61,9 +60,8 @@ def _config_entry(project: Project, name: str) -> dict[str, Any]:
 
 
 def _explain(options: Options) -> None:
-    project = load_project(options.root)
-    selection = project.selecting(selection_of(options))
-    explained = explanation(resolve(project, selection, os.environ))
+    cell = resolve_cell(load_project(options.root), selection_of(options))
+    explained = explanation(cell.settings)
     if options.json:
         console.result_json(explained)
     else:

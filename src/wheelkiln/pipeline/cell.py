@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.config import Project, Selection, Settings, load_project, settings
-from wheelkiln.config.layers import COMMAND_LINE
+from wheelkiln.config.layers import COMMAND_LINE, Assignment
 from wheelkiln.config.resolve import resolve
-from wheelkiln.errors import ConfigError
+from wheelkiln.config.settings import Merge
+from wheelkiln.errors import ConfigError, Location
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.metadata import Identity
@@ -57,7 +58,22 @@ class Cell(NamedTuple):
     def selecting(self, selection: Selection) -> "Cell":
         selection = self.project.selecting(selection)
         resolved = resolve(self.project, selection, self.env.variables)
+        if (abi3 := resolved[settings.ABI3]) and not _has_abi3(self.python, abi3):
+            off = Assignment(settings.ABI3, "", self._python_as_origin, Merge.LAST)
+            resolved = resolved.after(off)
         return self._replace(selection=selection, settings=resolved)
+
+    def on_python(self, python: str) -> "Cell":
+        return self._replace(python=python).selecting(self.selection)
+
+    @property
+    def forgoes_abi3(self) -> bool:
+        """Whether abi3 is asked for, and this Python cannot give it."""
+        return self.settings.location(settings.ABI3) == self._python_as_origin
+
+    @property
+    def _python_as_origin(self) -> Location:
+        return Location(f"Python {self.python}")
 
     def announce_overrides(self) -> None:
         resolved = self.settings
@@ -66,6 +82,13 @@ class Cell(NamedTuple):
             *resolved.overrides_of_environment(),
         ):
             console.warn(override)
+        if self.forgoes_abi3:
+            asked = resolved.entries[settings.ABI3.key].overridden[-1]
+            why = "free-threaded" if self.python.endswith("t") else f"older than {asked.value}"
+            console.note(
+                f"{asked.location}: abi3 is off, because Python {self.python} is {why}."
+                " The wheel is for this Python alone."
+            )
 
     def catch_forgotten_cuda(self) -> None:
         """Otherwise a wheel that is meant for GPUs would ship without their code."""
@@ -82,6 +105,10 @@ class Cell(NamedTuple):
             console.warn(f"The variant {variant} is built without CUDA. {way_out}")
         elif self.settings.location(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
             console.warn("--set cuda.capabilities has no effect without CUDA: add --config cuda.")
+
+
+def _has_abi3(python: str, abi3: str) -> bool:
+    return not python.endswith("t") and int(python[2:]) >= int(abi3[2:])
 
 
 def load_cell(root: Path, selection: Selection) -> Cell:

@@ -12,6 +12,7 @@ from wheelkiln.files import OWNER_MARKER, locked, owned
 from wheelkiln.native import runner
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.planner import make_plan
+from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.source.version import dynamic_version
 from wheelkiln.wheel.metadata import Distribution
@@ -32,6 +33,7 @@ def plan(cell: Cell) -> Plan:
     if not cell.project.file:
         raise ConfigError(f"{cell.root} has no wheelkiln.yaml.", "Write one: wheelkiln init")
     cell.catch_forgotten_cuda()
+    requirements.require_met(cell)
     facts = {}
     if any(generator.template for generator in cell.project.generate.values()):
         distribution = distribution_of(cell)

@@ -20,13 +20,16 @@ Kind = Literal["wheel", "sdist"]
 class Frontend(NamedTuple):
     cell: Cell
     config_settings: Mapping[str, str | Sequence[str]] = {}
-    variables: Mapping[str, str] = {}
+    variables: process.Changes = {}  # noqa: RUF012
     usage_status: int | None = None  # with which the backend ends for input that it cannot use
 
     def python_with(self, requirements: Iterable[str]) -> str:
+        return virtualenvs.providing(self.cell.env, (*self.declared(), *requirements))
+
+    def declared(self) -> set[str]:
+        """The requirements in pyproject.toml."""
         with self._builder("") as builder:
-            declared = builder.build_system_requires
-        return virtualenvs.providing(self.cell.env, (*declared, *requirements))
+            return builder.build_system_requires
 
     def requirements(self, python: str, kind: Kind) -> set[str]:
         with self._builder(python) as builder:

@@ -1,18 +1,22 @@
 """How a wheel was built, kept beside it for the release's manifest."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from wheelkiln import __version__
 from wheelkiln.config import settings
-from wheelkiln.config.explanation import explanation
+from wheelkiln.config.explanation import explanation, plain
+from wheelkiln.config.variables import holds_flags
 from wheelkiln.files import sha256_of, write_if_changed
+from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.choice import Toolchain
 
 FORMAT = 1
-_TOOLCHAIN = "toolchain.json"
+_TOOLS = "tools.json"
 
 
 class BuildRecord(NamedTuple):
@@ -22,13 +26,15 @@ class BuildRecord(NamedTuple):
     settings: dict[str, Any]
     toolchain: dict[str, str]
     verified: bool = False
+    build_requires: Mapping[str, str] = {}  # their versions, by name
+    environment: Mapping[str, str] = {}  # what the settings took from the shell
 
     @classmethod
     def of(cls, cell: Cell, wheel: Path) -> Self:
-        toolchain = {"backend": cell.project.backend}
-        with suppress(FileNotFoundError):
-            toolchain |= json.loads((cell.root / cell.build_folder / _TOOLCHAIN).read_bytes())
-        return cls(cell.selection.name, "", sha256_of(wheel), settings_of(cell), toolchain)
+        compilers, packages = json.loads((cell.root / cell.build_folder / _TOOLS).read_bytes())
+        toolchain = {"backend": cell.project.backend, **compilers}
+        record = cls(cell.selection.name, "", sha256_of(wheel), settings_of(cell), toolchain)
+        return record._replace(build_requires=packages, environment=environment_of(cell))
 
     @classmethod
     def read(cls, wheel: Path) -> Self | None:
@@ -47,9 +53,15 @@ class BuildRecord(NamedTuple):
 
 
 def note_toolchain(cell: Cell, toolchain: Toolchain | None) -> None:
-    """The backend may be another process, so this goes through the build folder."""
-    versions = toolchain.versions if toolchain else {}
-    write_if_changed(cell.root / cell.build_folder / _TOOLCHAIN, json.dumps(versions))
+    """For a build by wheelkiln's own backend, in this process."""
+    packages = {"wheelkiln": __version__, **requirements.versions(cell)}
+    note_tools(cell, toolchain.versions if toolchain else {}, packages)
+
+
+def note_tools(cell: Cell, compilers: Mapping[str, str], packages: Mapping[str, str]) -> None:
+    """The backend may be another process, so their versions go through the build folder."""
+    noted = json.dumps((compilers, dict(sorted(packages.items()))))
+    write_if_changed(cell.root / cell.build_folder / _TOOLS, noted)
 
 
 def record_path(wheel: Path) -> Path:
@@ -62,3 +74,10 @@ def settings_of(cell: Cell) -> dict[str, Any]:
     values[settings.ENV.key] = sorted(cell.settings[settings.ENV])  # The values may be secrets.
     del values[settings.JOBS.key], values[settings.LAUNCHER.key]  # They do not change the wheel.
     return values
+
+
+def environment_of(cell: Cell) -> dict[str, str]:
+    """Flags may hold secrets, and MAX_JOBS does not change the wheel."""
+    names = (name for name in cell.settings.from_environment if name != "MAX_JOBS")
+    shell = {name: "***" if holds_flags(name) else cell.env.variables[name] for name in names}
+    return dict(plain(settings.ENV.key, shell))

@@ -62,7 +62,8 @@ def collect(
 def _fills(wheel: Path, cell: Cell) -> bool:
     if not is_from(cell, wheel):
         return False
-    name, abis = WheelName.parse(wheel.name), ("abi3", "none", f"cp{cell.python.replace('.', '')}")
+    name, abis = WheelName.parse(wheel.name), ["none", f"cp{cell.python.replace('.', '')}"]
+    abis += [] if cell.forgoes_abi3 else ["abi3"]  # Another backend may choose it by itself.
     has_label = bool(name.version.local) == bool(cell.identity.local_version)
     if not (has_label and any(t.abi in abis and cell.platform.runs(t.platform) for t in name.tags)):
         return False

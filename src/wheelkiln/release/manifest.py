@@ -35,5 +35,7 @@ def _entry(artifact: Artifact) -> dict[str, Any]:
         "variant": artifact.cell.selection.name,
         "settings": record.settings if record else settings_of(artifact.cell),
         "toolchain": record.toolchain if record else None,
+        "build_requires": record.build_requires if record else None,
+        "environment": record.environment if record else None,
         "gpus": coverage.table(break_down(path).libraries),
     }

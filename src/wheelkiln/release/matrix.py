@@ -12,15 +12,15 @@ from wheelkiln.pipeline.cell import Cell, resolve_cell
 
 
 def cells_of(project: Project) -> list[Cell]:
-    """A wheel that serves every Python is built once, with the oldest."""
+    """A wheel that serves several Pythons is built once, with the oldest of them."""
     variants = [resolve_cell(project, Selection(variant)) for variant in project.variants]
-    _refuse_one_name(variants)
     pythons = sorted(set(texts(project.pythons))) or [variants[0].python]
-    return [
-        cell._replace(python=python)
-        for cell in variants
-        for python in (pythons if _abi(cell) == "each" else pythons[:1])
-    ]
+    by_wheel: dict[tuple[str, str], Cell] = {}
+    for cell in (variant.on_python(python) for variant in variants for python in pythons):
+        by_wheel.setdefault((cell.selection.name, _abi(cell)), cell)
+    cells = list(by_wheel.values())
+    _refuse_one_name(cells)
+    return cells
 
 
 def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> list[Cell]:
@@ -38,8 +38,9 @@ def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> 
 def _abi(cell: Cell) -> str:
     is_on = cell.settings[settings.CUDA_ENABLE] != "off"
     targets = conditions.as_built(cell.project, cell.settings, has_cuda=is_on)
-    has_extensions = backend_of(cell).has_extensions(targets)
-    return (cell.settings[settings.ABI3] or "each") if has_extensions else "none"
+    if not backend_of(cell).has_extensions(targets):
+        return "none"
+    return f"abi3 of {abi3}" if (abi3 := cell.settings[settings.ABI3]) else cell.python
 
 
 def _refuse_one_name(cells: Sequence[Cell]) -> None:

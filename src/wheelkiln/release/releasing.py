@@ -9,7 +9,7 @@ from packaging.utils import parse_sdist_filename
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.config import Project
-from wheelkiln.errors import ConfigError, Problem
+from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
@@ -19,7 +19,7 @@ from wheelkiln.pipeline.check import require_passing
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.pipeline.verify import verify
 from wheelkiln.platforms import Platform
-from wheelkiln.release import distributions, manifest, matrix
+from wheelkiln.release import distributions, manifest, matrix, shell
 from wheelkiln.release.notes import release_notes
 from wheelkiln.source import git
 from wheelkiln.wheel.names import WheelName
@@ -73,7 +73,7 @@ def build_part(
 
 
 def assemble(cells: Sequence[Cell], request: Request, index: Publication | None) -> Release:
-    project, commit = cells[0].project, _preflight(cells)
+    project, commit = cells[0].project, _preflight(cells, builds_wheels=not request.prebuilt)
     require_acceptable(project.root)
     warn_if_outdated(project)
     pairs = list(zip(cells, distributions.sdists(cells), strict=True))
@@ -136,11 +136,8 @@ def _depositor(project: Project, request: Request, timeout: float) -> "Depositor
     return None
 
 
-def _preflight(cells: Sequence[Cell]) -> str:
-    way_out = ("A release follows from its files alone: unset the variable.",)
-    overrides = (p for cell in cells for p in cell.settings.overrides_by_environment())
-    if problems := dict.fromkeys(Problem(p.message, None, way_out) for p in overrides):
-        raise ConfigError.of(problems)
+def _preflight(cells: Sequence[Cell], *, builds_wheels: bool = True) -> str:
+    shell.account_for(cells, builds_wheels=builds_wheels)
     return git.clean_commit(cells[0].root)
 
 

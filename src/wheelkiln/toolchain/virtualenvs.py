@@ -41,6 +41,11 @@ def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
     return str(folder / "venv/bin/python")
 
 
+def import_folders(python: str) -> list[str]:
+    """Those of a Python that `providing` gave."""
+    return [*map(str, Path(python).parents[1].glob("lib/python3*/site-packages")), *sys.path]
+
+
 def on_python(env: BuildEnv, version: str) -> str:
     """That version of Python, with this very wheelkiln and its dependencies."""
     if env.is_python(version):

@@ -9,7 +9,14 @@ def test_abi3(project):
     assert "-cp310-abi3-linux_" in wheel.name
     assert project.binary(wheel).name == "_core.abi3.so"
     assert project.python(wheel, ANSWER) == str(0x030A0000)
-    assert "build with a later Python" in project.run("plan", "--set=abi3=3.99", status=2).stderr
+
+
+def test_a_python_that_is_older_than_abi3_gets_a_wheel_of_its_own(project):
+    project.extension(config=CONFIG + "defaults: {abi3: 3.99}")
+    built = project.run("wheel")
+    assert "wheelkiln.yaml:4: abi3 is off, because Python 3." in built.stderr
+    assert "abi3" not in built.stdout.rpartition("/")[2]
+    assert ".cpython-3" in project.binary(project.root / built.stdout.strip()).name
 
 
 def test_a_library_for_ctypes_serves_every_python(project):

@@ -1,5 +1,7 @@
 """The same configs and variants, in projects that keep their own backend."""
 
+import json
+
 import pytest
 from support.kernels import KERNEL
 from support.project import ANSWER, PYPROJECT, module_source
@@ -127,3 +129,36 @@ def test_its_sdist_is_reproducible_and_init_leaves_it_in_place(project):
     first = (project.root / project.run("sdist").stdout.strip()).read_bytes()
     (project.root / "module.cpp").touch()
     assert (project.root / project.run("sdist").stdout.strip()).read_bytes() == first
+
+
+@pytest.mark.parametrize("backend", ["scikit_build_core.build", "setuptools.build_meta"])
+def test_flags_in_env_join_the_translated_ones_and_the_record_names_the_tools(project, backend):
+    keeping(project, backend).write({"module.cpp": module_source("TEXT MORE")})
+    # An older setuptools gives CFLAGS to C++ too, and does not read CXXFLAGS.
+    sets = [f"--set=env.{name}=-DMORE='\"ly\"'" for name in ("CFLAGS", "CXXFLAGS")]
+    wheel = project.wheel(*sets, "--set=mode=fastbuild")
+    assert project.python(wheel, ANSWER) == "plainly"
+
+    record = json.loads(wheel.with_name(f".{wheel.name}.json").read_text())
+    assert record["build_requires"][BACKENDS[backend][0]][0].isdigit()
+    assert record["toolchain"]["compilers"] in readelf(project.binary(wheel), "-p", ".comment")
+
+
+def test_a_backend_without_compilers_is_not_refused_for_variables_of_the_shell(project):
+    pyproject = PYPROJECT.replace("wheelkiln.backend", "hatchling.build")
+    project.write({"pyproject.toml": pyproject.replace("[]", '["hatchling"]')})
+    project.write({"demo/__init__.py": ""})
+    shell = {"CUDA_HOME": "/cuda", "CFLAGS": "-O2", "CC": "gcc", "MAX_JOBS": 2}
+    assert project.wheel(env=shell).name.endswith("none-any.whl")
+
+    said = project.run("wheel", "--set=conlyopts+=-g", env=shell, status=2).stderr
+    assert "--set: conlyopts cannot be passed on" in said
+
+
+@pytest.mark.parametrize("variable", ["NVCC_APPEND_FLAGS", "CUDAFLAGS"])
+@pytest.mark.in_process
+def test_a_variable_cannot_choose_gpus_behind_the_capability_list(project, variable):
+    require_nvcc()
+    keeping(project, "scikit_build_core.build")
+    said = project.run("wheel", "--config=cuda", env={variable: "-arch=sm_75"}, status=2).stderr
+    assert f"${variable}: -arch=sm_75 chooses GPUs" in said

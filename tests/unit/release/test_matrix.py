@@ -2,9 +2,43 @@
 
 from support.project import CONFIG
 
+from wheelkiln.config import load_project, settings
+from wheelkiln.platforms import Platform
+from wheelkiln.release.distributions import collect
+from wheelkiln.release.matrix import cells_of
+
 
 def test_the_matrix_has_each_variant_for_each_python_and_abi3_once(project):
     variants = "variants: {a: {}, b: {abi3: 3.11}}\npythons: [3.12, 3.11]"
     project.extension(config=CONFIG + variants)
     pairs = [(entry["variant"], entry["python"]) for entry in project.run("matrix").json["include"]]
     assert pairs == [("a", "3.11"), ("a", "3.12"), ("b", "3.11")]
+
+
+def cells(project, config):
+    project.extension(config=CONFIG + config)
+    return cells_of(load_project(project.root))
+
+
+MIXED = "defaults: {abi3: 3.12}\npythons: [3.11, 3.12, 3.13, 3.14t]"
+
+
+def test_a_python_that_cannot_give_the_abi3_wheel_gets_its_own(project):
+    found = [(cell.python, cell.settings[settings.ABI3]) for cell in cells(project, MIXED)]
+    assert found == [("3.11", ""), ("3.12", "3.12"), ("3.14t", "")]
+
+
+def test_each_of_those_wheels_fills_one_cell(project, tmp_path):
+    platform = Platform.of().tag("")
+    tags = ("cp311-cp311", "cp312-abi3", "cp314-cp314t")
+    wheels = [tmp_path / f"demo-1.0-{tag}-{platform}.whl" for tag in tags]
+    for wheel in wheels:
+        wheel.touch()
+    collected = collect(cells(project, MIXED), wheels, tmp_path / "out", "", "1.0")
+    assert [artifact.path.name for artifact in collected] == [wheel.name for wheel in wheels]
+
+
+def test_variants_whose_wheels_get_one_name_on_an_old_python_are_refused(project):
+    variants = "variants: {a: {}, b: {abi3: 3.12}}\npythons: [3.11, 3.12]"
+    project.extension(config=CONFIG + variants)
+    assert "a and b would get one file name" in project.run("matrix", status=2).stderr

@@ -1,7 +1,5 @@
 """Settings in the terms of scikit-build-core and CMake."""
 
-import shlex
-
 from wheelkiln.config import settings, texts
 from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline.backends.invocation import Invocation
@@ -31,10 +29,7 @@ class CMakeBackend(OtherBackend):
                 call.env[f"CMAKE_{language}_COMPILER_LAUNCHER"] = ";".join(launcher)
         if call.cuda:
             defines |= _cmake_cuda(call, call.cuda)
-        given = shlex.split(call.cell.env.variables.get("CMAKE_ARGS", ""))
-        call.add_flags(
-            "CMAKE_ARGS", *given, *(f"-D{name}={value}" for name, value in defines.items())
-        )
+        call.add_flags("CMAKE_ARGS", *(f"-D{name}={value}" for name, value in defines.items()))
         _refuse_unfit_flags(call)
 
 

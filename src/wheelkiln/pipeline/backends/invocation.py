@@ -7,15 +7,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from wheelkiln import process
 from wheelkiln.config import settings, texts
+from wheelkiln.config.environment import is_variable
 from wheelkiln.config.settings import Setting
-from wheelkiln.errors import Problems
+from wheelkiln.config.variables import NVCC_FLAGS, holds_flags
+from wheelkiln.errors import Problem, Problems
 from wheelkiln.gpu.nvidia.capabilities import Code, dotted
 from wheelkiln.native.drivers import nvcc
 from wheelkiln.native.drivers.host import macro_flags
 from wheelkiln.native.drivers.nvcc import NvccDriver
+from wheelkiln.native.validation import check_gpu_flags
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain import choice, cudasearch
+from wheelkiln.toolchain.buildenv import tool_variables
+from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.cudacompilers import Cuda
 
 # What is done to the finished wheel, or is read before any backend runs.
@@ -33,12 +39,20 @@ class Invocation:
     def __init__(self, cell: Cell) -> None:
         self.cell, self.resolved = cell, cell.settings
         self.folder = cell.root / cell.build_folder / "backend"
-        self.env = {"SOURCE_DATE_EPOCH": str(cell.settings[settings.SOURCE_DATE_EPOCH])}
+        self.env: dict[str, str] = {}
         self.config_settings: dict[str, list[str]] = defaultdict(list)
         self.files: dict[Path, str] = {}
-        self.cuda: Cuda | None = None
-        self.description = ""
+        self.toolchain: Toolchain | None = None
+        self.warnings: list[Problem] = []
         self._taken: set[Setting[Any]] = set(_FOR_ANY_BACKEND)
+
+    @property
+    def cuda(self) -> Cuda | None:
+        return self.toolchain.cuda if self.toolchain else None
+
+    @property
+    def variables(self) -> process.Changes:
+        return {**tool_variables(self.resolved), "PWD": str(self.cell.root), **self.env}
 
     def take(self, setting: Setting[Any]) -> Any:
         """Its value if the user set it, and otherwise None: the project's own default holds."""
@@ -70,10 +84,9 @@ class Invocation:
             or self.resolved[settings.LAUNCHER]
         ):
             return
-        toolchain = choice.choose(
+        self.toolchain = toolchain = choice.choose(
             self.cell.env, self.resolved, {"c", "c++", *(["cuda"] if has_cuda else [])}
         )
-        self.cuda, self.description = toolchain.cuda, f"Using {toolchain}"
         for variable, language in (("CC", "c"), ("CXX", "c++")):
             self.add_flags(variable, *toolchain.host.compilers[language].command)
         if toolchain.host.recipe:
@@ -120,9 +133,7 @@ class Invocation:
         self.env |= dict.fromkeys(("CUDAHOSTCXX", "NVCC_CCBIN"), cuda.compiler.path)
         self.env |= {"CUDACXX": toolkit.nvcc, "PATH": os.path.dirname(toolkit.nvcc)}
         # nvcc from PyPI looks for its libraries in lib64, and has them in lib.
-        self.env["LIBRARY_PATH"] = os.pathsep.join(
-            filter(None, (toolkit.libraries, self.cell.env.variables.get("LIBRARY_PATH")))
-        )
+        self.env["LIBRARY_PATH"] = toolkit.libraries
         self.env["CUDAARCHS"] = ";".join(
             _spelled(cuda.codes, "{n}{s}-real", "{n}{s}", "{n}{s}-virtual")
         )
@@ -132,16 +143,41 @@ class Invocation:
 
     def finish(self) -> None:
         problems = Problems()
-        for setting in settings.BY_KEY.values():
-            if setting not in self._taken and self.resolved[setting] != setting.default:
-                message = f"{setting.key} cannot be passed on to {self.cell.project.backend}."
-                hint = "Remove it, and say it in that backend's own way, with env or backend_args."
-                problems.add(message, hint, at=self.resolved.location(setting))
+        self._refuse_untaken(problems)
+        if self.cuda:
+            flags = self.resolved.flags_in(*NVCC_FLAGS, "CUDAFLAGS", "CUFLAGS")
+            check_gpu_flags(self.resolved, (*self.resolved[settings.CUDA_COPTS], *flags), problems)
         problems.raise_any()
-        self.env |= self.resolved.variables
+        for name, text in self.resolved.variables.items():
+            self._declare(name, text)
         for argument in self.resolved[settings.BACKEND_ARGS]:
             key, _, value = argument.partition("=")
             self.config_settings[key].append(value)
+
+    def _refuse_untaken(self, problems: Problems) -> None:
+        """A variable such as CFLAGS needs no translation: the backend finds it where it is."""
+        for setting in (s for s in settings.BY_KEY.values() if s not in self._taken):
+            value, effective, _ = self.resolved.entries[setting.key]
+            stated = [each.location for each in effective if not is_variable(each.location)]
+            if stated and value != setting.default:
+                message = f"{setting.key} cannot be passed on to {self.cell.project.backend}."
+                hint = "Remove it, and say it in that backend's own way, with env or backend_args."
+                problems.add(message, hint, at=stated[-1])
+
+    def _declare(self, name: str, text: str) -> None:
+        """Joins an entry of `env` to the translated settings. The shell's gives way to them."""
+        location, translated = self.resolved.variable_location(name), self.env.get(name, "")
+        weak, strong = (text, translated) if is_variable(location) else (translated, text)
+        if name.endswith("PATH") and name != "CUDA_PATH":
+            self.env[name] = os.pathsep.join(filter(None, (strong, weak)))
+        elif holds_flags(name):
+            self.env[name] = f"{weak} {strong}".strip()
+        else:
+            self.env[name] = strong if translated else text
+            if translated and weak != strong:
+                rival = "the other settings give" if is_variable(location) else "env gives"
+                message = f"{name} is {strong}, as {rival} it, and not {weak}."
+                self.warnings.append(Problem(message, location))
 
 
 def _spelled(codes: tuple[Code, ...], sass: str, both: str, ptx: str) -> Iterator[str]:

@@ -11,12 +11,15 @@ from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import owned, write_if_changed
 from wheelkiln.pipeline.backends.invocation import Invocation
+from wheelkiln.pipeline.backends.signatures import compilers_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.frontend import Frontend, Kind
+from wheelkiln.pipeline.record import note_tools
 from wheelkiln.pipeline.wheels import pack
 from wheelkiln.rewrite.relabel import Relabel
 from wheelkiln.rewrite.repair import Repair
 from wheelkiln.source.sdist import rewrite_sdist
+from wheelkiln.toolchain import packages, virtualenvs
 from wheelkiln.toolchain.libraries import UNBUNDLED
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.model import Wheel
@@ -36,7 +39,11 @@ class OtherBackend:
         given = {k: v[0] if len(v) == 1 else v for k, v in call.config_settings.items() if v}
         with owned(call.folder.parent), TemporaryDirectory(dir=call.folder.parent) as work:
             _prepare_folder(call)
-            built = self._build(Frontend(cell, given, call.env), "wheel", Path(work))
+            frontend = Frontend(cell, given, call.variables)
+            python, needs = self._provide(frontend, "wheel")
+            built = frontend.build(python, "wheel", Path(work))
+            versions = packages.versions(needs, virtualenvs.import_folders(python))
+            note_tools(cell, _compilers(call, built), versions)
             repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
             with open_archive(built) as archive:
                 return pack(cell, Wheel.read(archive), (repair, Relabel(cell.identity)), folder)
@@ -50,7 +57,8 @@ class OtherBackend:
             message = f"an sdist by {backend} cannot state this setting, so its wheel would differ."
             raise ConfigError(message, "Build the sdist without this variant.", at=location)
         with TemporaryDirectory() as work:
-            sdist = self._build(Frontend(self.cell), "sdist", Path(work))
+            python, _ = self._provide(frontend := Frontend(self.cell), "sdist")
+            sdist = frontend.build(python, "sdist", Path(work))
             epoch = resolved[settings.SOURCE_DATE_EPOCH]
             return rewrite_sdist(sdist, Path(work, "unpacked"), folder, epoch=epoch)
 
@@ -74,14 +82,25 @@ class OtherBackend:
         self.translate(call := Invocation(self.cell))
         call.finish()
         self.cell.announce_overrides()
-        if call.description:
-            console.note(call.description)
+        for warning in call.warnings:
+            console.warn(warning)
+        if call.toolchain:
+            console.note(f"Using {call.toolchain}")
         return call
 
-    def _build(self, frontend: Frontend, kind: Kind, folder: Path) -> Path:
-        declared = self.cell.settings[settings.BUILD_REQUIRES]
-        implied = frontend.requirements(frontend.python_with(declared), kind)
-        return frontend.build(frontend.python_with((*declared, *implied)), kind, folder)
+    def _provide(self, frontend: Frontend, kind: Kind) -> tuple[str, list[str]]:
+        """A Python that has the build requirements, and those."""
+        needs = [*frontend.declared(), *self.cell.settings[settings.BUILD_REQUIRES]]
+        needs += frontend.requirements(frontend.python_with(needs), kind)
+        return frontend.python_with(needs), needs
+
+
+def _compilers(call: Invocation, wheel: Path) -> dict[str, str]:
+    """Where the backend or `env` chose them, only the binaries can tell."""
+    if call.toolchain and not {"CC", "CXX"} & call.resolved.variables.keys():
+        return call.toolchain.versions
+    named = "; ".join(compilers_of(wheel))
+    return {"compilers": named} if named else {}
 
 
 def _refuse_own_keys(project: Project) -> None:
@@ -97,7 +116,10 @@ def _refuse_own_keys(project: Project) -> None:
 
 def _prepare_folder(call: Invocation) -> None:
     """CMake and Meson keep their first settings for ever, so other ones start afresh."""
-    stamp, stamp_file = digest((call.env, call.config_settings)), call.folder.with_suffix(".stamp")
+    stamp, stamp_file = (
+        digest((call.variables, call.config_settings)),
+        call.folder.with_suffix(".stamp"),
+    )
     if call.files or not stamp_file.exists() or stamp_file.read_bytes() != stamp.encode():
         shutil.rmtree(call.folder, ignore_errors=True)
     for path, text in {**call.files, stamp_file: stamp}.items():

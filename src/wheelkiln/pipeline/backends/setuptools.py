@@ -53,5 +53,4 @@ def _append_to_nvcc(call: Invocation, flags: tuple[str, ...]) -> None:
         call.files[file] = " ".join('"{}"'.format(re.sub(r'([\\"])', r"\\\1", f)) for f in flags)
         flags = (f"--options-file={file}",)
     if flags:
-        inherited = call.cell.env.variables.get("NVCC_APPEND_FLAGS", "")
-        call.env["NVCC_APPEND_FLAGS"] = " ".join((inherited, *flags)).strip()
+        call.env["NVCC_APPEND_FLAGS"] = " ".join(flags)
