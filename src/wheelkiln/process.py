@@ -61,6 +61,17 @@ def check(command: Command, *, cwd: Path | None = None, env: Changes | None = No
     return finished.stdout
 
 
+def exchange(command: Command, text: str, *, cwd: Path, env: Changes) -> Finished:
+    """Run quietly on `text`. Both ways, every byte of a file's name survives."""
+    try:
+        done = subprocess.run(
+            command, input=os.fsencode(text), cwd=cwd, env=_changed(env), capture_output=True
+        )
+    except OSError as error:
+        raise ConfigError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    return Finished(done.returncode, os.fsdecode(done.stdout), done.stderr.decode(errors="replace"))
+
+
 def stream(
     command: Command,
     on_line: Callable[[str], object] | None = None,
