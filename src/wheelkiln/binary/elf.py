@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
@@ -12,6 +12,16 @@ from elftools.elf.elffile import ELFFile
 from wheelkiln.binary.sections import Section, Unreadable
 
 MAX_SECTIONS = 65_000
+# By machine, word size and whether it is little-endian.
+_CPUS = {
+    ("EM_X86_64", 64, True): "x86_64",
+    ("EM_AARCH64", 64, True): "aarch64",
+    ("EM_386", 32, True): "i686",
+    ("EM_ARM", 32, True): "armv7l",
+    ("EM_PPC64", 64, True): "ppc64le",
+    ("EM_S390", 64, False): "s390x",
+    ("EM_RISCV", 64, True): "riscv64",
+}
 
 
 class Linkage(NamedTuple):
@@ -44,6 +54,14 @@ def linkage(file: IO[bytes]) -> Linkage:
                 and symbol["st_info"]["bind"] != "STB_LOCAL"
             },
         )
+
+
+def cpu_of(file: IO[bytes]) -> str | None:
+    """As a wheel's tag names it. None for what no processor loads, such as GPU code."""
+    with suppress(Unreadable), _elf(file) as elf:
+        if elf["e_type"] in ("ET_DYN", "ET_EXEC"):
+            return _CPUS.get((elf["e_machine"], elf.elfclass, elf.little_endian))
+    return None
 
 
 def build_id(file: IO[bytes]) -> str | None:
