@@ -1,5 +1,6 @@
 """Loads a project: wheelkiln.yaml, with pyproject.toml beside it."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -117,6 +118,27 @@ class Project(NamedTuple):
                 problems.add(f"the package {package.text} does not exist.", at=package.location)
         problems.raise_any()
         return [Path(package.text).as_posix() for package in self.packages]
+
+    def declared_packages(self) -> list[str]:
+        """Whether or not they exist."""
+        named = (
+            [self._default_package()] if self.packages is None else [p.text for p in self.packages]
+        )
+        return [os.path.normpath(path) for path in named if path]
+
+    def package_places(self) -> dict[str, str]:
+        """Each package's path, and its path in the wheel.
+
+        A target acme.demo._c shows that the folder acme in src/acme/demo is a namespace.
+        """
+        paths = [Path(path) for path in self.package_paths()]
+        dotted = (target.name.text.split(".") for target in self.targets)
+        tops = {parts[0] for parts in dotted if len(parts) > 1} - {path.name for path in paths}
+        places = {}
+        for path in paths:
+            named = (index for index, part in enumerate(path.parts) if part in tops)
+            places[path.as_posix()] = "/".join(path.parts[max(named, default=-1) :])
+        return places
 
     def _default_package(self) -> str:
         module = re.sub(r"[-_.]+", "_", self.name)

@@ -28,7 +28,7 @@ class Build(NamedTuple):
     toolchain: Toolchain
     drivers: Mapping[str, CompilerDriver]  # by language
     python: Interpreter
-    packages: tuple[str, ...]
+    packages: Mapping[str, str]  # each path in the project, and in the wheel
 
     @property
     def folder(self) -> str:
@@ -40,7 +40,8 @@ class Build(NamedTuple):
 
     @property
     def import_roots(self) -> list[str]:
-        return sorted({os.path.dirname(package) or "." for package in self.packages})
+        roots = (path.removesuffix(place) for path, place in self.packages.items())
+        return sorted(set(map(os.path.normpath, roots)))
 
     @property
     def has_extensions(self) -> bool:

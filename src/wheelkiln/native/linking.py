@@ -28,7 +28,7 @@ def member_name(build: Build, target: Target) -> str:
     if target.is_extension:
         suffix = ".abi3.so" if build.settings[settings.ABI3] else build.python.suffix
         return "/".join((*folders, name + suffix))
-    packages = [os.path.basename(p) for p in build.packages if not p.endswith(".py")]
+    packages = [p for p in build.packages.values() if not p.endswith(".py")]
     return "/".join((*(folders or packages[:1]), f"lib{name}.so"))
 
 

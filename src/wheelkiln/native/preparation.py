@@ -51,7 +51,7 @@ def prepare(
         if fault := drivers[source.language].path_fault(env.root, source):
             problems.add(fault, "Rename it.", at=source.location)
     problems.raise_any()
-    packages = tuple(project.package_paths())
+    packages = project.package_places()
     build = Build(
         env, resolved, graph, sources, generated, found, toolchain, drivers, python, packages
     )

@@ -56,8 +56,9 @@ def _expected(cell: Cell, wheel: Path, has_gpu_code: bool) -> Expected:
 def _modules(cell: Cell) -> Iterator[str]:
     """Every module of the packages, also those that git ignores, but none that `exclude` names."""
     is_excluded = matcher(texts(cell.project.exclude))
-    for package in map(Path, backend_of(cell).package_paths()):
+    for package in backend_of(cell).package_paths():
+        place = cell.project.package_places()[package]
         for name in expand(cell.root / package, "**/*.py"):
-            member = f"{package.name}/{name}"
+            member = f"{place}/{name}"
             if not (is_excluded(member) or is_excluded(f"{package}/{name}")):
                 yield member
