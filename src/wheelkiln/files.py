@@ -11,7 +11,7 @@ from wheelkiln import console
 from wheelkiln.errors import ConfigError, Location
 
 MAX_INPUT_BYTES = 4 << 20
-OWNER_MARKER = ".wheelkiln"
+OWNER_MARKER, LOCK = ".wheelkiln", ".lock"
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def sha256_of(path: str | Path) -> str:
 def locked(folder: Path) -> Iterator[None]:
     """Hold `folder` against other processes. The lock ends with its process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("ab") as file:
+    with (folder / LOCK).open("ab") as file:
         if not _lock(file, blocking=False):
             console.note(f"Waiting for another wheelkiln that is using {folder}")
             _lock(file, blocking=True)
@@ -86,11 +86,30 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def owned(folder: Path) -> Iterator[None]:
-    """Hold a folder of build state. Its marker allows `clean` to remove it."""
+    """Hold a folder of build state. An empty marker allows `clean` to remove all of it.
+
+    A link, or a folder that had files before, is shared: its marker lists what was made there.
+    """
     with locked(folder):
-        write_if_changed(folder / OWNER_MARKER, "")
-        write_if_changed(folder / ".gitignore", "*\n")
-        yield
+        marker, before = folder / OWNER_MARKER, set(os.listdir(folder))
+        made = made_in(folder)
+        is_shared = made or folder.is_symlink() or not (marker.exists() or before == {LOCK})
+        write_if_changed(marker, "\0".join(sorted({*made, LOCK})) if is_shared else "")
+        if not (is_shared and ".gitignore" in before):
+            write_if_changed(folder / ".gitignore", "*\n")
+        try:
+            yield
+        finally:
+            if is_shared:
+                made = made_in(folder) | set(os.listdir(folder)) - before
+                write_if_changed(marker, "\0".join(sorted(made)))
+
+
+def made_in(folder: Path) -> set[str]:
+    """The names that the marker of a shared folder lists."""
+    with suppress(FileNotFoundError):
+        return set(os.fsdecode((folder / OWNER_MARKER).read_bytes()).split("\0")) - {""}
+    return set()
 
 
 def _lock(file: BinaryIO, *, blocking: bool) -> bool:

@@ -103,5 +103,7 @@ def _sdist(options: Options) -> None:
 
 
 def _clean(options: Options) -> None:
-    for folder in compilation.clean(options.root):
+    from wheelkiln.pipeline.cleaning import clean
+
+    for folder in clean(options.root):
         console.result(f"Removed {folder}")

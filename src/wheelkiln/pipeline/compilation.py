@@ -1,14 +1,12 @@
-"""Plans a cell's compiler invocations, runs them, and removes what that leaves."""
+"""Plans a cell's compiler invocations, and runs them."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from wheelkiln import console, machine
 from wheelkiln.config import OWN_BACKEND, settings
 from wheelkiln.errors import ConfigError, Location
-from wheelkiln.files import OWNER_MARKER, locked, owned
+from wheelkiln.files import owned
 from wheelkiln.native import runner
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.planner import make_plan
@@ -67,12 +65,3 @@ def compiled(cell: Cell, planned: Plan) -> Iterator[None]:
     with owned(cell.root / planned.folder):
         runner.execute(planned, jobs)
         yield
-
-
-def clean(root: Path) -> list[Path]:
-    """Removes the folders in build/ that wheelkiln made, and no others."""
-    folders = sorted(marker.parent for marker in root.glob(f"build/*/{OWNER_MARKER}"))
-    for folder in folders:
-        with locked(folder):
-            shutil.rmtree(folder.resolve())
-    return folders
