@@ -2,26 +2,56 @@
 
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 
 
-class _NewModules:
-    """Finds a module that was written after the tree of links was made."""
+def mirror(source: str, link: str) -> None:
+    """A folder with built files in it is a folder of links. Any other is one link."""
+    if not os.path.lexists(link):
+        os.symlink(source, link)
+    elif os.path.isdir(source) and os.path.isdir(link):
+        if os.path.islink(link):
+            if (other := os.readlink(link)) == source:
+                return
+            os.unlink(link)  # Two packages share this folder.
+            os.mkdir(link)
+            _mirror_folder(other, link)
+        _mirror_folder(source, link)
 
-    def __init__(self, homes: dict[str, str]) -> None:
-        self._homes = homes
+
+def _mirror_folder(source: str, links: str) -> None:
+    for name in os.listdir(links):
+        if not os.path.exists(path := f"{links}/{name}") and os.readlink(path).startswith(source):
+            os.unlink(path)
+    # An extension that was once built in place must not win over today's.
+    binaries = {name.partition(".")[0] for name in os.listdir(links) if name.endswith(".so")}
+    for name in os.listdir(source):
+        is_stale = name.endswith(".so") and name.partition(".")[0] in binaries
+        if name != "__pycache__" and not is_stale:
+            mirror(f"{source}/{name}", f"{links}/{name}")
+
+
+class _Refresher:
+    """Finds no module, but brings a package's links up to date before it is imported."""
+
+    def __init__(self, tree: str, packages: list[tuple[str, str]]) -> None:
+        self._tree, self._packages = tree, packages
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        parts = name.split(".")
-        home = self._homes.get(parts[0])
-        return PathFinder.find_spec(name, [os.path.join(home, *parts[:-1])]) if home else None
+        for source, place in self._packages:
+            if place.partition("/")[0] == name.partition(".")[0]:
+                try:  # noqa: SIM105 - contextlib would slow down every start of Python
+                    mirror(source, f"{self._tree}/{place}")
+                except OSError:  # The tree is read-only, or another process is at it.
+                    pass
+        return None
 
 
-def install(tree: str, homes: dict[str, str], neighbours: list[str]) -> None:
+def install(tree: str, packages: list[tuple[str, str]], neighbours: list[str]) -> None:
     """`neighbours` are installed packages that the binaries expect to find beside their own."""
-    sys.meta_path.append(_NewModules(homes))
+    sys.meta_path.insert(0, _Refresher(tree, packages))
     for name in neighbours:
-        try:  # noqa: SIM105 - contextlib would slow down every start of Python
+        try:  # noqa: SIM105
             os.symlink(os.path.join(os.path.dirname(__file__), name), os.path.join(tree, name))
         except OSError:
             pass

@@ -1,16 +1,19 @@
 """Builds an sdist with wheelkiln's own backend."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from wheelkiln.config import PYPROJECT, Project, Selection, settings, texts
-from wheelkiln.errors import Problems
+from wheelkiln.errors import Located, Problems
 from wheelkiln.native.sources import matches
 from wheelkiln.patterns import expand
 from wheelkiln.pipeline.cell import Cell, resolve_cell
+from wheelkiln.pipeline.wheels import packaged_files
 from wheelkiln.source import sdist
-from wheelkiln.source.contents import package_files, source_files
+from wheelkiln.source.contents import Contents
+from wheelkiln.source.includes import require_included_files
 from wheelkiln.source.metadata import describe
 from wheelkiln.source.version import dynamic_version
 from wheelkiln.toolchain import libraries
@@ -22,16 +25,35 @@ def build_sdist(cell: Cell, folder: Path) -> Path:
     distribution = describe(
         cell.root, project.pyproject, cell.identity, version=version, open_requirements=is_open
     )
-    rules = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
-    names = source_files(cell.root, _needed(project), *rules)
+    names, sdist_only = _files(project, distribution.inputs)
     original = (cell.root / PYPROJECT.source).read_text(encoding="utf-8")
     pinned = sdist.pinned_pyproject(
-        original, distribution, _pin(cell, version), open_requirements=is_open
+        original,
+        distribution,
+        _pin(cell, version),
+        open_requirements=is_open,
+        sdist_only=sdist_only,
     )
     members: dict[str, Path | bytes] = {name: cell.root / name for name in names}
     members[PYPROJECT.source] = pinned.encode()
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
     return sdist.write_sdist(folder, distribution, cell.root, members, epoch=epoch)
+
+
+def _files(project: Project, named: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The sdist's files, and those in a package that only git's word keeps out of a wheel."""
+    root, contents = project.root, Contents(project.root)
+    read = (*project.declared_packages(), *texts(_patterns(project)), *_include_dirs(project))
+    contents.require_checked_out(read)
+    packaged = [str(path.relative_to(root)) for path in packaged_files(project, contents).values()]
+    sources = _sources(project)
+    rules = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
+    names = contents.source_files([*named, *sources, *packaged, *_other_needs(project)], *rules)
+    require_included_files(root, sources, _include_dirs(project), set(names))
+    contents.name_held_back()
+    packages = tuple(f"{path}/" for path in project.package_paths())
+    unpackaged = {name for name in names if name.startswith(packages)}.difference(packaged)
+    return names, sorted(filter(contents.is_ignored, unpackaged))
 
 
 def _pin(cell: Cell, version: str | None) -> dict[str, Any]:
@@ -52,38 +74,34 @@ def _gains_requirements(cell: Cell) -> bool:
     return is_shared or any(library.adds_requirement for library in used)
 
 
-def _needed(project: Project) -> list[str]:
-    """What any variant needs is taken, whatever .gitignore and `exclude` say."""
-    problems = Problems()
-    generated = {name.text: name.text for name in project.generate}
+def _patterns(project: Project) -> tuple[Located, ...]:
     patterns = [p for declared in project.targets for p in declared.under_any_build().sources]
     for generator in project.generate.values():
         patterns += (*generator.inputs, *filter(None, [generator.template]))
-    patterns += filter(None, [project.version and project.version.file])
-    found = [name for p in patterns for name in matches(project.root, p, generated, problems)]
+    return (*patterns, *filter(None, [project.version and project.version.file]))
+
+
+def _include_dirs(project: Project) -> list[str]:
+    targets = (declared.under_any_build() for declared in project.targets)
+    folders = (os.path.normpath(d.text) for target in targets for d in target.include_dirs)
+    return [folder for folder in dict.fromkeys(folders) if not folder.startswith("/")]
+
+
+def _sources(project: Project) -> list[str]:
+    """What any variant needs is taken, whatever git and `exclude` say."""
+    problems = Problems()
+    generated = {name.text: name.text for name in project.generate}
+    found = [n for p in _patterns(project) for n in matches(project.root, p, generated, problems)]
     problems.raise_any()
-    packaged = package_files(
-        project.root, project.package_paths(), texts(project.exclude), texts(project.include)
-    )
-    return [
-        *filter(None, [project.file]),
-        *(name for name in found if name not in generated),
-        *(str(path.relative_to(project.root)) for path in packaged.values()),
-        *_headers(project),
-        *_used_configs(project),
-    ]
+    return [name for name in found if name not in generated]
 
 
-def _headers(project: Project) -> Iterator[str]:
-    folders = {
-        d.text for declared in project.targets for d in declared.under_any_build().include_dirs
-    }
-    for folder in sorted(folders - {"."}):
-        if not folder.startswith("/"):
-            for suffix in ("h", "hh", "hpp", "hxx", "cuh"):
-                yield from (
-                    f"{folder}/{name}" for name in expand(project.root / folder, f"**/*.{suffix}")
-                )
+def _other_needs(project: Project) -> Iterator[str]:
+    yield from filter(None, [project.file, PYPROJECT.source])
+    yield from _used_configs(project)
+    for folder in (folder for folder in _include_dirs(project) if folder != "."):
+        for suffix in ("h", "hh", "hpp", "hxx", "cuh"):
+            yield from (f"{folder}/{n}" for n in expand(project.root / folder, f"**/*.{suffix}"))
 
 
 def _used_configs(project: Project) -> Iterator[str]:

@@ -1,18 +1,18 @@
 """Builds a wheel with wheelkiln's own backend."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from wheelkiln.config import settings, texts
+from wheelkiln.config import Project, settings, texts
 from wheelkiln.errors import Problems
+from wheelkiln.native import conditions
 from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import matcher
-from wheelkiln.pipeline import compilation, record
+from wheelkiln.pipeline import compilation, dependencies, record
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.pipeline.compilation import distribution_of
 from wheelkiln.rewrite import Rewrite
-from wheelkiln.source.contents import package_files
-from wheelkiln.wheel import tags
+from wheelkiln.source.contents import Contents
+from wheelkiln.wheel import prebuilt, tags
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info, write_wheel
 
@@ -20,14 +20,20 @@ from wheelkiln.wheel.writer import write_dist_info, write_wheel
 def build_wheel(cell: Cell, folder: Path) -> Path:
     problems = Problems()
     with problems.gathering():
+        contents = contents_of(cell)
+    with problems.gathering():
         plan = compilation.plan(cell)
     with problems.gathering():
-        distribution = distribution_of(cell, () if problems.found else plan.requirements)
+        distribution = dependencies.described(cell, () if problems.found else plan.requirements)
     problems.raise_any()
-    wheel = Wheel.of(distribution, cell.root, tags_of(cell, plan), members_of(cell, plan))
+    members = members_of(cell, plan, contents)
+    wheel = Wheel.of(distribution, cell.root, tags_of(cell, plan, members), members)
+    contents.name_held_back()
     state = cell.root / plan.folder
     with compilation.compiled(cell, plan):
-        path = pack(cell, wheel, _rewrites(cell, plan), folder, state / "deflated")
+        path = pack(
+            cell, wheel, _rewrites(cell, plan), folder, state / "deflated", plan.requirements
+        )
         if plan.debug_files:
             from wheelkiln.pipeline.debuginfo import write_debug_archive
 
@@ -38,8 +44,14 @@ def build_wheel(cell: Cell, folder: Path) -> Path:
 
 
 def pack(
-    cell: Cell, wheel: Wheel, rewrites: Iterable[Rewrite], folder: Path, reuse: Path | None = None
+    cell: Cell,
+    wheel: Wheel,
+    rewrites: Iterable[Rewrite],
+    folder: Path,
+    reuse: Path | None = None,
+    linked_requirements: tuple[str, ...] = (),
 ) -> Path:
+    dependencies.warn_if_static(cell, linked_requirements)
     for rewrite in rewrites:
         wheel = rewrite(wheel)
     epoch, level = cell.settings[settings.SOURCE_DATE_EPOCH], cell.settings[settings.COMPRESSION]
@@ -47,30 +59,56 @@ def pack(
 
 
 def write_metadata(cell: Cell, folder: Path) -> str:
-    plan = compilation.plan(cell)
-    distribution = distribution_of(cell, plan.requirements)
-    return write_dist_info(Wheel.of(distribution, cell.root, tags_of(cell, plan), {}), folder)
+    contents, plan = contents_of(cell), compilation.plan(cell)
+    distribution = dependencies.described(cell, plan.requirements)
+    wheel_tags = tags_of(cell, plan, members_of(cell, plan, contents))
+    return write_dist_info(Wheel.of(distribution, cell.root, wheel_tags, {}), folder)
 
 
-def members_of(cell: Cell, plan: Plan) -> dict[str, Path]:
+def contents_of(cell: Cell) -> Contents:
+    """Before the plan, whose errors would not say that a submodule is missing."""
+    packages = cell.project.declared_packages()
+    contents = Contents(cell.root, packages)
+    if contents.may_lack_files:
+        targets = conditions.decide(cell.project, cell.settings, cell.env).targets
+        read = [path for target in targets for path in (*target.sources, *target.include_dirs)]
+        read += (path for made in cell.project.generate.values() for path in made.inputs)
+        contents.require_checked_out([*packages, *(path.text for path in read)])
+    return contents
+
+
+def packaged_files(project: Project, contents: Contents) -> dict[str, Path]:
+    extensions = [target.name.text for target in project.targets if target.is_extension]
+    rules = (texts(project.exclude), texts(project.include))
+    return contents.package_files(project.package_places(), *rules, extensions)
+
+
+def members_of(cell: Cell, plan: Plan, contents: Contents) -> dict[str, Path]:
+    return packaged_files(cell.project, contents) | built_members(cell, plan)
+
+
+def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
     """From the plan, never from what lies in the build folder: nothing stale can get in."""
-    project, packages = cell.project, cell.project.package_paths()
-    members = package_files(cell.root, packages, texts(project.exclude), texts(project.include))
-    is_excluded = matcher(texts(project.exclude) if plan.generated else ())
+    members, places = {}, cell.project.package_places()
+    is_excluded = matcher(texts(cell.project.exclude) if plan.generated else ())
     for name, path in plan.generated.items():
-        for package in (package for package in packages if name.startswith(f"{package}/")):
-            member = Path(name).relative_to(Path(package).parent).as_posix()
+        for package in (package for package in places if name.startswith(f"{package}/")):
+            member = places[package] + name.removeprefix(package)
             if not (is_excluded(name) or is_excluded(member)):
                 members[member] = cell.root / path
     return members | {member: cell.root / path for member, path in plan.binaries.items()}
 
 
-def tags_of(cell: Cell, plan: Plan) -> tags.Tags:
+def tags_of(cell: Cell, plan: Plan, members: Mapping[str, Path]) -> tags.Tags:
+    abi3 = cell.settings[settings.ABI3]
     if plan.has_extensions:
-        return tags.for_extensions(
-            plan.python.platform, plan.python.abi, cell.settings[settings.ABI3]
-        )
-    return tags.for_libraries(cell.platform) if plan.binaries else tags.PURE
+        return tags.for_extensions(plan.python.platform, plan.python.abi, abi3)
+    built = built_members(cell, plan)
+    files = {name: path for name, path in members.items() if name not in built}
+    found = prebuilt.tags_for(files, cell.platform, plan.python.abi, abi3)
+    if plan.binaries:
+        return tags.on_platform(found, cell.platform.tag())
+    return found
 
 
 def _rewrites(cell: Cell, plan: Plan) -> Iterator[Rewrite]:

@@ -19,9 +19,9 @@ class Relabel(NamedTuple):
         version = self.identity.labelled(Version(metadata["Version"]))
 
         def relabelled(key: str, value: str) -> object:
-            if key == "Requires-Dist":
+            if key.lower() == "requires-dist":
                 return following_rename(Requirement(value), metadata["Name"], project)
-            return {"Name": project, "Version": version}.get(key, value)
+            return {"name": project, "version": version}.get(key.lower(), value)
 
         headers = [f"{key}: {relabelled(key, value)}\n" for key, value in metadata.items()]
         headers += (f"Requires-Dist: {text}\n" for text in self.identity.dependencies)

@@ -50,7 +50,8 @@ class Repair(NamedTuple):
         is_ours = f"{probe.info}/WHEEL" not in probe.members
         with open_archive(path) as archive:
             repaired = Wheel.read(archive)
-            names = [n for n in repaired.members if not (is_ours and n in repaired.dist_info)]
+            unwanted = {*probe.dist_info, f"{probe.info}/WHEEL"} if is_ours else set()
+            names = [name for name in repaired.members if name not in unwanted]
             for name in names:
                 _unpack(repaired.members[name], self.work / "files" / name, is_ours)
         path.unlink()
@@ -102,12 +103,13 @@ class Repair(NamedTuple):
         )
 
 
-def _unpack(source: Source, path: Path, is_executable: bool) -> None:
+def _unpack(source: Source, path: Path, is_ours: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with opened(source) as content, path.open("wb") as file:
         shutil.copyfileobj(content.stream, file)
-    path.chmod(0o755 if is_executable else content.mode)
-    if _is_elf(path):
+    is_binary = _is_elf(path)
+    path.chmod(0o755 if is_ours and is_binary else content.mode)
+    if is_binary:
         _drop_absolute_run_paths(path)
 
 

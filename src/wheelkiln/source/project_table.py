@@ -48,8 +48,7 @@ def read_project(
         message = "has no [project] table."
         raise ConfigError(message, "Add one with a name and version.", at=PYPROJECT)
     report, table = _Report(root), dict(pyproject["project"])
-    from_sdist = "sdist" in _table(_table(pyproject, "tool"), "wheelkiln")
-    _settle_dynamic(table, version, bool(identity.dependencies) or from_sdist, report)
+    _settle_dynamic(table, version, report)
     _drop_unknown_keys(table, report)
     _drop_unreadable_files(root, table, report)
     _normalise(table, report)
@@ -70,9 +69,7 @@ def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
     return child if isinstance(child := parent.get(key), dict) else {}
 
 
-def _settle_dynamic(
-    table: dict[str, Any], version: str | None, has_dependencies: bool, report: _Report
-) -> None:
+def _settle_dynamic(table: dict[str, Any], version: str | None, report: _Report) -> None:
     dynamic = table.pop("dynamic", [])
     if not isinstance(dynamic, list):
         report.about(("dynamic",), "must be a list of keys.")
@@ -80,7 +77,7 @@ def _settle_dynamic(
     for field in dynamic:
         if field == "version":
             _supply_version(table, version, report)
-        elif field != "dependencies" or not has_dependencies:
+        elif field != "dependencies":
             hint = "State it in [project], and take it out of dynamic."
             report.about(("dynamic",), f"lists {field!r}, but nothing supplies it.", hint)
     if version and "version" not in dynamic and not _is_version(table.get("version"), version):

@@ -1,7 +1,7 @@
 """Writes sdists, and the pyproject.toml that ties one to a single distribution."""
 
 import tarfile
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 from gzip import GzipFile
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import tomlkit
 from packaging.requirements import Requirement
 
 from wheelkiln.files import remove_abandoned, replacing
+from wheelkiln.source.ownership import SDIST_ONLY
 from wheelkiln.wheel.members import Members, Source, check_names, opened
 from wheelkiln.wheel.metadata import Distribution, following_rename
 
@@ -61,6 +62,7 @@ def pinned_pyproject(
     wheelkiln_table: dict[str, Any],
     *,
     open_requirements: bool,
+    sdist_only: Sequence[str] = (),
 ) -> str:
     """`text` with the distribution's identity stated, so that its wheel cannot disagree.
 
@@ -76,7 +78,11 @@ def pinned_pyproject(
     elif distribution.requirements or "dependencies" in project:
         project["dependencies"] = list(distribution.requirements)
     _set_dynamic(project, ["dependencies"] if open_requirements else [])
-    _subtable(_subtable(document, "tool"), "wheelkiln")["sdist"] = wheelkiln_table
+    own = _subtable(_subtable(document, "tool"), "wheelkiln")
+    own.pop(SDIST_ONLY, None)
+    if sdist_only:
+        own[SDIST_ONLY] = list(sdist_only)
+    own["sdist"] = wheelkiln_table
     return tomlkit.dumps(document)
 
 

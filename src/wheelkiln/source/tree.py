@@ -1,4 +1,4 @@
-"""Walks a project as git sees it, without git, and never beyond the project's folder."""
+"""Walks a project through its symlinks, and never beyond the project's folder."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.errors import Location, Problems
+from wheelkiln.source.ownership import Ownership, Standing
 
 # Control characters, a backslash, and the surrogates that stand for bytes that are not UTF-8.
 _UNPORTABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\\\\\ud800-\udfff]")
@@ -15,16 +16,16 @@ _UNPORTABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\\\\\ud800-\udfff]")
 class Entry(NamedTuple):
     path: str  # relative to the project, through any symlinks
     is_folder: bool
-    ignored: bool
+    standing: Standing
+    real: str  # where it is, once symlinks are resolved
+
+    @property
+    def ignored(self) -> bool:
+        return self.standing.is_ignored
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
-
-
-class _IgnoreFile(NamedTuple):
-    prefix: str
-    patterns: list[tuple[re.Pattern[str], bool]]  # last line first; True ignores
 
 
 def file_fault(root: Path, path: str) -> str | None:
@@ -54,48 +55,63 @@ def require_files(root: Path, paths: Iterable[str]) -> list[str]:
     normalised = sorted({os.path.relpath(root / path, root) for path in paths})
     for path in normalised:
         if fault := file_fault(root, path):
-            problems.add(fault, at=_location(path))
+            problems.add(fault, at=location_of(path))
     problems.raise_any()
     return normalised
 
 
-def _location(path: str) -> Location:
+def location_of(path: str) -> Location:
     return Location(path if path.isprintable() else ascii(path))
 
 
 class Walk:
     """Lists the files that `wanted` accepts, in the folders that it accepts."""
 
-    def __init__(self, root: Path, wanted: Callable[[Entry], bool], problems: Problems) -> None:
-        self._root, self._wanted, self._problems = root, wanted, problems
+    def __init__(
+        self, ownership: Ownership, wanted: Callable[[Entry], bool], problems: Problems
+    ) -> None:
+        self._root, self._ownership = ownership.root, ownership
+        self._wanted, self._problems = wanted, problems
 
     def files(self, start: str = "") -> Iterator[str]:
-        """Everything at or below `start`, under the .gitignore files above it too."""
-        entry, rules = Entry("", True, False), list[_IgnoreFile]()
+        """Everything at or below `start`."""
+        entry = Entry("", True, Standing.TRACKED, "")
         for name in filter(None, start.split("/")):
-            rules = self._rules_in(entry, rules)
-            entry = _child(entry, name, os.path.isdir(self._root / entry.path / name), rules)
+            path = self._root / entry.path / name
+            entry = self._child(entry, name, os.path.isdir(path), os.path.islink(path))
         if entry.is_folder:
-            yield from self._folder(entry, rules, ())
+            yield from self._folder(entry, ())
         elif self._wanted(entry) and self._sound(entry, file_fault(self._root, entry.path)):
             yield entry.path
 
-    def _folder(
-        self, folder: Entry, rules: list[_IgnoreFile], above: tuple[str, ...]
-    ) -> Iterator[str]:
-        real = os.path.realpath(self._root / folder.path)
-        if real in above:
+    def _folder(self, folder: Entry, above: tuple[str, ...]) -> Iterator[str]:
+        if folder.real in above:
             self._sound(folder, "is a symlink that leads back to a folder above it.")
             return
-        rules = self._rules_in(folder, rules)
         for item in self._listing(folder):
-            entry = _child(folder, item.name, os.path.isdir(item), rules)
+            is_link = item.is_symlink()
+            is_folder = os.path.isdir(item) if is_link else item.is_dir()
+            entry = self._child(folder, item.name, is_folder, is_link)
             if not self._wanted(entry) or not self._sound(entry, self._fault(entry, item)):
                 continue
             if entry.is_folder:
-                yield from self._folder(entry, rules, (*above, real))
+                yield from self._folder(entry, (*above, folder.real))
             else:
                 yield entry.path
+
+    def _child(self, folder: Entry, name: str, is_folder: bool, is_link: bool) -> Entry:
+        path, real = (f"{above}/{name}" if above else name for above in (folder.path, folder.real))
+        standing = folder.standing if folder.ignored else self._ownership.standing(real)
+        entry = Entry(path, is_folder, standing, real)
+        if not is_link or location_fault(self._root, path):
+            return entry
+        # What gets packed is the link's target, so that must be the project's too.
+        target = os.path.relpath(os.path.realpath(self._root / path), self._root.resolve())
+        if target == ".":
+            return entry._replace(real="")
+        if not entry.ignored and self._ownership.standing(target) is Standing.IGNORED:
+            standing = Standing.LINK_TO_IGNORED
+        return Entry(path, is_folder, standing, target)
 
     def _listing(self, folder: Entry) -> list[os.DirEntry[str]]:
         try:
@@ -114,45 +130,6 @@ class Walk:
     def _sound(self, entry: Entry, fault: str | None) -> bool:
         # An ignored folder is only searched for included files: a .venv link there is no fault.
         if fault and not (entry.is_folder and entry.ignored):
-            hint = "To leave it out, add it to .gitignore."
-            self._problems.add(fault, hint, at=_location(entry.path))
+            hint = "To leave it out, list it under `exclude` in wheelkiln.yaml."
+            self._problems.add(fault, hint, at=location_of(entry.path))
         return not fault
-
-    def _rules_in(self, folder: Entry, outer: list[_IgnoreFile]) -> list[_IgnoreFile]:
-        """The rules that hold inside `folder`, innermost first."""
-        file = self._root / folder.path / ".gitignore"
-        if folder.ignored or not os.path.isfile(file):
-            return outer
-        lines = file.read_text("utf-8-sig", "surrogateescape").split("\n")
-        if any("\0" in line for line in lines):
-            location = _location(os.path.join(folder.path, file.name))
-            self._problems.add("holds NUL bytes, as UTF-16 does: save it as UTF-8.", at=location)
-        patterns = [pattern for line in reversed(lines) if (pattern := _compile(line))]
-        return [_IgnoreFile(os.path.join(folder.path, ""), patterns), *outer]
-
-
-def _compile(line: str) -> tuple[re.Pattern[str], bool] | None:
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
-    # To pathspec, "data/**" matches the folder itself, which would defeat "!data/keep".
-    line = re.sub(r"/\*\*(/?) *$", r"/**/*\1", line)
-    try:
-        regex, ignores = GitIgnoreSpecPattern.pattern_to_regex(line)
-        return (re.compile(regex), bool(ignores)) if regex else None
-    except (ValueError, re.error):
-        return None  # git lets a malformed pattern match nothing
-
-
-def _child(folder: Entry, name: str, is_folder: bool, rules: list[_IgnoreFile]) -> Entry:
-    path = os.path.join(folder.path, name)
-    return Entry(path, is_folder, folder.ignored or _ignores(rules, path, is_folder))
-
-
-def _ignores(rules: list[_IgnoreFile], path: str, is_folder: bool) -> bool:
-    """As in git, the last line that matches the path itself decides, not one for its parents."""
-    for prefix, patterns in rules:
-        relative = path.removeprefix(prefix) + "/" * is_folder
-        for regex, ignores in patterns:
-            if any(found.end() == len(relative) for found in regex.finditer(relative)):
-                return ignores
-    return False

@@ -1,10 +1,24 @@
 import os
-import subprocess
 
 import pytest
+from support.repositories import git
 
 from wheelkiln.errors import ConfigError
-from wheelkiln.source.contents import package_files, source_files
+from wheelkiln.source.contents import Contents
+
+
+def package_files(root, packages, exclude, include):
+    places = {package: os.path.basename(os.path.normpath(package)) for package in packages}
+    return Contents(root).package_files(places, exclude, include)
+
+
+def source_files(root, needed, exclude, include):
+    return Contents(root).source_files(needed, exclude, include)
+
+
+@pytest.fixture(autouse=True)
+def repository(root):
+    git(root, "init")
 
 
 def empty(names):
@@ -22,41 +36,11 @@ def test_package_files(root, lay_out):
     assert files["p/a.py"] == root / "src/p/a.py"
 
 
-@pytest.mark.parametrize(
-    "rules",
-    [
-        "*\n!*/\n!*.py",
-        "a/\n!a/x.py",
-        "a/*\n!a/b",
-        "a/**\n!a/x.py",
-        "a/**/\n",
-        "*.txt\n!a/",
-        "*.txt\n!b",
-        "/x.py\nb/",
-        "a/**/x.py\n**/b/y.txt",
-        "[xy].*\n!a/*.py\n[\n!\nx\\",
-        "b  \n# a\n\\#h",
-        "/*\n!/a\n/a/*\n!/a/b",
-        "*/",
-    ],
-)
-def test_ignores_what_git_ignores(root, lay_out, rules):
-    for folder in (".", "a", "a/b", "a/b/a", "c", "c/a"):
-        lay_out(empty(f"{folder}/x.py {folder}/y.txt {folder}/#h"))
-    lay_out({"c/b": "", ".gitignore": rules, "c/.gitignore": "/x.py\n!y.txt"})
-    subprocess.run(["git", "init", "-q", root], check=True)
-    listing = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"]
-    expected = subprocess.check_output(listing, cwd=root, text=True).split()
-    ignore_files = {".gitignore", "c/.gitignore"}
-    assert set(source_files(root, [], [], [])) - ignore_files == set(expected) - ignore_files
-
-
 def test_source_files(root, lay_out):
-    lay_out(empty("a.c a.o l.so.1.2 notes.solo .pypirc .git/HEAD build/x dist/x src/build/x.py"))
+    lay_out(empty("a.c a.o l.so.1.2 notes.solo .pypirc build/x dist/x src/build/x.py"))
     lay_out(empty("env/pyvenv.cfg env/x .ruff_cache/x gen/v.h gen/w.h vendor/l.a docs/x"))
     lay_out({".gitignore": "gen/\n.*"})
     assert source_files(root, ["./gen/v.h"], ["docs"], ["vendor"]) == [
-        ".gitignore",
         "a.c",
         "gen/v.h",
         "notes.solo",
@@ -77,11 +61,10 @@ def test_unpackable_files_are_reported_together(root, lay_out):
     links = {"out": "../../other", "gone": "x", "loop": ".", "me": "me", "quiet": "x"}
     for name, target in links.items():
         (root / "p" / name).symlink_to(target)
-    os.mkfifo(root / "p/pipe")
     with pytest.raises(ConfigError) as caught:
         package_files(root, ["p"], [], [])
     places = {problem.location.source for problem in caught.value.problems}
-    assert places == {"p/out", "p/gone", "p/loop", "p/me", "p/pipe", "'p/new\\nline'"}
+    assert places == {"p/out", "p/gone", "p/loop", "p/me", "'p/new\\nline'"}
 
 
 @pytest.mark.parametrize(
@@ -91,7 +74,7 @@ def test_unpackable_files_are_reported_together(root, lay_out):
         ([".."], "outside"),
         (["."], "not a package"),
         (["a/p", "b/p"], "would both be p/x.py"),
-        (["gen/p"], "leaves nothing"),
+        (["gen/p"], "leave nothing"),
     ],
 )
 def test_bad_packages(root, lay_out, packages, cause):
@@ -104,3 +87,10 @@ def test_needed_file_outside(root, lay_out):
     lay_out(empty("../x.h"))
     with pytest.raises(ConfigError, match="outside the project"):
         source_files(root, ["../x.h"], [], [])
+
+
+def test_a_pipe_is_refused_outside_a_repository(tmp_path):
+    (tmp_path / "p").mkdir()
+    os.mkfifo(tmp_path / "p/pipe")
+    with pytest.raises(ConfigError, match="not a regular file"):
+        package_files(tmp_path, ["p"], [], [])

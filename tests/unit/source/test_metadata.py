@@ -91,7 +91,6 @@ def test_all_problems_come_at_once_with_their_lines(described, lay_out):
         ('optional-dependencies = {"a b" = []}', "valid extra"),
         ("optional-dependencies = {a_b = [], a-b = []}", "same extra"),
         ('dynamic = ["readme"]', "nothing supplies"),
-        ('dynamic = ["dependencies"]', "nothing supplies"),
         (DYNAMIC, "both stated"),
         ('readme = "../README.md"', "outside the project"),
         ('readme = "README.md"', "does not exist"),

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from packaging.metadata import Metadata
 
-from wheelkiln.source.contents import package_files, source_files
+from wheelkiln.source.contents import Contents
 from wheelkiln.source.metadata import describe
 from wheelkiln.source.sdist import pinned_pyproject, write_sdist
 from wheelkiln.wheel import tags
@@ -41,10 +41,10 @@ def test_reproducible_and_anonymous(described, root, lay_out, tmp_path):
 
 
 def test_wheel_from_the_sdist_equals_wheel_from_the_tree(described, root, lay_out, tmp_path):
-    lay_out({"p/a.py": "", "p/x.log": "", "p/gen.c": "", "p/.gitignore": "*.log\n*.c\n.*"})
+    lay_out({"p/a.py": ""})
     (root / "p/b.py").symlink_to("a.py")
     original = described(LINES, CUDA, third='dynamic = ["version"]', version="2")
-    members = {name: root / name for name in source_files(root, ["p/gen.c"], [], [])}
+    members = {name: root / name for name in Contents(root).source_files([], [], [])}
     text = pinned_pyproject(
         members["pyproject.toml"].read_text(), original, {}, open_requirements=False
     )
@@ -56,7 +56,7 @@ def test_wheel_from_the_sdist_equals_wheel_from_the_tree(described, root, lay_ou
     rebuilt = describe(unpacked, tomllib.loads(text), Identity())
 
     def wheel(distribution, tree):
-        files = package_files(tree, ["p"], [], [])
+        files = Contents(tree).package_files({"p": "p"}, [], [])
         return write_wheel(
             Wheel.of(distribution, tree, tags.PURE, files), tmp_path, epoch=0
         ).read_bytes()

@@ -1,6 +1,7 @@
 """The CUDA runtime and libraries. They are never bundled: the wheel requires NVIDIA's."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -105,6 +106,11 @@ def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit)
         "and for nox and pip, add that to the setting build_requires.",
         at=dep.location,
     )
+
+
+def beside_torch(requirement: str) -> str:
+    """torch pins NVIDIA's wheels exactly, so a floor at the toolkit's minor version may miss."""
+    return re.sub(r"^(nvidia-[\w-]+>=\d+)\.\d+", r"\1", requirement)
 
 
 def _linked(name: str, stem: str) -> KnownLibrary:

@@ -1,0 +1,234 @@
+"""git decides which files are the project."""
+
+import os
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.inprocess import InProcessProject
+from support.properties import seeded
+from support.repositories import PURE, built, commit, git
+
+both = pytest.mark.parametrize("kind", ["wheel", "sdist"])
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 12345\n"
+
+
+def at(project, folder):
+    return type(project)(folder)
+
+
+def add_submodule(project, path, files, parent=None):
+    origin = at(project, Path(tempfile.mkdtemp(dir=project.root.parent)))
+    origin.write(files)
+    commit(origin.root)
+    git(parent or project.root, "submodule", "add", origin.root, path)
+    return origin
+
+
+@both
+@pytest.mark.parametrize("rules", [".gitignore", ".git/info/exclude", "../global"])
+def test_every_source_of_ignore_rules_counts(project, kind, rules):
+    inner = at(project, project.root / "python/demo")
+    git(project.root, "init")
+    git(project.root, "config", "core.excludesFile", project.root.parent / "global")
+    project.write({rules: "token.txt"})
+    inner.write({**PURE, "demo/token.txt": "", "demo/new.txt": ""})
+    assert {n for n in built(inner, kind)[0] if n.endswith(".txt")} == {"demo/new.txt"}
+
+
+@both
+def test_a_worktree_has_its_repositorys_rules(project, kind):
+    project.write(PURE)
+    commit(project.root)
+    project.write({".git/info/exclude": "token.txt"})
+    git(project.root, "worktree", "add", "../other")
+    (other := at(project, project.root.parent / "other")).write({"demo/token.txt": ""})
+    assert "demo/token.txt" not in built(other, kind)[0]
+
+
+@both
+def test_what_is_tracked_is_packed(project, kind):
+    tracked = {"demo/a.log", "demo/logs/b", "demo/.env.example", "demo/.cache/c", "demo/lib.a"}
+    project.write({**PURE, ".gitignore": "*.log\nlogs/", **dict.fromkeys(tracked, "")})
+    commit(project.root, *tracked)
+    project.write({"demo/logs/new": "", "demo/.cache/new": ""})
+    names, said = built(project, kind)
+    assert {name for name in names if name.startswith("demo/")} == {*tracked, "demo/__init__.py"}
+    assert "demo/.cache/new" in said
+
+
+@both
+def test_what_is_held_back_is_named(project, kind):
+    held = ("demo/.env", "demo/.ssh/key", "demo/draft.md", "demo/notes/a", "demo/gone.txt")
+    project.write({**PURE, **dict.fromkeys((*held, "token", "demo/__pycache__/a.pyc"), "")})
+    project.write(
+        {".gitignore": "token", ".gitattributes": "*.md export-ignore\nnotes/ export-ignore"}
+    )
+    (project.root / "demo/link").symlink_to("../token")
+    commit(project.root)
+    (project.root / "demo/gone.txt").unlink()
+    names, said = built(project, kind)
+    assert {name for name in names if name.startswith("demo/")} == {"demo/__init__.py"}
+    assert [line.split()[2] for line in said.splitlines() if line.startswith("Left out")] == [
+        *("demo/.env:", "demo/.ssh/:", "demo/__pycache__/a.pyc:", "demo/draft.md:"),
+        *("demo/gone.txt:", "demo/link:", "demo/notes/:"),
+    ]
+    project.write({"wheelkiln.yaml": "include: [.env, '*.md', link]"})
+    assert {"demo/.env", "demo/draft.md", "demo/link"} <= built(project, kind)[0]
+
+
+@both
+def test_a_linked_folder_keeps_its_ignore_rules(project, kind):
+    project.write({**PURE, "data/a": "", "data/token": "", ".gitignore": "/data/token"})
+    (project.root / "demo/data").symlink_to("../data")
+    commit(project.root)
+    assert {n for n in built(project, kind)[0] if n.startswith("demo/data")} == {"demo/data/a"}
+
+
+@both
+def test_nested_submodules_must_be_fetched_and_have_their_own_rules(project, kind):
+    project.write({**PURE, ".gitignore": "*.dat"})
+    commit(project.root)
+    outer = add_submodule(project, "demo/outer", {"a.dat": ""})
+    add_submodule(project, "inner", {"b.dat": "", ".gitignore": "token"}, outer.root)
+    commit(outer.root)
+    git(project.root / "demo/outer", "pull")
+    commit(project.root)
+    git(project.root.parent, "clone", project.root, "clone")
+    clone = at(project, project.root.parent / "clone")
+
+    first = clone.run(kind, status=2).stderr
+    assert "demo/outer: is a submodule" in first
+    git(clone.root, "submodule", "update", "--init")
+    second = clone.run(kind, status=2).stderr
+    assert "demo/outer/inner: is a submodule" in second
+    git(clone.root, *second.partition("Fetch it: git ")[2].split())
+    clone.write({"demo/outer/inner/token": ""})
+    names = built(clone, kind)[0]
+    assert {"demo/outer/a.dat", "demo/outer/inner/b.dat"} <= names
+    assert "demo/outer/inner/token" not in names
+
+
+def test_only_a_submodule_that_matters_must_be_fetched(project):
+    project.write(PURE)
+    commit(project.root)
+    add_submodule(project, "vendor/z", {"z.c": ""})
+    commit(project.root)
+    git(project.root, "submodule", "deinit", "--all")
+    project.run("wheel")
+    project.run("sdist", status=2)
+    project.write({"wheelkiln.yaml": "sdist: {exclude: [vendor]}"})
+    project.run("sdist")
+    project.write({"wheelkiln.yaml": "extensions: {demo._c: {sources: ['vendor/**/*.c']}}"})
+    assert "git submodule update" in project.run("wheel", status=2).stderr
+
+
+@both
+@pytest.mark.parametrize("in_repository", [True, False])
+def test_an_lfs_pointer_is_refused(project, kind, in_repository):
+    project.write({**PURE, "demo/model.bin": POINTER})
+    if in_repository:
+        commit(project.root)
+    project.write({".gitattributes": "*.bin filter=lfs -text"})
+    said = project.run(kind, status=2).stderr
+    assert "demo/model.bin: is a Git LFS pointer" in said and "git lfs pull" in said
+    project.write({"demo/model.bin": "0" * len(POINTER)})
+    assert "demo/model.bin" in built(project, kind)[0]
+
+
+@both
+def test_a_sparse_checkout_is_refused(project, kind):
+    project.write({**PURE, "demo/data/a": ""})
+    commit(project.root)
+    git(project.root, "sparse-checkout", "set", "--no-cone", "/*", "!/demo/data")
+    assert "git sparse-checkout disable" in project.run(kind, status=2).stderr
+
+
+@pytest.mark.parametrize("outer_rules", ["*.dat", "unpacked/"])
+def test_an_sdist_gives_the_same_wheel_in_any_repository(project, outer_rules, tmp_path):
+    project.write({**PURE, "demo/a.dat": "", "demo/.cache/b": "", "demo/gen.c": ""})
+    project.write({".gitignore": "*.dat\n*.c", "wheelkiln.yaml": "sdist: {include: [gen.c]}"})
+    commit(project.root, "demo/a.dat")
+    at(project, tmp_path).write({".gitignore": outer_rules})
+    git(tmp_path, "init")
+    with tarfile.open(project.run("sdist").stdout.strip()) as sdist:
+        sdist.extractall(tmp_path / "unpacked", filter="data")
+    unpacked = at(project, tmp_path / "unpacked/demo-1.0")
+    assert (unpacked.root / "demo/gen.c").exists()
+    assert built(unpacked, "wheel")[0] == {"demo/__init__.py", "demo/a.dat", "demo/.cache/b"}
+    assert unpacked.wheel().read_bytes() == project.wheel().read_bytes()
+
+
+@pytest.mark.parametrize("place", ["no repository", "ignored folder", "copied submodule"])
+def test_outside_a_repository_the_files_that_are_there_are_the_project(project, tmp_path, place):
+    project.write({**PURE, "demo/a.dat": "", ".gitignore": "*.dat"})
+    if place == "ignored folder":
+        (tmp_path / ".gitignore").write_text("project/")
+        git(tmp_path, "init")
+    elif place == "copied submodule":
+        project.write({".git": "gitdir: ../.git/modules/project"})
+    names, said = built(project, "wheel")
+    assert "demo/a.dat" in names
+    assert "warning: Took demo/a.dat" in said
+
+
+def test_a_repository_that_git_cannot_read_stops_the_build(project, tmp_path):
+    project.write(PURE)
+    commit(project.root)
+    assert "Install git" in project.run("wheel", env={"PATH": tmp_path}, status=2).stderr
+    foreign = {"GIT_TEST_ASSUME_DIFFERENT_OWNER": 1, "GIT_CONFIG_GLOBAL": os.devnull}
+    assert "safe.directory" in project.run("wheel", env=foreign, status=2).stderr
+    project.write({".git/index": "cut off"})
+    assert "index file" in project.run("wheel", status=2).stderr
+
+
+def test_a_hooks_variables_do_not_mislead(project):
+    inner = at(project, project.root / "python")
+    inner.write({**PURE, "demo/token": ""})
+    project.write({".gitignore": "token"})
+    commit(project.root)
+    wheel = inner.wheel(env={"GIT_DIR": project.root / ".git"})
+    assert not (inner.unpack(wheel) / "demo/token").exists()
+
+
+FOLDERS = st.lists(st.sampled_from(["a", "b", "c d"]), max_size=3).map("/".join)
+NAMES = st.sampled_from(["x.py", "y.txt", "#h", "ü", "!n", "[z]"])
+FILES = st.builds(lambda folder, name: str(Path(folder, name)), FOLDERS, NAMES)
+RULES = st.builds(
+    "{}{}{}".format,
+    st.sampled_from(["", "", "!"]),
+    st.sampled_from(["", "", "/", "a/", "**/", "b/**/"]),
+    st.sampled_from(["*", "**", "*/", "a", "b/", "c d", "*.txt", "x.py", "\\#h", "[xy].*", "?"]),
+)
+RULE_FILES = st.one_of(
+    FOLDERS.map(lambda folder: str(Path(folder, ".gitignore"))),
+    st.sampled_from(["../.gitignore", "../.git/info/exclude"]),
+)
+
+
+@settings(seeded, max_examples=30)
+@given(
+    st.dictionaries(FILES, st.booleans(), min_size=6, max_size=20),
+    st.dictionaries(RULE_FILES, st.lists(RULES, min_size=1, max_size=4), min_size=1, max_size=5),
+)
+def test_the_sdists_files_are_gits_own_list(is_tracked, rules):
+    """The judge is what `git add` would commit, which the build itself never asks."""
+    folder = Path(tempfile.mkdtemp())
+    try:
+        project = InProcessProject(folder / "project")
+        git(folder, "init")
+        project.write({**PURE, **dict.fromkeys(is_tracked, "")})
+        project.write({name: "\n".join(lines) for name, lines in rules.items()})
+        forced = [*PURE, *(name for name in is_tracked if is_tracked[name])]
+        git(project.root, "--literal-pathspecs", "add", "--force", *forced)
+        names = built(project, "sdist", f"--output={folder / '.git/out'}")[0]
+        git(folder, "add", "--all")
+        tree = git(folder, "write-tree").strip()
+        listed = git(project.root, "ls-tree", "-r", "-z", "--name-only", tree).split("\0")[:-1]
+        assert names == set(listed)
+    finally:
+        shutil.rmtree(folder)
