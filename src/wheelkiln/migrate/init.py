@@ -14,7 +14,7 @@ from wheelkiln.config.catalogue import shipped, yaml_file
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.migrate.survey import Proposed, propose
-from wheelkiln.source.contents import source_files
+from wheelkiln.source.contents import present_files
 
 _STARTER = Path(__file__).with_name("starter")
 _NOXFILE = "from wheelkiln import sessions\n\nsessions.register()\n"
@@ -64,7 +64,7 @@ def _write(root: Path, files: dict[str, str]) -> dict[str, str]:
 
 
 def _files(root: Path) -> list[str]:
-    return source_files(root, (), (), ())
+    return present_files(root)
 
 
 def _name(root: Path) -> str:
