@@ -1,5 +1,6 @@
 """Libraries and extensions, as wheelkiln.yaml declares them and as one build sees them."""
 
+import re
 from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
@@ -44,6 +45,14 @@ LIBRARY = Record(
     **EXTENSION.fields,
     shared=Field(Boolean(), "Libraries only: ship it as a shared library of its own."),
 )
+# A dot ends a package's name, unless it is one of a version, as in zstd-1.5 or lua5.4.
+_PACKAGES = re.compile(r"(?:[^\W\d]\w*(?!(?<=\d)\.\d|\.\d+\b)\.)*")
+
+
+def split_library_name(name: str) -> tuple[list[str], str]:
+    """The packages that it names, if any, and NAME in libNAME.so."""
+    stem = _PACKAGES.sub("", name, count=1)
+    return name.removesuffix(stem).split(".")[:-1], stem
 
 
 class Target(NamedTuple):

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from wheelkiln.config import Settings, Target, settings, variables
@@ -18,7 +20,7 @@ from wheelkiln.toolchain.interpreter import Interpreter
 from wheelkiln.toolchain.libraries.model import Dependency
 
 
-class Build(NamedTuple):
+class _Found(NamedTuple):
     env: BuildEnv
     settings: Settings
     graph: Graph
@@ -30,6 +32,10 @@ class Build(NamedTuple):
     python: Interpreter
     packages: Mapping[str, str]  # each path in the project, and in the wheel
 
+
+class Build(_Found):
+    """What follows from all targets together is worked out once, and not for each of them."""
+
     @property
     def folder(self) -> str:
         return os.path.dirname(self.generated.folder)
@@ -38,6 +44,11 @@ class Build(NamedTuple):
     def cuda(self) -> CudaDriver | None:
         return driver if isinstance(driver := self.drivers.get("cuda"), CudaDriver) else None
 
+    @cached_property
+    def generated_folders(self) -> set[str]:
+        paths = map(PurePosixPath, self.generated.paths.values())
+        return {str(folder) for path in paths for folder in path.parents}
+
     @property
     def import_roots(self) -> list[str]:
         roots = (path.removesuffix(place) for path, place in self.packages.items())
@@ -45,9 +56,23 @@ class Build(NamedTuple):
 
     @property
     def has_extensions(self) -> bool:
-        return any(target.is_extension for target in self.graph.targets.values())
+        return self.graph.has_extensions
 
     @property
+    def runs_without_gil(self) -> bool:
+        return self.python.is_free_threaded and self.settings[settings.FREE_THREADED]
+
+    @cached_property
+    def is_sanitized(self) -> bool:
+        flags = (*user_flags(self.settings, self.graph.targets.values()), *self._linkopts())
+        words = (*self.toolchain.host.main.command, *(flag.text for flag in flags))
+        return any(re.search(r"(?<![\w-])-fsanitize(-coverage)?=", word) for word in words)
+
+    @cached_property
+    def has_executable_stack(self) -> bool:
+        return any(re.search(r"(^|,|-z)execstack\b", flag.text) for flag in self._linkopts())
+
+    @cached_property
     def strips(self) -> bool:
         if self.settings[settings.STRIP] != "auto":
             return self.settings[settings.STRIP] == "on"
@@ -57,8 +82,13 @@ class Build(NamedTuple):
         return is_kept_apart or (self.settings[settings.MODE] == "opt" and not wants_debug_info)
 
     def dependencies_of(self, target: Target) -> dict[str, Dependency]:
-        deps = (dep for t in self.graph.closure(target) for dep in self.graph.outside_deps(t))
-        return {dep.text.lower(): self.dependencies[dep.text.lower()] for dep in deps}
+        names = self.graph.inherited(target, self.graph.outside_names)
+        return {name: self.dependencies[name] for name in names}
+
+    def _linkopts(self) -> Iterator[Located]:
+        yield from self.settings[settings.LINKOPTS]
+        for target in self.graph.targets.values():
+            yield from target.linkopts
 
 
 def user_flags(resolved: Settings, targets: Iterable[Target]) -> Iterator[Located]:

@@ -8,7 +8,7 @@ from wheelkiln.config import Target
 from wheelkiln.native import flags
 from wheelkiln.native.build import Build
 from wheelkiln.native.plan import Step
-from wheelkiln.native.sources import Source
+from wheelkiln.native.sources import Source, any_holds
 
 
 def compile_steps(build: Build, target: Target) -> Iterator[Step]:
@@ -23,9 +23,28 @@ def compile_steps(build: Build, target: Target) -> Iterator[Step]:
             source = source._replace(path=translation.output)
         given = own[source.language] + per_file(source.name)
         start = build.drivers[source.language].command(target, source, given)
+        if source.language == "cuda" and (driver := build.cuda):
+            for dependency in build.dependencies_of(target).values():
+                start += driver.flags_for(dependency, start)
         output, depfile = f"{stem}.o", f"{stem}.d"
         arguments = (*start, "-MD", "-MF", depfile, "-c", source.path, "-o", output)
         yield Step(source.language, source.name, arguments, output, (source.path,), depfile)
+
+
+def gil_warning(build: Build, target: Target) -> str:
+    """No flag makes pybind11 declare a module safe without the GIL."""
+    if not (build.runs_without_gil and target.is_extension):
+        return ""
+    root = build.env.root
+    paths = [
+        source.path for part in build.graph.parts(target) for source in build.sources[part.name]
+    ]
+    if not any_holds(root, paths, "PYBIND11_MODULE") or any_holds(root, paths, "mod_gil_"):
+        return ""
+    return (
+        f"{target.location}: free_threaded is on, but importing {target.name} will turn the GIL on."
+        " pybind11 must be told in the source: PYBIND11_MODULE(name, m, py::mod_gil_not_used())"
+    )
 
 
 def _output_stem(build: Build, target: Target, source: Source) -> str:
@@ -44,6 +63,7 @@ def _cython_step(build: Build, target: Target, source: Source, stem: str) -> Ste
     arguments = (
         *(build.env.executable, "-m", "cython"),
         *(["--cplus"] if is_cxx else []),
+        *(["-X", "freethreading_compatible=True"] if build.runs_without_gil else []),
         *(["--module-name", target.name] if target.is_extension else []),
         *(f"-I{folder}" for folder in (*flags.include_folders(build, target), *build.import_roots)),
         *(source.path, "-o", output),

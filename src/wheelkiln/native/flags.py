@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.values import FileRule
@@ -19,7 +19,8 @@ def common_flags(build: Build, target: Target) -> Flags:
         "-fPIC",
         *MODE_FLAGS[resolved[settings.MODE]],
         *(["-g"] if resolved[settings.DEBUG_ARCHIVE] else []),
-        *([] if _decides_exports_at_link(build, target) else ["-fvisibility=hidden"]),
+        # A symbol that is hidden when compiled cannot be exported later.
+        *([] if target.name in build.graph.exporting else ["-fvisibility=hidden"]),
         *_path_maps(build, target),
         *macro_flags(_defines(build, target)),
         *(f"-I{as_argument(folder)}" for folder in include_folders(build, target)),
@@ -31,7 +32,10 @@ def common_flags(build: Build, target: Target) -> Flags:
 
 def own_flags(build: Build, target: Target, language: str) -> Flags:
     if language == "c":
-        return texts((*build.settings[settings.CONLYOPTS], *target.copts))
+        # A pointer to one of gcc's nested functions would crash, as the stack is not executable.
+        is_gcc = build.toolchain.host.compilers["c"].family == "gcc"
+        guard = ["-Werror=trampolines"] if is_gcc and not build.has_executable_stack else []
+        return (*guard, *texts((*build.settings[settings.CONLYOPTS], *target.copts)))
     if language == "c++":
         return texts((*build.settings[settings.CXXOPTS], *target.copts, *target.cxxopts))
     return texts(target.copts)
@@ -55,16 +59,17 @@ def _rule_test(rule: FileRule) -> Callable[[str], bool]:
 
 
 def include_folders(build: Build, target: Target) -> list[str]:
-    folders = [
-        os.path.normpath(d.text) for t in build.graph.closure(target) for d in t.include_dirs
-    ]
+    folders = build.graph.inherited(target, _own_include_folders)
     if build.generated.paths:
         # A generated header is found as if it lay in the project: also beside a source.
         beside = sorted({os.path.dirname(source.name) for source in build.sources[target.name]})
         twins = (os.path.normpath(f"{build.generated.folder}/{f}") for f in (*folders, *beside))
-        outputs = build.generated.paths.values()
-        folders += [twin for twin in twins if any(path.startswith(f"{twin}/") for path in outputs)]
+        folders += [twin for twin in twins if twin in build.generated_folders]
     return list(dict.fromkeys(folders))
+
+
+def _own_include_folders(target: Target) -> Iterable[str]:
+    return map(os.path.normpath, texts(target.include_dirs))
 
 
 def _system_folders(build: Build, target: Target) -> list[str]:
@@ -83,15 +88,13 @@ def _defines(build: Build, target: Target) -> Mapping[str, str | None]:
     for dep in build.dependencies_of(target).values():
         if target.is_extension and dep.module_name_macro:
             defines[dep.module_name_macro] = target.name.rpartition(".")[2]
-    for reached in reversed(build.graph.closure(target)):
-        defines |= reached.defines
+    defines.update(reversed(build.graph.inherited(target, _own_defines)))
     return defines | build.settings[settings.DEFINES]
 
 
-def _decides_exports_at_link(build: Build, target: Target) -> bool:
-    """A symbol that is hidden when compiled cannot be exported later."""
-    owners = (t for t in build.graph.targets.values() if t.shared or t.exports)
-    return any(target in build.graph.closure(owner, through_shared=False) for owner in owners)
+def _own_defines(target: Target) -> Iterable[tuple[str, str | None]]:
+    """Backwards, since the farthest come first on the command line."""
+    return reversed(list(target.defines.items()))
 
 
 def _path_maps(build: Build, target: Target) -> Iterator[str]:

@@ -44,6 +44,7 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
     launchers, warnings = launcher.by_language(build)
     if driver := build.cuda:
         warnings += filter(None, map(driver.coverage_warning, targets))
+    warnings += filter(None, (compiling.gil_warning(build, target) for target in targets))
     return plan._replace(
         toolchain=build.toolchain,
         steps=tuple(chain.from_iterable(steps)),
@@ -67,4 +68,5 @@ def _binaries(build: Build) -> dict[str, str]:
             message = f"two targets would both be {member}."
             raise ConfigError(message, "Rename one.", at=target.location)
         binaries[member] = linking.binary_path(build, target)
+    linking.refuse_equal_sonames(build)
     return binaries

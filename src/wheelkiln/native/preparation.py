@@ -34,6 +34,8 @@ def prepare(
     graph = Graph(_with_cuda_runtime(target, sources) for target in needed)
     every_source = [source for listed in sources.values() for source in listed]
     validation.check_targets(graph, sources, conditions, env, generated, problems)
+    if any(source.language == "cuda" for source in every_source):
+        validation.check_relocatable_code(resolved, graph, problems)
     validation.check_flags(resolved, graph, problems)
     with problems.gathering():
         python = choose_python(env, resolved)

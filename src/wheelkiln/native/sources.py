@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +36,10 @@ def sources_of(
     sources: dict[str, Source] = {}
     for pattern in target.sources:
         for name in matches(root, pattern, generated, problems):
-            suffix = os.path.splitext(name)[1]
-            if language := _LANGUAGES.get(suffix):
+            if language := _LANGUAGES.get(os.path.splitext(name)[1]):
                 path = as_argument(generated.get(name, name))
                 sources.setdefault(name, Source(name, path, language, pattern.location))
-            elif suffix not in _HEADERS:
+            elif not is_header(name):
                 hint = f"Sources end in {', '.join(_LANGUAGES)}."
                 message = f"{name} is not a file that can be compiled."
                 problems.add(message, hint, at=pattern.location)
@@ -57,6 +56,16 @@ def sources_of(
     ]
 
 
+def is_header(name: str) -> bool:
+    return name.endswith(_HEADERS)
+
+
+def any_holds(root: Path, names: Iterable[str], regex: str) -> bool:
+    """A file that is not there yet, as a generated one, holds nothing."""
+    paths = (root / name for name in names)
+    return any(path.is_file() and re.search(regex.encode(), path.read_bytes()) for path in paths)
+
+
 def _asks_for_cxx(pyx: Path) -> bool:
     directive = rb"(?m)^#\s*distutils\s*:\s*language\s*=\s*c\+\+"
     return pyx.exists() and bool(re.search(directive, pyx.read_bytes()))
@@ -66,8 +75,10 @@ def matches(
     root: Path, pattern: Located, generated: Mapping[str, str], problems: Problems
 ) -> list[str]:
     names = patterns.expand(root, pattern.text)
-    if generated:
-        is_meant = patterns.matcher([f"/{os.path.normpath(pattern.text)}"])
+    if (literal := os.path.normpath(pattern.text)) in generated:
+        names = [literal]
+    elif generated and names != [literal]:
+        is_meant = patterns.matcher([f"/{literal}"])
         names = sorted({*names, *filter(is_meant, generated)})
     if not names:
         message = f"{pattern.text} matches no file."

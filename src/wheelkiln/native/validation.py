@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from wheelkiln.config import Settings, Target, settings
+from wheelkiln.config import Settings, Target, settings, texts
 from wheelkiln.errors import ConfigError, Located, Problems
 from wheelkiln.native.build import user_flags
 from wheelkiln.native.conditions import Conditions
@@ -18,6 +18,9 @@ from wheelkiln.toolchain.libraries import condition_of
 _TARGET_FLAG = re.compile(
     r"(-arch|-gencode|-code|--gpu-architecture|--generate-code|--gpu-code"
     r"|--cuda-gpu-arch|--offload-arch)([= ].*)?"
+)
+_RELOCATABLE = re.compile(
+    r"(-rdc|--relocatable-device-code)[= ]+true|-dc|--device-c|-f(gpu|cuda)-rdc", re.IGNORECASE
 )
 
 
@@ -35,8 +38,8 @@ def check_targets(
             with problems.gathering():
                 env.package_folder("cython", source.location)
         for folder, location in target.include_dirs:
-            is_generated = any(n.startswith(f"{os.path.normpath(folder)}/") for n in made.paths)
-            if not (is_generated or (env.root / folder).is_dir()):
+            generated = (n for n in made.paths if n.startswith(f"{os.path.normpath(folder)}/"))
+            if not ((env.root / folder).is_dir() or any(generated)):
                 hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
                 problems.add(f"the folder {folder} does not exist.", hint, at=location)
     graph.enforce_forbidden(problems)
@@ -58,11 +61,23 @@ def _check_sources(
             )
     if not target.is_linked:
         return
-    if not any(t.sources for t in graph.closure(target, through_shared=False)):
+    parts = graph.parts(target)
+    if not any(t.sources for t in parts):
         message = f"{target.name} has no sources in this build."
         problems.add(message, "Add sources.", at=target.location)
-    elif not problems.found and not any(sources[t.name] for t in graph.closure(target)):
+    elif not problems.found and not any(sources[t.name] for t in parts):
         problems.add(f"the sources of {target.name} are all headers.", at=target.location)
+
+
+def check_relocatable_code(resolved: Settings, graph: Graph, problems: Problems) -> None:
+    """Such code needs a step of its own to link it, which only the setting adds."""
+    if resolved[settings.CUDA_SEPARABLE]:
+        return
+    flags = tuple(user_flags(resolved, graph.targets.values()))
+    for flag, following in zip(flags, (*texts(flags[1:]), ""), strict=False):
+        for asked in filter(_RELOCATABLE.fullmatch, (flag.text, f"{flag.text} {following}")):
+            message = f"{asked} makes device code that nothing would link."
+            problems.add(message, "Remove it, and set cuda.separable: true", at=flag.location)
 
 
 def check_gpu_flags(resolved: Settings, flags: Iterable[Located], problems: Problems) -> None:

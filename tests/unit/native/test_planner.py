@@ -49,7 +49,7 @@ def arguments(planned, label):
         (LAYERS, "", "b.cpp", "-DB=1 -Iinc -fno-rtti", "-Wbase"),
         (LAYERS, "", "m.cpp", "-DB=2 -Iinc", "-DB=1 -Wbase -fno-rtti"),
         (LAYERS, "defines.B=3", "m.cpp", "-DB=3", "-DB=2"),
-        (LAYERS, "linkopts=-lrt", "link", "-lz -lrt", ""),
+        (LAYERS, "linkopts=-lssl", "link", "-lz -lssl", ""),
         (SHARED, "", "a.c", "-fPIC", "-fvisibility=hidden"),
         (SHARED, "", "demo/libapi.so", "-Wl,-soname,libapi.so", "-Wl,--exclude-libs,ALL"),
         (SHARED, "", "link", "-Wl,--exclude-libs,ALL -Wl,-rpath,$ORIGIN/..", ""),

@@ -1,12 +1,15 @@
 """What nvcc and clang share as CUDA compilers: the GPU code that a target gets."""
 
 import os
+import re
 
 from wheelkiln.config import Settings, Target, settings
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.gpu.nvidia import capabilities, compatibility
 from wheelkiln.gpu.nvidia.capabilities import Code
+from wheelkiln.native.drivers.host import Flags
 from wheelkiln.toolchain.cudacompilers import Cuda, codes_of, toolkit_objection
+from wheelkiln.toolchain.libraries.model import Dependency
 
 
 class CudaDriver:
@@ -23,6 +26,14 @@ class CudaDriver:
             hint = "Change this target's capabilities."
             raise ConfigError(objection.message, hint, at=objection.location)
         return codes
+
+    def flags_for(self, dependency: Dependency, command: Flags) -> Flags:
+        """Less the macros that the command undefines: nvcc keeps no order between -D and -U."""
+        if not dependency.cuda_macros:
+            return ()
+        undefining = r"[ =,](?:-U|--undefine-macro)[ =]?(?:-Xcompiler=)?([\w,]+)"
+        undefined = ",".join(re.findall(undefining, " ".join(command))).split(",")
+        return tuple(f"-D{name}" for name in dependency.cuda_macros if name not in undefined)
 
     def coverage_warning(self, target: Target) -> str:
         if not (gpus := compatibility.missed(self.cuda.codes, self.codes(target))):

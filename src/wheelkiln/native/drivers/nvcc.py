@@ -14,6 +14,7 @@ from wheelkiln.native.drivers.cuda import CudaDriver
 from wheelkiln.native.drivers.host import Flags, standard
 from wheelkiln.native.sources import Source
 from wheelkiln.toolchain.compilers import dotted, parse_version
+from wheelkiln.toolchain.libraries.model import Dependency
 
 # What nvcc neither splits nor hands to its shell with a meaning.
 _PLAIN = re.compile(r"[\w@%+=:./-]+", re.ASCII)
@@ -32,6 +33,9 @@ class NvccDriver(CudaDriver):
             *self._seed(source),
             *texts(self.settings[settings.CUDA_COPTS]),
         )
+
+    def flags_for(self, dependency: Dependency, command: Flags) -> Flags:
+        return (*super().flags_for(dependency, command), *dependency.nvcc_options)
 
     def device_link_command(self, codes: Sequence[Code]) -> Flags:
         return (
@@ -90,7 +94,7 @@ def through_nvcc(host: Flags) -> Iterator[str]:
     """Macros and folders stay readable where they all can, since their order matters."""
     words = iter(host)
     pairs = [(w, next(words, "")) if w in ("-isystem", "-include") else (w,) for w in words]
-    own = [pair for pair in pairs if re.match("-[DI].|-isystem", pair[0])]
+    own = {pair for pair in pairs if re.match("-[DI].|-isystem", pair[0])}
     is_plain = all(_PLAIN.fullmatch(word) for pair in own for word in pair)
     for pair in pairs:
         # Given to the host compiler, a header would be included a second time.

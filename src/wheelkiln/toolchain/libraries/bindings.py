@@ -5,6 +5,7 @@ from functools import partial
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, Located
+from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
 
 
@@ -19,8 +20,12 @@ def _pybind11(dep: Located, context: Context) -> Dependency:
 
 
 def _nanobind(dep: Located, context: Context) -> Dependency:
+    if (abi3 := context.settings[settings.ABI3]) and parse_version(abi3) < (3, 12):
+        location = context.settings.location(settings.ABI3)
+        message = f"nanobind needs the stable ABI of 3.12 or later, and {location} asks for {abi3}."
+        raise ConfigError(message, "Write abi3: 3.12, or remove abi3.", at=dep.location)
     home = context.env.package_folder("nanobind", dep.location)
-    is_free_threaded = "t" in context.env.abi
+    is_free_threaded = "t" in context.env.abi and context.settings[settings.FREE_THREADED]
     return Dependency(
         includes=(str(home / "include"), str(home / "ext/robin_map/include")),
         copts=("-fno-strict-aliasing", *(["-DNB_FREE_THREADED"] if is_free_threaded else [])),

@@ -26,6 +26,8 @@ class Dependency(NamedTuple):
     description: str = ""
     module_name_macro: str = ""  # which its headers expect to be the extension's name
     shares_cxx_runtime: bool = False
+    cuda_macros: tuple[str, ...] = ()  # defined for CUDA sources alone
+    nvcc_options: tuple[str, ...] = ()
 
 
 class Context(NamedTuple):

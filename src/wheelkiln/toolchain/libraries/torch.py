@@ -14,6 +14,11 @@ _ASK_TORCH = (
     "import json, torch;"
     "print(json.dumps([torch.__version__, torch.version.cuda, torch.compiled_with_cxx11_abi()]))"
 )
+# CUDA's own operators for 16-bit floats would make those of at::Half ambiguous.
+_CUDA_MACROS = (
+    *("__CUDA_NO_HALF_OPERATORS__", "__CUDA_NO_HALF_CONVERSIONS__"),
+    *("__CUDA_NO_BFLOAT16_CONVERSIONS__", "__CUDA_NO_HALF2_OPERATORS__"),
+)
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
@@ -42,6 +47,8 @@ def _locate(dep: Located, context: Context) -> Dependency:
         unbundled=("libshm.so", "libgomp*"),
         module_name_macro="TORCH_EXTENSION_NAME",
         shares_cxx_runtime=True,
+        cuda_macros=_CUDA_MACROS,
+        nvcc_options=("--expt-relaxed-constexpr",),
     )
 
 
