@@ -90,9 +90,7 @@ class Invocation:
         for variable, language in (("CC", "c"), ("CXX", "c++")):
             self.add_flags(variable, *toolchain.host.compilers[language].command)
         if toolchain.host.recipe:
-            self.add_flags(
-                "LDFLAGS", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"
-            )
+            self.add_flags("LDFLAGS", "-static-libstdc++", "-Wl,--exclude-libs,ALL")
         if self.cuda:
             self._pass_cuda(self.cuda)
 
