@@ -13,6 +13,7 @@ from wheelkiln.binary import elf, formats
 from wheelkiln.binary.elf import Linkage
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.config import Target
+from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
 from wheelkiln.toolchain.libraries import KNOWN
 from wheelkiln.wheel.archive import open_archive
@@ -67,7 +68,7 @@ def _untagged(name: str) -> str:
 def _is_binary_of(target: Target, member: str) -> bool:
     if target.is_extension:
         return member.partition(".")[0] == target.name.replace(".", "/")
-    return member.rpartition("/")[2] == f"lib{target.name.rpartition('.')[2]}.so"
+    return member.rpartition("/")[2] == f"lib{split_library_name(target.name)[1]}.so"
 
 
 def _forbidden(
@@ -76,7 +77,7 @@ def _forbidden(
     name = forbidden.text.lower()
     meant = (known for known in KNOWN.values() if name in (known.name, known.condition))
     stems = "|".join(known.file_stem for known in meant if known.file_stem)
-    stems = stems or re.escape(name.rpartition(".")[2].removeprefix("lib"))
+    stems = stems or re.escape(split_library_name(name)[1].removeprefix("lib"))
     # auditwheel adds a hash to the name of what it bundles.
     is_forbidden = re.compile(rf"(?i)lib({stems})(-[0-9a-f]{{8}})?\.so.*").fullmatch
     by_file_name = {posixpath.basename(path): path for path in linked}
@@ -102,7 +103,7 @@ def _exports(member: str, declared: Sequence[Located], exported: Set[str]) -> It
         yield Finding(
             "exports", f"{member} does not export {some(lacking)}, as {location} requires."
         )
-    allowed = ("PyInit_*", *(word.text for word in declared))
+    allowed = ("PyInit_*", "PyModExport_*", *(word.text for word in declared))
     if extra := sorted(s for s in exported if not any(fnmatchcase(s, a) for a in allowed)):
         yield Finding(
             "exports", f"{member} exports {some(extra)}, which {location} does not allow."
