@@ -69,6 +69,12 @@ def conformance(session: nox.Session) -> None:
 
 
 @nox.session(venv_backend="none", default=False)
+def runtimes(session: nox.Session) -> None:
+    """Download other Pythons, torch and NVRTC, and load what wheelkiln builds for them."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_runtimes.py", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
 def real_wheels(session: nox.Session) -> None:
     """Download large GPU wheels, and compare wheelkiln's reading with cuobjdump's."""
     session.run(sys.executable, "-m", "pytest", "conformance/test_wheels.py", *session.posargs)
