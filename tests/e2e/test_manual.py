@@ -13,6 +13,7 @@ from contextlib import suppress
 import jsonschema
 import pytest
 import yaml
+from support.commands import run
 from support.project import PYPROJECT, Project
 from support.servers import free_port
 from support.tools import EXAMPLE, REPOSITORY
@@ -133,8 +134,10 @@ def test_this_projects_own_zenodo_file_is_current():
 
 
 def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "wheelkiln", "--help"]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.split("|")[-1].strip().partition(".")[0] for line in report.splitlines()}
-    assert "wheelkiln" in imported
-    assert not imported & {"yaml", "packaging", "nox", "rich", "subprocess", "filelock", "zipfile"}
+    def imported(*arguments):
+        report = run(sys.executable, "-X", "importtime", *arguments).stderr
+        return {line.split("|")[-1].strip().partition(".")[0] for line in report.splitlines()}
+
+    ours = imported("-m", "wheelkiln", "--help") - imported("-c", "")
+    assert "wheelkiln" in ours
+    assert not ours & {"yaml", "packaging", "nox", "rich", "subprocess", "filelock", "zipfile"}

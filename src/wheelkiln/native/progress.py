@@ -17,6 +17,19 @@ _KILLED = re.compile(
     r"|out of memory|memory exhausted|Cannot allocate memory"
 )
 _ERROR = re.compile(r"(?i)error\b[^:]{0,12}:|undefined (reference|symbol)|\.p(yx|xd|xi):\d+:\d+: ")
+_HINTS = {
+    "PyInit_.*version|version.*PyInit_|defines neither PyInit_": (
+        "An extension's name must end in that of its PyInit_ function or PYBIND11_MODULE."
+    ),
+    "undefined reference to|undefined symbol:": (
+        "A shared library must link all that it uses: add the source, or name the library in deps"
+        " or linkopts. If the process provides the symbol, add -Wl,-z,undefs to linkopts."
+    ),
+    "trampoline generated": (
+        "A pointer to a nested function needs an executable stack, which glibc 2.41 refuses."
+        " Make it an ordinary function, or add -Wl,-z,execstack to linkopts."
+    ),
+}
 _WIDEST_LINE, _MOST_FOR_A_STEP = 400, 4000
 
 
@@ -90,8 +103,6 @@ def _cut(line: str) -> str:
 
 
 def _hint_for(line: str) -> str:
-    if "PyInit_" in line and "version" in line:
-        return "An extension's name must end in that of its PyInit_ function or PYBIND11_MODULE."
     if missing := _MISSING_DEP.search(line):
         return f"For that header, the target needs deps: [{missing[1]}] in wheelkiln.yaml."
-    return ""
+    return next((hint for words, hint in _HINTS.items() if re.search(words, line)), "")
