@@ -6,7 +6,7 @@ from typing import Any
 from wheelkiln.config import settings, values, variables
 from wheelkiln.config.layers import Assignment
 from wheelkiln.config.settings import Setting
-from wheelkiln.config.yamlfile import Scalar
+from wheelkiln.config.yamlnodes import Scalar
 from wheelkiln.errors import Located, Location, Problems
 from wheelkiln.gpu.nvidia import dialects
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from wheelkiln.config import settings, values, yamlfile
+from wheelkiln.config import settings, values, yamlnodes
 from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.config.shapes import (
     Boolean,
@@ -18,7 +18,7 @@ from wheelkiln.config.shapes import (
     items_of,
     or_empty,
 )
-from wheelkiln.config.yamlfile import Entry, Node, Scalar
+from wheelkiln.config.yamlnodes import Entry, Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 
 COMMAND_LINE = Location("--set")
@@ -62,7 +62,7 @@ class LayerShape(Shape[Layer]):
                 problems.add(message, at=name.location)
             entries[name.text] = Entry(name, value)
         with problems.gathering():
-            found = self._flat.read(yamlfile.Mapping(entries, node.location), key)
+            found = self._flat.read(yamlnodes.Mapping(entries, node.location), key)
         problems.raise_any()
         assignments = tuple(
             Assignment(setting, value, entries[name].key.location, setting.merge)
@@ -116,10 +116,10 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
     for name, value in entries:
         if name.text not in settings.GROUPS:
             yield Entry(name, value)
-        elif isinstance(value, yamlfile.Mapping):
+        elif isinstance(value, yamlnodes.Mapping):
             for inner, inner_value in value.entries.values():
                 yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
-        elif not yamlfile.is_null(value):
+        elif not yamlnodes.is_null(value):
             hint = f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}]."
             problems.add(f"{name.text} must be a mapping of settings.", hint, at=name.location)
 
@@ -162,7 +162,9 @@ def _value_node(setting: Setting[Any], text: str) -> Node:
     )
     if is_collection and (not text or text.startswith(("[", "{"))):
         problems = Problems()
-        node = yamlfile.parse(text, COMMAND_LINE.source, problems)
+        from wheelkiln.config.yamlparser import parse
+
+        node = parse(text, COMMAND_LINE.source, problems)
         problems.raise_any()
         return node
     return Scalar(text, COMMAND_LINE, quoted=True)

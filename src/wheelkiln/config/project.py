@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelkiln.config import sections, settings, targets, values, yamlfile
+from wheelkiln.config import sections, settings, targets, values, yamlfile, yamlnodes
 from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.config.layers import LAYER, VARIANT, Layer
 from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
@@ -72,7 +72,7 @@ class Project(NamedTuple):
     exclude: tuple[Located, ...] = ()
     include: tuple[Located, ...] = ()
     sdist: Mapping[str, tuple[Located, ...]] = {}
-    zenodo: yamlfile.Mapping | None = None
+    zenodo: yamlnodes.Mapping | None = None
     generate: Mapping[Located, sections.Generator] = {}
     version: sections.VersionSource | None = None
     contents: Mapping[str, tuple[Located, ...]] = {}
@@ -191,10 +191,10 @@ def load_project(root: Path) -> Project:
     return project
 
 
-def _refuse_later_format(document: yamlfile.Node) -> None:
-    entry = document.entries.get("format") if isinstance(document, yamlfile.Mapping) else None
+def _refuse_later_format(document: yamlnodes.Node) -> None:
+    entry = document.entries.get("format") if isinstance(document, yamlnodes.Mapping) else None
     stated = entry.value if entry else None
-    if isinstance(stated, yamlfile.Scalar) and re.fullmatch("[2-9]|[1-9][0-9]+", stated.text):
+    if isinstance(stated, yamlnodes.Scalar) and re.fullmatch("[2-9]|[1-9][0-9]+", stated.text):
         message = f"this file has format {stated.text}, and this wheelkiln reads format {FORMAT}."
         raise ConfigError(message, "Upgrade wheelkiln.", at=stated.location)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wheelkiln.config import values
 from wheelkiln.config.shapes import Field, ListOf, LocatedText, Named, Record, Schema, Shape
-from wheelkiln.config.yamlfile import Node, Scalar
+from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
 _PATH = LocatedText("a path", values.ONE_LINE)

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from wheelkiln.config import yamlfile
-from wheelkiln.config.yamlfile import Node, Scalar
+from wheelkiln.config import yamlnodes
+from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Problems, suggestion
 
 T = TypeVar("T")
@@ -29,14 +29,14 @@ class Shape(ABC, Generic[T]):
     def schema(self) -> Schema: ...
 
     def mismatch(self, node: Node, key: str, *hints: str) -> ConfigError:
-        found = "a list" if isinstance(node, yamlfile.Sequence) else "a mapping"
+        found = "a list" if isinstance(node, yamlnodes.Sequence) else "a mapping"
         if isinstance(node, Scalar):
             found = repr(node.text)
         return ConfigError(f"{key} must be {self.label}, not {found}.", *hints, at=node.location)
 
     def text_of(self, node: Node, key: str) -> str:
         if not isinstance(node, Scalar):
-            is_mapping = isinstance(node, yamlfile.Mapping)
+            is_mapping = isinstance(node, yamlnodes.Mapping)
             raise self.mismatch(node, key, "Quote text that holds ': '." if is_mapping else "")
         return node.text
 
@@ -196,7 +196,7 @@ class Record(Shape[dict[str, Any]]):
             if name.text not in self.fields:
                 message = f"{name.text} is not a key of {key}."
                 problems.add(message, self.hint(name.text), at=name.location)
-            elif not yamlfile.is_null(value):
+            elif not yamlnodes.is_null(value):
                 with problems.gathering():
                     values[name.text] = self.fields[name.text].shape.read(value, name.text)
         problems.raise_any()
@@ -213,13 +213,13 @@ class Record(Shape[dict[str, Any]]):
         return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-class Unread(Shape[yamlfile.Mapping]):
+class Unread(Shape[yamlnodes.Mapping]):
     """A mapping that another part of the product judges."""
 
     label = "a mapping"
 
-    def read(self, node: Node, key: str) -> yamlfile.Mapping:
-        if not isinstance(node, yamlfile.Mapping):
+    def read(self, node: Node, key: str) -> yamlnodes.Mapping:
+        if not isinstance(node, yamlnodes.Mapping):
             raise self.mismatch(node, key)
         return node
 
@@ -229,15 +229,15 @@ class Unread(Shape[yamlfile.Mapping]):
 
 def items_of(node: Node) -> list[Node]:
     """Lists within lists are flattened, so that an alias can add a shared list."""
-    if isinstance(node, yamlfile.Sequence):
+    if isinstance(node, yamlnodes.Sequence):
         return [item for child in node.items for item in items_of(child)]
-    return [] if yamlfile.is_null(node) else [node]
+    return [] if yamlnodes.is_null(node) else [node]
 
 
-def entries_of(shape: Shape[Any], node: Node, key: str) -> list[yamlfile.Entry]:
-    if yamlfile.is_null(node):
+def entries_of(shape: Shape[Any], node: Node, key: str) -> list[yamlnodes.Entry]:
+    if yamlnodes.is_null(node):
         return []
-    if not isinstance(node, yamlfile.Mapping):
+    if not isinstance(node, yamlnodes.Mapping):
         lacks_space = isinstance(node, Scalar) and ":" in node.text
         raise shape.mismatch(node, key, "Put a space after the colon." if lacks_space else "")
     return list(node.entries.values())

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from wheelkiln import sizes
-from wheelkiln.config import yamlfile
+from wheelkiln.config import yamlnodes
 from wheelkiln.config.shapes import Field, ListOf, LocatedText, Record, Schema, Shape, items_of
-from wheelkiln.config.yamlfile import Node, Scalar
+from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location, Problems
 from wheelkiln.gpu.nvidia import capabilities
 
@@ -42,7 +42,7 @@ class Flags(Shape[tuple[Located, ...]]):
             parts = (
                 Scalar(w, node.location, True) for w in split_command(node.text, node.location)
             )
-            node = yamlfile.Sequence(tuple(parts), node.location)
+            node = yamlnodes.Sequence(tuple(parts), node.location)
         _refuse_split_flag([item for item in items_of(node) if isinstance(item, Scalar)])
         return self._list.read(node, key)
 
@@ -88,7 +88,7 @@ class Variables(Shape[dict[str, str | None]]):
             if not re.fullmatch(self._NAME, name.text):
                 hint = "Write NAME: value, with no -D, and quote a value that holds a comma."
                 problems.add(f"{name.text!r} cannot be a name in {key}.", hint, at=name.location)
-            elif value is None and name.after_bare_comma and isinstance(node, yamlfile.Mapping):
+            elif value is None and name.after_bare_comma and isinstance(node, yamlnodes.Mapping):
                 problems.add(
                     f"YAML reads {name.text} as a name, because a comma ends the value before it.",
                     "Quote that value, or put a space after the comma.",
@@ -101,7 +101,7 @@ class Variables(Shape[dict[str, str | None]]):
         return values
 
     def _pairs(self, node: Node, key: str) -> list[tuple[Scalar, str | None]]:
-        if isinstance(node, yamlfile.Mapping):
+        if isinstance(node, yamlnodes.Mapping):
             return [(name, self._value(name, value)) for name, value in node.entries.values()]
         pairs: list[tuple[Scalar, str | None]] = []
         for item in items_of(node):

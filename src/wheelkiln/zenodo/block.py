@@ -2,7 +2,7 @@
 
 import re
 
-from wheelkiln.config import yamlfile
+from wheelkiln.config import yamlnodes
 from wheelkiln.zenodo import markup, rules
 from wheelkiln.zenodo.findings import Findings
 from wheelkiln.zenodo.value import Value, from_yaml
@@ -14,7 +14,7 @@ _LIST_KEYS = (
 )
 
 
-def read_block(block: yamlfile.Mapping | None, findings: Findings) -> dict[str, Value]:
+def read_block(block: yamlnodes.Mapping | None, findings: Findings) -> dict[str, Value]:
     if block is None:
         return {}
     document = from_yaml(block)

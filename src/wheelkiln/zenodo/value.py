@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from wheelkiln.config import yamlfile
+from wheelkiln.config import yamlnodes
 from wheelkiln.errors import Location, suggestion
 
 
 class Value(NamedTuple):
     data: dict[str, Value] | list[Value] | str | float | bool | None
     location: Location
-    empty_keys: tuple[yamlfile.Scalar, ...] = ()
+    empty_keys: tuple[yamlnodes.Scalar, ...] = ()
 
     @property
     def fields(self) -> dict[str, Value]:
@@ -72,16 +72,16 @@ def from_plain(data: Any, location: Location) -> Value:
     return Value(data, location)
 
 
-def from_yaml(node: yamlfile.Node) -> Value:
+def from_yaml(node: yamlnodes.Node) -> Value:
     """A key with no value counts as absent. A field's location is its key's."""
-    if isinstance(node, yamlfile.Scalar):
+    if isinstance(node, yamlnodes.Scalar):
         return Value(None if node.is_null else node.text, node.location)
-    if isinstance(node, yamlfile.Sequence):
+    if isinstance(node, yamlnodes.Sequence):
         return Value([from_yaml(item) for item in node.items], node.location)
     fields = {
         key.text: from_yaml(child)._replace(location=key.location)
         for key, child in node.entries.values()
-        if not yamlfile.is_null(child)
+        if not yamlnodes.is_null(child)
     }
-    empty = tuple(key for key, child in node.entries.values() if yamlfile.is_null(child))
+    empty = tuple(key for key, child in node.entries.values() if yamlnodes.is_null(child))
     return Value(fields, node.location, empty)

@@ -12,7 +12,7 @@ from wheelkiln.native.staleness.contents import located
 _WORD = re.compile(r"(?:\\.|[^\s\\])+", re.ASCII)
 _FOLDER_FLAG = re.compile(r"(?:-[ILB]|-isystem|-iquote|-idirafter|--(?:include|library)-\w+)=?(.+)")
 _HAS_INCLUDE = re.compile(rb'__has_(?:include|include_next|embed)\s*\(\s*[<"]([^>"\n\0]+)')
-_ASSEMBLER_READ = re.compile(rb'\.(?:incbin|include)[\s\\"]')
+_ASSEMBLER_READ = re.compile(rb'\.inc(?:bin|lude)[\s\\"]')
 _LITERAL = re.compile(rb'(?="([^"\\\n\0]{1,1000})\\?")')
 
 
@@ -79,7 +79,7 @@ def in_argument(root: str, argument: str, depth: int = 0) -> Named:
 def in_source(path: str) -> Mentions:
     with suppress(OSError), open(path, "rb") as file:
         text = file.read()
-        probed = map(os.fsdecode, _HAS_INCLUDE.findall(text))
+        probed = map(os.fsdecode, _HAS_INCLUDE.findall(text) if b"__has_" in text else ())
         return Mentions(tuple(probed), bool(_ASSEMBLER_READ.search(text)))
     return Mentions()
 

@@ -86,10 +86,10 @@ class Ledger:
                     self.run.keys[output],
                     " ".join(map(numbers.__getitem__, paths)),
                 )
-        search = self._search.extended(self._root, folders, files, sought)
-        new = search.scan(self._root) - search.found
-        seen = {path for path in new if not self._is_recent(stamp(located(self._root, path)))}
-        self._search = search._replace(found=search.found | seen)
+        if (search := self._search.extended(self._root, folders, files, sought)) != self._search:
+            new = search.scan(self._root) - search.found
+            seen = {path for path in new if not self._is_recent(stamp(located(self._root, path)))}
+            self._search = search._replace(found=search.found | seen)
         in_use = {n for listed in {s[1] for s in self._steps.values()} for n in listed.split()}
         self._files = {path: file for path, file in self._files.items() if file[0] in in_use}
         self.run, self._is_saved = None, False

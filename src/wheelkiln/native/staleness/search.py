@@ -19,13 +19,13 @@ class Search(NamedTuple):
         """`files` were found in `folders`, under names that are not known."""
         resolved = cache(lambda folder: os.path.realpath(located(root, folder)))
         # Compilers report a path as it was spelled, or with its links resolved.
-        starts = {*(os.path.normpath(folder) for folder in folders), *map(resolved, folders)}
-        spellings = (
-            spelling
-            for folder, name in map(os.path.split, files)
-            for spelling in (os.path.join(folder, name), f"{resolved(folder)}/{name}")
-        )
-        derived = {name for path in spellings for name in _names_of(path, starts)}
+        starts = {*map(os.path.normpath, folders), *map(resolved, folders)}
+        below = cache(lambda f: {*_subfolders(f, starts), *_subfolders(resolved(f), starts)})
+        derived = {
+            prefix + name
+            for folder, _, name in (path.removeprefix("./").rpartition("/") for path in files)
+            for prefix in below(folder)
+        }
         relative = {name for name in names if not name.startswith("/")}
         return Search(self.folders | folders, self.names | derived | relative, self.found)
 
@@ -35,19 +35,20 @@ class Search(NamedTuple):
             wanted.setdefault(below.partition("/")[0], {}).setdefault(below, set()).add(name)
         listing = cache(lambda folder: _entries(located(root, folder)))
         return {
-            os.path.join(folder, below, name)
+            f"{folder}/{below}/{name}"
             for folder in self.folders
-            for first in wanted.keys() & ("", ".", "..", *listing(os.path.join(folder, "")))
+            for first in wanted.keys() & ("", ".", "..", *listing(f"{folder}/"))
             for below, names in wanted[first].items()
-            for name in names.intersection(listing(os.path.join(folder, below)))
+            for name in names.intersection(listing(f"{folder}/{below}"))
         }
 
 
-def _names_of(path: str, folders: Set[str]) -> Iterator[str]:
-    parts = path.removeprefix("./").split("/")
-    for count in range(path.startswith("/"), len(parts)):
-        if ("/".join(parts[:count]) or ".") in folders:
-            yield "/".join(parts[count:])
+def _subfolders(folder: str, starts: Set[str]) -> Iterator[str]:
+    """What leads to `folder` from each of `starts` that it lies in, with a final slash."""
+    parts = folder.split("/") if folder else []
+    for count in range(folder.startswith("/"), len(parts) + 1):
+        if ("/".join(parts[:count]) or ".") in starts:
+            yield "".join(f"{part}/" for part in parts[count:])
 
 
 def _entries(folder: str) -> Iterable[str]:
