@@ -79,9 +79,9 @@ def test_an_incomplete_or_stale_set_is_refused(released, tmp_path):
 
 def test_a_wheel_is_built_from_the_sdist_and_not_from_the_tree(project):
     tagged(project, 'sdist: {exclude: ["*.h"]}', **{"csrc/n.h": "#define NUMBER 1"})
-    project.write(
-        {"csrc/module.cpp": '#include "n.h"\n' + (project.root / "csrc/module.cpp").read_text()}
-    )
+    # Through a macro, since the sdist itself refuses a plain #include of a header that it lacks.
+    include = '#define HEADER "n.h"\n#include HEADER\n'
+    project.write({"csrc/module.cpp": include + (project.root / "csrc/module.cpp").read_text()})
     commit_and_tag(project.root, "1.0")
     project.wheel()
     assert "n.h" in project.run("release", status=1).stderr
