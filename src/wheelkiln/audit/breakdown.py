@@ -4,11 +4,12 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln import console
 from wheelkiln.binary import formats
+from wheelkiln.binary.dynamic import Dynamic, read_dynamic
 from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.gpu.nvidia import fatbin
 from wheelkiln.gpu.nvidia.capabilities import Code, label_order
@@ -36,6 +37,9 @@ class Member(NamedTuple):
     library: Library | None = None
     unreadable: str = ""
     copy_of: str = ""
+    format: str = ""  # as `formats.format_of` names it
+    dynamic: Dynamic | None = None
+    unloadable: str = ""  # why the dynamic loader could not read it
 
 
 class Breakdown(NamedTuple):
@@ -70,14 +74,19 @@ class Breakdown(NamedTuple):
         return {member.name: member.library for member in self.members if member.library}
 
     @property
+    def binaries(self) -> dict[str, Dynamic]:
+        """Of a breakdown that was made `with_dynamic`."""
+        return {member.name: member.dynamic for member in self.members if member.dynamic}
+
+    @property
     def unreadable(self) -> dict[str, str]:
         return {member.name: member.unreadable for member in self.members if member.unreadable}
 
 
-def break_down(path: Path) -> Breakdown:
+def break_down(path: Path, *, with_dynamic: bool = False) -> Breakdown:
     with open_archive(path) as archive:
         originals = dict(_duplicates(archive))
-        members = [_member(archive, entry) for entry in archive.members]
+        members = [_member(archive, entry, with_dynamic) for entry in archive.members]
     for index, member in enumerate(members):
         if original := originals.get(member.name):
             copied = {DUPLICATES: sum(member.other.values())}
@@ -91,36 +100,48 @@ def warn_of_unreadable(wheel: Breakdown) -> None:
         console.warn(f"{wheel.path}: {said}. Its GPU code is unknown.")
 
 
-def _member(archive: Archive, entry: ZipInfo) -> Member:
-    plain = Member(entry.filename, entry.compress_size, {}, {REST: entry.compress_size})
+def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool) -> Member:
     head = archive.head(entry, formats.HEAD_BYTES)
     kind = "fatbin" if head.startswith(fatbin.MAGIC) else formats.format_of(entry.filename, head)
+    member = Member(
+        entry.filename, entry.compress_size, {}, {REST: entry.compress_size}, format=kind
+    )
     if not kind:
-        return plain
-    positions = Positions()
-    gpu_code, other = Counter[str](), Counter[str]()
+        return member
+    with archive.unpacked(entry, positions := Positions()) as file:
+        try:
+            if with_dynamic and kind == "elf":
+                member = member._replace(dynamic=read_dynamic(file))
+        except Unreadable as fault:
+            member = member._replace(unloadable=str(fault))
+        try:
+            return _with_sections(member, file, entry.file_size, positions)
+        except Unreadable as fault:
+            return member._replace(unreadable=str(fault))
+
+
+def _with_sections(member: Member, file: IO[bytes], size: int, positions: Positions) -> Member:
+    gpu_code, other, kind = Counter[str](), Counter[str](), member.format
     units: dict[bool, set[frozenset[Code]]] = {False: set(), True: set()}
-    try:
-        with archive.unpacked(entry, positions) as file:
-            whole = [Section(fatbin.LOADED[0], 0, entry.file_size)]
-            for name, start, end in whole if kind == "fatbin" else formats.sections(file, kind):
-                if name in (*fatbin.LOADED, *fatbin.RELOCATABLE):
-                    for images in fatbin.containers(file, start, end):
-                        for image in images:
-                            gpu_code[image.label] += positions.cost(image.start, image.end)
-                        units[name in fatbin.RELOCATABLE].update(fatbin.unit_of(images))
-                elif name.startswith((".debug", ".zdebug")):
-                    other[DEBUG] += positions.cost(start, end)
-                elif name in (".symtab", ".strtab"):
-                    other[SYMBOLS] += positions.cost(start, end)
-            if not gpu_code:
-                where = "an unusual place" if kind in ("elf", "pe") else kind
-                fatbin.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
-    except Unreadable as fault:
-        return plain._replace(unreadable=str(fault))
-    other[REST] = entry.compress_size - gpu_code.total() - other.total()
+    whole = [Section(fatbin.LOADED[0], 0, size)]
+    for name, start, end in whole if kind == "fatbin" else formats.sections(file, kind):
+        if name in (*fatbin.LOADED, *fatbin.RELOCATABLE):
+            for images in fatbin.containers(file, start, end):
+                for image in images:
+                    gpu_code[image.label] += positions.cost(image.start, image.end)
+                units[name in fatbin.RELOCATABLE].update(fatbin.unit_of(images))
+        elif name.startswith((".debug", ".zdebug")):
+            other[DEBUG] += positions.cost(start, end)
+        elif name in (".symtab", ".strtab"):
+            other[SYMBOLS] += positions.cost(start, end)
+    if not gpu_code:
+        where = "an unusual place" if kind in ("elf", "pe") else kind
+        fatbin.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
+    other[REST] = member.size - gpu_code.total() - other.total()
     library = Library(frozenset(units[False]), frozenset(units[True]))
-    return plain._replace(gpu_code=gpu_code, other=other, library=library if any(library) else None)
+    return member._replace(
+        gpu_code=gpu_code, other=other, library=library if any(library) else None
+    )
 
 
 def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:

@@ -125,6 +125,10 @@ BUILD_REQUIRES = Setting("build_requires",
 MANYLINUX = Setting("manylinux",
     TextOrOff("off, auto or a glibc version such as 2_28", r"auto|2[_.][0-9]{1,2}"), "",
     "The oldest glibc that the wheel must run on. auto takes the oldest that it does run on.")
+PROVIDED_LIBS = Setting("provided_libs",
+    ListOf(Text("a pattern such as libmpi.so*", r"[^/\s]+"), "a list of patterns"), (),
+    "Libraries that the user's machine or another wheel provides: never bundled or reported.",
+    Merge.APPEND)
 ABI3 = Setting("abi3", TextOrOff("off, or a Python version such as 3.11", r"3\.[0-9]{1,2}"), "",
     "Build one wheel for this Python and all later ones, with the stable ABI.")
 FREE_THREADED = Setting("free_threaded", Boolean(), False,

@@ -43,6 +43,7 @@ def _expected(cell: Cell, wheel: Path, has_gpu_code: bool) -> Expected:
     has_cuda = {"on": True, "off": False}.get(cell.settings[settings.CUDA_ENABLE], has_gpu_code)
     targets = conditions.as_built(cell.project, cell.settings, has_cuda=has_cuda)
     expected = Expected(cell.project.contents, list(_modules(cell)), targets)
+    expected = expected._replace(provided_libs=cell.settings[settings.PROVIDED_LIBS])
     if not (has_cuda and backend_of(cell).has_cuda_sources(targets)):
         return expected
     setting, record = settings.CUDA_CAPABILITIES, BuildRecord.read(wheel)

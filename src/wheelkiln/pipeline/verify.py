@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wheelkiln import console, process
-from wheelkiln.audit.rules.linkage import linkages
-from wheelkiln.binary.elf import Linkage
+from wheelkiln.audit.breakdown import break_down
+from wheelkiln.binary.dynamic import Dynamic
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
@@ -74,7 +74,7 @@ def _contents(wheel: Path) -> tuple[list[str], list[str]]:
     """The top-level packages and the extensions. Without extensions, the libraries."""
     with open_archive(wheel) as archive:
         names = [member.filename for member in archive.members]
-    linked = linkages(wheel, [])
+    linked = break_down(wheel, with_dynamic=True).binaries
     packages = (m[1] for name in names if (m := re.fullmatch(r"(\w+)(/__init__)?\.py", name)))
     extensions = list(_extensions(linked))
     libraries = [name for name in linked if re.fullmatch(r"(\w+/)*lib\w+\.so", name)]
@@ -85,7 +85,7 @@ def _contents(wheel: Path) -> tuple[list[str], list[str]]:
     return [*sorted(packages), *extensions], [] if extensions else loadable
 
 
-def _extensions(linked: dict[str, Linkage]) -> Iterator[str]:
+def _extensions(linked: dict[str, Dynamic]) -> Iterator[str]:
     for name, linkage in linked.items():
         module = re.sub(r"^[^/]*\.data/p\w+lib/", "", name).partition(".")[0].replace("/", ".")
         if f"PyInit_{module.rpartition('.')[2]}" in linkage.exports:

@@ -45,6 +45,6 @@ def _cpu(path: Path) -> str | None:
     with opened(path) as content:
         if content.stream.read(len(ELF_MAGIC)) != ELF_MAGIC:
             return None
-        from wheelkiln.binary.elf import cpu_of
+        from wheelkiln.binary.dynamic import cpu_of
 
         return cpu_of(content.stream)

@@ -17,6 +17,7 @@ class Expected(NamedTuple):
     targets: Sequence[Target] = ()
     capabilities: Sequence[str] | None = None  # None for a wheel without GPU code
     asker: str = ""  # of those capabilities
+    provided_libs: Sequence[str] = ()
 
 
 class Checked:
@@ -33,7 +34,7 @@ class Checked:
 
     @cached_property
     def breakdown(self) -> Breakdown:
-        return break_down(self.path)
+        return break_down(self.path, with_dynamic=True)
 
     @cached_property
     def expected(self) -> Expected:

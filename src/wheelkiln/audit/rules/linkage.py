@@ -4,26 +4,20 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
-from pathlib import Path
 
-from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.audit.rules.checked import Checked
 from wheelkiln.audit.rules.findings import Finding, some
-from wheelkiln.binary import elf, formats
-from wheelkiln.binary.elf import Linkage
-from wheelkiln.binary.sections import Unreadable
+from wheelkiln.binary.dynamic import Dynamic
 from wheelkiln.config import Target
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
 from wheelkiln.toolchain.libraries import KNOWN
-from wheelkiln.wheel.archive import open_archive
 
 
 def target_findings(wheel: Checked) -> Iterator[Finding]:
     targets = [target for target in wheel.expected.targets if target.forbid_deps or target.exports]
-    unreadable: list[Finding] = []
-    linked = linkages(wheel.path, unreadable) if targets else {}
-    yield from unreadable
+    linked = wheel.breakdown.binaries
     for target in (target for target in targets if target.is_linked):
         if not (members := [name for name in linked if _is_binary_of(target, name)]):
             message = f"It lacks {target.name}, which {target.location} declares."
@@ -32,33 +26,21 @@ def target_findings(wheel: Checked) -> Iterator[Finding]:
             for forbidden in target.forbid_deps:
                 yield from _forbidden(member, forbidden, linked, wheel.breakdown)
             if target.exports:
-                yield from _exports(member, target.exports, linked[member].exports)
+                yield from _exports(member, target.exports, linked[member].exports.keys())
 
 
 def baseline_findings(wheel: Checked) -> Iterator[Finding]:
     if not wheel.baseline:
         return
-    unreadable: list[Finding] = []
-    old, new = linkages(wheel.baseline, unreadable), linkages(wheel.path, unreadable)
-    yield from unreadable
-    exports = {_untagged(name): linkage.exports for name, linkage in new.items()}
-    for name, linkage in old.items():
-        gone = sorted(linkage.exports - exports.get(_untagged(name), set()))
+    baseline = break_down(wheel.baseline, with_dynamic=True)
+    for member in (member for member in baseline.members if member.unloadable):
+        yield Finding("unreadable", f"The baseline's {member.name!r} {member.unloadable}.")
+    old, new = baseline.binaries, wheel.breakdown.binaries
+    exports = {_untagged(name): binary.exports for name, binary in new.items()}
+    for name, binary in old.items():
+        gone = sorted(binary.exports.keys() - exports.get(_untagged(name), {}).keys())
         if gone and not name.partition("/")[0].endswith(".libs"):  # What is bundled is private.
             yield Finding("removed-export", f"{name} no longer exports {some(gone)}.")
-
-
-def linkages(wheel: Path, unreadable: list[Finding]) -> dict[str, Linkage]:
-    found = {}
-    with open_archive(wheel) as archive:
-        for entry in archive.members:
-            if formats.format_of(entry.filename, archive.head(entry, formats.HEAD_BYTES)) == "elf":
-                try:
-                    with archive.unpacked(entry) as file:
-                        found[entry.filename] = elf.linkage(file)
-                except Unreadable as fault:
-                    unreadable.append(Finding("unreadable", f"{entry.filename!r} {fault}."))
-    return found
 
 
 def _untagged(name: str) -> str:
@@ -72,7 +54,7 @@ def _is_binary_of(target: Target, member: str) -> bool:
 
 
 def _forbidden(
-    member: str, forbidden: Located, linked: Mapping[str, Linkage], breakdown: Breakdown
+    member: str, forbidden: Located, linked: Mapping[str, Dynamic], breakdown: Breakdown
 ) -> Iterator[Finding]:
     name = forbidden.text.lower()
     meant = (known for known in KNOWN.values() if name in (known.name, known.condition))
