@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.audit.rules import linkage, project, upload
+from wheelkiln.audit.rules import linkage, loading, project, upload
 from wheelkiln.audit.rules.checked import Checked
 from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI, Finding
 from wheelkiln.errors import WheelkilnError
@@ -16,6 +16,7 @@ WHEEL_RULES: Sequence[Callable[[Checked], Iterator[Finding]]] = (
     project.contents_findings,
     project.module_findings,
     linkage.target_findings,
+    loading.loading_findings,
     project.gpu_findings,
     linkage.baseline_findings,
 )

@@ -30,6 +30,10 @@ class Artifact(NamedTuple):
         return self.path.name.endswith(".whl")
 
     @property
+    def provided_libs(self) -> Sequence[str]:
+        return self.cell.settings[settings.PROVIDED_LIBS] if self.cell else ()
+
+    @property
     def limit(self) -> Limit:
         if self.given_limit:
             return self.given_limit

@@ -1,0 +1,1 @@
+"""A model of glibc's dynamic loader, on wheels as they would lie once installed."""

@@ -1,0 +1,52 @@
+"""What the system's libraries and Python define."""
+
+import ctypes
+import glob
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+from wheelkiln.binary.dynamic import Dynamic, read_dynamic
+from wheelkiln.binary.sections import Unreadable
+from wheelkiln.wheel.policies import is_musl
+
+# What every Python process has loaded, so a binary may use it without naming it.
+_IN_PYTHON = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
+_BROUGHT_ALONG = {"libstdc++.so.6": ("libgcc_s.so.1", "libm.so.6")}
+_FOLDERS = ("/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*", "/usr/lib64", "/lib64", "/usr/lib")
+_LONGEST_DEMANGLED = 1000
+
+
+def look_up(symbol: str, libraries: Sequence[str], *, in_python: bool) -> tuple[bool, list[str]]:
+    """Whether Python or these libraries define it, and those of them that could not be asked."""
+    if in_python and re.match(r"_?Py[A-Z_]|PY_TIMEOUT_MAX$", symbol):
+        return True, []
+    along = (extra for name in libraries for extra in _BROUGHT_ALONG.get(name, ()))
+    names = (*libraries, *along, *(_IN_PYTHON * in_python))
+    copies = {name: None if is_musl(name) else _local_copy(name) for name in names}
+    is_defined = any(copy and symbol in copy.exports for copy in copies.values())
+    return is_defined, [name for name, copy in copies.items() if not copy]
+
+
+@cache
+def _local_copy(library: str) -> Dynamic | None:
+    """For references without a version: a name does not say which library was to define it."""
+    for path in (path for folder in _FOLDERS for path in glob.glob(f"{folder}/{library}")):
+        with suppress(OSError, Unreadable), open(path, "rb") as file:
+            return read_dynamic(file)
+    return None
+
+
+def demangled(symbol: str) -> str:
+    """By this machine's C++ library. Without one, the name stays as it is."""
+    if not symbol.startswith("_Z") or len(symbol) > _LONGEST_DEMANGLED:
+        return symbol
+    with suppress(OSError):
+        library = ctypes.CDLL("libstdc++.so.6")
+        (demangle := library["__cxa_demangle"]).restype = ctypes.c_void_p
+        if address := demangle(symbol.encode(), None, None, None):
+            text = ctypes.string_at(address).decode(errors="replace")
+            library.free(ctypes.c_void_p(address))
+            return text
+    return symbol
