@@ -12,8 +12,9 @@ from wheelkiln.binary import formats
 from wheelkiln.binary.dynamic import Dynamic, read_dynamic
 from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.gpu.nvidia import fatbin
-from wheelkiln.gpu.nvidia.capabilities import Code, label_order
+from wheelkiln.gpu.nvidia.capabilities import label_order
 from wheelkiln.gpu.nvidia.coverage import Library
+from wheelkiln.gpu.nvidia.units import Units
 from wheelkiln.wheel.archive import Archive, Positions, open_archive
 
 DEBUG, SYMBOLS, DUPLICATES, REST, HEADERS = (
@@ -74,6 +75,11 @@ class Breakdown(NamedTuple):
         return {member.name: member.library for member in self.members if member.library}
 
     @property
+    def oldest_driver(self) -> int | None:
+        """The branch, such as 580, that all of its GPU code needs. None without any."""
+        return max((lib.oldest_driver for lib in self.libraries.values()), default=0) or None
+
+    @property
     def binaries(self) -> dict[str, Dynamic]:
         """Of a breakdown that was made `with_dynamic`."""
         return {member.name: member.dynamic for member in self.members if member.dynamic}
@@ -122,14 +128,14 @@ def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool) -> Member:
 
 def _with_sections(member: Member, file: IO[bytes], size: int, positions: Positions) -> Member:
     gpu_code, other, kind = Counter[str](), Counter[str](), member.format
-    units: dict[bool, set[frozenset[Code]]] = {False: set(), True: set()}
+    units = Units(file)
     whole = [Section(fatbin.LOADED[0], 0, size)]
     for name, start, end in whole if kind == "fatbin" else formats.sections(file, kind):
         if name in (*fatbin.LOADED, *fatbin.RELOCATABLE):
             for images in fatbin.containers(file, start, end):
                 for image in images:
                     gpu_code[image.label] += positions.cost(image.start, image.end)
-                units[name in fatbin.RELOCATABLE].update(fatbin.unit_of(images))
+                units.add(images, is_relocatable=name in fatbin.RELOCATABLE)
         elif name.startswith((".debug", ".zdebug")):
             other[DEBUG] += positions.cost(start, end)
         elif name in (".symtab", ".strtab"):
@@ -138,10 +144,7 @@ def _with_sections(member: Member, file: IO[bytes], size: int, positions: Positi
         where = "an unusual place" if kind in ("elf", "pe") else kind
         fatbin.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
     other[REST] = member.size - gpu_code.total() - other.total()
-    library = Library(frozenset(units[False]), frozenset(units[True]))
-    return member._replace(
-        gpu_code=gpu_code, other=other, library=library if any(library) else None
-    )
+    return member._replace(gpu_code=gpu_code, other=other, library=units.library())
 
 
 def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Finds the lists of capabilities that bring a wheel under a limit and hurt the fewest users."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import combinations, groupby
 from operator import add
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
 from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.gpu.nvidia.compatibility import generation, popularity
-from wheelkiln.gpu.nvidia.coverage import JIT, VERDICTS, gpus_to_judge
+from wheelkiln.gpu.nvidia.coverage import NONE, VERDICTS, Outcome, gpus_to_judge
 from wheelkiln.gpu.nvidia.models import FUTURE
 
 _SHOWN = 3
@@ -32,11 +33,24 @@ class Option(NamedTuple):
     kept: frozenset[Code]
 
 
+class Change(NamedTuple):
+    """What becomes of one library on one GPU."""
+
+    member: str
+    before: Outcome
+    after: Outcome
+    loses_units: bool
+
+
 class Proposal(NamedTuple):
     kept: frozenset[Code]
     dropped: frozenset[Code]
     size: int
-    changes: dict[int, str]  # with FUTURE for the GPUs to come
+    changes: dict[int, list[Change]]  # with FUTURE for the GPUs to come
+
+
+def worst_verdict(changes: Iterable[Change]) -> str:
+    return max((change.after.verdict for change in changes), key=VERDICTS.index)
 
 
 class Advice(NamedTuple):
@@ -47,18 +61,27 @@ class Advice(NamedTuple):
 
 def advise(path: Path, limit: int, protected: Set[int]) -> Advice:
     warn_of_unreadable(wheel := break_down(path))
+    return advice_for(wheel, limit, protected)
+
+
+def advice_for(wheel: Breakdown, limit: int, protected: Set[int]) -> Advice:
     return Advice(wheel, *_Fitter(wheel, protected).propose(limit))
 
 
 class _Fitter:
     def __init__(self, breakdown: Breakdown, protected: Set[int]) -> None:
-        self._libraries = list(set(breakdown.libraries.values()))
-        self._codes = frozenset(code for library in self._libraries for code in library.codes)
+        self._libraries = breakdown.libraries
+        distinct = set(self._libraries.values())
+        self._codes = frozenset(code for library in distinct for code in library.codes)
         sizes = breakdown.gpu_code
         self._sizes = {code: sizes[str(code)] for code in self._codes}
         self._base = breakdown.size - sum(self._sizes.values())
-        self._gpus = sorted({*gpus_to_judge(self._libraries), *protected, FUTURE})
-        self._before = {gpu: [lib.verdict(gpu) for lib in self._libraries] for gpu in self._gpus}
+        self._gpus = sorted({*gpus_to_judge(distinct), *protected, FUTURE})
+        self._before = {
+            (library, gpu): (library.outcome(gpu), library.unit_verdicts(gpu))
+            for library in distinct
+            for gpu in self._gpus
+        }
         self._protected = protected
 
     def propose(self, limit: int) -> tuple[list[Proposal], Proposal]:
@@ -90,8 +113,10 @@ class _Fitter:
         sass = [code for code in self._codes if not code.is_ptx and code.number in gpus]
         for kept in _subsets(sass):
             changes = self._changes(gpus, kept | ptx)
-            if not self._protected & changes.keys():
-                lost = [gpu for gpu, verdict in changes.items() if verdict != JIT]
+            lost = [gpu for gpu, each in changes.items() if any(c.loses_units for c in each)]
+            # A list that names a GPU promises to keep it, so it may take no unit from it.
+            listed = {code.number for code in kept | ptx}
+            if not self._protected & changes.keys() and listed.isdisjoint(lost):
                 known = [gpu for gpu in lost if gpu != FUTURE]
                 jit = changes.keys() - lost
                 harm = Harm(
@@ -99,21 +124,22 @@ class _Fitter:
                 )
                 yield Option(harm, self._size(kept), kept)
 
-    def _changes(self, gpus: Iterable[int], kept: frozenset[Code]) -> dict[int, str]:
-        """For each GPU, the worst new verdict among the libraries."""
-        narrowed = [library.keeping(kept) for library in self._libraries]
-        changes = {}
-        for gpu in gpus:
-            after = (library.verdict(gpu) for library in narrowed)
-            if changed := [
-                new for old, new in zip(self._before[gpu], after, strict=True) if new != old
-            ]:
-                changes[gpu] = max(changed, key=VERDICTS.index)
-        return changes
+    def _changes(self, gpus: Sequence[int], kept: frozenset[Code]) -> dict[int, list[Change]]:
+        """For each GPU, the libraries that get another verdict or lose a unit."""
+        changes = defaultdict(list)
+        for member, library in self._libraries.items():
+            narrowed = library.keeping(kept)
+            for gpu in gpus:
+                (before, units), after = self._before[library, gpu], narrowed.outcome(gpu)
+                pairs = zip(units, narrowed.unit_verdicts(gpu), strict=True)
+                loses_units = any(old != NONE and new == NONE for old, new in pairs)
+                if loses_units or after.verdict != before.verdict:
+                    changes[gpu].append(Change(member, before, after, loses_units))
+        return dict(sorted(changes.items()))
 
     def _is_usable(self, kept: frozenset[Code]) -> bool:
         """Every library must keep some code, or there is no list to build it with."""
-        return all(library.codes & kept for library in self._libraries)
+        return all(library.codes & kept for library in self._libraries.values())
 
     def _size(self, codes: Iterable[Code]) -> int:
         return sum(self._sizes[code] for code in codes)

@@ -15,16 +15,22 @@ class GpuReport(NamedTuple):
     problems: list[Problem]
 
 
-def gpu_report(path: Path, required: Set[int], *, must_be_native: bool) -> GpuReport:
-    wheel = break_down(path)
-    return GpuReport(wheel, list(_shortfalls(wheel, [(gpu, must_be_native) for gpu in required])))
+def gpu_report(
+    path: Path, required: Set[int], *, must_be_native: bool, driver: int | None = None
+) -> GpuReport:
+    wheel, wanted = break_down(path), [(gpu, must_be_native) for gpu in required]
+    return GpuReport(wheel, list(_shortfalls(wheel, wanted, driver)))
 
 
-def _shortfalls(wheel: Breakdown, wanted: list[tuple[int, bool]]) -> Iterator[Problem]:
+def _shortfalls(
+    wheel: Breakdown, wanted: list[tuple[int, bool]], driver: int | None
+) -> Iterator[Problem]:
     location = Location(str(wheel.path))
     for name, fault in wheel.unreadable.items():
         yield Problem(f"{printable(f'{name} {fault}')}. Where it runs is unknown.", location)
     if wanted and not wheel.libraries and not wheel.unreadable:
         yield Problem("has no GPU code, and --require asks for some.", location)
-    for name, gpu, verdict in coverage.shortfalls(wheel.libraries, wanted):
-        yield Problem(f"{printable(name)} is {verdict} on {coverage.named([gpu])}.", location)
+    under = f" with driver {driver}" if driver else ""
+    for name, gpu, outcome in coverage.shortfalls(wheel.libraries, wanted, driver):
+        said = f"{printable(name)} is {outcome.verdict} on {coverage.named([gpu])}{under}"
+        yield Problem(f"{said}: {outcome.figures}.", location)

@@ -107,7 +107,11 @@ def _gpu_table(breakdown: Breakdown) -> Iterator[str]:
     heads = "".join(f'<th title="{escape(n)}">{escape(n.rpartition("/")[2])}' for n in libraries)
     yield f"<table><tr><th>Capability<th>GPUs{heads}"
     for gpu in coverage.gpus_to_judge(libraries.values()):
-        verdicts = (library.verdict(gpu) for library in libraries.values())
-        cells = "".join(f'<td class="{v}" title="{coverage.MEANINGS[v]}">{v}' for v in verdicts)
+        cells = "".join(_cell(library.outcome(gpu)) for library in libraries.values())
         yield f"<tr><td>{dotted(gpu)}<td>{models.NAMES.get(gpu, '')}{cells}"
     yield "</table>"
+
+
+def _cell(outcome: coverage.Outcome) -> str:
+    verdict, units = outcome.verdict, f"<small>{outcome.share} units</small>"
+    return f'<td class="{verdict}" title="{coverage.MEANINGS[verdict]}">{verdict} {units}'

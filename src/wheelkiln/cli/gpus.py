@@ -1,32 +1,34 @@
 """`gpus` and `fit`: where a wheel runs, and where it still would if it were smaller."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from wheelkiln import console, sizes
 from wheelkiln.audit import breakdown as parts
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.fit import Proposal, advise
+from wheelkiln.audit.fit import Change, Proposal, advise, worst_verdict
 from wheelkiln.audit.gpus import gpu_report
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
-from wheelkiln.gpu.nvidia import capabilities, coverage, models
+from wheelkiln.gpu.nvidia import capabilities, coverage, drivers, models
 from wheelkiln.gpu.nvidia.capabilities import dotted
+from wheelkiln.gpu.nvidia.coverage import Library, Outcome
 
 
 def define_gpus(parser: Parser) -> None:
     parser.add_paths()
     parser.add_repeatable("--require LIST", "fail unless it runs on these")
     parser.add_switch("--native", "for --require, jit does not count")
+    parser.add_value("--driver VERSION", "judge under this NVIDIA driver, such as 550")
     parser.add_json()
-    parser.runs(_gpus, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0")
+    parser.runs(_gpus, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0 --driver 550")
 
 
 def define_fit(parser: Parser) -> None:
     parser.add_paths()
     parser.add_limit()
-    parser.add_repeatable("--keep LIST", "GPUs whose verdict must stay")
+    parser.add_repeatable("--keep LIST", "GPUs that must keep their verdict and all their kernels")
     parser.add_json()
     parser.runs(_fit, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
 
@@ -42,41 +44,66 @@ def _gpus(options: Options) -> None:
     required = _numbers(options.require, "--require")
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
-    paths = (artifact.path for artifact in artifacts_of(options))
-    reports = [gpu_report(path, required, must_be_native=options.native) for path in paths]
+    driver = None if options.driver is None else drivers.parse(options.driver, Location("--driver"))
+    reports = [
+        gpu_report(artifact.path, required, must_be_native=options.native, driver=driver)
+        for artifact in artifacts_of(options)
+    ]
     if options.json:
-        console.result_json({"wheels": [_coverage_entry(wheel, required) for wheel, _ in reports]})
+        entries = [_coverage_entry(wheel, required, driver) for wheel, _ in reports]
+        console.result_json({"driver": driver, "wheels": entries})
     for wheel, _ in () if options.json else reports:
-        _show_coverage(wheel, required)
+        _show_coverage(wheel, required, driver)
     if problems := [problem for report in reports for problem in report.problems]:
         raise WheelkilnError.of(problems)
 
 
-def _coverage_entry(wheel: Breakdown, required: set[int]) -> dict[str, Any]:
-    verdicts = coverage.table(wheel.libraries, required)
-    return {"path": str(wheel.path), "libraries": verdicts, "unreadable": wheel.unreadable}
+def _coverage_entry(wheel: Breakdown, required: set[int], driver: int | None) -> dict[str, Any]:
+    outcomes = coverage.outcomes(wheel.libraries, required, driver)
+
+    def table(cell: Callable[[Outcome], object]) -> dict[str, dict[str, object]]:
+        return {
+            name: {gpu: cell(outcome) for gpu, outcome in row.items() if cell(outcome)}
+            for name, row in outcomes.items()
+        }
+
+    return {
+        "path": str(wheel.path),
+        "libraries": table(lambda outcome: outcome.verdict),
+        "units": table(lambda outcome: [outcome.running, outcome.units]),
+        "needs_driver": table(lambda outcome: outcome.needed_driver),
+        "oldest_driver": wheel.oldest_driver,
+        "unreadable": wheel.unreadable,
+    }
 
 
-def _show_coverage(wheel: Breakdown, required: set[int]) -> None:
-    console.result(wheel.path.name)
+def _show_coverage(wheel: Breakdown, required: set[int], driver: int | None) -> None:
+    under = f", with driver {driver}" if driver else ""
+    console.result(wheel.path.name + under)
     if not (libraries := wheel.libraries):
         console.result(f"No GPU code{' in what could be read' if wheel.unreadable else ''}.\n")
         return
     for number, (name, library) in enumerate(libraries.items(), 1):
         held = " ".join(capabilities.spell(library.codes))
-        console.result(f"  [{number}] {console.printable(name)}: {held}")
+        needs = f" (from driver {oldest})" if (oldest := library.oldest_driver) else ""
+        console.result(f"  [{number}] {console.printable(name)}: {held}{needs}")
     console.result("")
     gpus = sorted({*coverage.gpus_to_judge(libraries.values()), *required})
-    rows = [
-        (dotted(g), models.NAMES.get(g, ""), *(v.verdict(g) for v in libraries.values()))
-        for g in gpus
-    ]
-    rows.append(("later", "", *(library.verdict(models.FUTURE) for library in libraries.values())))
+    names = {gpu: (dotted(gpu), models.NAMES.get(gpu, "")) for gpu in gpus}
+    names[models.FUTURE] = ("later", "")
+    rows = [(*name, *_cells(libraries, gpu, driver)) for gpu, name in names.items()]
     numbered = [f"[{number}]" for number in range(1, len(libraries) + 1)]
-    title = f"{wheel.path.name}: {', '.join(map(' '.join, zip(numbered, libraries, strict=True)))}"
-    tables.show(title, (">Capability", "GPUs", *numbered), rows)
+    legend = ", ".join(map(" ".join, zip(numbered, libraries, strict=True)))
+    heads = (head for number in numbered for head in (number, "Units that run"))
+    tables.show(f"{wheel.path.name}{under}: {legend}", (">Capability", "GPUs", *heads), rows)
     shown = {cell for row in rows for cell in row}
     console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
+
+
+def _cells(libraries: dict[str, Library], gpu: int, driver: int | None) -> Iterator[str]:
+    for outcome in (library.outcome(gpu, driver) for library in libraries.values()):
+        needs = f", needs driver {outcome.needed_driver}" if outcome.needed_driver else ""
+        yield from (outcome.verdict, outcome.share + needs)
 
 
 def _fit(options: Options) -> None:
@@ -104,10 +131,16 @@ def _fit(options: Options) -> None:
 
 
 def _plan_entry(proposal: Proposal) -> dict[str, Any]:
+    changes = {dotted(gpu): each for gpu, each in proposal.changes.items() if gpu != models.FUTURE}
+    units: dict[str, dict[str, list[int]]] = {}
+    for gpu, each in changes.items():
+        for member, _, after, _ in each:
+            units.setdefault(member, {})[gpu] = [after.running, after.units]
     return {
         "capabilities": capabilities.spell(proposal.kept),
         "predicted_bytes": proposal.size,
-        "changes": {dotted(g): v for g, v in proposal.changes.items() if g != models.FUTURE},
+        "changes": {gpu: worst_verdict(each) for gpu, each in changes.items()},
+        "units": units,
         "loses_later_gpus": models.FUTURE in proposal.changes,
     }
 
@@ -117,11 +150,21 @@ def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
         dropped = listing(sorted(proposal.dropped))
         yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
         yield f"     cuda.capabilities: [{', '.join(capabilities.spell(proposal.kept))}]"
-        for verdict in coverage.VERDICTS:
-            if gpus := [gpu for gpu, new in proposal.changes.items() if new == verdict]:
-                yield f"   Becomes {verdict}: {coverage.named(gpus)}"
-        if not proposal.changes:
-            yield "   No GPU's verdict changes."
+        yield from _change_lines(proposal)
+
+
+def _change_lines(proposal: Proposal) -> Iterator[str]:
+    """GPUs that fare alike share a line."""
+    alike: dict[tuple[str, tuple[Change, ...]], list[int]] = {}
+    for gpu, changes in proposal.changes.items():
+        partly = tuple(change for change in changes if change.after.verdict == coverage.PARTIAL)
+        alike.setdefault((worst_verdict(changes), partly), []).append(gpu)
+    for verdict, partly in sorted(alike, key=lambda key: coverage.VERDICTS.index(key[0])):
+        yield f"   Becomes {verdict}: {coverage.named(alike[verdict, partly])}"
+        for member, before, after, _ in partly:
+            yield f"     {console.printable(member)}: {after.figures} (now {before.running:,})"
+    if not alike:
+        yield "   No GPU's verdict changes."
 
 
 def _other_savings(wheel: Breakdown) -> Iterator[str]:

@@ -1,10 +1,9 @@
 """Which GPUs a piece of code, or a library of many, runs on."""
 
 import pytest
+from support.gpu_code import library
 
 from wheelkiln.gpu.nvidia import capabilities, compatibility
-from wheelkiln.gpu.nvidia.capabilities import parse
-from wheelkiln.gpu.nvidia.coverage import Library
 
 
 @pytest.mark.parametrize(
@@ -17,7 +16,7 @@ from wheelkiln.gpu.nvidia.coverage import Library
     ],
 )
 def test_every_translation_unit_counts(units, verdict):
-    assert Library(frozenset(frozenset(parse([unit])) for unit in units)).verdict(86) == verdict
+    assert library(*units).outcome(86).verdict == verdict
 
 
 @pytest.mark.parametrize(

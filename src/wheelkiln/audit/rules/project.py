@@ -42,5 +42,6 @@ def gpu_findings(wheel: Checked) -> Iterator[Finding]:
         yield Finding("unreadable", f"{name!r} {fault}.")
     if not libraries:
         yield Finding("gpus", f"It has no GPU code, {asked}.")
-    for name, gpu, verdict in coverage.shortfalls(libraries, wanted):
-        yield Finding("gpus", f"{name} is {verdict} on {dotted(gpu)}, {asked}.", severity)
+    for name, gpu, outcome in coverage.shortfalls(libraries, wanted):
+        said = f"{name} is {outcome.verdict} on {dotted(gpu)}, {asked}"
+        yield Finding("gpus", f"{said}: {outcome.figures}.", severity)

@@ -16,7 +16,7 @@ LOADED, RELOCATABLE = (".nv_fatbin", ".nv_fatb"), ("__nv_relfatbin", "__nv_rel")
 _CONTAINER_START = MAGIC + b"\1\0\x10\0"
 _BLOCK, _MOST_TRIES = 1 << 20, 1000
 _CONTAINER = struct.Struct("<4s2xHQ")
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _PTX, _CUBIN, _LTO = 1, 2, 8
 _LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
 # An image without functions is a few kilobytes of headers. Larger ones are not opened.
@@ -28,7 +28,15 @@ class Image(NamedTuple):
     code: Code | None  # None for what no GPU loads
     start: int
     end: int
-    is_empty: bool
+    version: tuple[int, int]  # of the PTX ISA, or of the cubin format
+    flags: int
+    payload: range  # its place in the file
+    expanded: int
+    is_empty: bool = False
+
+    @property
+    def is_zstd(self) -> bool:
+        return bool(self.flags & _ZSTD)
 
 
 def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
@@ -66,39 +74,45 @@ def _unpack(layout: struct.Struct, stream: IO[bytes], offset: int, end: int) -> 
 
 
 def _image(stream: IO[bytes], start: int, limit: int) -> Image:
-    kind, header_size, padded, packed, number, flags, size = _unpack(_ENTRY, stream, start, limit)
+    fields = _unpack(_ENTRY, stream, start, limit)
+    kind, header_size, padded, packed, minor, major, number, flags, size = fields
     end = start + header_size + padded
     if header_size < _ENTRY.size or end > limit or packed > padded or not 10 <= number < 1000:
         raise Unreadable(f"has a corrupt fatbin entry at byte {start:,}")
     suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
-    if kind not in (_PTX, _CUBIN):
-        return Image(
-            f"{'lto' if kind == _LTO else 'other'}_{number}{suffix}", None, start, end, False
+    code = Code(number, suffix, kind == _PTX) if kind in (_PTX, _CUBIN) else None
+    label = str(code or f"{'lto' if kind == _LTO else 'other'}_{number}{suffix}")
+    payload = range(start + header_size, start + header_size + (packed or padded))
+    expanded = size if flags & (_LZ4 | _ZSTD) else len(payload)
+    image = Image(label, code, start, end, (major, minor), flags, payload, expanded)
+    if code and max(size, padded) <= _LARGEST_STUB:
+        plain, signs = (
+            contents(stream, image),
+            (b".entry", b".func") if code.is_ptx else (b".text.",),
         )
-    is_empty = False
-    if max(size, padded) <= _LARGEST_STUB:
-        stream.seek(start + header_size)
-        payload = _decompressed(stream.read(packed or padded), flags, size, start)
-        signs = (b".entry", b".func") if kind == _PTX else (b".text.",)
-        is_empty = not any(sign in payload for sign in signs)
-    code = Code(number, suffix, kind == _PTX)
-    return Image(str(code), code, start, end, is_empty)
+        return image._replace(is_empty=not any(sign in plain for sign in signs))
+    return image
 
 
-def _decompressed(payload: bytes, flags: int, size: int, start: int) -> bytes:
-    if not flags & (_LZ4 | _ZSTD):
+def contents(stream: IO[bytes], image: Image) -> bytes | bytearray:
+    """The caller must mind `image.expanded`, since that many bytes are allocated."""
+    stream.seek(image.payload.start)
+    # Compression adds little to what it cannot shrink, so a longer payload is corrupt anyway.
+    payload = stream.read(min(len(image.payload), 2 * image.expanded + _LARGEST_STUB))
+    if not image.flags & (_LZ4 | _ZSTD):
         return payload
     import cramjam
 
-    plain = bytearray(size)
+    plain = bytearray(image.expanded)
     try:
-        if flags & _ZSTD:
+        if image.is_zstd:
             cramjam.zstd.decompress_into(payload, plain)
         else:
-            cramjam.lz4.decompress_block_into(payload, plain, output_len=size)
+            cramjam.lz4.decompress_block_into(payload, plain, output_len=image.expanded)
     except (cramjam.DecompressionError, OSError):
-        raise Unreadable(f"has GPU code that does not decompress, at byte {start:,}") from None
-    return bytes(plain)
+        fault = f"has GPU code that does not decompress, at byte {image.start:,}"
+        raise Unreadable(fault) from None
+    return plain
 
 
 def refuse_stray_containers(file: IO[bytes], fault: str) -> None:
@@ -117,9 +131,3 @@ def _is_container(file: IO[bytes], start: int, end: int) -> bool:
         return not all(image.is_empty for image in next(containers(file, start, end)))
     except Unreadable:
         return False
-
-
-def unit_of(images: list[Image]) -> Iterator[frozenset[Code]]:
-    """Nothing for a stub. An empty image beside full ones still loads, as `#if` leaves it."""
-    if not all(image.is_empty for image in images):
-        yield frozenset(image.code for image in images if image.code)
