@@ -48,10 +48,10 @@ class Graph:
         name, flags = f"libn{n}.so" if n else "_c.so", self.run_path(n)
         flags += [f"-Wl,--hash-style={self.random.choice(['gnu', 'sysv'])}"]
         flags += [f"-Wl,-soname,{name}"] * self.chance(0.8)
-        version = self.random.choice(["", "V1 { global: f*; };"]) if n else ""
+        version = "V1 { global: f*; };" if n and self.chance(0.7) else ""
         self.link(n, name, source, f"f{n}" if n else "PyInit__c", version, flags)
         shipped = name
-        if n and self.chance(0.2):
+        if n and self.chance(0.35):
             shipped = self.other_build(n, source, flags)
         if not n or self.chance(0.96):
             self.files[f"{self.places[n]}/{name}"] = shipped
@@ -66,7 +66,7 @@ class Graph:
                 ("renamed", ""),
                 ("renamed", "V1 { global: renamed; };"),
                 (f"f{n}", "V1 { global: f*; };"),
-                (f"f{n}", "V2 { global: f*; };"),
+                *[(f"f{n}", "V2 { global: f*; };")] * 3,
                 (f"f{n}", "V1 { }; V2 { global: f*; } V1;"),
                 (f"f{n}", "V1 { global: other; };"),
                 ("old", "V0 { }; V1 { } V0;"),

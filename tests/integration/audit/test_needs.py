@@ -120,7 +120,7 @@ def test_what_the_driver_or_provided_libs_brings_is_not_unmet(project, shared, w
     assert needs(project, path, "--provided=libmpi.so*")["libraries"]["libcuda.so.1"]
     project.extension(config="defaults: {provided_libs: [libmpi.so*]}")
     assert needs(project, path)["libraries"]["libmpi.so.40"] == "provided_libs"
-    assert ("missing-library", "error") not in findings(project, path)
+    assert ("missing-library", "error") not in findings(project, path, 0)
 
 
 def test_a_linux_tag_allows_the_systems_libraries_with_a_warning(project, shared, wheel):
