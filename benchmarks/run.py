@@ -180,7 +180,25 @@ def auditing(work: Path) -> None:
     compare("Reporting on xgboost 3.2.0", runners, 3, "pydistcheck --inspect")
 
 
-PARTS = {part.__name__: part for part in (building, caching, packing, scaling, auditing)}
+def loading(work: Path) -> None:
+    wheel, download = xgboost(work), [sys.executable, "-m", "pip", "download", "--no-deps"]
+    runners = {
+        "wheelkiln needs": partial(timed, [WHEELKILN, "needs", wheel], work),
+        "auditwheel show": partial(timed, [BIN / "auditwheel", "show", wheel], work),
+    }
+    compare("What xgboost 3.2.0 needs", runners, 5, "auditwheel show")
+    timed([*download, "torch==2.9.1", "torchvision==0.24.1"], work)
+    torch, vision = (next(work.glob(f"{name}-*.whl")) for name in ("torch", "torchvision"))
+    runners = {
+        "torchvision with torch": partial(
+            timed, [WHEELKILN, "needs", vision, "--with", torch], work
+        ),
+        "torch": partial(timed, [WHEELKILN, "needs", torch], work),
+    }
+    compare("needs, on torch 2.9.1", runners, 1, "torch")
+
+
+PARTS = {part.__name__: part for part in (building, caching, packing, scaling, auditing, loading)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

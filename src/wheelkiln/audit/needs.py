@@ -12,6 +12,7 @@ from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.loading import packages, providers, requirements
 from wheelkiln.audit.loading.packages import Package
 from wheelkiln.audit.loading.resolution import LIBRARY, REQUIREMENT, Resolution, Unmet
+from wheelkiln.audit.rules.findings import some
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.toolchain.compilers import dotted, parse_version
@@ -53,7 +54,11 @@ def needs_of(
             *(Unmet(m.name, LIBRARY, m.name, f"it {m.unloadable}") for m in damaged),
             *resolved.unmet,
         ],
-        [*_beyond_reading(breakdown), *resolved.unchecked, *_not_given(wheel, others, is_whole)],
+        [
+            *_beyond_reading(breakdown, resolved),
+            *resolved.unchecked,
+            *_not_given(wheel, others, is_whole),
+        ],
     )
 
 
@@ -107,10 +112,12 @@ def _not_given(wheel: Package, others: Mapping[str, Package], is_whole: bool) ->
         yield f"requirements that were not given: {', '.join(absent)}"
 
 
-def _beyond_reading(breakdown: Breakdown) -> Iterator[str]:
+def _beyond_reading(breakdown: Breakdown, resolved: Resolution) -> Iterator[str]:
+    if resolved.not_at_hand:
+        yield f"the symbols of {', '.join(sorted(resolved.not_at_hand))}"
     systems = {"pe": "Windows", "a macOS binary": "macOS"}
     for kind, system in systems.items():
         if count := sum(member.format == kind for member in breakdown.members):
             yield f"{count} {'binary' if count == 1 else 'binaries'} for {system}"
-    for name in breakdown.unreadable:
-        yield f"the driver that {name} needs, since its GPU code could not be read"
+    if names := list(breakdown.unreadable):
+        yield f"the driver for any GPU code in {some(names)}, which could not be read"

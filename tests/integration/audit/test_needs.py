@@ -219,6 +219,15 @@ def test_a_package_that_loads_nothing_needs_a_run_path(project, shared, wheel, h
     needs(project, ours, "--with", runtime, status=int(not has_run_path))
 
 
+def test_a_program_on_path_must_find_its_libraries(project, shared, wheel, tmp_path):
+    files = {"demo/libx.so": shared("libx.so", "int main(void) { return 0; }")}
+    run("cc", "-L.", "-lx", "-o", "tool", cwd=tmp_path)
+    tool = (tmp_path / "tool").read_bytes()
+    on_path = wheel(files | {"demo-1.0.data/scripts/tool": tool})
+    assert unmet(project, on_path) == {("library", "libx.so")}
+    assert "demo/tool" in needs(project, wheel(files | {"demo/tool": tool}))["not_checked"][0]
+
+
 def test_binaries_of_other_systems_are_not_checked(project, wheel):
     path = wheel({"demo/_c.pyd": b"MZ" + bytes(200)}, tags="cp311-cp311-win_amd64")
     assert "Not checked: 1 binary for Windows" in project.run("needs", path).stdout

@@ -12,12 +12,13 @@ _CUDA = (
     r"cudart|cublas(Lt)?|nvblas|cufftw?|curand|cusolver(Mg)?|cusparse(Lt)?|nvJitLink|nvrtc[\w-]*"
     r"|cupti|cufile\w*|nvToolsExt|nvfatbin|nvvm|npp\w+|nvjpeg"
 )
+_ROCM, _ONEAPI = r"amdhip64|hip\w+|roc\w+|rccl|MIOpen", "sycl|svml|imf|intlc|irng"
 _TORCH = r"torch\w*|c10\w*|caffe2_nvrtc|shm"
 _OF_NVIDIA = re.compile(rf"lib({_CUDA}|cudnn\w*|nccl|nvshmem\w*|cutensor\w*)\.so.*")
 _OF_GPU_STACK = re.compile(rf"{_OF_NVIDIA.pattern}|lib({_TORCH}|nvinfer\w*|tensorflow\w*)\.so.*")
-# Where a project's name does not tell its libraries. Importing torch loads those of CUDA too.
+# Where a project's name does not tell its libraries. Importing torch loads those of its GPU too.
 _BROUGHT = {
-    "torch": rf"{_TORCH}|gomp|{_CUDA}|cudnn\w*|nccl|nvshmem\w*",
+    "torch": rf"{_TORCH}|gomp|{_CUDA}|cudnn\w*|nccl|nvshmem\w*|{_ROCM}|{_ONEAPI}",
     "cuda-toolkit": _CUDA,
     "cuda-runtime": "cudart",
     "tensorrt(-.*)?": r"nvinfer\w*|nvonnxparser",

@@ -19,7 +19,6 @@ from wheelkiln.wheel.policies import Policy
 
 LIBRARY, SYMBOL, REQUIREMENT = "library", "symbol", "requirement"
 SYSTEM, DRIVER, PROVIDED = "the system", "NVIDIA's driver", "provided_libs"
-_NOT_AT_HAND = "the symbols of {}, which is not at hand"
 
 
 class Unmet(NamedTuple):
@@ -48,6 +47,7 @@ class Resolution:
         self._layout = Layout((wheel, *others.values()))
         self.unmet: dict[Unmet, None] = {}
         self.outside: dict[str, str] = {}  # each library from elsewhere, with what brings it
+        self.not_at_hand: set[str] = set()  # libraries whose symbols could not be looked up
         self.unchecked: dict[str, None] = {}
         self._required = requirements.required(wheel, others)
         self._not_given = cache(self._requirements_not_given)
@@ -112,9 +112,14 @@ class Resolution:
 
     def _judge(self, scope: Scope) -> None:
         sources = {absent.name: self._source_of(absent) for absent in scope.absent}
-        for absent in scope.absent:
-            if not sources[absent.name]:
-                self._note_missing(absent)
+        missing = [absent for absent in scope.absent if not sources[absent.name]]
+        if missing and scope.root.binary.is_program and scope.root.path.startswith(SITE):
+            # It is not on PATH, so the code that starts it may set LD_LIBRARY_PATH.
+            names = ", ".join(absent.name for absent in missing)
+            self.unchecked[f"whether what starts {scope.root.member} lets it find {names}"] = None
+            return
+        for absent in missing:
+            self._note_missing(absent)
         for asker in (each for each in scope.loaded if each.package is self._wheel):
             for name in asker.binary.needed:
                 if isinstance(found := scope.by_name[name], Absent):
@@ -172,7 +177,7 @@ class Resolution:
         if isinstance(scope.by_name.get(symbol.library), Loaded):
             self._note_undefined(asker, symbol, f"{symbol.library} does not define it")
         elif sources.get(symbol.library) not in (SYSTEM, ""):
-            self.unchecked[_NOT_AT_HAND.format(symbol.library)] = None
+            self.not_at_hand.add(symbol.library)
 
     def _judge_plain(
         self, scope: Scope, asker: Loaded, symbol: Import, sources: Mapping[str, str]
@@ -184,8 +189,7 @@ class Resolution:
             return
         unknown += (name for name in sources if sources[name] != SYSTEM)
         if suspects := [name for name in unknown if providers.may_define(name, symbol.name)]:
-            for name in (name for name in suspects if sources.get(name) != ""):
-                self.unchecked[_NOT_AT_HAND.format(name)] = None
+            self.not_at_hand.update(name for name in suspects if sources.get(name) != "")
         elif in_python and self._is_made_global(symbol):
             what = f"what {asker.member} takes from libraries opened with RTLD_GLOBAL"
             self.unchecked[what] = None

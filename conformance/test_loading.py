@@ -1,0 +1,87 @@
+"""`needs` and `check` on popular wheels from PyPI, and on an extension of the real torch."""
+
+import re
+
+import pytest
+from support.commands import run
+from support.project import PYPROJECT, Project
+from support.tools import new_venv
+
+LINUX = ("manylinux", "x86_64")
+CP311 = ("-cp311-cp311-", *LINUX)
+POPULAR = {
+    "bitsandbytes": ("0.50.2", *LINUX),
+    "cryptography": ("51.0.1", "cp311-abi3", *LINUX),
+    "cupy-cuda12x": ("14.3.0", *CP311),
+    "grpcio": ("1.86.1", *CP311),
+    "h5py": ("3.16.0", *CP311),
+    "jaxlib": ("0.10.2", *CP311),
+    "lxml": ("6.2.1", *CP311),
+    "numpy": ("2.4.6", *CP311),
+    "onnxruntime": ("1.32.0", *CP311),
+    "opencv-python-headless": ("5.1.0.95", *LINUX),
+    "pandas": ("3.1.2", *CP311),
+    "pillow": ("13.0.0", *CP311),
+    "psycopg2-binary": ("2.9.13", *CP311),
+    "pyarrow": ("27.0.0", *CP311),
+    "pydantic-core": ("2.50.5", *CP311),
+    "scikit-learn": ("1.9.1", *CP311),
+    "scipy": ("1.17.1", *CP311),
+    "tokenizers": ("1.0.1", "abi3", *LINUX),
+    "torch": ("2.9.1", *CP311),
+    "torchvision": ("0.29.1", *CP311),
+    "triton": ("3.9.0", *CP311),
+    "xgboost": ("3.2.0", *LINUX),
+}
+# Optional modules of cupy link these, and it requires neither.
+TRULY_UNMET = {"cupy-cuda12x": {"libcutensor.so.2", "libcutensorMg.so.2", "libnccl.so.2"}}
+TRUE_ERRORS = {}
+
+OPERATOR = """
+#include <torch/extension.h>
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  module.def("twice", [](torch::Tensor x) { TORCH_CHECK(x.dim() == 1); return x * 2; });
+}
+"""
+
+
+@pytest.mark.parametrize("name", POPULAR)
+def test_a_popular_wheel_has_no_false_error(download, tmp_path, name):
+    project, wheel = Project(tmp_path), download(name, *POPULAR[name])
+    found = project.run("needs", wheel, "--json", status=int(name in TRULY_UNMET)).json["wheels"]
+    assert {each["name"] for each in found[0]["unmet"]} == TRULY_UNMET.get(name, set())
+    check = ("check", wheel, "--private-index", "--limit=2G", "--json")
+    findings = project.run(*check, status=int(name in TRUE_ERRORS)).json["findings"]
+    errors = {finding["rule"] for finding in findings if finding["severity"] == "error"}
+    assert errors == TRUE_ERRORS.get(name, set())
+
+
+def test_an_extension_of_torch_2_13_beside_two_releases(download, tmp_path):
+    project = Project(tmp_path / "project")
+    config = "extensions: {demo._ops: {sources: [op.cpp], deps: [torch]}}\n"
+    config += "defaults: {cxx_standard: 20, mode: fastbuild, build_requires: [torch==2.13.0]}"
+    project.write({"pyproject.toml": PYPROJECT, "wheelkiln.yaml": config, "op.cpp": OPERATOR})
+    project.write({"src/demo/__init__.py": ""})
+    wheel = project.wheel("--through-build")
+    own, older = download("torch", "2.13.0+cpu", *CP311), download("torch", "2.9.1", *CP311)
+
+    project.run("needs", wheel, "--with", own)
+    (found,) = project.run("needs", wheel, "--with", older, "--json", status=1).json["wheels"]
+    unmet = {(each["kind"], each["name"]) for each in found["unmet"]}
+
+    def names(*arguments):
+        listed = run("nm", "-DC", "--without-symbol-versions", *arguments).stdout
+        return set(re.findall(r"(?m)^[\da-f ]{16} [^wv] (.+)", listed))
+
+    used = names("-u", project.binary(wheel))
+    new, old = (
+        names("--defined-only", *project.unpack(torch).glob("torch/lib/lib[ct]*.so"))
+        for torch in (own, older)
+    )
+    lacking = {("symbol", name) for name in used & new - old}
+    assert lacking and unmet == {("requirement", "torch==2.13.*"), *lacking}
+
+    python = new_venv(tmp_path / "venv", own, wheel)
+    project.run("needs", wheel, "--with", tmp_path / "venv")
+    code = "import torch, demo._ops as ops; print(int(ops.twice(torch.ones(1))))"
+    assert run(python, "-I", "-c", code).stdout == "2\n"
