@@ -1,6 +1,7 @@
 """`needs` and `check` on popular wheels from PyPI, and on an extension of the real torch."""
 
 import re
+import sys
 
 import pytest
 from support.commands import run
@@ -63,7 +64,9 @@ def test_an_extension_of_torch_2_13_beside_two_releases(download, tmp_path):
     project.write({"pyproject.toml": PYPROJECT, "wheelkiln.yaml": config, "op.cpp": OPERATOR})
     project.write({"src/demo/__init__.py": ""})
     wheel = project.wheel("--through-build")
-    own, older = download("torch", "2.13.0+cpu", *CP311), download("torch", "2.9.1", *CP311)
+    # Through pip, so that it is the one that the build took.
+    run(sys.executable, "-m", "pip", "download", "--no-deps", "-d", tmp_path, "torch==2.13.0")
+    own, older = next(tmp_path.glob("torch-*.whl")), download("torch", "2.9.1", *CP311)
 
     project.run("needs", wheel, "--with", own)
     (found,) = project.run("needs", wheel, "--with", older, "--json", status=1).json["wheels"]
