@@ -77,7 +77,8 @@ def runtimes(session: nox.Session) -> None:
 @nox.session(venv_backend="none", default=False)
 def real_wheels(session: nox.Session) -> None:
     """Download large GPU wheels, and compare wheelkiln's reading with cuobjdump's."""
-    session.run(sys.executable, "-m", "pytest", "conformance/test_wheels.py", *session.posargs)
+    files = ("conformance/test_wheels.py", "conformance/test_gpu_wheels.py")
+    session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
 
 @nox.session(default=False, reuse_venv=True)

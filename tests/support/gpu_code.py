@@ -1,7 +1,10 @@
 """GPU code of a chosen shape, without a compiler."""
 
+import random
+import struct
 from collections import Counter
 
+from support.wheels import make_wheel
 from wheelkiln.gpu.nvidia.capabilities import parse
 from wheelkiln.gpu.nvidia.coverage import Library
 
@@ -14,3 +17,21 @@ def library(*units, relocatable=()):
 def _unit(text):
     images = (word.partition(":") for word in text.split())
     return frozenset((*parse([code]), int(driver or 0)) for code, _, driver in images)
+
+
+def wheel_of(folder, units, image_bytes=2000):
+    """With one fatbin, whose containers hold the listed codes. Their bytes do not deflate."""
+    dice, fatbin = random.Random(0), b""
+    for unit in units:
+        entries = b"".join(
+            _entry(code, dice.randbytes(image_bytes)) for code in parse(unit.split())
+        )
+        fatbin += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+    return make_wheel(folder, {"demo/k.fatbin": fatbin})
+
+
+def _entry(code, noise):
+    payload = (b".entry" if code.is_ptx else b".text.").ljust(24, b"\0") + noise
+    flags = {"": 0, "a": 0x100000, "f": 0x200000}[code.suffix]
+    kind = 1 if code.is_ptx else 2
+    return struct.pack("<H2xIQ12xI8xQ16x", kind, 64, len(payload), code.number, flags) + payload

@@ -34,3 +34,39 @@ def test_every_translation_unit_counts(units, verdict):
 def test_what_runs_where(code, runs, does_not):
     (parsed,) = capabilities.parse([code])
     assert [gpu for gpu in (*runs, *does_not) if compatibility.runs_on(parsed, gpu)] == runs
+
+
+@pytest.mark.parametrize(
+    ("units", "gpu", "driver", "outcome"),
+    [
+        (["sm_80", "sm_80", "sm_90"], 86, None, ("partial", 2, 3, None)),
+        (["sm_80:580"], 80, 550, ("none", 0, 1, 580)),
+        (["sm_80:580"], 80, 580, ("native", 1, 1, None)),
+        (["sm_80:580"], 90, 550, ("none", 0, 1, None)),
+        (["sm_80:525 ptx_80:575"], 80, 550, ("native", 1, 1, None)),
+        (["sm_80:525 ptx_80:575"], 90, 550, ("none", 0, 1, 575)),
+        (["sm_80:550 ptx_80:525"], 80, 535, ("jit", 1, 1, 550)),
+        (["sm_80:525", "ptx_80:575"], 80, 550, ("partial", 1, 2, 575)),
+    ],
+)
+def test_units_are_counted_under_a_driver(units, gpu, driver, outcome):
+    assert library(*units).outcome(gpu, driver) == outcome
+
+
+def test_linking_again_needs_the_driver_of_the_parts():
+    linked = library("sm_80:525", relocatable=["sm_80:525 ptx_80:575"])
+    assert linked.outcome(90, 575) == ("jit", 1, 1, None)
+    assert linked.outcome(90, 570) == ("none", 0, 1, 575)
+
+
+@pytest.mark.parametrize(
+    ("units", "oldest"),
+    [
+        (["sm_80:525 ptx_80:575"], 525),
+        (["sm_80:525", "ptx_90:575"], 575),
+        (["sm_80:525 ptx_80:575", "sm_90:525"], 575),
+        (["sm_80:525", "sm_80:580"], 580),
+    ],
+)
+def test_the_oldest_driver_minds_only_ptx_that_machine_code_does_not_replace(units, oldest):
+    assert library(*units).oldest_driver == oldest

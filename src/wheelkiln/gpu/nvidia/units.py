@@ -2,48 +2,67 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import IO
 
 from wheelkiln.gpu.nvidia import drivers, fatbin
-from wheelkiln.gpu.nvidia.coverage import Library, Unit
+from wheelkiln.gpu.nvidia.capabilities import Code
+from wheelkiln.gpu.nvidia.coverage import Counted, Library, Unit
 from wheelkiln.gpu.nvidia.fatbin import Image
 
-# Expanded bytes. Past these, a unit is taken to come from the same toolkit as the one before it.
-_LARGEST_OPENED, _MOST_OPENED = 64 << 20, 256 << 20
+_MOST_OPENED = 128 << 20  # expanded bytes of one binary's cubins
 _ABI_VERSION, _ELF_VERSION, _FIRST_ABI_WITH_NOTES = slice(8, 9), slice(20, 24), b"\x08"
 _TOOLKIT_NOTE = re.compile(rb"Cuda compilation tools, release ([0-9]{1,3})\.")
 
+# What the headers of a unit's images say. Units of one shape are taken to be of one toolkit.
+_Shape = frozenset[tuple[Code, int, tuple[int, int], int]]
+
 
 class Units:
-    """Gathers those of one binary."""
+    """Gathers those of one binary. Opening every cubin would make `size` half as slow again."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self._loaded, self._relocatable = Counter[Unit](), Counter[Unit]()
-        self._opened = self._cuda_major = 0
+        self._loaded, self._relocatable = Counter[_Shape](), Counter[_Shape]()
+        self._smallest_cubins: dict[_Shape, Image] = {}
 
     def add(self, images: list[Image], *, is_relocatable: bool) -> None:
         """Not a stub. An empty image beside full ones still loads, as `#if` leaves it."""
         if all(image.is_empty for image in images):
             return
-        floor = self._toolkits_driver(images)
-        unit = frozenset((image.code, max(floor, _driver(image))) for image in images if image.code)
-        (self._relocatable if is_relocatable else self._loaded)[unit] += 1
+        shape = frozenset(
+            (image.code, _driver(image), image.version, image.payload.start - image.start)
+            for image in images
+            if image.code
+        )
+        (self._relocatable if is_relocatable else self._loaded)[shape] += 1
+        for cubin in (image for image in images if image.code and not image.code.is_ptx):
+            if cubin.expanded < self._smallest_cubins.setdefault(shape, cubin).expanded:
+                self._smallest_cubins[shape] = cubin
 
     def library(self) -> Library | None:
-        library = Library(tuple(self._loaded.items()), tuple(self._relocatable.items()))
+        floors = dict(self._toolkits_drivers())
+        library = Library(_counted(self._loaded, floors), _counted(self._relocatable, floors))
         return library if any(library) else None
 
-    def _toolkits_driver(self, images: list[Image]) -> int:
-        """One toolkit makes a whole unit, so its smallest cubin speaks for all."""
-        cubins = [image for image in images if image.code and not image.code.is_ptx]
-        if not cubins:
-            return 0
-        smallest = min(cubins, key=lambda image: image.expanded)
-        if smallest.expanded <= min(_LARGEST_OPENED, _MOST_OPENED - self._opened):
-            self._opened += smallest.expanded
-            self._cuda_major = _cuda_major(fatbin.contents(self._stream, smallest))
-        return drivers.for_toolkit(self._cuda_major)
+    def _toolkits_drivers(self) -> Iterator[tuple[_Shape, int]]:
+        """Cubins too large to open are taken to be of the newest toolkit among the others."""
+        opened = newest = 0
+        for shape, cubin in sorted(self._smallest_cubins.items(), key=lambda p: p[1].expanded):
+            if (opened := opened + cubin.expanded) > _MOST_OPENED:
+                yield shape, newest
+                continue
+            driver = drivers.for_toolkit(_cuda_major(fatbin.contents(self._stream, cubin)))
+            newest = max(newest, driver)
+            yield shape, driver
+
+
+def _counted(shapes: Counter[_Shape], floors: dict[_Shape, int]) -> Counted:
+    units = Counter[Unit]()
+    for shape, count in shapes.items():
+        floor = floors.get(shape, 0)
+        units[frozenset((code, max(driver, floor)) for code, driver, *_ in shape)] += count
+    return tuple(units.items())
 
 
 def _driver(image: Image) -> int:
