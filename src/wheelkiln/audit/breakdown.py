@@ -89,10 +89,11 @@ class Breakdown(NamedTuple):
         return {member.name: member.unreadable for member in self.members if member.unreadable}
 
 
-def break_down(path: Path, *, with_dynamic: bool = False) -> Breakdown:
+def break_down(path: Path, *, with_dynamic: bool = False, with_sizes: bool = True) -> Breakdown:
+    """Without sizes it is quicker, and all of a member's bytes count as other code and data."""
     with open_archive(path) as archive:
-        originals = dict(_duplicates(archive))
-        members = [_member(archive, entry, with_dynamic) for entry in archive.members]
+        originals = dict(_duplicates(archive)) if with_sizes else {}
+        members = [_member(archive, entry, with_dynamic, with_sizes) for entry in archive.members]
     for index, member in enumerate(members):
         if original := originals.get(member.name):
             copied = {DUPLICATES: sum(member.other.values())}
@@ -106,7 +107,7 @@ def warn_of_unreadable(wheel: Breakdown) -> None:
         console.warn(f"{wheel.path}: {said}. Its GPU code is unknown.")
 
 
-def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool) -> Member:
+def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool, with_sizes: bool) -> Member:
     head = archive.head(entry, formats.HEAD_BYTES)
     kind = "fatbin" if head.startswith(fatbin.MAGIC) else formats.format_of(entry.filename, head)
     member = Member(
@@ -114,7 +115,8 @@ def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool) -> Member:
     )
     if not kind:
         return member
-    with archive.unpacked(entry, positions := Positions()) as file:
+    positions = Positions()
+    with archive.unpacked(entry, positions if with_sizes else None) as file:
         try:
             if with_dynamic and kind == "elf":
                 member = member._replace(dynamic=read_dynamic(file))

@@ -34,7 +34,7 @@ def define_needs(parser: Parser) -> None:
 def _needs(options: Options) -> None:
     wheels = [
         needs_of(
-            break_down(artifact.path, with_dynamic=True),
+            break_down(artifact.path, with_dynamic=True, with_sizes=False),
             (*artifact.provided_libs, *options.provided),
             options.beside,
         )

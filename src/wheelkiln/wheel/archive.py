@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, BinaryIO
 
+from isal import isal_zlib
 from zlib_ng import zlib_ng
 
 from wheelkiln.console import printable
@@ -24,7 +25,7 @@ MAX_RATIO, MAX_RATIO_FROM_BYTES = 200, 512 << 20
 ESCAPING_PATH = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)")
 _END_RECORD = struct.Struct("<4s8xI4xH")
 _LOCAL_HEADER = struct.Struct("<4s2xHH4x3I2H")
-_CHUNK = 1 << 18
+_CHUNK, _WORTH_A_THREAD = 1 << 18, 16 << 20
 
 
 class BadArchive(ConfigError):
@@ -81,11 +82,11 @@ class Archive:
         return flags, method, crc, packed, size, name
 
     def chunks(
-        self, member: zipfile.ZipInfo, positions: Positions | None = None
+        self, member: zipfile.ZipInfo, positions: Positions | None = None, step: int = 1 << 14
     ) -> Iterator[bytes]:
         """The member's bytes. Its size and CRC are checked once the last chunk has been taken."""
         # Small steps give fine positions, and large ones speed.
-        step = min(max(member.compress_size >> 13, 256), 8192) if positions else 1 << 14
+        step = min(max(member.compress_size >> 13, 256), 8192) if positions else step
         crc = size = 0
         try:
             for chunk, packed in self._inflated(member, step):
@@ -95,7 +96,7 @@ class Archive:
                 if positions and chunk:
                     positions.note(size, packed)
                 yield chunk
-        except zlib_ng.error as error:  # type: ignore[misc]
+        except (zlib_ng.error, isal_zlib.error) as error:  # type: ignore[misc]
             raise BadArchive(self.path, f"is damaged: {error}.", member.filename) from None
         if (size, crc) != (member.file_size, member.CRC):
             raise BadArchive(self.path, "is damaged: its size or CRC is wrong.", member.filename)
@@ -124,7 +125,11 @@ class Archive:
     ) -> Iterator[IO[bytes]]:
         """On disk, because a binary's table of sections comes last, and it may be huge."""
         with TemporaryFile() as file:
-            file.writelines(self.chunks(member, positions))
+            chunks = self.chunks(member, positions, _CHUNK)
+            if positions or member.file_size < _WORTH_A_THREAD:
+                file.writelines(chunks)
+            else:
+                _write_in_background(file, chunks)
             file.seek(0)
             yield file
 
@@ -133,13 +138,14 @@ class Archive:
             fault = "is encrypted, or neither stored nor deflated, which PyPI refuses."
             raise BadArchive(self.path, fault, member.filename)
         self.local_header(member)
-        inflater, fed = zlib_ng.decompressobj(-15), 0
+        # isal is quicker, but reads ahead, which would blur positions.
+        inflater, fed = (isal_zlib if step == _CHUNK else zlib_ng).decompressobj(-15), 0
         while not inflater.eof and (data := self._file.read(min(step, member.compress_size - fed))):
             fed += len(data)
             if member.compress_type == zipfile.ZIP_STORED:
                 yield data, fed
                 continue
-            while not inflater.eof and (chunk := inflater.decompress(data, _CHUNK)):
+            while not inflater.eof and (chunk := inflater.decompress(data, 4 * _CHUNK)):
                 data = inflater.unconsumed_tail
                 yield chunk, fed - len(data)
 
@@ -168,6 +174,18 @@ class Archive:
             largest = max(self.members, key=lambda member: member.file_size)
             fault = f"brings the contents to {total:,} bytes, over the limit of {limit:,}."
             raise BadArchive(self.path, fault, largest.filename)
+
+
+def _write_in_background(file: IO[bytes], chunks: Iterator[bytes]) -> None:
+    """Each chunk is written while the next is inflated."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(int)
+        for chunk in chunks:
+            writing.result()
+            writing = writer.submit(file.write, chunk)
+        writing.result()
 
 
 def content_limit(archive_size: int) -> int:
