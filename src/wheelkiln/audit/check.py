@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.audit.rules import linkage, loading, project, upload
+from wheelkiln.audit.rules import linkage, loading, project, requirements, system, tags, upload
 from wheelkiln.audit.rules.checked import Checked
 from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI, Finding
 from wheelkiln.errors import WheelkilnError
@@ -19,6 +19,16 @@ WHEEL_RULES: Sequence[Callable[[Checked], Iterator[Finding]]] = (
     loading.loading_findings,
     project.gpu_findings,
     linkage.baseline_findings,
+    tags.damage_findings,
+    tags.platform_findings,
+    tags.python_findings,
+    tags.stable_abi_findings,
+    system.policy_findings,
+    system.stack_findings,
+    system.run_path_findings,
+    system.processor_findings,
+    requirements.contradiction_findings,
+    requirements.snapshot_findings,
 )
 
 

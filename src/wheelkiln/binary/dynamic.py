@@ -1,8 +1,10 @@
 """Reads an ELF file as the dynamic loader does: by its segments, for it may have no sections."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from wheelkiln.binary.formats import ELF_MAGIC
@@ -60,6 +62,7 @@ class Dynamic(NamedTuple):
     exports: Mapping[str, tuple[Export, ...]] = {}
     has_executable_stack: bool = False
     x86_level: int = 0  # 1 to 4, if a note states it
+    cpu_flags: Sequence[str] = ()  # such as -march=native, if the binary records them
 
     @property
     def run_paths(self) -> Sequence[str]:
@@ -116,6 +119,7 @@ class _Elf:
         for _, (_, version, library, is_weak) in needs:
             versions.setdefault(library, set()).update(() if is_weak else [version])
         stacks, loaders = self._of_kind(_PT_GNU_STACK), self._of_kind(_PT_INTERP)
+        level, cpu_flags = self._own_note()
         return Dynamic(
             self.cpu,
             self._os_abi,
@@ -130,7 +134,8 @@ class _Elf:
             *self._symbols(dict(needs), defined),
             # Without this segment, x86 takes the stack to be executable.
             bool(stacks[0].flags & 1) if stacks else self.cpu in ("x86_64", "i686"),
-            max(self._x86_levels(), default=0),
+            max((level, *self._x86_levels())),
+            cpu_flags or self._recorded_native_flag(),
         )
 
     def _read_segments(self) -> Iterator[_Segment]:
@@ -234,12 +239,36 @@ class _Elf:
             last += 1
         return last + 1
 
+    def _notes(self) -> Iterator[bytes]:
+        for segment in self._of_kind(_PT_NOTE)[:16]:
+            yield self._read(segment.offset, min(segment.size, 4096))
+
     def _x86_levels(self) -> Iterator[int]:
-        for segment in self._of_kind(_PT_NOTE)[:16] if self.cpu == "x86_64" else ():
-            notes = self._read(segment.offset, min(segment.size, 4096))
+        for notes in self._notes() if self.cpu == "x86_64" else ():
             header = struct.pack("<II", _X86_ISA_NEEDED, 4)
             properties = notes.partition(b"\5\0\0\0GNU\0")[2]
             yield int.from_bytes(properties.partition(header)[2][:4], "little").bit_length()
+
+    def _own_note(self) -> tuple[int, Sequence[str]]:
+        """The level and the flags that `native.processor` wrote."""
+        found = re.search(rb"wheelkiln\0{3}([0-4]) ([ -~]+)\0", b"".join(self._notes()))
+        return (int(found[1]), tuple(_text(found[2]).split())) if found else (0, ())
+
+    def _recorded_native_flag(self) -> Sequence[str]:
+        """From -frecord-gcc-switches. gcc spells `native` out, down to the size of the cache."""
+        with suppress(Unreadable):  # The loader needs no sections.
+            switches = self._section(b".GCC.command.line\0")
+            if re.search(rb"-march=native|-mno-\w+ --param[= ]l1-cache-size", switches):
+                return ("-march=native",)
+        return ()
+
+    def _section(self, name: bytes) -> bytes:
+        start, step, count, names = self._unpack(40 if self._is_wide else 32, "Q10xHHH", "I10xHHH")
+        rows = [self._unpack(start + n * step, "I20xQQ", "I12xII") for n in range(count)]
+        for name_at, offset, size in rows if names < count else ():
+            if self._read(rows[names][1] + name_at, len(name)) == name:
+                return self._read(offset, min(size, 1 << 20))
+        return b""
 
     def _name(self, start: int) -> str:
         if (end := self._strings.find(b"\0", start)) < 0:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import ConfigError
-from wheelkiln.native import linker, symbols
+from wheelkiln.native import linker, processor, symbols
 from wheelkiln.native.build import Build
 from wheelkiln.native.drivers.host import Flags
 from wheelkiln.native.drivers.nvcc import NvccDriver
@@ -54,7 +54,8 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
     """Objects are linked directly: from an archive, the linker would drop self-registering ones."""
     stem, final = f"{build.folder}/link/{target.name}", binary_path(build, target)
     parts = {part.name: compiled[part.name] for part in build.graph.parts(target)}
-    objects = [step.output for part in parts.values() for step in part if step.kind != "cython"]
+    compiling = [step for part in parts.values() for step in part if step.kind != "cython"]
+    objects = [step.output for step in compiling]
     steps = list(_device_link(build, target, parts, f"{stem}.device.o"))
     objects += [step.output for step in steps]
     asked = _asked_flags(build, target)
@@ -62,6 +63,8 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
     listed = objects
     if sum(map(len, objects)) > _LONGEST_OBJECT_LIST:
         files[f"{stem}.objects"], listed = shlex.join(objects), [f"@{stem}.objects"]
+    if note := processor.note_source(build, compiling):
+        files[f"{stem}.processor.s"], listed = note, [*listed, f"{stem}.processor.s"]
     libraries = _libraries(build, target, has_device_link=bool(steps))
     keeps_debug_info = build.settings[settings.DEBUG_ARCHIVE]
     output = f"{stem}.unstripped" if keeps_debug_info else final

@@ -3,17 +3,22 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
 
 from wheelkiln import console
 from wheelkiln.audit.check import Findings, check_files, require_no_errors, show
 from wheelkiln.audit.rules.checked import Checked, Expected
-from wheelkiln.config import settings, texts
+from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.selection import CUSTOM
+from wheelkiln.config.settings import Setting
 from wheelkiln.index.destination import is_pypi
-from wheelkiln.native import conditions
+from wheelkiln.native import conditions, processor
 from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
+from wheelkiln.pipeline.backends.other import OtherBackend
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import BuildRecord
 
@@ -43,15 +48,42 @@ def _expected(cell: Cell, wheel: Path, has_gpu_code: bool) -> Expected:
     has_cuda = {"on": True, "off": False}.get(cell.settings[settings.CUDA_ENABLE], has_gpu_code)
     targets = conditions.as_built(cell.project, cell.settings, has_cuda=has_cuda)
     expected = Expected(cell.project.contents, list(_modules(cell)), targets)
-    expected = expected._replace(provided_libs=cell.settings[settings.PROVIDED_LIBS])
+    record = BuildRecord.read(wheel)
+    torch = record.build_requires.get("torch") if record else None
+    expected = expected._replace(
+        provided_libs=cell.settings[settings.PROVIDED_LIBS],
+        is_own=True,
+        link_flags=_link_flags(cell, targets, record),
+        backend_cpu_flags=_backend_cpu_flags(cell, record),
+        torch_version=Version(torch) if torch else None,
+    )
     if not (has_cuda and backend_of(cell).has_cuda_sources(targets)):
         return expected
-    setting, record = settings.CUDA_CAPABILITIES, BuildRecord.read(wheel)
+    setting = settings.CUDA_CAPABILITIES
     if record and record.selection.endswith(f"+{CUSTOM}") and not cell.selection.sets:
         asked = record.settings[setting.key]
         return expected._replace(capabilities=asked, asker="its build's --set")
     asker = str(cell.settings.location(setting) or f"the default of {setting.key}")
     return expected._replace(capabilities=cell.settings[setting], asker=asker)
+
+
+def _flags(cell: Cell, record: BuildRecord | None, setting: Setting[Any]) -> Sequence[str]:
+    """The record knows what the build's command line and shell added."""
+    stated = texts(cell.settings[setting])
+    return record.settings.get(setting.key, stated) if record else stated
+
+
+def _link_flags(cell: Cell, targets: Sequence[Target], record: BuildRecord | None) -> list[str]:
+    own = (flag.text for target in targets for flag in target.linkopts)
+    run_path = cell.settings.variables.get("LD_RUN_PATH") or ""
+    return [*_flags(cell, record, settings.LINKOPTS), *own, *filter(None, [run_path])]
+
+
+def _backend_cpu_flags(cell: Cell, record: BuildRecord | None) -> Sequence[str]:
+    if not isinstance(backend_of(cell), OtherBackend):
+        return ()
+    lists = (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS)
+    return processor.cpu_flags(flag for each in lists for flag in _flags(cell, record, each))
 
 
 def _modules(cell: Cell) -> Iterator[str]:

@@ -27,6 +27,10 @@ class Policy(NamedTuple):
         is_libc = self.family == "musllinux" and is_musl(library)
         return is_libc or library in self.libraries or bool(_LOADER.fullmatch(library))
 
+    def allows(self, symbol_version: str) -> bool:
+        prefix, _, number = symbol_version.partition("_")
+        return prefix not in self.versions or number in self.versions[prefix]
+
 
 def is_musl(library: str) -> bool:
     return bool(_MUSL.fullmatch(library))

@@ -126,6 +126,23 @@ def test_cuda_sources_get_the_flags_of_torchs_own_builder(plan, monkeypatch, set
     assert "-Wl,--disable-new-dtags" in arguments(planned, "link")
 
 
+@pytest.mark.usefixtures("packages")
+@pytest.mark.parametrize(
+    ("version", "required"),
+    [
+        ("2.8.1+cu129", "2.8.*"),
+        ("2.8.0a0+5228986c39.nv25.06", "2.8.0a0"),
+        ("2.9.0.dev20250801+cpu", "2.9.0.dev20250801"),
+    ],
+)
+def test_a_build_on_a_snapshot_of_torch_requires_that_snapshot(
+    plan, monkeypatch, version, required
+):
+    monkeypatch.setattr(process, "check", lambda *_, **__: f'["{version}", "12.9", true]')
+    planned = plan(GPU.replace("k.cu]", "k.cu], deps: [torch]"))
+    assert f"torch=={required}" in planned.requirements
+
+
 @pytest.mark.parametrize(
     ("name", "member"),
     [

@@ -36,20 +36,26 @@ def _locate(dep: Located, context: Context) -> Dependency:
             hint = f"Add --set cuda.version={parse_version(cuda)[0]}"
             raise ConfigError(message, hint, at=dep.location)
         stems += ["c10_cuda", "torch_cuda"]
-    major, minor = parse_version(version)[:2]
     return Dependency(
         includes=(str(home / "include"), str(home / "include/torch/csrc/api/include")),
         copts=(f"-D_GLIBCXX_USE_CXX11_ABI={int(has_new_abi)}", "-DTORCH_API_INCLUDE_EXTENSION_H"),
         libraries=tuple(str(home / f"lib/lib{stem}.so") for stem in stems),
         run_paths=("torch/lib",),
-        # Its C++ ABI changes with each minor release.
-        requirements=(f"torch=={major}.{minor}.*",),
+        requirements=(_requirement(version),),
         unbundled=("libshm.so", "libgomp*"),
         module_name_macro="TORCH_EXTENSION_NAME",
         shares_cxx_runtime=True,
         cuda_macros=_CUDA_MACROS,
         nvcc_options=("--expt-relaxed-constexpr",),
     )
+
+
+def _requirement(version: str) -> str:
+    """Its C++ ABI changes with each minor release, and from one snapshot to the next."""
+    from packaging.version import Version
+
+    found = Version(version)
+    return f"torch=={found.public if found.is_prerelease else f'{found.major}.{found.minor}.*'}"
 
 
 TORCH = KnownLibrary(
