@@ -118,4 +118,7 @@ def _rewrites(cell: Cell, plan: Plan) -> Iterator[Rewrite]:
         recipe = plan.toolchain.host.recipe if plan.toolchain else None
         folders = recipe.library_folders(cell.platform) if recipe else []
         work = cell.root / plan.folder / "manylinux"
-        yield Repair(cell.env, cell.settings, work, plan.unbundled, folders)
+        # The wheel's own libraries are no candidates for bundling.
+        links = (step for step in plan.steps if step.kind == "link")
+        arguments = [a for step in links for a in step.arguments if not a.startswith(plan.folder)]
+        yield Repair(cell.env, cell.settings, work, plan.unbundled, folders, arguments)

@@ -3,14 +3,15 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
 from wheelkiln.binary.formats import ELF_MAGIC
 from wheelkiln.cache import Files, cached
-from wheelkiln.config import Settings, settings
+from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel import tags
@@ -27,6 +28,7 @@ class Repair(NamedTuple):
     work: Path
     unbundled: Sequence[str]
     library_folders: Sequence[Path] = ()
+    link_arguments: Sequence[str] = ()
 
     def __call__(self, wheel: Wheel) -> Wheel:
         if not self._glibc or wheel.name.platforms == ["any"]:
@@ -34,7 +36,7 @@ class Repair(NamedTuple):
         binaries = {name: source for name, source in wheel.members.items() if _is_elf(source)}
         # auditwheel gets only the binaries, and not deflated: the real wheel is packed once.
         probe = wheel._replace(members={**binaries, **wheel.dist_info})
-        key = ("repair", self.work, self._glibc, str(wheel.name), sorted(binaries), self.unbundled)
+        key = ("repair", self.work, self._glibc, str(wheel.name), sorted(binaries), self._excluded)
         file_name, names = cached(key, lambda: self._repair(probe, list(binaries.values())))
         repaired = {name: self.work / "files" / name for name in names}
         return Wheel(WheelName.parse(file_name), wheel.info, {**wheel.members, **repaired})
@@ -42,6 +44,21 @@ class Repair(NamedTuple):
     @property
     def _glibc(self) -> str:
         return self.settings[settings.MANYLINUX]
+
+    @property
+    def _excluded(self) -> list[str]:
+        return [*self.unbundled, *self.settings[settings.PROVIDED_LIBS]]
+
+    @property
+    def _searched(self) -> list[str]:
+        """The linker's folders first: what is bundled must be what was linked."""
+        variables = self.settings.variables
+        flags = (*self.link_arguments, *texts(self.settings[settings.LINKOPTS]))
+        linked = _linker_folders((*flags, *variables.get("LDFLAGS", "").split()))
+        paths = [variables.get(name, "") for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH")]
+        listed = os.pathsep.join((*paths, self.env.variables.get("LD_LIBRARY_PATH", "")))
+        folders = (*linked, *map(str, self.library_folders), *listed.split(os.pathsep))
+        return list(dict.fromkeys(str(self.env.root / folder) for folder in folders if folder))
 
     def _repair(self, probe: Wheel, binaries: list[Source]) -> tuple[Any, Files | None]:
         shutil.rmtree(self.work, ignore_errors=True)
@@ -63,19 +80,20 @@ class Repair(NamedTuple):
 
     def _auditwheel(self, probe: Path) -> Path:
         """Into a new folder, since a failed repair can leave a wheel behind."""
-        options = [f"--exclude={pattern}" for pattern in self.unbundled]
+        options = [f"--exclude={pattern}" for pattern in self._excluded]
         # auditwheel can be asked for a given tag only on its own processor.
         if self._glibc != "auto" and self.settings.platform.is_host:
             options += ("--plat", self.settings.platform.tag(self._glibc), "--only-plat")
-        searched = filter(None, (*self.library_folders, self.env.variables.get("LD_LIBRARY_PATH")))
         patchelf = os.path.dirname(process.program("patchelf"))
         variables = {
             "PATH": os.pathsep.join((patchelf, *self.env.path)),
-            "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(map(str, searched)),
+            "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(self._searched),
         }
         command = (self.env.executable, "-m", "auditwheel", "repair", "-z", "0", *options)
         answer = process.run((*command, "-w", self.work / "out", probe), env=variables)
         probe.unlink()
+        if unfound := re.search(r'library "(.+)" could not be located', answer.output):
+            raise self._not_found(unfound[1])
         if answer.status:
             raise self._refusal(answer.output.splitlines()[-1].rpartition(" error: ")[2])
         return next((self.work / "out").glob("*.whl"))
@@ -91,6 +109,14 @@ class Repair(NamedTuple):
             tags=tags.on_platform(name.tags, self.settings.platform.tag(self._glibc))
         )
 
+    def _not_found(self, library: str) -> WheelkilnError:
+        return WheelkilnError(
+            f"{library} must be bundled into a manylinux wheel, and was not found.",
+            "Name its folder: as -LFOLDER in linkopts, or in LD_LIBRARY_PATH.",
+            f"If the user's machine or another wheel has it: provided_libs: [{library}]",
+            at=self.settings.location(settings.MANYLINUX),
+        )
+
     def _refusal(self, reason: str) -> WheelkilnError:
         recipe = "cuda-12.9" if self.settings[settings.CUDA_ENABLE] == "on" else "cpu"
         recipe = recipe if self.settings.platform.is_host else "arm"
@@ -101,6 +127,18 @@ class Repair(NamedTuple):
             "or take the tag that it has: --set manylinux=auto",
             at=self.settings.location(settings.MANYLINUX),
         )
+
+
+def _linker_folders(arguments: Sequence[str]) -> Iterator[str]:
+    """Those of -L and -rpath-link, and of the shared libraries that are named by their paths."""
+    words = [w for a in arguments for w in (a.split(",")[1:] if a.startswith("-Wl,") else [a])]
+    for before, word in pairwise(("", *words)):
+        if before in ("-L", "--library-path", "-rpath-link"):
+            yield word
+        elif joined := re.fullmatch(r"(?:-L|--library-path=|-rpath-link=)(.+)", word):
+            yield joined[1]
+        elif before != "-o" and re.fullmatch(r"[^-].*/[^/]+\.so(\.\d+)*", word):
+            yield os.path.dirname(word)
 
 
 def _unpack(source: Source, path: Path, is_ours: bool) -> None:
