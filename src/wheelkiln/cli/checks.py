@@ -6,7 +6,7 @@ from wheelkiln import console
 from wheelkiln.audit.check import require_no_errors, show
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
 from wheelkiln.pipeline.check import check
-from wheelkiln.pipeline.verify import verify
+from wheelkiln.pipeline.verify import examine, require_verified
 
 
 def define_check(parser: Parser) -> None:
@@ -38,8 +38,14 @@ def _check(options: Options) -> None:
 
 
 def _verify(options: Options) -> None:
-    tested = {str(artifact.path): verify(artifact) for artifact in artifacts_of(options)}
+    results = [(artifact, examine(artifact, tells_age=True)) for artifact in artifacts_of(options)]
     if options.json:
-        console.result_json({"wheels": [{"path": p, "passed": tested[p]} for p in tested]})
+        wheels = [
+            {"path": str(a.path), "passed": e.passed, "findings": [f._asdict() for f in e.findings]}
+            for a, e in results
+        ]
+        console.result_json({"wheels": wheels})
     else:
-        console.result("\n".join(f"{path}: verified" for path in tested))
+        for artifact, examined in (result for result in results if not result[1].errors):
+            console.result(f"{artifact.path}: verified{examined.reservation}")
+    require_verified(results)

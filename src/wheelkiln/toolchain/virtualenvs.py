@@ -82,10 +82,9 @@ def create(folder: Path, python: str) -> Path:
     return next(folder.glob("lib/python3*/site-packages"))
 
 
-def pip_install(python: Path, *arguments: str | Path) -> None:
-    process.check(
-        (python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
-    )
+def pip_install(python: Path, *arguments: str | Path, env: process.Changes | None = None) -> None:
+    options = ("--quiet", "--disable-pip-version-check")
+    process.check((python, "-m", "pip", "install", *options, *arguments), env=env)
 
 
 def _create(folder: Path, python: str) -> Path:

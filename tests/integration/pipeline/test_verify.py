@@ -24,3 +24,14 @@ def test_verify_finds_a_symbol_that_nothing_defines(project):
     said = project.run("verify", status=1).stderr
     assert "undefined symbol" in said
     assert "build it again: wheelkiln wheel" in said
+
+
+def test_a_wheel_older_than_its_sources_gives_a_warning_until_it_is_built_again(project):
+    project.extension()
+    project.wheel()
+    project.write({"notes.md": "", "build/other/generated.c": ""})
+    (project.root / "csrc/module.cpp").touch()
+    assert "warning: It is older than csrc/module.cpp. Build" in project.run("verify").stderr
+
+    project.wheel()
+    assert "warning" not in project.run("verify").stderr

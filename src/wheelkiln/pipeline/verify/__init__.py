@@ -1,0 +1,49 @@
+"""Installs a wheel into a new environment, away from the source tree, and tests it there."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from wheelkiln import console
+from wheelkiln.audit.check import show
+from wheelkiln.errors import ConfigError, Problems, WheelkilnError
+from wheelkiln.pipeline.artifacts import Artifact
+from wheelkiln.pipeline.verify.age import age_findings
+from wheelkiln.pipeline.verify.contents import Contents
+from wheelkiln.pipeline.verify.environment import Environment
+from wheelkiln.pipeline.verify.examination import Examination
+from wheelkiln.platforms import Platform
+
+
+def verify(artifact: Artifact) -> list[str]:
+    """Gives what was tested, or raises."""
+    examined = examine(artifact)
+    require_verified([(artifact, examined)])
+    return examined.passed
+
+
+def examine(artifact: Artifact, *, tells_age: bool = False) -> Examination:
+    """Runs every test, and shows all that they find."""
+    contents = Contents.of(artifact.path.absolute())
+    if not contents.name.runs_on(Platform.of()):
+        message = f"{artifact.path.name} does not run on this machine."
+        raise ConfigError(message, "Verify it on its own.")
+    with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
+        environment = Environment(Path(folder).resolve(), contents, artifact.cell)
+        examined = Examination(environment, contents, artifact.cell)
+        examined.run()
+    if tells_age and artifact.cell:
+        examined.findings += age_findings(artifact.path, artifact.cell)
+    show([(artifact.path, finding) for finding in examined.findings], console.note)
+    return examined
+
+
+def require_verified(results: list[tuple[Artifact, Examination]]) -> None:
+    problems = Problems()
+    for (path, cell, _), examined in results:
+        if errors := examined.errors:
+            problems.add(
+                f"{path.name} has {errors} error{'s' * (errors > 1)}, once installed.",
+                f"After an edit, build it again: {cell.wheel_command}" if cell else "",
+            )
+    if problems.found:
+        raise WheelkilnError.of(problems.found)

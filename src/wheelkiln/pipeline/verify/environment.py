@@ -1,0 +1,109 @@
+"""A new environment with the wheel in it, which takes nothing from the shell unnoticed."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import NamedTuple
+
+from wheelkiln import console, process
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.verify import probe, trace
+from wheelkiln.pipeline.verify.contents import Contents
+from wheelkiln.toolchain import pythons, virtualenvs
+from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.wheel.layout import installed_path
+
+SECONDS = 300  # for one import. The first of a framework takes a minute on a slow disk.
+_MISLEADING_PIP = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_NO_DEPS", "PIP_PYTHON")
+
+
+class Outcome(NamedTuple):
+    status: int
+    output: str
+    has_finished: bool
+    loads: list[trace.Load]
+
+    @property
+    def has_passed(self) -> bool:
+        return self.has_finished and not self.status
+
+    @property
+    def missing(self) -> trace.Load | None:
+        """The library that it failed for want of. Code may look for others and do without."""
+        if self.has_passed or self.status < 0:
+            return None
+        absent = (load for load in reversed(self.loads) if not load.path)
+        return next((a for a in absent if a is self.loads[-1] or a.name in self.output), None)
+
+
+class Environment:
+    def __init__(self, folder: Path, contents: Contents, cell: Cell | None) -> None:
+        self.shell, self._folder = BuildEnv.current(folder / "work"), folder
+        self._venv, self._lent = folder / "venv", folder / "lent"
+        self._python = self._venv / "bin/python"
+        self.shell.root.mkdir()
+        self._lent.mkdir()
+        if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
+            self.site = virtualenvs.create(self._venv, f"cpython{cell.python}")
+        else:
+            self.site = pythons.create_fitting(
+                self._venv, self.shell, contents.name, contents.requires_python
+            )
+        extra = cell.project.verify.get("requires", ()) if cell else ()
+        unset = dict.fromkeys((*self._named("PYTHON"), *_MISLEADING_PIP))
+        virtualenvs.pip_install(self._python, contents.path, *extra, env=unset)
+        self._members = {self.path_of(member): member for member in contents.binaries}
+
+    def path_of(self, member: str) -> str:
+        return os.path.normpath(self.site / installed_path(member))
+
+    def member_at(self, path: str) -> str:
+        return self._members.get(os.path.realpath(path), "")
+
+    def holds(self, path: str) -> bool:
+        """The environment's python is a link that leads out of it."""
+        return bool(path) and Path(path).resolve().is_relative_to(self._venv)
+
+    def shortened(self, text: str) -> str:
+        return text.replace(f"{self.site}/", "")
+
+    def lend(self, name: str, library: Path) -> bool:
+        """Lets the loader find this one library. False if it was lent already."""
+        if is_new := not (self._lent / name).is_symlink():
+            (self._lent / name).symlink_to(library.absolute())
+        return is_new
+
+    def probe(self, steps: Sequence[str]) -> Outcome:
+        logs = Path(mkdtemp(dir=self._folder))
+        (output := logs / "output").touch()
+        variables = {"LD_DEBUG": trace.TOPICS, "LD_DEBUG_OUTPUT": str(logs / "loader")}
+        command = (str(self._python), "-I", "-u", probe.__file__, str(output), str(SECONDS), *steps)
+        early: list[str] = []
+        status = process.stream(
+            command, early.append, cwd=self.shell.root, env={**self._variables(), **variables}
+        )
+        said = "".join(early) + output.read_text(encoding="utf-8", errors="replace")
+        log = "".join(os.fsdecode(path.read_bytes()) for path in logs.glob("loader.*"))
+        shown = self.shortened(said.replace(probe.FINISHED, "")).strip()
+        return Outcome(status, shown, probe.FINISHED in said, trace.loads_in(log))
+
+    def run(self, command: process.Command) -> int:
+        return process.stream(
+            command,
+            lambda line: console.note(f"  {line.rstrip()}"),
+            cwd=self.shell.root,
+            env=self._variables(),
+        )
+
+    def _variables(self) -> process.Changes:
+        return {
+            **dict.fromkeys(self._named("LD_", "PYTHON", "GLIBC_TUNABLES")),
+            "LD_LIBRARY_PATH": str(self._lent),
+            "PYTHONSAFEPATH": "1",
+            "VIRTUAL_ENV": str(self._venv),
+            "PATH": os.pathsep.join((str(self._python.parent), *self.shell.path)),
+        }
+
+    def _named(self, *beginnings: str) -> list[str]:
+        return [name for name in self.shell.variables if name.startswith(beginnings)]
