@@ -94,6 +94,18 @@ def test_the_tag_decides_about_libraries_from_outside(bench, tag):
     assert len(errors + warnings) == 3
 
 
+def test_a_library_that_the_wheel_can_do_without_is_only_a_warning(bench):
+    opens = "import ctypes\ntry: ctypes.CDLL('{}')\nexcept OSError: {}"
+    files = {
+        "hopes.py": opens.format("libacl.so.1", "pass"),
+        "insists.py": opens.format("libtinfo.so.6", "raise"),
+    }
+    wheel = bench.wheel({name: text.encode() for name, text in files.items()}, MANYLINUX)
+    (error,), (warning,), _ = bench.verify(wheel, status=1)
+    only([error], "insists.py takes libtinfo.so.6")
+    only([warning], "hopes.py takes libacl.so.1", "also loads without it")
+
+
 def test_a_plain_library_with_an_undefined_symbol_beside_a_sound_extension(bench):
     broken = bench.library("libbad.so.1", "int absent(void); int f(void) { return absent(); }")
     wheel = bench.wheel({"demo/_core.so": bench.extension(), "demo/lib/libbad.so.1": broken})

@@ -1,7 +1,7 @@
 """A new environment with the wheel in it, which takes nothing from the shell unnoticed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
@@ -74,10 +74,13 @@ class Environment:
             (self._lent / name).symlink_to(library.absolute())
         return is_new
 
-    def probe(self, steps: Sequence[str]) -> Outcome:
+    def probe(self, steps: Sequence[str], hidden: Iterable[str] = ()) -> Outcome:
         logs = Path(mkdtemp(dir=self._folder))
         (output := logs / "output").touch()
         variables = {"LD_DEBUG": trace.TOPICS, "LD_DEBUG_OUTPUT": str(logs / "loader")}
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join((str(logs), str(self._lent)))
+        for name in hidden:
+            (logs / name).touch()  # The loader gives up at an empty file.
         command = (str(self._python), "-I", "-u", probe.__file__, str(output), str(SECONDS), *steps)
         early: list[str] = []
         status = process.stream(

@@ -71,8 +71,10 @@ class Examination:
     def _test(self, member: str, step: str, first: Sequence[str] = ()) -> None:
         self._announce(title := f"load {member}" if step.startswith("/") else f"import {step}")
         usable = (s for s in first if not any(f"{s}.".startswith(f"{f}.") for f in self._failed))
-        outcome = self._attempt([*dict.fromkeys(usable), step])
-        for finding in self._outside.findings(outcome.loads, member):
+        outcome = self._attempt(steps := [*dict.fromkeys(usable), step])
+        for finding in self._outside.findings(
+            outcome.loads, member, self._optional(steps, outcome)
+        ):
             self._find(*finding)
         if not outcome.loads:
             self._find("unverified", "The loader did not say where libraries came from.", WARNING)
@@ -99,6 +101,15 @@ class Examination:
             message = f"This machine has no {missing.name}, so the toolkit's stub stands in:"
             self._find("stub", f"{message} {library}. No GPU code can run.", WARNING)
         return self._attempt(steps)
+
+    def _optional(self, steps: Sequence[str], outcome: Outcome) -> set[str]:
+        """The outside libraries that it opens, if it also passes when they are hidden."""
+        hidden = set[str]()
+        while opened := self._outside.opened(outcome.loads):
+            if not outcome.has_passed or opened & hidden or any("/" in name for name in opened):
+                return set()
+            outcome = self._environment.probe(steps, hidden := hidden | opened)
+        return hidden if outcome.has_passed else set()
 
     def _excuse(self, member: str, outcome: Outcome) -> str:
         if not (missing := outcome.missing):

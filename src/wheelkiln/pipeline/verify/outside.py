@@ -1,7 +1,7 @@
 """Judges the libraries that came from outside the environment, and finds those that may."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
 from wheelkiln.audit.loading.providers import DRIVER, is_of_gpu_stack, is_provided
@@ -28,19 +28,30 @@ class Outside:
     def is_provided(self, library: str) -> bool:
         return is_provided(library, self._provided)
 
-    def findings(self, loads: Sequence[Load], tested: str) -> Iterator[Finding]:
+    def opened(self, loads: Sequence[Load]) -> set[str]:
+        """What the wheel's code asks the machine for with dlopen, and the tag does not allow."""
+        return {
+            load.request
+            for load in loads
+            if not load.is_linked
+            and self._is_foreign(load)
+            and (load.is_for_python_code or self._environment.member_at(load.asker))
+        }
+
+    def findings(self, loads: Sequence[Load], tested: str, optional: Set[str]) -> Iterator[Finding]:
         """What an outside library or Python itself needs in turn is not the wheel's business."""
         environment = self._environment
         members = [member for load in loads if (member := environment.member_at(load.path))]
         for load in loads:
-            if not load.path or environment.holds(load.path) or self._is_allowed(load.name):
+            if not self._is_foreign(load):
                 continue
             # Whoever loaded it first, it also serves each member that is linked against it.
             users = [m for m in members if load.name in self._contents.binaries[m].needed]
             if user := next(iter(users), environment.member_at(load.asker)):
-                yield self._finding(user, load)
+                yield self._finding(user, load, load.request in optional)
             elif load.is_for_python_code:
-                yield self._finding(self._first_openers.setdefault(load.path, tested), load)
+                opener = self._first_openers.setdefault(load.path, tested)
+                yield self._finding(opener, load, load.request in optional)
             elif environment.holds(load.asker):
                 asker = environment.shortened(load.asker)
                 message = f"{asker}, of a requirement, takes {load.name} from this machine."
@@ -70,12 +81,18 @@ class Outside:
         yield from (Path(nvcc).resolve().parents[1] for nvcc in toolkits.candidates(shell))
         yield from (recipe.prefix for recipe in installed.installed() if recipe.cuda)
 
+    def _is_foreign(self, load: Load) -> bool:
+        is_outside = bool(load.path) and not self._environment.holds(load.path)
+        return is_outside and not self._is_allowed(load.name)
+
     def _is_allowed(self, library: str) -> bool:
         is_standard = all(policy.provides(library) for policy in self._policies)
         return is_standard or bool(DRIVER.fullmatch(library)) or self.is_provided(library)
 
-    def _finding(self, member: str, load: Load) -> Finding:
+    def _finding(self, member: str, load: Load, is_optional: bool) -> Finding:
         fact = f"{member} takes {load.name} from {os.path.dirname(load.path)}, on this machine"
+        if is_optional:
+            return Finding("outside", f"{fact}. It also loads without it.", WARNING)
         otherwise = "or name it in provided_libs."
         if is_of_gpu_stack(load.name):
             way_out = "Require the wheel that has it and add a run path to that,"
