@@ -76,8 +76,12 @@ def runtimes(session: nox.Session) -> None:
 
 @nox.session(venv_backend="none", default=False)
 def real_wheels(session: nox.Session) -> None:
-    """Download large GPU wheels, and compare wheelkiln's reading with cuobjdump's."""
-    files = ("conformance/test_wheels.py", "conformance/test_gpu_wheels.py")
+    """Download popular wheels, and compare wheelkiln's reading with that of other tools."""
+    files = (
+        "conformance/test_wheels.py",
+        "conformance/test_gpu_wheels.py",
+        "conformance/test_loading.py",
+    )
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
 

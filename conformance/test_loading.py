@@ -36,7 +36,6 @@ POPULAR = {
 }
 # Optional modules of cupy link these, and it requires neither.
 TRULY_UNMET = {"cupy-cuda12x": {"libcutensor.so.2", "libcutensorMg.so.2", "libnccl.so.2"}}
-TRUE_ERRORS = {}
 
 OPERATOR = """
 #include <torch/extension.h>
@@ -51,10 +50,7 @@ def test_a_popular_wheel_has_no_false_error(download, tmp_path, name):
     project, wheel = Project(tmp_path), download(name, *POPULAR[name])
     found = project.run("needs", wheel, "--json", status=int(name in TRULY_UNMET)).json["wheels"]
     assert {each["name"] for each in found[0]["unmet"]} == TRULY_UNMET.get(name, set())
-    check = ("check", wheel, "--private-index", "--limit=2G", "--json")
-    findings = project.run(*check, status=int(name in TRUE_ERRORS)).json["findings"]
-    errors = {finding["rule"] for finding in findings if finding["severity"] == "error"}
-    assert errors == TRUE_ERRORS.get(name, set())
+    project.run("check", wheel, "--private-index", "--limit=2G")
 
 
 def test_an_extension_of_torch_2_13_beside_two_releases(download, tmp_path):

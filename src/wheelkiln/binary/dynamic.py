@@ -1,16 +1,14 @@
 """Reads an ELF file as the dynamic loader does: by its segments, for it may have no sections."""
 
-import os
 import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
-from wheelkiln.binary.formats import ELF_MAGIC
+from wheelkiln.binary.elf import ElfFile, corrupt, text
 from wheelkiln.binary.sections import Unreadable
 
-MAX_TABLE_BYTES = 256 << 20
 _MAX_ENTRIES = 1 << 16
 
 # By machine, word size and whether it is little-endian.
@@ -71,13 +69,13 @@ class Dynamic(NamedTuple):
 
 def read_dynamic(file: IO[bytes]) -> Dynamic | None:
     """None for what no processor loads, such as an object file, debug info or GPU code."""
-    elf = _Elf(file)
+    elf = _Loadable(file)
     return elf.dynamic() if elf.is_loadable else None
 
 
 def cpu_of(file: IO[bytes]) -> str | None:
     try:
-        return elf.cpu if (elf := _Elf(file)).is_loadable else None
+        return elf.cpu if (elf := _Loadable(file)).is_loadable else None
     except Unreadable:
         return None
 
@@ -90,16 +88,11 @@ class _Segment(NamedTuple):
     size: int
 
 
-class _Elf:
+class _Loadable(ElfFile):
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._size = file, file.seek(0, os.SEEK_END)
-        ident = self._read(0, 16)
-        if not ident.startswith(ELF_MAGIC) or ident[4] not in (1, 2) or ident[5] not in (1, 2):
-            raise _corrupt("header")
-        self._is_wide, self._order, self._os_abi = ident[4] == 2, "<>"[ident[5] - 1], ident[7]
-        self._kind, machine, *self._table = self._unpack(16, "HH12xQ14xHH", "HH8xI10xHH")
-        self.cpu = _CPUS.get((machine, 32 * ident[4], ident[5] == 1), "")
-        self.is_loadable = bool(self.cpu) and self._kind in (_ET_EXEC, _ET_DYN)
+        super().__init__(file)
+        self.cpu = _CPUS.get((self.machine, 64 if self.is_wide else 32, self.order == "<"), "")
+        self.is_loadable = bool(self.cpu) and self.kind in (_ET_EXEC, _ET_DYN)
         self._segments: list[_Segment] = []
         self._tags: dict[int, int] = {}
         self._strings, self._name_bytes = b"", 0
@@ -109,8 +102,8 @@ class _Elf:
         tables = self._of_kind(_PT_DYNAMIC)
         if tables and not tables[0].size:
             return None
-        if not tables and (self._kind == _ET_DYN or not self._segments):
-            raise _corrupt("table of segments")
+        if not tables and (self.kind == _ET_DYN or not self._segments):
+            raise corrupt("table of segments")
         entries = list(self._entries(tables[0])) if tables else []
         self._tags = tags = dict(entries)
         self._strings = self._mapped(tags.get(_STRTAB, 0), tags.get(_STRSZ, 0))
@@ -122,9 +115,9 @@ class _Elf:
         level, cpu_flags = self._own_note()
         return Dynamic(
             self.cpu,
-            self._os_abi,
-            self._kind == _ET_EXEC or bool(tags.get(_FLAGS_1, 0) & _PIE),
-            _text(self._read(loaders[0].offset, loaders[0].size).rstrip(b"\0")) if loaders else "",
+            self.os_abi,
+            self.kind == _ET_EXEC or bool(tags.get(_FLAGS_1, 0) & _PIE),
+            text(self.read(loaders[0].offset, loaders[0].size).rstrip(b"\0")) if loaders else "",
             self._name(tags[_SONAME]) if _SONAME in tags else "",
             [self._name(value) for tag, value in entries if tag == _NEEDED],
             self._name(tags[_RPATH]).split(":") if _RPATH in tags else (),
@@ -139,24 +132,24 @@ class _Elf:
         )
 
     def _read_segments(self) -> Iterator[_Segment]:
-        start, step, count = self._table
+        start, step, count = self.unpack(16, "16xQ14xHH", "12xI10xHH")
         for offset in range(start, start + step * count, step or 1):
-            fields = self._unpack(offset, "IIQQ8xQ", "III4xI4xI")
-            order = (0, 1, 2, 3, 4) if self._is_wide else (0, 4, 1, 2, 3)
+            fields = self.unpack(offset, "IIQQ8xQ", "III4xI4xI")
+            order = (0, 1, 2, 3, 4) if self.is_wide else (0, 4, 1, 2, 3)
             segment = _Segment(*(fields[index] for index in order))
             if (
                 segment.kind == _PT_LOAD
                 and segment.size
-                and segment.offset + segment.size > self._size
+                and segment.offset + segment.size > self.size
             ):
-                raise Unreadable("is an ELF file that is cut off")
+                raise Unreadable("is a corrupt ELF file, or is cut off")
             yield segment
 
     def _of_kind(self, kind: int) -> list[_Segment]:
         return [segment for segment in self._segments if segment.kind == kind]
 
     def _entries(self, table: _Segment) -> Iterator[tuple[int, int]]:
-        layout = self._layout("QQ", "II")
+        layout = self.layout("QQ", "II")
         count = min(table.size // layout.size, _MAX_ENTRIES)
         for tag, value in layout.iter_unpack(self._mapped(table.address, count * layout.size)):
             if not tag:
@@ -166,7 +159,7 @@ class _Elf:
     def _chain(self, address: int | None, layout: str) -> Iterator[tuple[Any, ...]]:
         """Records whose last field is the distance to the next. Each comes with its address."""
         while address:
-            *fields, step = self._unpack(self._offset(address), layout)
+            *fields, step = self.unpack(self._offset(address), layout)
             self._spend(64)
             yield (address, *fields)
             address = step and address + step
@@ -182,12 +175,12 @@ class _Elf:
     def _version_definitions(self) -> Iterator[tuple[int, str]]:
         for address, flags, index, first in self._chain(self._tags.get(_VERDEF), "2xHH6xII"):
             if not flags & 1:  # That one is the file's own name.
-                yield index, self._name(*self._unpack(self._offset(address + first), "I"))
+                yield index, self._name(*self.unpack(self._offset(address + first), "I"))
 
     def _symbols(
         self, needs: Mapping[int, Import], defined: Mapping[int, str]
     ) -> tuple[list[Import], dict[str, tuple[Export, ...]]]:
-        used, layout = self._relocated_symbols(), self._layout("IBxH16x", "I8xBxH")
+        used, layout = self._relocated_symbols(), self.layout("IBxH16x", "I8xBxH")
         count = max(self._hashed_count(), max(used, default=0) + 1) if _SYMTAB in self._tags else 0
         table = self._mapped(self._tags.get(_SYMTAB, 0), count * layout.size)
         versions = self._numbers(self._tags[_VERSYM], count, "H") if _VERSYM in self._tags else ()
@@ -219,10 +212,10 @@ class _Elf:
             (_REL, _RELSZ, _REL),
             (_JMPREL, _PLTRELSZ, tags.get(_PLTREL)),
         ):
-            layout = self._layout("8xQ8x", "4xI4x") if kind == _RELA else self._layout("8xQ", "4xI")
+            layout = self.layout("8xQ8x", "4xI4x") if kind == _RELA else self.layout("8xQ", "4xI")
             count = tags.get(size, 0) // layout.size if start in tags else 0
             infos = set(layout.iter_unpack(self._mapped(tags.get(start, 0), count * layout.size)))
-            used.update(info >> (32 if self._is_wide else 8) for (info,) in infos)
+            used.update(info >> (32 if self.is_wide else 8) for (info,) in infos)
         return used
 
     def _hashed_count(self) -> int:
@@ -231,7 +224,7 @@ class _Elf:
             word = "Q" if self.cpu == "s390x" else "I"
             return self._numbers(self._tags[_HASH], 2, word)[1] if _HASH in self._tags else 0
         bucket_count, first, bloom_size = self._numbers(address, 3, "I")
-        buckets = address + 16 + bloom_size * (8 if self._is_wide else 4)
+        buckets = address + 16 + bloom_size * (8 if self.is_wide else 4)
         if (last := max(self._numbers(buckets, bucket_count, "I"), default=0)) < max(first, 1):
             return 0
         while not self._numbers(buckets + 4 * (bucket_count + last - first), 1, "I")[0] & 1:
@@ -241,7 +234,7 @@ class _Elf:
 
     def _notes(self) -> Iterator[bytes]:
         for segment in self._of_kind(_PT_NOTE)[:16]:
-            yield self._read(segment.offset, min(segment.size, 4096))
+            yield self.read(segment.offset, min(segment.size, 4096))
 
     def _x86_levels(self) -> Iterator[int]:
         for notes in self._notes() if self.cpu == "x86_64" else ():
@@ -252,68 +245,37 @@ class _Elf:
     def _own_note(self) -> tuple[int, Sequence[str]]:
         """The level and the flags that `native.processor` wrote."""
         found = re.search(rb"wheelkiln\0{3}([0-4]) ([ -~]+)\0", b"".join(self._notes()))
-        return (int(found[1]), tuple(_text(found[2]).split())) if found else (0, ())
+        return (int(found[1]), tuple(text(found[2]).split())) if found else (0, ())
 
     def _recorded_native_flag(self) -> Sequence[str]:
         """From -frecord-gcc-switches. gcc spells `native` out, down to the size of the cache."""
         with suppress(Unreadable):  # The loader needs no sections.
-            switches = self._section(b".GCC.command.line\0")
+            switches = self.section(".GCC.command.line")
             if re.search(rb"-march=native|-mno-\w+ --param[= ]l1-cache-size", switches):
                 return ("-march=native",)
         return ()
 
-    def _section(self, name: bytes) -> bytes:
-        start, step, count, names = self._unpack(40 if self._is_wide else 32, "Q10xHHH", "I10xHHH")
-        rows = [self._unpack(start + n * step, "I20xQQ", "I12xII") for n in range(count)]
-        for name_at, offset, size in rows if names < count else ():
-            if self._read(rows[names][1] + name_at, len(name)) == name:
-                return self._read(offset, min(size, 1 << 20))
-        return b""
-
     def _name(self, start: int) -> str:
         if (end := self._strings.find(b"\0", start)) < 0:
-            raise _corrupt("table of names")
+            raise corrupt("table of names")
         self._spend(end - start)
-        return _text(self._strings[start:end])
+        return text(self._strings[start:end])
 
     def _spend(self, size: int) -> None:
         """Names may overlap, and chains may be long, so a small file could cost without end."""
         self._name_bytes += size
         if self._name_bytes > 8 * len(self._strings) + (1 << 20):
-            raise _corrupt("table of symbols")
-
-    def _layout(self, wide: str, narrow: str = "") -> struct.Struct:
-        return struct.Struct(self._order + (wide if self._is_wide else narrow or wide))
-
-    def _unpack(self, offset: int, wide: str, narrow: str = "") -> tuple[Any, ...]:
-        layout = self._layout(wide, narrow)
-        return layout.unpack(self._read(offset, layout.size))
+            raise corrupt("table of symbols")
 
     def _numbers(self, address: int, count: int, word: str) -> tuple[int, ...]:
         table = self._mapped(address, count * struct.calcsize(word))
-        return struct.unpack(f"{self._order}{count}{word}", table)
+        return struct.unpack(f"{self.order}{count}{word}", table)
 
     def _mapped(self, address: int, size: int) -> bytes:
-        return self._read(self._offset(address), size) if size else b""
+        return self.read(self._offset(address), size) if size else b""
 
     def _offset(self, address: int) -> int:
         for segment in self._segments:
             if segment.kind == _PT_LOAD and 0 <= address - segment.address < segment.size:
                 return segment.offset + address - segment.address
-        raise _corrupt("dynamic section")
-
-    def _read(self, offset: int, size: int) -> bytes:
-        if offset + size > self._size:
-            raise Unreadable("is an ELF file that is cut off or corrupt")
-        if size > MAX_TABLE_BYTES:
-            raise Unreadable(f"has a table over the limit of {MAX_TABLE_BYTES:,} bytes")
-        self._file.seek(offset)
-        return self._file.read(size)
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode(errors="replace")
-
-
-def _corrupt(part: str) -> Unreadable:
-    return Unreadable(f"is an ELF file with a corrupt {part}")
+        raise corrupt("dynamic section")

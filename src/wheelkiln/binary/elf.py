@@ -4,9 +4,9 @@ import os
 import struct
 from typing import IO, Any
 
-from wheelkiln.binary.formats import ELF_MAGIC
 from wheelkiln.binary.sections import Section, Unreadable
 
+ELF_MAGIC = b"\x7fELF"
 MAX_SECTIONS = 65_000
 MAX_TABLE_BYTES = 256 << 20
 _EM_CUDA, _SHT_NULL, _SHT_NOBITS, _LONGEST_NAME = 190, 0, 8, 256

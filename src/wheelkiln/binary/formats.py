@@ -3,9 +3,9 @@
 import os
 from typing import IO
 
+from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.binary.sections import Section, Unreadable
 
-ELF_MAGIC = b"\x7fELF"
 HEAD_BYTES = 64
 
 _FORMATS = {

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
-from wheelkiln.binary.formats import ELF_MAGIC
+from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import WheelkilnError

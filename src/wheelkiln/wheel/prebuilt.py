@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from wheelkiln.binary.formats import ELF_MAGIC
+from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.platforms import Platform
 from wheelkiln.wheel import tags
