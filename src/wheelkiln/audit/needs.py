@@ -12,7 +12,6 @@ from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.loading import packages, providers, requirements
 from wheelkiln.audit.loading.packages import Package
 from wheelkiln.audit.loading.resolution import LIBRARY, REQUIREMENT, Resolution, Unmet
-from wheelkiln.audit.rules.findings import some
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.toolchain.compilers import dotted, parse_version
@@ -120,4 +119,5 @@ def _beyond_reading(breakdown: Breakdown, resolved: Resolution) -> Iterator[str]
         if count := sum(member.format == kind for member in breakdown.members):
             yield f"{count} {'binary' if count == 1 else 'binaries'} for {system}"
     if names := list(breakdown.unreadable):
-        yield f"the driver for any GPU code in {some(names)}, which could not be read"
+        others = f" and {len(names) - 1} more" * (len(names) > 1)
+        yield f"the driver for any GPU code in {names[0]}{others}, which could not be read"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from wheelkiln.binary import formats
+from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.wheel.archive import open_archive
 
@@ -14,7 +15,7 @@ def compilers_of(wheel: Path) -> list[str]:
     found: set[str] = set()
     with open_archive(wheel) as archive:
         for entry in archive.members:
-            if archive.head(entry, len(formats.ELF_MAGIC)) == formats.ELF_MAGIC:
+            if archive.head(entry, len(ELF_MAGIC)) == ELF_MAGIC:
                 with archive.unpacked(entry) as file, suppress(Unreadable):  # `check` says so.
                     found.update(_comments(file))
     return sorted(found)
