@@ -31,6 +31,7 @@ _COMMANDS = {
     "verify": ("checks", "install a wheel into a new environment and test it"),
     "zenodo": ("zenodo", "write and check Zenodo metadata, or deposit files"),
     "publish": ("releasing", "check files and upload them to an index"),
+    "index": ("indexing", "write or extend a static package index"),
     "release": ("releasing", "build, check and, if told to, upload a whole release"),
     "matrix": ("releasing", "print the CI matrix of variants and Python versions"),
     "toolchain": ("toolchain", "list and install compilers"),

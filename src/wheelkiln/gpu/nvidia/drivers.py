@@ -23,6 +23,12 @@ def for_cuda_major(major: int) -> int | None:
     return _BY_CUDA_MAJOR.get(major)
 
 
+def cuda_major_under(driver: int) -> int | None:
+    return max(
+        (major for major, oldest in _BY_CUDA_MAJOR.items() if oldest <= driver), default=None
+    )
+
+
 def for_toolkit(major: int) -> int:
     """A toolkit after the table's end needs at least what the last one did."""
     return max((driver for known, driver in _BY_CUDA_MAJOR.items() if known <= major), default=0)

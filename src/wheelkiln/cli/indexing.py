@@ -1,0 +1,46 @@
+"""`index`."""
+
+from pathlib import Path
+
+from wheelkiln import console
+from wheelkiln.cli.options import Options, Parser
+from wheelkiln.errors import ConfigError, Location
+from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS, files_in
+from wheelkiln.release.indexing import add_to_index, folder_url
+
+
+def define_index(parser: Parser) -> None:
+    parser.add_value("paths PATH", "a wheel, an sdist or a folder", nargs="+", type=Path)
+    parser.add_value("-o --output DIR", "the index's folder", type=Path, required=True)
+    help = "link to the files there, and do not copy them"
+    parser.add_value("--base-url URL", help, default="")
+    help = "with --base-url: write NAME.whl.metadata beside each wheel, to be served with it"
+    parser.add_switch("--with-metadata", help)
+    help = "where the index is served, for the commands on its front page"
+    parser.add_value("--url URL", help, default="")
+    parser.add_switch("--dry-run", "compare, and write nothing")
+    parser.add_json()
+    parser.runs(
+        _index,
+        "index dist/release-1.0 -o site",
+        "index wheelhouse -o site --base-url https://example.org/releases/v1.0",
+    )
+
+
+def _index(options: Options) -> None:
+    if options.output.is_file():
+        raise ConfigError(f"-o {options.output} is a file.", "Name a folder.")
+    states = add_to_index(
+        files_in(options.paths, WHEELS_AND_SDISTS),
+        options.output,
+        folder_url(options.base_url, Location("--base-url")),
+        url=folder_url(options.url, Location("--url")),
+        with_metadata=options.with_metadata,
+        dry_run=options.dry_run,
+    )
+    if options.json:
+        files = [{"path": str(path), "state": state} for path, state in states.items()]
+        console.result_json({"folder": str(options.output), "files": files})
+    else:
+        lines = (console.printable(f"{path.name}: {state}") for path, state in states.items())
+        console.result("\n".join(lines))

@@ -1,0 +1,1 @@
+"""A package index of plain files, which any web server can serve."""
