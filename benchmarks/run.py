@@ -198,7 +198,24 @@ def loading(work: Path) -> None:
     compare("needs, on torch 2.9.1", runners, 1, "torch")
 
 
-PARTS = {part.__name__: part for part in (building, caching, packing, scaling, auditing, loading)}
+def indexing(work: Path) -> None:
+    for number in range(5000):
+        workloads.small_wheel(work / "earlier", f"1.{number // 20}+cu{120 + number % 20}")
+    timed([WHEELKILN, "index", "earlier", "-o", "full"], work)
+
+    def add(folder: str) -> Cost:
+        shutil.rmtree(work / "empty", ignore_errors=True)
+        wheel = workloads.small_wheel(work / "later", f"2.{next(EDITS)}+cu130")
+        return timed([WHEELKILN, "index", wheel, "-o", folder], work)
+
+    runners = {"to an empty index": partial(add, "empty"), "to 5,000 wheels": partial(add, "full")}
+    compare("Adding one wheel", runners, 7, "to an empty index")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (building, caching, packing, scaling, auditing, loading, indexing)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -2,6 +2,7 @@
 
 import shutil
 import sysconfig
+import zipfile
 from pathlib import Path
 
 CAPABILITIES = "sm_80,sm_89,compute_90"
@@ -165,3 +166,11 @@ exec cp empty.o "$object"
     write(folder, {**files, **sources, "bench/__init__.py": "", "copy": launcher})
     (folder / "copy").chmod(0o755)
     return folder
+
+
+def small_wheel(folder: Path, version: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(path := folder / f"bench-{version}-py3-none-any.whl", "w") as wheel:
+        metadata = f"Metadata-Version: 2.4\nName: bench\nVersion: {version}\n"
+        wheel.writestr(f"bench-{version}.dist-info/METADATA", metadata)
+    return path
