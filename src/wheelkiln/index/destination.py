@@ -3,8 +3,6 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from wheelkiln.errors import needs_extra
-
 
 class Destination(NamedTuple):
     """A repository is a section of .pypirc, or an upload URL."""
@@ -18,7 +16,11 @@ def is_pypi(repository: str) -> bool:
     """TestPyPI counts."""
     if "://" not in repository:
         return repository in ("pypi", "testpypi")
-    with needs_extra("publish"):
+    try:
         from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
+    except ModuleNotFoundError:
+        # Nothing can be uploaded then, and `check` only asks whose rules apply.
+        # That path is the upload API of Warehouse, the software that PyPI runs.
+        return urlsplit(repository).path.strip("/") == "legacy"
     hosts = {urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY)}
     return urlsplit(repository).hostname in hosts

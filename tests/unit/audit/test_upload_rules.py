@@ -2,12 +2,14 @@
 
 import io
 import os
+import sys
 import zipfile
 
 import pytest
 from support.wheels import HEAD, make_sdist, make_wheel
 
 from wheelkiln.audit.rules import upload
+from wheelkiln.cli import main
 
 INFO = "demo-1.0.dist-info"
 RST = f"{HEAD}Description-Content-Type: text/x-rst\n\n"
@@ -189,3 +191,80 @@ def test_every_finding_is_reported_and_a_private_index_has_fewer_rules(rules, tm
     )
     assert rules(wheel) == {"missing-file", "local-version", "platform-tag"}
     assert rules(wheel, "--private-index") == {"missing-file"}
+
+
+def scripts(text):
+    return {"files": {f"{INFO}/entry_points.txt": text.encode()}}
+
+
+@pytest.mark.parametrize(
+    ("rule", "wheel"),
+    [
+        ("url", saying("Project-URL: Source, github.com/me/x")),
+        ("url", saying("Project-URL: Source, git+https://example.org/me/x")),
+        ("url", saying("Project-URL: Source,")),
+        ("url", saying("Home-page: https://example.org:99999/")),
+        ("url", saying("Download-URL: ftp://example.org/x")),
+        ("url-label", saying("Project-URL: , https://example.org")),
+        ("email", saying("Author-email: me@localhost")),
+        ("email", saying("Maintainer-email: Me <me@machine.local>")),
+        ("email", saying("Author-email: me")),
+        ("provides", saying("Provides-Dist: not a name")),
+        ("direct-url", saying("Obsoletes-Dist: a @ https://example.org/a.whl")),
+        ("script-name", scripts("[console_scripts]\ndemo++ = demo:main")),
+        ("script-name", scripts("[gui_scripts]\n../demo = demo:main")),
+        ("metadata-too-new", {"metadata": HEAD.replace("2.4", "2.6")}),
+    ],
+)
+def test_what_only_pypi_refuses(rules, tmp_path, rule, wheel):
+    made = make_wheel(tmp_path, **wheel)
+    assert (rules(made), rules(made, "--private-index")) == ({rule}, set())
+
+
+@pytest.mark.parametrize(
+    "wheel",
+    [
+        saying("Project-URL: Source, HTTPS://example.org:8080/a b/ü?c=d#e"),
+        saying('Author-email: "Family, Given" <me+x@example.org>'),
+        saying("Author-email: A <a@example.org>, B <b@example.org>"),
+        scripts("[console_scripts]\ndémo-2.x = a:b\nDémo-2.x = a:b\n[plugins]\nc++ = a:b"),
+    ],
+)
+def test_unusual_urls_addresses_and_scripts_pass(rules, tmp_path, wheel):
+    assert rules(make_wheel(tmp_path, **wheel)) == set()
+
+
+def test_one_bad_address_among_several_is_a_warning(tmp_path):
+    wheel = make_wheel(tmp_path, **saying("Author-email: a@example.org, me@localhost"))
+    assert [(f.rule, f.severity) for f in upload.file_findings(wheel)] == [("email", "warning")]
+
+
+@pytest.mark.parametrize(
+    ("rule", "wheel"),
+    [
+        ("entry-points", scripts("demo = demo:main")),
+        ("metadata-version", {"metadata": HEAD.replace("2.4", "9.0")}),
+        ("license-file", {"metadata": HEAD.replace("2.4", "2.6") + "License-File: GONE\n"}),
+    ],
+)
+def test_what_a_private_index_is_not_spared(rules, tmp_path, rule, wheel):
+    assert rules(make_wheel(tmp_path, **wheel), "--private-index") == {rule}
+
+
+def test_an_sdist_has_no_compression_ratio(rules, tmp_path):
+    assert rules(make_sdist(tmp_path, {"PKG-INFO": HEAD, "zeros": "0" * (65 << 20)})) == set()
+
+
+@pytest.mark.parametrize("has_twine", [True, False])
+def test_a_repository_url_needs_no_twine(tmp_path, monkeypatch, has_twine):
+    from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
+
+    if not has_twine:
+        monkeypatch.setitem(sys.modules, "twine.utils", None)
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "demo"\nversion = "1.0"\n')
+    wheel = make_wheel(tmp_path / "dist", **saying("Author-email: me@localhost"))
+    statuses = []
+    for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY, "https://pypi.example.org/team/"):
+        (tmp_path / "wheelkiln.yaml").write_text(f"release: {{repository: '{url}'}}")
+        statuses.append(main(["-C", str(tmp_path), "check", str(wheel)]))
+    assert statuses == [1, 1, 0]

@@ -28,10 +28,10 @@ def zip_findings(archive: Archive) -> Iterator[Finding]:
         yield Finding("zip-trailing", "The file does not end where its ZIP directory does.")
     if min((entry.header_offset for entry in archive.entries), default=0) > 0:
         yield Finding("zip-trailing", "There are other bytes before the first member.")
-    yield from ratio_findings(sum(member.file_size for member in archive.members), archive.size)
+    yield from _ratio_findings(sum(member.file_size for member in archive.members), archive.size)
 
 
-def ratio_findings(contents: int, size: int) -> Iterator[Finding]:
+def _ratio_findings(contents: int, size: int) -> Iterator[Finding]:
     if contents > _RATIO_COUNTS_FROM and contents > _MAX_RATIO * size:
         message = f"It unpacks to {contents // size} times its size, and PyPI takes {_MAX_RATIO}."
         yield Finding("compression-ratio", message)

@@ -10,7 +10,8 @@ ERROR, WARNING = "error", "warning"
 # Other indexes do not apply these.
 ONLY_FOR_PYPI = frozenset(
     {"file-size", "project-size", "platform-tag", "local-version", "direct-url", "classifier"}
-    | {"compression-ratio"}
+    | {"compression-ratio", "metadata-too-new", "summary", "provides"}
+    | {"url", "url-label", "email", "script-name"}
 )
 
 

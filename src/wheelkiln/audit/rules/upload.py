@@ -12,7 +12,7 @@ from typing import IO
 from packaging.requirements import Requirement
 
 from wheelkiln import sizes
-from wheelkiln.audit.rules import container, metadata, names
+from wheelkiln.audit.rules import container, metadata, names, scripts
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.files import sha256_of
 from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_archive
@@ -74,6 +74,8 @@ def _wheel_findings(archive: Archive) -> Iterator[Finding]:
         yield from metadata.metadata_findings(
             contents["METADATA"], lambda name: f"{info}/licenses/{name}" in members
         )
+    if member := members.get(f"{info}/entry_points.txt"):
+        yield from scripts.script_findings(archive.read(member))
     yield from container.record_findings(archive, f"{info}/RECORD", contents.get("RECORD"))
 
 
@@ -81,7 +83,6 @@ def _sdist_findings(path: Path) -> Iterator[Finding]:
     try:
         with gzip.open(path) as stream:
             members, contents = _read_sdist(path, stream)  # type: ignore[arg-type]
-            yield from container.ratio_findings(stream.tell(), path.stat().st_size)
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BadArchive(path, f"is not a whole .tar.gz file: {error}.") from None
     yield from names.name_findings(path.name, contents.get("PKG-INFO"))
