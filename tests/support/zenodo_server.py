@@ -1,4 +1,7 @@
-"""A stand-in for Zenodo's records API. test_zenodo_server.py holds it to the real one."""
+"""A stand-in for Zenodo's records API. test_stand_in.py holds it to the real one's answers.
+
+What was not recorded follows the schemas and services of invenio-rdm-records 36.
+"""
 
 import json
 import re
@@ -12,7 +15,12 @@ KNOWN_KEYS = {
     *("title", "description", "version", "publication_date", "publisher", "resource_type"),
     *("creators", "contributors", "rights", "subjects", "languages", "references", "dates"),
     *("additional_descriptions", "related_identifiers", "identifiers", "locations", "funding"),
+    *("additional_titles", "sizes", "formats", "copyright"),
 }
+FUNDERS = {"00k4n6c32": "10.13039/501100000780", "021nxhr62": "10.13039/100000001"}
+AWARDS = ("00k4n6c32::777541", "021nxhr62::AB/12")
+COMMUNITIES = {name: f"uuid-of-{name}" for name in ("gpu", "physics", "closed")}
+CUSTOM_FIELDS = ("code:codeRepository", "code:programmingLanguage", "journal:journal")
 
 
 class Refusal(Exception):
@@ -34,10 +42,20 @@ class Zenodo:
 
     def __init__(self):
         self.records = {}
+        self.inclusion_requests = []
         self._numbers = iter(range(100, 10_000))
 
     def published(self):
         return [record for record in self.records.values() if record["is_published"]]
+
+    def archive_from_github(self, title, tag):
+        """What the GitHub integration makes of a release."""
+        record = self._add(str(next(self._numbers)), {"title": title, "version": tag})
+        key = f"me/demo-{tag}.zip"
+        record["files"][key] = {"key": key, "status": "completed", "checksum": "md5:0"}
+        doi = {"identifier": f"10.5281/zenodo.{record['id']}"}
+        record |= {"is_published": True, "pids": {"doi": doi}}
+        return record
 
     def __call__(self, method, url, headers, body):
         parts = urlsplit(url)
@@ -60,6 +78,10 @@ class Zenodo:
         routes = {
             "POST /records": lambda: self._create(json.loads(body)),
             "GET /user/records": lambda: self._search(list(self.records.values())),
+            "GET /funders": self._funders,
+            "GET /awards": lambda: self._terms({("id", id): id for id in AWARDS}),
+            "GET /communities/([^/]+)": self._community,
+            r"POST /records/(\d+)/communities": lambda id: self._include(id, json.loads(body)),
             r"GET /records/(\d+)": self._read,
             r"GET /records/(\d+)/versions/latest": lambda id: (301, self._family(id)[-1]["id"]),
             r"GET /records/(\d+)/versions": lambda id: self._search(self._family(id)),
@@ -94,7 +116,44 @@ class Zenodo:
 
     def _shown(self, record):
         entries = {key: self._entry(file) for key, file in record["files"].items()}
-        return record | {"files": {"enabled": True, "entries": entries}}
+        files = {"enabled": True, "entries": entries, "count": len(entries)}
+        shown = {key: value for key, value in record.items() if key != "file_options"}
+        return shown | {
+            "files": record.get("file_options", {}) | files,
+            "metadata": _spelled_out(record["metadata"]),
+        }
+
+    def _funders(self):
+        by_doi = {("identifiers.identifier", doi): id for id, doi in FUNDERS.items()}
+        return self._terms(by_doi | {("id", id): id for id in FUNDERS})
+
+    def _terms(self, index):
+        field, _, phrase = self._query["q"].partition(":")
+        hits = [{"id": id} for key, id in index.items() if key == (field, json.loads(phrase))]
+        return 200, {"hits": {"hits": hits, "total": len(hits)}}
+
+    def _community(self, name):
+        if name not in COMMUNITIES:
+            raise Refusal(404, "The persistent identifier does not exist.")
+        return 200, {"id": COMMUNITIES[name], "slug": name}
+
+    def _include(self, id, body):
+        joined = self._read(id)[1]["parent"].get("communities", {}).get("ids", ())
+        answer = {}
+        for key in (community["id"] for community in body["communities"]):
+            refusals = {
+                "Community not found.": key not in COMMUNITIES.values(),
+                "Submission is only allowed to members.": key == COMMUNITIES["closed"],
+                "The record is already included in this community.": key in joined,
+                "There is already an open inclusion request for this community.": (id, key)
+                in self.inclusion_requests,
+            }
+            if message := next(filter(refusals.get, refusals), None):
+                answer.setdefault("errors", []).append({"community_id": key, "message": message})
+            else:
+                self.inclusion_requests.append((id, key))
+                answer.setdefault("processed", []).append({"community_id": key})
+        return 200 if "processed" in answer else 400, answer
 
     def _entry(self, file):
         return {key: value for key, value in file.items() if key != "content"}
@@ -121,12 +180,20 @@ class Zenodo:
         return self.records[id]
 
     def _create(self, body):
-        _refuse_unknown_licences(body)
+        _refuse_unknown_terms(body)
         return 201, self._update(self._add(str(next(self._numbers)), {}), body, False)
 
     def _update(self, record, body, wants_files):
-        _refuse_unknown_licences(body)
+        _refuse_unknown_terms(body)
         record["metadata"], errors = _validated(body["metadata"])
+        custom = body.get("custom_fields", {})
+        record["custom_fields"] = {key: custom[key] for key in CUSTOM_FIELDS if key in custom}
+        errors += [
+            fault(f"custom_fields.{k}", "Unknown field.") for k in custom if k not in CUSTOM_FIELDS
+        ]
+        record["file_options"] = body.get("files", {})
+        if "access" in body:
+            record["access"] = body["access"]
         if wants_files and not record["files"]:
             errors.append(fault("files.enabled", "Missing uploaded files."))
         return self._shown(record) | ({"errors": errors} if errors else {})
@@ -141,7 +208,14 @@ class Zenodo:
             if r["parent"] == latest["parent"] and not r["is_published"]
         ]
         kept = {key: value for key, value in latest["metadata"].items() if key != "version"}
-        return 201, self._shown(drafts[0] if drafts else self._add(latest["parent"]["id"], kept))
+        if drafts:
+            return 201, self._shown(drafts[0])
+        kept.pop("publication_date", None)
+        draft = self._add(latest["parent"]["id"], kept)
+        draft |= {
+            key: latest[key] for key in ("parent", "custom_fields", "access") if key in latest
+        }
+        return 201, self._shown(draft)
 
     def _reserve(self, id):
         if self._draft(id)["pids"]:
@@ -192,10 +266,32 @@ class Zenodo:
         return 200, self._entry(file)
 
 
-def _refuse_unknown_licences(body):
+def _refuse_unknown_terms(body):
     for right in body["metadata"].get("rights", ()):
-        if right["id"] != right["id"].lower():
+        if "id" in right and right["id"] != right["id"].lower():
             raise Refusal(400, f"Invalid value {right['id']}.")
+    for grant in body["metadata"].get("funding", ()):
+        for term, known in ((grant["funder"], FUNDERS), (grant.get("award", {}), AWARDS)):
+            if "id" in term and term["id"] not in known:
+                raise Refusal(400, f"Invalid value {term['id']}.")
+
+
+def _spelled_out(value, key=""):
+    """A vocabulary's term is read with its name, and a licence with more."""
+    if isinstance(value, list):
+        return [_spelled_out(item, key) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "id" not in value:
+        return {name: _spelled_out(item, name) for name, item in value.items()}
+    title = {"title": {"en": value["id"].title()}}
+    details = {
+        "rights": title | {"icon": "icon", "props": {"scheme": "spdx"}},
+        "funder": {"name": "Funder"},
+        "affiliations": {"name": "Place", "identifiers": [{"scheme": "ror", "identifier": "0"}]},
+        "award": title | {"number": value["id"].partition("::")[2]},
+    }
+    return value | details.get(key, title)
 
 
 def _validated(metadata):
@@ -205,7 +301,12 @@ def _validated(metadata):
         key: MISSING for key in ("resource_type", "creators", "title") if key not in metadata
     }
     faults |= {k: "Too short." for k in ("title", "description") if len(metadata.get(k, "...")) < 3}
+    for right in metadata.get("rights", ()):
+        if len(right) > 1 if "id" in right else "title" not in right:
+            faults["rights"] = "Only an existing id or free text is accepted, but not both."
     for creator in metadata.get("creators", ()):
+        if any("identifiers" in place for place in creator.get("affiliations", ())):
+            faults["creators"] = "Unknown field."
         identifiers = creator.get("person_or_org", {}).get("identifiers", ())
         if "person_or_org" not in creator or not all(
             _is_orcid(i["identifier"]) for i in identifiers

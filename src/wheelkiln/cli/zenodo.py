@@ -64,6 +64,9 @@ def _deposit(options: Options) -> None:
         console.result_json(outcome._asdict())
     else:
         console.result(str(outcome))
+    if outcome.from_github:
+        hint = "For a separate record with these files: wheelkiln zenodo deposit --record new"
+        raise WheelkilnError("The files were not deposited.", hint)
 
 
 def _write(options: Options) -> None:

@@ -115,6 +115,8 @@ def _faults(content: Json) -> Iterator[str]:
     for error in content.get("errors") or ():
         if not isinstance(error, dict):
             yield str(error)
+        elif "message" in error:  # as from a community
+            yield str(error["message"])
         elif error.get("field") != _NO_FILES_YET and error.get("severity", "error") == "error":
             yield f"{error.get('field')}: {' '.join(map(str, error.get('messages', ())))}"
 

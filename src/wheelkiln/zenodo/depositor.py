@@ -15,6 +15,7 @@ from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
 from wheelkiln.zenodo.metadata import Metadata, gather
 
 with needs_extra("publish"):
+    from wheelkiln.zenodo import catalogue
     from wheelkiln.zenodo.client import Client
     from wheelkiln.zenodo.deposit import Deposit, Outcome
 
@@ -42,32 +43,43 @@ class Depositor:
         if keys := record.left_out(self._metadata):
             console.warn(f"A deposit cannot carry {listing(keys)}: add that on the record's page.")
         self._client = Client(_safe(url or ZENODO), _token(), timeout)
+        grants = dict.fromkeys(grant["id"] for grant in self._metadata.fields.get("grants") or ())
+        self._funding = [catalogue.funding(self._client, grant) for grant in grants]
+        names = (entry["identifier"] for entry in self._metadata.fields.get("communities") or ())
+        self._communities = {catalogue.community_id(self._client, name): name for name in names}
 
     def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
         today = datetime.now(UTC).date().isoformat()
-        self._deposit = Deposit(
-            self._client, record.draft_body(self._metadata, version, today, notes), files
-        )
+        draft = record.draft(self._metadata, self._funding, version, today, notes)
+        self._deposit = Deposit(self._client, draft, files)
         existing = "" if self._record == NEW else self._record
-        return self._deposit.prepare(existing, beside_namesake=self._insists_on_new)
+        outcome = self._deposit.prepare(existing, beside_namesake=self._insists_on_new)
+        if self._communities and not outcome.published:
+            names = listing(list(self._communities.values()))
+            console.note(f"The record is submitted to {names} when wheelkiln publishes it.")
+        return outcome
 
     def publish(self, draft: Outcome) -> Outcome:
-        return self._deposit.publish(draft)
+        outcome = self._deposit.publish(draft)
+        if self._communities and not outcome.from_github:
+            self._deposit.submit(outcome, self._communities)
+        return outcome
 
 
 def _metadata(project: Project) -> Metadata:
     """A .zenodo.json that was written by hand is what its author wants deposited."""
-    gathered, content = gather(project), committed.read(project.root)
+    gathered, content = gather(project, for_deposit=True), committed.read(project.root)
     if not content or committed.compare(content, gathered.fields).state != "hand-made":
         return gathered
     upkeep.require_acceptable(project.root)
     fields = {k: v for k, v in json.loads(content).items() if k in rules.KEYS and v}
     stated = fields.get("license")
     name = stated["id"] if isinstance(stated, dict) else stated
-    licenses = (
-        (vocabulary.licenses()[vocabulary.license_id(name) or ""],) if name else gathered.licenses
-    )
-    return gathered._replace(fields=gathered.fields | fields, licenses=licenses)
+    if name:
+        licenses = (vocabulary.licenses()[vocabulary.license_id(name) or ""],)
+        gathered = gathered._replace(licenses=licenses, custom_licenses=())
+    defaulted = gathered.defaulted.difference(fields)
+    return gathered._replace(fields=gathered.fields | fields, defaulted=defaulted)
 
 
 def _token() -> str:

@@ -21,16 +21,18 @@ class Metadata(NamedTuple):
     licenses: tuple[str, ...]  # every licence, by its id in the records API
     organizations: frozenset[str]  # the names of those creators that are not people
     warnings: tuple[Problem, ...]
+    custom_licenses: tuple[str, ...] = ()  # those that Zenodo has no id for
+    defaulted: frozenset[str] = frozenset()  # the keys that the project does not state
 
 
-def gather(project: Project) -> Metadata:
+def gather(project: Project, *, for_deposit: bool = False) -> Metadata:
     """Merged and judged. Raises ConfigError with every problem, each at its source."""
     findings = Findings(strict=True)
     packaged = read_packaged(project.root, project.pyproject, findings)
     cited, organizations = read_citation(project.root, findings)
     block = read_block(project.zenodo, findings)
     in_block, in_citation, in_package = (s.pop("license", None) for s in (block, cited, packaged))
-    terms = licensing.settle(in_block, in_citation, in_package, findings)
+    terms = licensing.settle(in_block, in_citation, in_package, findings, takes_custom=for_deposit)
     fields = {key: Value(text, PYPROJECT) for key, text in _DEFAULTS.items()}
     fields |= packaged | cited | _joined_keywords(cited, packaged) | block
     if "creators" in packaged and "creators" not in cited | block:
@@ -45,6 +47,8 @@ def gather(project: Project) -> Metadata:
         tuple(dict.fromkeys(vocabulary.licenses()[name] for name in terms.ids)),
         organizations,
         tuple(findings.problems("warning")),
+        terms.custom,
+        frozenset(_DEFAULTS.keys() - {*packaged, *cited, *block}),
     )
 
 
@@ -63,7 +67,7 @@ def _report_gaps(fields: dict[str, Value], terms: licensing.Licensing, findings:
     if "creators" not in fields:
         message = "no authors are named, so Zenodo will choose the creators."
         findings.warn("creators", message, PYPROJECT, "Add authors here or in CITATION.cff.")
-    if not terms.ids:
+    if not (terms.ids or terms.custom):
         message = "no licence id is stated, so Zenodo will choose the licence."
         findings.warn("license", message, PYPROJECT, 'Add an SPDX id, as in license = "MIT".')
 

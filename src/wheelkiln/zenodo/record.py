@@ -1,7 +1,7 @@
 """Says the keys of .zenodo.json in the words of the records API."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelkiln.zenodo import vocabulary
 from wheelkiln.zenodo.markup import from_plain_text
@@ -13,32 +13,47 @@ _CARRIED = {
     *("title", "description", "license", "creators", "contributors", "thesis_supervisors"),
     *("keywords", "subjects", "references", "notes", "method", "language", "dates", "locations"),
     *("related_identifiers", "grants", "upload_type", "publication_type", "image_type"),
-    *("access_right", "embargo_date", "publication_date", "version"),
+    *("access_right", "embargo_date", "publication_date", "version", "communities", "custom"),
 }
+NOTES_HEADING = "<p><strong>Release notes</strong></p>"
 
 
-def draft_body(metadata: Metadata, version: str, today: str, release_notes: str) -> Json:
-    fields = metadata.fields
-    kind = fields.get("upload_type") or "software"
+class Draft(NamedTuple):
+    stated: Json  # the metadata that the project gives
+    defaults: Json  # for those that neither it nor the server's draft gives
+    custom_fields: Json
+    access: Json  # empty unless the project states it
+
+
+def draft(
+    metadata: Metadata, funding: list[Json], version: str, today: str, release_notes: str
+) -> Draft:
+    fields = {key: v for key, v in metadata.fields.items() if key not in metadata.defaulted}
+    kind = fields.get("upload_type")
     language = fields.get("language", "").lower()
     supervisors = [
         {**person, "type": "supervisor"} for person in fields.get("thesis_supervisors", ())
     ]
     texts = (("notes", fields.get("notes")), ("methods", fields.get("method")))
-    texts_and_notes = (*texts, ("other", release_notes and from_plain_text(release_notes)))
+    texts_and_notes = (
+        *texts,
+        ("other", release_notes and NOTES_HEADING + from_plain_text(release_notes)),
+    )
     links = fields.get("related_identifiers", ())
     described = {
         "title": fields["title"],
         "description": fields.get("description"),
         "version": version,
-        "publication_date": fields.get("publication_date") or today,
-        "publisher": "Zenodo",
-        "resource_type": {"id": "-".join(filter(None, (kind, fields.get(f"{kind}_type"))))},
+        "publication_date": fields.get("publication_date"),
+        "resource_type": _filled(id="-".join(filter(None, (kind, fields.get(f"{kind}_type"))))),
         "creators": [_person(person, metadata) for person in fields.get("creators", ())],
         "contributors": [
             _person(p, metadata) for p in (*fields.get("contributors", ()), *supervisors)
         ],
-        "rights": [{"id": name} for name in metadata.licenses],
+        "rights": [
+            *({"id": name} for name in metadata.licenses),
+            *({"title": {"en": name}} for name in metadata.custom_licenses),
+        ],
         "subjects": [{"subject": word} for word in _subjects(fields)],
         "languages": [{"id": vocabulary.LANGUAGES.get(language, language)}] if language else [],
         "references": [{"reference": text} for text in fields.get("references", ())],
@@ -49,16 +64,19 @@ def draft_body(metadata: Metadata, version: str, today: str, release_notes: str)
         "identifiers": [_identifier(link) for link in links if _is_alternate(link)],
         "dates": [_date(entry) for entry in fields.get("dates", ())],
         "locations": _filled(features=[*map(_feature, fields.get("locations") or ())]),
-        "funding": [_grant(g["id"]) for g in fields.get("grants", ()) if not _has_funder_doi(g)],
+        "funding": funding,
     }
-    return {"metadata": _filled(**described), "access": _access(fields), "files": {"enabled": True}}
+    defaults = {
+        "publication_date": today,
+        "publisher": "Zenodo",
+        "resource_type": {"id": "software"},
+    }
+    return Draft(_filled(**described), defaults, fields.get("custom") or {}, _access(fields))
 
 
 def left_out(metadata: Metadata) -> list[str]:
-    """Keys that a deposit cannot carry. The API names a funder by its ROR id, and not by a DOI."""
-    fields = metadata.fields
-    grants = ["grants"] if any(map(_has_funder_doi, fields.get("grants", ()))) else []
-    return [key for key in fields if key not in _CARRIED and fields[key]] + grants
+    """Keys that a deposit cannot carry."""
+    return [key for key, value in metadata.fields.items() if key not in _CARRIED and value]
 
 
 def _person(person: Json, metadata: Metadata) -> Json:
@@ -114,16 +132,9 @@ def _feature(site: Json) -> Json:
     return feature
 
 
-def _has_funder_doi(grant: Json) -> bool:
-    return bool(grant["id"].startswith("10.") or "::" not in grant["id"])
-
-
-def _grant(name: str) -> Json:
-    return {"funder": {"id": name.partition("::")[0]}, "award": {"id": name}}
-
-
 def _access(fields: Json) -> Json:
-    right = fields.get("access_right") or "open"
+    right = fields.get("access_right")
+    if right == "open":
+        return {"record": "public", "files": "public"}
     embargo = right == "embargoed" and {"active": True, "until": fields["embargo_date"]}
-    files = "public" if right == "open" else "restricted"
-    return _filled(record="public", files=files, embargo=embargo)
+    return _filled(files=right and "restricted", embargo=embargo)

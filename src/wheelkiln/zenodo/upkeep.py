@@ -67,5 +67,7 @@ def warn_if_outdated(project: Project) -> None:
     content = committed.read(project.root)
     # Asked first, because a project with a hand-made file may have metadata that `gather` refuses.
     is_generated = committed.compare(content, {}).state == "outdated"
-    if is_generated and committed.compare(content, gather(project).fields).state == "outdated":
+    if not is_generated:
+        return
+    if committed.compare(content, gather(project, for_deposit=True).fields).state == "outdated":
         console.warn(f"{FILE} is out of date, and Zenodo reads it after a GitHub release. {_RUN}")

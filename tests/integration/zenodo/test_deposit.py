@@ -7,7 +7,7 @@ import pytest
 from support.project import PYPROJECT
 from support.servers import Front
 from support.wheels import make_wheel
-from support.zenodo_server import TOKEN
+from support.zenodo_server import COMMUNITIES, TOKEN
 
 CITATION = """
 cff-version: 1.2.0
@@ -138,3 +138,171 @@ def test_the_token_is_neither_printed_nor_sent_on(deposit, zenodo):
     assert TOKEN not in said
     assert "two-lines" not in deposit(env={"ZENODO_TOKEN": "two-lines\nof it"}, status=2).output
     assert "not set" in deposit(env={"ZENODO_TOKEN": ""}, status=2).stderr
+
+
+TYPED = {
+    "funding": [{"funder": {"id": "021nxhr62"}, "award": {"number": "7", "title": {"en": "Ours"}}}],
+    "additional_descriptions": [{"description": "<p>Typed.</p>", "type": {"id": "other"}}],
+    "subjects": [{"id": "mesh:D000001"}],
+    "resource_type": {"id": "dataset"},
+    "publisher": "A Laboratory",
+    "copyright": "The authors",
+}
+TYPED_BESIDE = {
+    "custom_fields": {"code:programmingLanguage": [{"id": "cuda"}]},
+    "access": {"record": "public", "files": "restricted"},
+}
+
+
+@pytest.mark.parametrize("is_inherited", [False, True])
+def test_what_people_typed_is_kept(project, deposit, zenodo, is_inherited):
+    first = deposit(*["--publish"] * is_inherited).json["record"]
+    typed = zenodo.handle.records[first]
+    typed |= TYPED_BESIDE
+    typed["metadata"] |= TYPED | {"description": "Outdated."}
+    typed["metadata"]["creators"][0]["affiliations"] = [{"id": "01ggx4157"}]
+
+    again = ("--record", first) * is_inherited
+    outcome = deposit("--publish", *again, version="2.0" if is_inherited else "1.0").json
+
+    record = zenodo.handle.records[outcome["record"]]
+    assert (outcome["record"] != first) == is_inherited
+    assert "MIT OR" in record["metadata"]["additional_descriptions"].pop(0)["description"]
+    assert {key: record["metadata"][key] for key in TYPED} == TYPED
+    assert {key: record[key] for key in TYPED_BESIDE} == TYPED_BESIDE
+    assert record["metadata"]["creators"][0]["affiliations"] == [{"id": "01ggx4157"}]
+    assert "Sorts a vector" in record["metadata"]["description"]
+
+
+def test_what_the_project_states_is_written_beside_it(project, deposit, zenodo):
+    record = zenodo.handle.records[deposit().json["record"]]
+    record |= TYPED_BESIDE | {"file_options": {"default_preview": "demo-1.0-py3-none-any.whl"}}
+    record["metadata"] |= TYPED
+    project.write(
+        {
+            "wheelkiln.yaml": """
+                zenodo:
+                  access_right: open
+                  upload_type: software
+                  keywords: [gpu]
+                  notes: Stated.
+                  custom: {"code:codeRepository": "https://example.org/demo"}
+                  grants: [{id: "777541"}, {id: "021nxhr62::7"}]
+            """
+        }
+    )
+    deposit()
+    deposit()
+    metadata = record["metadata"]
+    assert (record["access"]["files"], metadata["resource_type"]) == ("public", {"id": "software"})
+    assert metadata["subjects"] == [{"subject": "gpu"}, *TYPED["subjects"]]
+    assert [d["type"]["id"] for d in metadata["additional_descriptions"]] == ["notes", "other"]
+    assert metadata["funding"] == [
+        *TYPED["funding"],
+        {"funder": {"id": "00k4n6c32"}, "award": {"id": "00k4n6c32::777541"}},
+    ]
+    assert set(record["custom_fields"]) == {"code:codeRepository", "code:programmingLanguage"}
+    assert record["file_options"]["default_preview"] == "demo-1.0-py3-none-any.whl"
+
+
+def test_the_note_on_licences_follows_the_project_and_spares_typed_notes(project, deposit, zenodo):
+    record = zenodo.handle.records[deposit().json["record"]]
+    typed = {"description": "<p>Typed.</p>", "type": {"id": "notes"}}
+    record["metadata"]["additional_descriptions"].append(typed)
+    deposit()
+    project.write({"CITATION.cff": CITATION.replace("[MIT, Apache-2.0]", "MIT")})
+    deposit()
+    assert record["metadata"]["additional_descriptions"] == [typed]
+
+
+@pytest.mark.parametrize("is_headed", [True, False])
+def test_release_notes_are_not_inherited(project, deposit, zenodo, is_headed):
+    project.write({"CHANGELOG.md": "## 2.0\nSecond.\n\n## 1.0\nFirst.\n"})
+    project.write({"wheelkiln.yaml": "release: {notes: CHANGELOG.md}"})
+    first = zenodo.handle.records[deposit("--publish").json["record"]]
+    texts = first["metadata"]["additional_descriptions"]
+    if not is_headed:
+        texts[-1]["description"] = "<p>First.</p>"
+        first["files"]["manifest.json"] = {"key": "manifest.json"}
+    texts += TYPED["additional_descriptions"]
+
+    second = deposit("--record", first["id"], version="2.0").json["record"]
+
+    said = json.dumps(zenodo.handle.records[second]["metadata"])
+    assert [said.count(word) for word in ("First.", "Second.", "Typed.")] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("stated", "rights"),
+    [
+        ("LicenseRef-Proprietary", [{"title": {"en": "LicenseRef-Proprietary"}}]),
+        ("MIT AND LicenseRef-EULA", [{"id": "mit"}, {"title": {"en": "LicenseRef-EULA"}}]),
+        ("Unicode-3.0", [{"title": {"en": "Unicode-3.0"}}]),
+    ],
+)
+def test_a_licence_that_zenodo_lacks_is_deposited(project, deposit, zenodo, stated, rights):
+    project.write(
+        {
+            "CITATION.cff": CITATION.replace("license: [MIT, Apache-2.0]", ""),
+            "pyproject.toml": f'[project]\nname = "demo"\nversion = "1.0"\nlicense = "{stated}"',
+        }
+    )
+    deposit("--publish")
+    assert zenodo.handle.published()[0]["metadata"]["rights"] == rights
+
+
+def test_grants_and_communities_are_deposited(project, deposit, zenodo):
+    block = {
+        "grants": [{"id": "10.13039/100000001::AB/12"}, {"id": "00k4n6c32::unlisted"}],
+        "communities": [{"identifier": "gpu"}, {"identifier": "physics"}],
+    }
+    project.write({"wheelkiln.yaml": json.dumps({"zenodo": block})})
+    assert "does not list the grant '00k4n6c32::unlisted'" in deposit().stderr
+    assert zenodo.handle.inclusion_requests == []
+
+    deposit("--publish")
+    (record,) = zenodo.handle.published()
+    record["parent"]["communities"] = {"ids": [COMMUNITIES["gpu"]]}
+    deposit("--publish")
+
+    assert record["metadata"]["funding"] == [
+        {"funder": {"id": "021nxhr62"}, "award": {"id": "021nxhr62::AB/12"}},
+        {"funder": {"id": "00k4n6c32"}, "award": {"number": "unlisted"}},
+    ]
+    asked = [(record["id"], COMMUNITIES[name]) for name in ("gpu", "physics")]
+    assert zenodo.handle.inclusion_requests == asked
+
+
+@pytest.mark.parametrize(
+    ("block", "said"),
+    [
+        ({"communities": [{"identifier": "gpus"}]}, "no community 'gpus'"),
+        ({"grants": [{"id": '10.13039/"1::2'}]}, "by its ROR id"),
+        ({"license": "Apache-2"}, "does not know the licence"),
+    ],
+)
+def test_an_unknown_name_stops_it_before_anything_is_made(project, deposit, zenodo, block, said):
+    project.write({"wheelkiln.yaml": json.dumps({"zenodo": block})})
+    assert said in deposit(status=2).stderr
+    assert zenodo.handle.records == {}
+
+
+def test_a_community_that_refuses_is_named_and_the_others_are_asked(project, deposit, zenodo):
+    communities = [{"identifier": "closed"}, {"identifier": "gpu"}]
+    project.write({"wheelkiln.yaml": json.dumps({"zenodo": {"communities": communities}})})
+    said = deposit("--publish", status=1).stderr
+    assert all(part in said for part in ("Published on Zenodo", "closed: ", "only allowed"))
+    assert [key for _, key in zenodo.handle.inclusion_requests] == [COMMUNITIES["gpu"]]
+
+
+@pytest.mark.parametrize("tag", ["v1.0", "demo-1.0"])
+def test_files_are_not_taken_for_deposited_when_github_archived_the_version(deposit, zenodo, tag):
+    archive = zenodo.handle.archive_from_github("Demo", tag)
+    for options in ((), ("--record", archive["id"])):
+        outcome = deposit("--publish", *options, status=1).json
+        assert (outcome["record"], outcome["from_github"]) == (archive["id"], True)
+    assert list(zenodo.handle.records) == [archive["id"]]
+
+    own = deposit("--publish", "--record", "new").json
+    assert own["record"] != archive["id"]
+    assert deposit("--publish").json == own

@@ -25,7 +25,7 @@ def url_findings(raw: RawMetadata) -> Iterator[Finding]:
 
 
 def _is_web_url(url: str) -> bool:
-    from rfc3986 import exceptions, uri_reference, validators  # type: ignore[import-untyped]
+    from rfc3986 import exceptions, uri_reference, validators
 
     validator = validators.Validator().allow_schemes("http", "https").require_presence_of("scheme")
     validator.check_validity_of("scheme", "host", "port", "path", "query")
