@@ -6,6 +6,7 @@ from wheelkiln.errors import ConfigError, Location
 
 PYPI_DEFAULT_LIMIT = 100 << 20
 PYPI_HIGHEST_LIMIT = 1 << 30
+PYPI_PROJECT_LIMIT = 10 << 30
 
 _UNITS = {
     "c": 1, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from wheelkiln import console
+from wheelkiln import console, sizes
 from wheelkiln.audit.rules import linkage, loading, project, requirements, system, tags, upload
 from wheelkiln.audit.rules.checked import Checked
 from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI, Finding
@@ -32,9 +32,9 @@ WHEEL_RULES: Sequence[Callable[[Checked], Iterator[Finding]]] = (
 )
 
 
-def check_files(files: Sequence[Checked], *, for_pypi: bool) -> Findings:
+def check_files(files: Sequence[Checked], *, for_pypi: bool, quota: int | None = None) -> Findings:
     found = [(file.path, finding) for file in files for finding in _findings(file)]
-    found += upload.set_findings([file.path for file in files])
+    found += upload.set_findings([file.path for file in files], quota or sizes.PYPI_PROJECT_LIMIT)
     return [(p, f) for p, f in dict.fromkeys(found) if for_pypi or f.rule not in ONLY_FOR_PYPI]
 
 

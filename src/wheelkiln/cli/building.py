@@ -7,6 +7,7 @@ from wheelkiln.audit import limits
 from wheelkiln.cli.options import Options, Parser, selection_of
 from wheelkiln.native.ninjafile import command_line
 from wheelkiln.pipeline import building, compilation
+from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, load_cell
 
@@ -91,7 +92,7 @@ def _wheel(options: Options) -> None:
         return
     wheel = building.make_wheel(cell, folder, through_build=options.through_build)
     console.result(str(wheel))
-    limits.enforce(wheel, limits.Limit.of(cell.settings))
+    limits.enforce(wheel, limit_of(cell))
 
 
 def _sdist(options: Options) -> None:

@@ -78,7 +78,7 @@ class Project(NamedTuple):
     contents: Mapping[str, tuple[Located, ...]] = {}
     verify: Mapping[str, tuple[str, ...]] = {}
     pythons: tuple[Located, ...] = ()
-    release: Mapping[str, Located] = {}
+    release: Mapping[str, Any] = {}
     pinned: Selection | None = None  # in the sdist of one variant
 
     @property

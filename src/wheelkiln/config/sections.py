@@ -1,13 +1,25 @@
 """The smaller sections of wheelkiln.yaml."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import values
-from wheelkiln.config.shapes import Field, ListOf, LocatedText, Named, Record, Schema, Shape
+from wheelkiln.config.shapes import (
+    Boolean,
+    Field,
+    ListOf,
+    LocatedText,
+    Named,
+    Record,
+    Schema,
+    Shape,
+    Text,
+)
 from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
+NO_REPOSITORY = "none"
 _PATH = LocatedText("a path", values.ONE_LINE)
 
 
@@ -72,6 +84,42 @@ class _VersionSources(Shape[VersionSource]):
         return {"anyOf": [{"const": "git"}, self.record.schema()]}
 
 
+class StaticIndex(NamedTuple):
+    location: Location
+    folder: Path = Path("dist/index")
+    base_url: str = ""
+    metadata: bool = False
+    all_wheels: bool = False
+
+
+class _StaticIndexes(Shape[StaticIndex]):
+    label = "a mapping"
+    record = Record(
+        folder=Field(
+            Text("a path", values.ONE_LINE), "Where it is written. The default is dist/index."
+        ),
+        base_url=Field(
+            Text(
+                "a URL with no placeholders but {tag} and {version}",
+                r"([^{}]|\{tag\}|\{version\})+",
+            ),
+            "Where the files are served, with {tag} and {version} for the release's."
+            " Without it, the folder holds them.",
+        ),
+        metadata=Field(
+            Boolean(), "With base_url: each wheel's .metadata file is served beside it."
+        ),
+        all_wheels=Field(Boolean(), "It also gets the wheels that go to the repository."),
+    )
+
+    def read(self, node: Node, key: str) -> StaticIndex:
+        index = StaticIndex(node.location, **self.record.read(node, key))
+        return index._replace(folder=Path(index.folder))
+
+    def schema(self) -> Schema:
+        return self.record.schema()
+
+
 GENERATE = Named(
     LocatedText("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+"), _Generators()
 )
@@ -88,11 +136,23 @@ PYTHONS = ListOf(
     LocatedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions"
 )
 RELEASE = Record(
-    repository=Field(LocatedText(), "A section of .pypirc, or an upload URL. The default is pypi."),
+    repository=Field(
+        LocatedText(), "A section of .pypirc, an upload URL, or none. The default is pypi."
+    ),
+    project_limit=Field(
+        values.Size(), "The quota that PyPI granted to each project name. The default is 10G."
+    ),
+    static_index=Field(
+        _StaticIndexes(), "An index for the wheels that the repository would refuse."
+    ),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
     zenodo_record=Field(
         LocatedText("a record's number, or new", r"[0-9]+|new"),
         "The Zenodo record that a release adds a version to, or new for the first one.",
     ),
 )
-NESTED = {"an entry of `generate`": _Generators.record, "`version`": _VersionSources.record}
+NESTED = {
+    "an entry of `generate`": _Generators.record,
+    "`version`": _VersionSources.record,
+    "`release.static_index`": _StaticIndexes.record,
+}

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from wheelkiln import sizes
 from wheelkiln.audit.limits import Limit
 from wheelkiln.config import Project, Selection, Settings, load_project, settings
 from wheelkiln.config.environment import environment_assignments
+from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.pipeline.cell import Cell, load_cell, resolve_cell
@@ -38,12 +40,26 @@ class Artifact(NamedTuple):
         if self.given_limit:
             return self.given_limit
         if self.cell:
-            return Limit.of(self.cell.settings)
+            return limit_of(self.cell)
         problems = Problems()
         sizing = {name: value for name, value in os.environ.items() if name.startswith("TFCI_")}
         assignments = list(environment_assignments(sizing, problems))
         problems.raise_any()
         return Limit.of(Settings(assignments))
+
+
+def limit_of(cell: Cell) -> Limit:
+    """A repository's limit does not stop a wheel that can go to the static index instead."""
+    limit, release = Limit.of(cell.settings), cell.project.release
+    if limit.lifted_at or "static_index" not in release:
+        return limit
+    has_repository = "repository" not in release or release["repository"].text != NO_REPOSITORY
+    is_grant = (
+        has_repository and sizes.PYPI_DEFAULT_LIMIT <= limit.bytes <= sizes.PYPI_HIGHEST_LIMIT
+    )
+    if limit.location and not is_grant:
+        return limit
+    return limit._replace(lifted_at=release["static_index"].location)
 
 
 def artifacts(

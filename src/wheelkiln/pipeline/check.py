@@ -27,14 +27,17 @@ def check(
     artifacts: Sequence[Artifact], *, for_pypi: bool | None = None, baseline: Path | None = None
 ) -> Findings:
     """Unless told, the files are for PyPI, or for where their project's releases go."""
+    releases = [a.cell.project.release if a.cell else {} for a in artifacts]
     if for_pypi is None:
-        named = (a.cell.project.release.get("repository") if a.cell else None for a in artifacts)
+        # A static index takes whatever PyPI would refuse.
+        named = (r.get("repository") for r in releases if "static_index" not in r)
         for_pypi = any(not name or is_pypi(name.text) for name in named)
     files = [
         Checked(a.path, a.limit, baseline, partial(_expected, a.cell, a.path) if a.cell else None)
         for a in artifacts
     ]
-    return check_files(files, for_pypi=for_pypi)
+    quota = max((r["project_limit"] for r in releases if "project_limit" in r), default=None)
+    return check_files(files, for_pypi=for_pypi, quota=quota)
 
 
 def require_passing(artifacts: Sequence[Artifact], *, for_pypi: bool | None) -> None:

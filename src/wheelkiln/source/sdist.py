@@ -1,7 +1,8 @@
 """Writes sdists, and the pyproject.toml that ties one to a single distribution."""
 
 import tarfile
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
 from gzip import GzipFile
 from pathlib import Path
 from typing import Any
@@ -38,15 +39,33 @@ def rewrite_sdist(original: Path, work: Path, folder: Path, *, epoch: int) -> Pa
     return folder / original.name
 
 
+def remove_from_sdist(path: Path, names: Collection[str]) -> None:
+    """Gives the bytes of an sdist that never had them. A name ending in a slash is a folder."""
+    folders = tuple(name for name in names if name.endswith("/"))
+    with tarfile.open(path) as original:
+        inner = {m: m.name.partition("/")[2] for m in (original if names else ())}
+        kept = [m for m, name in inner.items() if not (name in names or name.startswith(folders))]
+        if len(kept) < len(inner):
+            with _writing(path) as tar:
+                for member in kept:
+                    tar.addfile(member, original.extractfile(member))
+
+
 def _write(path: Path, members: Members, epoch: int) -> None:
+    with _writing(path) as tar:
+        for name in sorted(members):
+            _add(tar, name, members[name], epoch)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[tarfile.TarFile]:
     remove_abandoned(path.parent)
     with (
         replacing(path) as file,
         GzipFile(filename="", mode="wb", fileobj=file, mtime=0) as gzipped,
         tarfile.open(fileobj=gzipped, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as tar,
     ):
-        for name in sorted(members):
-            _add(tar, name, members[name], epoch)
+        yield tar
 
 
 def _add(tar: tarfile.TarFile, name: str, source: Source, epoch: int) -> None:

@@ -18,7 +18,6 @@ from wheelkiln.files import sha256_of
 from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_archive
 from wheelkiln.wheel.names import info_folder, name_and_version
 
-PYPI_PROJECT_LIMIT = 10 << 30
 MAX_SDIST_MEMBERS = 200_000
 _LARGEST_METADATA = 16 << 20
 
@@ -40,7 +39,9 @@ def file_findings(path: Path, granted: int = sizes.PYPI_DEFAULT_LIMIT) -> Iterat
         yield Finding("archive", error.fault)
 
 
-def set_findings(paths: Sequence[Path]) -> Iterator[tuple[Path, Finding]]:
+def set_findings(
+    paths: Sequence[Path], quota: int = sizes.PYPI_PROJECT_LIMIT
+) -> Iterator[tuple[Path, Finding]]:
     """For files that would be uploaded together."""
     taken: dict[object, Path] = {}
     totals: dict[str, int] = {}
@@ -54,8 +55,8 @@ def set_findings(paths: Sequence[Path]) -> Iterator[tuple[Path, Finding]]:
             yield path, Finding(rule, f"{other} is {what}. Give each variant a name_suffix.")
         if release and other == path:
             totals[release[0]] = totals.get(release[0], 0) + path.stat().st_size
-            if totals[release[0]] > PYPI_PROJECT_LIMIT:
-                message = f"With it, the project is over PyPI's {sizes.exact(PYPI_PROJECT_LIMIT)}."
+            if totals[release[0]] > quota:
+                message = f"With it, the project is over PyPI's {sizes.exact(quota)}."
                 yield path, Finding("project-size", message)
 
 
