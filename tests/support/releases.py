@@ -33,5 +33,13 @@ def tagged(project, config=RELEASE, **files):
     return project
 
 
+def pure(project, config="", **files):
+    """A project with nothing to compile."""
+    project.write({"pyproject.toml": CITABLE, "wheelkiln.yaml": config})
+    project.write({"src/demo/__init__.py": "", **files})
+    commit_and_tag(project.root, "v1.0")
+    return project
+
+
 def servers(index, zenodo):
     return ("--upload", "--repository-url", index.url, "--zenodo-url", zenodo.url)

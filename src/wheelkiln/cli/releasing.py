@@ -9,9 +9,12 @@ from wheelkiln.config import Selection, load_project
 from wheelkiln.errors import ConfigError
 from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
+from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.pipeline.cell import load_cell
 from wheelkiln.release import releasing
+from wheelkiln.release.manifest import released_files
 from wheelkiln.release.matrix import cells_of
+from wheelkiln.release.routes import REPOSITORY
 
 
 def define_publish(parser: Parser) -> None:
@@ -32,6 +35,12 @@ def define_release(parser: Parser) -> None:
     )
     parser.add_switch("--upload", "upload to the index, and to Zenodo if zenodo_record is set")
     parser.add_switch("--draft", "leave the Zenodo record unpublished")
+    parser.add_switch("--no-zenodo", "leave Zenodo out")
+    parser.add_value(
+        "--static-index DIR",
+        "replaces the folder of release.static_index, if there is one",
+        type=Path,
+    )
     _add_destination(parser)
     parser.add_zenodo_server("--zenodo-url")
     part = parser.add_argument_group("one CI job's share")
@@ -72,6 +81,9 @@ def _destination(options: Options) -> Destination:
 
 
 def _publish(options: Options) -> None:
+    options.paths = released_files(options.paths, WHEELS_AND_SDISTS, place=REPOSITORY)
+    if not options.paths:
+        raise ConfigError("None of these files is for a repository.", "Name the files to upload.")
     files = artifacts_of(options, with_sdists=True)
     index = Publication(_destination(options), load_project(options.root))
     releasing.publish(files, index, dry_run=options.dry_run)
@@ -88,14 +100,34 @@ def _release(options: Options) -> None:
         _report(options, releasing.build_part(project, request, options.variant, options.python))
         return
     release = releasing.release(project, request)
-    facts = {"version": release.version, "uploaded": options.upload}
-    zenodo = release.deposit and release.deposit._asdict()
-    _report(options, [*release.distributions, *release.companions], **facts, zenodo=zenodo)
+    _report(options, release.files, **_facts(release, options))
+    for path, places in release.routes.items():
+        console.note(f"{path.name} -> {' and '.join(places).replace('_', ' ')}")
     if release.deposit:
         console.note(str(release.deposit))
+    if (static := release.static) and static.served:
+        console.note(f"These must be served at {static.base_url}")
+        console.note("\n".join(f"  {path}" for path in static.served))
+    homes = (release.index_url, static.folder if static and static.paths else "")
     ready = "is ready. Nothing was uploaded: add --upload"
-    done = f"is on {release.index_url}" if release.index_url else ready
+    done = f"is on {' and '.join(str(home) for home in homes if home)}" if options.upload else ready
     console.note(f"Release {release.version} {done}")
+
+
+def _facts(release: releasing.Release, options: Options) -> dict[str, object]:
+    static = release.static
+    return {
+        "version": release.version,
+        "uploaded": options.upload,
+        "zenodo": release.deposit and release.deposit._asdict(),
+        "destinations": {path.name: places for path, places in release.routes.items()},
+        "static_index": static
+        and {
+            "folder": str(static.folder),
+            "base_url": static.base_url or None,
+            "files": [str(path) for path in static.served],
+        },
+    }
 
 
 def _request(options: Options) -> releasing.Request:
@@ -104,11 +136,17 @@ def _request(options: Options) -> releasing.Request:
     if (options.variant or options.python) and not options.build_only:
         hint = "For some of them, add --build-only."
         raise ConfigError("A release has all its wheels.", hint)
-    is_named = options.upload or options.repository or options.repository_url
-    destination = _destination(options) if is_named else None
-    folder = options.output and options.output.absolute()
+    if options.draft and options.no_zenodo:
+        raise ConfigError("--draft is about Zenodo, which --no-zenodo leaves out.")
     return releasing.Request(
-        folder, options.prebuilt, destination, options.upload, options.zenodo, options.draft
+        folder=options.output and options.output.resolve(),
+        prebuilt=options.prebuilt,
+        destination=_destination(options),
+        uploads=options.upload,
+        zenodo_url=options.zenodo,
+        as_draft=options.draft,
+        with_zenodo=not options.no_zenodo,
+        static_folder=options.static_index and options.static_index.resolve(),
     )
 
 

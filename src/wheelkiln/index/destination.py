@@ -1,7 +1,10 @@
 """Which index an upload goes to. Only PyPI has all of PyPI's rules."""
 
+from os import environ
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from wheelkiln.config.sections import NO_REPOSITORY
 
 
 class Destination(NamedTuple):
@@ -10,6 +13,13 @@ class Destination(NamedTuple):
     repository: str
     index_url: str
     timeout: float
+
+    def chosen(self, configured: str) -> str:
+        """A flag wins over TWINE_*, and those win over wheelkiln.yaml, unless it says none."""
+        if self.repository or configured == NO_REPOSITORY:
+            return self.repository or configured
+        from_environment = environ.get("TWINE_REPOSITORY_URL") or environ.get("TWINE_REPOSITORY")
+        return from_environment or configured or "pypi"
 
 
 def is_pypi(repository: str) -> bool:

@@ -2,11 +2,10 @@
 
 import argparse
 import configparser
-import glob
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from os import environ
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -17,6 +16,7 @@ from twine.settings import Settings
 
 from wheelkiln import console, http
 from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.index import attestations, trusted
 from wheelkiln.index.destination import Destination
 
 
@@ -27,6 +27,20 @@ class Uploader:
             self.settings = Settings.from_argparse(_twine_options(destination, configured))
             self.url = str(self.settings.repository_config["repository"])
             self.settings.check_repository_url()
+
+    @cached_property
+    def is_trusted(self) -> bool:
+        return trusted.is_used(self.settings.auth)
+
+    @property
+    def has_one_exchange(self) -> bool:
+        """Whether its token, once it is there, cannot be renewed."""
+        return self.is_trusted and trusted.has_one_exchange()
+
+    def foresee_credentials(self) -> None:
+        """Before a build. An exchange starts a clock, so it waits if it can."""
+        if not self.is_trusted or trusted.expires_soon():
+            self.credentials()
 
     def credentials(self) -> tuple[str, str]:
         """Asked for as late as possible: a dry run against a public index needs none."""
@@ -39,15 +53,15 @@ class Uploader:
         """With the attestations that lie beside the file."""
         with _explained():
             package = PackageFile.from_filename(str(path), None)
-            if attestations := sorted(glob.glob(f"{glob.escape(str(path))}.*.attestation")):
-                package.add_attestations(attestations)
+            if found := attestations.beside(path):
+                package.add_attestations(list(map(str, found)))
         return package
 
     def upload(self, package: PackageFile) -> None:
-        has_credentials = all(self.credentials())
+        can_renew = all(self.credentials()) and not self.has_one_exchange
         with _explained(), redirect_stdout(sys.stderr):
             repository = self.settings.create_repository()
-            if has_credentials:  # This one renews a trusted publisher's short-lived token.
+            if can_renew:  # This one renews a trusted publisher's short-lived token.
                 repository.session.auth = self.settings.auth.authenticator
             http.add_timeout(repository.session, self._timeout)
             with repository.session:
@@ -64,15 +78,13 @@ class Uploader:
 
 
 def _twine_options(destination: Destination, configured: str) -> argparse.Namespace:
-    """A flag wins over TWINE_*, and those win over wheelkiln.yaml."""
     parser = argparse.ArgumentParser()
     Settings.register_argparse_arguments(parser)
     options = parser.parse_args([])
-    from_environment = environ.get("TWINE_REPOSITORY") or environ.get("TWINE_REPOSITORY_URL")
-    if named := destination.repository or ("" if from_environment else configured):
-        options.repository, options.repository_url = (
-            ("pypi", named) if "://" in named else (named, None)
-        )
+    named = destination.chosen(configured)
+    options.repository, options.repository_url = (
+        ("pypi", named) if "://" in named else (named, None)
+    )
     for secret in (options.password, urlsplit(options.repository_url or "").password):
         console.conceal(secret or "", unquote(secret or ""))
     # In CI, a secret that is not set arrives as an empty variable.

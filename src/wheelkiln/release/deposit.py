@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln.errors import ConfigError, listing
-from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS, files_in
+from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.compilation import distribution_of
+from wheelkiln.release.manifest import MANIFEST, SUMS, released_files
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.releasing import default_folder
 from wheelkiln.wheel.names import name_and_version
@@ -28,7 +29,7 @@ def deposit_files(cell: Cell, paths: Sequence[Path], to: Depositor, *, publish: 
 def _files(paths: Sequence[Path]) -> list[Path]:
     """Any file that is named, and of a folder what a release consists of."""
     folders = [path for path in paths if not path.is_file()]
-    found = files_in(folders, (*WHEELS_AND_SDISTS, "SHA256SUMS", "manifest.json"))
+    found = released_files(folders, (*WHEELS_AND_SDISTS, SUMS, MANIFEST))
     return [*(path for path in paths if path.is_file()), *found]
 
 

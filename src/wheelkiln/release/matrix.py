@@ -35,10 +35,14 @@ def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> 
     return kept
 
 
-def _abi(cell: Cell) -> str:
+def has_extensions(cell: Cell) -> bool:
     is_on = cell.settings[settings.CUDA_ENABLE] != "off"
     targets = conditions.as_built(cell.project, cell.settings, has_cuda=is_on)
-    if not backend_of(cell).has_extensions(targets):
+    return backend_of(cell).has_extensions(targets)
+
+
+def _abi(cell: Cell) -> str:
+    if not has_extensions(cell):
         return "none"
     return f"abi3 of {abi3}" if (abi3 := cell.settings[settings.ABI3]) else cell.python
 

@@ -1,18 +1,22 @@
 """A whole release. All is checked before the first upload, and each step can be repeated."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.utils import parse_sdist_filename
+from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.version import Version
 
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.config import Project
+from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
-from wheelkiln.index.destination import Destination
-from wheelkiln.index.publication import Publication
+from wheelkiln.index.admission import Addition
+from wheelkiln.index.destination import Destination, is_pypi
+from wheelkiln.index.publication import Publication, configured_repository
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import require_passing
@@ -20,7 +24,10 @@ from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.pipeline.verify import verify
 from wheelkiln.platforms import Platform
 from wheelkiln.release import distributions, manifest, matrix, shell
+from wheelkiln.release.leftovers import leftovers
 from wheelkiln.release.notes import release_notes
+from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for
+from wheelkiln.release.static import StaticShare, require_usable
 from wheelkiln.source import git
 from wheelkiln.wheel.names import WheelName
 from wheelkiln.zenodo.upkeep import require_acceptable, warn_if_outdated
@@ -33,30 +40,41 @@ if TYPE_CHECKING:
 class Request(NamedTuple):
     folder: Path | None
     prebuilt: Sequence[Path]
-    destination: Destination | None
+    destination: Destination
     uploads: bool
     zenodo_url: str | None
     as_draft: bool
+    with_zenodo: bool
+    static_folder: Path | None
 
 
 class Release(NamedTuple):
     version: str
     notes: str
-    distributions: list[Path]
+    routes: Routes
     companions: list[Path]  # SHA256SUMS and the manifest
-    index_url: str = ""  # once it is uploaded
+    static: StaticShare | None
+    index_url: str = ""  # once files are uploaded to it
     deposit: "Outcome | None" = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.routes, *self.companions]
 
 
 def release(project: Project, request: Request) -> Release:
     cells = matrix.cells_of(project)
-    index = Publication(request.destination, project) if request.destination else None
-    if not (index and request.uploads):
-        return assemble(cells, request, index)
-    zenodo = _depositor(project, request, index.timeout)
-    assembled = assemble(cells, request, index)
+    router, index = _places(project, request)
+    if router.static:
+        require_usable(router.static)
+    if not request.uploads:
+        return assemble(cells, request, router, None)
+    zenodo = _depositor(project, request) if request.with_zenodo else None
+    assembled = assemble(cells, request, router, index)
     deposit = _upload(assembled, index, zenodo, as_draft=request.as_draft)
-    return assembled._replace(index_url=index.url, deposit=deposit)
+    return assembled._replace(
+        index_url=index.url if index and index.states else "", deposit=deposit
+    )
 
 
 def build_part(
@@ -64,39 +82,48 @@ def build_part(
 ) -> list[Path]:
     """One CI job's share. It needs no tag, so it also serves pull requests."""
     cells = matrix.narrowed(matrix.cells_of(project), variant, python)
-    index = Publication(request.destination, project) if request.destination else None
-    commit, folder = _preflight(cells), request.folder or project.root / "dist" / "wheels"
-    pairs = zip(cells, distributions.sdists(cells), strict=True)
+    router, _ = _places(project, request)
+    commit, left = _preflight(cells, request, router)
+    router.cells_for_repository(cells, builds=True)
+    folder = request.folder or project.root / "dist" / "wheels"
+    pairs = zip(cells, distributions.sdists(cells, left), strict=True)
     wheels = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
-    _examine(wheels, index)
-    return [wheel.path for wheel in wheels]
+    return list(_examine(wheels, router))
 
 
-def assemble(cells: Sequence[Cell], request: Request, index: Publication | None) -> Release:
-    project, commit = cells[0].project, _preflight(cells, builds_wheels=not request.prebuilt)
-    require_acceptable(project.root)
-    warn_if_outdated(project)
-    pairs = list(zip(cells, distributions.sdists(cells), strict=True))
+def assemble(
+    cells: Sequence[Cell], request: Request, router: Router, index: Publication | None
+) -> Release:
+    """`index` is asked, before the build, about all that it can already tell."""
+    project, (commit, left) = cells[0].project, _preflight(cells, request, router)
+    if request.with_zenodo:
+        require_acceptable(project.root)
+        warn_if_outdated(project)
+    pairs = list(zip(cells, distributions.sdists(cells, left), strict=True))
     version = parse_sdist_filename(pairs[0][1].path.name)[1].public
     tag = git.require_tag(project.root, version)
     notes = release_notes(project.root, project.release.get("notes"), version)
-    if index and request.uploads:
-        index.find_index()  # A wrong URL should not cost a build.
+    # Another backend's sdist is not that of a renamed variant.
+    sdists = {s.path: s for cell, s in pairs if s.cell and s.cell.identity == cell.identity}
+    bound = router.cells_for_repository(cells, builds=not request.prebuilt)
+    sdist_routes = router.route(list(sdists.values()), quietly=True)
+    if index:
+        _foresee(index, router, bound, bound_for(REPOSITORY, sdist_routes), version)
     folder = request.folder or default_folder(project.root, version)
     if request.prebuilt:
-        wheels = distributions.collect(cells, request.prebuilt, folder, commit, version)
+        files = distributions.collect(cells, request.prebuilt, folder, commit, version)
     else:
-        wheels = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
-    # Another backend's sdist is not that of a renamed variant.
-    sources = [s for cell, s in pairs if s.cell and s.cell.identity == cell.identity]
-    sources = [s._replace(path=distributions.taken(s.path, folder)) for s in sources]
-    files = list({artifact.path: artifact for artifact in (*wheels, *sources)}.values())
-    _examine(files, index)
+        files = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
+    files += (distributions.taken_sdist(s, folder, request.prebuilt) for s in sdists.values())
+    routes, static = _examine(files, router), None
+    if router.static:
+        static = StaticShare.of(router.static, bound_for(STATIC_INDEX, routes), tag, version)
+        static.add(dry_run=True)
     facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}
-    companions = manifest.write(folder, files, facts)
+    companions = manifest.write(folder, files, facts, routes if static else {})
     if notes:
-        write_if_changed(folder / "NOTES.md", f"{notes}\n")
-    return Release(version, notes, [artifact.path for artifact in files], companions)
+        write_if_changed(folder / manifest.NOTES, f"{notes}\n")
+    return Release(version, notes, routes, companions, static)
 
 
 def publish(files: Sequence[Artifact], index: Publication, *, dry_run: bool) -> None:
@@ -111,41 +138,92 @@ def default_folder(root: Path, version: str) -> Path:
     return root / "dist" / f"release-{version}"
 
 
+def _places(project: Project, request: Request) -> tuple[Router, Publication | None]:
+    if static := project.release.get("static_index"):
+        static = static._replace(folder=request.static_folder or project.root / static.folder)
+    repository = request.destination.chosen(configured_repository(project))
+    if repository == NO_REPOSITORY:
+        if not static:
+            raise ConfigError(
+                "the wheels have no destination: there is no repository, and no static index.",
+                "Add `static_index: {}` under release, or name a repository.",
+                at=project.release["repository"].location
+                if "repository" in project.release
+                else None,
+            )
+        return Router(False, False, static), None
+    if not (request.uploads or request.destination.repository):
+        for_pypi = is_pypi(repository)
+        # A section of .pypirc may stand for PyPI, but a run that uploads nothing need not have it.
+        if static:
+            with suppress(ConfigError):
+                for_pypi = Publication(request.destination, project).is_for_pypi
+        return Router(True, for_pypi, static), None
+    index = Publication(request.destination, project)
+    return Router(True, index.is_for_pypi, static), index
+
+
+def _foresee(
+    index: Publication, router: Router, cells: Sequence[Cell], sdists: list[Path], version: str
+) -> None:
+    names = [canonicalize_name(cell.project.name + cell.identity.name_suffix) for cell in cells]
+    held = index.holdings(names)
+
+    def is_there(cell: Cell, name: str) -> bool:
+        wheels = (Path(file) for file in held[name] or () if file.endswith(".whl"))
+        return any(distributions.is_of(wheel, cell, version) for wheel in wheels)
+
+    lacking = [name for cell, name in zip(cells, names, strict=True) if not is_there(cell, name)]
+    # With a static index, only the built wheel shows whether it is for the repository.
+    certain = [] if router.static else lacking
+    index.foresee(sdists, [Addition(name, Version(version)) for name in certain], held)
+
+
 def _upload(
-    release: Release, index: Publication, zenodo: "Depositor | None", *, as_draft: bool
+    release: Release, index: Publication | None, zenodo: "Depositor | None", *, as_draft: bool
 ) -> "Outcome | None":
-    """What can be undone comes first. Gives the state of the deposit."""
-    index.compare(release.distributions)
-    index.require_credentials()
-    files = (*release.distributions, *release.companions)
-    deposited = zenodo.prepare(files, release.version, release.notes) if zenodo else None
-    index.upload()
+    """What can be undone comes first, if the index's token allows. Gives the deposit's state."""
+    if index:
+        index.compare(bound_for(REPOSITORY, release.routes))
+        index.require_credentials()
+    if index and zenodo and index.is_urgent:
+        console.note("The index comes before Zenodo, since this job's token cannot be renewed.")
+        index.upload()
+        index = None
+    deposited = zenodo.prepare(release.files, release.version, release.notes) if zenodo else None
+    if index:
+        index.upload()
+    if release.static:
+        release.static.add(dry_run=False)
     if zenodo and deposited and not as_draft:
         deposited = zenodo.publish(deposited)
     return deposited
 
 
-def _depositor(project: Project, request: Request, timeout: float) -> "Depositor | None":
-    from wheelkiln.zenodo.depositor import Depositor
-
+def _depositor(project: Project, request: Request) -> "Depositor | None":
     if "zenodo_record" in project.release:
-        return Depositor(project, request.zenodo_url, "", timeout)
+        from wheelkiln.zenodo.depositor import Depositor
+
+        return Depositor(project, request.zenodo_url, "", request.destination.timeout)
     if request.zenodo_url or request.as_draft:
         hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
         raise ConfigError("This release has no Zenodo record.", hint)
     return None
 
 
-def _preflight(cells: Sequence[Cell], *, builds_wheels: bool = True) -> str:
-    shell.account_for(cells, builds_wheels=builds_wheels)
-    return git.clean_commit(cells[0].root)
+def _preflight(cells: Sequence[Cell], request: Request, router: Router) -> tuple[str, set[str]]:
+    """Gives the commit, and the files of releases that lie in the tree."""
+    shell.account_for(cells, builds_wheels=not request.prebuilt)
+    root, folders = cells[0].root, [*request.prebuilt, *filter(None, [request.folder])]
+    left = leftovers(root, folders, router.static.folder if router.static else None)
+    return git.clean_commit(root, left), left
 
 
-def _examine(files: Sequence[Artifact], index: Publication | None) -> None:
+def _examine(files: Sequence[Artifact], router: Router) -> Routes:
     wheels = [artifact for artifact in files if artifact.is_wheel]
     for wheel in wheels:
         limits.enforce(wheel.path, wheel.limit)
-    require_passing(files, for_pypi=index.is_for_pypi if index else None)
+    routes = router.route(files)
     for wheel in wheels:
         name, record = wheel.path.name, BuildRecord.read(wheel.path)
         if record and record.verified:
@@ -156,3 +234,4 @@ def _examine(files: Sequence[Artifact], index: Publication | None) -> None:
             verify(wheel)
             if record:
                 record._replace(verified=True).write(wheel.path)
+    return routes

@@ -1,31 +1,46 @@
 """What git says about the tree that is to be released."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from wheelkiln import process
+from wheelkiln import console, process
 from wheelkiln.errors import ConfigError, WheelkilnError, listing
 
 _SHOWN = 10
+_OUTSIDE_OUTPUT = ("--", ".", ":!build", ":!dist")
 _TAG_PREFIX = re.compile(r"^(.*/)?([A-Za-z][\w.-]*?[-_@](?=v?\d+\.))?")
 
 
-def clean_commit(root: Path) -> str:
+def clean_commit(root: Path, leftovers: Collection[str] = ()) -> str:
     """The commit that the project's files are exactly. Its own output does not count."""
+    commit = _head(root)
+    status = ("git", "status", "--porcelain", "--untracked-files=no")
+    changed = process.check((*status, *_OUTSIDE_OUTPUT), cwd=root).splitlines()
+    if changes := [*changed, *(f"?? {name}" for name in untracked(root) if name not in leftovers)]:
+        raise WheelkilnError(
+            "The tree is not clean, so the release would not be what the commit is:",
+            *map(console.printable, changes[:_SHOWN]),
+            "Commit these, or list them in .gitignore.",
+        )
+    return commit
+
+
+def untracked(root: Path) -> list[str]:
+    """Relative to `root`. Another repository inside it is one name, with a final slash."""
+    _head(root)
+    command = ("git", "ls-files", "-z", "--others", "--exclude-standard", *_OUTSIDE_OUTPUT)
+    return list(filter(None, process.check(command, cwd=root).split("\0")))
+
+
+def _head(root: Path) -> str:
     head = process.run(("git", "rev-parse", "HEAD"), cwd=root)
     if head.status:
         hint = "A release is made from a commit: run git init, and commit the project."
         raise ConfigError(f"git finds no commit in {root}:", *head.stderr.splitlines()[:1], hint)
-    status = ("git", "status", "--porcelain", "--untracked-files=all")
-    if changes := process.check((*status, "--", ".", ":!build", ":!dist"), cwd=root).splitlines():
-        raise WheelkilnError(
-            "The tree is not clean, so the release would not be what the commit is:",
-            *changes[:_SHOWN],
-            "Commit these, or list them in .gitignore.",
-        )
     return head.stdout.strip()
 
 

@@ -52,8 +52,8 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
         if not is_first_version:
             zenodo.handle._add("99", {"title": "demo", "version": "0.9"})["is_published"] = True
 
-    # Assembling takes a second, so its first result serves every attempt. Its one request, for
-    # the index, is then made by the upload.
+    # Assembling takes a second, so its first result serves every attempt. Its requests to the
+    # index are then made by the upload.
     assemble, assembled = releasing.assemble, []
 
     def assemble_once(*arguments, **options):
@@ -61,6 +61,8 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
         return assembled[0]
 
     monkeypatch.setattr(releasing, "assemble", assemble_once)
+    start_afresh()
+    assert attempt(1000, False)[0] == 0
     start_afresh()
     status, count = attempt(1000, False)
     assert (status, count > 15) == (0, True)

@@ -1,0 +1,51 @@
+"""A release's share of the static index."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+from urllib.parse import quote
+
+from wheelkiln.config.sections import StaticIndex
+from wheelkiln.errors import ConfigError
+from wheelkiln.release.indexing import add_to_index, folder_url
+
+
+class StaticShare(NamedTuple):
+    paths: Sequence[Path]
+    folder: Path
+    base_url: str
+    with_metadata: bool
+
+    @classmethod
+    def of(cls, index: StaticIndex, paths: Sequence[Path], tag: str, version: str) -> Self:
+        url = index.base_url.format(tag=quote(tag, safe=""), version=quote(version, safe=""))
+        return cls(paths, index.folder, url, index.metadata)
+
+    @property
+    def served(self) -> list[Path]:
+        """What must be put at the base URL. Without one, the folder holds everything."""
+        wheels = [path for path in self.paths if self.with_metadata and path.suffix == ".whl"]
+        metadata = [wheel.with_name(f"{wheel.name}.metadata") for wheel in wheels]
+        return [*self.paths, *metadata] if self.base_url else []
+
+    def add(self, *, dry_run: bool) -> None:
+        if self.paths:
+            add_to_index(
+                self.paths,
+                self.folder,
+                self.base_url,
+                with_metadata=self.with_metadata,
+                dry_run=dry_run,
+            )
+
+
+def require_usable(index: StaticIndex) -> None:
+    folder_url(index.base_url, index.location)
+    folder = index.folder
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        message = f"The static index cannot be written: {nearest} is no writable folder."
+        raise ConfigError(
+            message, "Name another as release.static_index.folder, or --static-index."
+        )
