@@ -1,5 +1,6 @@
 # Builds every wheel for each push, and releases them for a tag that starts with v.
 # On PyPI, add this workflow and the environment "release" as a trusted publisher.
+# For a static index, let Pages deploy from Actions, and its environment take the tags v*.
 name: wheels
 on:
   push:
@@ -67,8 +68,10 @@ jobs:
     environment: release
     concurrency: release
     permissions:
-      contents: read
+      contents: write # the release, and the branch wheel-index
       id-token: write
+    outputs:
+      has_index: ${{ steps.publish.outputs.has_index }}
     steps:
       - uses: actions/checkout@v5
         with: {fetch-depth: 0}
@@ -77,6 +80,32 @@ jobs:
       - uses: actions/download-artifact@v5
         with: {pattern: wheel-*, path: dist/wheels, merge-multiple: true}
       - run: sh ci/install.sh
-      - run: sh ci/release.sh
+      - id: publish
+        run: python -B ci/publish_github.py
         env:
+          GH_TOKEN: ${{ github.token }}
           ZENODO_TOKEN: ${{ secrets.ZENODO_TOKEN }}
+
+  pages:
+    if: needs.release.outputs.has_index == 'true'
+    needs: release
+    runs-on: ubuntu-24.04
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    concurrency: pages
+    permissions:
+      contents: read
+      pages: write
+      id-token: write
+    env:
+      ARTIFACT: index-${{ github.run_attempt }} # deploy-pages fails on two of one name.
+    steps:
+      # The branch as it is now, so that running an old job again takes no release away.
+      - uses: actions/checkout@v5
+        with: {ref: wheel-index}
+      - uses: actions/upload-pages-artifact@v4
+        with: {name: "${{ env.ARTIFACT }}", path: .}
+      - id: deploy
+        uses: actions/deploy-pages@v4
+        with: {artifact_name: "${{ env.ARTIFACT }}"}

@@ -25,11 +25,27 @@ release:
   image: python:3.12
   rules:
     - if: $CI_COMMIT_TAG =~ /^v/
-  environment: release
+  environment:
+    name: release
+    action: prepare # As a deployment, it would be dropped when a later tag is released first.
   resource_group: release
   id_tokens:
     PYPI_ID_TOKEN:
       aud: pypi
   script:
     - sh ci/install.sh
-    - sh ci/release.sh
+    - python -B ci/publish_gitlab.py release
+
+# It takes the index as it is now, so that running an old job again takes no release away.
+pages:
+  stage: deploy
+  image: python:3.12
+  rules:
+    - if: $CI_COMMIT_TAG =~ /^v/ && $WHEELKILN_HAS_INDEX == "true"
+  needs: [release]
+  resource_group: release
+  script:
+    - sh ci/install.sh
+    - python -B ci/publish_gitlab.py pages
+  artifacts:
+    paths: [public]

@@ -5,8 +5,9 @@ matrix:
   script:
     - sh ci/install.sh
     - python -m wheelkiln matrix --format gitlab > matrix.yml
+    - python -B ci/publish_gitlab.py variables > variables.yml
   artifacts:
-    paths: [matrix.yml]
+    paths: [matrix.yml, variables.yml]
 
 wheels:
   needs: [matrix]
@@ -14,5 +15,7 @@ wheels:
     strategy: depend
     include:
       - artifact: matrix.yml
+        job: matrix
+      - artifact: variables.yml
         job: matrix
       - local: ci/gitlab-jobs.yml

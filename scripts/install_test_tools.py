@@ -1,4 +1,4 @@
-"""Installs what the tests need from conda-forge: the toolchains, actionlint and a second Python.
+"""Installs what the tests need from conda-forge: the toolchains, actionlint, gh and another Python.
 
 Run it with .venv/bin/python. It takes about 1.2 GB of downloads.
 """
@@ -12,11 +12,12 @@ other_python = "3.12" if sys.version_info[:2] == (3, 11) else "3.11"
 tools = installed.Recipe(
     f"test-tools-{other_python}", "", ["actionlint", f"python {other_python}.*"]
 )
+gh = installed.Recipe("test-tools-gh", "", ["gh"])
 
-provision.install(tools)
-for name in ("actionlint", f"python{other_python}"):
+for name, recipe in {"actionlint": tools, f"python{other_python}": tools, "gh": gh}.items():
+    provision.install(recipe)
     link = Path(sys.executable).with_name(name)
     link.unlink(missing_ok=True)
-    link.symlink_to(tools.prefix / "bin" / name)
+    link.symlink_to(recipe.prefix / "bin" / name)
 for recipe in installed.recipes():
     provision.install(recipe)

@@ -113,7 +113,8 @@ def _own_url() -> str:
 
 
 def _ci_files(system: str) -> dict[str, str]:
-    scripts = {f"ci/{name}.sh": f"{name}.sh" for name in ("install", "build", "release")}
+    names = ("install.sh", "build.sh", "release.sh", "publishing.py", f"publish_{system}.py")
+    scripts = {f"ci/{name}": name for name in names}
     return {
         to: (shipped("ci") / name).read_text() for to, name in (scripts | _CI_FILES[system]).items()
     }

@@ -1,0 +1,107 @@
+"""Releases, attaches the files to the tag's release on GitHub, and keeps the index in a branch.
+
+Its arguments go to `wheelkiln release`. It is safe to run again.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+from publishing import index_settings, missing_files, release, run, sha256_of
+
+BRANCH = "refs/heads/wheel-index"
+
+
+class GitHub:
+    def __init__(self) -> None:
+        self.tag = os.environ["GITHUB_REF_NAME"]
+        self.url = f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GITHUB_REPOSITORY']}"
+        self.base_urls = [f"{self.url}/releases/download/{{tag}}"]
+        self.restored = ""  # the branch's commit
+
+    def restore_index(self, folder: Path) -> None:
+        if not run("git", "ls-remote", "origin", BRANCH):
+            return
+        run("git", "fetch", "--quiet", "--no-tags", "origin", BRANCH)
+        self.restored = run("git", "rev-parse", "FETCH_HEAD").strip()
+        _git_in(folder, ["read-tree", "--reset", "-u", self.restored])
+
+    def save_index(self, folder: Path) -> None:
+        tree = _git_in(folder, ["add", "--force", "--all"], ["write-tree"])
+        if self.restored and tree == run("git", "rev-parse", f"{self.restored}:").strip():
+            return
+        author = ("-c", "user.name=wheelkiln", "-c", "user.email=")
+        parent = ("-p", self.restored) if self.restored else ()
+        commit = run("git", *author, "commit-tree", *parent, "-m", f"Add {self.tag}", tree).strip()
+        # Never forced: if another release came between, this fails and a second run has both.
+        run("git", "push", "--quiet", "origin", f"{commit}:{BRANCH}")
+
+    def attach(self, version: str, files: Sequence[Path], notes: str) -> None:
+        """A new release is a draft until it is whole, since an immutable one takes no files."""
+        found = self._find() or self._create_draft(version, notes)
+        names = {path.name for path in files}
+        assets = [asset for asset in found["assets"] if asset["name"] in names]
+        whole = {a["name"]: self._sha256_of(a) for a in assets if a["state"] == "uploaded"}
+        missing = missing_files(files, whole)
+        for asset in assets:
+            if asset["name"] not in whole:  # An upload that broke off keeps its name taken.
+                run(*self._command("delete-asset", "--yes"), asset["name"])
+        for folder, paths in groupby(missing, lambda path: path.parent):
+            run(*self._command("upload"), *(path.name for path in paths), cwd=folder)
+        self._require_attached(names)
+        if found["isDraft"]:
+            run(*self._command("edit", "--draft=false"))
+
+    def _command(self, action: str, *options: str) -> list[str]:
+        return ["gh", "release", action, f"--repo={self.url}", *options, "--", self.tag]
+
+    def _find(self) -> dict[str, Any] | None:
+        command = self._command("view", "--json=assets,isDraft")
+        done = subprocess.run(command, capture_output=True, encoding="utf-8")
+        if done.returncode and "release not found" not in done.stderr:
+            sys.exit(f"The release {self.tag} cannot be read: {done.stderr}")
+        return None if done.returncode else dict(json.loads(done.stdout))
+
+    def _create_draft(self, version: str, notes: str) -> dict[str, Any]:
+        options = ["--draft", "--verify-tag", f"--title={self.tag}", "--notes-file=-"]
+        if Version(version).is_prerelease:
+            options.append("--prerelease")
+        run(*self._command("create", *options), input=notes)
+        return {"assets": [], "isDraft": True}
+
+    def _sha256_of(self, asset: dict[str, Any]) -> str:
+        if asset.get("digest"):
+            return str(asset["digest"]).removeprefix("sha256:")
+        with tempfile.TemporaryDirectory() as folder:  # Older assets have no digest.
+            run(*self._command("download", f"--pattern={asset['name']}", f"--dir={folder}"))
+            return sha256_of(Path(folder, asset["name"]))
+
+    def _require_attached(self, names: set[str]) -> None:
+        assets = json.loads(run(*self._command("view", "--json=assets")))["assets"]
+        if absent := names - {asset["name"] for asset in assets}:
+            sys.exit(
+                f"The release has no file named {', '.join(sorted(absent))} after the upload.\n"
+                "  GitHub renames files with special characters, such as the ! of an epoch."
+            )
+
+
+def _git_in(folder: Path, *commands: list[str]) -> str:
+    """Runs git on `folder` and leaves the checkout alone. Gives the last command's output."""
+    git = ("git", f"--git-dir={Path('.git').absolute()}", f"--work-tree={folder}")
+    with tempfile.TemporaryDirectory() as scratch:
+        env = os.environ | {"GIT_INDEX_FILE": f"{scratch}/index"}
+        outputs = [run(*git, *command, cwd=folder, env=env) for command in commands]
+    return outputs[-1].strip()
+
+
+if __name__ == "__main__":
+    release(GitHub(), sys.argv[1:])
+    with Path(os.environ["GITHUB_OUTPUT"]).open("a") as outputs:
+        print(f"has_index={json.dumps(index_settings() is not None)}", file=outputs)

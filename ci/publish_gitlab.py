@@ -1,0 +1,148 @@
+"""Releases on GitLab, with the files and the index in the project's generic package registry.
+
+    release [ARGUMENTS]  releases and attaches. The arguments go to `wheelkiln release`.
+    pages                unpacks the latest index into public/.
+    variables            prints the pipeline's variable that says if there is an index.
+
+Each is safe to run again.
+"""
+
+import itertools
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from publishing import index_settings, missing_files, release, run, sha256_of
+
+WHEELS = "wheels"  # a package, with a version for each release
+INDEX = ("wheel-index", "latest")  # a package and its one version
+ARCHIVE = "index.tar.gz"  # GitLab serves the last upload of a name.
+PAGE_SIZE = 100
+
+
+class GitLab:
+    def __init__(self) -> None:
+        self.tag, self.token = os.environ["CI_COMMIT_TAG"], os.environ["CI_JOB_TOKEN"]
+        projects = [
+            f"{os.environ['CI_API_V4_URL']}/projects/{quote(os.environ[name], safe='')}"
+            for name in ("CI_PROJECT_ID", "CI_PROJECT_PATH")
+        ]
+        self.api = projects[0]
+        self.base_urls = [f"{url}/packages/generic/{WHEELS}/{{version}}" for url in projects]
+        self.restored: str | None = None  # the archive's SHA-256
+        self.contents: dict[Path, str] = {}
+
+    def restore_index(self, folder: Path) -> None:
+        # A listing decides, since a download's 404 could have many causes.
+        self.restored = self._files_of(*INDEX).get(ARCHIVE)
+        if self.restored is None:
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = Path(scratch, ARCHIVE)
+            # Unlike a header, a password does not follow the redirect to the object storage.
+            login = f'user = "gitlab-ci-token:{self.token}"'
+            _curl(self._url_of(*INDEX, ARCHIVE), login, "--location", "--output", archive)
+            if sha256_of(archive) != self.restored:
+                sys.exit(f"The {ARCHIVE} that came is not the one listed. Run the job again.")
+            shutil.unpack_archive(archive, folder, filter="data")
+        self.contents = _contents(folder)
+
+    def save_index(self, folder: Path) -> None:
+        if self.restored and _contents(folder) == self.contents:
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = Path(shutil.make_archive(f"{scratch}/index", "gztar", folder))
+            if self._files_of(*INDEX).get(ARCHIVE) != self.restored:
+                sys.exit("Another release has changed the index meanwhile. Run the job again.")
+            self._upload(archive, *INDEX)
+
+    def attach(self, version: str, files: Sequence[Path], notes: str) -> None:
+        for path in missing_files(files, self._files_of(WHEELS, version)):
+            self._upload(path, WHEELS, version)
+        if all(found["tag_name"] != self.tag for found in self._list("releases")):
+            self._post("releases", tag_name=self.tag, description=notes)
+        links = f"releases/{quote(self.tag, safe='')}/assets/links"
+        linked = {link["name"]: link["url"] for link in self._list(links)}
+        for path in files:
+            url = self._url_of(WHEELS, version, path.name)
+            # Only installers want the metadata files. GitLab refuses a name that is taken.
+            if linked.get(path.name) != url and path.suffix != ".metadata":
+                self._post(links, name=path.name, url=url, link_type="package")
+
+    def _files_of(self, name: str, version: str) -> dict[str, str]:
+        """The SHA-256 of the last upload of each name."""
+        query = {"package_type": "generic", "package_name": name, "package_version": version}
+        return {
+            file["file_name"]: file["file_sha256"]
+            for package in self._list("packages", **query)
+            if (package["name"], package["version"]) == (name, version)  # The search is fuzzy.
+            for file in self._list(f"packages/{package['id']}/package_files")
+        }
+
+    def _url_of(self, *parts: str) -> str:
+        return f"{self.api}/packages/generic/{'/'.join(quote(part, safe='') for part in parts)}"
+
+    def _upload(self, path: Path, name: str, version: str) -> None:
+        url = self._url_of(name, version, path.name)
+        self._ask(f"{url}?select=package_file", dict, "--upload-file", path)
+
+    def _list(self, path: str, **query: str) -> Iterator[dict[str, Any]]:
+        for page in itertools.count(1):
+            parameters = urlencode({**query, "per_page": PAGE_SIZE, "page": page})
+            items = self._ask(f"{self.api}/{path}?{parameters}", list)
+            yield from items
+            if len(items) < PAGE_SIZE:
+                return
+
+    def _post(self, path: str, **fields: str) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            (body := Path(scratch, "body")).write_text(json.dumps(fields))
+            kind = ("--header", "Content-Type: application/json")
+            self._ask(f"{self.api}/{path}", dict, *kind, "--data-binary", f"@{body}")
+
+    def _ask(self, url: str, expected: type, *options: str | Path) -> Any:
+        text = _curl(url, f'header = "JOB-TOKEN: {self.token}"', *options)
+        try:
+            answer = json.loads(text)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, expected):
+            sys.exit(f"{url} did not answer as GitLab's API does: {text[:200]!r}")
+        return answer
+
+
+def _curl(url: str, credentials: str, *arguments: str | Path) -> str:
+    """The token goes through stdin, where other processes cannot read it."""
+    options = ("--silent", "--show-error", "--fail-with-body", "--globoff", "--config", "-")
+    return run("curl", url, *options, *arguments, input=credentials)
+
+
+def _contents(folder: Path) -> dict[Path, str]:
+    return {path: sha256_of(path) for path in folder.rglob("*") if path.is_file()}
+
+
+def _unpack_pages() -> None:
+    gitlab, folder = GitLab(), Path("public")
+    shutil.rmtree(folder, ignore_errors=True)
+    gitlab.restore_index(folder)
+    if gitlab.restored is None:
+        sys.exit("No index is saved yet. Run the release job first.")
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["release", *arguments]:
+            release(GitLab(), arguments)
+        case ["pages"]:
+            _unpack_pages()
+        case ["variables"]:
+            has_index = json.dumps(index_settings() is not None)
+            print(json.dumps({"variables": {"WHEELKILN_HAS_INDEX": has_index}}))
+        case _:
+            sys.exit(__doc__)

@@ -1,0 +1,207 @@
+"""The release and Pages jobs of both templates, with real gh, git and curl.
+
+A short script takes the place of ci/release.sh. tests/e2e/test_ci_scripts.py runs the real one.
+"""
+
+import json
+
+import pytest
+from support.commands import run
+from support.forges import GitHub, GitLab, answer
+from support.wheelkiln_itself import commit_and_tag
+
+from wheelkiln.files import write_if_changed
+from wheelkiln.migrate.init import _ci_files
+
+NOTES = '- "Quoted", $(false) and ü.\n'
+RELEASE = f"""
+import json, os, pathlib, sys
+
+version = os.environ["VERSION"]
+(folder := pathlib.Path("dist/a #1 [x]")).mkdir(parents=True)
+wheel = f"demo-{{version}}+cu130-py3-none-any.whl"
+for name in (wheel, "manifest.json", f"{{wheel}}.metadata"):
+    (folder / name).write_text(name + os.environ.get("CHANGE", ""))
+(folder / "NOTES.md").write_text({NOTES!r})
+index = None
+if "--static-index" in sys.argv:
+    pathlib.Path(sys.argv[sys.argv.index("--static-index") + 1], f"{{version}}.html").touch()
+    index = {{"files": [str(folder / wheel), f"{{folder / wheel}}.metadata"]}}
+files = [str(folder / wheel), str(folder / "manifest.json")]
+print(json.dumps({{"version": version, "files": files, "static_index": index}}))
+"""
+WHEEL = "demo-1.0+cu130-py3-none-any.whl"
+FILES = {name: name.encode() for name in (WHEEL, "manifest.json", f"{WHEEL}.metadata")}
+SIGN_IN = (200, {"Content-Type": "text/html"}, b"<h1>Sign in</h1>")
+
+only_github = pytest.mark.parametrize("forge", [GitHub], indirect=True)
+only_gitlab = pytest.mark.parametrize("forge", [GitLab], indirect=True)
+
+
+@pytest.fixture(params=[GitHub, GitLab])
+def forge(request, tmp_path):
+    with request.param(tmp_path).serving() as forge:
+        push(forge, "v1.0", "v2.0", static_index={"base_url": forge.base_url})
+        yield forge
+
+
+def push(forge, *tags, **release):
+    files = _ci_files(forge.name) | {
+        "wheelkiln.yaml": json.dumps({"release": release}),
+        "ci/release.sh": 'python release.py "$@"',
+        "release.py": RELEASE,
+        ".gitignore": "dist/\n*.html\n",
+    }
+    for name, text in files.items():
+        write_if_changed(forge.folder / "project" / name, text)
+    for tag in tags:
+        commit_and_tag(forge.folder / "project", tag)
+    forge.push(forge.folder / "project")
+
+
+def release(forge, tag, status=0, clone=None, **env):
+    clone = clone or forge.checkout(tag)
+    result = forge.release_job(clone, tag, env={"VERSION": tag[1:]} | env, status=status)
+    assert not run("git", "status", "--porcelain", cwd=clone).stdout
+    return result
+
+
+def pages(forge, tag):
+    return sorted(path.name for path in forge.pages_job(tag).glob("*.html"))
+
+
+def break_requests(forge, is_broken, reply):
+    forge.server.meddle = lambda request, act: reply if is_broken(*request[:2]) else act()
+
+
+def mend(forge):
+    break_requests(forge, lambda *_: False, None)
+
+
+def test_releases_extend_the_index_and_a_second_run_changes_nothing(forge):
+    release(forge, "v1.0")
+    release(forge, "v2.0")
+    before = forge.writes(), run("git", "ls-remote", forge.origin).stdout
+    release(forge, "v1.0")
+
+    assert (forge.writes(), run("git", "ls-remote", forge.origin).stdout) == before
+    assert forge.served("v1.0") == FILES
+    assert forge.notes("v1.0") == NOTES
+    assert pages(forge, "v1.0") == ["1.0.html", "2.0.html"]
+
+
+def test_other_bytes_under_a_known_name_are_refused(forge):
+    release(forge, "v1.0")
+    before = forge.writes()
+    assert WHEEL in release(forge, "v1.0", status=1, CHANGE="rebuilt").stderr
+    assert forge.writes() == before
+
+
+@pytest.mark.parametrize(
+    ("forge", "status", "stops"), [(GitHub, 1, 3), (GitLab, 22, 7)], indirect=["forge"]
+)
+def test_a_run_that_stops_at_any_write_is_completed_by_the_next(forge, status, stops):
+    """Each run loses the answer to its first write. gh sends its uploads side by side."""
+
+    def lose_the_answer(request, act):
+        reply = act()
+        return answer(403, {"message": "Lost"}) if request[:2] in forge.writes() else reply
+
+    forge.server.meddle = lose_the_answer
+    for _ in range(stops):
+        assert not forge.has_saved_index()
+        release(forge, "v1.0", status)
+    mend(forge)
+    release(forge, "v1.0")
+
+    assert forge.served("v1.0") == FILES
+    assert pages(forge, "v1.0") == ["1.0.html"]
+
+
+def test_a_release_that_comes_between_is_not_lost(forge):
+    def release_another(request, act):
+        if request[:2] in forge.writes():
+            mend(forge)
+            release(forge, "v2.0")
+        return act()
+
+    forge.server.meddle = release_another
+    release(forge, "v1.0", status=1)
+    assert pages(forge, "v2.0") == ["2.0.html"]
+    release(forge, "v1.0")
+    assert pages(forge, "v1.0") == ["1.0.html", "2.0.html"]
+
+
+def test_without_a_static_index_the_files_are_attached_and_pages_is_left_alone(forge):
+    push(forge, tag := "v$(false)&`false`;'\"x")
+    release(forge, tag, VERSION="1.0")
+
+    assert list(forge.releases) == [tag]
+    assert forge.served(tag if forge.name == "github" else "v1.0").keys() == {
+        WHEEL,
+        "manifest.json",
+    }
+    assert not forge.has_saved_index()
+    assert forge.pages_job(tag) is None
+
+
+def test_a_base_url_that_would_give_dead_links_is_refused_before_the_release(forge):
+    push(forge, "v3.0", static_index={"base_url": "https://example.org/{tag}/"})
+    clone = forge.checkout("v3.0")
+    assert f"Set it to {forge.base_url} in" in release(forge, "v3.0", 1, clone).stderr
+    assert not (clone / "dist").exists()
+
+
+@only_github
+def test_an_unreachable_branch_is_not_taken_for_a_new_index(forge):
+    clone = forge.checkout("v1.0")
+    forge.origin.rename(forge.folder / "away")
+    release(forge, "v1.0", 128, clone)
+    assert not (clone / "dist").exists()
+
+
+@only_github
+def test_a_release_that_cannot_be_read_is_not_made_again(forge):
+    break_requests(forge, lambda *_: True, answer(503, {"message": "Later"}))
+    assert "cannot be read" in release(forge, "v1.0", status=1).stderr
+    assert not forge.writes()
+
+
+@only_github
+def test_a_broken_upload_is_replaced_and_assets_without_a_digest_are_downloaded(forge):
+    files = {WHEEL: None, "manifest.json": b"other"}
+    forge.releases["v1.0"] = {"id": 1, "tag_name": "v1.0", "draft": True, "files": files}
+    forge.has_digests = False
+    assert "names: manifest.json." in release(forge, "v1.0", status=1).stderr
+    files["manifest.json"] = FILES["manifest.json"]
+    release(forge, "v1.0")
+    assert forge.served("v1.0") == FILES
+
+
+@only_github
+def test_a_file_that_github_renames_is_not_linked(forge):
+    assert "renames" in release(forge, "v1.0", status=1, VERSION="1!1.0rc1").stderr
+    assert forge.releases["v1.0"]["prerelease"]
+    assert not forge.has_saved_index()
+
+
+@only_gitlab
+def test_a_failure_to_fetch_the_archive_is_not_taken_for_a_new_index(forge):
+    release(forge, "v1.0")
+    for part in ("/packages?", "/package_files", "/generic/"):
+        for reply, status in ((answer(404, {"message": "404 Not found"}), 22), (SIGN_IN, 1)):
+            break_requests(forge, lambda _, url, part=part: part in url, reply)
+            release(forge, "v2.0", status, clone := forge.checkout("v2.0"))
+            assert not (clone / "dist").exists()
+
+
+@only_gitlab
+def test_long_listings_are_read_to_their_end_and_the_release_links_the_files(forge):
+    forge.packages["wheels", "1.0"] = [(f"{number}.whl", b"") for number in range(100)]
+    release(forge, "v1.0")
+    release(forge, "v1.0")
+
+    assert len(forge.served("v1.0")) == 103
+    base = forge.base_url.format(version="1.0")
+    urls = [link["url"] for link in forge.releases["v1.0"]["links"]]
+    assert urls == [base + WHEEL.replace("+", "%2B"), f"{base}manifest.json"]
