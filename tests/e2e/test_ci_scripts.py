@@ -1,10 +1,13 @@
 """The scripts that `init --ci` writes, run as a CI system runs them."""
 
 import os
+import re
 import shutil
+from urllib.parse import unquote
 
 import pytest
 from support.commands import run
+from support.forges import GitHub, GitLab, sha256
 from support.releases import CITABLE, servers, tagged
 from support.tools import new_venv
 from support.wheelkiln_itself import commit_and_tag, own_wheel
@@ -34,3 +37,35 @@ def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index
 
     assert len(index.files()) == 4
     assert len(zenodo.handle.published()) == 1
+
+
+@pytest.mark.parametrize("service", [GitHub, GitLab])
+def test_pages_link_to_the_attached_wheel_that_pypi_would_refuse(service, project, index, tmp_path):
+    with service(tmp_path).serving() as forge:
+        settings = f"""
+defaults: {{manylinux: auto, defines: {{NUMBER: 1}}, local_version: cu130}}
+release: {{static_index: {{base_url: "{forge.base_url}", metadata: true}}}}
+"""
+        tagged(project, settings)
+        project.run("init", "--ci", forge.name)
+        run("git", "tag", "--delete", "v1.0", cwd=project.root)
+        commit_and_tag(project.root, "v1.0")
+        forge.push(project.root)
+        project.run("release", "--build-only", "-o", "dist/wheels")
+
+        writes = []
+        for _ in range(2):
+            clone = forge.checkout("v1.0")
+            shutil.copytree(project.root / "dist/wheels", clone / "dist/wheels")
+            forge.release_job(clone, "v1.0", "--repository-url", index.url)
+            writes.append((forge.writes(), run("git", "ls-remote", forge.origin).stdout))
+        (page,) = forge.pages_job("v1.0").glob("cu130/*/index.html")
+
+    assert writes[0] == writes[1]
+    url, digest = re.search(r'href="(.*?)#sha256=(\w+)"', page.read_text()).groups()
+    name = unquote(url.removeprefix(forge.base_url.format(tag="v1.0", version="1.0")))
+    served = forge.served("v1.0")
+    assert sha256(served[name]) == digest
+    assert sha256(served[f"{name}.metadata"]) in page.read_text()
+    assert {"SHA256SUMS", "manifest.json"} < served.keys()
+    assert forge.notes("v1.0").startswith("First <one>.")
