@@ -43,6 +43,8 @@ pages:
   rules:
     - if: $CI_COMMIT_TAG =~ /^v/ && $WHEELKILN_HAS_INDEX == "true"
   needs: [release]
+  allow_failure:
+    exit_codes: 75 # No release has added to the index yet.
   resource_group: release
   script:
     - sh ci/install.sh

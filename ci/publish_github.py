@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
-from publishing import index_settings, missing_files, release, run, sha256_of
+from publishing import missing_files, release, run, sha256_of
 
 BRANCH = "refs/heads/wheel-index"
 
@@ -102,6 +102,6 @@ def _git_in(folder: Path, *commands: list[str]) -> str:
 
 
 if __name__ == "__main__":
-    release(GitHub(), sys.argv[1:])
+    has_index = release(GitHub(), sys.argv[1:])
     with Path(os.environ["GITHUB_OUTPUT"]).open("a") as outputs:
-        print(f"has_index={json.dumps(index_settings() is not None)}", file=outputs)
+        print(f"has_index={json.dumps(has_index)}", file=outputs)

@@ -24,6 +24,7 @@ WHEELS = "wheels"  # a package, with a version for each release
 INDEX = ("wheel-index", "latest")  # a package and its one version
 ARCHIVE = "index.tar.gz"  # GitLab serves the last upload of a name.
 PAGE_SIZE = 100
+NOTHING_TO_PUBLISH = 75  # an exit code that the job pages allows
 
 
 class GitLab:
@@ -132,7 +133,8 @@ def _unpack_pages() -> None:
     shutil.rmtree(folder, ignore_errors=True)
     gitlab.restore_index(folder)
     if gitlab.restored is None:
-        sys.exit("No index is saved yet. Run the release job first.")
+        print("No release has added to the index yet.", file=sys.stderr)
+        sys.exit(NOTHING_TO_PUBLISH)
 
 
 if __name__ == "__main__":

@@ -22,17 +22,19 @@ class Host(Protocol):
     def attach(self, version: str, files: Sequence[Path], notes: str) -> None: ...
 
 
-def release(host: Host, arguments: Sequence[str]) -> None:
-    """The index is saved last, so that it never links to a file that is not there."""
+def release(host: Host, arguments: Sequence[str]) -> bool:
+    """Gives whether there is an index. It is saved last, so that its links always work."""
     settings = index_settings()
     if settings is None:
         _release_and_attach(host, arguments)
-        return
+        return False
     _require_served(settings.get("base_url"), host.base_urls)
     with tempfile.TemporaryDirectory() as folder:  # A release needs a clean checkout.
         host.restore_index(Path(folder))
         _release_and_attach(host, ["--static-index", folder, *arguments])
-        host.save_index(Path(folder))
+        if has_index := any(Path(folder).iterdir()):  # So far, PyPI may have taken every file.
+            host.save_index(Path(folder))
+    return has_index
 
 
 def index_settings() -> dict[str, Any] | None:

@@ -225,8 +225,9 @@ class GitLab(Forge):
         name, wanted = re.search(r'\$(\w+) == "(\w+)"', pages["rules"][0]["if"]).groups()
         if variables[name] != wanted:
             return None
-        self.step(pages["script"][-1], clone, tag)
-        return clone / pages["artifacts"]["paths"][0]
+        status = 0 if self.has_saved_index() else pages["allow_failure"]["exit_codes"]
+        self.step(pages["script"][-1], clone, tag, status=status)
+        return None if status else clone / pages["artifacts"]["paths"][0]
 
     def has_saved_index(self):
         return ("wheel-index", "latest") in self.packages

@@ -24,7 +24,7 @@ for name in (wheel, "manifest.json", f"{{wheel}}.metadata"):
     (folder / name).write_text(name + os.environ.get("CHANGE", ""))
 (folder / "NOTES.md").write_text({NOTES!r})
 index = None
-if "--static-index" in sys.argv:
+if "--static-index" in sys.argv and "ALL_ON_PYPI" not in os.environ:
     pathlib.Path(sys.argv[sys.argv.index("--static-index") + 1], f"{{version}}.html").touch()
     index = {{"files": [str(folder / wheel), f"{{folder / wheel}}.metadata"]}}
 files = [str(folder / wheel), str(folder / "manifest.json")]
@@ -142,7 +142,15 @@ def test_without_a_static_index_the_files_are_attached_and_pages_is_left_alone(f
         "manifest.json",
     }
     assert not forge.has_saved_index()
+    forge.server.requests.clear()
     assert forge.pages_job(tag) is None
+    assert not forge.server.requests
+
+
+def test_an_index_that_has_no_file_yet_is_not_published(forge):
+    release(forge, "v1.0", ALL_ON_PYPI="1")
+    assert not forge.has_saved_index()
+    assert forge.pages_job("v1.0") is None
 
 
 def test_a_base_url_that_would_give_dead_links_is_refused_before_the_release(forge):
