@@ -40,11 +40,11 @@ def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index
 
 
 @pytest.mark.parametrize("service", [GitHub, GitLab])
-def test_pages_link_to_the_attached_wheel_that_pypi_would_refuse(service, project, index, tmp_path):
+def test_the_published_index_links_to_the_attached_files(service, project, index, tmp_path):
     with service(tmp_path).serving() as forge:
         settings = f"""
 defaults: {{manylinux: auto, defines: {{NUMBER: 1}}, local_version: cu130}}
-release: {{static_index: {{base_url: "{forge.base_url}", metadata: true}}}}
+release: {{static_index: {{base_url: "{forge.base_url}", metadata: true, all_wheels: true}}}}
 """
         tagged(project, settings)
         project.run("init", "--ci", forge.name)
@@ -62,6 +62,7 @@ release: {{static_index: {{base_url: "{forge.base_url}", metadata: true}}}}
         (page,) = forge.pages_job("v1.0").glob("cu130/*/index.html")
 
     assert writes[0] == writes[1]
+    assert any(name.endswith(".whl") for name in index.files())
     url, digest = re.search(r'href="(.*?)#sha256=(\w+)"', page.read_text()).groups()
     name = unquote(url.removeprefix(forge.base_url.format(tag="v1.0", version="1.0")))
     served = forge.served("v1.0")
