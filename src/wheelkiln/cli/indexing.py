@@ -5,8 +5,9 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser
 from wheelkiln.errors import ConfigError, Location
-from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS, files_in
+from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.release.indexing import add_to_index, folder_url
+from wheelkiln.release.manifest import released_files
 
 
 def define_index(parser: Parser) -> None:
@@ -31,7 +32,7 @@ def _index(options: Options) -> None:
     if options.output.is_file():
         raise ConfigError(f"-o {options.output} is a file.", "Name a folder.")
     states = add_to_index(
-        files_in(options.paths, WHEELS_AND_SDISTS),
+        released_files(options.paths, WHEELS_AND_SDISTS),
         options.output,
         folder_url(options.base_url, Location("--base-url")),
         url=folder_url(options.url, Location("--url")),

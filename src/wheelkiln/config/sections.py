@@ -90,6 +90,7 @@ class StaticIndex(NamedTuple):
     base_url: str = ""
     metadata: bool = False
     all_wheels: bool = False
+    url: str = ""
 
 
 class _StaticIndexes(Shape[StaticIndex]):
@@ -109,6 +110,7 @@ class _StaticIndexes(Shape[StaticIndex]):
         metadata=Field(
             Boolean(), "With base_url: each wheel's .metadata file is served beside it."
         ),
+        url=Field(Text("a URL", values.ONE_LINE), "Where the index is served, for its front page."),
         all_wheels=Field(Boolean(), "It also gets the wheels that go to the repository."),
     )
 

@@ -16,11 +16,12 @@ class StaticShare(NamedTuple):
     folder: Path
     base_url: str
     with_metadata: bool
+    url: str
 
     @classmethod
     def of(cls, index: StaticIndex, paths: Sequence[Path], tag: str, version: str) -> Self:
         url = index.base_url.format(tag=quote(tag, safe=""), version=quote(version, safe=""))
-        return cls(paths, index.folder, url, index.metadata)
+        return cls(paths, index.folder, url, index.metadata, index.url)
 
     @property
     def served(self) -> list[Path]:
@@ -35,13 +36,15 @@ class StaticShare(NamedTuple):
                 self.paths,
                 self.folder,
                 self.base_url,
+                url=self.url,
                 with_metadata=self.with_metadata,
                 dry_run=dry_run,
             )
 
 
 def require_usable(index: StaticIndex) -> None:
-    folder_url(index.base_url, index.location)
+    for url in (index.base_url, index.url):
+        folder_url(url, index.location)
     folder = index.folder
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -150,6 +150,14 @@ def test_a_library_without_a_run_path_needs_code_that_loads_it(project, shared, 
     needs(project, wheel(files | {"demo/__init__.py": code}))
 
 
+def test_an_optional_library_that_the_code_looks_for_is_a_warning(project, shared, wheel):
+    shared("libnccl.so.2", "")
+    files = {EXTENSION: shared("_c.so", calling("ncclSend"), "libnccl.so.2")}
+    path = wheel(files | {"demo/__init__.py": b"load_nvidia_dynamic_lib('nccl')"})
+    assert unmet(project, path) == {("library", "libnccl.so.2")}
+    assert list(findings(project, path, 0)) == [("missing-library", "warning")]
+
+
 def test_members_of_the_data_folder_are_where_an_installer_puts_them(project, shared, wheel):
     files = {"demo-1.0.data/data/lib/libx.so": shared("libx.so", "int x(void) { return 1; }")}
     binary = shared("_c.so", calling("x"), "-lx", "-Wl,-rpath,$ORIGIN/../../..")

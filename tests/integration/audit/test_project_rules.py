@@ -21,7 +21,7 @@ def test_a_forbidden_library_is_found_in_the_binary_however_it_got_there(project
         {"i.c": "int omp_get_max_threads(void); int inner(void) { return omp_get_max_threads(); }"}
     )
     found, outside = messages(project, project.wheel(env={"LDFLAGS": "-Wl,--as-needed -lgomp"}))
-    assert outside.startswith("demo/libinner.so needs libgomp.so.1")
+    assert outside.startswith("warning demo/libinner.so needs libgomp.so.1")
     assert found.endswith("-> demo/libinner.so -> libgomp.so.1")
 
 

@@ -27,7 +27,7 @@ class Unmet(NamedTuple):
     name: str
     reason: str
     is_misplaced: bool = False  # The library is there, but the loader would not take it.
-    is_expected_beside: bool = False  # A run path leads to where another package would put it.
+    is_sought: bool = False  # A run path or the wheel's code looks for it in other packages.
 
 
 class Resolution:
@@ -168,7 +168,11 @@ class Resolution:
         folders = (posixpath.relpath(f, SITE) for f in asker.search_path if f.startswith(SITE))
         is_beside = any(folder.partition("/")[0] not in (*tops, ".") for folder in folders)
         is_misplaced = bool(absent.fault or namesakes)
-        facts = (reason, is_misplaced, is_beside and not is_misplaced)
+        facts = (
+            reason,
+            is_misplaced,
+            not is_misplaced and (is_beside or self._opens_by_hand(base)),
+        )
         self.unmet[Unmet(asker.member, LIBRARY, absent.name, *facts)] = None
 
     def _judge_versioned(

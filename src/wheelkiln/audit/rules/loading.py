@@ -38,7 +38,7 @@ def _name_of(wheel: Checked) -> WheelName | None:
 
 
 def _severity(library: Unmet, is_portable: bool) -> str:
-    if library.is_expected_beside:  # as for a part that is optional
+    if library.is_sought:  # as for a part that is optional
         return WARNING
     # A linux_* tag allows any library of the system.
     is_systems = not (library.is_misplaced or providers.is_of_gpu_stack(library.name))
