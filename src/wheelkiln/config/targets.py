@@ -14,6 +14,10 @@ _CONDITIONAL_FIELDS = {
     "defines": Field(values.Variables(), "Macros. They reach dependents."),
     "copts": Field(values.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
     "cxxopts": Field(values.Flags(), "Flags for its own C++."),
+    "precompiled_header": Field(
+        LocatedText("a header as #include names it", r'[^"<>\\\r\n]+'),
+        "A header, such as torch/extension.h, that is compiled once for all of its C++ sources.",
+    ),
     "linkopts": Field(values.Flags(), "Flags for linking. They reach dependents."),
     "deps": Field(
         values.NAMES, "Libraries of the project, known libraries, or names for pkg-config."
@@ -72,6 +76,7 @@ class Target(NamedTuple):
     capabilities: tuple[str, ...] = ()
     forbid_deps: tuple[Located, ...] = ()
     exports: tuple[Located, ...] = ()
+    precompiled_header: Located | None = None
 
     @property
     def is_linked(self) -> bool:
@@ -99,7 +104,7 @@ class DeclaredTarget(NamedTuple):
     def _joined(self, parts: list[Mapping[str, Any]]) -> Target:
         joined = {key: value for key, value in self.fields.items() if key != "when"}
         for key, value in (item for part in parts for item in part.items()):
-            if key not in joined or key == "capabilities":
+            if key not in joined or key in ("capabilities", "precompiled_header"):
                 joined[key] = value
             else:
                 joined[key] = joined[key] | value if key == "defines" else joined[key] + value
