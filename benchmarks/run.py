@@ -94,6 +94,20 @@ def caching(work: Path) -> None:
     compare("One capability added", runners, 5, SKBUILD)
 
 
+def frameworks(work: Path) -> None:
+    timed([sys.executable, "-m", "pip", "install", "torch==2.13.0", "setuptools", "numpy"], work)
+    tools = ("wheelkiln", "BuildExtension")
+    folders = {tool: workloads.torch_extension(work / tool, tool) for tool in tools}
+
+    def run(tool: str) -> Cost:
+        with (folders[tool] / "op3.cpp").open("a") as source:
+            source.write(f"int edit{next(EDITS)};\n")
+        return timed(BUILD, folders[tool], {"MAX_JOBS": str(len(os.sched_getaffinity(0)))})
+
+    for title, rounds in (("A torch extension, cold", 1), ("One of its files edited", 3)):
+        compare(title, {tool: partial(run, tool) for tool in tools}, rounds, tools[1])
+
+
 def xgboost(work: Path) -> Path:
     timed([sys.executable, "-m", "pip", "download", "--no-deps", "xgboost==3.2.0"], work)
     return next(work.glob("xgboost-*.whl"))
@@ -214,7 +228,7 @@ def indexing(work: Path) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (building, caching, packing, scaling, auditing, loading, indexing)
+    for part in (building, caching, frameworks, packing, scaling, auditing, loading, indexing)
 }
 
 if __name__ == "__main__":

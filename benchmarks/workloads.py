@@ -76,6 +76,18 @@ python.extension_module('_core', {CXX + CUDA}, cuda_args: {GENCODES},
   subdir: 'bench', install: true)
 python.install_sources('bench/__init__.py', subdir: 'bench')
 """
+_TORCH_WHEELKILN = """\
+extensions:
+  bench._core: {sources: ["*.cpp"], deps: [torch], precompiled_header: torch/extension.h}
+"""
+_TORCH_SETUP = """\
+from glob import glob
+from setuptools import setup
+from torch.utils.cpp_extension import BuildExtension, CppExtension
+extensions = [CppExtension("bench._core", sorted(glob("*.cpp")))]
+setup(name="bench", packages=["bench"], ext_modules=extensions,
+      cmdclass={"build_ext": BuildExtension})
+"""
 _MESON_ARGS = 'setup = ["-Doptimization=2"]'
 
 
@@ -174,3 +186,29 @@ def small_wheel(folder: Path, version: str) -> Path:
         metadata = f"Metadata-Version: 2.4\nName: bench\nVersion: {version}\n"
         wheel.writestr(f"bench-{version}.dist-info/METADATA", metadata)
     return path
+
+
+def torch_extension(folder: Path, tool: str) -> Path:
+    """Eight C++ files that include torch/extension.h. Each tool takes its own default flags."""
+    head = "#include <torch/extension.h>\n"
+    operator = """\
+torch::Tensor op{n}(const torch::Tensor& x) {{
+  TORCH_CHECK(x.is_contiguous(), "x must be contiguous");
+  auto y = torch::empty_like(x);
+  AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "op{n}", [&] {{
+    auto *in = x.data_ptr<scalar_t>(), *out = y.data_ptr<scalar_t>();
+    for (int64_t i = 0; i < x.numel(); i++) out[i] = in[i] * {n} + 1;
+  }});
+  return y;
+}}
+"""
+    module = "".join(f"torch::Tensor op{n}(const torch::Tensor&);\n" for n in range(7))
+    bound = "".join(f'  m.def("op{n}", op{n});\n' for n in range(7))
+    files = {f"op{n}.cpp": head + operator.format(n=n) for n in range(7)}
+    files["module.cpp"] = f"{head}{module}PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{\n{bound}}}\n"
+    if tool == "wheelkiln":
+        files["pyproject.toml"] = _pyproject("wheelkiln.backend")
+        files["wheelkiln.yaml"] = _TORCH_WHEELKILN
+    else:
+        files["setup.py"] = _TORCH_SETUP
+    return write(folder, {"bench/__init__.py": "", **files})

@@ -10,6 +10,9 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from support.commands import run
+from support.tools import require
+
 CUT = object()
 
 
@@ -90,3 +93,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@contextmanager
+def sccache_server(folder, **settings):
+    sccache, port = require("sccache", "./scripts/nox -s tests installs it"), free_port()
+    env = {"SCCACHE_SERVER_PORT": port, "SCCACHE_DIR": folder, **settings}
+    run(sccache, "--start-server", env=env)
+    try:
+        yield env
+    finally:
+        run(sccache, "--stop-server", env=env)

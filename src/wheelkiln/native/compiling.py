@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from wheelkiln.config import Target
-from wheelkiln.native import flags
+from wheelkiln.native import flags, precompiled
 from wheelkiln.native.build import Build
+from wheelkiln.native.drivers.host import Flags
 from wheelkiln.native.plan import Step
 from wheelkiln.native.sources import Source, any_holds
 
@@ -16,19 +17,35 @@ def compile_steps(build: Build, target: Target) -> Iterator[Step]:
     own = {
         language: common + flags.own_flags(build, target, language) for language in build.drivers
     }
-    for source in build.sources[target.name]:
-        stem = _output_stem(build, target, source)
+    header, sources = precompiled.of(build, target), build.sources[target.name]
+    if header and any(header.serves(s) and not per_file(s.name) for s in sources):
+        yield precompiled.step(build, target, header, own[header.language])
+    for source in sources:
+        stem, extra = _output_stem(build, target, source), per_file(source.name)
         if source.path.endswith(".pyx"):
             yield (translation := _cython_step(build, target, source, stem))
             source = source._replace(path=translation.output)
-        given = own[source.language] + per_file(source.name)
-        start = build.drivers[source.language].command(target, source, given)
-        if source.language == "cuda" and (driver := build.cuda):
-            for dependency in build.dependencies_of(target).values():
-                start += driver.flags_for(dependency, start)
+        given, inputs = own[source.language] + extra, [source.path]
+        if header and header.serves(source):
+            # Under other flags the compiled header might be wrong, so such a file reads the text.
+            first = (
+                ("-include", header.plain_stub)
+                if extra
+                else precompiled.flags_to_use(build, header)
+            )
+            given, inputs = first + given, inputs + [header.output] * (not extra)
         output, depfile = f"{stem}.o", f"{stem}.d"
+        start = _command(build, target, source, given)
         arguments = (*start, "-MD", "-MF", depfile, "-c", source.path, "-o", output)
-        yield Step(source.language, source.name, arguments, output, (source.path,), depfile)
+        yield Step(source.language, source.name, arguments, output, tuple(inputs), depfile)
+
+
+def _command(build: Build, target: Target, source: Source, given: Flags) -> Flags:
+    start = build.drivers[source.language].command(target, source, given)
+    if source.language == "cuda" and (driver := build.cuda):
+        for dependency in build.dependencies_of(target).values():
+            start += driver.flags_for(dependency, start)
+    return start
 
 
 def gil_warning(build: Build, target: Target) -> str:

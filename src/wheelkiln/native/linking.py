@@ -12,7 +12,7 @@ from wheelkiln.native import linker, processor, symbols
 from wheelkiln.native.build import Build
 from wheelkiln.native.drivers.host import Flags
 from wheelkiln.native.drivers.nvcc import NvccDriver
-from wheelkiln.native.plan import Step
+from wheelkiln.native.plan import LANGUAGES, Step
 from wheelkiln.toolchain import compilers
 
 # A command reaches the shell as one argument, which Linux limits to 128 KiB.
@@ -54,7 +54,7 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
     """Objects are linked directly: from an archive, the linker would drop self-registering ones."""
     stem, final = f"{build.folder}/link/{target.name}", binary_path(build, target)
     parts = {part.name: compiled[part.name] for part in build.graph.parts(target)}
-    compiling = [step for part in parts.values() for step in part if step.kind != "cython"]
+    compiling = [step for part in parts.values() for step in part if step.kind in LANGUAGES]
     objects = [step.output for step in compiling]
     steps = list(_device_link(build, target, parts, f"{stem}.device.o"))
     objects += [step.output for step in steps]

@@ -18,6 +18,7 @@ rule run
   description = $title
 """
 _VERBS = {"cython": "translate", **dict.fromkeys(LANGUAGES, "compile")}
+_VERBS |= dict.fromkeys(("c-header", "c++-header"), "precompile")
 _quote = cache(shlex.quote)
 
 

@@ -14,7 +14,7 @@ LANGUAGES = ("c", "c++", "cuda")
 class Step(NamedTuple):
     """Paths are relative to the project, so that no result depends on where that is."""
 
-    kind: str  # a language, or generate, cython, link, split or strip
+    kind: str  # a language, its -header, or generate, cython, link, split or strip
     label: str
     arguments: tuple[str, ...]
     output: str

@@ -5,7 +5,7 @@ from itertools import chain
 
 from wheelkiln.config import Project, Settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.native import compiling, conditions, launcher, linking
+from wheelkiln.native import compiling, conditions, launcher, linking, precompiled
 from wheelkiln.native.build import Build
 from wheelkiln.native.generate import plan_generated
 from wheelkiln.native.plan import Plan
@@ -44,11 +44,14 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
     launchers, warnings = launcher.by_language(build)
     if driver := build.cuda:
         warnings += filter(None, map(driver.coverage_warning, targets))
-    warnings += filter(None, (compiling.gil_warning(build, target) for target in targets))
+    for warning in (compiling.gil_warning, precompiled.warning):
+        warnings += filter(None, (warning(build, target) for target in targets))
+    headers = filter(None, (precompiled.of(build, target) for target in targets))
+    texts = (plan.files, *(binary.files for binary in linked), *(h.files for h in headers))
     return plan._replace(
         toolchain=build.toolchain,
         steps=tuple(chain.from_iterable(steps)),
-        files={**plan.files, **{path: text for b in linked for path, text in b.files.items()}},
+        files={path: text for files in texts for path, text in files.items()},
         binaries=_binaries(build),
         debug_files=tuple(binary.debug_file for binary in linked if binary.debug_file),
         has_extensions=build.has_extensions,

@@ -1,24 +1,11 @@
 """Compiler caches and distributors, each the real one."""
 
 import re
-from contextlib import contextmanager
 
 import pytest
-from support.commands import run
 from support.kernels import cuda_project
-from support.servers import free_port, listening
+from support.servers import free_port, listening, sccache_server
 from support.tools import new_venv, require, require_nvcc
-
-
-@contextmanager
-def sccache_server(folder, **settings):
-    sccache, port = require("sccache", "./scripts/nox -s tests installs it"), free_port()
-    env = {"SCCACHE_SERVER_PORT": port, "SCCACHE_DIR": folder, **settings}
-    run(sccache, "--start-server", env=env)
-    try:
-        yield env
-    finally:
-        run(sccache, "--stop-server", env=env)
 
 
 def counted(project, *options, env):

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from wheelkiln.cache import digest
-from wheelkiln.native.plan import LANGUAGES, Plan, Step
+from wheelkiln.native.plan import Plan, Step
 from wheelkiln.native.staleness import clues, tools
 from wheelkiln.native.staleness.contents import located
 from wheelkiln.native.staleness.ledger import Reads
@@ -22,7 +22,9 @@ def compiler_of(plan: Plan, kind: str) -> Compiler | None:
     if not (toolchain := plan.toolchain):
         return None
     for_cuda = toolchain.cuda.compiler if toolchain.cuda else None
-    return {**toolchain.host.compilers, "cuda": for_cuda, "link": toolchain.host.main}.get(kind)
+    return {**toolchain.host.compilers, "cuda": for_cuda, "link": toolchain.host.main}.get(
+        kind.removesuffix("-header")
+    )
 
 
 class Tracker:
@@ -57,7 +59,7 @@ class Tracker:
         try:
             if step.is_python:
                 return self._with_trace(step, reads)
-            if step.kind in LANGUAGES:
+            if step.depfile:
                 return self._with_headers(step, reads)
             if self._is_host_link(step):
                 return self._with_libraries(step, reads)
@@ -66,7 +68,7 @@ class Tracker:
         return reads if step.declares_inputs else None
 
     def _report(self, step: Step) -> str:
-        if step.kind in LANGUAGES:
+        if step.depfile:
             return step.depfile
         return f"{self._plan.folder}/.{digest(step.output)}.reads"
 
@@ -89,7 +91,7 @@ class Tracker:
 
     def _tools_of(self, step: Step) -> Tools:
         kind = "cuda" if step.kind == "link" and not self._is_host_link(step) else step.kind
-        return self._tools(kind, tools.choosing_flags(step.arguments))
+        return self._tools(kind.removesuffix("-header"), tools.choosing_flags(step.arguments))
 
     def _survey(self, kind: str, flags: tuple[str, ...]) -> Tools:
         if not (compiler := compiler_of(self._plan, kind)):
@@ -101,7 +103,8 @@ class Tracker:
         return Tools([*host.programs, *device.programs], [*host.folders, *device.folders])
 
     def _with_headers(self, step: Step, reads: Reads) -> Reads:
-        texts = {step.inputs[0], *clues.in_compiler_depfile(self._text_of_report(step))}
+        listed = clues.in_compiler_depfile(self._text_of_report(step))
+        texts = {step.inputs[0], *listed}.difference(step.inputs[1:])  # not a precompiled header
         mentions = {path: self._mentions(path) for path in texts}
         sought = {name for each in mentions.values() for name in each.probed}
         local = [path for path in texts if not path.startswith("/")]

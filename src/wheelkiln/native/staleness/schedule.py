@@ -77,7 +77,8 @@ class Schedule:
         plan, compiler = self._plan, compiler_of(self._plan, kind)
         declared = sorted(item for item in plan.env.items() if item[1] is not None)
         if compiler:
-            return digest((declared, plan.launchers.get(kind), tools.identity(plan, compiler)))
+            behind = (plan.launchers.get(kind), tools.identity(plan, compiler))
+            return digest((declared, behind, plan.root))  # Debug info names the folder.
         found = (tools.which(plan, program), os.environ.get("PYTHONPATH"))
         return digest((declared, found, sorted(plan.generated) if kind == "generate" else ()))
 
