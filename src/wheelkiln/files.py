@@ -12,6 +12,9 @@ from wheelkiln.errors import ConfigError, Location
 
 MAX_INPUT_BYTES = 4 << 20
 OWNER_MARKER, LOCK = ".wheelkiln", ".lock"
+LFS_ADVICE = "Fetch it, in the repository that holds it: git lfs install && git lfs pull"
+_LFS_HEAD = b"version https://git-lfs.github.com/spec/v1\n"
+_LFS_SIZES = range(120, 1024)  # Its specification allows no larger pointer.
 
 
 @contextmanager
@@ -66,6 +69,13 @@ def copy(source: Path, target: Path) -> None:
     with source.open("rb") as original, replacing(target) as duplicate:
         while block := original.read(1 << 20):
             duplicate.write(block)
+
+
+def is_lfs_pointer(path: str | Path) -> bool:
+    if os.path.getsize(path) not in _LFS_SIZES:
+        return False
+    with open(path, "rb", buffering=0) as stream:
+        return stream.read(len(_LFS_HEAD)) == _LFS_HEAD
 
 
 def sha256_of(path: str | Path) -> str:

@@ -80,6 +80,11 @@ def cpu_of(file: IO[bytes]) -> str | None:
         return None
 
 
+def processor_of(elf: ElfFile) -> str:
+    """As a wheel's tag names it, or nothing."""
+    return _CPUS.get((elf.machine, 64 if elf.is_wide else 32, elf.order == "<"), "")
+
+
 class _Segment(NamedTuple):
     kind: int
     flags: int
@@ -91,7 +96,7 @@ class _Segment(NamedTuple):
 class _Loadable(ElfFile):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
-        self.cpu = _CPUS.get((self.machine, 64 if self.is_wide else 32, self.order == "<"), "")
+        self.cpu = processor_of(self)
         self.is_loadable = bool(self.cpu) and self.kind in (_ET_EXEC, _ET_DYN)
         self._segments: list[_Segment] = []
         self._tags: dict[int, int] = {}

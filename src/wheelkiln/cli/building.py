@@ -5,7 +5,7 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.cli.options import Options, Parser, selection_of
-from wheelkiln.native.ninjafile import command_line
+from wheelkiln.native.ninjafile import command_lines
 from wheelkiln.pipeline import building, compilation
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
@@ -71,7 +71,7 @@ def _plan(options: Options) -> int | None:
         if options.json:
             console.result_json(plan.compile_commands())
         else:
-            console.result("\n".join(command_line(plan, step) for step in plan.steps))
+            console.result("\n".join(command_lines(plan)))
     return status
 
 

@@ -16,6 +16,7 @@ from wheelkiln.config.shapes import (
     Shape,
     Text,
 )
+from wheelkiln.config.subprojects import CMakeParts
 from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
@@ -154,6 +155,7 @@ RELEASE = Record(
     ),
 )
 NESTED = {
+    "`cmake`": CMakeParts.record,
     "an entry of `generate`": _Generators.record,
     "`version`": _VersionSources.record,
     "`release.static_index`": _StaticIndexes.record,

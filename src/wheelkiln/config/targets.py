@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 from wheelkiln.config import values
 from wheelkiln.config.shapes import Boolean, Field, ListOf, LocatedText, Named, Record
+from wheelkiln.config.subprojects import CMakePart, CMakeParts
 from wheelkiln.errors import Located, Location
 
 _CONDITIONAL_FIELDS = {
     "sources": Field(values.PATTERNS, "C, C++ and CUDA files, as globs. Each must match a file."),
+    "prebuilt": Field(values.PATTERNS, "Archives to link, and shared libraries to link and ship."),
+    "cmake": Field(CMakeParts(), "A project that CMake builds. What it installs is linked."),
     "include_dirs": Field(values.PATHS, "Header folders. They reach dependents."),
     "defines": Field(values.Variables(), "Macros. They reach dependents."),
     "copts": Field(values.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
@@ -77,11 +80,25 @@ class Target(NamedTuple):
     forbid_deps: tuple[Located, ...] = ()
     exports: tuple[Located, ...] = ()
     precompiled_header: Located | None = None
+    prebuilt: tuple[Located, ...] = ()
+    cmake: tuple[CMakePart, ...] = ()
 
     @property
     def is_linked(self) -> bool:
         """Whether it becomes a file of its own."""
         return self.is_extension or self.shared
+
+    @property
+    def is_vendored(self) -> bool:
+        return bool(self.prebuilt or self.cmake)
+
+    @property
+    def cmake_source(self) -> Located | None:
+        return next((part.source for part in reversed(self.cmake) if part.source), None)
+
+    @property
+    def cmake_options(self) -> dict[str, Located]:
+        return {name: value for part in self.cmake for name, value in part.options.items()}
 
 
 class DeclaredTarget(NamedTuple):

@@ -8,11 +8,15 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from wheelkiln.config import Settings, Target, settings, variables
+from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
+from wheelkiln.native import shipping
 from wheelkiln.native.drivers import CompilerDriver
 from wheelkiln.native.drivers.cuda import CudaDriver
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
+from wheelkiln.native.plan import Subproject
+from wheelkiln.native.prebuilt import Library, Vendored
 from wheelkiln.native.sources import Sources
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.choice import Toolchain
@@ -31,6 +35,7 @@ class _Found(NamedTuple):
     drivers: Mapping[str, CompilerDriver]  # by language
     python: Interpreter
     packages: Mapping[str, str]  # each path in the project, and in the wheel
+    vendored: Mapping[str, Vendored]  # by target
 
 
 class Build(_Found):
@@ -81,14 +86,66 @@ class Build(_Found):
         is_kept_apart = self.settings[settings.DEBUG_ARCHIVE]
         return is_kept_apart or (self.settings[settings.MODE] == "opt" and not wants_debug_info)
 
+    @cached_property
+    def shipped(self) -> dict[str, shipping.Shipped]:
+        """The vendored shared libraries, by soname."""
+        provided = self.settings[settings.PROVIDED_LIBS]
+        placed = (
+            shipping.place(library, owner, self.folder_in_wheel(owner), self.folder, provided)
+            for owner in map(self.graph.targets.__getitem__, self.vendored)
+            for library in self.vendored[owner.name].libraries
+            if not library.is_archive
+        )
+        return shipping.by_soname(self.env.root, placed)
+
     def dependencies_of(self, target: Target) -> dict[str, Dependency]:
         names = self.graph.inherited(target, self.graph.outside_names)
-        return {name: self.dependencies[name] for name in names}
+        outside = {name: self.dependencies[name] for name in names}
+        # The headers that CMake installs come first, so that they win over the machine's.
+        installed = (name for name in self.vendored_names(target) if self.graph.targets[name].cmake)
+        return {f"cmake {name}": self._installed_headers(name) for name in installed} | outside
+
+    def vendored_names(self, target: Target) -> list[str]:
+        return self.graph.inherited(target, _name_if_vendored) if self.vendored else []
+
+    def vendored_libraries(self, target: Target) -> Iterator[tuple[Target, Library]]:
+        """Nearest first, each with the target that names it."""
+        for name in self.vendored_names(target):
+            yield from ((self.graph.targets[name], each) for each in self.vendored[name].libraries)
+
+    def whole_archives(self, target: Target) -> list[str]:
+        """All of a shared library's own archives goes into it: its users may call any part."""
+        own = self.vendored.get(target.name, Vendored()).libraries if target.shared else ()
+        return [library.path for library in own if library.is_archive]
+
+    def cmake_folder(self, name: str) -> str:
+        return f"{self.folder}/cmake/{name}"
+
+    def folder_in_wheel(self, target: Target) -> str:
+        if target.is_extension:
+            return "/".join(target.name.split(".")[:-1])
+        packages = [p for p in self.packages.values() if not p.endswith(".py")]
+        return "/".join(split_library_name(target.name)[0] or packages[:1])
+
+    def with_installed(self, installed: Mapping[str, Vendored]) -> "Build":
+        joined = {
+            name: added._replace(libraries=self.vendored[name].libraries + added.libraries)
+            for name, added in installed.items()
+        }
+        return self._replace(vendored={**self.vendored, **joined})
+
+    def _installed_headers(self, name: str) -> Dependency:
+        prefix = Subproject.prefix_in(self.cmake_folder(name))
+        return Dependency(includes=(f"{prefix}/include", *self.vendored[name].includes))
 
     def _linkopts(self) -> Iterator[Located]:
         yield from self.settings[settings.LINKOPTS]
         for target in self.graph.targets.values():
             yield from target.linkopts
+
+
+def _name_if_vendored(target: Target) -> list[str]:
+    return [target.name] if target.is_vendored else []
 
 
 def user_flags(resolved: Settings, targets: Iterable[Target]) -> Iterator[Located]:

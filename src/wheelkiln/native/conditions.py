@@ -64,6 +64,8 @@ def _is_for_other_builds(
     root: Path, name: str, now: Mapping[str, Target], ever: Mapping[str, Target]
 ) -> bool:
     """For a binary with no source of its own in this build. Its libraries may still make it."""
+    if ever[name].shared and ever[name].is_vendored:
+        return not (now[name].is_vendored or any(_linked_patterns(name, now)))
     if not (from_libraries := list(_linked_patterns(name, now))):
         return any(_linked_patterns(name, ever))
     return (

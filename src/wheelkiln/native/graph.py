@@ -18,7 +18,7 @@ class Graph:
         self.targets = {target.name: target for target in targets}
         self.has_extensions = any(target.is_extension for target in self.targets.values())
         self._refuse_extensions_as_deps()
-        self._deps_first = self._sorted()
+        self.deps_first = self._sorted()
         self._distances: dict[object, dict[str, dict[Any, int]]] = {}
 
     def parts(self, *targets: Target) -> list[Target]:
@@ -96,7 +96,7 @@ class Graph:
 
     def _distances_of(self, own: Callable[[Target], Iterable[T]]) -> dict[str, dict[T, int]]:
         distances: dict[str, dict[T, int]] = {}
-        for target in self._deps_first:
+        for target in self.deps_first:
             nearest = distances[target.name] = dict.fromkeys(own(target), 0)
             below = (
                 pair for lib in self._libraries(target) for pair in distances[lib.name].items()

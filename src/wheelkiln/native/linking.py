@@ -2,9 +2,10 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from wheelkiln import process
 from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import ConfigError
@@ -13,7 +14,9 @@ from wheelkiln.native.build import Build
 from wheelkiln.native.drivers.host import Flags
 from wheelkiln.native.drivers.nvcc import NvccDriver
 from wheelkiln.native.plan import LANGUAGES, Step
+from wheelkiln.native.shipping import Shipped
 from wheelkiln.toolchain import compilers
+from wheelkiln.toolchain.libraries import cuda
 
 # A command reaches the shell as one argument, which Linux limits to 128 KiB.
 _LONGEST_OBJECT_LIST = 32_000
@@ -29,13 +32,24 @@ def member_name(build: Build, target: Target) -> str:
     if target.is_extension:
         suffix = ".abi3.so" if build.settings[settings.ABI3] else build.python.suffix
         return target.name.replace(".", "/") + suffix
-    folders, name = split_library_name(target.name)
-    packages = [p for p in build.packages.values() if not p.endswith(".py")]
-    return "/".join((*(folders or packages[:1]), f"lib{name}.so"))
+    name = split_library_name(target.name)[1]
+    return posixpath.join(build.folder_in_wheel(target), f"lib{name}.so")
 
 
 def binary_path(build: Build, target: Target) -> str:
     return f"{build.folder}/binaries/{member_name(build, target)}"
+
+
+def linked_targets(build: Build) -> list[Target]:
+    targets = build.graph.targets.values()
+    return [t for t in targets if t.is_linked and not _is_only_shipped(build, t)]
+
+
+def _is_only_shipped(build: Build, target: Target) -> bool:
+    """`shared: true` on libraries that are shared already leaves nothing to link."""
+    if not (target.shared and target.is_vendored) or build.whole_archives(target):
+        return False
+    return not any(build.sources[part.name] for part in build.graph.parts(target))
 
 
 def refuse_equal_sonames(build: Build) -> None:
@@ -43,8 +57,12 @@ def refuse_equal_sonames(build: Build) -> None:
     targets = build.graph.targets.values()
     linked_against = {dep.text for target in targets for dep in target.deps}
     first: dict[str, Target] = {}
-    for target in (target for target in targets if target.shared):
+    for target in (target for target in linked_targets(build) if target.shared):
         other = first.setdefault(soname := _soname(build, target), target)
+        if soname in build.shipped:
+            path = build.shipped[soname].library.path
+            message = f"{target.name} and {path} are both {soname} to the loader."
+            raise ConfigError(message, f"Rename {target.name}.", at=target.location)
         if other is not target and linked_against & {other.name, target.name}:
             message = f"{other.name} and {target.name} are both {soname} to the loader."
             raise ConfigError(message, "Rename one.", at=target.location)
@@ -57,6 +75,8 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
     compiling = [step for part in parts.values() for step in part if step.kind in LANGUAGES]
     objects = [step.output for step in compiling]
     steps = list(_device_link(build, target, parts, f"{stem}.device.o"))
+    has_device_link = bool(steps)
+    steps += _unpacking(build, target, f"{stem}.archives.o")
     objects += [step.output for step in steps]
     asked = _asked_flags(build, target)
     symbol_flags, files = symbols.rules(build, target, stem, asked)
@@ -65,26 +85,82 @@ def link(build: Build, target: Target, compiled: Mapping[str, list[Step]]) -> Li
         files[f"{stem}.objects"], listed = shlex.join(objects), [f"@{stem}.objects"]
     if note := processor.note_source(build, compiling):
         files[f"{stem}.processor.s"], listed = note, [*listed, f"{stem}.processor.s"]
-    libraries = _libraries(build, target, has_device_link=bool(steps))
+    libraries = _libraries(build, target, has_device_link=has_device_link)
+    vendored = _vendored_libraries(build, target)
+    # In a group, archives may need each other in any order.
+    group = ("-Wl,--start-group", *vendored, "-Wl,--end-group") if vendored else ()
     keeps_debug_info = build.settings[settings.DEBUG_ARCHIVE]
     output = f"{stem}.unstripped" if keeps_debug_info else final
     arguments = (
         *build.toolchain.host.main.command,
-        *("-shared", "-o", output, *listed, *libraries, *symbol_flags),
+        *("-shared", "-o", output, *listed, *group, *libraries, *symbol_flags),
         *_default_flags(build, target),
         *asked,
         *_runtime_flags(build, target, asked),
     )
     member = member_name(build, target)
-    steps.append(Step("link", member, arguments, output, (*objects, *libraries, *files)))
+    steps.append(Step("link", member, arguments, output, (*objects, *vendored, *libraries, *files)))
     if not keeps_debug_info:
         return Linked(steps, files)
-    objcopy, debug = compilers.companion(build.toolchain.host.main, "objcopy"), f"{stem}.debug"
-    steps += [
+    debug = f"{stem}.debug"
+    return Linked([*steps, *_splitting(build, member, output, debug, final)], files, debug)
+
+
+def ship(build: Build, shipped: Shipped) -> Linked:
+    """A copy that has its soname, and finds what it needs. Nothing is left of its own run path."""
+    library, owner, member, path = shipped
+    if path == library.path:
+        return Linked([], {})
+    source, steps, debug = library.path, [], ""
+    if build.settings[settings.DEBUG_ARCHIVE] and source.startswith(f"{build.folder}/") and member:
+        stem = f"{build.folder}/link/{library.file_name}"
+        source, debug = f"{stem}.stripped", f"{stem}.debug"
+        steps = _splitting(build, member, library.path, debug, source)
+    own = [build.shipped[name].member for name in library.needed if name in build.shipped]
+    folders = _relative(
+        member, (posixpath.dirname(member), *map(posixpath.dirname, filter(None, own)))
+    )
+    folders += _run_paths(build, owner, member)
+    arguments = (
+        process.program("patchelf"),
+        *(["--set-soname", library.file_name] if library.soname != library.file_name else []),
+        *("--force-rpath", "--set-rpath", ":".join(dict.fromkeys(folders))),
+        *("--output", path, source),
+    )
+    step = Step("ship", member or library.file_name, arguments, path, (source,))
+    return Linked([*steps, step], {}, debug)
+
+
+def _splitting(build: Build, member: str, output: str, debug: str, final: str) -> list[Step]:
+    objcopy = compilers.companion(build.toolchain.host.main, "objcopy")
+    return [
         Step("split", member, (objcopy, "--only-keep-debug", output, debug), debug, (output,)),
         Step("strip", member, (objcopy, "--strip-all", output, final), final, (output,)),
     ]
-    return Linked(steps, files, debug)
+
+
+def _unpacking(build: Build, target: Target, output: str) -> Iterator[Step]:
+    """Into one object, whose symbols --exclude-libs does not hide."""
+    if archives := tuple(build.whole_archives(target)):
+        whole = ("-Wl,--whole-archive", *archives, "-Wl,--no-whole-archive")
+        arguments = (*build.toolchain.host.main.command, "-r", "-nostdlib", "-o", output, *whole)
+        yield Step("link", f"the archives of {target.name}", arguments, output, archives)
+
+
+def _vendored_libraries(build: Build, target: Target) -> list[str]:
+    files = []
+    for owner, library in build.vendored_libraries(target):
+        if library.has_gpu_code and cuda.RUNTIME not in build.dependencies_of(target):
+            message = (
+                f"{posixpath.basename(library.path)} has CUDA code, which needs CUDA's runtime."
+            )
+            hint = f"Add cudart to the deps of {owner.name}, and build with --config cuda."
+            raise ConfigError(message, hint, at=library.location)
+        if not library.is_archive:
+            files.append(build.shipped[library.file_name].path)
+        elif not owner.shared:
+            files.append(library.path)
+    return list(dict.fromkeys(files))
 
 
 def _device_link(
@@ -110,7 +186,8 @@ def _libraries(build: Build, target: Target, *, has_device_link: bool) -> list[s
 
 def _shared_libraries(build: Build, target: Target) -> list[Target]:
     names = build.graph.inherited(target, _name_if_shared)
-    return [build.graph.targets[name] for name in names if name != target.name]
+    others = (build.graph.targets[name] for name in names if name != target.name)
+    return [other for other in others if not _is_only_shipped(build, other)]
 
 
 def _name_if_shared(target: Target) -> list[str]:
@@ -136,7 +213,10 @@ def _default_flags(build: Build, target: Target) -> Flags:
         "-Wl,-z,noexecstack",
         *([] if target.exports else ["-Wl,--exclude-libs,ALL"]),
         *([f"-Wl,-soname,{_soname(build, target)}"] if target.shared else []),
-        *(f"-Wl,-rpath,{folder}" for folder in _run_paths(build, target)),
+        *(
+            f"-Wl,-rpath,{folder}"
+            for folder in _run_paths(build, target, member_name(build, target))
+        ),
         # Unlike RUNPATH, RPATH also serves what those libraries load, such as NVRTC's builtins.
         *(["-Wl,--disable-new-dtags"] if any(dep.run_paths for dep in dependencies) else []),
     )
@@ -160,7 +240,8 @@ def _runtime_flags(build: Build, target: Target, asked: Flags) -> Flags:
     cxx: Flags = ()
     if "c++" in host.compilers:
         cxx = ("-static-libstdc++",) if is_static else ()
-    elif asked:  # They may name an archive of C++ objects, and a C compiler adds nothing for that.
+    elif asked or build.vendored_names(target):
+        # An archive may hold C++ objects, and a C compiler adds nothing for that.
         cxx = linker.cxx_library(host.main, is_static=is_static or "-static-libstdc++" in asked)
     return (
         *("-Wl,--as-needed", *cxx, "-lm"),
@@ -171,9 +252,18 @@ def _runtime_flags(build: Build, target: Target, asked: Flags) -> Flags:
     )
 
 
-def _run_paths(build: Build, target: Target) -> list[str]:
-    own = {posixpath.dirname(member_name(build, t)): None for t in _shared_libraries(build, target)}
+def _run_paths(build: Build, target: Target, member: str) -> list[str]:
+    """From `member` to all that the target reaches."""
+    own = [member_name(build, t) for t in _shared_libraries(build, target)]
+    vendored = (
+        library for _, library in build.vendored_libraries(target) if not library.is_archive
+    )
+    own += filter(None, (build.shipped[library.file_name].member for library in vendored))
     outside = (path for dep in build.dependencies_of(target).values() for path in dep.run_paths)
-    here = "/" + posixpath.dirname(member_name(build, target))
-    relative = (posixpath.relpath(f"/{folder}", here) for folder in (*own, *outside))
+    return _relative(member, (*map(posixpath.dirname, own), *outside))
+
+
+def _relative(member: str, folders: Iterable[str]) -> list[str]:
+    here = "/" + posixpath.dirname(member)
+    relative = (posixpath.relpath(f"/{folder}", here) for folder in folders)
     return list(dict.fromkeys(f"$ORIGIN/{path}".removesuffix("/.") for path in relative))

@@ -29,6 +29,12 @@ def render(plan: Plan, steps: Iterable[Step], cuda_jobs: int) -> str:
     return "\n".join((head, *(line for step in ordered for line in _edge(plan, step)), ""))
 
 
+def command_lines(plan: Plan) -> Iterator[str]:
+    for subproject in plan.subprojects:
+        yield shlex.join(("cmake", *subproject.arguments))
+    yield from (command_line(plan, step) for step in plan.steps)
+
+
 def command_line(plan: Plan, step: Step) -> str:
     line = " ".join(map(_quote, (*plan.launchers.get(step.kind, ()), *step.arguments)))
     return f"{line} > {_quote(step.output)}" if step.captures_output else line

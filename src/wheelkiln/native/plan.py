@@ -1,14 +1,18 @@
 """A build as data. The Ninja file, compile_commands.json and `plan` are views of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
+from wheelkiln.config import Target
+from wheelkiln.errors import Location
+from wheelkiln.native.prebuilt import Vendored
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.interpreter import Interpreter
 
 LANGUAGES = ("c", "c++", "cuda")
+INSTALL_PREFIX = "/prefix"
 
 
 class Step(NamedTuple):
@@ -24,6 +28,27 @@ class Step(NamedTuple):
     is_python: bool = False
     declares_inputs: bool = True  # Only a generator may leave them unsaid.
     variables: tuple[str, ...] = ()  # each NAME=VALUE
+
+
+class Subproject(NamedTuple):
+    """A call of CMake."""
+
+    target: Target
+    folder: str
+    arguments: tuple[str, ...]
+    env: process.Changes
+
+    @staticmethod
+    def prefix_in(folder: str) -> str:
+        return f"{folder}/install{INSTALL_PREFIX}"
+
+    @property
+    def prefix(self) -> str:
+        return self.prefix_in(self.folder)
+
+    @property
+    def location(self) -> Location:
+        return self.target.cmake[0].location
 
 
 class Plan(NamedTuple):
@@ -44,6 +69,10 @@ class Plan(NamedTuple):
     unbundled: tuple[str, ...] = ()
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    library_folders: tuple[str, ...] = ()  # which hold what vendored shared libraries need
+    # They run first. What they install, by target, gives the plan of all the rest.
+    subprojects: tuple[Subproject, ...] = ()
+    with_installed: "Callable[[Mapping[str, Vendored]], Plan] | None" = None
 
     def compile_commands(self) -> list[dict[str, Any]]:
         root = str(self.root)

@@ -1,6 +1,7 @@
 """Makes the plan of one build. It follows from the present inputs alone, and writes nothing."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 from wheelkiln.config import Project, Settings
@@ -32,13 +33,27 @@ def make_plan(
         generated=generated.paths,
         decisions=decided.decisions,
     )
-    return _with_binaries(plan, build) if build else plan
+    return _with_subprojects(plan, build) if build else plan
+
+
+def _with_subprojects(start: Plan, build: Build) -> Plan:
+    """Until CMake has run, a plan lacks the libraries that it will install."""
+    plan = _with_binaries(start, build)
+    if not any(target.cmake for target in build.graph.targets.values()):
+        return plan
+    from wheelkiln.native.cmake.configuration import subprojects
+
+    return plan._replace(
+        subprojects=subprojects(build, plan.launchers),
+        with_installed=lambda installed: _with_binaries(start, build.with_installed(installed)),
+    )
 
 
 def _with_binaries(plan: Plan, build: Build) -> Plan:
     targets, deps = list(build.graph.targets.values()), build.dependencies.values()
     compiled = {target.name: list(compiling.compile_steps(build, target)) for target in targets}
-    linked = [linking.link(build, target, compiled) for target in targets if target.is_linked]
+    linked = [linking.link(build, target, compiled) for target in linking.linked_targets(build)]
+    linked += (linking.ship(build, shipped) for shipped in build.shipped.values())
     steps = (plan.steps, *compiled.values(), *(binary.steps for binary in linked))
     used = (build.toolchain, *(dep.description for dep in deps if dep.description))
     launchers, warnings = launcher.by_language(build)
@@ -61,15 +76,26 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
         unbundled=(*UNBUNDLED, *(pattern for dep in deps for pattern in dep.unbundled)),
         decisions=(*plan.decisions, *(f"Using {tool}" for tool in used)),
         warnings=tuple(warnings),
+        library_folders=tuple(_library_folders(build)),
     )
 
 
 def _binaries(build: Build) -> dict[str, str]:
     binaries: dict[str, str] = {}
-    for target in (target for target in build.graph.targets.values() if target.is_linked):
+    for target in linking.linked_targets(build):
         if (member := linking.member_name(build, target)) in binaries:
             message = f"two targets would both be {member}."
             raise ConfigError(message, "Rename one.", at=target.location)
         binaries[member] = linking.binary_path(build, target)
     linking.refuse_equal_sonames(build)
-    return binaries
+    return binaries | {each.member: each.path for each in build.shipped.values() if each.member}
+
+
+def _library_folders(build: Build) -> Iterator[str]:
+    """Where the loader would have looked, had the libraries stayed where they were."""
+    for library in (shipped.library for shipped in build.shipped.values()):
+        yield (origin := os.path.dirname(build.env.root / library.path))
+        for path in library.run_paths:
+            yield path.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
+    for vendored in build.vendored.values():
+        yield from vendored.library_folders

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from wheelkiln.config import Project, Settings, Target
 from wheelkiln.errors import Located, Problems
@@ -11,6 +12,7 @@ from wheelkiln.native.conditions import Conditions
 from wheelkiln.native.drivers import drivers_of
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
+from wheelkiln.native.prebuilt import Vendored, prebuilt_of
 from wheelkiln.native.sources import Source, Sources, sources_of
 from wheelkiln.toolchain import choice, libraries
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -31,7 +33,12 @@ def prepare(
     declared = Graph(conditions.targets)
     needed = declared.needed()
     sources = {t.name: sources_of(t, env.root, generated.paths, problems) for t in needed}
-    graph = Graph(_with_cuda_runtime(target, sources) for target in needed)
+    platform, has_cuda = resolved.platform, "cuda" in conditions.true
+    vendored = {
+        t.name: prebuilt_of(t, env.root, platform, problems) for t in needed if t.is_vendored
+    }
+    on_gpu = {t.name for t in needed if has_cuda and _vendors_cuda(t, env.root, vendored)}
+    graph = Graph(_with_cuda_runtime(t, sources, vendors_cuda=t.name in on_gpu) for t in needed)
     every_source = [source for listed in sources.values() for source in listed]
     validation.check_targets(graph, sources, conditions, env, generated, problems)
     if any(source.language == "cuda" for source in every_source):
@@ -44,7 +51,9 @@ def prepare(
     if not sources:
         return None
     deps = {dep.text.lower(): dep for t in graph.targets.values() for dep in graph.outside_deps(t)}
-    languages = {source.language for source in every_source}
+    languages = {source.language for source in every_source} or {"c"}
+    if any(target.cmake for target in needed):  # It is not known which ones CMake will ask for.
+        languages |= {"c", "c++", *({"cuda"} & conditions.true)}
     languages |= {"cuda"} & set(map(libraries.condition_of, deps))
     toolchain = choice.choose(env, resolved, languages)
     context = Context(env, resolved, toolchain.cuda.toolkit if toolchain.cuda else None)
@@ -55,12 +64,31 @@ def prepare(
     problems.raise_any()
     packages = project.package_places()
     build = Build(
-        env, resolved, graph, sources, generated, found, toolchain, drivers, python, packages
+        env,
+        resolved,
+        graph,
+        sources,
+        generated,
+        found,
+        toolchain,
+        drivers,
+        python,
+        packages,
+        vendored,
     )
     return build._replace(sources={n: _with_external_sources(build, n) for n in sources})
 
 
-def _with_cuda_runtime(target: Target, sources: Sources) -> Target:
+def _vendors_cuda(target: Target, root: Path, vendored: Mapping[str, Vendored]) -> bool:
+    if not target.is_vendored:
+        return False
+    if any(library.has_gpu_code for library in vendored[target.name].libraries):
+        return True
+    source = target.cmake_source
+    return bool(source and any((root / source.text).rglob("*.cu")))
+
+
+def _with_cuda_runtime(target: Target, sources: Sources, *, vendors_cuda: bool) -> Target:
     needs = [
         Located(cuda.RUNTIME, s.location) for s in sources[target.name] if s.language == "cuda"
     ]
@@ -69,6 +97,7 @@ def _with_cuda_runtime(target: Target, sources: Sources) -> Target:
         for dep in target.deps
         if libraries.condition_of(dep.text) == "cuda" and dep.text not in sources
     ]
+    needs += [Located(cuda.RUNTIME, target.location)] * vendors_cuda
     return target._replace(deps=(*target.deps, *needs[:1]))
 
 

@@ -12,6 +12,21 @@ from wheelkiln.machine import Jobs
 from wheelkiln.native import launcher, ninjafile
 from wheelkiln.native.plan import Plan, Step
 from wheelkiln.native.staleness.schedule import Schedule
+from wheelkiln.platforms import Platform
+
+
+def install_subprojects(plan: Plan, platform: Platform, jobs: Jobs) -> Plan:
+    """Gives the plan of what is left to do. The caller holds the build folder's lock."""
+    if not plan.with_installed:
+        return plan
+    from wheelkiln.native.cmake.building import Builder
+    from wheelkiln.native.cmake.installation import installed_by
+
+    installed = {}
+    for subproject in plan.subprojects:
+        Builder(plan, subproject, jobs).update()
+        installed[subproject.target.name] = installed_by(subproject, plan.root, platform)
+    return plan.with_installed(installed)
 
 
 def execute(plan: Plan, jobs: Jobs) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from wheelkiln.config import Settings, Target, settings, texts
 from wheelkiln.errors import ConfigError, Located, Problems
@@ -34,6 +35,8 @@ def check_targets(
 ) -> None:
     for target in graph.targets.values():
         _check_sources(target, graph, sources, on, problems)
+        if target.cmake:
+            check_cmake_source(target, env.root, problems)
         for source in (source for source in sources[target.name] if source.name.endswith(".pyx")):
             with problems.gathering():
                 env.package_folder("cython", source.location)
@@ -43,6 +46,21 @@ def check_targets(
                 hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
                 problems.add(f"the folder {folder} does not exist.", hint, at=location)
     graph.enforce_forbidden(problems)
+
+
+def check_cmake_source(target: Target, root: Path, problems: Problems) -> None:
+    if not (source := target.cmake_source):
+        hint = "Name the folder of its CMakeLists.txt: cmake: {source: third_party/NAME}"
+        problems.add(
+            f"the cmake of {target.name} has no source.", hint, at=target.cmake[0].location
+        )
+    elif not (root / source.text / "CMakeLists.txt").is_file():
+        below = sorted(
+            (root / source.text).rglob("CMakeLists.txt"), key=lambda p: (len(p.parts), p)
+        )
+        hint = "Name its folder. Paths start from the folder of wheelkiln.yaml."
+        hint = f"Did you mean {os.path.relpath(below[0].parent, root)}?" if below else hint
+        problems.add(f"there is no CMakeLists.txt in {source.text}.", hint, at=source.location)
 
 
 def _check_sources(
@@ -59,7 +77,7 @@ def _check_sources(
                 f"or move it under `when: {{{condition}: ...}}`, so that only such builds take it.",
                 at=need.location,
             )
-    if not target.is_linked:
+    if not target.is_linked or (target.shared and target.is_vendored):
         return
     parts = graph.parts(target)
     if not any(t.sources for t in parts):

@@ -40,8 +40,7 @@ def make_wheel_apart(cell: Cell, folder: Path, source: Path) -> Path:
 def make_binaries(cell: Cell) -> list[Path]:
     from wheelkiln.pipeline import editable
 
-    plan = compilation.plan(cell)
-    with compilation.compiled(cell, plan):
+    with compilation.compiled(cell, compilation.plan(cell)) as plan:
         editable.refresh(cell, plan)
     return [cell.root / path for path in plan.binaries.values()]
 

@@ -58,10 +58,14 @@ def announce(cell: Cell, planned: Plan) -> None:
 
 
 @contextmanager
-def compiled(cell: Cell, planned: Plan) -> Iterator[None]:
-    """Within the block the binaries are up to date, and no other build can change them."""
+def compiled(cell: Cell, planned: Plan) -> Iterator[Plan]:
+    """Within the block the binaries are up to date, and no other build can change them.
+
+    Gives the whole plan, which also has what CMake installed.
+    """
     announce(cell, planned)
     jobs = machine.jobs(cell.settings[settings.JOBS], cell.settings[settings.CUDA_JOB_MEMORY])
     with owned(cell.root / planned.folder):
-        runner.execute(planned, jobs)
-        yield
+        whole = runner.install_subprojects(planned, cell.platform, jobs)
+        runner.execute(whole, jobs)
+        yield whole

@@ -15,7 +15,7 @@ def build_editable(cell: Cell, folder: Path) -> Path:
     distribution = dependencies.described(cell, plan.requirements)
     tags = wheels.tags_of(cell, plan, wheels.members_of(cell, plan, contents))
     dependencies.warn_if_static(cell, plan.requirements)
-    with compilation.compiled(cell, plan):
+    with compilation.compiled(cell, plan) as plan:
         _link_tree(cell, plan)
     module = f"_{distribution.stem.partition('-')[0]}_editable"
     neighbours = sorted({path.partition("/")[0] for path in plan.run_paths})

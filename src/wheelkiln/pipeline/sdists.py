@@ -1,17 +1,21 @@
 """Builds an sdist with wheelkiln's own backend."""
 
+import glob
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from wheelkiln.config import PYPROJECT, Project, Selection, settings, texts
+from wheelkiln import console
+from wheelkiln.config import PYPROJECT, Project, Selection, Target, settings, texts
 from wheelkiln.errors import Located, Problems
 from wheelkiln.native.sources import matches
+from wheelkiln.native.validation import check_cmake_source
 from wheelkiln.patterns import expand
 from wheelkiln.pipeline.cell import Cell, resolve_cell
-from wheelkiln.pipeline.wheels import packaged_files
+from wheelkiln.pipeline.wheels import packaged_files, vendored_paths
 from wheelkiln.source import sdist
+from wheelkiln.source.checkout import report_lfs_pointers
 from wheelkiln.source.contents import Contents
 from wheelkiln.source.includes import require_included_files
 from wheelkiln.source.metadata import describe
@@ -44,11 +48,14 @@ def _files(project: Project, named: Iterable[str]) -> tuple[list[str], list[str]
     """The sdist's files, and those in a package that only git's word keeps out of a wheel."""
     root, contents = project.root, Contents(project.root)
     read = (*project.declared_packages(), *texts(_patterns(project)), *_include_dirs(project))
-    contents.require_checked_out(read)
+    targets = [declared.under_any_build() for declared in project.targets]
+    vendored = [path for target in targets for path in vendored_paths(target)]
+    contents.require_checked_out((*read, *vendored))
     packaged = [str(path.relative_to(root)) for path in packaged_files(project, contents).values()]
     sources = _sources(project)
-    rules = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
-    names = contents.source_files([*named, *sources, *packaged, *_other_needs(project)], *rules)
+    exclude, include = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
+    needed = [*named, *sources, *packaged, *_other_needs(project), *_vendored(root, targets)]
+    names = contents.source_files(needed, exclude, (*include, *_ignored_trees(targets, contents)))
     require_included_files(root, sources, _include_dirs(project), set(names))
     contents.name_held_back()
     packages = tuple(f"{path}/" for path in project.package_paths())
@@ -94,6 +101,35 @@ def _sources(project: Project) -> list[str]:
     found = [n for p in _patterns(project) for n in matches(project.root, p, generated, problems)]
     problems.raise_any()
     return [name for name in found if name not in generated]
+
+
+def _vendored(root: Path, targets: Iterable[Target]) -> list[str]:
+    """An absolute path names a file of the machine, as it does in include_dirs."""
+    problems, found = Problems(), list[str]()
+    for target in targets:
+        for pattern in (each for each in target.prebuilt if not each.text.startswith("/")):
+            found += matches(root, pattern, {}, problems)
+        for part in (part for part in target.cmake if part.source):
+            check_cmake_source(target._replace(cmake=(part,)), root, problems)
+    report_lfs_pointers(root, found, problems)
+    problems.raise_any()
+    return [*found, *(f"{folder}/CMakeLists.txt" for folder in _cmake_folders(targets))]
+
+
+def _cmake_folders(targets: Iterable[Target]) -> list[str]:
+    sources = filter(None, (part.source for target in targets for part in target.cmake))
+    return [os.path.normpath(source.text) for source in sources if not source.text.startswith("/")]
+
+
+def _ignored_trees(targets: Iterable[Target], contents: Contents) -> Iterator[str]:
+    """As patterns. A .gitignore with build/ hides zstd's build/cmake, for example."""
+    for folder in _cmake_folders(targets):
+        if contents.is_ignored(os.path.normpath(f"{folder}/CMakeLists.txt")):
+            console.warn(
+                f"Took {folder}, which git leaves out. If CMake reads other such folders,"
+                " name them in `sdist: {include: [...]}`."
+            )
+            yield f"/{glob.escape(folder)}/**"
 
 
 def _other_needs(project: Project) -> Iterator[str]:

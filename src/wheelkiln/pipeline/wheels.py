@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from wheelkiln.config import Project, settings, texts
+from wheelkiln.config import Project, Target, settings, texts
 from wheelkiln.errors import Problems
 from wheelkiln.native import conditions
 from wheelkiln.native.plan import Plan
-from wheelkiln.patterns import matcher
+from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline import compilation, dependencies, record
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
@@ -30,7 +30,8 @@ def build_wheel(cell: Cell, folder: Path) -> Path:
     wheel = Wheel.of(distribution, cell.root, tags_of(cell, plan, members), members)
     contents.name_held_back()
     state = cell.root / plan.folder
-    with compilation.compiled(cell, plan):
+    with compilation.compiled(cell, plan) as plan:
+        wheel = wheel._replace(members={**wheel.members, **built_members(cell, plan)})
         path = pack(
             cell, wheel, _rewrites(cell, plan), folder, state / "deflated", plan.requirements
         )
@@ -73,8 +74,14 @@ def contents_of(cell: Cell) -> Contents:
         targets = conditions.decide(cell.project, cell.settings, cell.env).targets
         read = [path for target in targets for path in (*target.sources, *target.include_dirs)]
         read += (path for made in cell.project.generate.values() for path in made.inputs)
-        contents.require_checked_out([*packages, *(path.text for path in read)])
+        vendored = (path for target in targets for path in vendored_paths(target))
+        contents.require_checked_out([*packages, *(path.text for path in read), *vendored])
     return contents
+
+
+def vendored_paths(target: Target) -> list[str]:
+    sources = filter(None, (part.source for part in target.cmake))
+    return [*texts(target.prebuilt), *(f"{source.text}/CMakeLists.txt" for source in sources)]
 
 
 def packaged_files(project: Project, contents: Contents) -> dict[str, Path]:
@@ -84,7 +91,12 @@ def packaged_files(project: Project, contents: Contents) -> dict[str, Path]:
 
 
 def members_of(cell: Cell, plan: Plan, contents: Contents) -> dict[str, Path]:
-    return packaged_files(cell.project, contents) | built_members(cell, plan)
+    """A prebuilt file in a package ships as the plan says, and not once more as data."""
+    targets = (declared.under_any_build() for declared in cell.project.targets)
+    patterns = (pattern.text for target in targets for pattern in target.prebuilt)
+    linked = {cell.root / name for pattern in patterns for name in expand(cell.root, pattern)}
+    files = packaged_files(cell.project, contents).items()
+    return {name: path for name, path in files if path not in linked} | built_members(cell, plan)
 
 
 def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
@@ -106,7 +118,7 @@ def tags_of(cell: Cell, plan: Plan, members: Mapping[str, Path]) -> tags.Tags:
     built = built_members(cell, plan)
     files = {name: path for name, path in members.items() if name not in built}
     found = prebuilt.tags_for(files, cell.platform, plan.python.abi, abi3)
-    if plan.binaries:
+    if plan.binaries or plan.subprojects:
         return tags.on_platform(found, cell.platform.tag())
     return found
 
@@ -117,6 +129,7 @@ def _rewrites(cell: Cell, plan: Plan) -> Iterator[Rewrite]:
 
         recipe = plan.toolchain.host.recipe if plan.toolchain else None
         folders = recipe.library_folders(cell.platform) if recipe else []
+        folders += map(Path, plan.library_folders)
         work = cell.root / plan.folder / "manylinux"
         # The wheel's own libraries are no candidates for bundling.
         links = (step for step in plan.steps if step.kind == "link")

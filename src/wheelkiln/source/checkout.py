@@ -6,11 +6,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelkiln.errors import Problems
+from wheelkiln.files import LFS_ADVICE, is_lfs_pointer
 from wheelkiln.source.repository import Repository
 from wheelkiln.source.tree import location_of
-
-_LFS_HEAD = b"version https://git-lfs.github.com/spec/v1\n"
-_LFS_SIZES = range(120, 1024)  # Its specification allows no larger pointer.
 
 
 def report_absent(repository: Repository, path: str, problems: Problems) -> bool:
@@ -30,18 +28,13 @@ def report_absent(repository: Repository, path: str, problems: Problems) -> bool
 def report_lfs_pointers(root: Path, paths: Iterable[str], problems: Problems) -> None:
     """By content, since a copy that has no .git can hold them too."""
     for path in paths:
-        if os.path.getsize(file := f"{root}/{path}") in _LFS_SIZES and _is_pointer(file):
+        if is_lfs_pointer(f"{root}/{path}"):
             problems.add(
                 "is a Git LFS pointer, not the file itself.",
-                "Fetch it, in the repository that holds it: git lfs install && git lfs pull",
+                LFS_ADVICE,
                 "To pack the pointer, name it under `include`.",
                 at=location_of(path),
             )
-
-
-def _is_pointer(file: str) -> bool:
-    with open(file, "rb", buffering=0) as stream:
-        return stream.read(len(_LFS_HEAD)) == _LFS_HEAD
 
 
 def reaches(pattern: str, path: str) -> bool:

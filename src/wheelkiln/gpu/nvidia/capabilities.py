@@ -1,7 +1,7 @@
 """One model for every spelling of a compute capability."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wheelkiln.errors import ConfigError, Location, Problems
@@ -107,3 +107,11 @@ def _hint_for(word: str) -> str:
 def label_order(label: str) -> tuple[int, bool, str]:
     kind, _, architecture = label.partition("_")
     return int(architecture.rstrip("af")), kind != "sm", label
+
+
+def spelled_as(codes: tuple[Code, ...], sass: str, both: str, ptx: str) -> Iterator[str]:
+    """In another tool's forms, where {n} is 86, {d} is 8.6 and {s} is a suffix."""
+    for number, suffix in dict.fromkeys(code[:2] for code in codes):
+        kinds = {code.is_ptx for code in codes if code[:2] == (number, suffix)}
+        form = both if len(kinds) == 2 else ptx if True in kinds else sass
+        yield form.format(n=number, s=suffix, d=dotted(number))

@@ -53,6 +53,11 @@ class NvccDriver(CudaDriver):
         mode = self.compression()
         return {"default": (), "none": ("--no-compress",)}.get(mode, (f"--compress-mode={mode}",))
 
+    def temporary_folder_flags(self) -> Flags:
+        """They keep nvcc's process id out of names. sccache cannot take them."""
+        is_cached = any("sccache" in word for word in self.settings[settings.LAUNCHER])
+        return () if is_cached else ("--objdir-as-tempdir",)
+
     def path_fault(self, root: Path, source: Source) -> str:
         """nvcc puts paths between double quotes in a shell command, and escapes nothing."""
         unfit = re.search(r'[$`"\\]', source.path) or re.search(r"`|\$[({]", str(root))
@@ -76,8 +81,7 @@ class NvccDriver(CudaDriver):
     def _seed(self, source: Source) -> Iterator[str]:
         """nvcc would hash the absolute path, and its process id, into names."""
         name = source.name if _PLAIN.fullmatch(source.name) else os.fsencode(source.name).hex()
-        if not any("sccache" in word for word in self.settings[settings.LAUNCHER]):
-            yield "--objdir-as-tempdir"
+        yield from self.temporary_folder_flags()
         yield from (flag.format(name) for flag in self.toolkit.seed_flags)
 
 

@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ from wheelkiln.config.environment import is_variable
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.variables import NVCC_FLAGS, holds_flags
 from wheelkiln.errors import Problem, Problems
-from wheelkiln.gpu.nvidia.capabilities import Code, dotted
+from wheelkiln.gpu.nvidia.capabilities import spelled_as
+from wheelkiln.native.cmake import translation
 from wheelkiln.native.drivers import nvcc
 from wheelkiln.native.drivers.host import macro_flags
 from wheelkiln.native.drivers.nvcc import NvccDriver
@@ -133,11 +133,9 @@ class Invocation:
         self.env |= {"CUDACXX": toolkit.nvcc, "PATH": os.path.dirname(toolkit.nvcc)}
         # nvcc from PyPI looks for its libraries in lib64, and has them in lib.
         self.env["LIBRARY_PATH"] = toolkit.libraries
-        self.env["CUDAARCHS"] = ";".join(
-            _spelled(cuda.codes, "{n}{s}-real", "{n}{s}", "{n}{s}-virtual")
-        )
+        self.env["CUDAARCHS"] = translation.architectures(cuda.codes)
         self.env["TORCH_CUDA_ARCH_LIST"] = ";".join(
-            _spelled(cuda.codes, "{d}{s}", "{d}{s}+PTX", "{d}{s}+PTX")
+            spelled_as(cuda.codes, "{d}{s}", "{d}{s}+PTX", "{d}{s}+PTX")
         )
 
     def finish(self) -> None:
@@ -177,10 +175,3 @@ class Invocation:
                 rival = "the other settings give" if is_variable(location) else "env gives"
                 message = f"{name} is {strong}, as {rival} it, and not {weak}."
                 self.warnings.append(Problem(message, location))
-
-
-def _spelled(codes: tuple[Code, ...], sass: str, both: str, ptx: str) -> Iterator[str]:
-    for number, suffix in dict.fromkeys(code[:2] for code in codes):
-        kinds = {code.is_ptx for code in codes if code[:2] == (number, suffix)}
-        form = both if len(kinds) == 2 else ptx if True in kinds else sass
-        yield form.format(n=number, s=suffix, d=dotted(number))

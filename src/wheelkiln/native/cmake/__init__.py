@@ -1,0 +1,1 @@
+"""Builds a vendored project with CMake, and finds what it has installed."""
