@@ -61,4 +61,5 @@ def _implied(cell: Cell) -> list[str]:
         *for_sdist(cell),
         *(library.name for library in libraries.used_by(targets) if library.is_python_package),
         *(["cython" if names_cython else "cython>=3"] * has_cython),
+        *(["cmake>=3.21"] * any(target.cmake for target in targets)),
     ]
