@@ -20,6 +20,8 @@ def target_findings(wheel: Checked) -> Iterator[Finding]:
     linked = wheel.breakdown.binaries
     for target in (target for target in targets if target.is_linked):
         if not (members := [name for name in linked if _is_binary_of(target, name)]):
+            if target.shared and target.is_vendored:  # Its libraries have names of their own.
+                continue
             message = f"It lacks {target.name}, which {target.location} declares."
             yield Finding("missing-file", message)
         for member in members:
