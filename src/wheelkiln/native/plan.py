@@ -37,6 +37,7 @@ class Subproject(NamedTuple):
     folder: str
     arguments: tuple[str, ...]
     env: process.Changes
+    files: Mapping[str, str]  # written before it runs
 
     @staticmethod
     def prefix_in(folder: str) -> str:

@@ -106,7 +106,7 @@ def test_a_changed_compiler_a_failure_and_a_kill(project):
 
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_the_sdist_gives_the_same_wheel_in_another_folder(tmp_path, is_shared):
-    project = Project(tmp_path / "a folder")
+    project = Project(tmp_path / "a $folder")
     vendoring(project, SOURCE + f", options: {{BUILD_SHARED_LIBS: {is_shared}}}", "copts: [-g]")
     project.write({".gitignore": "build/\ndist/"})
     commit(project.root)
@@ -209,7 +209,8 @@ def test_an_installed_toolchain_builds_it_for_aarch64(project):
 def test_cuda_code_gets_the_capabilities_and_the_runtime(project):
     require_nvcc()
     depending_on(project, "codec: {when: {cuda: {cmake: {source: v}}}}")
-    code = '__global__ void k() {}\nextern "C" int value() { k<<<1, 1>>>(); return 9; }'
+    code = "namespace { __global__ void k() {} }\n"
+    code += 'extern "C" int value() { k<<<1, 1>>>(); return 9; }'
     lists = small("add_library(k k.cu)\ninstall(TARGETS k)", "CUDA")
     project.write({"v/CMakeLists.txt": lists, "v/k.cu": code})
     sets = ("--config=cuda", "--set=cuda.capabilities=sm_86,ptx_80")
@@ -218,3 +219,4 @@ def test_cuda_code_gets_the_capabilities_and_the_runtime(project):
     assert gpu_targets(project.binary(wheel)) == {"sm_86", "ptx_80"}
     assert project.python(wheel, ANSWER) == "9"
     assert "CMake" not in project.run("wheel", *sets).stderr
+    assert from_sdist(project).wheel(*sets).read_bytes() == wheel.read_bytes()

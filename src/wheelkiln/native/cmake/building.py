@@ -14,6 +14,7 @@ from typing import TextIO
 from wheelkiln import console, process
 from wheelkiln.cache import digest
 from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.native.cmake.reads import Witness
 from wheelkiln.native.plan import LANGUAGES, Plan, Subproject
@@ -37,6 +38,8 @@ class Builder:
         self._witness = Witness(plan, subproject)
 
     def update(self) -> None:
+        for path, text in self._subproject.files.items():
+            write_if_changed(self._plan.root / path, text)
         cmake, context = self._cmake(), self._context()
         whole = {self._subproject.prefix: digest((cmake, context, self._subproject.arguments))}
         self._ledger.refresh()

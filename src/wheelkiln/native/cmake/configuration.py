@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from wheelkiln.config import Target, settings, texts, variables
 from wheelkiln.config.settings import Setting
+from wheelkiln.errors import ConfigError
 from wheelkiln.native import flags
 from wheelkiln.native.build import Build
 from wheelkiln.native.cmake import translation
@@ -32,6 +33,14 @@ _FOR_EVERY_PROJECT = {
 _PATH_FLAG = re.compile(
     r"(-[ILB]|@|-isystem|-iquote|-idirafter|-include|-imacros|-Wl,--version-script[=,]|)(.+)"
 )
+# nvcc would hash a source's absolute path into names, and CMake has no flag for each file.
+_SEEDING = """\
+root={root}
+for word; do [ "$last" = -o ] && object=$word; last=$word; done
+object=${{object%%"$root"*}}${{object#*"$root"}}
+name=$(echo {target} "$object" | cksum | tr ' ' _).cu
+exec "$@" {flags}
+"""
 
 
 def subprojects(build: Build, launchers: Mapping[str, Flags]) -> tuple[Subproject, ...]:
@@ -43,11 +52,16 @@ def subprojects(build: Build, launchers: Mapping[str, Flags]) -> tuple[Subprojec
 def _subproject(build: Build, target: Target, launchers: Mapping[str, Flags]) -> Subproject:
     assert target.cmake_source
     root, folder = build.env.root, build.cmake_folder(target.name)
+    if unfit := set(str(root)) & set(";#"):
+        message = f"CMake cannot take the {min(unfit)} in {root}."
+        raise ConfigError(message, "Move the project.", at=target.cmake_source.location)
     earlier = (build.graph.targets[name] for name in build.vendored_names(target)[1:])
     prefixes = [
         f"{root}/{Subproject.prefix_in(build.cmake_folder(t.name))}" for t in earlier if t.cmake
     ]
     joined = {**_flags(build, target), "CMAKE_PREFIX_PATH": ";".join(prefixes)}
+    if files := dict(_seeding_script(build, target, script := f"{folder}/seeded.sh")):
+        launchers = {**launchers, "cuda": ("sh", f"{root}/{script}", *launchers.get("cuda", ()))}
     defines: dict[str, object] = {
         **_FOR_EVERY_PROJECT,
         **dict(_toolchain(build)),
@@ -56,10 +70,7 @@ def _subproject(build: Build, target: Target, launchers: Mapping[str, Flags]) ->
         **(_cuda(build, target, build.cuda) if build.cuda else {"CMAKE_CUDA_COMPILER": "NOTFOUND"}),
         **joined,
     }
-    for typed, (text, _) in target.cmake_options.items():
-        name, text = typed.partition(":")[0], text.replace("{project}", str(root))
-        ours, separator = defines.pop(name, ""), ";" if name.endswith("_PATH") else " "
-        defines[typed] = f"{ours}{separator}{text}" if ours and name in joined else text
+    defines = _with_options(defines, target, root, joined.keys())
     source = os.path.normpath(root / target.cmake_source.text)
     arguments = ("-S", source, "-B", f"{root}/{folder}/build", "-GNinja")
     return Subproject(
@@ -67,7 +78,27 @@ def _subproject(build: Build, target: Target, launchers: Mapping[str, Flags]) ->
         folder,
         (*arguments, *(f"-D{name}={value}" for name, value in defines.items())),
         _variables(build, folder),
+        files,
     )
+
+
+def _with_options(
+    ours: Mapping[str, object], target: Target, root: Path, lists: Container[str]
+) -> dict[str, object]:
+    """An option is added to one of `lists`, and replaces anything else."""
+    defines = dict(ours)
+    for typed, (text, _) in target.cmake_options.items():
+        name, text = typed.partition(":")[0], text.replace("{project}", str(root))
+        before, separator = defines.pop(name, ""), ";" if name.endswith("_PATH") else " "
+        defines[typed] = f"{before}{separator}{text}" if before and name in lists else text
+    return defines
+
+
+def _seeding_script(build: Build, target: Target, path: str) -> Iterator[tuple[str, str]]:
+    if (cuda := build.toolchain.cuda) and not cuda.by_clang:
+        seeds = " ".join(flag.format("$name") for flag in cuda.toolkit.seed_flags)
+        root, name = shlex.quote(str(build.env.root)), shlex.quote(target.name)
+        yield path, _SEEDING.format(root=root, target=name, flags=seeds)
 
 
 def _stated(build: Build, setting: Setting[Any]) -> Any:
@@ -121,7 +152,7 @@ def _flags(build: Build, target: Target) -> dict[str, str]:
     common = [flag for flag in flags.common_flags(build, target) if flag != "-fvisibility=hidden"]
     if kind != "Debug":
         common.append(f"-ffile-prefix-map={root}/{build.folder}=build")
-    lists = {"CMAKE_SHARED_LINKER_FLAGS": _link_flags(build)}
+    lists: dict[str, Flags] = {}
     for language, name in (*translation.LANGUAGES.items(), ("c", "ASM")):
         if language not in build.drivers:
             continue
@@ -131,7 +162,9 @@ def _flags(build: Build, target: Target) -> dict[str, str]:
         if language == "cuda" and build.cuda:
             given, of_mode = _cuda_flags(build, build.cuda, given), ()
         lists |= {f"CMAKE_{name}_FLAGS": given, f"CMAKE_{name}_FLAGS_{kind.upper()}": of_mode}
-    joined = {name: shlex.join(words) for name, words in lists.items()}
+    # CMake escapes the linker's flags for Ninja, and not the compilers'.
+    joined = {name: shlex.join(words).replace("$", "$$") for name, words in lists.items()}
+    joined["CMAKE_SHARED_LINKER_FLAGS"] = shlex.join(_link_flags(build))
     for name, text in joined.items():
         translation.refuse_unfit(name, text, target.cmake[0].location)
     return {"CMAKE_BUILD_TYPE": kind, **joined}
