@@ -65,7 +65,8 @@ def tests(session: nox.Session) -> None:
 @nox.session(venv_backend="none", default=False)
 def conformance(session: nox.Session) -> None:
     """Download real packages, build them with wheelkiln, and run their own tests."""
-    session.run(sys.executable, "-m", "pytest", "conformance/test_packages.py", *session.posargs)
+    files = ("conformance/test_packages.py", "conformance/test_vendored.py")
+    session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
 
 @nox.session(venv_backend="none", default=False)
