@@ -107,7 +107,9 @@ def test_a_changed_compiler_a_failure_and_a_kill(project):
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_the_sdist_gives_the_same_wheel_in_another_folder(tmp_path, is_shared):
     project = Project(tmp_path / "a $folder")
-    vendoring(project, SOURCE + f", options: {{BUILD_SHARED_LIBS: {is_shared}}}", "copts: [-g]")
+    flags = "copts: [-g, -Werror=missing-include-dirs]"
+    vendoring(project, SOURCE + f", options: {{BUILD_SHARED_LIBS: {is_shared}}}", flags)
+    project.write({"v/first/unused.h": ""})
     project.write({".gitignore": "build/\ndist/"})
     commit(project.root)
     wheel = project.wheel()

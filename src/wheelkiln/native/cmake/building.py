@@ -86,6 +86,8 @@ class Builder:
 
     def _clear(self) -> None:
         shutil.rmtree(self._folder / "install", ignore_errors=True)
+        # The flags name it, and -Wmissing-include-dirs would object.
+        (self._plan.root / self._subproject.prefix / "include").mkdir(parents=True)
         for folder, subfolders, files in os.walk(self._build, topdown=False):
             for path in (Path(folder, name) for name in (*files, *subfolders)):
                 if path.is_symlink() or not (path.is_dir() or path.name.endswith(_KEPT)):
