@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from wheelkiln.audit.loading import providers, requirements, system
 from wheelkiln.audit.loading.loader import SITE, Absent, Layout, Loaded, Scope, path_of
 from wheelkiln.audit.loading.packages import Package
+from wheelkiln.binary.demangling import demangled
 from wheelkiln.binary.dynamic import Dynamic, Import
 from wheelkiln.wheel.layout import module_of
 from wheelkiln.wheel.policies import Policy
@@ -208,7 +209,7 @@ class Resolution:
         )
 
     def _note_undefined(self, asker: Loaded, symbol: Import, reason: str) -> None:
-        name = system.demangled(symbol.name) + (f"@{symbol.version}" if symbol.version else "")
+        name = demangled(symbol.name) + (f"@{symbol.version}" if symbol.version else "")
         self.unmet[Unmet(asker.member, SYMBOL, name, reason)] = None
 
 

@@ -1,6 +1,5 @@
 """What the system's libraries and Python define."""
 
-import ctypes
 import glob
 import re
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from wheelkiln.wheel.policies import is_musl
 _IN_PYTHON = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
 _BROUGHT_ALONG = {"libstdc++.so.6": ("libgcc_s.so.1", "libm.so.6")}
 _FOLDERS = ("/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*", "/usr/lib64", "/lib64", "/usr/lib")
-_LONGEST_DEMANGLED = 1000
 
 
 def look_up(symbol: str, libraries: Sequence[str], *, in_python: bool) -> tuple[bool, list[str]]:
@@ -36,17 +34,3 @@ def _local_copy(library: str) -> Dynamic | None:
         with suppress(OSError, Unreadable), open(path, "rb") as file:
             return read_dynamic(file)
     return None
-
-
-def demangled(symbol: str) -> str:
-    """By this machine's C++ library. Without one, the name stays as it is."""
-    if not symbol.startswith("_Z") or len(symbol) > _LONGEST_DEMANGLED:
-        return symbol
-    with suppress(OSError):
-        library = ctypes.CDLL("libstdc++.so.6")
-        (demangle := library["__cxa_demangle"]).restype = ctypes.c_void_p
-        if address := demangle(symbol.encode(), None, None, None):
-            text = ctypes.string_at(address).decode(errors="replace")
-            library.free(ctypes.c_void_p(address))
-            return text
-    return symbol
