@@ -41,6 +41,10 @@ MODES = ("opt", "dbg", "fastbuild")
 CPUS = ("x86_64", "aarch64")
 _SWITCH = Choice("on", "off", "auto", aliases=SWITCH_WORDS)
 _FOLDER = Text("a folder", values.ONE_LINE)
+_RELEASE = Text(
+    "a version such as 2.9 or 2.9.1",
+    r"[0-9]+(\.[0-9]+)+((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?|",
+)
 
 # Each has its key, shape and default, and then its meaning.
 # fmt: off
@@ -59,7 +63,7 @@ C_STANDARD = Setting("c_standard",
     "The C standard. Without it, the compiler's own applies.")
 CXX_STANDARD = Setting("cxx_standard",
     Text("a C++ standard such as 17 or gnu++17", r"(?i)(c\+\+|gnu\+\+)?[0-9][0-9a-z]"), "17",
-    "The standard for C++ and CUDA sources.")
+    "The standard for C++ and CUDA sources. Unless it is set, a framework in deps may raise it.")
 COPTS = _flags("copts", "Flags for C, C++ and the host side of CUDA.")
 CONLYOPTS = _flags("conlyopts", "Flags for C sources.")
 CXXOPTS = _flags("cxxopts", "Flags for C++ sources.")
@@ -106,6 +110,19 @@ TENSORRT_ENABLE = Setting("tensorrt.enable", _SWITCH, "off",
     "Link TensorRT into the targets that depend on it. auto does so if it is found.")
 TENSORRT_ROOT = Setting("tensorrt.root", _FOLDER, "",
     "The TensorRT to use: a tarball's folder, or one with its library.")
+TORCH_VERSION = Setting("torch.version", _RELEASE, "",
+    "The torch to build against, fetched once into the cache. Without it, the installed one.")
+TORCH_INDEX = Setting("torch.index",
+    Text("the URL of a package index", r"((https?|file)://\S+)?"), "",
+    "Where torch.version is fetched from. It may hold {cuda}, {cuda_major} and {torch}. "
+    "Without it, pip's own index.")
+TORCH_STABLE = Setting("torch.stable",
+    TextOrOff("off, or a torch version such as 2.10", r"[0-9]{1,2}\.[0-9]{1,2}"), "",
+    "Use only the stable ABI of this torch, so that one wheel serves it and all later ones.")
+JAX_VERSION = Setting("jax.version", _RELEASE, "",
+    "The jaxlib to build against, fetched once into the cache. Without it, the installed one.")
+TENSORFLOW_VERSION = Setting("tensorflow.version", _RELEASE, "",
+    "The TensorFlow to build against, fetched once into the cache. Without it, the installed one.")
 
 SIZE_LIMIT = Setting("size_limit", values.Size(), PYPI_DEFAULT_LIMIT,
     "The largest wheel that passes. Over 100M, it declares that PyPI granted that much.")

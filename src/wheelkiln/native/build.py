@@ -36,6 +36,7 @@ class _Found(NamedTuple):
     python: Interpreter
     packages: Mapping[str, str]  # each path in the project, and in the wheel
     vendored: Mapping[str, Vendored]  # by target
+    written: Mapping[str, str] = {}  # the text of the sources that wheelkiln adds, by path
 
 
 class Build(_Found):

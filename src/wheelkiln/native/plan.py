@@ -10,6 +10,7 @@ from wheelkiln.errors import Location
 from wheelkiln.native.prebuilt import Vendored
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.interpreter import Interpreter
+from wheelkiln.toolchain.libraries.model import StableAbi
 
 LANGUAGES = ("c", "c++", "cuda")
 INSTALL_PREFIX = "/prefix"
@@ -68,6 +69,8 @@ class Plan(NamedTuple):
     requirements: tuple[str, ...] = ()
     run_paths: tuple[str, ...] = ()
     unbundled: tuple[str, ...] = ()
+    versions: Mapping[str, str] = {}  # of the frameworks, by distribution
+    stable_abis: tuple[tuple[str, StableAbi], ...] = ()  # each with a binary's name in the wheel
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     library_folders: tuple[str, ...] = ()  # which hold what vendored shared libraries need

@@ -6,7 +6,7 @@ from itertools import chain
 
 from wheelkiln.config import Project, Settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.native import compiling, conditions, launcher, linking, precompiled
+from wheelkiln.native import compiling, conditions, launcher, linking, operators, precompiled
 from wheelkiln.native.build import Build
 from wheelkiln.native.generate import plan_generated
 from wheelkiln.native.plan import Plan
@@ -14,6 +14,7 @@ from wheelkiln.native.preparation import prepare
 from wheelkiln.toolchain.buildenv import BuildEnv, tool_variables
 from wheelkiln.toolchain.interpreter import choose_python
 from wheelkiln.toolchain.libraries import UNBUNDLED
+from wheelkiln.toolchain.libraries.model import StableAbi
 
 
 def make_plan(
@@ -33,7 +34,7 @@ def make_plan(
         generated=generated.paths,
         decisions=decided.decisions,
     )
-    return _with_subprojects(plan, build) if build else plan
+    return _with_subprojects(plan, operators.with_empty_modules(build)) if build else plan
 
 
 def _with_subprojects(start: Plan, build: Build) -> Plan:
@@ -62,9 +63,16 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
     for warning in (compiling.gil_warning, precompiled.warning):
         warnings += filter(None, (warning(build, target) for target in targets))
     headers = filter(None, (precompiled.of(build, target) for target in targets))
-    texts = (plan.files, *(binary.files for binary in linked), *(h.files for h in headers))
+    texts = (
+        plan.files,
+        build.written,
+        *(binary.files for binary in linked),
+        *(h.files for h in headers),
+    )
     return plan._replace(
         toolchain=build.toolchain,
+        versions={name: version for dep in deps for name, version in dep.versions.items()},
+        stable_abis=tuple(_stable_abis(build)),
         steps=tuple(chain.from_iterable(steps)),
         files={path: text for files in texts for path, text in files.items()},
         binaries=_binaries(build),
@@ -78,6 +86,12 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
         warnings=tuple(warnings),
         library_folders=tuple(_library_folders(build)),
     )
+
+
+def _stable_abis(build: Build) -> Iterator[tuple[str, StableAbi]]:
+    for target in linking.linked_targets(build):
+        abis = (dep.stable_abi for dep in build.dependencies_of(target).values())
+        yield from ((linking.member_name(build, target), abi) for abi in abis if abi)
 
 
 def _binaries(build: Build) -> dict[str, str]:

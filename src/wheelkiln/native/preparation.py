@@ -56,8 +56,10 @@ def prepare(
         languages |= {"c", "c++", *({"cuda"} & conditions.true)}
     languages |= {"cuda"} & set(map(libraries.condition_of, deps))
     toolchain = choice.choose(env, resolved, languages)
-    context = Context(env, resolved, toolchain.cuda.toolkit if toolchain.cuda else None)
-    found, drivers = _locate(deps, context, declared, problems), drivers_of(toolchain, resolved)
+    context = Context(env, resolved, toolchain.cuda.toolkit if toolchain.cuda else None, project)
+    found = _locate(deps, context, declared, problems)
+    resolved = libraries.with_cxx_standard(resolved, found.values())
+    drivers = drivers_of(toolchain, resolved)
     for source in every_source:
         if fault := drivers[source.language].path_fault(env.root, source):
             problems.add(fault, "Rename it.", at=source.location)

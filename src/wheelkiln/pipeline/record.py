@@ -11,9 +11,9 @@ from wheelkiln.config import settings
 from wheelkiln.config.explanation import explanation, plain
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.files import sha256_of, write_if_changed
+from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain.choice import Toolchain
 
 FORMAT = 1
 _TOOLS = "tools.json"
@@ -52,10 +52,10 @@ class BuildRecord(NamedTuple):
         )
 
 
-def note_toolchain(cell: Cell, toolchain: Toolchain | None) -> None:
+def note_toolchain(cell: Cell, plan: Plan) -> None:
     """For a build by wheelkiln's own backend, in this process."""
-    packages = {"wheelkiln": __version__, **requirements.versions(cell)}
-    note_tools(cell, toolchain.versions if toolchain else {}, packages)
+    packages = {"wheelkiln": __version__, **requirements.versions(cell), **plan.versions}
+    note_tools(cell, plan.toolchain.versions if plan.toolchain else {}, packages)
 
 
 def note_tools(cell: Cell, compilers: Mapping[str, str], packages: Mapping[str, str]) -> None:

@@ -55,11 +55,12 @@ def _stated(cell: Cell) -> Iterator[Located]:
 
 def _implied(cell: Cell) -> list[str]:
     targets = decide(cell.project, cell.settings, cell.env).targets
+    used = libraries.used_by(targets)
     has_cython = any(source.text.endswith(".pyx") for t in targets for source in t.sources)
     names_cython = any(packages.name_of(each.text) == "cython" for each in _stated(cell))
     return [
         *for_sdist(cell),
-        *(library.name for library in libraries.used_by(targets) if library.is_python_package),
+        *(text for each in used for text in each.build_requirements(cell.project, cell.settings)),
         *(["cython" if names_cython else "cython>=3"] * has_cython),
         *(["cmake>=3.21"] * any(target.cmake for target in targets)),
     ]

@@ -40,7 +40,7 @@ def build_wheel(cell: Cell, folder: Path) -> Path:
 
             epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
             write_debug_archive(path, [cell.root / file for file in plan.debug_files], epoch)
-        record.note_toolchain(cell, plan.toolchain)
+        record.note_toolchain(cell, plan)
     return path
 
 

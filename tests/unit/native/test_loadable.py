@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from wheelkiln import process
 from wheelkiln.errors import ConfigError
 from wheelkiln.native import preparation
 from wheelkiln.toolchain import buildenv
@@ -118,8 +117,8 @@ def test_nanobind_has_no_stable_abi_before_3_12(plan, python):
         (("copts=-U __CUDA_NO_HALF_OPERATORS__",), TORCH_FLAGS[1:]),
     ],
 )
-def test_cuda_sources_get_the_flags_of_torchs_own_builder(plan, monkeypatch, sets, expected):
-    monkeypatch.setattr(process, "check", lambda *_, **__: '["2.13.0", "12.9", true]')
+def test_cuda_sources_get_the_flags_of_torchs_own_builder(plan, project, sets, expected):
+    project.write({"site/torch/version.py": "__version__ = '2.13.0'\ncuda = '12.9'"})
     planned = plan(GPU.replace("k.cu]", "k.cu], deps: [torch]"), *sets)
     assert [word for word in arguments(planned, "cuda") if word in TORCH_FLAGS] == expected
     assert not set(arguments(planned, "c++")) & set(TORCH_FLAGS)
@@ -135,10 +134,8 @@ def test_cuda_sources_get_the_flags_of_torchs_own_builder(plan, monkeypatch, set
         ("2.9.0.dev20250801+cpu", "2.9.0.dev20250801"),
     ],
 )
-def test_a_build_on_a_snapshot_of_torch_requires_that_snapshot(
-    plan, monkeypatch, version, required
-):
-    monkeypatch.setattr(process, "check", lambda *_, **__: f'["{version}", "12.9", true]')
+def test_a_build_on_a_snapshot_of_torch_requires_that_snapshot(plan, project, version, required):
+    project.write({"site/torch/version.py": f"__version__ = '{version}'\ncuda = '12.9'"})
     planned = plan(GPU.replace("k.cu]", "k.cu], deps: [torch]"))
     assert f"torch=={required}" in planned.requirements
 

@@ -2,15 +2,26 @@
 
 from collections.abc import Iterable
 
-from wheelkiln.config import Target
-from wheelkiln.errors import ConfigError, Located, suggestion
-from wheelkiln.toolchain.libraries import bindings, cuda, openmp, pkgconfig, tensorrt, torch
+from wheelkiln.config import Settings, Target, settings
+from wheelkiln.config.layers import Assignment
+from wheelkiln.config.settings import Merge
+from wheelkiln.errors import ConfigError, Located, Location, suggestion
+from wheelkiln.toolchain.libraries import (
+    bindings,
+    cuda,
+    jax,
+    openmp,
+    pkgconfig,
+    tensorflow,
+    tensorrt,
+    torch,
+)
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary
 
 KNOWN = {
     library.name: library
     for library in (
-        torch.TORCH,
+        *(torch.TORCH, jax.JAX, tensorflow.TENSORFLOW),
         *(bindings.PYBIND11, bindings.NANOBIND, bindings.NUMPY),
         openmp.OPENMP,
         *cuda.LIBRARIES,
@@ -29,6 +40,14 @@ def used_by(targets: Iterable[Target]) -> list[KnownLibrary]:
     deps = {target.name: [dep.text.lower() for dep in target.deps] for target in targets}
     names = {name for listed in deps.values() for name in listed} - deps.keys()
     return [KNOWN[name] for name in sorted(names & KNOWN.keys())]
+
+
+def with_cxx_standard(resolved: Settings, found: Iterable[Dependency]) -> Settings:
+    """The newest that they need, for all targets alike, unless the user has set one."""
+    setting, needed = settings.CXX_STANDARD, max((dep.cxx_standard for dep in found), default=0)
+    if resolved.location(setting) or needed <= int(setting.default):
+        return resolved
+    return resolved.after(Assignment(setting, str(needed), Location("deps"), Merge.LAST))
 
 
 def locate(dep: Located, context: Context, own_libraries: Iterable[str]) -> Dependency:

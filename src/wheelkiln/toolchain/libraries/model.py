@@ -1,15 +1,24 @@
 """What a library from outside the project adds to a build."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config import Settings
-from wheelkiln.errors import Located
+from wheelkiln.config import Project, Settings
+from wheelkiln.errors import Located, Location
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.toolkits import Toolkit
+
+
+class StableAbi(NamedTuple):
+    """The part of a library that a binary must keep to."""
+
+    title: str
+    location: Location | None  # of the setting that asks for it
+    whole: tuple[str, ...]  # files with all that the library exports
+    stable: tuple[str, ...]
 
 
 class Dependency(NamedTuple):
@@ -28,12 +37,17 @@ class Dependency(NamedTuple):
     shares_cxx_runtime: bool = False
     cuda_macros: tuple[str, ...] = ()  # defined for CUDA sources alone
     nvcc_options: tuple[str, ...] = ()
+    cxx_standard: int = 0  # that its headers need
+    versions: Mapping[str, str] = {}  # by distribution, for the build's record
+    registers_operators: bool = False  # Loading a binary is enough, so it needs no module.
+    stable_abi: StableAbi | None = None
 
 
 class Context(NamedTuple):
     env: BuildEnv
     settings: Settings
     toolkit: Toolkit | None = None
+    project: Project | None = None
 
 
 class KnownLibrary(NamedTuple):
@@ -47,6 +61,12 @@ class KnownLibrary(NamedTuple):
     file_stem: str = ""  # a regular expression for NAME in libNAME.so
     unbundled: tuple[str, ...] = ()  # patterns of libraries that no wheel may bundle
     usage: str = ""  # a regular expression for source text that needs it
+    to_install: Callable[[Project, Settings], list[str]] | None = None  # if not just its name
+
+    def build_requirements(self, project: Project, resolved: Settings) -> list[str]:
+        if self.to_install:
+            return self.to_install(project, resolved)
+        return [self.name] if self.is_python_package else []
 
 
 def including(header: str) -> str:
