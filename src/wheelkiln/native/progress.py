@@ -25,6 +25,10 @@ _HINTS = {
         "A shared library must link all that it uses: add the source, or name the library in deps"
         " or linkopts. If the process provides the symbol, add -Wl,-z,undefs to linkopts."
     ),
+    r"c10/cuda/impl/cuda_cmake_macros\.h.*(No such file|not found)": (
+        "That header comes only with a CUDA build of torch. Install one, or name it with"
+        " torch.version and torch.index."
+    ),
     "trampoline generated": (
         "A pointer to a nested function needs an executable stack, which glibc 2.41 refuses."
         " Make it an ordinary function, or add -Wl,-z,execstack to linkopts."
