@@ -3,17 +3,25 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import tomlkit
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
+from wheelkiln import console
 from wheelkiln.config import OWN_BACKEND, Project, load_project
 from wheelkiln.config.catalogue import shipped, yaml_file
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.migrate.survey import Proposed, propose
+from wheelkiln.migrate.torchsetup.carrying import Carried, carry_over
 from wheelkiln.source.contents import present_files
 
 _STARTER = Path(__file__).with_name("starter")
@@ -23,14 +31,18 @@ _CI_FILES = {
     "gitlab": {".gitlab-ci.yml": "gitlab.yml", "ci/gitlab-jobs.yml": "gitlab-jobs.yml"},
 }
 _DEFAULTS = "\ndefaults:\n  manylinux: auto # PyPI takes no other Linux wheels.\n"
-_VARIANTS = """
+_CAPABILITIES = "    cuda.capabilities: [sm_75, sm_80, sm_86, compute_90]\n"
+_VARIANTS = f"""
 variants: # one wheel each
-  cpu: {}
+  cpu: {{}}
   cuda:
     uses: [cuda]
-    cuda.capabilities: [sm_75, sm_80, sm_86, compute_90]
-    name_suffix: -cuda # On an index, two wheels cannot have one name.
+{_CAPABILITIES}    name_suffix: -cuda # On an index, two wheels cannot have one name.
 """
+_COULD_TAKE_OVER = (
+    "setup.py builds extensions for torch. For wheelkiln to build them instead, delete"
+    " wheelkiln.yaml and run: wheelkiln init --take-over"
+)
 
 
 def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> dict[str, str]:
@@ -38,21 +50,25 @@ def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> d
     project, states = load_project(root), dict[str, str]()
     has_backend = bool(project.build_system or (root / "setup.py").exists())
     keeps_backend = has_backend and project.backend != OWN_BACKEND and not takes_over
+    carried = carry_over(root, _files(root)) if (root / "setup.py").exists() else None
     if not keeps_backend and project.backend != OWN_BACKEND:
         requirement = f"wheelkiln @ {url or _own_url()}"
         is_empty = not any(
             name.endswith((".py", ".c", ".cc", ".cpp", ".cu", ".pyx")) for name in _files(root)
         )
         states |= _write(root, _starter(root) if is_empty else {})
-        states["pyproject.toml"] = _set_backend(root, requirement)
+        states["pyproject.toml"] = _set_backend(root, requirement, carried.setup if carried else {})
         project = load_project(root)
     files = {"noxfile.py": _NOXFILE, **(_ci_files(ci) if ci else {})}
     if existing := yaml_file(root, "wheelkiln"):
         return states | {existing.name: "kept"} | _write(root, files)
     has_starter = states.get("csrc/add.cu") == "written"
-    config = (
-        _for_other_backend(project) if keeps_backend else _for_own_backend(project, has_starter)
-    )
+    if keeps_backend:
+        config = _for_other_backend(project)
+        if carried:
+            console.note(_COULD_TAKE_OVER)
+    else:
+        config = _for_own_backend(project, has_starter, carried)
     return states | _write(root, {"wheelkiln.yaml": config, **files})
 
 
@@ -83,7 +99,7 @@ def _starter(root: Path) -> dict[str, str]:
     }
 
 
-def _set_backend(root: Path, requirement: str) -> str:
+def _set_backend(root: Path, requirement: str, setup: dict[str, Any]) -> str:
     path, name = root / "pyproject.toml", _name(root)
     existed = path.exists()
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if existed else "")
@@ -95,9 +111,30 @@ def _set_backend(root: Path, requirement: str) -> str:
     table["requires"] = [requirement, *kept]
     table["build-backend"] = OWN_BACKEND
     table.pop("backend-path", None)
-    document.setdefault("project", {"name": name, "version": "0.1.0", "requires-python": ">=3.11"})
+    usual = {"name": name, "version": "0.1.0", "requires-python": ">=3.11"}
+    stated = _metadata(setup)
+    project = document.setdefault("project", usual | stated)
+    for key in [key for key in project.get("dynamic", ()) if key in stated]:
+        project["dynamic"].remove(key)  # setup.py gave it, and will no longer run.
+        project[key] = stated[key]
     write_if_changed(path, tomlkit.dumps(document))
     return "given wheelkiln as its backend" if existed else "written"
+
+
+def _metadata(setup: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of setup() without which the wheel would be another package's."""
+    table: dict[str, Any] = {}
+    unfit = (LookupError, TypeError, ValueError)
+    with suppress(*unfit):
+        canonicalize_name(setup["name"], validate=True)
+        table["name"] = str(setup["name"])
+    with suppress(*unfit):
+        table["version"] = str(Version(str(setup["version"])))
+    with suppress(*unfit):
+        table["requires-python"] = str(SpecifierSet(str(setup["python_requires"])))
+    with suppress(*unfit):
+        table["dependencies"] = [str(Requirement(text)) for text in setup["install_requires"]]
+    return table
 
 
 def _own_url() -> str:
@@ -126,7 +163,7 @@ def _for_other_backend(project: Project) -> str:
     return head + _DEFAULTS + (_VARIANTS if has_cuda else "")
 
 
-def _for_own_backend(project: Project, has_starter: bool) -> str:
+def _for_own_backend(project: Project, has_starter: bool, carried: Carried | None) -> str:
     files = _files(project.root)
     lines = ["# `wheelkiln plan` shows the commands that follow from this file."]
     try:
@@ -140,6 +177,10 @@ def _for_own_backend(project: Project, has_starter: bool) -> str:
         lines.append(f"packages: {_flow(packages)}")
     if "version" in project.pyproject.get("project", {}).get("dynamic", ()):
         lines.append("version: git # or {file: PATH}, for a file that states __version__")
+    if carried:
+        lines += _leftovers(carried)
+        if carried.extensions:
+            return "\n".join((*lines, *_extensions(carried))) + "\n" + _settings(carried)
     targets = propose(project.root, files, packages)
     for heading, is_extension in (("libraries", False), ("extensions", True)):
         if group := [target for target in targets if target.is_extension == is_extension]:
@@ -147,6 +188,41 @@ def _for_own_backend(project: Project, has_starter: bool) -> str:
             lines += (line for t in group for line in _target(t, len(targets), has_starter))
     has_cuda = any(target.cuda_sources for target in targets)
     return "\n".join(lines) + "\n" + _DEFAULTS + (_VARIANTS if has_cuda else "")
+
+
+def _leftovers(carried: Carried) -> Iterator[str]:
+    """They are said once, and kept as comments."""
+    if carried.leftovers:
+        yield "\n# Check what setup.py says in these lines:"
+    for line, text, reason in carried.leftovers:
+        shown = console.printable(text if len(text) <= 80 else f"{text[:77]}...")
+        console.warn(message := f"setup.py:{line}: `{shown}` {reason}.")
+        yield f"# {message}"
+
+
+def _extensions(carried: Carried) -> Iterator[str]:
+    yield "\nextensions:"
+    for name, parts in carried.extensions.items():
+        yield f"  {_scalar(name)}:"
+        yield from (f"    {key}: {_flow(items)}" for key, items in parts.get("", {}).items())
+        if conditions := [condition for condition in parts if condition]:
+            yield "    when:"
+        for condition in conditions:
+            yield f"      {condition}:"
+            yield from (f"        {key}: {_flow(each)}" for key, each in parts[condition].items())
+
+
+def _settings(carried: Carried) -> str:
+    text = _DEFAULTS + "".join(
+        f"  {key}: {_flow(value) if isinstance(value, list) else value}\n"
+        for key, value in carried.settings.items()
+    )
+    conditions = {condition for parts in carried.extensions.values() for condition in parts}
+    if conditions == {"cuda"}:
+        return f"{text}  uses: [cuda] # Nothing is built without it.\n"
+    has_gpus = "cuda.capabilities" in carried.settings
+    variants = _VARIANTS.replace(_CAPABILITIES, "") if has_gpus else _VARIANTS
+    return text + (variants if "cuda" in conditions else "")
 
 
 def _target(target: Proposed, count: int, has_starter: bool) -> Iterator[str]:

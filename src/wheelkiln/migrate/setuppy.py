@@ -6,12 +6,17 @@ import warnings
 from pathlib import Path
 
 
-def stated_extensions(root: Path) -> list[tuple[str, list[str]]]:
-    """The name and sources in each call such as CUDAExtension(...), as far as they are literal."""
+def parsed(root: Path) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse((root / "setup.py").read_bytes())
+            return ast.parse((root / "setup.py").read_bytes())
     except (OSError, SyntaxError, ValueError):
+        return None
+
+
+def stated_extensions(root: Path) -> list[tuple[str, list[str]]]:
+    """The name and sources in each call such as Extension(...), as far as they are literal."""
+    if not (tree := parsed(root)):
         return []
     stated = []
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):

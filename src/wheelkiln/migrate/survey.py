@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wheelkiln import console
 from wheelkiln.migrate.setuppy import stated_extensions
 from wheelkiln.toolchain.libraries import KNOWN
+from wheelkiln.toolchain.libraries.model import KnownLibrary
 
 _SOURCES, _HEADERS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx"), (".h", ".hh", ".hpp", ".cuh")
 _NOT_THE_PRODUCT = re.compile(r"(^|/)(tests?|benchmarks?|bench|examples?|docs?|tools|fuzz\w*)/")
@@ -87,17 +88,25 @@ def _only_with_cuda(extension: Proposed) -> Proposed:
 
 def _extension(name: str, own: list[str], texts: dict[str, str], files: Sequence[str]) -> Proposed:
     code = "\n".join(texts[file] for file in texts if file in own or file.endswith(_HEADERS))
-    used = [known for known in KNOWN.values() if known.usage and re.search(known.usage, code)]
+    used = libraries_used(code)
     deps = [known.name for known in used if not known.condition]
     return Proposed(
         name,
         True,
-        _globs([file for file in own if not file.endswith(".cu")], files),
-        _globs([file for file in own if file.endswith(".cu")], files),
+        as_globs([file for file in own if not file.endswith(".cu")], files),
+        as_globs([file for file in own if file.endswith(".cu")], files),
         sorted({m[0] for file in texts if (m := re.match(r"(.*/)?include(?=/)", file))}),
         [dep for dep in deps if not (dep == "pybind11" and "torch" in deps)],
         [known.name for known in used if known.condition == "cuda"],
     )
+
+
+def libraries_used(code: str) -> list[KnownLibrary]:
+    return [known for known in KNOWN.values() if known.usage and re.search(known.usage, code)]
+
+
+def defines_module(code: str) -> bool:
+    return bool(_MODULE.search(code))
 
 
 def _module(file: str, text: str, packages: Sequence[str]) -> str:
@@ -113,7 +122,7 @@ def _module(file: str, text: str, packages: Sequence[str]) -> str:
     return ".".join((*(Path(package).name for package in folders[:1]), name))
 
 
-def _globs(own: Sequence[str], files: Sequence[str]) -> list[str]:
+def as_globs(own: Sequence[str], files: Sequence[str]) -> list[str]:
     """FOLDER/*.cpp wherever that means exactly these files."""
     groups = defaultdict(list)
     for file in files:
