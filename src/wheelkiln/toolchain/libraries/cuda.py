@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, Located
+from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
@@ -23,8 +26,9 @@ class _Library(NamedTuple):
     stem: str
     wheel: str
     header: str
-    macro: str = ""  # Without one, it has the toolkit's version.
+    macro: str = ""  # Without one, it has its wheel's or the toolkit's version.
     is_separate: bool = False  # Released apart from the toolkit, with -cuNN in every name.
+    includes: tuple[str, ...] = ()  # the libraries whose headers its own include
 
 
 _LIBRARIES = {
@@ -33,7 +37,9 @@ _LIBRARIES = {
     "cublaslt": _Library("cublasLt", "cublas", "cublas_api.h", "CUBLAS_VER"),
     "cufft": _Library("cufft", "cufft", "cufft.h", "CUFFT_VER"),
     "curand": _Library("curand", "curand", "curand.h", "CURAND_VER"),
-    "cusolver": _Library("cusolver", "cusolver", "cusolver_common.h", "CUSOLVER_VER"),
+    "cusolver": _Library(
+        "cusolver", "cusolver", "cusolver_common.h", "CUSOLVER_VER", includes=("cublas", "cusparse")
+    ),
     "cusparse": _Library("cusparse", "cusparse", "cusparse.h", "CUSPARSE_VER"),
     "nvjitlink": _Library("nvJitLink", "nvjitlink", "nvJitLink.h"),
     "nvrtc": _Library("nvrtc", "cuda-nvrtc", "nvrtc.h"),
@@ -72,17 +78,25 @@ def _header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
 def _driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
     folders = (Path(toolkit.libraries, "stubs"), context.settings.platform.library_folder)
     if not (library := next(shared_libraries(folders, "cuda"), None)):
-        hint = "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
+        hint = (
+            "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
+            " An older toolchain lacks them: delete its folder, and install it again."
+        )
         message = f"libcuda.so is not in {folders[0]} or {folders[1]}."
         raise ConfigError(message, hint, at=dep.location)
     return Dependency(includes(toolkit), libraries=(str(library),))
 
 
-def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
+def _wheel_and_home(library: _Library, toolkit: Toolkit) -> tuple[str, str]:
     major = toolkit.version[0]
-    is_merged = major >= 13 and not library.is_separate
-    wheel = f"nvidia-{library.wheel}" + ("" if is_merged else f"-cu{major}")
-    home = f"nvidia/cu{major}" if is_merged else f"nvidia/{library.wheel.replace('-', '_')}"
+    if major >= 13 and not library.is_separate:
+        return f"nvidia-{library.wheel}", f"nvidia/cu{major}"
+    return f"nvidia-{library.wheel}-cu{major}", f"nvidia/{library.wheel.replace('-', '_')}"
+
+
+def _layouts(library: _Library, context: Context, toolkit: Toolkit) -> list[tuple[Path, Path]]:
+    """The pairs of folders that may hold its headers and its binary."""
+    home = _wheel_and_home(library, toolkit)[1]
     layouts = [
         (Path(toolkit.include), Path(toolkit.libraries)),
         *((Path(s, home, "include"), Path(s, home, "lib")) for s in context.env.site_folders),
@@ -90,12 +104,32 @@ def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit)
     if library.is_separate:
         system = context.settings.platform.library_folder
         layouts += [(Path("/usr/include", sub), system) for sub in ("", system.name)]
-    for include, folder in layouts:
+    return layouts
+
+
+def _included_by(library: _Library, context: Context, toolkit: Toolkit) -> Iterator[str]:
+    """Before CUDA 13, each wheel has a header folder of its own."""
+    for other in (_LIBRARIES[name] for name in library.includes):
+        folders = (include for include, _ in _layouts(other, context, toolkit))
+        yield from islice((str(f) for f in folders if (f / other.header).exists()), 1)
+
+
+def _release(wheel: str, include: Path) -> tuple[int, ...]:
+    """Of the wheel that holds these headers. It may be newer than the toolkit."""
+    records = Path(*include.parts[:-3]).glob(f"{wheel.replace('-', '_')}-*.dist-info")
+    return next((parse_version(record.stem.partition("-")[2]) for record in records), ())
+
+
+def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
+    wheel, home = _wheel_and_home(library, toolkit)
+    for include, folder in _layouts(library, context, toolkit):
         file = next(shared_libraries([folder], library.stem), None)
         if file and (include / library.header).exists():
-            version = macro_version(include / library.header, library.macro) or toolkit.version
+            stated = macro_version(include / library.header, library.macro)
+            version = stated or _release(wheel, include) or toolkit.version
+            others = _included_by(library, context, toolkit)
             return Dependency(
-                includes=(*includes(toolkit), str(include)),
+                includes=(*includes(toolkit), str(include), *others),
                 libraries=(str(file),),
                 run_paths=(f"{home}/lib",),
                 requirements=(same_major(wheel, version),),
