@@ -21,26 +21,45 @@ _FLAVOURS = {
     "nvinfer_lean": "tensorrt_lean",
     "nvinfer_dispatch": "tensorrt_dispatch",
 }
+WHERE_HEADERS_ARE = (
+    "The target needs deps: [tensorrt], and TensorRT's headers, which no wheel has. They are in"
+    " NVIDIA's tarball, and in include/ of github.com/NVIDIA/TensorRT."
+    " Name either folder: --set tensorrt.root=FOLDER"
+)
 
 
 def find(context: Context) -> Dependency | None:
+    """One that has headers is preferred. A folder of headers alone goes with any library."""
     named = context.settings[settings.TENSORRT_ROOT]
     roots = [context.env.folder(named)] if named else list(_usual_roots(context))
-    for stem in _FLAVOURS:
-        for root in roots:
-            folders = (
-                root,
-                root / "lib",
-                root / "lib64",
-                root / f"lib/{context.settings.platform.triple}",
-            )
-            if library := next(shared_libraries(folders, stem), None):
-                return _dependency(root, library, stem, context)
+    own_headers = _headers(roots[0], context) if named else None
+    found = list(_libraries(roots, context))
+    if own_headers and not found:
+        found = list(_libraries(list(_usual_roots(context)), context))
+    if found:
+        root, library, stem = min(found, key=lambda each: not _headers(each[0], context))
+        return _dependency(root, library, stem, own_headers or _headers(root, context), context)
     if named:
         message = f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer."
         hint = "Name the folder that the tarball unpacks to."
+        if own_headers:
+            message = f"{roots[0]} has only TensorRT's headers, and no library was found."
+            hint = "Install one, as with: pip install tensorrt-dispatch-cu12-libs"
         raise ConfigError(message, hint, at=context.settings.location(settings.TENSORRT_ROOT))
     return None
+
+
+def _libraries(roots: list[Path], context: Context) -> Iterator[tuple[Path, Path, str]]:
+    inside = ("", "lib", "lib64", f"lib/{context.settings.platform.triple}")
+    for stem in _FLAVOURS:
+        for root in roots:
+            if library := next(shared_libraries((root / each for each in inside), stem), None):
+                yield root, library, stem
+
+
+def _headers(root: Path, context: Context) -> Path | None:
+    folders = (root / "include", root / f"include/{context.settings.platform.triple}", root)
+    return next((folder for folder in folders if (folder / "NvInferVersion.h").exists()), None)
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
@@ -63,15 +82,15 @@ def _usual_roots(context: Context) -> Iterator[Path]:
         yield from sorted(tarballs, key=lambda path: parse_version(path.name), reverse=True)
 
 
-def _dependency(root: Path, library: Path, stem: str, context: Context) -> Dependency:
+def _dependency(
+    root: Path, library: Path, stem: str, headers: Path | None, context: Context
+) -> Dependency:
     package = _FLAVOURS[stem]
-    candidates = (root / "include", root / f"include/{context.settings.platform.triple}")
-    headers = [folder for folder in candidates if (folder / "NvInferVersion.h").exists()]
     version = parse_version(library.resolve().name.partition(".so")[2])
     if headers:
-        stated = macro_version(headers[0] / "NvInferVersion.h", "NV_TENSORRT")
+        stated = macro_version(headers / "NvInferVersion.h", "NV_TENSORRT")
         if version and stated[:1] != version[:1]:
-            message = f"{headers[0]} is from TensorRT {dotted(stated)}, but {library} is not."
+            message = f"{headers} is from TensorRT {dotted(stated)}, but {library} is not."
             hint = "Install the headers and the library from one release."
             raise ConfigError(message, hint, at=context.settings.location(settings.TENSORRT_ROOT))
         version = stated
@@ -81,7 +100,7 @@ def _dependency(root: Path, library: Path, stem: str, context: Context) -> Depen
         version = parse_version(release)
         requirements = (same_major(name.replace("_", "-"), version),)
     return Dependency(
-        includes=tuple(map(str, headers[:1])),
+        includes=(str(headers),) if headers else (),
         libraries=(str(library),),
         run_paths=(f"{package}_libs",),
         requirements=requirements,
