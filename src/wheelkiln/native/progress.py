@@ -7,7 +7,7 @@ from typing import TextIO
 from wheelkiln import console
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.machine import Jobs
-from wheelkiln.toolchain.libraries import KNOWN
+from wheelkiln.toolchain.libraries import KNOWN, tensorrt
 
 _STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
 _PACKAGES = "|".join(name for name, library in KNOWN.items() if library.is_python_package)
@@ -29,6 +29,8 @@ _HINTS = {
         "That header comes only with a CUDA build of torch. Install one, or name it with"
         " torch.version and torch.index."
     ),
+    r"fatal error: '?Nv(Infer|Onnx)\w*\.h": tensorrt.WHERE_HEADERS_ARE,
+    r"fatal error: '?cuda_runtime(_api)?\.h": "For that header, the target needs deps: [cudart].",
     "trampoline generated": (
         "A pointer to a nested function needs an executable stack, which glibc 2.41 refuses."
         " Make it an ordinary function, or add -Wl,-z,execstack to linkopts."
