@@ -10,7 +10,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import tomlkit
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -57,7 +56,7 @@ def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> d
             name.endswith((".py", ".c", ".cc", ".cpp", ".cu", ".pyx")) for name in _files(root)
         )
         states |= _write(root, _starter(root) if is_empty else {})
-        states["pyproject.toml"] = _set_backend(root, requirement, carried.setup if carried else {})
+        states["pyproject.toml"] = _set_backend(root, requirement, carried)
         project = load_project(root)
     files = {"noxfile.py": _NOXFILE, **(_ci_files(ci) if ci else {})}
     if existing := yaml_file(root, "wheelkiln"):
@@ -99,7 +98,7 @@ def _starter(root: Path) -> dict[str, str]:
     }
 
 
-def _set_backend(root: Path, requirement: str, setup: dict[str, Any]) -> str:
+def _set_backend(root: Path, requirement: str, carried: Carried | None) -> str:
     path, name = root / "pyproject.toml", _name(root)
     existed = path.exists()
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if existed else "")
@@ -112,7 +111,9 @@ def _set_backend(root: Path, requirement: str, setup: dict[str, Any]) -> str:
     table["build-backend"] = OWN_BACKEND
     table.pop("backend-path", None)
     usual = {"name": name, "version": "0.1.0", "requires-python": ">=3.11"}
-    stated = _metadata(setup)
+    stated = _metadata(carried.setup) if carried else {}
+    if carried:  # The build adds torch's release to them.
+        stated["dynamic"] = ["dependencies"]
     project = document.setdefault("project", usual | stated)
     for key in [key for key in project.get("dynamic", ()) if key in stated]:
         project["dynamic"].remove(key)  # setup.py gave it, and will no longer run.
@@ -132,9 +133,13 @@ def _metadata(setup: dict[str, Any]) -> dict[str, Any]:
         table["version"] = str(Version(str(setup["version"])))
     with suppress(*unfit):
         table["requires-python"] = str(SpecifierSet(str(setup["python_requires"])))
-    with suppress(*unfit):
-        table["dependencies"] = [str(Requirement(text)) for text in setup["install_requires"]]
     return table
+
+
+def _defaults(project: Project, carried: Carried | None) -> str:
+    if carried and "dependencies" in project.pyproject.get("project", {}).get("dynamic", ()):
+        return f"{_DEFAULTS}  dependencies: {_flow(carried.requirements)}\n"
+    return _DEFAULTS
 
 
 def _own_url() -> str:
@@ -180,14 +185,14 @@ def _for_own_backend(project: Project, has_starter: bool, carried: Carried | Non
     if carried:
         lines += _leftovers(carried)
         if carried.extensions:
-            return "\n".join((*lines, *_extensions(carried))) + "\n" + _settings(carried)
+            return "\n".join((*lines, *_extensions(carried))) + "\n" + _settings(project, carried)
     targets = propose(project.root, files, packages)
     for heading, is_extension in (("libraries", False), ("extensions", True)):
         if group := [target for target in targets if target.is_extension == is_extension]:
             lines.append(f"\n{heading}:")
             lines += (line for t in group for line in _target(t, len(targets), has_starter))
     has_cuda = any(target.cuda_sources for target in targets)
-    return "\n".join(lines) + "\n" + _DEFAULTS + (_VARIANTS if has_cuda else "")
+    return "\n".join(lines) + "\n" + _defaults(project, carried) + (_VARIANTS if has_cuda else "")
 
 
 def _leftovers(carried: Carried) -> Iterator[str]:
@@ -212,8 +217,8 @@ def _extensions(carried: Carried) -> Iterator[str]:
             yield from (f"        {key}: {_flow(each)}" for key, each in parts[condition].items())
 
 
-def _settings(carried: Carried) -> str:
-    text = _DEFAULTS + "".join(
+def _settings(project: Project, carried: Carried) -> str:
+    text = _defaults(project, carried) + "".join(
         f"  {key}: {_flow(value) if isinstance(value, list) else value}\n"
         for key, value in carried.settings.items()
     )

@@ -94,11 +94,12 @@ def test_one_extension_with_and_without_cuda(project, init):
     for setting in (
         'cuda.copts: ["--use_fast_math", "-Xcompiler", "-fopenmp"]',
         *("cuda.capabilities: [sm_86]", "cuda.separable: true", "cxx_standard: c++20"),
+        "dependencies: [numpy]",
     ):
         assert f"\n  {setting}\n" in written(project)
     assert written(project).count("cuda.capabilities") == 1
     table = tomlkit.parse((project.root / "pyproject.toml").read_text())["project"]
-    assert (table["name"], table["version"], table["dependencies"]) == ("demo", "2.1", ["numpy"])
+    assert (table["name"], table["version"], table["dynamic"]) == ("demo", "2.1", ["dependencies"])
     assert "warning" not in said
 
 
@@ -118,6 +119,8 @@ def test_one_extension_with_and_without_cuda(project, init):
         ('more["include_dirs"] = ["/opt/other"]', "/opt/other"),
         ('more["include_dirs"] = ["gone"]', "gone"),
         ('more["define_macros"] = [("A", helper.a)]', "helper.a"),
+        ('setup(install_requires=["numpy", *helper.needs()])', "helper.needs()"),
+        ("setup(version=helper.version)", "helper.version"),
         ("more = helper.options()", "helper.options()"),
         ('CppExtension(helper.name, ["csrc/b.cpp"])', "CppExtension(helper.name"),
         ('CppExtension("demo.gone", ["gone.cpp"])', "gone.cpp"),

@@ -6,13 +6,15 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.migrate.setuppy import parsed
 from wheelkiln.migrate.survey import as_globs
-from wheelkiln.migrate.torchsetup.conversion import TARGET_KEYS, Converted
+from wheelkiln.migrate.torchsetup.conversion import TARGET_KEYS, UNREADABLE, Converted
 from wheelkiln.migrate.torchsetup.expressions import EndlessError
 from wheelkiln.migrate.torchsetup.tracing import OF_TORCH, Leftover, Trace, mentions
-from wheelkiln.migrate.torchsetup.values import is_known
+from wheelkiln.migrate.torchsetup.values import Unknown, is_known
 
 Keys = dict[str, list[str]]
 
@@ -21,6 +23,7 @@ class Carried(NamedTuple):
     extensions: dict[str, dict[str, Keys]]  # by name, and by condition: "", cuda or not cuda
     settings: dict[str, str | list[str]]
     setup: dict[str, Any]  # those arguments of setup() that are known
+    requirements: list[str]
     leftovers: list[Leftover]
 
 
@@ -37,7 +40,22 @@ def carry_over(root: Path, files: Sequence[str]) -> Carried | None:
     extensions = {name: _by_condition(cpu.get(name), cuda.get(name)) for name in cpu | cuda}
     settings = _settings([*cpu.values(), *cuda.values()], leftovers)
     setup = {key: value for key, value in traces[0].setup.items() if is_known(value)}
-    return Carried(extensions, settings, setup, sorted(set(leftovers)))
+    requirements = list(_requirements(traces[0].setup.get("install_requires") or [], leftovers))
+    unknown = (traces[0].setup.get(key) for key in ("name", "version", "python_requires"))
+    leftovers += (Leftover.of(v.node, UNREADABLE) for v in unknown if isinstance(v, Unknown))
+    return Carried(extensions, settings, setup, requirements, sorted(set(leftovers)))
+
+
+def _requirements(stated: Any, leftovers: list[Leftover]) -> Iterator[str]:
+    for item in stated if isinstance(stated, list | tuple) else [stated]:
+        if isinstance(item, Unknown):
+            leftovers.append(Leftover.of(item.node, UNREADABLE))
+            continue
+        try:
+            yield str(Requirement(str(item)))
+        except InvalidRequirement:
+            reason = "is left out: it is not one requirement"
+            leftovers.append(Leftover(getattr(item, "line", 1), str(item), reason))
 
 
 def _uses_torch(tree: ast.Module) -> bool:
