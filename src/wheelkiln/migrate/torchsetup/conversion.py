@@ -42,7 +42,9 @@ class Converted:
         self.name = next(self._words([arguments.pop("name", Unknown(self._node))]), "")
         for key in sorted(arguments, key=lambda key: key != "sources"):
             self._argument(str(key), arguments[key])
-        self._add_deps(extension.kind in OF_TORCH)
+        code = "\n".join((root / file).read_text("latin-1") for file in self.keys["sources"])
+        self._add_deps(code, extension.kind in OF_TORCH)
+        self._check_entry(code)
 
     def fault(self) -> str:
         """Why it cannot be a target."""
@@ -184,8 +186,7 @@ class Converted:
             elif self._has_cuda:
                 self.keys["deps"].append(dep)
 
-    def _add_deps(self, is_of_torch: bool) -> None:
-        code = "\n".join((self._root / file).read_text("latin-1") for file in self.keys["sources"])
+    def _add_deps(self, code: str, is_of_torch: bool) -> None:
         used = (
             library.name
             for library in libraries_used(code)
@@ -194,6 +195,11 @@ class Converted:
         deps = [*(["torch"] if is_of_torch else []), *used, *self.keys["deps"]]
         bundled = ("pybind11",) if "torch" in deps else ()  # torch brings its own.
         self.keys["deps"] = [dep for dep in dict.fromkeys(deps) if dep not in bundled]
+
+    def _check_entry(self, code: str) -> None:
+        # torch's tutorial omits PyMODINIT_FUNC, which works only while no symbol is hidden.
+        if re.search(r"PyObject\s*\*\s*PyInit_", code):
+            self.keys["copts"].append("-fvisibility=default")
         is_cython = any(file.endswith(".pyx") for file in self.keys["sources"])
         if not (self.fault() or is_cython or defines_module(code)):
             reason = "seems to define no module: if so, move it to libraries, with shared: true"
