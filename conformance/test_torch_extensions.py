@@ -1,0 +1,74 @@
+"""Published PyTorch extensions, built from what `init` writes and judged by their own tests."""
+
+import re
+import shutil
+import sys
+
+import pytest
+from support.commands import run
+from support.project import Project
+from support.tools import gpu_targets, new_venv
+
+TORCH = "2.14.1"
+CHOICES = (f"--set=torch.version={TORCH}", "--set=cuda.capabilities=sm_80")
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torch")
+    python = new_venv(folder, "pytest")
+    install(python, f"torch=={TORCH}")
+    yield python
+    shutil.rmtree(folder)
+
+
+def install(python, requirement):
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "-q",
+        "--no-compile",
+        requirement,
+    )
+
+
+def built(root, python):
+    """Installs the CUDA wheel, and gives its unpacked files."""
+    project = Project(root)
+    project.run("init", "--take-over")
+    wheel = project.wheel("--variant=cuda", *CHOICES)
+    project.run("check", wheel)
+    install(python, wheel)
+    return project.unpack(wheel)
+
+
+def outcomes(python, tests, folder, *arguments):
+    """Away from the source, so that nothing but the installed wheel can be imported."""
+    shutil.copytree(tests, folder / "tests")
+    printed = run(python, "-I", "-m", "pytest", "-q", "tests", *arguments, cwd=folder).stdout
+    found = re.findall(r"(\d+) (passed|skipped|deselected)", printed.splitlines()[-1])
+    return {word: int(count) for count, word in found}
+
+
+def test_torchsort(unpacked, python, tmp_path):
+    site = built(root := unpacked("torchsort", "0.1.10"), python)
+    # One test compares with a package that is not on PyPI, and its file imports that at the top.
+    file = root / "tests/test_ops.py"
+    file.write_text(re.sub(r"from fast_soft_sort .*|(?<=\w, )fss\.(?=soft_)", "", file.read_text()))
+
+    assert gpu_targets(next(site.glob("torchsort/isotonic_cuda*.so"))) == {"sm_80"}
+    run(python, "-I", "-c", "import torchsort.isotonic_cuda")
+    counts = outcomes(python, root / "tests", tmp_path / "run", "-k", "not test_vs_original")
+    assert counts == {"passed": 12, "skipped": 12, "deselected": 12}
+
+
+def test_torchlpc(unpacked, python, tmp_path):
+    site = built(root := unpacked("torchlpc", "0.7.2"), python)
+
+    assert gpu_targets(next(site.glob("torchlpc/_C*.so"))) == {"sm_80"}
+    run(python, "-I", "-c", "import torchlpc; assert torchlpc.EXTENSION_LOADED")
+    assert outcomes(python, root / "tests", tmp_path / "run") == {"passed": 26, "skipped": 27}
