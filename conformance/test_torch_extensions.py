@@ -40,7 +40,7 @@ def built(root, python):
     """Installs the CUDA wheel, and gives its unpacked files."""
     project = Project(root)
     project.run("init", "--take-over")
-    wheel = project.wheel("--variant=cuda", *CHOICES)
+    wheel = project.wheel("--through-build", "--variant=cuda", *CHOICES)
     project.run("check", wheel)
     install(python, wheel)
     return project.unpack(wheel)

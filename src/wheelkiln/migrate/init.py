@@ -106,7 +106,10 @@ def _set_backend(root: Path, requirement: str, carried: Carried | None) -> str:
     replaced = re.compile(
         r"(?i)(setuptools|wheel|scikit.build.core|meson|meson.python|cmake|ninja)\b(?![-_.]\w)"
     )
-    kept = (text for text in table.get("requires", ()) if not replaced.match(text))
+    kept = [text for text in table.get("requires", ()) if not replaced.match(text)]
+    for text in [text for text in kept if carried and re.match(r"(?i)torch(?![-.\w])", text)]:
+        kept.remove(text)  # Otherwise each build would install it, even with torch.version.
+        console.note(f"{text} is no build requirement any more: torch.version chooses a release.")
     table["requires"] = [requirement, *kept]
     table["build-backend"] = OWN_BACKEND
     table.pop("backend-path", None)

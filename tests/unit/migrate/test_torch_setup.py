@@ -191,6 +191,13 @@ def test_a_dynamic_version_that_setup_py_gave_is_kept(project, init):
     assert "\n  uses: [cuda]" in written(project)
 
 
+def test_torch_is_no_longer_installed_for_the_build(project, init):
+    project.write({"pyproject.toml": '[build-system]\nrequires = ["torch>=2", "torch-x"]\n'})
+    _, said = init('CppExtension("demo._C", ["csrc/a.cpp"])')
+    assert load_project(project.root).build_system["requires"][1:] == ["torch-x"]
+    assert "torch>=2 is no build requirement" in said
+
+
 def test_without_take_over_the_backend_stays_and_the_choice_is_named(project):
     project.write({**TREE, "setup.py": HEAD})
     assert "init --take-over" in project.run("init").stderr
