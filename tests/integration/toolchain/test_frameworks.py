@@ -7,11 +7,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
 
 import pytest
 from support.commands import run
 from support.project import PYPROJECT
 from support.servers import CUT, Front
+from support.tools import require_nvcc
 from support.wheels import make_wheel
 
 from wheelkiln.pipeline.record import record_path
@@ -59,6 +61,8 @@ def wheels(tmp_path_factory):
     for version in ("2.7.0", "2.8.0", "2.13.0", "2.13.1"):
         stated = {"version.py": f"__version__ = '{version}+cpu'\ncuda = None\n".encode()}
         publish("torch", version, "torch", torch | stated, tags.get(version, TAG))
+    for_cuda_11 = {"version.py": b"__version__ = '2.6.0+cu118'\ncuda = '11.8'\n"}
+    publish("torch", "2.6.0+cu118", "torch", torch | for_cuda_11)
     headers = {"include/xla/ffi/api/ffi.h": b"", "version.py": b'_version = "0.9.2"'}
     publish("jaxlib", "0.9.2", "jaxlib", headers)
     name = "libtensorflow_framework.so.2"
@@ -69,7 +73,7 @@ def wheels(tmp_path_factory):
 @pytest.fixture
 def index(wheels, monkeypatch):
     def serve(_method, path, _headers, _body):
-        name = path.strip("/").rpartition("/")[2]
+        name = unquote(path).strip("/").rpartition("/")[2]
         if name.endswith(".whl"):
             return 200, {}, (wheels / name).read_bytes()
         files = wheels.glob(f"{name.replace('-', '_')}-*.whl")
@@ -128,6 +132,14 @@ def test_an_operator_without_a_module_loads_beside_the_release_it_was_built_on(
     assert len(index.requests) == asked
 
 
+def test_another_cuda_major_than_torchs_is_refused_before_compiling(project, index):
+    require_nvcc()
+    write(project, "torch, cudart", "torch.version: 2.6, uses: [cuda]")
+    said = project.run("wheel", status=2).stderr
+    assert "wheelkiln.yaml:1: this torch is built for CUDA 11.8" in said
+    assert not list(project.root.rglob("*.o"))
+
+
 def test_the_stable_abi_is_that_of_the_oldest_release(project, index):
     defaults = "torch.version: 2.13, torch.stable: '2.10', abi3: 3.11"
     write(project, "torch", defaults, "aoti_torch_old() + torch_new() + inner()")
@@ -141,7 +153,7 @@ def test_the_stable_abi_is_that_of_the_oldest_release(project, index):
 def test_a_version_that_cannot_be_had(project, index):
     write(project, "torch", "torch.version: 2.7")
     said = project.run("plan", status=2).stderr
-    assert "wheelkiln.yaml:2: " in said and "It has: 2.13.1, 2.13.0, 2.8.0." in said
+    assert "wheelkiln.yaml:2: " in said and "It has: 2.13.1, 2.13.0, 2.8.0, 2.6.0+cu118." in said
     write(project, "torch", "torch.version: 2.8", table='dependencies = ["torch>=2.9"]')
     assert "pyproject.toml:9 requires torch>=2.9" in project.run("plan", status=2).stderr
 
