@@ -64,7 +64,7 @@ class Plan(NamedTuple):
     binaries: Mapping[str, str] = {}  # by their names in the wheel
     generated: Mapping[str, str] = {}  # by their paths in the project
     debug_files: tuple[str, ...] = ()
-    has_extensions: bool = False
+    extensions: Mapping[str, Location] = {}  # by their names in the wheel
     launchers: Mapping[str, tuple[str, ...]] = {}  # by language
     requirements: tuple[str, ...] = ()
     run_paths: tuple[str, ...] = ()

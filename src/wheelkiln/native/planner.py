@@ -77,7 +77,7 @@ def _with_binaries(plan: Plan, build: Build) -> Plan:
         files={path: text for files in texts for path, text in files.items()},
         binaries=_binaries(build),
         debug_files=tuple(binary.debug_file for binary in linked if binary.debug_file),
-        has_extensions=build.has_extensions,
+        extensions={linking.member_name(build, t): t.location for t in targets if t.is_extension},
         launchers=launchers,
         requirements=tuple(sorted({text for dep in deps for text in dep.requirements})),
         run_paths=tuple(path for dep in deps for path in dep.run_paths),

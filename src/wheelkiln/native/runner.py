@@ -9,7 +9,7 @@ from typing import Literal
 from wheelkiln import console, process
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
-from wheelkiln.native import launcher, ninjafile, stableabi
+from wheelkiln.native import entries, launcher, ninjafile, stableabi
 from wheelkiln.native.plan import Plan, Step
 from wheelkiln.native.staleness.schedule import Schedule
 from wheelkiln.platforms import Platform
@@ -41,6 +41,7 @@ def execute(plan: Plan, jobs: Jobs) -> None:
     if steps := schedule.stale([step for step in plan.steps if step.kind != "generate"]):
         with _counting_hits(plan):
             _run(plan, schedule, steps, jobs, "a" if generators else "w")
+    entries.require_exported(plan)
     stableabi.enforce(plan)
 
 

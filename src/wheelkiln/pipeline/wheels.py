@@ -113,7 +113,7 @@ def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
 
 def tags_of(cell: Cell, plan: Plan, members: Mapping[str, Path]) -> tags.Tags:
     abi3 = cell.settings[settings.ABI3]
-    if plan.has_extensions:
+    if plan.extensions:
         return tags.for_extensions(plan.python.platform, plan.python.abi, abi3)
     built = built_members(cell, plan)
     files = {name: path for name, path in members.items() if name not in built}

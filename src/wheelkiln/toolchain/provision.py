@@ -29,13 +29,14 @@ def install(recipe: Recipe) -> None:
 
 
 def _install(prefix: Path, packages: Sequence[str], platform: str) -> None:
-    if marker(prefix).exists():
+    wanted = "\n".join(packages) + "\n"
+    if marker(prefix).exists() and marker(prefix).read_text() == wanted:
         return
     # Packages hold their own path, so the folder cannot be renamed into place afterwards.
     shutil.rmtree(prefix, ignore_errors=True)
     asyncio.run(_fetch(prefix, packages, platform))
     _remove_default_rpath(prefix)
-    write_if_changed(marker(prefix), "\n".join(packages) + "\n")
+    write_if_changed(marker(prefix), wanted)
 
 
 async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:

@@ -195,3 +195,12 @@ def test_a_variant_that_leaves_its_only_extension_out_is_pure_and_passes_the_che
     assert "demo._gpu is left out" in built.stderr
     assert "-py3-none-any.whl" in built.stdout
     project.run("check")
+
+
+def test_an_entry_that_is_hidden_fails_the_build(project):
+    project.extension()
+    source = (project.root / "csrc/module.cpp").read_text()
+    project.write({"csrc/module.cpp": source.replace("PyMODINIT_FUNC", 'extern "C" PyObject*')})
+    for _ in range(2):
+        assert "does not export PyInit__core" in project.run("wheel", status=1).stderr
+    assert project.python(project.wheel("--set=copts=-fvisibility=default"), ANSWER) == "42"

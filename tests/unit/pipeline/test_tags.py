@@ -11,6 +11,6 @@ from wheelkiln.toolchain.interpreter import Interpreter
 def test_a_free_threaded_python_gets_its_tag(project):
     project.extension()
     python = Interpreter((3, 14), "cp314t", "", (), Platform("x86_64"))
-    plan = Plan(project.root, "", python, binaries={"a": "a"}, has_extensions=True)
+    plan = Plan(project.root, "", python, binaries={"a": "a"}, extensions={"a": None})
     (tag,) = tags_of(load_cell(project.root, Selection()), plan, {})
     assert str(tag) == "cp314-cp314t-linux_x86_64"
