@@ -11,9 +11,9 @@ from wheelkiln.index.destination import Destination
 from wheelkiln.index.publication import Publication
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.pipeline.cell import load_cell
+from wheelkiln.pipeline.matrix import cells_of
 from wheelkiln.release import releasing
 from wheelkiln.release.manifest import released_files
-from wheelkiln.release.matrix import cells_of
 from wheelkiln.release.routes import REPOSITORY
 
 

@@ -17,13 +17,14 @@ from wheelkiln.files import write_if_changed
 from wheelkiln.index.admission import Addition
 from wheelkiln.index.destination import Destination, is_pypi
 from wheelkiln.index.publication import Publication, configured_repository
+from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import require_passing
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.pipeline.verify import verify
 from wheelkiln.platforms import Platform
-from wheelkiln.release import distributions, manifest, matrix, shell
+from wheelkiln.release import distributions, manifest, shell
 from wheelkiln.release.leftovers import leftovers
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for

@@ -13,7 +13,7 @@ from wheelkiln.errors import Problem, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import check
-from wheelkiln.release.matrix import has_extensions
+from wheelkiln.pipeline.matrix import has_extensions
 
 REPOSITORY, STATIC_INDEX = "repository", "static_index"
 Routes = dict[Path, list[str]]

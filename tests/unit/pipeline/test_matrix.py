@@ -3,9 +3,9 @@
 from support.project import CONFIG
 
 from wheelkiln.config import load_project, settings
+from wheelkiln.pipeline.matrix import cells_of
 from wheelkiln.platforms import Platform
 from wheelkiln.release.distributions import collect
-from wheelkiln.release.matrix import cells_of
 
 
 def test_the_matrix_has_each_variant_for_each_python_and_abi3_once(project):
