@@ -3,10 +3,13 @@
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from wheelkiln.errors import Location, WheelkilnError
 
 _secrets: set[str] = set()
+_said: list[set[str]] = []
 _SHORTEST_SECRET = 4  # Hiding a shorter one would garble every message, and so give it away.
 
 
@@ -33,8 +36,26 @@ def note(text: str) -> None:
     print(without_secrets(text), file=sys.stderr, flush=True)
 
 
+def note_once(text: str) -> None:
+    """Within `without_repeats`, only the first time."""
+    if not any(text in said for said in _said):
+        note(text)
+    for said in _said:
+        said.add(text)
+
+
 def warn(text: object) -> None:
-    note(f"warning: {text}")
+    note_once(f"warning: {text}")
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """For a run over many cells, most of which have the same to say."""
+    _said.append(set())
+    try:
+        yield
+    finally:
+        _said.pop()
 
 
 def report(error: WheelkilnError | OSError) -> int:

@@ -86,6 +86,12 @@ def stream(
     return child.returncode
 
 
+def output(command: Command, *, env: Changes | None = None) -> str:
+    """Give its standard output. Its standard error is this process's own."""
+    with _start(command, None, env, None, stdout=subprocess.PIPE) as child:
+        return child.communicate()[0]
+
+
 def attached(command: Command, *, cwd: Path | None = None, env: Changes | None = None) -> int:
     """Run with this process's own standard output and error. Gives the exit status."""
     with _start(command, cwd, env, None) as child:
@@ -99,6 +105,7 @@ def _start(
     env: Changes | None,
     stderr: int | None,
     *,
+    stdout: int | None = None,
     ends_with_us: bool = True,
 ) -> Iterator[subprocess.Popen[str]]:
     try:
@@ -107,7 +114,7 @@ def _start(
             cwd=cwd,
             env=_changed(env) if env else None,
             stdin=subprocess.DEVNULL,
-            stdout=None if stderr is None else subprocess.PIPE,
+            stdout=stdout if stderr is None else subprocess.PIPE,
             stderr=stderr,
             encoding="utf-8",
             errors="replace",

@@ -41,14 +41,15 @@ class Limit(NamedTuple):
         )
 
 
-def enforce(wheel: Path, limit: Limit) -> None:
+def enforce(wheel: Path, limit: Limit, *, quietly: bool = False) -> None:
     """A wheel that is too large stays where it is, so that it can be examined."""
     size = wheel.stat().st_size
     if not limit.passes(size):
         raise refusal(wheel, limit)
-    (console.note if size <= limit.bytes else console.warn)(
-        f"{wheel.name} is {limit.verdict(size)}."
-    )
+    if size > limit.bytes:
+        console.warn(f"{wheel.name} is {limit.verdict(size)}.")
+    elif not quietly:
+        console.note(f"{wheel.name} is {limit.verdict(size)}.")
 
 
 def refusal(wheel: Path, limit: Limit) -> WheelkilnError:

@@ -1,7 +1,7 @@
 """Writes a plan in Ninja's language."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from wheelkiln.native.plan import LANGUAGES, Plan, Step
@@ -22,11 +22,13 @@ _VERBS |= dict.fromkeys(("c-header", "c++-header"), "precompile")
 _quote = cache(shlex.quote)
 
 
-def render(plan: Plan, steps: Iterable[Step], cuda_jobs: int) -> str:
-    head = _HEAD.format(folder=_value(plan.folder), cuda_jobs=cuda_jobs)
+def render(shares: Sequence[tuple[str, Plan, Sequence[Step]]], cuda_jobs: int) -> str:
+    """Each share has the start of its titles. The file belongs in the first one's folder."""
+    head = _HEAD.format(folder=_value(shares[0][1].folder), cuda_jobs=cuda_jobs)
+    edges = ((label, plan, step) for label, plan, steps in shares for step in steps)
     # Among equals Ninja goes by this order, and CUDA files take longest.
-    ordered = sorted(steps, key=lambda step: step.kind != "cuda")
-    return "\n".join((head, *(line for step in ordered for line in _edge(plan, step)), ""))
+    ordered = sorted(edges, key=lambda edge: edge[2].kind != "cuda")
+    return "\n".join((head, *(line for edge in ordered for line in _edge(*edge)), ""))
 
 
 def command_lines(plan: Plan) -> Iterator[str]:
@@ -40,12 +42,12 @@ def command_line(plan: Plan, step: Step) -> str:
     return f"{line} > {_quote(step.output)}" if step.captures_output else line
 
 
-def _edge(plan: Plan, step: Step) -> Iterator[str]:
+def _edge(label: str, plan: Plan, step: Step) -> Iterator[str]:
     assignments = (variable.partition("=") for variable in step.variables)
     words = [*(f"{name}={_quote(text)}" for name, _, text in assignments), command_line(plan, step)]
     yield f"build {_path(step.output)}: run {' '.join(map(_path, step.inputs))}"
     yield f"  words = {_value(' '.join(words))}"
-    yield f"  title = {_VERBS.get(step.kind, step.kind)} {_value(step.label)}"
+    yield f"  title = {_value(label)}{_VERBS.get(step.kind, step.kind)} {_value(step.label)}"
     if step.kind == "cuda":
         yield "  pool = cuda"
 

@@ -36,6 +36,7 @@ _HINTS = {
         " Make it an ordinary function, or add -Wl,-z,execstack to linkopts."
     ),
 }
+_STOPPED = tuple(f"ninja: build stopped: {why}" for why in ("subcommand failed", "cannot make"))
 _WIDEST_LINE, _MOST_FOR_A_STEP = 400, 4000
 
 
@@ -51,7 +52,7 @@ class Progress:
     def show(self, line: str) -> None:
         self._log.write(console.without_secrets(line))
         line = line.rstrip("\n")
-        if line.startswith("ninja: build stopped: subcommand failed"):
+        if line.startswith(_STOPPED):
             return
         self.clear()
         if _STATUS.fullmatch(line):

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
-from wheelkiln import console, process
+from wheelkiln import console
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
-from wheelkiln.native import entries, launcher, ninjafile, stableabi
+from wheelkiln.native import entries, launcher, stableabi
+from wheelkiln.native.execution import Execution
 from wheelkiln.native.plan import Plan, Step
 from wheelkiln.native.staleness.schedule import Schedule
 from wheelkiln.platforms import Platform
@@ -29,20 +29,44 @@ def install_subprojects(plan: Plan, platform: Platform, jobs: Jobs) -> Plan:
     return plan.with_installed(installed)
 
 
-def execute(plan: Plan, jobs: Jobs) -> None:
-    """The caller holds the build folder's lock."""
+def execute(executions: Sequence[Execution], jobs: Jobs) -> None:
+    """The plans have one project and one environment, and the caller holds their folders' locks.
+
+    Each failure is left in its execution.
+    """
+    for each in executions:
+        with each.keeping_failure():
+            _prepare(each, jobs)
+    if busy := [each for each in executions if each.pending and not each.failure]:
+        with _counting_hits([each.plan for each in busy]):
+            _run_waves(busy, jobs)
+    for each in (each for each in executions if not each.failure):
+        with each.keeping_failure():
+            entries.require_exported(each.plan)
+            stableabi.enforce(each.plan)
+
+
+def _prepare(execution: Execution, jobs: Jobs) -> None:
+    plan = execution.plan
     commands = {f"{plan.folder}/compile_commands.json": json.dumps(plan.compile_commands())}
     for path, text in {**plan.files, **commands}.items():
         write_if_changed(plan.root / path, text)
-    schedule = Schedule(plan)
     # Generators come first, so that one which writes the same again causes no compiling.
-    if generators := _generators_to_run(plan, schedule):
-        _run(plan, schedule, generators, jobs, "w")
-    if steps := schedule.stale([step for step in plan.steps if step.kind != "generate"]):
-        with _counting_hits(plan):
-            _run(plan, schedule, steps, jobs, "a" if generators else "w")
-    entries.require_exported(plan)
-    stableabi.enforce(plan)
+    if generators := _generators_to_run(plan, execution.schedule):
+        from wheelkiln.native import ninjarun
+
+        ninjarun.run({execution: generators}, jobs)
+    execution.pending = execution.schedule.stale([s for s in plan.steps if s.kind != "generate"])
+
+
+def _run_waves(busy: Sequence[Execution], jobs: Jobs) -> None:
+    from wheelkiln.native import ninjarun, waves
+
+    while busy := [each for each in busy if each.pending and not each.failure]:
+        if wave := waves.next_wave(busy):
+            ninjarun.run(wave, jobs)
+        for each, steps in wave.items():
+            each.settle({step.output for step in steps})
 
 
 def _generators_to_run(plan: Plan, schedule: Schedule) -> list[Step]:
@@ -59,28 +83,9 @@ def _generators_to_run(plan: Plan, schedule: Schedule) -> list[Step]:
     return stale
 
 
-def _run(
-    plan: Plan, schedule: Schedule, steps: Sequence[Step], jobs: Jobs, log_mode: Literal["w", "a"]
-) -> None:
-    from wheelkiln.native.progress import Progress
-
-    ninja_file = f"{plan.folder}/build.ninja"
-    command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}")
-    env = {**plan.env, "NINJA_STATUS": "[%f/%t] "}
-    log = (plan.root / plan.folder / "build.log").open(log_mode, encoding="utf-8")
-    with log, schedule.running(steps) as instrumented:
-        write_if_changed(plan.root / ninja_file, ninjafile.render(plan, instrumented, jobs.cuda))
-        progress = Progress(log)
-        try:
-            status = process.stream(command, progress.show, cwd=plan.root, env=env)
-        finally:
-            progress.clear()
-    if status:
-        raise progress.failure(jobs)
-
-
 @contextmanager
-def _counting_hits(plan: Plan) -> Iterator[None]:
+def _counting_hits(plans: Sequence[Plan]) -> Iterator[None]:
+    plan = next((plan for plan in plans if plan.launchers), plans[0])
     if cache := next(iter(plan.launchers.values()), ()):
         launcher.wake(cache, plan.env)
     before = launcher.counts(cache, plan.env) if cache else None

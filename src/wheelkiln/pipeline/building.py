@@ -1,10 +1,9 @@
 """What the building commands do with a cell, whichever backend the project has."""
 
-import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelkiln import process
-from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline import compilation, requirements
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
@@ -17,26 +16,6 @@ def make_wheel(cell: Cell, folder: Path, *, through_build: bool = False) -> Path
     return wheel
 
 
-def make_wheel_apart(cell: Cell, folder: Path, source: Path) -> Path:
-    """From the project in `source`, by this wheelkiln in another process, on the cell's Python."""
-    from wheelkiln.toolchain import virtualenvs
-
-    python = virtualenvs.on_python(cell.env, cell.python)
-    command = (python, "-P", "-m", "wheelkiln", "-C", source, "wheel", "--through-build")
-    arguments = (*cell.selection.arguments(), f"--output={folder}")
-    lines: list[Path] = []
-
-    def show(line: str) -> None:
-        lines.append(Path(line.rstrip("\n")))
-        sys.stderr.write(line)
-
-    variables = virtualenvs.search_path(cell.env, python)
-    if status := process.stream((*command, *arguments), show, env=variables):
-        failure = ConfigError if status == ConfigError.exit_code else WheelkilnError
-        raise failure(f"The build on Python {cell.python} failed.")
-    return next(path for path in lines if path.suffix == ".whl" and path.parent == folder)
-
-
 def make_binaries(cell: Cell) -> list[Path]:
     from wheelkiln.pipeline import editable
 
@@ -45,15 +24,28 @@ def make_binaries(cell: Cell) -> list[Path]:
     return [cell.root / path for path in plan.binaries.values()]
 
 
-def run_with_requirements(cell: Cell, *command: str) -> int | None:
-    """Runs the command again where the build requirements are. None if they are here."""
+class Again(NamedTuple):
+    """A call of this wheelkiln in another environment."""
+
+    command: tuple[str, ...]
+    variables: process.Changes
+
+
+def with_requirements(cell: Cell, *arguments: str) -> Again | None:
+    """The command where the cell's build requirements are. None if they are here."""
+    compilation.require_own_backend(cell)
+    if not requirements.unmet(cell):
+        return None
     from wheelkiln.pipeline.frontend import Frontend
     from wheelkiln.toolchain.virtualenvs import search_path
 
-    compilation.require_own_backend(cell)
     if (python := Frontend(cell).python_with(requirements.for_wheel(cell))) == cell.env.executable:
         return None
-    again = (python, "-P", "-m", "wheelkiln", "-C", str(cell.root), *command)
-    return process.attached(
-        (*again, *cell.selection.arguments()), env=search_path(cell.env, python)
-    )
+    start = (python, "-P", "-m", "wheelkiln", "-C", str(cell.root))
+    return Again((*start, *arguments, *cell.selection.arguments()), search_path(cell.env, python))
+
+
+def run_with_requirements(cell: Cell, *arguments: str) -> int | None:
+    """Gives the status, or None if the command is still to be run here."""
+    again = with_requirements(cell, *arguments)
+    return process.attached(again.command, env=again.variables) if again else None

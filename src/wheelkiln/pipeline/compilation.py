@@ -1,13 +1,14 @@
 """Plans a cell's compiler invocations, and runs them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 from wheelkiln import console, machine
 from wheelkiln.config import OWN_BACKEND, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.files import owned
 from wheelkiln.native import runner
+from wheelkiln.native.execution import Execution
 from wheelkiln.native.plan import Plan
 from wheelkiln.native.planner import make_plan
 from wheelkiln.pipeline import requirements
@@ -52,9 +53,15 @@ def distribution_of(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Di
 def announce(cell: Cell, planned: Plan) -> None:
     cell.announce_overrides()
     for decision in planned.decisions:
-        console.note(decision)
+        console.note_once(decision)
     for warning in planned.warnings:
         console.warn(warning)
+
+
+def jobs_of(*cells: Cell) -> machine.Jobs:
+    """As few as the most frugal of the cells allows."""
+    asked = min(filter(None, (cell.settings[settings.JOBS] for cell in cells)), default=0)
+    return machine.jobs(asked, max(cell.settings[settings.CUDA_JOB_MEMORY] for cell in cells))
 
 
 @contextmanager
@@ -63,9 +70,26 @@ def compiled(cell: Cell, planned: Plan) -> Iterator[Plan]:
 
     Gives the whole plan, which also has what CMake installed.
     """
-    announce(cell, planned)
-    jobs = machine.jobs(cell.settings[settings.JOBS], cell.settings[settings.CUDA_JOB_MEMORY])
-    with owned(cell.root / planned.folder):
-        whole = runner.install_subprojects(planned, cell.platform, jobs)
-        runner.execute(whole, jobs)
-        yield whole
+    with compiled_together({"": (cell, planned)}) as (execution,):
+        if execution.failure:
+            raise execution.failure
+        if execution.taken:
+            console.note(f"Objects taken from other build folders: {execution.taken}")
+        yield execution.plan
+
+
+@contextmanager
+def compiled_together(builds: Mapping[str, tuple[Cell, Plan]]) -> Iterator[list[Execution]]:
+    """As `compiled`, for named plans that have one environment. Failures are not raised."""
+    jobs, executions = jobs_of(*(cell for cell, _ in builds.values())), []
+    with ExitStack() as locks:
+        # Always in one order, so that two runs cannot wait for each other.
+        for folder in sorted(cell.root / planned.folder for cell, planned in builds.values()):
+            locks.enter_context(owned(folder))
+        for name, (cell, planned) in builds.items():
+            announce(cell, planned)
+            executions.append(execution := Execution(planned, name))
+            with execution.keeping_failure():
+                execution.plan = runner.install_subprojects(planned, cell.platform, jobs)
+        runner.execute([each for each in executions if not each.failure], jobs)
+        yield executions

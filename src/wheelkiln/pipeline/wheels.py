@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelkiln.config import Project, Target, settings, texts
 from wheelkiln.errors import Problems
@@ -17,10 +18,25 @@ from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info, write_wheel
 
 
+class Draft(NamedTuple):
+    """A wheel that lacks only its binaries."""
+
+    cell: Cell
+    plan: Plan
+    wheel: Wheel
+
+
 def build_wheel(cell: Cell, folder: Path) -> Path:
+    drafted = draft(cell)
+    with compilation.compiled(cell, drafted.plan) as plan:
+        return complete(drafted._replace(plan=plan), folder)
+
+
+def draft(cell: Cell, known: Contents | None = None) -> Draft:
+    """`known` saves asking git again for each cell of a project."""
     problems = Problems()
     with problems.gathering():
-        contents = contents_of(cell)
+        contents = contents_of(cell, known)
     with problems.gathering():
         plan = compilation.plan(cell)
     with problems.gathering():
@@ -29,18 +45,21 @@ def build_wheel(cell: Cell, folder: Path) -> Path:
     members = members_of(cell, plan, contents)
     wheel = Wheel.of(distribution, cell.root, tags_of(cell, plan, members), members)
     contents.name_held_back()
-    state = cell.root / plan.folder
-    with compilation.compiled(cell, plan) as plan:
-        wheel = wheel._replace(members={**wheel.members, **built_members(cell, plan)})
-        path = pack(
-            cell, wheel, _rewrites(cell, plan), folder, state / "deflated", plan.requirements
-        )
-        if plan.debug_files:
-            from wheelkiln.pipeline.debuginfo import write_debug_archive
+    return Draft(cell, plan, wheel)
 
-            epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
-            write_debug_archive(path, [cell.root / file for file in plan.debug_files], epoch)
-        record.note_toolchain(cell, plan)
+
+def complete(compiled: Draft, folder: Path) -> Path:
+    """The caller holds the build folder's lock."""
+    cell, plan, wheel = compiled
+    wheel = wheel._replace(members={**wheel.members, **built_members(cell, plan)})
+    reuse = cell.root / plan.folder / "deflated"
+    path = pack(cell, wheel, _rewrites(cell, plan), folder, reuse, plan.requirements)
+    if plan.debug_files:
+        from wheelkiln.pipeline.debuginfo import write_debug_archive
+
+        epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+        write_debug_archive(path, [cell.root / file for file in plan.debug_files], epoch)
+    record.note_toolchain(cell, plan)
     return path
 
 
@@ -66,10 +85,10 @@ def write_metadata(cell: Cell, folder: Path) -> str:
     return write_dist_info(Wheel.of(distribution, cell.root, wheel_tags, {}), folder)
 
 
-def contents_of(cell: Cell) -> Contents:
+def contents_of(cell: Cell, known: Contents | None = None) -> Contents:
     """Before the plan, whose errors would not say that a submodule is missing."""
     packages = cell.project.declared_packages()
-    contents = Contents(cell.root, packages)
+    contents = known or Contents(cell.root, packages)
     if contents.may_lack_files:
         targets = conditions.decide(cell.project, cell.settings, cell.env).targets
         read = [path for target in targets for path in (*target.sources, *target.include_dirs)]

@@ -8,13 +8,15 @@ from pathlib import Path
 from packaging.version import Version
 
 from wheelkiln import console
-from wheelkiln.errors import Problem, WheelkilnError
-from wheelkiln.files import copy, owned
+from wheelkiln.config import OWN_BACKEND
+from wheelkiln.errors import Problem, WheelkilnError, listing
+from wheelkiln.files import OWNER_MARKER, copy, owned, write_if_changed
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.backends import backend_of
-from wheelkiln.pipeline.building import make_wheel_apart
-from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.outcome import require_all, show_summary
+from wheelkiln.pipeline.run import Run, in_order_of
+from wheelkiln.pipeline.cell import Cell, load_cell
 from wheelkiln.pipeline.record import BuildRecord, record_path
 from wheelkiln.release.manifest import released_files
 from wheelkiln.source.sdist import remove_from_sdist
@@ -33,17 +35,41 @@ def sdists(cells: Sequence[Cell], leftovers: Collection[str]) -> list[Artifact]:
     return [made[cell.identity] for cell in owners]
 
 
-def build(cell: Cell, sdist: Path, folder: Path, commit: str) -> Artifact:
-    console.note(f"Building {cell} from {sdist.name}")
-    work = cell.root / "build" / f"release-{cell.selection.name}-{cell.python}"
+def build(pairs: Sequence[tuple[Cell, Artifact]], folder: Path, commit: str) -> list[Artifact]:
+    """Each cell from its sdist. All are unpacked at one place in turn, so that they share work."""
+    cells = [cell for cell, _ in pairs]
+    run, work = Run(len(cells), folder, provides=True), cells[0].root / "build" / "release-source"
     with owned(work):
-        shutil.rmtree(work / "source", ignore_errors=True)
-        with tarfile.open(sdist) as archive:
-            archive.extractall(work / "source", filter="data")
-        wheel = make_wheel_apart(cell, folder, next((work / "source").iterdir()))
-    if record := BuildRecord.read(wheel):
-        record._replace(commit=commit).write(wheel)
-    return Artifact(wheel, cell)
+        for sdist in dict.fromkeys(artifact.path for _, artifact in pairs):
+            own = [cell for cell, artifact in pairs if artifact.path == sdist]
+            console.note(f"Building {listing(own)} from {sdist.name}")
+            keeps_state = cells[0].project.backend == OWN_BACKEND  # Others go by file times.
+            source = _unpack(sdist, work, commit if keeps_state else None)
+            run.make([load_cell(source, cell.selection).on_python(cell.python) for cell in own])
+    outcomes = in_order_of(cells, run.outcomes)
+    show_summary(outcomes)
+    require_all(outcomes)
+    wheels = [Artifact(o.wheel, cell) for cell, o in zip(cells, outcomes, strict=True) if o.wheel]
+    for wheel in wheels:
+        if record := BuildRecord.read(wheel.path):
+            record._replace(commit=commit).write(wheel.path)
+    return wheels
+
+
+def _unpack(sdist: Path, work: Path, commit: str | None) -> Path:
+    """Of what was there, only the build folders of this very commit stay."""
+    source, fresh, built = work / "source", work / "fresh", work / "commit"
+    shutil.rmtree(fresh, ignore_errors=True)
+    with tarfile.open(sdist) as archive:
+        archive.extractall(fresh, filter="data")
+    unpacked = next(fresh.iterdir())
+    if built.exists() and built.read_text() == commit:
+        for marker in source.glob(f"build/*/{OWNER_MARKER}"):
+            (unpacked / "build").mkdir(exist_ok=True)
+            marker.parent.rename(unpacked / "build" / marker.parent.name)
+    shutil.rmtree(source, ignore_errors=True)
+    write_if_changed(built, commit or "")
+    return unpacked.rename(source)
 
 
 def collect(

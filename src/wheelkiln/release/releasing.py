@@ -87,9 +87,8 @@ def build_part(
     commit, left = _preflight(cells, request, router)
     router.cells_for_repository(cells, builds=True)
     folder = request.folder or project.root / "dist" / "wheels"
-    pairs = zip(cells, distributions.sdists(cells, left), strict=True)
-    wheels = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
-    return list(_examine(wheels, router))
+    pairs = list(zip(cells, distributions.sdists(cells, left), strict=True))
+    return list(_examine(distributions.build(pairs, folder, commit), router))
 
 
 def assemble(
@@ -114,7 +113,7 @@ def assemble(
     if request.prebuilt:
         files = distributions.collect(cells, request.prebuilt, folder, commit, version)
     else:
-        files = [distributions.build(cell, sdist.path, folder, commit) for cell, sdist in pairs]
+        files = distributions.build(pairs, folder, commit)
     files += (distributions.taken_sdist(s, folder, request.prebuilt) for s in sdists.values())
     routes, static = _examine(files, router), None
     if router.static:

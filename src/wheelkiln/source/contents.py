@@ -94,7 +94,7 @@ class Contents:
         for path, reason in sorted(self._held_back.items()):
             is_below_another = os.path.dirname(path.rstrip("/")) + "/" in self._held_back
             if path not in self._taken and not is_below_another:
-                console.note(f"Left out {console.printable(path)}: {reason}.")
+                console.note_once(f"Left out {console.printable(path)}: {reason}.")
         for path in sorted(self._forced):
             console.note(f"Took {path}, which git leaves out: a build may need it.")
         for path in self._taken_for_lack_of_git():

@@ -10,6 +10,7 @@ from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import dotted
 from wheelkiln.toolchain.cudacompilers import Cuda
 from wheelkiln.toolchain.hosts import Host, Search
+from wheelkiln.toolchain.installed import Recipe
 from wheelkiln.toolchain.toolkits import Toolkit
 
 
@@ -42,12 +43,26 @@ def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
         raise ConfigError(message, hint, at=resolved.location(settings.CPU))
     objections: list[Problem] = []
     for toolkit, recipe in cudasearch.toolkits(env, resolved, objections):
-        near_first = sorted(search.origins, key=lambda origin: origin != recipe)
+        near = _source_of_compilers(resolved, search, recipe)
+        near_first = sorted(search.origins, key=lambda origin: origin != near)
         for option in _with_toolkit(resolved, search._replace(origins=near_first), toolkit):
             if isinstance(option, Toolchain):
                 return option
             objections.append(option)
     raise ConfigError.of(objections[:1] or [cudasearch.none_found(resolved)])
+
+
+def _source_of_compilers(resolved: Settings, search: Search, own: Recipe | None) -> Recipe | None:
+    """Several toolchains have the very same gcc. With one copy of it, they can share objects."""
+    if not own or "clang" in (resolved[settings.CUDA_COMPILER], resolved[settings.HOST_COMPILER]):
+        return own
+    if resolved[settings.CC] or resolved[settings.CXX]:
+        return own
+
+    def gcc_of(recipe: Recipe) -> set[str]:
+        return {package for package in recipe.packages if package.startswith(("gxx", "sysroot"))}
+
+    return next((r for r in search.origins if r and gcc_of(r) == gcc_of(own)), own)
 
 
 def _with_toolkit(

@@ -33,14 +33,14 @@ class Run(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, root: Path, file: Path) -> None:
-        self._root, self._file = str(root), file
-        self._folder = f"{file.parent.relative_to(root)}/"
+    def __init__(self, root: Path, folder: Path) -> None:
+        self._root, self._file = str(root), folder / "ledger"
+        self._folder = f"{folder.relative_to(root)}/"
         self._files: dict[str, _File] = {}
         self._steps: dict[str, tuple[str, str]] = {}  # by output: a key, and numbers of files
         self._search = Search()
         self.run: Run | None = None  # one that began, and whose results are not entered yet
-        stored = load_checked(file)
+        stored = load_checked(self._file)
         if stored and stored[0] == _FORMAT:
             _, self._files, self._steps, search, run = stored
             self._search, self.run = Search(*map(set, search)), run and Run(*run)
@@ -48,6 +48,11 @@ class Ledger:
 
     def holds(self, output: str, key: str) -> bool:
         return output in self._steps and self._steps[output][0] == key
+
+    def contents_of(self, output: str, key: str) -> dict[str, str]:
+        """The digest of each file that the step read or wrote. Nothing, unless it holds."""
+        numbers = set(self._steps[output][1].split()) if self.holds(output, key) else ()
+        return {path: file[1] for path, file in self._files.items() if file[0] in numbers}
 
     def refresh(self) -> None:
         """Forget each step that read something which has changed since."""

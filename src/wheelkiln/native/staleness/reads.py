@@ -67,6 +67,12 @@ class Tracker:
             return None
         return reads if step.declares_inputs else None
 
+    def reads_given(self, step: Step, files: Set[str], sought: Set[str]) -> Reads:
+        """For a step that ran in another cell."""
+        named = self._named_by(step)
+        folders = {os.path.dirname(path) or "." for path in files if not path.startswith("/")}
+        return Reads(named.own, files - named.own, sought - named.own, {*named.folders, *folders})
+
     def _report(self, step: Step) -> str:
         if step.depfile:
             return step.depfile
