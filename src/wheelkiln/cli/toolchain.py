@@ -48,6 +48,7 @@ def _lines(found: dict[str, list[dict[str, Any]]]) -> Iterator[str]:
 def _install(options: Options) -> None:
     from wheelkiln.toolchain import provision
 
-    for recipe in [installed.recipe(name) for name in options.names]:
+    running = BuildEnv.current(options.root).python
+    for recipe in [r for name in options.names for r in installed.to_install(name, running)]:
         provision.install(recipe)
         console.result(f"{recipe.name} is installed in {recipe.prefix}")

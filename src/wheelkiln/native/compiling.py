@@ -78,7 +78,7 @@ def _cython_step(build: Build, target: Target, source: Source, stem: str) -> Ste
     is_cxx = source.language == "c++"
     output = f"{stem}.cpp" if is_cxx else f"{stem}.c"
     arguments = (
-        *(build.env.executable, "-m", "cython"),
+        *(build.env.python_for("Cython"), "-m", "cython"),
         *(["--cplus"] if is_cxx else []),
         *(["-X", "freethreading_compatible=True"] if build.runs_without_gil else []),
         *(["--module-name", target.name] if target.is_extension else []),

@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     selection: Selection
     settings: Settings
     env: BuildEnv
-    python: str  # such as 3.14t. Unless it is that of `env`, another process builds the wheel.
+    python: str  # such as 3.14t. It is that of `env` once the cell is `located`.
 
     def __str__(self) -> str:
         return f"{self.selection.name} for Python {self.python}"
@@ -65,6 +65,20 @@ class Cell(NamedTuple):
 
     def on_python(self, python: str) -> "Cell":
         return self._replace(python=python).selecting(self.selection)
+
+    def located(self) -> "Cell":
+        """The cell whose `env` is for its Python, and which can therefore be built."""
+        if self.env.is_python(self.python):
+            return self
+        from wheelkiln.toolchain import pythons
+
+        python = pythons.require(self.env, self.python, self.python_location)
+        return self._replace(env=self.env.for_python(python))
+
+    @property
+    def python_location(self) -> Location | None:
+        listed = (each.location for each in self.project.pythons if each.text == self.python)
+        return next(listed, None)
 
     @property
     def forgoes_abi3(self) -> bool:

@@ -32,7 +32,7 @@ class BuildRecord(NamedTuple):
     @classmethod
     def of(cls, cell: Cell, wheel: Path) -> Self:
         compilers, packages = json.loads((cell.root / cell.build_folder / _TOOLS).read_bytes())
-        toolchain = {"backend": cell.project.backend, **compilers}
+        toolchain = {"backend": cell.project.backend, "python": _python(cell), **compilers}
         record = cls(cell.selection.name, "", sha256_of(wheel), settings_of(cell), toolchain)
         return record._replace(build_requires=packages, environment=environment_of(cell))
 
@@ -50,6 +50,14 @@ class BuildRecord(NamedTuple):
         write_if_changed(
             record_path(wheel), json.dumps({"format": FORMAT, **stored}, indent=2) + "\n"
         )
+
+
+def _python(cell: Cell) -> str:
+    """A Python for another processor cannot be asked for its release."""
+    is_probed = cell.platform.is_host and not cell.settings[settings.PYTHON_ROOT]
+    if not is_probed:
+        return f"CPython {cell.python}"
+    return f"CPython {cell.env.release}{'t' * cell.python.endswith('t')}"
 
 
 def note_toolchain(cell: Cell, plan: Plan) -> None:

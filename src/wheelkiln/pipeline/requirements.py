@@ -22,26 +22,78 @@ def for_wheel(cell: Cell) -> list[str]:
 
 def require_met(cell: Cell) -> None:
     """For a build in this process, which installs nothing."""
-    stated, implied = list(_stated(cell)), _implied(cell)
+    stated, implied = _of_running_python(cell)
     found = packages.installed([*texts(tuple(stated)), *implied])
     # Where an implied package is missing altogether, the step that needs it names the line.
     at = Location(cell.project.file or PYPROJECT.source)
     wanted = (*stated, *(Located(text, at) for text in implied if found[text].version))
-    if not (unmet := [each for each in wanted if not found[each.text].is_met]):
+    if not (lacking := [each for each in wanted if not found[each.text].is_met]):
         return
     problems = [
         Problem(f"the build requires {text}, but {sys.prefix} {found[text].shortfall}.", location)
-        for text, location in unmet
+        for text, location in lacking
     ]
-    command = shlex.join(("pip", "install", *dict.fromkeys(texts(tuple(unmet)))))
+    command = shlex.join(("pip", "install", *dict.fromkeys(texts(tuple(lacking)))))
     hints = (f"Install it: {command}", "or add --through-build, which provides it for this build.")
     raise ConfigError.of((*problems[:-1], problems[-1]._replace(hints=hints)))
 
 
 def versions(cell: Cell) -> dict[str, str]:
     """Of the build requirements, in this process."""
-    found = packages.installed([*texts(tuple(_stated(cell))), *_implied(cell)]).values()
-    return {package.name: package.version for package in found if package.version}
+    wanted = [*texts(tuple(_stated(cell))), *_implied(cell)]
+    found = packages.installed(wanted).values()
+    own = packages.versions(wanted, [cell.env.other_site]) if cell.env.other_site else {}
+    return {package.name: package.version for package in found if package.version} | own
+
+
+def unmet(cell: Cell) -> list[str]:
+    """Of those that the running Python must have."""
+    stated, implied = _of_running_python(cell)
+    found = packages.installed([*texts(tuple(stated)), *implied])
+    return [text for text, package in found.items() if not package.is_met]
+
+
+def provided(cell: Cell) -> Cell:
+    """With an environment on its own Python, if the wheel depends on which one a package is for."""
+    if not cell.env.other or cell.env.other_site:
+        return cell
+    wanted = [text for text, holds in _depending_on_python(cell).items() if holds]
+    if any("python" in made.command[:1] for made in cell.project.generate.values()):
+        # Gigabytes of a framework are installed for each Python only where they are asked for.
+        small = (each.name for each in libraries.KNOWN.values() if not each.adds_requirement)
+        wanted += (*texts(tuple(_stated(cell))), *set(small).intersection(_implied(cell)))
+    elif not wanted:
+        return cell
+    from wheelkiln.toolchain import virtualenvs
+
+    python = virtualenvs.providing(cell.env, wanted)
+    site = virtualenvs.site_of(python)[0]
+    return cell._replace(env=cell.env._replace(executable=python, other_site=site))
+
+
+def _of_running_python(cell: Cell) -> tuple[list[Located], list[str]]:
+    """The stated and the implied ones, without those that `provided` sees to."""
+    apart = _depending_on_python(cell)
+    names = {packages.name_of(text) for text, holds in apart.items() if holds}
+    stated = [each for each in _stated(cell) if each.text not in apart]
+    return stated, [text for text in _implied(cell) if packages.name_of(text) not in names]
+
+
+def _depending_on_python(cell: Cell) -> dict[str, bool]:
+    """Those whose marker holds for only one of the two Pythons, and whether that is the cell's."""
+    if not (cell.env.other and (marked := [each for each in _stated(cell) if ";" in each.text])):
+        return {}
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    differing = {}
+    for text, location in marked:
+        try:
+            marker = Requirement(text).marker
+        except InvalidRequirement:
+            raise ConfigError(f"{text!r} is not a requirement.", at=location) from None
+        if marker and (holds := marker.evaluate(cell.env.markers)) != marker.evaluate():
+            differing[text] = holds
+    return differing
 
 
 def _stated(cell: Cell) -> Iterator[Located]:

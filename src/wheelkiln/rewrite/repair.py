@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -89,7 +90,7 @@ class Repair(NamedTuple):
             "PATH": os.pathsep.join((patchelf, *self.env.path)),
             "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(self._searched),
         }
-        command = (self.env.executable, "-m", "auditwheel", "repair", "-z", "0", *options)
+        command = (sys.executable, "-m", "auditwheel", "repair", "-z", "0", *options)
         answer = process.run((*command, "-w", self.work / "out", probe), env=variables)
         probe.unlink()
         if unfound := re.search(r'library "(.+)" could not be located', answer.output):

@@ -15,12 +15,53 @@ from wheelkiln.process import Changes
 RUNNING_ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
 
 
+def abi_of(version: str) -> str:
+    return f"cp{version.replace('.', '')}"
+
+
+def version_of(abi: str) -> str:
+    """As `pythons` lists it, such as 3.14t."""
+    return f"3.{abi.removeprefix('cp3').rstrip('dm')}"
+
+
+class Python(NamedTuple):
+    """An installation of CPython that runs on this machine."""
+
+    executable: str
+    abi: str
+    release: str  # such as 3.14.2
+    suffix: str  # of its extensions
+    include: str
+
+    @classmethod
+    def running(cls) -> Self:
+        import sysconfig
+        from importlib.machinery import EXTENSION_SUFFIXES
+
+        release, include = ".".join(map(str, sys.version_info[:3])), sysconfig.get_path("include")
+        return cls(sys.executable, RUNNING_ABI, release, EXTENSION_SUFFIXES[0], include)
+
+    @property
+    def version(self) -> str:
+        return version_of(self.abi)
+
+    @property
+    def header(self) -> str:
+        return f"{self.include}/Python.h"
+
+    @property
+    def has_headers(self) -> bool:
+        return os.path.exists(self.header)
+
+
 class BuildEnv(NamedTuple):
     root: Path
-    executable: str
+    executable: str  # of the Python that is built for. It may be unable to run wheelkiln.
     abi: str  # such as cp314t
     site_folders: tuple[str, ...]  # where build requirements, such as pybind11 or nvcc, are
     variables: Mapping[str, str]  # the shell's. Tools get them through `tool_variables`.
+    other: Python | None = None  # the Python that is built for, unless it is the running one
+    other_site: str = ""  # its own build requirements, which hide those of the running one
 
     @classmethod
     def current(cls, root: Path) -> Self:
@@ -29,8 +70,33 @@ class BuildEnv(NamedTuple):
 
     @property
     def python(self) -> str:
-        """As `pythons` lists it, such as 3.14t."""
-        return f"3.{self.abi.removeprefix('cp3').removesuffix('d')}"
+        return version_of(self.abi)
+
+    @property
+    def release(self) -> str:
+        return (self.other or Python.running()).release
+
+    @property
+    def markers(self) -> dict[str, str]:
+        """The variables of a requirement's marker in which it differs from the running Python."""
+        if not self.other:
+            return {}
+        full = dict.fromkeys(("python_full_version", "implementation_version"), self.release)
+        return {"python_version": self.python.removesuffix("t"), **full}
+
+    def for_python(self, python: Python) -> Self:
+        other = None if python.executable == sys.executable else python
+        return self._replace(
+            executable=python.executable, abi=python.abi, other=other, other_site=""
+        )
+
+    def python_for(self, package: str) -> str:
+        """The one that runs a tool such as Cython, whose output serves every Python."""
+        return self.executable if self._other_package(package) else sys.executable
+
+    def _other_package(self, name: str) -> Path | None:
+        folder = Path(self.other_site, name)
+        return folder if self.other_site and folder.is_dir() else None
 
     @property
     def path(self) -> list[str]:
@@ -51,6 +117,8 @@ class BuildEnv(NamedTuple):
 
     def package_folder(self, name: str, location: Location) -> Path:
         """Found without importing it, which would take seconds for some."""
+        if folder := self._other_package(name):
+            return folder
         if (spec := find_spec(name)) and spec.origin:
             return Path(spec.origin).parent
         raise ConfigError(

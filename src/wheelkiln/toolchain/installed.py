@@ -1,15 +1,18 @@
 """The toolchains that wheelkiln can install, and those that it has installed."""
 
+import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.cache import cache_folder
 from wheelkiln.errors import ConfigError, Location, suggestion
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain.buildenv import RUNNING_ABI
+from wheelkiln.toolchain.buildenv import abi_of
 
 _RECIPES = Path(__file__).with_name("recipes")
+_HOST, _ARM = "linux-64", "linux-aarch64"
 
 
 class Recipe(NamedTuple):
@@ -17,20 +20,23 @@ class Recipe(NamedTuple):
     description: str
     packages: list[str]
     cuda: str = ""
-    python_platform: str = ""
+    python_platform: str = ""  # that its compilers build for, if they are cross compilers
+    glibc: str = ""
+    compilers: Sequence[str] = ()  # gcc, clang
+    architectures: Sequence[str] = ()  # of GPUs, as its nvcc lists them
+    platform: str = _HOST  # of its packages
+    folder: str = ""  # if not its name
 
     @property
     def prefix(self) -> Path:
-        return cache_folder() / "toolchains" / self.name
-
-    @property
-    def python_prefix(self) -> Path:
-        return self.prefix.with_name(f"{self.name}-{RUNNING_ABI}")
+        return cache_folder() / "toolchains" / (self.folder or self.name)
 
     @property
     def is_installed(self) -> bool:
-        prefixes = (self.prefix, self.python_prefix) if self.python_platform else (self.prefix,)
-        return all(marker(prefix).exists() for prefix in prefixes)
+        return marker(self.prefix).exists()
+
+    def builds_for(self, platform: Platform) -> bool:
+        return self.python_platform == ("" if platform.is_host else f"linux-{platform.cpu}")
 
     def library_folders(self, platform: Platform) -> list[Path]:
         """Where the libraries that come with its compilers are, such as OpenMP's."""
@@ -64,3 +70,34 @@ def recipe(name: str, location: Location | None = None) -> Recipe:
 
 def installed() -> list[Recipe]:
     return [candidate for candidate in recipes() if candidate.is_installed]
+
+
+def python_recipe(
+    version: str, *, is_cross: bool = False, location: Location | None = None
+) -> Recipe:
+    if not (named := re.fullmatch(r"3\.([1-9]\d?)(t?)", version)):
+        hint = "Write one such as 3.13, or 3.14t for the free-threaded build."
+        raise ConfigError(f"{version} is no version of Python.", hint, at=location)
+    minor, abi = int(named[1]), abi_of(version)
+    if named[2] and minor < 13:
+        raise ConfigError(f"there is no Python {version}: the first is 3.13t.", at=location)
+    packages = [f"python 3.{minor}.*", f"python_abi * *_{abi}{'m' * (minor < 8)}"]
+    if is_cross:
+        name, description = f"arm-python-{version}", f"Python {version} for aarch64"
+        return Recipe(name, description, packages, platform=_ARM, folder=f"arm-{abi}")
+    return Recipe(f"python-{version}", f"Python {version}, with its headers", packages)
+
+
+def pythons() -> list[Recipe]:
+    """The installed ones that run on this machine."""
+    names = sorted(path.name for path in cache_folder().glob("toolchains/python-3.*"))
+    matches = (re.fullmatch(r"python-(3\.\d\d?t?)", name) for name in names)
+    return [each for m in matches if m and (each := python_recipe(m[1])).is_installed]
+
+
+def to_install(name: str, running: str) -> list[Recipe]:
+    """What `toolchain install NAME` gives. Cross compilers bring the `running` Python's version."""
+    if python := re.fullmatch(r"(arm-)?python-?(.*)", name.lower()):
+        return [python_recipe(python[2] or name, is_cross=bool(python[1]))]
+    named = recipe(name)
+    return [named, *([python_recipe(running, is_cross=True)] if named.python_platform else [])]

@@ -3,75 +3,112 @@
 import asyncio
 import re
 import shutil
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelkiln import console
 from wheelkiln.cache import cache_folder
-from wheelkiln.errors import ConfigError, WheelkilnError, needs_extra
+from wheelkiln.errors import ConfigError, Location, WheelkilnError, needs_extra
 from wheelkiln.files import locked, write_if_changed
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain.buildenv import RUNNING_ABI
 from wheelkiln.toolchain.installed import Recipe, marker
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+
+
+class Download(NamedTuple):
+    """A recipe with its packages chosen."""
+
+    recipe: Recipe
+    records: "list[RepoDataRecord]"
+
+    @property
+    def size(self) -> int:
+        return sum(record.size or 0 for record in self.records)
 
 
 def install(recipe: Recipe) -> None:
+    if not _is_current(recipe):
+        fetch(solve(recipe))
+
+
+def solve(recipe: Recipe, location: Location | None = None) -> Download:
     if (cpu := Platform.of().cpu) != "x86_64":
         message = f"The toolchains run on x86_64, and this machine is {cpu}."
         raise ConfigError(message, "Install compilers with the system's package manager.")
-    with locked(recipe.prefix.parent):
-        _install(recipe.prefix, recipe.packages, "linux-64")
-        if recipe.python_platform:
-            python = f"python {sys.version_info[0]}.{sys.version_info[1]}.*"
-            abi = f"python_abi * *_{RUNNING_ABI}"
-            _install(recipe.python_prefix, [python, abi], recipe.python_platform)
-
-
-def _install(prefix: Path, packages: Sequence[str], platform: str) -> None:
-    wanted = "\n".join(packages) + "\n"
-    if marker(prefix).exists() and marker(prefix).read_text() == wanted:
-        return
-    # Packages hold their own path, so the folder cannot be renamed into place afterwards.
-    shutil.rmtree(prefix, ignore_errors=True)
-    asyncio.run(_fetch(prefix, packages, platform))
-    _remove_default_rpath(prefix)
-    write_if_changed(marker(prefix), wanted)
-
-
-async def _fetch(prefix: Path, packages: Sequence[str], platform: str) -> None:
     with needs_extra("toolchain"):
         import rattler
-    downloads = cache_folder() / "conda"
-    console.note(f"Resolving {', '.join(packages)}")
-    try:
-        records = await rattler.solve(
+        from rattler.exceptions import SolverError
+    console.note(f"Resolving {', '.join(recipe.packages)}")
+    with _explained():
+        solving = rattler.solve(
             ["conda-forge"],
-            list(packages),
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
+            list(recipe.packages),
+            gateway=rattler.Gateway(cache_dir=cache_folder() / "conda/index"),
+            platforms=[rattler.Subdir(recipe.platform), rattler.Subdir("noarch")],
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        megabytes = sum(record.size or 0 for record in records) >> 20
-        console.note(f"Installing {len(records)} packages ({megabytes} MiB) into {prefix}")
-        await rattler.install(
-            records,
-            prefix,
-            cache_dir=downloads / "packages",
-            platform=rattler.Subdir(platform),
-            show_progress=True,
-        )
+        try:
+            return Download(recipe, asyncio.run(solving))
+        except SolverError as error:
+            message, said = f"conda-forge cannot give {recipe.name}:", str(error).splitlines()
+            raise ConfigError(message, *said[:6], at=location) from None
+
+
+def fetch(download: Download) -> None:
+    import rattler
+
+    recipe, records = download
+    with locked((prefix := recipe.prefix).parent):
+        if _is_current(recipe):  # by the install that was waited for
+            return
+        # Packages hold their own path, so the folder cannot be renamed into place afterwards.
+        shutil.rmtree(prefix, ignore_errors=True)
+        size = f"{download.size >> 20} MiB"
+        console.note(f"Installing {len(records)} packages ({size}) into {prefix}")
+        with _explained():
+            installing = rattler.install(
+                records,
+                prefix,
+                cache_dir=cache_folder() / "conda/packages",
+                platform=rattler.Subdir(recipe.platform),
+                show_progress=True,
+            )
+            asyncio.run(installing)
+        _remove_default_rpath(prefix)
+        write_if_changed(marker(prefix), _listing(recipe))
+
+
+def _listing(recipe: Recipe) -> str:
+    return "\n".join(recipe.packages) + "\n"
+
+
+def _is_current(recipe: Recipe) -> bool:
+    return recipe.is_installed and marker(recipe.prefix).read_text() == _listing(recipe)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except WheelkilnError:
+        raise
     except Exception as error:  # rattler's errors have no common root.
         hint = "Check the network and the free disk space, and run the command again."
-        if "found for python" in str(error):
-            hint = "Run wheelkiln under an older Python, or name your own with python_root."
         message = f"The toolchain could not be installed: {str(error).strip()}"
         raise WheelkilnError(message, hint) from None
 
 
 def _remove_default_rpath(prefix: Path) -> None:
-    """These compilers would write their own folder into every binary."""
+    """These compilers, and setuptools on these Pythons, would write their own folder into every binary."""
     files = (*prefix.glob("lib/gcc/*/*/specs"), *prefix.glob("bin/*.cfg"))
     for path in (path for path in files if not path.is_symlink()):
         text = re.sub(r"%\{!static:-rpath [^}]*\}|(?m:^\$?-Wl,-rpath,.*$)", "", path.read_text())
         write_if_changed(path, text)  # A new file: the old one may be a link into the downloads.
+    for path in prefix.glob("lib/python3*/_sysconfigdata*.py"):
+        write_if_changed(path, re.sub(r"""-Wl,-rpath,[^\s'"]+""", "", path.read_text()))
+        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*"):
+            compiled.unlink()

@@ -1,74 +1,92 @@
-"""Finds a Python that can install a wheel."""
+"""Finds a version of Python: on PATH, with pyenv or uv, or among the installed toolchains."""
 
+import glob
+import json
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag
+from wheelkiln import process
+from wheelkiln.cache import Files, cached
+from wheelkiln.errors import ConfigError, Location, WheelkilnError
+from wheelkiln.toolchain import installed
+from wheelkiln.toolchain.buildenv import BuildEnv, Python, abi_of
+from wheelkiln.toolchain.compilers import parse_version
 
-from wheelkiln.errors import ConfigError
-from wheelkiln.toolchain import virtualenvs
-from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.wheel.names import WheelName
+_PROBE = """
+import json, sys, sysconfig
+assert sys.implementation.name == "cpython"
+abi = "cp3%d%s" % (sys.version_info[1], sys.abiflags)
+release = "%d.%d.%d" % sys.version_info[:3]
+suffix, include = sysconfig.get_config_var("EXT_SUFFIX"), sysconfig.get_path("include")
+print(json.dumps([sys.executable, abi, release, suffix, include]))
+"""
 
-_OLDEST, _LATER_ONES_TRIED = 6, 4
+
+def find(env: BuildEnv, version: str) -> Python | None:
+    """The first that has its headers, or else the first. `version` is such as 3.14t."""
+    programs = list(_programs(env, glob.escape(version.removesuffix("t"))))
+
+    def search() -> tuple[Python | None, Files | None]:
+        fitting: list[Python] = []
+        for python in _working(programs):
+            if python.version == version:
+                fitting.append(python)
+                if python.has_headers:
+                    break
+        if not fitting:
+            return None, None
+        files = (file for each in fitting for file in (each.executable, each.header))
+        return fitting[-1 if fitting[-1].has_headers else 0], (*programs, *files)
+
+    if (running := Python.running()).version == version and running.has_headers:
+        return running
+    answer = cached(("python", version, programs), search)
+    return Python(*answer) if answer else running if running.version == version else None
 
 
-def create_fitting(folder: Path, env: BuildEnv, wheel: WheelName, requires_python: str) -> Path:
-    """An environment on the running Python if that fits, or else on the oldest that does."""
-    versions = fitting_versions(wheel, requires_python)
-    if env.python in versions:
-        return virtualenvs.create(folder, env.executable)
-    for python in (python for version in versions for python in _likely(env, version)):
-        with suppress(ConfigError):
-            return virtualenvs.create(folder, python)
-    if not versions:
-        raise ConfigError(f"No CPython fits both the tags of {wheel} and its Requires-Python.")
+def require(env: BuildEnv, version: str, location: Location | None = None) -> Python:
+    recipe = installed.python_recipe(version, location=location)
+    if python := find(env, version):
+        return python
     raise ConfigError(
-        f"{wheel} does not install on Python {env.python}, and no Python that fits was found.",
-        f"Install Python {versions[0]}, and put it on PATH.",
+        f"Python {version} was not found.",
+        f"Install it: {recipe.install_command}",
+        f"or put python{version} on PATH.",
+        at=location,
     )
 
 
-def fitting_versions(wheel: WheelName, requires_python: str) -> list[str]:
-    """Oldest first, as `pythons` lists them."""
-    try:
-        allowed = SpecifierSet(requires_python)
-    except InvalidSpecifier:  # pip ignores it too.
-        allowed = SpecifierSet()
-    stated = (*(tag.interpreter for tag in wheel.tags), requires_python)
-    named = (int(minor) for text in stated for minor in re.findall(r"3\.?(\d\d?)", text))
-    minors = range(_OLDEST, max(sys.version_info[1], *named, 0) + _LATER_ONES_TRIED + 1)
-    return [
-        f"3.{minor}{threading}"
-        for threading in ("", "t")
-        for minor in minors
-        if (minor >= 13 or not threading)
-        and any(_fits(tag, minor, threading) for tag in wheel.tags)
-        and any(allowed.contains(f"3.{minor}.{patch}") for patch in _patches(minor))
-    ]
+def every(env: BuildEnv) -> list[Python]:
+    """For each version, the one that `find` gives. Oldest first."""
+    names = (os.path.basename(path) for path in _programs(env, "3.*"))
+    versions = {env.python, *(name.removeprefix("python") for name in names)}
+    ordered = sorted(versions, key=lambda version: (parse_version(version), abi_of(version)))
+    return [python for version in ordered if (python := find(env, version))]
 
 
-def _patches(minor: int) -> range:
-    running = sys.version_info
-    return range(running[2], running[2] + 1) if minor == running[1] else range(30)
+def _programs(env: BuildEnv, number: str) -> Iterator[str]:
+    """A name proves nothing: python3.14 may be free-threaded, or a shim that only fails."""
+    for folder in _folders(env):
+        paths = glob.glob(f"{glob.escape(os.path.abspath(folder))}/python{number}*")
+        yield from sorted(path for path in paths if re.search(r"/python3\.\d+t?$", path))
 
 
-def _fits(tag: Tag, minor: int, threading: str) -> bool:
-    if not (named := re.fullmatch(r"(cp|py)3(\d*)", tag.interpreter)):
-        return False
-    oldest = int(named[2] or 0)
-    if tag.abi == f"abi3{threading}" or (named[1], tag.abi) == ("py", "none"):
-        return minor >= oldest
-    return minor == oldest and tag.abi.rstrip("dm") in ("none", f"cp3{minor}{threading}")
+def _folders(env: BuildEnv) -> Iterator[str]:
+    yield from env.path
+    named = env.variables.get
+    data = named("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    # On PATH, pyenv and uv show only the versions that are selected.
+    pyenv = f"{named('PYENV_ROOT') or os.path.expanduser('~/.pyenv')}/versions"
+    for home in (pyenv, named("UV_PYTHON_INSTALL_DIR") or f"{data}/uv/python"):
+        with suppress(OSError):
+            newest_first = sorted(os.listdir(home), key=parse_version, reverse=True)
+            yield from (f"{home}/{name}/bin" for name in newest_first)
+    yield from (str(recipe.prefix / "bin") for recipe in installed.pythons())
 
 
-def _likely(env: BuildEnv, version: str) -> Iterator[str]:
-    """virtualenv searches PATH, where pyenv shows only the versions that are selected."""
-    yield f"cpython{version}"
-    pyenv = Path(env.variables.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
-    yield from map(str, pyenv.glob(f"versions/3*/bin/python{version}"))
+def _working(programs: list[str]) -> Iterator[Python]:
+    for program in programs:
+        with suppress(OSError, ValueError, TypeError, WheelkilnError):
+            yield Python(*json.loads(process.check((program, "-I", "-c", _PROBE))))

@@ -1,4 +1,4 @@
-"""Python environments that hold the running wheelkiln, and never one from an index.
+"""Python environments for build requirements. They never get a wheelkiln from an index.
 
 `build.env.DefaultIsolatedEnv` does not serve: it is removed after one use, so that nothing would be
 incremental, and it has only the running Python.
@@ -10,25 +10,25 @@ import site
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-import wheelkiln
 from wheelkiln import console, process
 from wheelkiln.cache import digest
 from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import owned, write_if_changed
-from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.buildenv import BuildEnv, Python
 
 
 def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
-    """A Python that has the running environment's packages, and `requirements` over them."""
+    """A Python with `requirements`. If it is the running one, it has this one's packages too."""
+    wanted = [text for text in requirements if _name(text) != "wheelkiln"]
+    if env.other:
+        return _apart(env.root, env.other, sorted(set(wanted)))
     from build import check_dependency
 
-    wanted = [text for text in requirements if _name(text) != "wheelkiln"]
     if not (missing := sorted({text for text in wanted if any(check_dependency(text))})):
         return env.executable
     folder = env.root / "build" / f"env-{env.abi}-{digest(missing)[:8]}"
@@ -41,22 +41,22 @@ def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
     return str(folder / "venv/bin/python")
 
 
-def import_folders(python: str) -> list[str]:
-    """Those of a Python that `providing` gave."""
-    return [*map(str, Path(python).parents[1].glob("lib/python3*/site-packages")), *sys.path]
+def site_of(python: str) -> list[str]:
+    """The site-packages of a Python that `providing` gave."""
+    return [*map(str, Path(python).parents[1].glob("lib/python3*/site-packages"))]
 
 
-def on_python(env: BuildEnv, version: str) -> str:
-    """That version of Python, with this very wheelkiln and its dependencies."""
-    if env.is_python(version):
-        return env.executable
-    needs = [text for text in metadata.requires("wheelkiln") or () if "extra ==" not in text]
-    package = Path(wheelkiln.__file__).resolve().parent
-    folder, stamp = env.root / "build" / f"python-{version}", digest((package, needs))
+def import_folders(env: BuildEnv, python: str) -> list[str]:
+    return [*site_of(python), *(() if env.other else sys.path)]
+
+
+def _apart(root: Path, python: Python, requirements: Sequence[str]) -> str:
+    """Nothing of the running environment is in it: its binaries are for another Python."""
+    folder = root / "build" / f"env-{python.abi}-{digest(('apart', requirements))[:8]}"
     with owned(folder):
-        if not _is_complete(folder, stamp):
-            (_create(folder, f"cpython{version}") / "wheelkiln").symlink_to(package)
-            _install(folder, needs, stamp)
+        if not _is_complete(folder, stamp := digest(tuple(python))):
+            _create(folder, python.executable)
+            _install(folder, requirements, stamp)
     return str(folder / "venv/bin/python")
 
 
@@ -94,8 +94,9 @@ def _create(folder: Path, python: str) -> Path:
 
 
 def _install(folder: Path, requirements: Sequence[str], stamp: str) -> None:
-    console.note(f"Installing {', '.join(map(_name, requirements))} into {folder}")
-    pip_install(folder / "venv/bin/python", "--", *requirements)
+    if requirements:
+        console.note(f"Installing {', '.join(map(_name, requirements))} into {folder}")
+        pip_install(folder / "venv/bin/python", "--", *requirements)
     write_if_changed(folder / "complete", stamp)
 
 

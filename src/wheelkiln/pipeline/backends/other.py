@@ -42,7 +42,7 @@ class OtherBackend:
             frontend = Frontend(cell, given, call.variables)
             python, needs = self._provide(frontend, "wheel")
             built = frontend.build(python, "wheel", Path(work))
-            versions = packages.versions(needs, virtualenvs.import_folders(python))
+            versions = packages.versions(needs, virtualenvs.import_folders(cell.env, python))
             note_tools(cell, _compilers(call, built), versions)
             repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
             with open_archive(built) as archive:

@@ -10,7 +10,7 @@ from wheelkiln import console, process
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.verify import probe, trace
 from wheelkiln.pipeline.verify.contents import Contents
-from wheelkiln.toolchain import pythons, virtualenvs
+from wheelkiln.toolchain import fitting, pythons, virtualenvs
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.layout import installed_path
 
@@ -45,11 +45,10 @@ class Environment:
         self.shell.root.mkdir()
         self._lent.mkdir()
         if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
-            self.site = virtualenvs.create(self._venv, f"cpython{cell.python}")
+            python = pythons.require(self.shell, cell.python, cell.python_location).executable
         else:
-            self.site = pythons.create_fitting(
-                self._venv, self.shell, contents.name, contents.requires_python
-            )
+            python = fitting.python_for(self.shell, contents.name, contents.requires_python)
+        self.site = virtualenvs.create(self._venv, python)
         extra = cell.project.verify.get("requires", ()) if cell else ()
         unset = dict.fromkeys((*self._named("PYTHON"), *_MISLEADING_PIP))
         virtualenvs.pip_install(self._python, contents.path, *extra, env=unset)
