@@ -64,6 +64,46 @@ def building(work: Path) -> None:
         compare(title, {name: partial(run, name, prepare) for name in COMMANDS}, rounds, SKBUILD)
 
 
+def matrix(work: Path) -> None:
+    from wheelkiln.toolchain import pythons
+    from wheelkiln.toolchain.buildenv import BuildEnv
+
+    nvcc, env = nvcc_on_path(), BuildEnv.current(work)
+    versions = [env.python, *(v for v in ("3.12", "3.13", "3.14t", "3.11") if v != env.python)][:4]
+    ours, theirs = (workloads.extension(work / t, t, nvcc) for t in ("wheelkiln", SKBUILD))
+    with (ours / "wheelkiln.yaml").open("a") as config:
+        config.write(f"pythons: {versions}\n")
+    timed([WHEELKILN, "toolchain", "install", "--needed"], ours)
+    for version in versions:
+        timed([pythons.require(env, version, None).executable, "-m", "venv", version], work)
+        timed([work / version / "bin/pip", "install", "build", SKBUILD], work)
+
+    def run_ours(python: str, is_cold: bool) -> Cost:
+        if is_cold:
+            shutil.rmtree(ours / "build", ignore_errors=True)
+        return timed([WHEELKILN, "wheel", "--python", python], ours)
+
+    def run_theirs(is_cold: bool) -> Cost:
+        if is_cold:
+            shutil.rmtree(theirs / "build", ignore_errors=True)
+        walls, cpus, megabytes = zip(
+            *(
+                timed([work / v / "bin/python", *BUILD[1:], f"-Cbuild-dir=build/{v}"], theirs)
+                for v in versions
+            ),
+            strict=True,
+        )
+        return Cost(sum(walls), sum(cpus), max(megabytes))
+
+    for title, is_cold, rounds in (("cold", True, 3), ("nothing changed", False, 9)):
+        runners = {
+            "one Python": partial(run_ours, env.python, is_cold),
+            "four Pythons": partial(run_ours, "all", is_cold),
+            f"four, {SKBUILD}": partial(run_theirs, is_cold),
+        }
+        compare(f"Several Pythons, {title}", runners, rounds, "one Python")
+
+
 def caching(work: Path) -> None:
     nvcc = nvcc_on_path()
 
@@ -226,10 +266,8 @@ def indexing(work: Path) -> None:
     compare("Adding one wheel", runners, 7, "to an empty index")
 
 
-PARTS = {
-    part.__name__: part
-    for part in (building, caching, frameworks, packing, scaling, auditing, loading, indexing)
-}
+_ALL = (building, matrix, caching, frameworks, packing, scaling, auditing, loading, indexing)
+PARTS = {part.__name__: part for part in _ALL}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

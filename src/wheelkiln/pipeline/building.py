@@ -8,6 +8,7 @@ from wheelkiln.pipeline import compilation, requirements
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import BuildRecord
+from wheelkiln.toolchain.buildenv import Python
 
 
 def make_wheel(cell: Cell, folder: Path, *, through_build: bool = False) -> Path:
@@ -34,15 +35,15 @@ class Again(NamedTuple):
 def with_requirements(cell: Cell, *arguments: str) -> Again | None:
     """The command where the cell's build requirements are. None if they are here."""
     compilation.require_own_backend(cell)
-    if not requirements.unmet(cell):
+    if not (unmet := requirements.unmet(cell)):
         return None
-    from wheelkiln.pipeline.frontend import Frontend
-    from wheelkiln.toolchain.virtualenvs import search_path
+    from wheelkiln.toolchain.virtualenvs import providing, search_path
 
-    if (python := Frontend(cell).python_with(requirements.for_wheel(cell))) == cell.env.executable:
+    env = cell.env.for_python(Python.running())
+    if (python := providing(env, unmet)) == env.executable:
         return None
     start = (python, "-P", "-m", "wheelkiln", "-C", str(cell.root))
-    return Again((*start, *arguments, *cell.selection.arguments()), search_path(cell.env, python))
+    return Again((*start, *arguments, *cell.selection.arguments()), search_path(env, python))
 
 
 def run_with_requirements(cell: Cell, *arguments: str) -> int | None:

@@ -9,7 +9,7 @@ from wheelkiln.errors import Problems
 from wheelkiln.native import conditions
 from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import expand, matcher
-from wheelkiln.pipeline import compilation, dependencies, record
+from wheelkiln.pipeline import compilation, dependencies, record, requirements
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
@@ -34,7 +34,7 @@ def build_wheel(cell: Cell, folder: Path) -> Path:
 
 def draft(cell: Cell, known: Contents | None = None) -> Draft:
     """`known` saves asking git again for each cell of a project."""
-    problems = Problems()
+    cell, problems = requirements.provided(cell), Problems()
     with problems.gathering():
         contents = contents_of(cell, known)
     with problems.gathering():

@@ -18,13 +18,11 @@ class OwnBackend(NamedTuple):
     cell: Cell
 
     def build_wheel(self, folder: Path, *, through_build: bool) -> Path:
-        if through_build and not self.cell.env.other:
+        if through_build:
             return self._through_build("wheel", requirements.for_wheel(self.cell), folder)
-        if through_build and (unmet := requirements.unmet(self.cell)):
-            return self._where_provided(unmet, folder)
         from wheelkiln.pipeline.wheels import build_wheel
 
-        return build_wheel(requirements.provided(self.cell), folder)
+        return build_wheel(self.cell, folder)
 
     def build_sdist(self, folder: Path, *, through_build: bool) -> Path:
         if through_build:
@@ -58,25 +56,3 @@ class OwnBackend(NamedTuple):
 
     def _on_running_python(self) -> Cell:
         return self.cell._replace(env=self.cell.env.for_python(Python.running()))
-
-    def _where_provided(self, needs: list[str], folder: Path) -> Path:
-        """The hooks of PEP 517 build for the Python that runs them, so the command is called."""
-        from wheelkiln.toolchain import virtualenvs
-
-        cell, env = self.cell, self._on_running_python().env
-        python = virtualenvs.providing(env, needs)
-        command = (python, "-P", "-m", "wheelkiln", "-C", cell.root, "wheel")
-        arguments = (*cell.selection.arguments(), f"--python={cell.python}", f"--output={folder}")
-        wheels: list[Path] = []
-
-        def show(line: str) -> None:
-            if (path := Path(line.rstrip("\n"))).suffix == ".whl" and path.parent == folder:
-                wheels.append(path)
-            else:
-                sys.stderr.write(line)
-
-        variables = virtualenvs.search_path(env, python)
-        if status := process.stream((*command, *arguments), show, env=variables):
-            failure = ConfigError if status == ConfigError.exit_code else WheelkilnError
-            raise failure(f"The build for Python {cell.python} failed.")
-        return wheels[0]
