@@ -1,6 +1,6 @@
-"""Installs what the tests need from conda-forge: the toolchains, actionlint, gh and another Python.
+"""Installs what the tests need from conda-forge: the toolchains, actionlint, gh and other Pythons.
 
-Run it with .venv/bin/python. It takes about 1.2 GB of downloads.
+Run it with .venv/bin/python. It takes about 1.3 GB of downloads.
 """
 
 import sys
@@ -19,5 +19,6 @@ for name, recipe in {"actionlint": tools, f"python{other_python}": tools, "gh": 
     link = Path(sys.executable).with_name(name)
     link.unlink(missing_ok=True)
     link.symlink_to(recipe.prefix / "bin" / name)
-for recipe in installed.recipes():
-    provision.install(recipe)
+for name in (*(each.name for each in installed.recipes()), "python-3.14t", "arm-python-3.14t"):
+    for recipe in installed.to_install(name, f"3.{sys.version_info.minor}"):
+        provision.install(recipe)

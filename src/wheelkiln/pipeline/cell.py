@@ -64,6 +64,10 @@ class Cell(NamedTuple):
         return self._replace(selection=selection, settings=resolved)
 
     def on_python(self, python: str) -> "Cell":
+        python = re.sub(r"^3(?=\d)", "3.", python.lower())
+        if not re.fullmatch(r"3\.\d+t?", python):
+            hint = "Write one such as 3.13, or 3.14t for the free-threaded build."
+            raise ConfigError(f"{python} is no version of Python.", hint)
         return self._replace(python=python).selecting(self.selection)
 
     def located(self) -> "Cell":
@@ -126,11 +130,15 @@ def _has_abi3(python: str, abi3: str) -> bool:
 
 
 def load_cell(root: Path, selection: Selection) -> Cell:
+    return resolve_cell(load_buildable(root), selection)
+
+
+def load_buildable(root: Path) -> Project:
     project = load_project(root)
     if not project.pyproject:
         message = f"{root} has no pyproject.toml, or an empty one."
         raise ConfigError(message, "Run this in the project's folder, or name that with -C DIR.")
-    return resolve_cell(project, selection)
+    return project
 
 
 def resolve_cell(project: Project, selection: Selection) -> Cell:

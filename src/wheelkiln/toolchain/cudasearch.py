@@ -33,7 +33,6 @@ def toolkits(
     env: BuildEnv, resolved: Settings, objections: list[Problem]
 ) -> Iterator[tuple[Toolkit, Recipe | None]]:
     """The likeliest choice first. Why others are passed over goes to `objections`, at the end."""
-    wanted = parse_version(resolved[settings.CUDA_VERSION])
     seen: dict[str, Toolkit] = {}
     broken: list[Problem] = []
     for nvcc, recipe in _programs(env, resolved):
@@ -44,11 +43,16 @@ def toolkits(
             continue
         if toolkit.root not in seen:
             seen[toolkit.root] = toolkit
-            if toolkit.version[: len(wanted)] == wanted:
+            if has_version(toolkit, resolved):
                 yield toolkit, recipe
     objections += broken
-    if wanted and seen:
+    if resolved[settings.CUDA_VERSION] and seen:
         objections.append(_wrong_version(resolved, list(seen.values())))
+
+
+def has_version(toolkit: Toolkit, resolved: Settings) -> bool:
+    wanted = parse_version(resolved[settings.CUDA_VERSION])
+    return toolkit.version[: len(wanted)] == wanted
 
 
 def is_available(env: BuildEnv, resolved: Settings) -> bool:

@@ -26,12 +26,24 @@ class Extract(NamedTuple):
     libraries: str = ""
 
 
+class NotFetched(Exception):
+    """Names a release that is not in the cache, where none may be fetched."""
+
+
 def provide(
-    extract: Extract, wanted: "SpecifierSet", index: Index, platform: Platform, at: Location | None
+    extract: Extract,
+    wanted: "SpecifierSet",
+    index: Index,
+    platform: Platform,
+    at: Location | None,
+    *,
+    may_fetch: bool = True,
 ) -> Path:
     """A folder that is named after the version and laid out as site-packages, with a METADATA."""
     if found := kept(extract, wanted, index, platform):
         return found
+    if not may_fetch:
+        raise NotFetched(f"{extract.distribution}{wanted} for {platform.cpu}, from {index}")
     with locked(shelf := _shelf(extract, index, platform)):
         if found := kept(extract, wanted, index, platform):  # by the build that was waited for
             return found

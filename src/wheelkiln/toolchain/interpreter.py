@@ -8,7 +8,7 @@ from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import installed
-from wheelkiln.toolchain.buildenv import BuildEnv, Python, version_of
+from wheelkiln.toolchain.buildenv import RUNNING_ABI, BuildEnv, Python, abi_of, version_of
 
 
 class Interpreter(NamedTuple):
@@ -29,9 +29,20 @@ def choose_python(env: BuildEnv, resolved: Settings) -> Interpreter:
         return _under(env.folder(named), env.abi, platform, resolved.location(settings.PYTHON_ROOT))
     if platform.is_host:
         return _for_host(env)
-    recipe = installed.python_recipe(env.python, is_cross=True)
+    return _for_cross(env.python, platform, resolved.location(settings.CPU))
+
+
+def has_cross_python(version: str, platform: Platform) -> bool:
+    try:
+        return bool(_for_cross(version, platform, None))
+    except ConfigError:
+        return False
+
+
+def _for_cross(version: str, platform: Platform, location: Location | None) -> Interpreter:
+    recipe = installed.python_recipe(version, is_cross=True)
     prefix = recipe.prefix if recipe.is_installed else Path("/usr")
-    return _under(prefix, env.abi, platform, resolved.location(settings.CPU))
+    return _under(prefix, abi_of(version), platform, location)
 
 
 def _for_host(env: BuildEnv) -> Interpreter:
@@ -65,6 +76,8 @@ def _under(prefix: Path, abi: str, platform: Platform, location: Location | None
     if not ((is_multiarch or is_configured) and (include / "Python.h").exists()):
         message = f"{prefix} has no Python {version_of(abi)} for {platform.cpu} with its headers."
         recipe = installed.python_recipe(version_of(abi), is_cross=not platform.is_host)
+        if abi == RUNNING_ABI and not platform.is_host:  # It comes with the cross compilers.
+            recipe = installed.recipe("arm")
         raise ConfigError(message, f"Install one: {recipe.install_command}", at=location)
     includes = (str(include), *([str(prefix / "include")] if is_multiarch else []))
     suffix = f".cpython-{abi.removeprefix('cp')}-{platform.triple}.so"

@@ -7,8 +7,8 @@ from typing import Any
 from wheelkiln.config.settings import CPUS
 from wheelkiln.errors import ConfigError
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain import hosts, installed, toolkits
-from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain import hosts, installed, pythons, toolkits
+from wheelkiln.toolchain.buildenv import BuildEnv, Python
 from wheelkiln.toolchain.compilers import Compiler, dotted
 
 
@@ -18,13 +18,19 @@ def take(env: BuildEnv) -> dict[str, list[dict[str, Any]]]:
     return {
         "compilers": [_compiler(host.main) for search in searches for host in hosts.found(search)],
         "toolkits": list({entry["root"]: entry for entry in _toolkits(env)}.values()),
-        "toolchains": [_recipe(recipe) for recipe in installed.recipes()],
+        "pythons": [_python(python) for python in pythons.every(env)],
+        "toolchains": [_recipe(recipe) for recipe in (*installed.recipes(), *installed.pythons())],
     }
 
 
 def _compiler(compiler: Compiler) -> dict[str, Any]:
     facts = {"family": compiler.family, "version": dotted(compiler.version), "cpu": compiler.cpu}
     return facts | {"glibc": dotted(compiler.glibc), "path": compiler.path}
+
+
+def _python(python: Python) -> dict[str, Any]:
+    facts = {"version": python.version, "release": python.release}
+    return facts | {"has_headers": python.has_headers, "path": python.executable}
 
 
 def _recipe(recipe: installed.Recipe) -> dict[str, Any]:

@@ -103,7 +103,7 @@ def _explained() -> Iterator[None]:
 
 
 def _remove_default_rpath(prefix: Path) -> None:
-    """These compilers, and setuptools on these Pythons, would write their own folder into every binary."""
+    """These compilers, and setuptools on these Pythons, would write the folder into binaries."""
     files = (*prefix.glob("lib/gcc/*/*/specs"), *prefix.glob("bin/*.cfg"))
     for path in (path for path in files if not path.is_symlink()):
         text = re.sub(r"%\{!static:-rpath [^}]*\}|(?m:^\$?-Wl,-rpath,.*$)", "", path.read_text())

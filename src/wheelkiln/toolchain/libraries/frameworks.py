@@ -1,7 +1,7 @@
 """What torch, JAX and TensorFlow share: which release a build takes, and where that lies."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -41,9 +41,11 @@ class Framework(NamedTuple):
             if re.fullmatch(self.distributions, each.requirement.name.lower().replace("_", "-"))
         ]
 
-    def bounds(self, project: Project | None, resolved: Settings) -> list[Stated]:
+    def bounds(
+        self, project: Project | None, resolved: Settings, python: Mapping[str, str] = {}
+    ) -> list[Stated]:
         """Those that hold for everyone who installs this build's wheel."""
-        machine = {"platform_machine": resolved.platform.cpu}
+        machine = {"platform_machine": resolved.platform.cpu, **python}
         return [
             each
             for each in self.stated(project, resolved)
@@ -69,14 +71,16 @@ class Framework(NamedTuple):
 
         extract = Extract(distribution or self.package, self.files, self.libraries)
         wanted, at = self._wanted(asked, context), context.settings.location(self.version)
-        return provide(extract, wanted, Index(index), context.settings.platform, at) / self.package
+        platform = context.settings.platform
+        release = provide(extract, wanted, Index(index), platform, at, may_fetch=context.may_fetch)
+        return release / self.package
 
     def _wanted(self, asked: str, context: Context) -> "SpecifierSet":
         from packaging.specifiers import SpecifierSet
 
         is_series = bool(re.fullmatch(r"\d+\.\d+", asked))
         wanted = SpecifierSet(f"=={asked}{'.*' * is_series}")
-        bounds = self.bounds(context.project, context.settings)
+        bounds = self.bounds(context.project, context.settings, context.env.markers)
         for bound in bounds:
             named = [clause.version.removesuffix(".*") for clause in bound.requirement.specifier]
             members = [*(f"{asked}.{n}" for n in range(100)), *named] if is_series else [asked]

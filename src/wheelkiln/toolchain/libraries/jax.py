@@ -30,6 +30,7 @@ JAX = KnownLibrary(
     "jax",
     _locate,
     to_install=_FRAMEWORK.to_install,
+    release=_FRAMEWORK.version,
     adds_requirement=True,
     usage=including("xla/ffi/"),
 )

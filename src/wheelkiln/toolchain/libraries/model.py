@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import Project, Settings
+from wheelkiln.config.settings import Setting
 from wheelkiln.errors import Located, Location
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
@@ -48,6 +49,7 @@ class Context(NamedTuple):
     settings: Settings
     toolkit: Toolkit | None = None
     project: Project | None = None
+    may_fetch: bool = True  # a framework's release
 
 
 class KnownLibrary(NamedTuple):
@@ -62,6 +64,7 @@ class KnownLibrary(NamedTuple):
     unbundled: tuple[str, ...] = ()  # patterns of libraries that no wheel may bundle
     usage: str = ""  # a regular expression for source text that needs it
     to_install: Callable[[Project, Settings], list[str]] | None = None  # if not just its name
+    release: Setting[str] | None = None  # the setting that has a release of it fetched
 
     def build_requirements(self, project: Project, resolved: Settings) -> list[str]:
         if self.to_install:

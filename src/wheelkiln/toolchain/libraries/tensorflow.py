@@ -98,6 +98,7 @@ TENSORFLOW = KnownLibrary(
     _locate,
     is_python_package=True,
     to_install=_to_install,
+    release=_FRAMEWORK.version,
     adds_requirement=True,
     file_stem="tensorflow.*",
     unbundled=("libtensorflow_framework.so*", "libtensorflow_cc.so*"),

@@ -76,6 +76,7 @@ TORCH = KnownLibrary(
     _locate,
     is_python_package=True,
     to_install=_FRAMEWORK.to_install,
+    release=_FRAMEWORK.version,
     adds_requirement=True,
     file_stem="torch.*|c10.*",
     unbundled=("libtorch*", "libc10*"),

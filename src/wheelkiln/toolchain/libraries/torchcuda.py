@@ -58,7 +58,9 @@ def _fetch(required: "Requirement", context: Context, index: str) -> Path:
     if found := kept(extract, required.specifier, Index(), platform):
         return found
     try:
-        return provide(extract, required.specifier, Index(index), platform, at)
+        return provide(
+            extract, required.specifier, Index(index), platform, at, may_fetch=context.may_fetch
+        )
     except ConfigError:
         if not index:
             raise

@@ -1,0 +1,54 @@
+"""Installs all that a project's variants and Pythons lack, after saying what that is."""
+
+from collections.abc import Sequence
+
+from wheelkiln import console
+from wheelkiln.config import Project
+from wheelkiln.errors import Problems
+from wheelkiln.pipeline import needs
+from wheelkiln.pipeline.needs import Needs
+from wheelkiln.toolchain import provision
+from wheelkiln.toolchain.provision import Download
+
+
+def install_needed(project: Project, variants: Sequence[str], *, dry_run: bool) -> None:
+    cells = needs.cells_for(project, variants)
+    if not any(lacking := needs.of(cells)):
+        console.result("Nothing is lacking.")
+        return
+    # Only installed compilers can be probed, and they may show that more is lacking.
+    while True:
+        downloads = _announced(lacking)
+        if dry_run:
+            return
+        for download in downloads:
+            provision.fetch(download)
+            console.result(f"{download.recipe.name} is installed in {download.recipe.prefix}")
+        done, lacking = lacking.recipes, needs.of(cells)
+        if not lacking.recipes.keys() - done.keys():
+            break
+    for cell in cells if lacking.releases else ():
+        needs.fetch_releases(cell)
+    console.result("Nothing is lacking now.")
+
+
+def _announced(lacking: Needs) -> list[Download]:
+    problems, downloads = Problems(), []
+    for recipe, location in lacking.recipes.values():
+        with problems.gathering():
+            downloads.append(provision.solve(recipe, location))
+    problems.raise_any()
+    console.result("To fetch:")
+    for each in downloads:
+        console.result(
+            f"  {each.recipe.name:<16} {each.size >> 20:>5} MiB  {each.recipe.description}"
+        )
+    for release in lacking.releases:
+        console.result(f"  {release}")
+    if downloads:
+        sizes = {record.url: record.size or 0 for each in downloads for record in each.records}
+        total = f"At most {sum(sizes.values()) >> 20} MiB from conda-forge"
+        console.result(f"{total}: a package is fetched only once.")
+    if lacking.releases:
+        console.result("pip does not tell a framework's size beforehand. It can be about 1 GiB.")
+    return downloads

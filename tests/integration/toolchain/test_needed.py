@@ -1,0 +1,94 @@
+"""What `toolchain install --needed` takes to be lacking."""
+
+import pytest
+
+from tests.support.project import CONFIG
+from tests.support.tools import with_toolchain
+from wheelkiln.config import load_project
+from wheelkiln.errors import ConfigError
+from wheelkiln.pipeline import needs
+from wheelkiln.toolchain import cudasearch, installed, toolkits
+
+WITH_KERNEL = CONFIG.replace("module.cpp", "module.cpp, csrc/k.cu")
+
+
+@pytest.fixture
+def lacking(project, monkeypatch):
+    """On a machine with gcc, and no CUDA or toolchain."""
+    monkeypatch.setattr(cudasearch, "candidates", lambda _: iter(()))
+
+    def find(config, *variants):
+        project.extension(config=WITH_KERNEL + config)
+        project.write({"csrc/k.cu": ""})
+        found = needs.of(needs.cells_for(load_project(project.root), variants))
+        return sorted([*found.recipes, *found.releases])
+
+    return find
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("", []),
+        ("cuda.enable: auto", []),
+        ("cuda.enable: on", ["cuda-13.0"]),
+        ("cuda.enable: on, cuda.version: 12", ["cuda-12.9"]),
+        ("cuda.enable: on, cuda.capabilities: [sm_60]", ["cuda-12.9"]),
+        ("cuda.enable: on, cuda.compiler: clang", ["cuda-13.0"]),
+        ("toolchain: cuda-12", ["cuda-12.9"]),
+        ("manylinux: 2_28", ["cpu"]),
+        ("manylinux: auto", []),
+        ("cpu: aarch64, toolchain: arm, python_root: /opt/python", ["arm"]),
+    ],
+)
+def test_the_settings_decide(lacking, settings, expected):
+    assert lacking(f"defaults: {{{settings}}}\n") == expected
+
+
+def test_one_toolchain_serves_several_variants(lacking):
+    config = """defaults: {manylinux: 2_28}
+variants:
+  plain: {}
+  any: {cuda.enable: on, name_suffix: -any}
+  old: {cuda.enable: on, cuda.version: 12.9, name_suffix: -old}
+"""
+    assert lacking(config) == ["cuda-12.9"]
+    assert lacking(config, "plain") == ["cpu"]
+
+
+def test_a_cross_build_needs_each_python_for_its_processor(lacking):
+    config = "defaults: {cpu: aarch64, toolchain: arm}\npythons: [3.31]\n"
+    assert lacking(config) == ["arm", "arm-python-3.31", "python-3.31"]
+
+
+def test_a_framework_is_named_and_not_fetched(lacking):
+    (release,) = lacking("    deps: [jax]\ndefaults: {jax.version: 0.6.2}\n")
+    assert release.startswith("jaxlib==0.6.2 ")
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ("cuda.version: 12.4", "CUDA 12.4 is asked for"),
+        ("cuda.version: 13.0, toolchain: cuda-12.9", "CUDA 13.0 is asked for"),
+        ("cuda.version: 13.0, cuda.capabilities: [sm_60]", "sm_60 needs CUDA 12.9"),
+        ("cxx: absent-g++", "the compiler absent-g.. was not found"),
+        ("toolchain: system", "CUDA is on, but no CUDA toolkit"),
+    ],
+)
+def test_what_no_download_gives_is_refused_with_its_line(lacking, settings, complaint):
+    with pytest.raises(ConfigError, match=f"wheelkiln.yaml:4: {complaint}"):
+        lacking(f"defaults: {{cuda.enable: on, {settings}}}\n")
+
+
+def test_with_nothing_lacking_nothing_is_resolved(project):
+    project.extension(config=f"{CONFIG}defaults: {{manylinux: 2_28}}\npythons: [3.14t]\n")
+    shell = with_toolchain("cpu", "python-3.14t")
+    said = project.run("toolchain", "install", "--needed", env=shell)
+    assert said.output.strip() == "Nothing is lacking."
+
+
+@pytest.mark.parametrize("name", [recipe.name for recipe in installed.recipes() if recipe.cuda])
+def test_a_recipe_promises_what_its_nvcc_knows(name):
+    nvcc = with_toolchain(name)["WHEELKILN_CACHE_DIR"] / "toolchains" / name / "bin/nvcc"
+    assert toolkits.probe(str(nvcc)).architectures == tuple(installed.recipe(name).architectures)
