@@ -70,6 +70,17 @@ class Cell(NamedTuple):
             raise ConfigError(f"{python} is no version of Python.", hint)
         return self._replace(python=python).selecting(self.selection)
 
+    def on_python_named(self, text: str) -> "Cell":
+        """As people type it: 3.12, 312, 3.14T, or 3.12.1 for that very release."""
+        from wheelkiln.toolchain import installed, pythons
+
+        version, at = re.sub(r"^3(?=\d)", "3.", text.lower()), Location("--python")
+        if version.count(".") < 2:
+            installed.python_recipe(version, location=at)  # It refuses what is no version.
+            return self.on_python(version)
+        python = pythons.require(self.env, version, at)
+        return self._replace(env=self.env.for_python(python)).on_python(python.version)
+
     def located(self) -> "Cell":
         """The cell whose `env` is for its Python, and which can therefore be built."""
         if self.env.is_python(self.python):

@@ -82,7 +82,7 @@ class Run:
 
     def _ran_with_requirements(self, variant: Sequence[Cell]) -> bool:
         """In another process, if this one lacks them."""
-        pythons = (f"--python={cell.python}" for cell in variant)
+        pythons = (f"--python={_exactly(cell)}" for cell in variant)
         output = [f"--output={self._folder}"] if self._folder else []
         try:
             if not (again := building.with_requirements(variant[0], "wheel", "--json")):
@@ -124,6 +124,10 @@ class Run:
 def in_order_of(cells: Sequence[Cell], outcomes: Sequence[Outcome]) -> list[Outcome]:
     by_name = {str(outcome.cell): outcome for outcome in outcomes}
     return [by_name[str(cell)] for cell in cells]
+
+
+def _exactly(cell: Cell) -> str:
+    return cell.env.release + "t" * cell.python.endswith("t") if cell.env.other else cell.python
 
 
 def _batches(variants: Iterator[list[Draft]]) -> Iterator[list[Draft]]:

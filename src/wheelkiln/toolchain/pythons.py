@@ -25,13 +25,13 @@ print(json.dumps([sys.executable, abi, release, suffix, include]))
 
 
 def find(env: BuildEnv, version: str) -> Python | None:
-    """The first that has its headers, or else the first. `version` is such as 3.14t."""
-    programs = list(_programs(env, glob.escape(version.removesuffix("t"))))
+    """The first that has its headers, or else the first. `version` is such as 3.14t or 3.12.1."""
+    programs = list(_programs(env, glob.escape(_without_patch(version).removesuffix("t"))))
 
     def search() -> tuple[Python | None, Files | None]:
         fitting: list[Python] = []
         for python in _working(programs):
-            if python.version == version:
+            if _is(python, version):
                 fitting.append(python)
                 if python.has_headers:
                     break
@@ -40,14 +40,14 @@ def find(env: BuildEnv, version: str) -> Python | None:
         files = (file for each in fitting for file in (each.executable, each.header))
         return fitting[-1 if fitting[-1].has_headers else 0], (*programs, *files)
 
-    if (running := Python.running()).version == version and running.has_headers:
+    if _is(running := Python.running(), version) and running.has_headers:
         return running
     answer = cached(("python", version, programs), search)
-    return Python(*answer) if answer else running if running.version == version else None
+    return Python(*answer) if answer else running if _is(running, version) else None
 
 
 def require(env: BuildEnv, version: str, location: Location | None = None) -> Python:
-    recipe = installed.python_recipe(version, location=location)
+    recipe = installed.python_recipe(_without_patch(version), location=location)
     if python := find(env, version):
         return python
     raise ConfigError(
@@ -64,6 +64,14 @@ def every(env: BuildEnv) -> list[Python]:
     versions = {env.python, *(name.removeprefix("python") for name in names)}
     ordered = sorted(versions, key=lambda version: (parse_version(version), abi_of(version)))
     return [python for version in ordered if (python := find(env, version))]
+
+
+def _without_patch(version: str) -> str:
+    return re.sub(r"^(3\.\d+)\.\d+", r"\1", version)
+
+
+def _is(python: Python, version: str) -> bool:
+    return version in (python.version, python.release + "t" * python.version.endswith("t"))
 
 
 def _programs(env: BuildEnv, number: str) -> Iterator[str]:
