@@ -25,7 +25,7 @@ jobs:
       - run: sh ci/install.sh
       - id: list
         run: |
-          matrix=$(python -m wheelkiln matrix)
+          matrix=$(python -m wheelkiln matrix --by-variant)
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
 
   build:
@@ -36,28 +36,26 @@ jobs:
       matrix: ${{ fromJSON(needs.matrix.outputs.matrix) }}
     env:
       VARIANT: ${{ matrix.variant }}
-      PYTHON: ${{ matrix.python }}
-      WHEELKILN_TOOLCHAINS: cuda-12.9 # `wheelkiln toolchain list` shows the others
     steps:
       - uses: actions/checkout@v5
         with: {fetch-depth: 0}
       - uses: actions/setup-python@v6
-        with: {python-version: "${{ matrix.python }}"}
+        with: {python-version: "3.12"} # wheelkiln installs the Pythons that it builds for.
       - uses: actions/cache@v4
         with:
-          path: ~/.cache/wheelkiln/toolchains
-          key: toolchains-${{ env.WHEELKILN_TOOLCHAINS }}-${{ hashFiles('pyproject.toml') }}
+          path: ~/.cache/wheelkiln # toolchains, Pythons and frameworks
+          key: tools-${{ matrix.variant }}-${{ hashFiles('pyproject.toml', 'wheelkiln.y*ml', 'configs/*') }}
       # It fills in a project that sets launcher: sccache.
       - uses: actions/cache@v4
         with:
           path: ~/.cache/sccache
-          key: objects-${{ matrix.variant }}-${{ matrix.python }}-${{ github.sha }}
-          restore-keys: objects-${{ matrix.variant }}-${{ matrix.python }}-
+          key: objects-${{ matrix.variant }}+${{ github.sha }}
+          restore-keys: objects-${{ matrix.variant }}+
       - run: sh ci/install.sh
       - run: sh ci/build.sh
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.variant }}-${{ matrix.python }}
+          name: wheel-${{ matrix.variant }}
           path: dist/wheels
           include-hidden-files: true # each wheel's build record
 

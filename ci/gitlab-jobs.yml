@@ -6,14 +6,13 @@ variables:
 build:
   extends: .wheelkiln-matrix
   stage: build
-  image: python:$PYTHON
+  image: python:3.12 # wheelkiln installs the Pythons that it builds for.
   variables:
-    WHEELKILN_TOOLCHAINS: cuda-12.9 # `wheelkiln toolchain list` shows the others
     WHEELKILN_CACHE_DIR: $CI_PROJECT_DIR/build/cache/wheelkiln
     SCCACHE_DIR: $CI_PROJECT_DIR/build/cache/sccache # It fills if the project sets launcher: sccache.
   cache:
-    key: $VARIANT-$PYTHON
-    paths: [build/cache/wheelkiln/toolchains, build/cache/sccache]
+    key: $VARIANT
+    paths: [build/cache/wheelkiln, build/cache/sccache]
   script:
     - sh ci/install.sh
     - sh ci/build.sh

@@ -4,7 +4,7 @@ matrix:
   image: python:3.12
   script:
     - sh ci/install.sh
-    - python -m wheelkiln matrix --format gitlab > matrix.yml
+    - python -m wheelkiln matrix --by-variant --format gitlab > matrix.yml
     - python -B ci/publish_gitlab.py variables > variables.yml
   artifacts:
     paths: [matrix.yml, variables.yml]

@@ -17,7 +17,8 @@ if [ -z "$source" ]; then
 fi
 
 toolchains=${WHEELKILN_TOOLCHAINS:-}
-python -m pip install --quiet "wheelkiln[publish${toolchains:+,toolchain}] @ $source"
+builds=$toolchains${VARIANT:-} # Only a job that builds installs toolchains.
+python -m pip install --quiet "wheelkiln[publish${builds:+,toolchain}] @ $source"
 for name in $toolchains; do
   python -m wheelkiln toolchain install "$name"
 done

@@ -13,7 +13,8 @@ from wheelkiln.config import sections, settings, targets, values, variables
 from wheelkiln.config.catalogue import Catalogue
 from wheelkiln.config.environment import VARIABLES
 from wheelkiln.config.explanation import plain
-from wheelkiln.config.layers import CONFIG_FILE, VARIANT
+from wheelkiln.config.layers import CONFIG_FILE
+from wheelkiln.config.matrix import VARIANT
 from wheelkiln.config.project import PROJECT_FILE
 from wheelkiln.config.shapes import Field, Record, Schema
 from wheelkiln.files import write_if_changed

@@ -23,6 +23,9 @@ extensions:
 defaults:
   cxx_standard: 17
   manylinux: auto
+  free_threaded: true
+
+pythons: ["3.11", "3.12", "3.13", "3.14t"]
 
 variants:
   cpu: {}
@@ -30,6 +33,13 @@ variants:
     uses: [opt, cuda]
     name_suffix: -cuda
     size_limit: 5M
+  gpu:
+    uses: [opt, cuda]
+    matrix:
+      cuda.version: ["12.9", "13.0"]
+    local_version: "cu{cuda}"
+    size_limit: 5M
+    by_default: false
   tensorrt:
     uses: [with_tensorrt]
     name_suffix: -trt
@@ -37,6 +47,9 @@ variants:
 
 verify:
   command: [python, -m, doctest, "{project}/README.md"]
+
+release:
+  static_index: {folder: dist/index}  # for gpu, since PyPI takes no local versions
 
 zenodo:
   language: eng

@@ -47,7 +47,7 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
                 root,
                 [(command, *options, f"--variant={variant}")],
                 default=layer.by_default and (is_default or command in also_by_default),
-                tags=(command, variant),
+                tags=(command, variant, *filter(None, [layer.group])),
             )
     _add("sdist", root, sdists)
     _add("zenodo", root, [("zenodo", "write")], default=True, has_selection=False)

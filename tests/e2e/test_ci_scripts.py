@@ -22,9 +22,9 @@ def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index
     commit_and_tag(project.root, "1.0")
     python = new_venv(tmp_path / "venv", "pip")
     env = {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
-    run("sh", "ci/install.sh", cwd=project.root, env=env)
+    run("sh", "ci/install.sh", cwd=project.root, env=env | {"VARIANT": "one"})
 
-    for job in project.run("matrix").json["include"]:
+    for job in project.run("matrix", "--by-variant").json["include"]:
         run("git", "clone", "--quiet", project.root, clone := tmp_path / job["variant"])
         run(
             "sh",

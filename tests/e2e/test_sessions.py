@@ -46,6 +46,16 @@ def only_wheel(project: Project, selection: str) -> Path:
     return wheel
 
 
+def test_a_matrixs_name_is_a_tag_of_its_members_sessions(demo):
+    matrix = "variants: {all: {matrix: {jax.version: [0.9, 0.10]}}, other: {}}"
+    demo.write({"wheelkiln.yaml": CONFIG + matrix})
+    tagged = nox(demo.root, "-l", "--json", "-t", "all").json
+    assert {re.sub(r"\w+\(|\)", "", s["name"]) for s in tagged} == {"all-jax0.9", "all-jax0.10"}
+    ran = nox(demo.root, "-s", "plan(all-jax0.10)")
+    assert "build/all-jax0.10-" in ran.stdout
+    assert "all-jax0.9" not in ran.stdout + ran.stderr
+
+
 def test_each_variant_has_its_sessions_and_the_main_job_is_the_default(demo):
     sessions = listed(demo.root)
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.audit import limits
-from wheelkiln.cli.options import Options, Parser, selection_of
+from wheelkiln.cli.options import Options, Parser, selection_of, selections_of
 from wheelkiln.native.ninjafile import command_lines
 from wheelkiln.pipeline import building, compilation
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
-from wheelkiln.pipeline.cell import Cell, load_cell
+from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
 
 
 def define_plan(parser: Parser) -> None:
@@ -58,13 +58,23 @@ def _cell(options: Options) -> Cell:
     return load_cell(options.root, selection_of(options))
 
 
+def _cells(options: Options) -> list[Cell]:
+    project = load_buildable(options.root)
+    return [resolve_cell(project, selection) for selection in selections_of(options, project)]
+
+
 def _output(options: Options, cell: Cell) -> Path:
     folder: Path = options.output or cell.output_folder
     return folder.absolute()
 
 
 def _plan(options: Options) -> int | None:
-    cell, command = _cell(options), ("plan", "--json") if options.json else ("plan",)
+    cells = [_cell(options)] if options.json else _cells(options)  # An editor wants one build.
+    return next(filter(None, (_plan_one(options, cell) for cell in cells)), None)
+
+
+def _plan_one(options: Options, cell: Cell) -> int | None:
+    command = ("plan", "--json") if options.json else ("plan",)
     status = building.run_with_requirements(cell, *command) if options.through_build else None
     if status is None:
         compilation.announce(cell, plan := compilation.plan(cell))
@@ -76,7 +86,10 @@ def _plan(options: Options) -> int | None:
 
 
 def _compile(options: Options) -> int | None:
-    cell = _cell(options)
+    return next(filter(None, (_compile_one(options, cell) for cell in _cells(options))), None)
+
+
+def _compile_one(options: Options, cell: Cell) -> int | None:
     status = building.run_with_requirements(cell, "compile") if options.through_build else None
     for path in building.make_binaries(cell) if status is None else ():
         console.result(str(path))
@@ -96,11 +109,10 @@ def _wheel(options: Options) -> None:
 
 
 def _sdist(options: Options) -> None:
-    cell = _cell(options)
-    sdist = backend_of(cell).build_sdist(
-        _output(options, cell), through_build=options.through_build
-    )
-    console.result(str(sdist))
+    for cell in _cells(options):
+        folder = _output(options, cell)
+        sdist = backend_of(cell).build_sdist(folder, through_build=options.through_build)
+        console.result(str(sdist))
 
 
 def _clean(options: Options) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.cli.options import Options, Parser, selection_of
+from wheelkiln.cli.options import Options, Parser, selections_of
 from wheelkiln.config import Project, load_project, texts
 from wheelkiln.config.explanation import explanation
 from wheelkiln.errors import ConfigError
@@ -28,7 +28,12 @@ def _configs(options: Options) -> None:
     listed = {
         "configs": [_config_entry(project, name) for name in project.catalogue.names()],
         "variants": [
-            {"name": name, "description": layer.description, "uses": texts(layer.uses)}
+            {
+                "name": name,
+                "description": layer.description,
+                "uses": texts(layer.uses),
+                "matrix": layer.group or None,
+            }
             for name, layer in project.variants.items()
         ],
     }
@@ -60,12 +65,17 @@ def _config_entry(project: Project, name: str) -> dict[str, Any]:
 
 
 def _explain(options: Options) -> None:
-    cell = resolve_cell(load_project(options.root), selection_of(options))
-    explained = explanation(cell.settings)
+    project = load_project(options.root)
+    cells = [resolve_cell(project, selection) for selection in selections_of(options, project)]
+    explained = {cell.selection.variant: explanation(cell.settings) for cell in cells}
+    first, *others = explained.values()
     if options.json:
-        console.result_json(explained)
+        console.result_json({"variants": explained} if others else first)
+    elif others:
+        parts = ((f"variant: {name}", *_explanation_lines(e)) for name, e in explained.items())
+        console.result("\n\n".join(map("\n".join, parts)))
     else:
-        console.result("\n".join(_explanation_lines(explained)))
+        console.result("\n".join(_explanation_lines(first)))
 
 
 def _explanation_lines(explained: dict[str, Any]) -> Iterator[str]:

@@ -110,7 +110,8 @@ def _fit(options: Options) -> None:
     protected = _numbers(options.keep, "--keep")
     artifact, *others = artifacts_of(options)
     if others:
-        raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.")
+        hint = f"Choose from: {', '.join(str(each.path) for each in (artifact, *others))}."
+        raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.", hint)
     limit = artifact.limit.bytes
     wheel, proposals, floor = advise(artifact.path, limit, protected)
     if options.json:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wheelkiln.config import Selection
+from wheelkiln.config import Project, Selection, load_project
 
 if TYPE_CHECKING:
     from wheelkiln.pipeline.artifacts import Artifact
@@ -33,7 +33,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_selection(self) -> None:
         group = self.add_argument_group("selecting a build")
-        self.add_repeatable("--variant NAME", "a variant of wheelkiln.yaml", group)
+        self.add_repeatable("--variant NAME", "a variant, or a whole matrix; repeatable", group)
         self.add_repeatable("--config NAME", "apply a config; repeatable", group)
         help = "replace a setting, or append to it with KEY+=VALUE; repeatable"
         self.add_repeatable("--set KEY=VALUE", help, group)
@@ -71,14 +71,27 @@ def selection_of(options: Options) -> Selection:
     return Selection.of(options.variant, options.config, options.set)
 
 
+def selections_of(options: Options, project: Project) -> list[Selection]:
+    """One for each variant that is named, or that a named matrix makes."""
+    named = dict.fromkeys(v for name in options.variant for v in project.variants_named(name))
+    variants: list[str | None] = [*named] or [None]
+    return [Selection(variant, tuple(options.config), tuple(options.set)) for variant in variants]
+
+
 def artifacts_of(options: Options, *, with_sdists: bool = False) -> "list[Artifact]":
     from wheelkiln.audit.limits import Limit
     from wheelkiln.pipeline.artifacts import WHEELS, WHEELS_AND_SDISTS, artifacts
 
     given = Limit.given(getattr(options, "limit", None))
-    selection = selection_of(options) if "variant" in options else Selection()
+    selections = [Selection()]
+    if "variant" in options:
+        selections = (
+            selections_of(options, load_project(options.root))
+            if options.variant
+            else [selection_of(options)]
+        )
     endings = WHEELS_AND_SDISTS if with_sdists else WHEELS
-    found = artifacts(options.root, options.paths, selection, endings)
+    found = artifacts(options.root, options.paths, selections, endings)
     return [artifact._replace(given_limit=given) for artifact in found]
 
 

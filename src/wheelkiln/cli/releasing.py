@@ -1,6 +1,7 @@
 """`publish`, `release` and `matrix`."""
 
 import json
+from itertools import groupby
 from pathlib import Path
 
 from wheelkiln import console
@@ -45,7 +46,7 @@ def define_release(parser: Parser) -> None:
     parser.add_zenodo_server("--zenodo-url")
     part = parser.add_argument_group("one CI job's share")
     parser.add_switch("--build-only", "build, check and verify wheels; needs no tag", part)
-    parser.add_value("--variant NAME", "only this variant", part)
+    parser.add_value("--variant NAME", "only this variant, or those of this matrix", part)
     parser.add_value("--python X.Y", "only this Python", part)
     parser.add_json()
     parser.runs(
@@ -59,8 +60,9 @@ def define_release(parser: Parser) -> None:
 
 def define_matrix(parser: Parser) -> None:
     parser.add_argument("--format", choices=("github", "gitlab"), default="github", help="the CI")
+    parser.add_switch("--by-variant", "one job for all Pythons of a variant, which share kernels")
     parser.add_json()
-    parser.runs(_matrix, "matrix", "matrix --format gitlab > matrix.yml")
+    parser.runs(_matrix, "matrix --by-variant", "matrix --format gitlab > matrix.yml")
 
 
 def _add_destination(parser: Parser) -> None:
@@ -159,11 +161,15 @@ def _report(options: Options, files: list[Path], **facts: object) -> None:
 
 def _matrix(options: Options) -> None:
     """One line of JSON, which is YAML too."""
-    pairs = [(cell.selection.name, cell.python) for cell in cells_of(load_project(options.root))]
-    matrix: object = {
-        "include": [{"variant": variant, "python": python} for variant, python in pairs]
-    }
+    cells = cells_of(load_project(options.root))
+    jobs = [{"variant": cell.selection.name, "python": cell.python} for cell in cells]
+    if options.by_variant:
+        jobs = [
+            {"variant": variant, "pythons": " ".join(cell.python for cell in own)}
+            for variant, own in groupby(cells, lambda cell: cell.selection.name)
+        ]
+    matrix: object = {"include": jobs}
     if options.format == "gitlab":
-        jobs = [{"VARIANT": variant, "PYTHON": python} for variant, python in pairs]
-        matrix = {".wheelkiln-matrix": {"parallel": {"matrix": jobs}}}
+        variables = [{key.upper(): value for key, value in job.items()} for job in jobs]
+        matrix = {".wheelkiln-matrix": {"parallel": {"matrix": variables}}}
     console.result(json.dumps(matrix))

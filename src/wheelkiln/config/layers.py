@@ -37,6 +37,8 @@ class Layer(NamedTuple):
     description: str = ""
     replace: bool = False
     by_default: bool = True
+    group: str = ""  # the variant whose matrix made this one
+    location: Location | None = None  # of a variant's name
 
 
 class LayerShape(Shape[Layer]):
@@ -50,17 +52,16 @@ class LayerShape(Shape[Layer]):
             "description": Field(Text(), "One line, shown by `wheelkiln configs`."),
             **own_fields,
         }
-        declared = {key: Field(_shape_in_a_file(s), s.doc) for key, s in settings.BY_KEY.items()}
+        declared = {key: Field(shape_in_a_file(s), s.doc) for key, s in settings.BY_KEY.items()}
         self._flat = _SettingsRecord(**self.own_fields, **declared)
 
     def read(self, node: Node, key: str) -> Layer:
+        return self.read_with_extras(node, key)[0]
+
+    def read_with_extras(self, node: Node, key: str) -> tuple[Layer, dict[str, Any]]:
+        """Also gives the keys that are not settings."""
         problems = Problems()
-        entries: dict[str, Entry] = {}
-        for name, value in _dotted(entries_of(self, node, key), problems):
-            if earlier := entries.get(name.text):
-                message = f"{name.text} is set twice, here and at {earlier.key.location}."
-                problems.add(message, at=name.location)
-            entries[name.text] = Entry(name, value)
+        entries = setting_entries(self, node, key, problems)
         with problems.gathering():
             found = self._flat.read(yamlnodes.Mapping(entries, node.location), key)
         problems.raise_any()
@@ -69,18 +70,50 @@ class LayerShape(Shape[Layer]):
             for name, value in found.items()
             if (setting := settings.BY_KEY.get(name))
         )
-        return Layer(assignments, **{k: v for k, v in found.items() if k in self.own_fields})
+        own = {name: value for name, value in found.items() if name in self.own_fields}
+        return Layer(assignments, **{k: v for k, v in own.items() if k in Layer._fields}), own
 
     def schema(self) -> Schema:
-        schema = self._flat.schema()
-        for group in sorted(settings.GROUPS):
-            members = {
-                key.removeprefix(f"{group}."): field
-                for key, field in self._flat.fields.items()
-                if key.startswith(f"{group}.")
-            }
-            schema["properties"][group] = or_empty(Record(**members).schema())
-        return schema
+        return settings_schema(self._flat.fields)
+
+
+def setting_entries(
+    shape: Shape[Any], node: Node, key: str, problems: Problems
+) -> dict[str, Entry]:
+    """By dotted name."""
+    entries: dict[str, Entry] = {}
+    for name, value in _dotted(entries_of(shape, node, key), problems):
+        if earlier := entries.get(name.text):
+            message = f"{name.text} is set twice, here and at {earlier.key.location}."
+            problems.add(message, at=name.location)
+        entries[name.text] = Entry(name, value)
+    return entries
+
+
+def settings_schema(dotted: dict[str, Field]) -> Schema:
+    schema = Record(**dotted).schema()
+    for group in sorted(settings.GROUPS):
+        members = {
+            key.removeprefix(f"{group}."): field
+            for key, field in dotted.items()
+            if key.startswith(f"{group}.")
+        }
+        schema["properties"][group] = or_empty(Record(**members).schema())
+    return schema
+
+
+def setting_named(key: str, at: Location) -> Setting[Any]:
+    if key not in settings.BY_KEY:
+        hint = _setting_hint(key, list(settings.BY_KEY))
+        raise ConfigError(f"{key} is not a setting.", hint, at=at)
+    return settings.BY_KEY[key]
+
+
+def is_collection(setting: Setting[Any]) -> bool:
+    return isinstance(
+        setting.shape,
+        ListOf | values.Flags | values.Command | values.Variables | values.Capabilities,
+    )
 
 
 class _Clearable(Shape[Any]):
@@ -97,7 +130,7 @@ class _Clearable(Shape[Any]):
         return self._setting.shape.schema()
 
 
-def _shape_in_a_file(setting: Setting[Any]) -> Shape[Any]:
+def shape_in_a_file(setting: Setting[Any]) -> Shape[Any]:
     is_text = isinstance(setting.shape, Text | values.Command)
     return _Clearable(setting) if is_text and not setting.default else setting.shape
 
@@ -121,13 +154,16 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
                 yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
         elif not yamlnodes.is_null(value):
             hint = f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}]."
+            is_versions = all(
+                isinstance(item, Scalar) and re.match(r"[0-9]+\.|[0-9]{2}", item.text)
+                for item in items_of(value)
+            )
+            if is_versions and f"{name.text}.version" in settings.BY_KEY:
+                hint = f"Did you mean {name.text}.version?"
             problems.add(f"{name.text} must be a mapping of settings.", hint, at=name.location)
 
 
 LAYER = LayerShape()
-VARIANT = LayerShape(
-    by_default=Field(Boolean(), "With false, a bare `nox` leaves this variant out.")
-)
 CONFIG_FILE = LayerShape(
     replace=Field(Boolean(), "Stand instead of the built-in config of this name, not on top of it.")
 )
@@ -146,9 +182,7 @@ def parse_set(argument: str) -> Assignment:
     owner, _, name = key.partition(".")
     if name and not plus and owner in (settings.DEFINES.key, settings.ENV.key):
         key, plus, text = owner, "+", f"{name}={text}"
-    if not (setting := settings.BY_KEY.get(key)):
-        hint = _setting_hint(key, list(settings.BY_KEY))
-        raise ConfigError(f"{key} is not a setting.", hint, at=COMMAND_LINE)
+    setting = setting_named(key, COMMAND_LINE)
     is_optional = not (setting.default or isinstance(setting.shape, Boolean))
     shape = _Clearable(setting) if is_optional else setting.shape
     value = shape.read(_value_node(setting, text), key)
@@ -156,11 +190,7 @@ def parse_set(argument: str) -> Assignment:
 
 
 def _value_node(setting: Setting[Any], text: str) -> Node:
-    is_collection = isinstance(
-        setting.shape,
-        ListOf | values.Flags | values.Command | values.Variables | values.Capabilities,
-    )
-    if is_collection and (not text or text.startswith(("[", "{"))):
+    if is_collection(setting) and (not text or text.startswith(("[", "{"))):
         problems = Problems()
         from wheelkiln.config.yamlparser import parse
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelkiln.config import sections, settings, targets, values, yamlfile, yamlnodes
+from wheelkiln.config import matrix, sections, settings, targets, values, yamlfile, yamlnodes
 from wheelkiln.config.catalogue import Catalogue, yaml_file
-from wheelkiln.config.layers import LAYER, VARIANT, Layer
+from wheelkiln.config.layers import LAYER, Layer
 from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
 from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
 from wheelkiln.config.shapes import Field, Integer, LocatedText, Named, Record, Unread
@@ -40,7 +40,7 @@ PROJECT_FILE = _ProjectRecord(
     generate=Field(sections.GENERATE, "Files that a template or a command makes, by their path."),
     version=Field(sections.VERSION, "Where a dynamic version comes from: git, or a file."),
     defaults=Field(LAYER, "Settings for every build, `pip install .` included."),
-    variants=Field(Named(_PLAIN_NAME, VARIANT), "Named sets of settings, one wheel each."),
+    variants=Field(Named(_PLAIN_NAME, matrix.VARIANT), "Named sets of settings, one wheel each."),
     sdist=Field(
         Record(
             include=Field(values.PATTERNS, "Files to take although git ignores them."),
@@ -95,8 +95,34 @@ class Project(NamedTuple):
         table = self.pyproject.get("build-system")
         return table if isinstance(table, dict) else {}
 
+    def variants_named(self, name: str) -> list[str]:
+        """The variant of that name, or all that its matrix makes."""
+        if name in self.variants:
+            return [name]
+        members = [member for member, layer in self.variants.items() if layer.group == name]
+        if name and members:
+            pinned = [m for m in members if self.pinned and m == self.pinned.variant]
+            return pinned or members
+        groups = (layer.group for layer in self.variants.values() if layer.group)
+        raise ConfigError(
+            f"there is no variant {name}.",
+            f"{name} is a config: use --config {name}." if name in self.catalogue.names() else "",
+            suggestion(name, (*self.variants, *groups), list_all=True),
+            at=Location("--variant"),
+        )
+
+    def one_variant(self, name: str) -> str:
+        first, *others = members = self.variants_named(name)
+        if others:
+            message = f"{name} is a matrix of {len(members)} variants, and this takes one."
+            hint = f"Choose from: {', '.join(members)}."
+            raise ConfigError(message, hint, at=Location("--variant"))
+        return first
+
     def selecting(self, asked: Selection) -> Selection:
         """The sdist of one variant builds that variant."""
+        if asked.variant and any(layer.group == asked.variant for layer in self.variants.values()):
+            asked = asked._replace(variant=self.one_variant(asked.variant))
         if not (pinned := self.pinned):
             return asked
         if asked.variant not in (None, pinned.variant):
@@ -176,7 +202,8 @@ def load_project(root: Path) -> Project:
         *(DeclaredTarget(name, False, keys) for name, keys in fields.pop("libraries", {}).items()),
         *(DeclaredTarget(name, True, keys) for name, keys in fields.pop("extensions", {}).items()),
     )
-    variants = {name.text: layer for name, layer in fields.pop("variants", {}).items()}
+    pythons = len(set(values.texts(fields.get("pythons", ()))))
+    variants = matrix.expand(fields.pop("variants", {}), pythons, problems)
     project = Project(
         root,
         path.name if path else None,

@@ -15,7 +15,7 @@ from wheelkiln.config.layers import Assignment, Layer, parse_set
 from wheelkiln.config.project import OWN_BACKEND, Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.config.settings import Merge, Setting
-from wheelkiln.errors import ConfigError, Located, Location, Problem, Problems, suggestion
+from wheelkiln.errors import Located, Location, Problem, Problems
 from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.platforms import Platform
 
@@ -65,6 +65,12 @@ class Settings:
 
     def after(self, last: Assignment) -> "Settings":
         return Settings([*self._assignments, last], self.configs)
+
+    def rewritten(self, setting: Setting[T], value: T) -> "Settings":
+        """The assignment that won keeps its place, with this value."""
+        winner = self.entries[setting.key].effective[-1]
+        assignments = [a._replace(value=value) if a == winner else a for a in self._assignments]
+        return Settings(assignments, self.configs)
 
     def variable_location(self, name: str) -> Location:
         """Where this entry of `env` was last set."""
@@ -141,7 +147,7 @@ def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) 
     composer.assignments += environment_assignments(environ, problems)
     with problems.gathering():
         if selection.variant is not None:
-            composer.apply(_variant(project, selection.variant))
+            composer.apply(project.variants[project.one_variant(selection.variant)])
     for name in selection.configs:
         composer.insist_on(Located(name, Location("--config")))
     for argument in selection.sets:
@@ -149,18 +155,6 @@ def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) 
             composer.assignments.append(parse_set(argument))
     problems.raise_any()
     return Settings(composer.assignments, tuple(composer.applied))
-
-
-def _variant(project: Project, name: str) -> Layer:
-    if name in project.variants:
-        return project.variants[name]
-    is_config = name in project.catalogue.names()
-    raise ConfigError(
-        f"there is no variant {name}.",
-        f"{name} is a config: use --config {name}." if is_config else "",
-        suggestion(name, project.variants, list_all=True),
-        at=Location("--variant"),
-    )
 
 
 class _Composer:

@@ -113,7 +113,7 @@ TENSORRT_ROOT = Setting("tensorrt.root", _FOLDER, "",
 TORCH_VERSION = Setting("torch.version", _RELEASE, "",
     "The torch to build against, fetched once into the cache. Without it, the installed one.")
 TORCH_INDEX = Setting("torch.index",
-    Text("the URL of a package index", r"((https?|file)://\S+)?"), "",
+    values.Template("the URL of a package index", r"((https?|file)://\S+)?"), "",
     "Where torch.version is fetched from. It may hold {cuda}, {cuda_major} and {torch}. "
     "Without it, pip's own index.")
 TORCH_STABLE = Setting("torch.stable",
@@ -129,11 +129,13 @@ SIZE_LIMIT = Setting("size_limit", values.Size(), PYPI_DEFAULT_LIMIT,
 ENFORCE_SIZE_LIMIT = Setting("enforce_size_limit", Boolean(), True,
     "Whether a wheel over size_limit is a failure.")
 NAME_SUFFIX = Setting("name_suffix",
-    Text("the end of a name, such as -cu13", r"([A-Za-z0-9._-]*[A-Za-z0-9])?"), "",
-    "Added to the distribution's name.")
+    values.Template("the end of a name, such as -cu13", r"([A-Za-z0-9._-]*[A-Za-z0-9])?"), "",
+    "Added to the distribution's name. It may hold placeholders, as local_version may.")
 LOCAL_VERSION = Setting("local_version",
-    Text("a version label such as cu129", r"(\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?"), "",
-    "Added to the version after a +. PyPI refuses such versions.")
+    values.Template("a version label such as cu129",
+        r"(\+?[A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?"), "",
+    "Added to the version after a +. PyPI refuses such versions. "
+    f"It may hold {', '.join(f'{{{name}}}' for name in values.PLACEHOLDERS)}.")
 DEPENDENCIES = Setting("dependencies", ListOf(values.Requirement(), "a list of requirements"), (),
     "Requirements beside those in pyproject.toml.", Merge.APPEND)
 BUILD_REQUIRES = Setting("build_requires",

@@ -7,9 +7,18 @@ from typing import NamedTuple
 
 from wheelkiln import sizes
 from wheelkiln.config import yamlnodes
-from wheelkiln.config.shapes import Field, ListOf, LocatedText, Record, Schema, Shape, items_of
+from wheelkiln.config.shapes import (
+    Field,
+    ListOf,
+    LocatedText,
+    Record,
+    Schema,
+    Shape,
+    Text,
+    items_of,
+)
 from wheelkiln.config.yamlnodes import Node, Scalar
-from wheelkiln.errors import ConfigError, Located, Location, Problems
+from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 from wheelkiln.gpu.nvidia import capabilities
 
 ONE_LINE = r"[^\r\n]+"
@@ -17,6 +26,16 @@ PATHS = ListOf(LocatedText("a path", ONE_LINE), "a list of paths")
 PATTERNS = ListOf(LocatedText("a pattern", ONE_LINE), "a list of patterns")
 NAMES = ListOf(LocatedText("one name", r"[^\s,]+"), "a list of names")
 _TEXT_OR_LIST: Schema = {"type": ["string", "number", "array"]}
+
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+# The setting that each is made from, how many parts of that version it has, and what joins them.
+PLACEHOLDERS = {
+    "cuda": ("cuda.version", 2, ""),
+    "cuda_major": ("cuda.version", 1, ""),
+    "torch": ("torch.version", 2, "."),
+    "jax": ("jax.version", 2, "."),
+    "tensorflow": ("tensorflow.version", 2, "."),
+}
 
 
 def texts(words: tuple[Located, ...]) -> tuple[str, ...]:
@@ -29,6 +48,22 @@ def split_command(text: str, location: Location) -> list[str]:
     except ValueError as error:
         message = f"cannot be split into words: {str(error).lower()}."
         raise ConfigError(message, at=location) from None
+
+
+class Template(Text):
+    """Text that fits the pattern once its placeholders are filled in."""
+
+    def read(self, node: Node, key: str) -> str:
+        if isinstance(node, yamlnodes.Mapping):
+            raise self.mismatch(node, key, "Quote text that starts with a placeholder.")
+        problems, text = Problems(), self.text_of(node, key)
+        for name in (name for name in PLACEHOLDER.findall(text) if name not in PLACEHOLDERS):
+            hint = suggestion(name, PLACEHOLDERS, list_all=True)
+            problems.add(f"{key} has the unknown placeholder {{{name}}}.", hint, at=node.location)
+        problems.raise_any()
+        if not re.fullmatch(self._pattern, PLACEHOLDER.sub("0", text)):
+            raise self.mismatch(node, key)
+        return text
 
 
 class Flags(Shape[tuple[Located, ...]]):

@@ -14,8 +14,8 @@ from wheelkiln.config import Project, Selection, Settings, load_project, setting
 from wheelkiln.config.environment import environment_assignments
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.config.selection import CUSTOM
-from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.pipeline.cell import Cell, load_cell, resolve_cell
+from wheelkiln.errors import ConfigError, Problems, listing
+from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.wheel.names import name_and_version
 
@@ -63,20 +63,48 @@ def limit_of(cell: Cell) -> Limit:
 
 
 def artifacts(
-    root: Path, paths: Sequence[Path], selection: Selection, endings: tuple[str, ...] = WHEELS
+    root: Path,
+    paths: Sequence[Path],
+    selections: Sequence[Selection],
+    endings: tuple[str, ...] = WHEELS,
 ) -> list[Artifact]:
-    """Without paths, the selection's newest wheel."""
-    if not paths:
-        cell = load_cell(root, selection)
-        return [Artifact(newest_wheel(cell), cell)]
+    """Without paths, the selection's newest wheel. Of several, each one's for each Python."""
     files = files_in(paths, endings)
-    if any(selection):
-        cell = load_cell(root, selection)
-        return [Artifact(path, cell) for path in files]
+    if len(selections) > 1:
+        project = load_buildable(root)
+        cells = [resolve_cell(project, selection) for selection in selections]
+        return _among(cells, files) if paths else _newest_of_each(cells)
+    if not paths or any(selections[0]):
+        cell = load_cell(root, selections[0])
+        return [Artifact(path, cell) for path in files or _present_wheels(cell)[-1:]]
     if not any((root / f"wheelkiln{end}").exists() for end in (".yaml", ".yml")):
         return [Artifact(path) for path in files]
     project = load_project(root)
     return [Artifact(path, cell_of(project, path)) for path in files]
+
+
+def _among(cells: Sequence[Cell], files: Sequence[Path]) -> list[Artifact]:
+    problems, found = Problems(), list[Artifact]()
+    for path in files:
+        record, owners = BuildRecord.read(path), [cell for cell in cells if is_from(cell, path)]
+        recorded = [cell for cell in owners if record and record.selection == cell.selection.name]
+        if owners:
+            found.append(Artifact(path, (recorded or owners)[0]))
+        else:
+            names = listing(cell.selection.name for cell in cells)
+            problems.add(f"{path} is from none of {names}.", "Leave out the file, or --variant.")
+    problems.raise_any()
+    return found
+
+
+def _newest_of_each(cells: Sequence[Cell]) -> list[Artifact]:
+    problems, found = Problems(), list[Artifact]()
+    for cell in cells:
+        with problems.gathering():
+            by_abi = {path.name.split("-")[-2]: path for path in _present_wheels(cell)}
+            found += (Artifact(by_abi[abi], cell) for abi in sorted(by_abi))
+    problems.raise_any()
+    return found
 
 
 def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
@@ -98,8 +126,8 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
     return list({path.resolve(): path for path in files}.values())
 
 
-def newest_wheel(cell: Cell) -> Path:
-    """A wheel of another name or version is from an older build, and does not count."""
+def _present_wheels(cell: Cell) -> list[Path]:
+    """Oldest first. A wheel of another name or version is from an older build, and is left out."""
     wheels = [
         path for path in cell.output_folder.glob("*.whl") if is_from(cell, path, current=True)
     ]
@@ -113,7 +141,7 @@ def newest_wheel(cell: Cell) -> Path:
             f"Build it: {cell.wheel_command}",
             others and f"For a wheel that is built, add {others}.",
         )
-    return max(wheels, key=lambda path: path.stat().st_mtime_ns)
+    return sorted(wheels, key=lambda path: path.stat().st_mtime_ns)
 
 
 def cell_of(project: Project, path: Path) -> Cell | None:
@@ -139,7 +167,7 @@ def is_from(cell: Cell, path: Path, *, current: bool = False) -> bool:
     if name != canonicalize_name(cell.project.name + cell.settings[settings.NAME_SUFFIX]):
         return False
     local = cell.settings[settings.LOCAL_VERSION].lstrip("+")
-    if local and not (version.local or "").endswith(Version(f"0+{local}").local or ""):
+    if local and not f".{version.local}".endswith(f".{Version(f'0+{local}').local}"):
         return False
     try:
         stated = cell.project.pyproject["project"].get("version") if current else None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.config import Project, Selection, Settings, load_project, settings
+from wheelkiln.config import Project, Selection, Settings, load_project, placeholders, settings
 from wheelkiln.config.layers import COMMAND_LINE, Assignment
 from wheelkiln.config.resolve import resolve
 from wheelkiln.config.settings import Merge
@@ -58,6 +58,7 @@ class Cell(NamedTuple):
     def selecting(self, selection: Selection) -> "Cell":
         selection = self.project.selecting(selection)
         resolved = resolve(self.project, selection, self.env.variables)
+        resolved = placeholders.with_names_filled(resolved)
         if (abi3 := resolved[settings.ABI3]) and not _has_abi3(self.python, abi3):
             off = Assignment(settings.ABI3, "", self._python_as_origin, Merge.LAST)
             resolved = resolved.after(off)

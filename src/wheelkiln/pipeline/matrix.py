@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from wheelkiln.config import Project, Selection, settings, texts
-from wheelkiln.errors import ConfigError, Problems, suggestion
+from wheelkiln.config.layers import Layer
+from wheelkiln.config.matrix import refuse_too_many
+from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.native import conditions
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, resolve_cell
@@ -13,22 +16,26 @@ from wheelkiln.pipeline.cell import Cell, resolve_cell
 
 def cells_of(project: Project) -> list[Cell]:
     """A wheel that serves several Pythons is built once, with the oldest of them."""
-    variants = [resolve_cell(project, Selection(variant)) for variant in project.variants]
+    last = [*project.variants.values()][-1]
+    refuse_too_many(len(project.variants), len(set(texts(project.pythons))), last.location)
+    problems, variants = Problems(), list[Cell]()
+    for name in project.variants:
+        with problems.gathering():
+            variants.append(resolve_cell(project, Selection(name)))
+    problems.raise_any()
     pythons = sorted(set(texts(project.pythons))) or [variants[0].python]
     by_wheel: dict[tuple[str, str], Cell] = {}
     for cell in (variant.on_python(python) for variant in variants for python in pythons):
         by_wheel.setdefault((cell.selection.name, _abi(cell)), cell)
     cells = list(by_wheel.values())
-    _refuse_one_name(cells)
+    refuse_one_name(cells)
     return cells
 
 
 def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> list[Cell]:
-    names = [cell.selection.name for cell in cells]
-    if variant and variant not in names:
-        hint = suggestion(variant, names, list_all=True)
-        raise ConfigError(f"there is no variant {variant}.", hint)
-    kept = [c for c in cells if variant in (None, c.selection.name) and python in (None, c.python)]
+    project = cells[0].project
+    names = project.variants_named(variant) if variant else project.variants
+    kept = [c for c in cells if c.selection.variant in names and python in (None, c.python)]
     if not kept:
         message = f"The release has no such wheel for Python {python}."
         raise ConfigError(message, "`wheelkiln matrix` lists them.")
@@ -47,13 +54,26 @@ def _abi(cell: Cell) -> str:
     return f"abi3 of {abi3}" if (abi3 := cell.settings[settings.ABI3]) else cell.python
 
 
-def _refuse_one_name(cells: Sequence[Cell]) -> None:
+def refuse_one_name(cells: Sequence[Cell]) -> None:
     problems, first = Problems(), dict[object, Cell]()
     for cell in cells:
         name = canonicalize_name(cell.project.name + cell.identity.name_suffix)
         tag = _abi(cell), cell.platform.tag(cell.settings[settings.MANYLINUX])
-        other = first.setdefault((name, cell.identity.local_version.lower(), tag), cell)
+        other = first.setdefault((name, cell.identity.labelled(Version("0")), tag), cell)
         if other is not cell:
-            message = f"{other.selection.name} and {cell.selection.name} would get one file name."
-            problems.add(message, "Give one of these variants a name_suffix, such as -cu13.")
+            _report_one_name(other, cell, problems)
     problems.raise_any()
+
+
+def _report_one_name(first: Cell, second: Cell, problems: Problems) -> None:
+    variants = second.project.variants
+    one, two = (variants.get(c.selection.variant or "", Layer()) for c in (first, second))
+    message = f"{first.selection.name} and {second.selection.name} would get one file name."
+    if two.group and one.group == two.group:
+        at = second.settings.location(settings.LOCAL_VERSION, settings.NAME_SUFFIX)
+        hint = "Put a placeholder for each setting of the matrix into local_version or name_suffix,"
+        problems.add(message, f'{hint} as in "cu{{cuda}}torch{{torch}}".', at=at or two.location)
+    else:
+        where = f"{first.selection.name} is at {one.location}." if one.location else ""
+        hint = "Give one of these variants a name_suffix, such as -cu13."
+        problems.add(message, where, hint, at=two.location)

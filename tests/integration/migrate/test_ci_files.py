@@ -28,7 +28,8 @@ def test_the_workflows_pass_actionlint_and_gitlabs_schema(project):
         ).read_text()
     )
     child = yaml.safe_load((project.root / "ci/gitlab-jobs.yml").read_text())
-    (matrix,) = yaml.safe_load(project.run("matrix", "--format=gitlab").stdout).values()
+    printed = project.run("matrix", "--by-variant", "--format=gitlab").stdout
+    (matrix,) = yaml.safe_load(printed).values()
     for pipeline in (
         yaml.safe_load((project.root / ".gitlab-ci.yml").read_text()),
         child | {"build": child["build"] | matrix},

@@ -15,6 +15,15 @@ def test_the_matrix_has_each_variant_for_each_python_and_abi3_once(project):
     assert pairs == [("a", "3.11"), ("a", "3.12"), ("b", "3.11")]
 
 
+def test_by_variant_gives_one_job_for_all_pythons_of_a_variant(project):
+    variants = "variants: {a: {}, b: {abi3: 3.11}}\npythons: [3.14t, 3.12, 3.11]"
+    project.extension(config=CONFIG + variants)
+    assert project.run("matrix", "--by-variant").json["include"] == [
+        {"variant": "a", "pythons": "3.11 3.12 3.14t"},
+        {"variant": "b", "pythons": "3.11 3.14t"},
+    ]
+
+
 def cells(project, config):
     project.extension(config=CONFIG + config)
     return cells_of(load_project(project.root))
