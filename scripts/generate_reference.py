@@ -4,8 +4,10 @@ import argparse
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from wheelkiln import cli
 from wheelkiln.cli.options import Parser
@@ -55,7 +57,35 @@ def generated_files() -> dict[str, str]:
 
 def _schema(title: str, body: Schema) -> str:
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": title}
-    return json.dumps(head | body, indent=1) + "\n"
+    return json.dumps(head | _with_definitions(body), indent=1) + "\n"
+
+
+def _with_definitions(body: Schema) -> Schema:
+    """A long part that stands in several places, as each setting's does, is written once."""
+    counts, names = Counter(map(json.dumps, _properties_in(body))), dict[str, str]()
+    definitions: Schema = {}
+
+    def shortened(part: Any, key: str = "") -> Any:
+        if not isinstance(part, dict):
+            return list(map(shortened, part)) if isinstance(part, list) else part
+        text, short = json.dumps(part), {k: shortened(value, k) for k, value in part.items()}
+        if counts[text] < 2 or len(text) < 100:
+            return short
+        if text not in names:
+            names[text] = f"{key}-{len(names)}" if key in definitions else key
+            definitions[names[text]] = short
+        return {"$ref": f"#/definitions/{names[text]}"}
+
+    return {**shortened(body), "definitions": definitions}
+
+
+def _properties_in(part: Any) -> Iterator[Schema]:
+    if isinstance(part, dict):
+        yield from part.get("properties", {}).values()
+    for inner in (
+        part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    ):
+        yield from _properties_in(inner)
 
 
 def _settings_page() -> str:

@@ -28,8 +28,11 @@ def define_compile(parser: Parser) -> None:
 def define_wheel(parser: Parser) -> None:
     _add_build_options(parser)
     _add_output(parser)
-    parser.add_value("--python X.Y", "build with this version of Python")
-    parser.runs(_wheel, "wheel --variant cuda", "wheel --config cuda_clang -o wheelhouse")
+    help = "build for this version of Python, or for `all` of pythons; repeatable"
+    parser.add_repeatable("--python X.Y", help)
+    parser.add_json()
+    examples = ("--variant cuda", "--variant gpu --python all", "--config cuda_clang -o wheelhouse")
+    parser.runs(_wheel, *(f"wheel {example}" for example in examples))
 
 
 def define_sdist(parser: Parser) -> None:
@@ -96,16 +99,43 @@ def _compile_one(options: Options, cell: Cell) -> int | None:
     return status
 
 
-def _wheel(options: Options) -> None:
-    cell = _cell(options)
-    folder = _output(options, cell)
-    if options.python and not cell.env.is_python(options.python):
-        wheel = building.make_wheel_apart(cell._replace(python=options.python), folder, cell.root)
-        console.result(str(wheel))  # That process has enforced the limit.
-        return
-    wheel = building.make_wheel(cell, folder, through_build=options.through_build)
+def _wheel(options: Options) -> int | None:
+    cells = _cells(options)
+    if options.python or len(cells) > 1:
+        from wheelkiln.pipeline import matrix
+
+        cells = matrix.for_pythons_named(cells, options.python)
+        if options.output:
+            matrix.refuse_one_name(cells)
+    cell = cells[0]
+    if len(cells) > 1 or options.json or not cell.env.is_python(cell.python) or cell.env.other:
+        return _wheels(options, cells)
+    wheel = building.make_wheel(cell, _output(options, cell), through_build=options.through_build)
     console.result(str(wheel))
     limits.enforce(wheel, limit_of(cell))
+    return None
+
+
+def _wheels(options: Options, cells: list[Cell]) -> int | None:
+    from wheelkiln.pipeline import outcome
+    from wheelkiln.pipeline.run import Run, in_order_of
+
+    # Nobody has installed the build's requirements for a Python that wheelkiln only finds.
+    provides = options.through_build or not all(cell.env.is_python(cell.python) for cell in cells)
+    has_summary = len(cells) > 1 and not options.json
+    folder = options.output and options.output.absolute()
+    run = Run(len(cells) if has_summary else 0, folder, provides=provides)
+    run.make(cells)
+    outcomes = in_order_of(cells, run.outcomes)
+    if options.json:
+        console.result_json({"wheels": [each.as_json() for each in outcomes]})
+    else:
+        for wheel in filter(None, (each.wheel for each in outcomes)):
+            console.result(str(wheel))
+    if has_summary:
+        outcome.show_summary(outcomes)
+        outcome.require_all(outcomes)
+    return outcome.exit_code(outcomes)
 
 
 def _sdist(options: Options) -> None:

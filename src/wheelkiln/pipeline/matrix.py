@@ -1,4 +1,4 @@
-"""The cells that a release consists of: each variant, for each Python."""
+"""The cells of a run or a release: each variant, for each Python."""
 
 from collections.abc import Sequence
 
@@ -13,23 +13,41 @@ from wheelkiln.native import conditions
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, resolve_cell
 
+ALL = "all"
+
 
 def cells_of(project: Project) -> list[Cell]:
-    """A wheel that serves several Pythons is built once, with the oldest of them."""
-    last = [*project.variants.values()][-1]
-    refuse_too_many(len(project.variants), len(set(texts(project.pythons))), last.location)
+    _refuse_too_many(project)
     problems, variants = Problems(), list[Cell]()
     for name in project.variants:
         with problems.gathering():
             variants.append(resolve_cell(project, Selection(name)))
     problems.raise_any()
-    pythons = sorted(set(texts(project.pythons))) or [variants[0].python]
-    by_wheel: dict[tuple[str, str], Cell] = {}
-    for cell in (variant.on_python(python) for variant in variants for python in pythons):
-        by_wheel.setdefault((cell.selection.name, _abi(cell)), cell)
-    cells = list(by_wheel.values())
+    cells = for_pythons_named(variants, [ALL])
     refuse_one_name(cells)
     return cells
+
+
+def for_pythons_named(variants: Sequence[Cell], names: Sequence[str]) -> list[Cell]:
+    """A wheel that serves several Pythons is built once, with the oldest of them."""
+    by_wheel: dict[tuple[str, str], Cell] = {}
+    for variant in variants:
+        cells = [cell for name in names for cell in _on_pythons(variant, name)] or [variant]
+        for cell in sorted(cells, key=lambda cell: (Version(cell.python.rstrip("t")), cell.python)):
+            by_wheel.setdefault((cell.selection.name, _abi(cell)), cell)
+    return list(by_wheel.values())
+
+
+def _on_pythons(variant: Cell, name: str) -> list[Cell]:
+    if name.lower() != ALL:
+        return [variant.on_python_named(name)]
+    _refuse_too_many(variant.project)
+    return [variant.on_python(python) for python in texts(variant.project.pythons)] or [variant]
+
+
+def _refuse_too_many(project: Project) -> None:
+    last = [*project.variants.values()][-1]
+    refuse_too_many(len(project.variants), len(set(texts(project.pythons))), last.location)
 
 
 def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> list[Cell]:

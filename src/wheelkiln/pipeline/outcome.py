@@ -39,9 +39,14 @@ def show_summary(outcomes: Sequence[Outcome]) -> None:
     console.note("\n".join(("", *_table(outcomes))))
 
 
+def exit_code(outcomes: Sequence[Outcome]) -> int:
+    faults = {outcome.verdict for outcome in outcomes} - {OK}
+    return 0 if not faults else 2 if faults == {REFUSED} else 1
+
+
 def require_all(outcomes: Sequence[Outcome]) -> None:
     if failed := [outcome for outcome in outcomes if outcome.verdict != OK]:
-        kind = ConfigError if all(o.verdict == REFUSED for o in failed) else WheelkilnError
+        kind = ConfigError if exit_code(outcomes) == 2 else WheelkilnError
         raise kind(
             f"No usable wheel was made of {listing(outcome.cell for outcome in failed)}.",
             "The reasons are above. The same command again does only what is left.",

@@ -14,10 +14,10 @@ from wheelkiln.files import OWNER_MARKER, copy, owned, write_if_changed
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.backends import backend_of
-from wheelkiln.pipeline.outcome import require_all, show_summary
-from wheelkiln.pipeline.run import Run, in_order_of
 from wheelkiln.pipeline.cell import Cell, load_cell
+from wheelkiln.pipeline.outcome import require_all, show_summary
 from wheelkiln.pipeline.record import BuildRecord, record_path
+from wheelkiln.pipeline.run import Run, in_order_of
 from wheelkiln.release.manifest import released_files
 from wheelkiln.source.sdist import remove_from_sdist
 from wheelkiln.wheel.names import WheelName

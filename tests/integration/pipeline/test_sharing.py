@@ -6,7 +6,6 @@ import shutil
 import sys
 
 import pytest
-
 from support.commands import run
 from support.kernels import cuda_project
 from support.tools import gpu_targets, with_toolchain
@@ -171,7 +170,10 @@ def test_with_abi3_only_the_distinct_wheels_are_built(project, env):
 
 def test_a_release_shares_objects_between_its_sdists(project, env):
     variants = "variants:\n  a: {local_version: a}\n  b: {local_version: b}\n"
-    with_part(project, config=CONFIG + variants + "defaults: {manylinux: auto}\nrelease: {static_index: {}}\n")
+    with_part(
+        project,
+        config=CONFIG + variants + "defaults: {manylinux: auto}\nrelease: {static_index: {}}\n",
+    )
     project.write({".gitignore": "/build\n/dist\n"})
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.org")
     for command in (("init",), ("add", "."), (*identity, "commit", "-m", "First")):

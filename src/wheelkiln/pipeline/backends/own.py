@@ -1,13 +1,11 @@
 """wheelkiln's own backend, which builds the targets of wheelkiln.yaml."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from wheelkiln import process
 from wheelkiln.config import Selection, Target
-from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.errors import ConfigError
 from wheelkiln.patterns import expand
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell
