@@ -46,7 +46,7 @@ def test_pip_takes_the_right_build_from_each_url(tmp_path):
             run(base, "-m", "venv", "--clear", "--without-pip", tmp_path / "user")
             python, url = tmp_path / "user/bin/python", f"http://127.0.0.1:{port}/torch{torch}/"
             pip = (sys.executable, "-m", "pip", "--python", python)
-            # The name alone goes to this index alone. Its requirements then come from the usual one.
+            # The bare name goes to this index alone. Only its requirements come from elsewhere.
             run(*pip, "--isolated", "install", "--no-deps", "--index-url", url, "demo")
             assert f"demo==1.0+torch{torch}" in run(*pip, "freeze").stdout
             run(*pip, "install", "--no-compile", f"demo==1.0+torch{torch}")

@@ -82,9 +82,8 @@ def _with_definitions(body: Schema) -> Schema:
 def _properties_in(part: Any) -> Iterator[Schema]:
     if isinstance(part, dict):
         yield from part.get("properties", {}).values()
-    for inner in (
-        part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    ):
+        part = list(part.values())
+    for inner in part if isinstance(part, list) else ():
         yield from _properties_in(inner)
 
 

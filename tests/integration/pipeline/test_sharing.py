@@ -72,7 +72,7 @@ def test_only_what_reads_the_headers_of_python_is_compiled_for_each(project, env
         ("#ifdef Py_LIMITED_API\n#define N 1\n#endif\n", f'defaults: {{abi3: "{OWN}"}}\n', 2),
         ("", f'defaults: {{abi3: "{OWN}"}}\n', 1),
         ("", "defaults: {uses: [dbg]}\n", 1),
-        ("", "defaults: {copts: [--coverage], linkopts: [--coverage]}\n", 2),
+        ("", "defaults: {copts: [--coverage, -frandom-seed=1], linkopts: [--coverage]}\n", 2),
         ("", "    precompiled_header: cstddef\n", 1),
         ("", "    precompiled_header: Python.h\n", 2),
         ('#include "made.h"\n', "generate:\n  csrc/made.h: {template: made.in}\n", 1),

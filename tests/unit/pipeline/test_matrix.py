@@ -16,7 +16,7 @@ def test_the_matrix_has_each_variant_for_each_python_and_abi3_once(project):
 
 
 def test_by_variant_gives_one_job_for_all_pythons_of_a_variant(project):
-    variants = "variants: {a: {}, b: {abi3: 3.11}}\npythons: [3.14t, 3.12, 3.11]"
+    variants = "variants: {a: {}, b: {abi3: 3.11, name_suffix: -b}}\npythons: [3.14t, 3.12, 3.11]"
     project.extension(config=CONFIG + variants)
     assert project.run("matrix", "--by-variant").json["include"] == [
         {"variant": "a", "pythons": "3.11 3.12 3.14t"},

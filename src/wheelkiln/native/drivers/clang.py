@@ -33,6 +33,7 @@ class ClangDriver(CudaDriver):
             *(f"--cuda-include-ptx=sm_{code.architecture}" for code in codes if code.is_ptx),
             *(word for option in fatbinary for word in ("-Xcuda-fatbinary", option)),
             *(["-fgpu-rdc", "--no-offload-new-driver"] if is_separable else []),
+            unit_id(target, source),
             *flags,
             *(["-g", "--cuda-noopt-device-debug"] if is_debugged else ["-Xarch_device", "-g0"]),
             *texts(self.settings[settings.CUDA_COPTS]),
@@ -43,3 +44,8 @@ class ClangDriver(CudaDriver):
         if unfit := re.search('[,"]', os.path.basename(source.path)):
             return f"clang cannot take {root / source.path}: its fatbinary acts on {unfit[0]}."
         return ""
+
+
+def unit_id(target: Target, source: Source) -> str:
+    """Otherwise clang hashes the absolute path and the whole command into symbols' names."""
+    return f"-cuid={target.name}/{source.name}"
