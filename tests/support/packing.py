@@ -44,7 +44,7 @@ def described(root, lay_out):
 
 EPOCH = 1_700_000_000
 
-TEXT = b"".join(b"%d,row\n" % (n * n % 9973) for n in range(400_000))
+TEXT = b"".join(b"%d,row\n" % (n * n % 9973) for n in range(1_000_000))
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.members import Source, opened
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
-from wheelkiln.wheel.writer import AS_IT_IS, write_wheel
+from wheelkiln.wheel.writer import write_wheel
 
 
 class Repair(NamedTuple):
@@ -63,7 +63,8 @@ class Repair(NamedTuple):
 
     def _repair(self, probe: Wheel, binaries: list[Source]) -> tuple[Any, Files | None]:
         shutil.rmtree(self.work, ignore_errors=True)
-        path = self._auditwheel(write_wheel(probe, self.work, epoch=0, compression=AS_IT_IS))
+        unrepaired = write_wheel(probe, self.work, epoch=0, compression="none", copies=True)
+        path = self._auditwheel(unrepaired)
         # Another backend's WHEEL file has the tags in it, so auditwheel's version is taken.
         is_ours = f"{probe.info}/WHEEL" not in probe.members
         with open_archive(path) as archive:

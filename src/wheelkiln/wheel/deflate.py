@@ -1,19 +1,21 @@
 """Deflates a stream in chunks that compress independently and join into one standard stream."""
 
-import zlib
-
+from deflate import deflate_compress
 from zlib_ng import zlib_ng
 
-CHUNK = 1 << 20
-WINDOW = 1 << 15
-# Level 1 has only fixed Huffman codes, which costs far more bytes than it saves time.
-LEVELS = {"none": 0, "fast": 2, "default": 6, "best": 9}
+from wheelkiln.wheel.finalblock import reopened
+
+# No match reaches across a cut, which at this size costs about 0.1%.
+CHUNK = 4 << 20
+# libdeflate's. From 10 on it seeks the best parse; 12 takes twice as long for another 0.1%.
+LEVELS = {"none": 0, "fast": 1, "default": 4, "best": 10}
 
 
-def deflate(chunk: bytes, window: bytes, last: bool, level: int) -> bytes:
-    """`window` is the input just before `chunk`, so that matches can reach back across the cut."""
-    # At its highest level zlib-ng stays half a percent behind zlib's default, on GPU code.
-    library = zlib if level == LEVELS["best"] else zlib_ng
-    compressor = library.compressobj(level, wbits=-15, zdict=window)
+def deflate(chunk: bytes, last: bool, level: int) -> bytes | bytearray:
+    if level:
+        stream = deflate_compress(chunk, level)
+        if joinable := stream if last else reopened(stream, chunk):
+            return joinable
+    compressor = zlib_ng.compressobj(level and zlib_ng.Z_DEFAULT_COMPRESSION, wbits=-15)
     ending = zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
-    return b"".join((compressor.compress(chunk), compressor.flush(ending)))
+    return compressor.compress(chunk) + compressor.flush(ending)

@@ -20,6 +20,7 @@ class Packed(NamedTuple):
 
     archive: Archive
     entry: ZipInfo
+    sha256: bytes = b""  # if it is known, the member is copied without being inflated
 
     @property
     def mode(self) -> int:

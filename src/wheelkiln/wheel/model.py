@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from packaging.version import Version
 
-from wheelkiln.wheel.archive import Archive
+from wheelkiln.wheel.archive import Archive, BadArchive
 from wheelkiln.wheel.members import Members, Packed, Source, opened, refuse_generated
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.names import WheelName
@@ -36,8 +36,10 @@ class Wheel(NamedTuple):
         """It can be used for as long as the archive is open."""
         members = {entry.filename: Packed(archive, entry) for entry in archive.members}
         metadata = (name for name in members if name.endswith(".dist-info/METADATA"))
-        info = min(metadata, key=lambda name: name.count("/")).removesuffix("/METADATA")
-        del members[f"{info}/RECORD"]
+        shallowest = min(metadata, key=lambda name: name.count("/"), default="")
+        info = shallowest.removesuffix("/METADATA")
+        if not info or not members.pop(f"{info}/RECORD", None):
+            raise BadArchive(archive.path, "is no wheel: it lacks a METADATA or a RECORD.")
         return cls(WheelName.parse(archive.path.name), info, members)
 
     @property

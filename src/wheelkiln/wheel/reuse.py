@@ -1,13 +1,13 @@
 """Keeps large members as they were deflated, for the next wheel that has them unchanged."""
 
 import json
-import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import BinaryIO
 
+import deflate
 from zlib_ng import zlib_ng
 
 from wheelkiln import __version__
@@ -24,7 +24,7 @@ class Store:
 
     def __init__(self, folder: Path, level: int) -> None:
         self._folder = folder
-        self._method = (__version__, zlib.ZLIB_RUNTIME_VERSION, zlib_ng.ZLIBNG_VERSION, level)
+        self._method = (__version__, deflate.__version__, zlib_ng.ZLIBNG_VERSION, level)
         self._in_use: set[Path] = set()
         self._wanted: dict[bytes, Path] = {}
 

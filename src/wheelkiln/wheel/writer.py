@@ -14,8 +14,6 @@ from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.reuse import Store
 from wheelkiln.wheel.zipwriter import Header, ZipWriter, writing_zip
 
-AS_IT_IS = "none"
-
 _Row = tuple[str, str, str]
 
 
@@ -26,8 +24,9 @@ def write_wheel(
     epoch: int,
     compression: str = "default",
     reuse: Path | None = None,
+    copies: bool = False,
 ) -> Path:
-    """`reuse` is a folder for deflated members. With AS_IT_IS, members are only copied."""
+    """`reuse` is a folder for deflated members. With `copies`, packed members stay as they are."""
     path, level = folder / str(wheel.name), LEVELS[compression]
     members, record = {**_wheel_file(wheel), **wheel.members}, f"{wheel.info}/RECORD"
     check_names(members)
@@ -36,7 +35,7 @@ def write_wheel(
     names = sorted(members, key=lambda name: (name.startswith(f"{wheel.info}/"), name))
     store = Store(reuse, level) if reuse else None
     with replacing(path) as file, writing_zip(file, epoch=epoch, level=level) as archive:
-        rows = [_add(archive, n, members[n], store, copies=compression == AS_IT_IS) for n in names]
+        rows = [_add(archive, n, members[n], store, copies) for n in names]
         _add(archive, record, _record([*rows, (record, "", "")]))
     if store:
         store.keep(path, archive.headers, {name.encode(): digest for name, digest, _ in rows})
@@ -65,19 +64,26 @@ def _add(
 ) -> _Row:
     if store and isinstance(source, Path) and (kept := store.add_to(archive, name, source)):
         return name, kept[0], str(kept[1])
+    if copies and isinstance(source, Packed):
+        return _row(name, _copy(archive, name, source), source.entry.file_size)
     digest = hashlib.sha256()
     with opened(source) as content:
-        if copies and isinstance(source, Packed):
-            origin, entry = source
-            for chunk in origin.chunks(entry):
-                digest.update(chunk)
-            packing = (entry.CRC, entry.compress_type, entry.compress_size)
-            header = Header(name.encode(), content.mode, content.size, *packing)
-            archive.add_packed(header, origin.deflated(entry))
-        else:
-            archive.add(name, content, digest.update)
-    encoded = urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
-    return name, f"sha256={encoded}", str(content.size)
+        archive.add(name, content, digest.update)
+    return _row(name, digest.digest(), content.size)
+
+
+def _copy(archive: ZipWriter, name: str, source: Packed) -> bytes:
+    origin, entry, known = source
+    digest = hashlib.sha256()
+    for chunk in () if known else origin.chunks(entry):
+        digest.update(chunk)
+    packing = (entry.file_size, entry.CRC, entry.compress_type, entry.compress_size)
+    archive.add_packed(Header(name.encode(), source.mode, *packing), origin.deflated(entry))
+    return known or digest.digest()
+
+
+def _row(name: str, sha256: bytes, size: int) -> _Row:
+    return name, f"sha256={urlsafe_b64encode(sha256).rstrip(b'=').decode()}", str(size)
 
 
 def _record(rows: list[_Row]) -> bytes:

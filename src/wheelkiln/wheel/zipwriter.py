@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from zlib_ng.zlib_ng import crc32
 
 from wheelkiln.machine import available_cpus
-from wheelkiln.wheel.deflate import CHUNK, WINDOW, deflate
+from wheelkiln.wheel.deflate import CHUNK, deflate
 from wheelkiln.wheel.members import Content
 
 if TYPE_CHECKING:
@@ -27,7 +27,10 @@ _VERSION, _VERSION_ZIP64, _UNIX = 20, 45, 3 << 8
 _UTF8_NAME, _REGULAR_FILE = 1 << 11, 0o100000
 _EARLIEST, _LATEST = 315532800, 4354819198  # DOS dates span 1980 to 2107
 _MAX_THREADS = 16
-_WORTH_A_THREAD = 4096
+_WORTH_A_POOL, _WORTH_A_THREAD = 1 << 20, 4096
+_MOST_PENDING = 1000
+
+_Task = Callable[[], bytes | bytearray]
 
 
 class Header(NamedTuple):
@@ -74,7 +77,7 @@ class Header(NamedTuple):
 class _Piece(NamedTuple):
     header: Header  # its CRC covers the member up to the end of this chunk
     chunk: bytes
-    deflated: Callable[[], bytes]
+    deflated: _Task
     first: bool
     last: bool
 
@@ -88,32 +91,34 @@ class ZipWriter:
         self._pool: ThreadPoolExecutor | None = None
         self._pending: deque[_Piece] = deque()
         self.headers: list[Header] = []
-        self._bytes_read = self._offset = self._packed = 0
+        self._bytes_read = self._bytes_pending = self._offset = self._packed = 0
 
     def add(self, name: str, content: Content, observe: Callable[[bytes], object]) -> None:
         """`observe` sees every chunk, so that a caller can hash without a second read."""
-        header, window = Header(name.encode(), content.mode, content.size), b""
+        header = Header(name.encode(), content.mode, content.size)
         for start in range(0, content.size or 1, CHUNK):
             chunk = content.stream.read(min(CHUNK, content.size - start))
             observe(chunk)
             header = header._replace(crc=crc32(chunk, header.crc))
             last = start + CHUNK >= content.size
-            deflated = self._schedule(
-                partial(deflate, chunk, window, last, self._level), len(chunk)
-            )
+            deflated = self._schedule(partial(deflate, chunk, last, self._level), len(chunk))
             self._pending.append(_Piece(header, chunk, deflated, start == 0, last))
-            self._drain(keep=2 * self._threads)
-            window = chunk[-WINDOW:]
+            self._bytes_pending += len(chunk)
+            while (
+                self._bytes_pending > (self._threads + 1) * CHUNK
+                or len(self._pending) > _MOST_PENDING
+            ):
+                self._write_next()
 
     def add_packed(self, header: Header, blocks: Iterable[bytes]) -> None:
         """A member that was deflated before."""
-        self._drain(keep=0)
+        self._drain()
         self.headers.append(header._replace(offset=self._stream.tell()))
         self._stream.write(self.headers[-1].local(self._stamp))
         self._stream.writelines(blocks)
 
     def finish(self) -> None:
-        self._drain(keep=0)
+        self._drain()
         start = self._stream.tell()
         self._stream.writelines(header.central(self._stamp) for header in self.headers)
         self._stream.write(_end_records(len(self.headers), start, self._stream.tell()))
@@ -122,9 +127,9 @@ class ZipWriter:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def _schedule(self, task: Callable[[], bytes], size: int) -> Callable[[], bytes]:
+    def _schedule(self, task: _Task, size: int) -> _Task:
         self._bytes_read += size
-        if self._threads == 1 or self._bytes_read < CHUNK or size < _WORTH_A_THREAD:
+        if self._threads == 1 or self._bytes_read < _WORTH_A_POOL or size < _WORTH_A_THREAD:
             return task
         if not self._pool:
             from concurrent.futures import ThreadPoolExecutor
@@ -132,13 +137,17 @@ class ZipWriter:
             self._pool = ThreadPoolExecutor(self._threads)
         return self._pool.submit(task).result
 
-    def _drain(self, keep: int) -> None:
-        while len(self._pending) > keep:
-            piece = self._pending.popleft()
-            if piece.first and piece.last:
-                self._write_whole(piece)
-            else:
-                self._write_part(piece)
+    def _drain(self) -> None:
+        while self._pending:
+            self._write_next()
+
+    def _write_next(self) -> None:
+        piece = self._pending.popleft()
+        self._bytes_pending -= len(piece.chunk)
+        if piece.first and piece.last:
+            self._write_whole(piece)
+        else:
+            self._write_part(piece)
 
     def _write_whole(self, piece: _Piece) -> None:
         header, data = piece.header, piece.deflated()

@@ -12,7 +12,7 @@ from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.metadata import Identity
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
-from wheelkiln.wheel.writer import AS_IT_IS, write_wheel
+from wheelkiln.wheel.writer import write_wheel
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_relabelled_wheel_keeps_its_other_members_as_they_were_deflated(tmp_pa
     old = make_wheel(tmp_path, files, metadata=f"{HEAD}Requires-Dist: demo[a]\n\nText.")
     with open_archive(old) as archive:
         wheel = Relabel(Identity("-x", "cu1", ("six",)))(Wheel.read(archive))
-        new = write_wheel(wheel, tmp_path, epoch=0, compression=AS_IT_IS)
+        new = write_wheel(wheel, tmp_path, epoch=0, copies=True)
 
     assert wheel.metadata.get_all("Requires-Dist") == ["demo-x[a]", "six"]
     with WheelFile.open(new) as source:
