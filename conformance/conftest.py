@@ -4,6 +4,7 @@ import pytest
 from pypi_simple import PyPISimple
 
 from wheelkiln.cache import cache_folder
+from wheelkiln.toolchain import installed, provision
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +33,11 @@ def unpacked(download, tmp_path):
         return next((tmp_path / "source").iterdir())
 
     return unpack
+
+
+@pytest.fixture(scope="session")
+def cuobjdump():
+    """That of CUDA 13 stops at a cubin that CUDA 12.1 made for bitsandbytes."""
+    recipe = installed.Recipe("cuobjdump-12.9", "", ["cuda-cuobjdump 12.9.*"])
+    provision.install(recipe)
+    return recipe.prefix / "bin/cuobjdump"

@@ -4,8 +4,6 @@ import pytest
 from support.project import Project
 from support.tools import gpu_targets
 
-from wheelkiln.toolchain import installed, provision
-
 LINUX = ("manylinux", "x86_64")
 WHEELS = [
     ("xgboost", "3.2.0", *LINUX),
@@ -17,14 +15,6 @@ XGBOOST = {
     "sm_50": 13.00, "sm_60": 12.79, "sm_70": 11.15, "sm_80": 11.48, "sm_90": 12.13,
     "sm_100": 13.46, "sm_120": 11.89, "ptx_120": 22.12, "symbol_tables": 7.9,
 }  # fmt: skip
-
-
-@pytest.fixture(scope="module")
-def cuobjdump():
-    """That of CUDA 13 stops at a cubin that CUDA 12.1 made for bitsandbytes."""
-    recipe = installed.Recipe("cuobjdump-12.9", "", ["cuda-cuobjdump 12.9.*"])
-    provision.install(recipe)
-    return recipe.prefix / "bin/cuobjdump"
 
 
 def sizes(folder, wheel):

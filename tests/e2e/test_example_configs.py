@@ -2,6 +2,7 @@
 
 import pytest
 from support.commands import run
+from support.shrinking import shrunk
 from support.tools import find, gpu_targets, new_venv, with_toolchain
 
 DOT = "import fastops; print(fastops.dot([2], [3]))"
@@ -18,12 +19,16 @@ def test_the_example_builds_under_cuda_clang_with_no_other_setting(example):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("is_shrunk", [False, True], ids=["built", "shrunk"])
 @pytest.mark.parametrize("compiler", ["nvcc", "clang"])
-def test_the_examples_kernels_agree_with_the_cpu_on_a_gpu(example, compiler):
+def test_the_examples_kernels_agree_with_the_cpu_on_a_gpu(example, compiler, is_shrunk):
     if not find("nvidia-smi"):
         pytest.skip("There is no GPU.")
-    sets = (f"--set=cuda.compiler={compiler}", "--set=cuda.capabilities=native")
-    wheel = example.wheel("--config=cuda", *sets, env=with_toolchain("cuda-12.9"))
+    sets = (f"--set=cuda.compiler={compiler}", "--set=cuda.capabilities=sm_60,native")
+    env = with_toolchain("cuda-12.9")
+    wheel = example.wheel("--config=cuda", "--set=toolchain=cuda-12.9", *sets, env=env)
+    if is_shrunk:
+        wheel, _ = shrunk(example, wheel, "--drop=sm_60", "--recompress")
     code = """
 import fastops, math
 x = [math.sin(i) for i in range(70_001)]

@@ -34,4 +34,6 @@ def _entry(code, noise):
     payload = (b".entry" if code.is_ptx else b".text.").ljust(24, b"\0") + noise
     flags = {"": 0, "a": 0x100000, "f": 0x200000}[code.suffix]
     kind = 1 if code.is_ptx else 2
-    return struct.pack("<H2xIQ12xI8xQ16x", kind, 64, len(payload), code.number, flags) + payload
+    return (
+        struct.pack("<2HIQ12xI8xQ16x", kind, 0x101, 64, len(payload), code.number, flags) + payload
+    )

@@ -10,9 +10,11 @@ from zipfile import ZipInfo
 from wheelkiln import console
 from wheelkiln.binary import formats
 from wheelkiln.binary.dynamic import Dynamic, read_dynamic
-from wheelkiln.binary.sections import Section, Unreadable
-from wheelkiln.gpu.nvidia import fatbin
-from wheelkiln.gpu.nvidia.capabilities import label_order
+from wheelkiln.binary.sections import Unreadable
+from wheelkiln.binary.stripping import DEBUG_PREFIXES, Stripper
+from wheelkiln.gpu import binaries
+from wheelkiln.gpu.nvidia import editing, fatbin
+from wheelkiln.gpu.nvidia.capabilities import Code, label_order
 from wheelkiln.gpu.nvidia.coverage import Library
 from wheelkiln.gpu.nvidia.units import Units
 from wheelkiln.wheel.archive import Archive, Positions, open_archive
@@ -41,6 +43,9 @@ class Member(NamedTuple):
     format: str = ""  # as `formats.format_of` names it
     dynamic: Dynamic | None = None
     unloadable: str = ""  # why the dynamic loader could not read it
+    codes: frozenset[Code] = frozenset()
+    strippable: int = 0  # what `shrink` would remove
+    recompressible: int = 0  # GPU code that it could store with zstd
 
 
 class Breakdown(NamedTuple):
@@ -73,6 +78,15 @@ class Breakdown(NamedTuple):
     @property
     def libraries(self) -> dict[str, Library]:
         return {member.name: member.library for member in self.members if member.library}
+
+    @property
+    def codes(self) -> frozenset[Code]:
+        """Also those that only stubs have."""
+        return frozenset(code for member in self.members for code in member.codes)
+
+    @property
+    def strippable(self) -> int:
+        return sum(member.strippable for member in self.members)
 
     @property
     def oldest_driver(self) -> int | None:
@@ -109,7 +123,7 @@ def warn_of_unreadable(wheel: Breakdown) -> None:
 
 def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool, with_sizes: bool) -> Member:
     head = archive.head(entry, formats.HEAD_BYTES)
-    kind = "fatbin" if head.startswith(fatbin.MAGIC) else formats.format_of(entry.filename, head)
+    kind = binaries.format_of(entry.filename, head)
     member = Member(
         entry.filename, entry.compress_size, {}, {REST: entry.compress_size}, format=kind
     )
@@ -123,22 +137,23 @@ def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool, with_sizes: bo
         except Unreadable as fault:
             member = member._replace(unloadable=str(fault))
         try:
-            return _with_sections(member, file, entry.file_size, positions)
+            return _with_sections(member, file, positions)
         except Unreadable as fault:
             return member._replace(unreadable=str(fault))
 
 
-def _with_sections(member: Member, file: IO[bytes], size: int, positions: Positions) -> Member:
+def _with_sections(member: Member, file: IO[bytes], positions: Positions) -> Member:
     gpu_code, other, kind = Counter[str](), Counter[str](), member.format
-    units = Units(file)
-    whole = [Section(fatbin.LOADED[0], 0, size)]
-    for name, start, end in whole if kind == "fatbin" else formats.sections(file, kind):
-        if name in (*fatbin.LOADED, *fatbin.RELOCATABLE):
+    units, codes, recompressible = Units(file), set[Code](), 0
+    for name, start, end in binaries.sections(file, kind):
+        if name in binaries.GPU_SECTIONS:
             for images in fatbin.containers(file, start, end):
                 for image in images:
-                    gpu_code[image.label] += positions.cost(image.start, image.end)
+                    gpu_code[image.label] += (cost := positions.cost(image.start, image.end))
+                    recompressible += cost * editing.can_recompress(image)
+                codes.update(image.code for image in images if image.code)
                 units.add(images, is_relocatable=name in fatbin.RELOCATABLE)
-        elif name.startswith((".debug", ".zdebug")):
+        elif name.startswith(DEBUG_PREFIXES):
             other[DEBUG] += positions.cost(start, end)
         elif name in (".symtab", ".strtab"):
             other[SYMBOLS] += positions.cost(start, end)
@@ -146,7 +161,16 @@ def _with_sections(member: Member, file: IO[bytes], size: int, positions: Positi
         where = "an unusual place" if kind in ("elf", "pe") else kind
         fatbin.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
     other[REST] = member.size - gpu_code.total() - other.total()
-    return member._replace(gpu_code=gpu_code, other=other, library=units.library())
+    has_symbols = kind == "elf" and (other[DEBUG] or other[SYMBOLS])
+    removable = Stripper(file).removable().values() if has_symbols else ()
+    return member._replace(
+        gpu_code=gpu_code,
+        other=other,
+        library=units.library(),
+        codes=frozenset(codes),
+        strippable=sum(positions.cost(start, end) for _, start, end in removable),
+        recompressible=recompressible,
+    )
 
 
 def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:

@@ -53,6 +53,19 @@ def worst_verdict(changes: Iterable[Change]) -> str:
     return max((change.after.verdict for change in changes), key=VERDICTS.index)
 
 
+def changes_between(old: Breakdown, new: Breakdown) -> dict[int, list[Change]]:
+    """For each GPU, the libraries that got another verdict or lost a unit."""
+    changes = defaultdict(list)
+    for gpu in (*gpus_to_judge(old.libraries.values()), FUTURE):
+        for member, library in old.libraries.items():
+            before = library.outcome(gpu)
+            left = new.libraries.get(member)
+            after = left.outcome(gpu) if left else Outcome(NONE, 0, before.units)
+            if after.verdict != before.verdict or after.running < before.running:
+                changes[gpu].append(Change(member, before, after, after.running < before.running))
+    return dict(changes)
+
+
 class Advice(NamedTuple):
     breakdown: Breakdown
     proposals: list[Proposal]

@@ -2,11 +2,14 @@
 
 import shlex
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from wheelkiln import console, sizes
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import Location, WheelkilnError
+
+if TYPE_CHECKING:
+    from wheelkiln.audit.breakdown import Breakdown
 
 _LARGEST_SHOWN = 5
 
@@ -52,16 +55,18 @@ def enforce(wheel: Path, limit: Limit, *, quietly: bool = False) -> None:
         console.note(f"{wheel.name} is {limit.verdict(size)}.")
 
 
-def refusal(wheel: Path, limit: Limit) -> WheelkilnError:
-    from wheelkiln.wheel.archive import open_archive
+def refusal(wheel: Path, limit: Limit, known: "Breakdown | None" = None) -> WheelkilnError:
+    from wheelkiln.audit.breakdown import break_down
+    from wheelkiln.audit.savings import shrink_hints
 
-    with open_archive(wheel) as archive:
-        largest = sorted(archive.members, key=lambda member: -member.compress_size)[:_LARGEST_SHOWN]
+    parts = known or break_down(wheel)
+    largest = list(parts.files.items())[:_LARGEST_SHOWN]
     quoted = shlex.quote(str(wheel))
     return WheelkilnError(
         f"{wheel.name} is {limit.verdict(wheel.stat().st_size)}.",
         "Its largest members, compressed:",
-        *(f"{m.compress_size:>15,}  {console.printable(m.filename)}" for m in largest),
+        *(f"{size:>15,}  {console.printable(name)}" for name, size in largest),
         f"See what the bytes are:   wheelkiln size {quoted}",
         f"Find GPU lists that fit:  wheelkiln fit {quoted} --limit {limit.bytes}c",
+        *shrink_hints(parts, limit.bytes),
     )

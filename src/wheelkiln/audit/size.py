@@ -26,7 +26,7 @@ def size_reports(
     allowed, reports = _allowed_growth(max_growth, old), []
     for path, limit in wheels:
         warn_of_unreadable(new := break_down(path))
-        problems = [] if limit.passes(new.size) else [*limits.refusal(path, limit).problems]
+        problems = [] if limit.passes(new.size) else [*limits.refusal(path, limit, new).problems]
         if old and allowed is not None and (grown := new.size - old.size) > allowed:
             message = f"{path.name} grew by {sizes.exact(grown)}, over {sizes.exact(allowed)}."
             problems.append(Problem(message))

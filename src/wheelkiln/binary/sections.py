@@ -1,6 +1,9 @@
 """What the formats have in common."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+_BLOCK = 1 << 20
 
 
 class Unreadable(Exception):
@@ -11,3 +14,21 @@ class Section(NamedTuple):
     name: str
     start: int
     end: int
+
+
+def blocks(file: IO[bytes], start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """Each with its offset. The file may be used between them."""
+    for at in range(start, end, _BLOCK):
+        file.seek(at)
+        yield at, file.read(min(_BLOCK, end - at))
+
+
+def zero_fill(file: IO[bytes], start: int, end: int) -> None:
+    file.seek(start)
+    file.writelines(bytes(min(_BLOCK, end - at)) for at in range(start, end, _BLOCK))
+
+
+def move_up(file: IO[bytes], start: int, end: int, to: int) -> None:
+    for at, block in blocks(file, start, end) if to != start else ():
+        file.seek(to + at - start)
+        file.write(block)

@@ -26,6 +26,7 @@ _COMMANDS = {
     "size": ("size", "enforce the size limit and explain a wheel's bytes"),
     "gpus": ("gpus", "say which GPUs a wheel runs on"),
     "fit": ("gpus", "propose capability lists that fit a size limit"),
+    "shrink": ("shrink", "make a smaller wheel from a wheel, with no rebuild"),
     "needs": ("needs", "say what a wheel needs in order to load, and what is unmet"),
     "check": ("checks", "apply PyPI's rules and the project's own"),
     "verify": ("checks", "install a wheel into a new environment and test it"),

@@ -5,10 +5,12 @@ from typing import Any
 
 from wheelkiln import console, sizes
 from wheelkiln.audit import breakdown as parts
+from wheelkiln.audit import savings
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.fit import Change, Proposal, advise, worst_verdict
+from wheelkiln.audit.fit import Proposal, advise
 from wheelkiln.audit.gpus import gpu_report
 from wheelkiln.cli import tables
+from wheelkiln.cli.changes import change_entries, change_lines, words_of
 from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
 from wheelkiln.gpu.nvidia import capabilities, coverage, drivers, models
@@ -34,10 +36,7 @@ def define_fit(parser: Parser) -> None:
 
 
 def _numbers(lists: list[str], option: str) -> set[int]:
-    words = capabilities.split(" ".join(lists))
-    if lists and not words:
-        raise ConfigError(f"{option} names no GPU.", f"For example: {option} 8.0,9.0")
-    return {code.number for code in capabilities.parse(words, Location(option))}
+    return {code.number for code in capabilities.parse(words_of(lists, option), Location(option))}
 
 
 def _gpus(options: Options) -> None:
@@ -123,7 +122,9 @@ def _fit(options: Options) -> None:
         console.result(f"It fits as it is: {sizes.exact(wheel.size)}, within {sizes.exact(limit)}.")
     else:
         console.result(f"It is {sizes.exact(wheel.size)}, and the limit is {sizes.exact(limit)}.")
-        console.result("\n".join((*_proposal_lines(proposals), *_other_savings(wheel))))
+        console.result("\n".join((*_proposal_lines(wheel, proposals), *_other_savings(wheel))))
+        if hints := savings.shrink_hints(wheel, limit):
+            console.result("\n".join(("", *hints)))
     if not proposals:
         held = ", ".join(capabilities.spell(floor.kept)) or "no GPU code"
         raise WheelkilnError(
@@ -132,40 +133,22 @@ def _fit(options: Options) -> None:
 
 
 def _plan_entry(proposal: Proposal) -> dict[str, Any]:
-    changes = {dotted(gpu): each for gpu, each in proposal.changes.items() if gpu != models.FUTURE}
-    units: dict[str, dict[str, list[int]]] = {}
-    for gpu, each in changes.items():
-        for member, _, after, _ in each:
-            units.setdefault(member, {})[gpu] = [after.running, after.units]
     return {
         "capabilities": capabilities.spell(proposal.kept),
         "predicted_bytes": proposal.size,
-        "changes": {gpu: worst_verdict(each) for gpu, each in changes.items()},
-        "units": units,
-        "loses_later_gpus": models.FUTURE in proposal.changes,
+        **change_entries(proposal.changes),
     }
 
 
-def _proposal_lines(proposals: list[Proposal]) -> Iterator[str]:
+def _proposal_lines(wheel: Breakdown, proposals: list[Proposal]) -> Iterator[str]:
     for number, proposal in enumerate(proposals, 1):
         dropped = listing(sorted(proposal.dropped))
         yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
         yield f"     cuda.capabilities: [{', '.join(capabilities.spell(proposal.kept))}]"
-        yield from _change_lines(proposal)
-
-
-def _change_lines(proposal: Proposal) -> Iterator[str]:
-    """GPUs that fare alike share a line."""
-    alike: dict[tuple[str, tuple[Change, ...]], list[int]] = {}
-    for gpu, changes in proposal.changes.items():
-        partly = tuple(change for change in changes if change.after.verdict == coverage.PARTIAL)
-        alike.setdefault((worst_verdict(changes), partly), []).append(gpu)
-    for verdict, partly in sorted(alike, key=lambda key: coverage.VERDICTS.index(key[0])):
-        yield f"   Becomes {verdict}: {coverage.named(alike[verdict, partly])}"
-        for member, before, after, _ in partly:
-            yield f"     {console.printable(member)}: {after.figures} (now {before.running:,})"
-    if not alike:
-        yield "   No GPU's verdict changes."
+        yield from (f"   {line}" for line in change_lines(proposal.changes))
+    if proposals:
+        yield "\nThis gives the first with no rebuild:"
+        yield f"  {savings.dropping(wheel.path, sorted(proposals[0].dropped))}"
 
 
 def _other_savings(wheel: Breakdown) -> Iterator[str]:

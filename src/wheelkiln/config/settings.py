@@ -154,6 +154,8 @@ FREE_THREADED = Setting("free_threaded", Boolean(), False,
     "The extensions are safe without the GIL. Otherwise a free-threaded Python turns the GIL on.")
 COMPRESSION = Setting("compression", Choice("fast", "default", "best"), "default",
     "How hard the wheel is deflated.")
+SHRINK = Setting("shrink", values.ShrinkSteps(), (),
+    "Lossless steps for each wheel: strip all its binaries, deflate as compression: best does.")
 BACKEND_ARGS = Setting("backend_args",
     ListOf(Text("KEY=VALUE", r"[^=\s]+=.*"), "a list of KEY=VALUE"), (),
     "Config settings for a backend other than wheelkiln's.", Merge.APPEND)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wheelkiln import sizes
 from wheelkiln.config import yamlnodes
 from wheelkiln.config.shapes import (
+    SWITCH_WORDS,
     Field,
     ListOf,
     LocatedText,
@@ -245,3 +246,30 @@ class FileRules(Shape[FileRule]):
 
     def schema(self) -> Schema:
         return self.record.schema()
+
+
+_INSTEAD_OF_SHRINKING = {
+    "recompress": "A build does that with cuda.compress: size.",
+    "drop": "Leave the GPUs out of cuda.capabilities.",
+}
+
+
+class ShrinkSteps(Shape[tuple[str, ...]]):
+    label = "off, or a list of strip and deflate"
+    _STEPS = ("strip", "deflate")
+
+    def read(self, node: Node, key: str) -> tuple[str, ...]:
+        if isinstance(node, Scalar) and SWITCH_WORDS.get(node.text.lower()) == "off":
+            return ()
+        steps = set()
+        for item in items_of(node):
+            for word in capabilities.split(self.text_of(item, key).lower()):
+                if word not in self._STEPS:
+                    hint = _INSTEAD_OF_SHRINKING.get(word) or suggestion(word, self._STEPS)
+                    raise self.mismatch(item, key, hint)
+                steps.add(word)
+        return tuple(step for step in self._STEPS if step in steps)
+
+    def schema(self) -> Schema:
+        steps = {"type": "array", "items": {"enum": [*self._STEPS]}}
+        return {"anyOf": [steps, {"enum": [*self._STEPS, "off", False]}]}

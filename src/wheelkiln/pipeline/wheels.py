@@ -74,8 +74,17 @@ def pack(
     dependencies.warn_if_static(cell, linked_requirements)
     for rewrite in rewrites:
         wheel = rewrite(wheel)
-    epoch, level = cell.settings[settings.SOURCE_DATE_EPOCH], cell.settings[settings.COMPRESSION]
-    return write_wheel(wheel, folder, epoch=epoch, compression=level, reuse=reuse)
+    epoch, steps = cell.settings[settings.SOURCE_DATE_EPOCH], cell.settings[settings.SHRINK]
+    level = "best" if "deflate" in steps else cell.settings[settings.COMPRESSION]
+    if "strip" not in steps:
+        return write_wheel(wheel, folder, epoch=epoch, compression=level, reuse=reuse)
+    from tempfile import TemporaryDirectory
+
+    from wheelkiln.rewrite.strip import Strip
+
+    with TemporaryDirectory() as work:
+        stripped = Strip(Path(work))(wheel)
+        return write_wheel(stripped, folder, epoch=epoch, compression=level, reuse=reuse)
 
 
 def write_metadata(cell: Cell, folder: Path) -> str:

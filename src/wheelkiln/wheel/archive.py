@@ -125,13 +125,18 @@ class Archive:
     ) -> Iterator[IO[bytes]]:
         """On disk, because a binary's table of sections comes last, and it may be huge."""
         with TemporaryFile() as file:
-            chunks = self.chunks(member, positions, _CHUNK)
-            if positions or member.file_size < _WORTH_A_THREAD:
-                file.writelines(chunks)
-            else:
-                _write_in_background(file, chunks)
+            self.unpack(member, file, positions)
             file.seek(0)
             yield file
+
+    def unpack(
+        self, member: zipfile.ZipInfo, file: IO[bytes], positions: Positions | None = None
+    ) -> None:
+        chunks = self.chunks(member, positions, _CHUNK)
+        if positions or member.file_size < _WORTH_A_THREAD:
+            file.writelines(chunks)
+        else:
+            _write_in_background(file, chunks)
 
     def _inflated(self, member: zipfile.ZipInfo, step: int) -> Iterator[tuple[bytes, int]]:
         if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):

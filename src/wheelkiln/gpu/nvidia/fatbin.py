@@ -13,12 +13,12 @@ MAX_IMAGES = 500_000
 # The sections that hold containers. Windows cuts their names to eight letters.
 LOADED, RELOCATABLE = (".nv_fatbin", ".nv_fatb"), ("__nv_relfatbin", "__nv_rel")
 
-_CONTAINER_START = MAGIC + b"\1\0\x10\0"
+CONTAINER_START = MAGIC + b"\1\0\x10\0"
 _BLOCK, _MOST_TRIES = 1 << 20, 1000
 _CONTAINER = struct.Struct("<4s2xHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _PTX, _CUBIN, _LTO = 1, 2, 8
-_LZ4, _ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
+LZ4, ZSTD, _SUFFIX_A, _SUFFIX_F = 0x2000, 0x8000, 0x100000, 0x200000
 # An image without functions is a few kilobytes of headers. Larger ones are not opened.
 _LARGEST_STUB = 16 << 10
 
@@ -36,7 +36,7 @@ class Image(NamedTuple):
 
     @property
     def is_zstd(self) -> bool:
-        return bool(self.flags & _ZSTD)
+        return bool(self.flags & ZSTD)
 
 
 def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
@@ -83,7 +83,7 @@ def _image(stream: IO[bytes], start: int, limit: int) -> Image:
     code = Code(number, suffix, kind == _PTX) if kind in (_PTX, _CUBIN) else None
     label = str(code or f"{'lto' if kind == _LTO else 'other'}_{number}{suffix}")
     payload = range(start + header_size, start + header_size + (packed or padded))
-    expanded = size if flags & (_LZ4 | _ZSTD) else len(payload)
+    expanded = size if flags & (LZ4 | ZSTD) else len(payload)
     image = Image(label, code, start, end, (major, minor), flags, payload, expanded)
     if code and max(size, padded) <= _LARGEST_STUB:
         plain, signs = (
@@ -99,7 +99,7 @@ def contents(stream: IO[bytes], image: Image) -> bytes | bytearray:
     stream.seek(image.payload.start)
     # Compression adds little to what it cannot shrink, so a longer payload is corrupt anyway.
     payload = stream.read(min(len(image.payload), 2 * image.expanded + _LARGEST_STUB))
-    if not image.flags & (_LZ4 | _ZSTD):
+    if not image.flags & (LZ4 | ZSTD):
         return payload
     import cramjam
 
@@ -120,8 +120,8 @@ def refuse_stray_containers(file: IO[bytes], fault: str) -> None:
     size, tries = os.fstat(file.fileno()).st_size, 0
     for start in range(0, size, _BLOCK):
         file.seek(start)
-        block, at = file.read(_BLOCK + len(_CONTAINER_START) - 1), -1
-        while (at := block.find(_CONTAINER_START, at + 1)) >= 0:
+        block, at = file.read(_BLOCK + len(CONTAINER_START) - 1), -1
+        while (at := block.find(CONTAINER_START, at + 1)) >= 0:
             if (tries := tries + 1) > _MOST_TRIES or _is_container(file, start + at, size):
                 raise Unreadable(fault)
 

@@ -29,7 +29,7 @@ _FOR_ANY_BACKEND = (
     *(settings.SIZE_LIMIT, settings.ENFORCE_SIZE_LIMIT, settings.NAME_SUFFIX),
     *(settings.DEPENDENCIES, settings.MANYLINUX, settings.COMPRESSION, settings.SOURCE_DATE_EPOCH),
     *(settings.LOCAL_VERSION, settings.ENV, settings.BACKEND_ARGS, settings.BUILD_REQUIRES),
-    settings.PROVIDED_LIBS,
+    *(settings.PROVIDED_LIBS, settings.SHRINK),
 )  # fmt: skip
 _COMPILER_CHOICES = (settings.CC, settings.CXX, settings.TOOLCHAIN, settings.HOST_COMPILER)
 

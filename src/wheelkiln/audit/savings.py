@@ -1,0 +1,36 @@
+"""Whether `shrink` would bring a wheel under a limit with every GPU kept."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from wheelkiln import sizes
+from wheelkiln.audit.breakdown import Breakdown
+
+# Deflating harder saves about a fiftieth, and zstd a fifth to a half of GPU code.
+_BY_DEFLATING, _BY_ZSTD = 0.02, 0.2
+
+
+def shrink_command(wheel: Path, *options: str) -> str:
+    return shlex.join(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
+
+
+def dropping(wheel: Path, codes: Iterable[object]) -> str:
+    return shrink_command(wheel, "--drop", ",".join(map(str, codes)))
+
+
+def shrink_hints(wheel: Breakdown, limit: int) -> list[str]:
+    """Nothing, where it would not be enough."""
+    excess = wheel.size - limit - wheel.strippable
+    command = shrink_command(wheel.path, "--limit", f"{limit}c")
+    if excess <= 0:
+        saved = sizes.rounded(wheel.strippable)
+        return [f"Stripping it saves about {saved}, which is enough:", f"  {command}"]
+    if (excess := excess - int(_BY_DEFLATING * wheel.size)) <= 0:
+        return ["Stripping it and deflating it harder may be enough:", f"  {command}"]
+    if excess <= _BY_ZSTD * sum(member.recompressible for member in wheel.members):
+        return [
+            "Storing its GPU code with zstd may be enough, and keeps every GPU:",
+            f"  {command} --recompress",
+        ]
+    return []

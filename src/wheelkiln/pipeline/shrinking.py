@@ -1,0 +1,195 @@
+"""`shrink`: a smaller wheel from anybody's wheel, checked before it gets its name."""
+
+from calendar import timegm
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from wheelkiln import console, files, sizes
+from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
+from wheelkiln.audit.equivalence import differences
+from wheelkiln.audit.fit import Change, advice_for, changes_between, worst_verdict
+from wheelkiln.audit.rules.container import record_findings, zip_findings
+from wheelkiln.audit.rules.findings import Finding
+from wheelkiln.errors import ConfigError, Location, WheelkilnError
+from wheelkiln.gpu.nvidia import coverage
+from wheelkiln.gpu.pruning import Pruning
+from wheelkiln.rewrite import Rewrite
+from wheelkiln.rewrite.deflate import Deflate
+from wheelkiln.rewrite.gpucode import Drop, Recompress
+from wheelkiln.rewrite.strip import Strip
+from wheelkiln.wheel.archive import Archive, open_archive
+from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.writer import write_wheel
+
+STRIP, DEFLATE, DROP, RECOMPRESS = "strip", "deflate", "drop", "recompress"
+# A proposal's size is a prediction, and must not miss by a few bytes.
+_MARGIN = 0.995
+
+
+class Request(NamedTuple):
+    limit: int | None = None
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    recompress: bool = False
+
+    @property
+    def steps(self) -> list[str]:
+        asked = {DROP: self.drop or self.keep, RECOMPRESS: self.recompress}
+        return [STRIP, DEFLATE, *(step for step in asked if asked[step])]
+
+
+class Shrunk(NamedTuple):
+    before: Breakdown
+    after: Breakdown
+    savings: dict[str, int]  # by step, adding up to the difference
+    changes: dict[int, list[Change]]
+
+    @property
+    def has_edited_gpu_code(self) -> bool:
+        return any(self.savings.get(step) for step in (DROP, RECOMPRESS))
+
+
+def shrink(path: Path, folder: Path, request: Request) -> Shrunk:
+    if (target := folder / path.name).exists() and target.samefile(path):
+        message = f"the result would replace {path}, which shrink never changes."
+        raise ConfigError(message, "Name another folder.", at=Location("-o"))
+    with open_archive(path) as archive, console.without_repeats():
+        wheel, unlisted = _unsigned(Wheel.read(archive))
+        before = _examined(archive, wheel.info)
+        pruning = None
+        if DROP in request.steps:
+            pruning = Pruning.of(before.codes, [*request.drop], [*request.keep])
+        if request.limit is not None and before.size <= request.limit:
+            files.copy(path, target)
+            return Shrunk(before, before._replace(path=target), {}, {})
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".shrink-", dir=folder) as work:
+            steps, result = _rewritten(archive, wheel, Path(work), request, pruning)
+            after = _checked(path, result, wheel.info, pruning, unlisted)
+            if request.limit is not None and after.size > request.limit:
+                raise _too_large(path, after, request, pruning)
+            result.replace(target)
+    savings = _savings(steps, before, after, pruning)
+    return Shrunk(before, after._replace(path=target), savings, changes_between(before, after))
+
+
+def _unsigned(wheel: Wheel) -> tuple[Wheel, set[str]]:
+    """With the names that RECORD has no hash for."""
+    unlisted = {f"{wheel.info}/RECORD{ending}" for ending in ("", ".jws", ".p7s")}
+    members = {name: source for name, source in wheel.members.items() if name not in unlisted}
+    return wheel._replace(members=members), unlisted
+
+
+def _examined(archive: Archive, info: str) -> Breakdown:
+    """A new RECORD must not vouch for damaged bytes."""
+    with ThreadPoolExecutor(1) as pool:
+        wheel = pool.submit(break_down, archive.path)
+        findings = [*zip_findings(archive), *_record_faults(archive.path, info)]
+    for rule, message, _ in findings:
+        if rule in ("crc", "zip-duplicate"):
+            hint = "Download or build it again."
+            raise ConfigError(message, hint, at=Location(str(archive.path)))
+        if rule == "record":
+            console.warn(f"{archive.path}: {message} A new RECORD states what is there.")
+    warn_of_unreadable(wheel.result())
+    return wheel.result()
+
+
+def _rewritten(
+    archive: Archive, wheel: Wheel, work: Path, request: Request, pruning: Pruning | None
+) -> tuple[dict[str, bool], Path]:
+    """The steps taken, with whether each edited a member, and the result. Deflating comes last."""
+    edits: dict[str, Rewrite] = {STRIP: Strip(work), RECOMPRESS: Recompress(work)}
+    if pruning:
+        edits[DROP] = Drop(work, pruning)
+    newest = max(entry.date_time for entry in archive.members)
+    epoch = timegm((newest[0], min(max(newest[1], 1), 12), *newest[2:]))
+    steps: dict[str, bool] = {}
+    for step in request.steps:
+        earlier, wheel = wheel, edits[step](wheel) if step in edits else wheel
+        steps[step] = wheel is not earlier
+        if request.limit is None and step != request.steps[-1]:
+            continue
+        with ExitStack() as lifetime:
+            packed = Deflate(work, lifetime)(wheel) if DEFLATE in steps else wheel
+            result = write_wheel(packed, work, epoch=epoch, copies=True)
+        if request.limit is not None and result.stat().st_size <= request.limit:
+            break
+    return steps, result
+
+
+def _checked(
+    old: Path, new: Path, info: str, pruning: Pruning | None, unlisted: set[str]
+) -> Breakdown:
+    dropped = pruning.dropped if pruning else frozenset()
+    with ThreadPoolExecutor(2) as pool:
+        changed = pool.submit(differences, old, new, dropped, unlisted)
+        after = pool.submit(break_down, new)
+        faults = [finding.message for finding in _record_faults(new, info)]
+    if faults := faults + changed.result():
+        raise WheelkilnError(
+            "The shrunk wheel failed its own check, so it was not written.",
+            *faults,
+            "This is a fault of wheelkiln. Please report it, with the wheel.",
+        )
+    with open_archive(new) as archive:
+        for finding in zip_findings(archive):
+            console.warn(f"{old.name}, once shrunk: {finding.message}")
+    return after.result()
+
+
+def _record_faults(path: Path, info: str) -> list[Finding]:
+    with open_archive(path) as archive:
+        name = f"{info}/RECORD"
+        return list(record_findings(archive, name, archive.read(archive.zip.getinfo(name))))
+
+
+def _savings(
+    steps: dict[str, bool], before: Breakdown, after: Breakdown, pruning: Pruning | None
+) -> dict[str, int]:
+    """By what each kind of bytes cost before and after. Deflating has the remainder."""
+    dropped = set(map(str, pruning.dropped)) if pruning and DROP in steps else set()
+    saved = {label: size - after.gpu_code.get(label, 0) for label, size in before.gpu_code.items()}
+    found = {
+        STRIP: before.strippable - after.strippable,
+        DROP: sum(saved[label] for label in dropped),
+        RECOMPRESS: sum(saved[label] for label in saved.keys() - dropped),
+    }
+    savings = {step: found.get(step, 0) * has_changed for step, has_changed in steps.items()}
+    savings[DEFLATE if DEFLATE in steps else STRIP] += (
+        before.size - after.size - sum(savings.values())
+    )
+    return savings
+
+
+def _too_large(
+    path: Path, after: Breakdown, request: Request, pruning: Pruning | None
+) -> WheelkilnError:
+    limit = request.limit or 0
+    return WheelkilnError(
+        f"{path.name} shrinks to {sizes.exact(after.size)}, and the limit is {sizes.exact(limit)}."
+        " Nothing was written.",
+        *_ways_out(after, request, pruning),
+    )
+
+
+def _ways_out(after: Breakdown, request: Request, pruning: Pruning | None) -> Iterator[str]:
+    dropped, protected = (
+        (pruning.dropped, pruning.protected) if pruning else (frozenset(), frozenset())
+    )
+    proposals = advice_for(after, int((request.limit or 0) * _MARGIN), protected).proposals
+    yield "Each of these lists would be enough:" if proposals else "No list for --drop is enough."
+    for proposal in proposals:
+        codes = ",".join(map(str, sorted(proposal.dropped | dropped - proposal.kept)))
+        lost = [
+            gpu
+            for gpu, changes in proposal.changes.items()
+            if worst_verdict(changes) in (coverage.PARTIAL, coverage.NONE)
+        ]
+        yield f"  --drop {codes}" + (f"    loses {coverage.named(lost)}" if lost else "")
+    if not request.recompress and any(member.recompressible for member in after.members):
+        yield "--recompress keeps every GPU, and often saves a third of the GPU code."

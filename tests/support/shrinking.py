@@ -1,0 +1,41 @@
+"""Runs `shrink`, and asks cuobjdump what became of the GPU code."""
+
+import hashlib
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from support.commands import run
+from support.packing import judge
+from support.tools import require
+
+
+def shrunk(project, wheel, *options):
+    """The new wheel, which other tools have accepted, and the report."""
+    folder = tempfile.mkdtemp(prefix="shrunk-", dir=project.root.parent)
+    report = project.run("shrink", wheel, "-o", folder, "--json", *options).json
+    judge(path := Path(report["path"]))
+    assert (report["bytes_before"], report["bytes"]) == (wheel.stat().st_size, path.stat().st_size)
+    assert (
+        sum(step["saved"] for step in report["steps"]) == report["bytes_before"] - report["bytes"]
+    )
+    return path, report
+
+
+def images(binary, cuobjdump=None):
+    """How often cuobjdump extracts each pair of a target and a hash."""
+    cuobjdump, found = cuobjdump or require("cuobjdump", "./scripts/nox"), Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for option in ("-xelf", "-xptx"):
+            run(cuobjdump, option, "all", "-all", binary, cwd=Path(folder))
+        for path in Path(folder).iterdir():
+            number, kind = re.search(r"sm_(\d+[af]?)\.(cubin|ptx)$", path.name).groups()
+            target = f"{'ptx' if kind == 'ptx' else 'sm'}_{number}"
+            found[target, hashlib.sha256(path.read_bytes()).hexdigest()] += 1
+    return found
+
+
+def without(found, *targets):
+    assert set(targets) <= {target for target, _ in found}
+    return Counter({key: count for key, count in found.items() if key[0] not in targets})
