@@ -107,14 +107,22 @@ PyMethodDef methods[] = {
     {},
 };
 
+int add_constants(PyObject* module) {
+  return PyModule_AddIntConstant(module, "WITH_CUDA", kWithCuda);
+}
+
+PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, reinterpret_cast<void*>(add_constants)},
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},  // calls share no state that changes
+#endif
+    {},
+};
+
 PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, "fastops._core", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr,
+    PyModuleDef_HEAD_INIT, "fastops._core", nullptr, 0, methods, slots, nullptr, nullptr, nullptr,
 };
 
 }  // namespace
 
-PyMODINIT_FUNC PyInit__core() {
-  PyObject* module = PyModule_Create(&definition);
-  if (module && PyModule_AddIntConstant(module, "WITH_CUDA", kWithCuda) < 0) Py_CLEAR(module);
-  return module;
-}
+PyMODINIT_FUNC PyInit__core() { return PyModuleDef_Init(&definition); }

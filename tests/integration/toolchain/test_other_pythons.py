@@ -109,3 +109,9 @@ def test_a_missing_python_names_its_line_and_the_command(project):
     said = project.run("wheel", "--python", "3.31", status=2).stderr
     assert "wheelkiln.yaml:4: Python 3.31 was not found" in said
     assert "wheelkiln toolchain install python-3.31" in said
+
+
+def test_the_example_leaves_the_gil_off(example, shell):
+    wheel = example.wheel("--variant", "cpu", *FOR_IT, env=shell)
+    code = "import fastops, sys; print(fastops.dot([2], [3]), sys._is_gil_enabled())"
+    assert run(FREE_THREADED, "-c", code, cwd=example.unpack(wheel)).stdout == "6.0 False\n"
