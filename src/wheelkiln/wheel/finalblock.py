@@ -94,7 +94,7 @@ def _ends_with_block(stream: bytearray, start: int, plain: bytes) -> bool:
     # A false header fails within its own bytes, so the whole block is rarely shifted.
     try:
         zlib_ng.decompressobj(-15, zdict=_BLANK).decompress(_from_bit(stream, start, 320), 1)
-    except zlib_ng.error:
+    except zlib_ng.error:  # type: ignore[misc]
         return False
     block = _from_bit(stream, start, len(stream))
     size = len(_inflated(block, _BLANK))
@@ -110,6 +110,6 @@ def _inflated(block: bytes, window: bytes) -> bytes:
     inflater = zlib_ng.decompressobj(-15, zdict=window)
     try:
         plain = inflater.decompress(block)
-    except zlib_ng.error:
+    except zlib_ng.error:  # type: ignore[misc]
         return b""
     return plain if inflater.eof and len(inflater.unused_data) <= 1 else b""

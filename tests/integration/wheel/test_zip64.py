@@ -15,6 +15,7 @@ def test_zip64_member_over_4_gib_in_bounded_memory(pack, root, monkeypatch):
     size = (4 << 30) + 5
     with (root / "big").open("wb") as sparse:
         sparse.truncate(size)
+    monkeypatch.setattr("wheelkiln.wheel.zipwriter.available_cpus", lambda: 4)  # Each holds chunks.
     tracemalloc.start()
     try:
         wheel = pack({"p/big": root / "big", "p/next": b"x"}, compression="fast")

@@ -11,8 +11,7 @@ import pytest
 from support.packing import TEXT, judge
 
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.wheel import tags
-from wheelkiln.wheel.deflate import CHUNK
+from wheelkiln.wheel import tags, zipwriter
 from wheelkiln.wheel.members import opened
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
@@ -20,9 +19,10 @@ from wheelkiln.wheel.zipwriter import writing_zip
 
 
 @pytest.mark.parametrize("compression", ["fast", "default", "best"])
-def test_members_of_every_size_read_back(pack, compression):
-    members = {f"p/{n}": TEXT[:n] for n in (0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK)}
-    members['p/ü, "x".bin'] = random.Random(0).randbytes(CHUNK + 9)
+def test_members_of_every_size_read_back(pack, compression, monkeypatch):
+    monkeypatch.setattr(zipwriter, "CHUNK", chunk := 1 << 17)
+    members = {f"p/{n}": TEXT[:n] for n in (0, 1, chunk - 1, chunk, chunk + 1, 2 * chunk)}
+    members['p/ü, "x".bin'] = random.Random(0).randbytes(chunk + 9)
     wheel = pack(members, compression=compression)
     judge(wheel)
     with zipfile.ZipFile(wheel) as archive:
