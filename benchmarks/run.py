@@ -148,21 +148,31 @@ def frameworks(work: Path) -> None:
         compare(title, {tool: partial(run, tool) for tool in tools}, rounds, tools[1])
 
 
+def download(work: Path, name: str, version: str) -> Path:
+    timed([sys.executable, "-m", "pip", "download", "--no-deps", f"{name}=={version}"], work)
+    return next(work.glob(f"{name}-*.whl"))
+
+
 def xgboost(work: Path) -> Path:
-    timed([sys.executable, "-m", "pip", "download", "--no-deps", "xgboost==3.2.0"], work)
-    return next(work.glob("xgboost-*.whl"))
+    return download(work, "xgboost", "3.2.0")
 
 
 def packing(work: Path) -> None:
-    timed([sys.executable, "-m", "wheel", "unpack", xgboost(work)], work)
-    unpacked = work / "xgboost-3.2.0"
+    for name, version in (("xgboost", "3.2.0"), ("scipy", "1.17.1")):
+        (work / name).mkdir()
+        repack(work / name, name, version)
+
+
+def repack(work: Path, package: str, version: str) -> None:
+    timed([sys.executable, "-m", "wheel", "unpack", download(work, package, version)], work)
+    unpacked = work / f"{package}-{version}"
     project = workloads.packed_files(work / "project", unpacked)
     (work / "theirs").mkdir()
 
     def ours(compression: str, *, is_cold: bool = True) -> Cost:
         if is_cold:
             shutil.rmtree(project / "build", ignore_errors=True)
-        with (project / "xgboost/core.py").open("a") as module:
+        with (project / package / "__init__.py").open("a") as module:
             module.write(f"# {next(EDITS)}\n")
         options = (
             f"--set=compression={compression}",
@@ -181,7 +191,7 @@ def packing(work: Path) -> None:
         "default": partial(ours, "default"),
         "default, one file changed": partial(ours, "default", is_cold=False),
     }
-    compare("Packing xgboost 3.2.0", runners, 3, "wheel pack")
+    compare(f"Packing {package} {version}", runners, 3, "wheel pack")
     sizes = {
         name: next((work / name).glob("*.whl")).stat().st_size
         for name in ("theirs", "fast", "default", "best")
@@ -235,14 +245,13 @@ def auditing(work: Path) -> None:
 
 
 def loading(work: Path) -> None:
-    wheel, download = xgboost(work), [sys.executable, "-m", "pip", "download", "--no-deps"]
+    wheel = xgboost(work)
     runners = {
         "wheelkiln needs": partial(timed, [WHEELKILN, "needs", wheel], work),
         "auditwheel show": partial(timed, [BIN / "auditwheel", "show", wheel], work),
     }
     compare("What xgboost 3.2.0 needs", runners, 5, "auditwheel show")
-    timed([*download, "torch==2.9.1", "torchvision==0.24.1"], work)
-    torch, vision = (next(work.glob(f"{name}-*.whl")) for name in ("torch", "torchvision"))
+    torch, vision = download(work, "torch", "2.9.1"), download(work, "torchvision", "0.24.1")
     runners = {
         "torchvision with torch": partial(
             timed, [WHEELKILN, "needs", vision, "--with", torch], work
