@@ -6,13 +6,8 @@ import pytest
 from support.commands import run
 from support.project import PYPROJECT, Project
 from support.tools import new_venv
+from support.torch_operator import TORCH, TORCH_USE
 
-TORCH = """
-#include <ATen/core/Tensor.h>
-#include <torch/library.h>
-at::Tensor twice(const at::Tensor& x) { return x.add(x); }
-TORCH_LIBRARY(demo, m) { m.def("twice", &twice); }
-"""
 TORCH_STABLE = """
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
@@ -25,11 +20,6 @@ Tensor twice(Tensor x) {
 }
 STABLE_TORCH_LIBRARY(demo, m) { m.def("twice(Tensor x) -> Tensor"); }
 STABLE_TORCH_LIBRARY_IMPL(demo, CPU, m) { m.impl("twice", TORCH_BOX(&twice)); }
-"""
-TORCH_USE = """
-import torch
-from demo import _ops
-def twice(values): return torch.ops.demo.twice(torch.tensor(values)).tolist()
 """
 JAX = """
 #include "xla/ffi/api/ffi.h"

@@ -6,8 +6,8 @@ from itertools import product
 from support.commands import run
 from support.project import PYPROJECT, Project
 from support.servers import free_port, listening
+from support.torch_operator import TORCH, TORCH_USE
 from support.wheelkiln_itself import commit_and_tag
-from test_frameworks import TORCH, TORCH_USE
 
 from wheelkiln.toolchain import pythons
 from wheelkiln.toolchain.buildenv import BuildEnv
