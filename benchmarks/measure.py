@@ -1,14 +1,20 @@
 """Runs commands in turn, several times, and prints the medians."""
 
+import itertools
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
+
+BIN = Path(sys.executable).parent
+WHEELKILN = BIN / "wheelkiln"
+EDITS = itertools.count()
 
 
 class Cost(NamedTuple):

@@ -1,21 +1,18 @@
 """Compares wheelkiln with its peers. `nox -s benchmark -- PART...` runs it."""
 
-import itertools
 import os
 import shutil
 import sys
 import time
-import zipfile
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import workloads
-from measure import Cost, compare, serving, timed
+from measure import BIN, EDITS, WHEELKILN, Cost, compare, serving, timed
+from wheels import auditing, loading, packing, shrinking
 
-BIN = Path(sys.executable).parent
 BUILD = [sys.executable, "-m", "build", "-wnx"]
-WHEELKILN = BIN / "wheelkiln"
 SKBUILD = "scikit-build-core"
 COMMANDS = {
     "wheelkiln": ("wheelkiln", BUILD),
@@ -24,7 +21,6 @@ COMMANDS = {
     "meson-python": ("meson-python", [*BUILD, "-Cbuild-dir=build"]),
     "ninja": ("ninja", [BIN / "ninja"]),
 }
-EDITS = itertools.count()
 
 
 def nvcc_on_path() -> Path:
@@ -148,60 +144,6 @@ def frameworks(work: Path) -> None:
         compare(title, {tool: partial(run, tool) for tool in tools}, rounds, tools[1])
 
 
-def download(work: Path, name: str, version: str) -> Path:
-    timed([sys.executable, "-m", "pip", "download", "--no-deps", f"{name}=={version}"], work)
-    return next(work.glob(f"{name}-*.whl"))
-
-
-def xgboost(work: Path) -> Path:
-    return download(work, "xgboost", "3.2.0")
-
-
-def packing(work: Path) -> None:
-    for name, version in (("xgboost", "3.2.0"), ("scipy", "1.17.1")):
-        (work / name).mkdir()
-        repack(work / name, name, version)
-
-
-def repack(work: Path, package: str, version: str) -> None:
-    timed([sys.executable, "-m", "wheel", "unpack", download(work, package, version)], work)
-    unpacked = work / f"{package}-{version}"
-    project = workloads.packed_files(work / "project", unpacked)
-    (work / "theirs").mkdir()
-
-    def ours(compression: str, *, is_cold: bool = True) -> Cost:
-        if is_cold:
-            shutil.rmtree(project / "build", ignore_errors=True)
-        with (project / package / "__init__.py").open("a") as module:
-            module.write(f"# {next(EDITS)}\n")
-        options = (
-            f"--set=compression={compression}",
-            "--set=size_limit=1G",
-            "-o",
-            work / compression,
-        )
-        return timed([WHEELKILN, "wheel", *options], project)
-
-    runners = {
-        "wheel pack": partial(
-            timed, [sys.executable, "-m", "wheel", "pack", unpacked, "-d", "theirs"], work
-        ),
-        "fast": partial(ours, "fast"),
-        "best": partial(ours, "best"),
-        "default": partial(ours, "default"),
-        "default, one file changed": partial(ours, "default", is_cold=False),
-    }
-    compare(f"Packing {package} {version}", runners, 3, "wheel pack")
-    sizes = {
-        name: next((work / name).glob("*.whl")).stat().st_size
-        for name in ("theirs", "fast", "default", "best")
-    }
-    print(
-        "  size:",
-        ", ".join(f"{name} {size / sizes['theirs'] - 1:+.2%}" for name, size in sizes.items()),
-    )
-
-
 def scaling(work: Path) -> None:
     projects = {
         f"{count:,} sources": workloads.many_sources(work / str(count), count)
@@ -215,50 +157,6 @@ def scaling(work: Path) -> None:
             for name, project in projects.items()
         }
         compare(title, runners, 5, "2,000 sources")
-
-
-def auditing(work: Path) -> None:
-    wheel, large = xgboost(work), work / "large-1-py3-none-any.whl"
-    with (
-        zipfile.ZipFile(wheel) as source,
-        zipfile.ZipFile(large, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copies,
-    ):
-        for number in range(10):
-            with (
-                source.open("xgboost/lib/libxgboost.so") as library,
-                copies.open(f"lib{number}.so", "w") as copy,
-            ):
-                shutil.copyfileobj(library, copy)
-                copy.write(bytes([number]))
-    size = [WHEELKILN, "size", "--limit=10G"]
-    runners = {
-        "wheelkiln size": partial(timed, [*size, wheel], work),
-        # It ends with status 1, because it has findings.
-        "pydistcheck --inspect": partial(
-            timed,
-            ["sh", "-c", '"$0" --inspect "$1"; [ $? -le 1 ]', BIN / "pydistcheck", wheel],
-            work,
-        ),
-        f"size, {large.stat().st_size / 1e9:.1f} GB wheel": partial(timed, [*size, large], work),
-    }
-    compare("Reporting on xgboost 3.2.0", runners, 3, "pydistcheck --inspect")
-
-
-def loading(work: Path) -> None:
-    wheel = xgboost(work)
-    runners = {
-        "wheelkiln needs": partial(timed, [WHEELKILN, "needs", wheel], work),
-        "auditwheel show": partial(timed, [BIN / "auditwheel", "show", wheel], work),
-    }
-    compare("What xgboost 3.2.0 needs", runners, 5, "auditwheel show")
-    torch, vision = download(work, "torch", "2.9.1"), download(work, "torchvision", "0.24.1")
-    runners = {
-        "torchvision with torch": partial(
-            timed, [WHEELKILN, "needs", vision, "--with", torch], work
-        ),
-        "torch": partial(timed, [WHEELKILN, "needs", torch], work),
-    }
-    compare("needs, on torch 2.9.1", runners, 1, "torch")
 
 
 def indexing(work: Path) -> None:
@@ -275,7 +173,18 @@ def indexing(work: Path) -> None:
     compare("Adding one wheel", runners, 7, "to an empty index")
 
 
-_ALL = (building, matrix, caching, frameworks, packing, scaling, auditing, loading, indexing)
+_ALL = (
+    building,
+    matrix,
+    caching,
+    frameworks,
+    packing,
+    shrinking,
+    scaling,
+    auditing,
+    loading,
+    indexing,
+)
 PARTS = {part.__name__: part for part in _ALL}
 
 if __name__ == "__main__":

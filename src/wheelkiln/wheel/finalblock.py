@@ -22,10 +22,11 @@ def reopened(stream: bytearray, plain: bytes) -> bytearray | None:
         stream[start // 8] ^= 1 << start % 8
         return stream
     for start in _possible_starts(stream):
-        if _ends_with_block(stream, start, plain):
-            # Bits that can be flipped to no effect are padding.
-            flipped = stream[start // 8 : -1] + bytes([stream[-1] ^ 0b1110_0000])
-            has_three_spare_bits = _ends_with_block(flipped, start % 8, plain)
+        if size := _final_block_size(stream, start, plain):
+            # A flip in the last bit of the end code gives another size. One in padding does not.
+            block = stream[start // 8 :]
+            flipped = (block[:-1] + bytes([block[-1] ^ bit]) for bit in (0x20, 0x40, 0x80))
+            has_three_spare_bits = all(_size_from_bit(each, start % 8) == size for each in flipped)
             stream[start // 8] ^= 1 << start % 8
             stream += bytes(not has_three_spare_bits) + _EMPTY_STORED_BLOCK
             return stream
@@ -40,7 +41,8 @@ def _stored_start(stream: bytearray, plain: bytes) -> int | None:
         at = len(stream) - size - 4
         if stream[at] == size & 0xFF and stream[at + 1] == size >> 8:
             lengths = (size | (size ^ 0xFFFF) << 16).to_bytes(4, "little")
-            if stream[at:] == lengths + plain[-size:]:
+            # The data itself may end with a stored block.
+            if stream[at:] == lengths + plain[-size:] and plain[-size - 4 : -size] != lengths:
                 at -= 1 if stream[at - 1] else 2
                 return 8 * at + stream[at].bit_length() - 1
     return None
@@ -89,16 +91,19 @@ def _plausible_headers(bits: int, everywhere: int) -> int:
     return is_final_and_dynamic & total[-1] & (is_over ^ ones)
 
 
-def _ends_with_block(stream: bytearray, start: int, plain: bytes) -> bool:
-    """Whether one final block runs from bit `start` to the end, and gives the end of `plain`."""
+def _final_block_size(stream: bytearray, start: int, plain: bytes) -> int:
+    """0 unless one final block runs from bit `start` to the end, and gives the end of `plain`."""
     # A false header fails within its own bytes, so the whole block is rarely shifted.
     try:
         zlib_ng.decompressobj(-15, zdict=_BLANK).decompress(_from_bit(stream, start, 320), 1)
     except zlib_ng.error:  # type: ignore[misc]
-        return False
-    block = _from_bit(stream, start, len(stream))
-    size = len(_inflated(block, _BLANK))
-    return size > 0 and _inflated(block, plain[-size - _WINDOW : -size]) == plain[-size:]
+        return 0
+    size, block = _size_from_bit(stream, start), _from_bit(stream, start, len(stream))
+    return size if _inflated(block, plain[-size - _WINDOW : -size]) == plain[-size:] else 0
+
+
+def _size_from_bit(stream: bytearray, start: int) -> int:
+    return len(_inflated(_from_bit(stream, start, len(stream)), _BLANK))
 
 
 def _from_bit(stream: bytearray, start: int, most: int) -> bytes:

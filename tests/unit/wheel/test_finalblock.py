@@ -61,3 +61,15 @@ def test_an_ending_with_fixed_codes_is_deflated_another_way():
     assert first_block_type(stream) == "fixed"
     assert reopened(stream, FIXED) is None
     assert joined(deflate(FIXED, False, 4)) == FIXED + b"next"
+
+
+@pytest.mark.parametrize("level", [1, 4, 10])
+def test_an_ending_of_zeros_whose_length_a_flipped_bit_changes(level):
+    for size in range(3000, 40_000, 258):
+        for plain in (bytes(size), b"ab" * 9 + bytes(258 * (size // 100) + 1)):
+            assert joined(deflate(plain, False, level)) == plain + b"next"
+
+
+def test_a_stored_block_inside_the_data_is_not_taken_for_the_ending():
+    plain = NOISE[:9000] + zlib.compress(NOISE[9000:12_000], 0, wbits=-15)
+    assert joined(deflate(plain, False, 4)) == plain + b"next"
