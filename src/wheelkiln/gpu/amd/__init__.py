@@ -1,0 +1,1 @@
+"""AMD's GPUs, and the HIP code for them."""
