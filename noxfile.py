@@ -84,6 +84,7 @@ def real_wheels(session: nox.Session) -> None:
         "conformance/test_gpu_wheels.py",
         "conformance/test_loading.py",
         "conformance/test_shrinking.py",
+        "conformance/test_amd_wheels.py",
     )
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
@@ -92,7 +93,8 @@ def real_wheels(session: nox.Session) -> None:
 def fuzz(session: nox.Session) -> None:
     """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""
     session.install(".", "atheris")
-    for parser in ("fatbin", "bazelrc", "capabilities", "sizes", "config", "zenodo", "wheel"):
+    binary = ("fatbin", "bundles", "stripping", "wheel")
+    for parser in (*binary, "bazelrc", "capabilities", "sizes", "config", "zenodo"):
         options = ("-max_total_time=60", f"-artifact_prefix={session.create_tmp()}/")
         session.run("python", "scripts/fuzz.py", parser, *options, *session.posargs)
 

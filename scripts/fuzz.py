@@ -2,6 +2,7 @@
 
 import io
 import struct
+import subprocess
 import sys
 import zipfile
 from contextlib import suppress
@@ -9,17 +10,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import atheris
+import cramjam
 
 with atheris.instrument_imports(include=["wheelkiln"]):
     from wheelkiln import sizes
     from wheelkiln.audit import breakdown
     from wheelkiln.audit.rules import upload
+    from wheelkiln.binary import formats
     from wheelkiln.binary.sections import Unreadable
+    from wheelkiln.binary.stripping import Stripper
     from wheelkiln.config.project import load_project
     from wheelkiln.config.resolve import resolve
     from wheelkiln.config.selection import Selection
     from wheelkiln.errors import Location, WheelkilnError
+    from wheelkiln.gpu.amd import bundles
     from wheelkiln.gpu.nvidia import capabilities, dialects, fatbin
+    from wheelkiln.gpu.vendors import AMD, NVIDIA, GpuVendor
     from wheelkiln.migrate.bazelrc.importing import import_bazelrc
     from wheelkiln.zenodo import rules
 
@@ -35,9 +41,34 @@ try-import %workspace%/none
 """
 
 
+def read_and_edit(vendor: GpuVendor, data: bytes) -> None:
+    """What was read must read again after an edit, with the kept images."""
+    file = io.BytesIO(data)
+    try:
+        found = list(vendor.containers(file, 0, len(data)))
+    except Unreadable:
+        return
+    for number, images in enumerate(found):
+        if images and not vendor.oddity(file, images):
+            found[number] = images[-1:]
+            vendor.keep_only(file, images, images[-1:])
+    again = vendor.containers(file, 0, len(data))
+    assert [[i.label for i in each] for each in again] == [[i.label for i in e] for e in found]
+
+
 def fuzz_fatbin(data: bytes, _: Path) -> None:
-    with suppress(Unreadable):
-        list(fatbin.containers(io.BytesIO(data), 0, len(data)))
+    read_and_edit(NVIDIA, data)
+
+
+def fuzz_bundles(data: bytes, _: Path) -> None:
+    read_and_edit(AMD, data)
+
+
+def fuzz_stripping(data: bytes, folder: Path) -> None:
+    with (folder / "binary").open("w+b", buffering=0) as file, suppress(Unreadable):
+        file.write(data)
+        if formats.sections(file, "elf"):
+            Stripper(file).strip()
 
 
 def fuzz_bazelrc(data: bytes, folder: Path) -> None:
@@ -78,14 +109,36 @@ def fuzz_wheel(data: bytes, folder: Path) -> None:
     breakdown.break_down(wheel)
 
 
+def small_library() -> bytes:
+    with TemporaryDirectory() as folder:
+        command = [
+            "cc",
+            "-g",
+            "-shared",
+            "-nostdlib",
+            "-Wl,-z,noseparate-code,-z,norelro",
+            "-xc",
+            "-",
+        ]
+        subprocess.run(command, input=b"int answer = 42;", cwd=folder, check=True)
+        return Path(folder, "a.out").read_bytes()
+
+
 def seeds() -> dict[str, bytes]:
-    entry = struct.pack("<H2xIQI8xI8xQ8xQ", 1, 64, 8, 7, 80, 0x2000, 6) + b"\x60.entry\0"
+    entry = struct.pack("<2HIQI8xI8xQ8xQ", 1, 0x101, 64, 8, 7, 80, 0x2000, 6) + b"\x60.entry\0"
     with zipfile.ZipFile(wheel := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.so", Path(sys.executable).read_bytes()[:256])
         for name in ("METADATA", "WHEEL", "RECORD"):
             archive.writestr(f"a-1.dist-info/{name}", "Metadata-Version: 2.4\nName: a\n")
+    ids = (b"hipv4-amdgcn-amd-amdhsa--gfx942", b"hipv4-amdgcn-amd-amdhsa--gfx90a")
+    table = b"".join(bundles.ENTRY.pack(142 + n, 1, len(id)) + id for n, id in enumerate(ids))
+    bundle = bundles.HEADER.pack(bundles.PLAIN, 2) + table + b"ab"
+    stream = bytes(cramjam.zstd.compress(bundle))
+    packed = struct.pack("<4s2H2I8x", b"CCOB", 2, 1, 24 + len(stream), len(bundle)) + stream
     return {
-        "fatbin": struct.pack("<4sHHQ", fatbin.MAGIC, 1, 16, len(entry)) + entry,
+        "fatbin": struct.pack("<4sHHQ", fatbin.MAGIC, 1, 16, 2 * len(entry)) + 2 * entry,
+        "bundles": bundle + packed,
+        "stripping": small_library(),
         "bazelrc": RC.encode(),
         "capabilities": b"sm_80,9.0a+PTX;100f-real compute_120 ptx_90",
         "sizes": b"1.5 MiB",

@@ -5,8 +5,8 @@ import struct
 from collections import Counter
 
 from support.wheels import make_wheel
+from wheelkiln.gpu.coverage import Library
 from wheelkiln.gpu.nvidia.capabilities import parse
-from wheelkiln.gpu.nvidia.coverage import Library
 
 
 def library(*units, relocatable=()):

@@ -2,21 +2,21 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln import console
+from wheelkiln.audit.gpucode import GpuCode, gpu_code_of
 from wheelkiln.binary import formats
 from wheelkiln.binary.dynamic import Dynamic, read_dynamic
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.binary.stripping import DEBUG_PREFIXES, Stripper
+from wheelkiln.errors import listing
 from wheelkiln.gpu import binaries
-from wheelkiln.gpu.nvidia import editing, fatbin
-from wheelkiln.gpu.nvidia.capabilities import Code, label_order
-from wheelkiln.gpu.nvidia.coverage import Library
-from wheelkiln.gpu.nvidia.units import Units
+from wheelkiln.gpu.coverage import Library
+from wheelkiln.gpu.vendors import Code, label_order
 from wheelkiln.wheel.archive import Archive, Positions, open_archive
 
 DEBUG, SYMBOLS, DUPLICATES, REST, HEADERS = (
@@ -35,17 +35,14 @@ _SMALLEST_DUPLICATE = 1024
 class Member(NamedTuple):
     name: str
     size: int  # compressed, like every figure here
-    gpu_code: dict[str, int]
     other: dict[str, int]
-    library: Library | None = None
+    gpu: GpuCode = GpuCode()
     unreadable: str = ""
     copy_of: str = ""
     format: str = ""  # as `formats.format_of` names it
     dynamic: Dynamic | None = None
     unloadable: str = ""  # why the dynamic loader could not read it
-    codes: frozenset[Code] = frozenset()
     strippable: int = 0  # what `shrink` would remove
-    recompressible: int = 0  # GPU code that it could store with zstd
 
 
 class Breakdown(NamedTuple):
@@ -59,7 +56,7 @@ class Breakdown(NamedTuple):
 
     @property
     def gpu_code(self) -> dict[str, int]:
-        summed = _summed(member.gpu_code for member in self.members)
+        summed = _summed(member.gpu.costs for member in self.members)
         return {label: summed[label] for label in sorted(summed, key=label_order)}
 
     @property
@@ -77,12 +74,31 @@ class Breakdown(NamedTuple):
 
     @property
     def libraries(self) -> dict[str, Library]:
-        return {member.name: member.library for member in self.members if member.library}
+        """By member. If one has code for both vendors, the second has its vendor's name too."""
+        return {
+            f"{member.name} ({library.vendor.name})" if index else member.name: library
+            for member in self.members
+            for index, library in enumerate(member.gpu.libraries)
+        }
+
+    @property
+    def estimated(self) -> list[str]:
+        """The labels whose bytes are shares of a compressed stream."""
+        return sorted({label for m in self.members for label in m.gpu.estimated}, key=label_order)
+
+    @property
+    def target_ids(self) -> list[str]:
+        found = {each for member in self.members for each in member.gpu.target_ids}
+        return sorted(found, key=label_order)
+
+    @property
+    def recompressible(self) -> int:
+        return sum(member.gpu.recompressible for member in self.members)
 
     @property
     def codes(self) -> frozenset[Code]:
         """Also those that only stubs have."""
-        return frozenset(code for member in self.members for code in member.codes)
+        return frozenset(code for member in self.members for code in member.gpu.codes)
 
     @property
     def strippable(self) -> int:
@@ -115,18 +131,29 @@ def break_down(path: Path, *, with_dynamic: bool = False, with_sizes: bool = Tru
     return Breakdown(path, archive.size, members)
 
 
+def estimate_notes(wheel: Breakdown) -> Iterator[str]:
+    if labels := wheel.estimated:
+        yield (
+            f"The bytes of {listing(labels)} are estimates: targets share compressed streams,"
+            " which are divided by the targets' uncompressed sizes."
+        )
+
+
 def warn_of_unreadable(wheel: Breakdown) -> None:
+    """Members with the same fault share a line."""
+    alike = defaultdict(list)
     for name, fault in wheel.unreadable.items():
+        alike[fault].append(name)
+    for fault, (name, *others) in alike.items():
+        more = f" So is that of {len(others):,} more like it." if others else ""
         said = console.printable(f"{name} {fault}")
-        console.warn(f"{wheel.path}: {said}. Its GPU code is unknown.")
+        console.warn(f"{wheel.path}: {said}. Its GPU code is unknown.{more}")
 
 
 def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool, with_sizes: bool) -> Member:
     head = archive.head(entry, formats.HEAD_BYTES)
     kind = binaries.format_of(entry.filename, head)
-    member = Member(
-        entry.filename, entry.compress_size, {}, {REST: entry.compress_size}, format=kind
-    )
+    member = Member(entry.filename, entry.compress_size, {REST: entry.compress_size}, format=kind)
     if not kind:
         return member
     positions = Positions()
@@ -143,34 +170,20 @@ def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool, with_sizes: bo
 
 
 def _with_sections(member: Member, file: IO[bytes], positions: Positions) -> Member:
-    gpu_code, other, kind = Counter[str](), Counter[str](), member.format
-    units, codes, recompressible = Units(file), set[Code](), 0
-    for name, start, end in binaries.sections(file, kind):
-        if name in binaries.GPU_SECTIONS:
-            for images in fatbin.containers(file, start, end):
-                for image in images:
-                    gpu_code[image.label] += (cost := positions.cost(image.start, image.end))
-                    recompressible += cost * editing.can_recompress(image)
-                codes.update(image.code for image in images if image.code)
-                units.add(images, is_relocatable=name in fatbin.RELOCATABLE)
-        elif name.startswith(DEBUG_PREFIXES):
+    other, kind = Counter[str](), member.format
+    gpu = gpu_code_of(file, sections := binaries.sections(file, kind), positions)
+    if not gpu.costs:
+        where = "an unusual place" if kind in ("elf", "pe") else kind
+        binaries.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
+    for name, start, end in sections:
+        if name.startswith(DEBUG_PREFIXES):
             other[DEBUG] += positions.cost(start, end)
         elif name in (".symtab", ".strtab"):
             other[SYMBOLS] += positions.cost(start, end)
-    if not gpu_code:
-        where = "an unusual place" if kind in ("elf", "pe") else kind
-        fatbin.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
-    other[REST] = member.size - gpu_code.total() - other.total()
-    has_symbols = kind == "elf" and (other[DEBUG] or other[SYMBOLS])
-    removable = Stripper(file).removable().values() if has_symbols else ()
-    return member._replace(
-        gpu_code=gpu_code,
-        other=other,
-        library=units.library(),
-        codes=frozenset(codes),
-        strippable=sum(positions.cost(start, end) for _, start, end in removable),
-        recompressible=recompressible,
-    )
+    removable = Stripper(file).removable().values() if other and kind == "elf" else ()
+    strippable = sum(positions.cost(start, end) for _, start, end in removable)
+    other[REST] = member.size - sum(gpu.costs.values()) - other.total()
+    return member._replace(other=other, gpu=gpu, strippable=strippable)
 
 
 def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:
@@ -187,7 +200,7 @@ def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:
             yield entry.filename, original
 
 
-def _summed(parts: Iterator[dict[str, int]]) -> Counter[str]:
+def _summed(parts: Iterator[Mapping[str, int]]) -> Counter[str]:
     total = Counter[str]()
     for part in parts:
         total.update(part)

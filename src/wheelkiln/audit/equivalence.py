@@ -1,6 +1,7 @@
 """Whether a shrunk wheel still is the wheel that it was made from."""
 
 from collections.abc import Iterator, Set
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO
@@ -12,8 +13,7 @@ from wheelkiln.binary.stripping import Stripper
 from wheelkiln.console import printable
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.nvidia import fatbin
-from wheelkiln.gpu.nvidia.capabilities import Code
-from wheelkiln.gpu.nvidia.fatbin import Image
+from wheelkiln.gpu.vendors import BY_SECTION, Code, Image
 from wheelkiln.wheel.archive import open_archive
 
 _Files = tuple[IO[bytes], IO[bytes]]  # the old one and the new one
@@ -51,7 +51,7 @@ def _of_binary(files: _Files, kind: str, dropped: Set[Code]) -> Iterator[str]:
         yield "has other sections"
         return
     for old, new in zip(olds, news, strict=True):
-        if old.name not in binaries.GPU_SECTIONS:
+        if old.name not in BY_SECTION:
             if not _are_equal(files, range(old.start, old.end), range(new.start, new.end)):
                 yield f"has other bytes in {old.name}"
         elif old != new or not _has_same_images(files, old, dropped):
@@ -59,30 +59,25 @@ def _of_binary(files: _Files, kind: str, dropped: Set[Code]) -> Iterator[str]:
 
 
 def _has_same_images(files: _Files, section: Section, dropped: Set[Code]) -> bool:
-    containers = (fatbin.containers(file, section.start, section.end) for file in files)
-    for olds, news in zip_longest(*containers):
-        # The host code has each container's address.
-        if (
-            olds is None
-            or news is None
-            or [i.start for i in olds[:1]] != [i.start for i in news[:1]]
-        ):
+    read = BY_SECTION[section.name].containers
+    for olds, news in zip_longest(*(read(file, section.start, section.end) for file in files)):
+        if olds is None or news is None:
             return False
         labels = {image.label for image in news}
         kept = [image for image in olds if image.label in labels or image.code not in dropped]
-        if len(kept) != len(news) or not all(
-            _is_same(files, *p) for p in zip(kept, news, strict=True)
-        ):
+        if len(kept) != len(news) or not all(map(partial(_is_same, files), kept, news)):
             return False
     return True
 
 
 def _is_same(files: _Files, old: Image, new: Image) -> bool:
-    if old.flags == new.flags:
-        return _are_equal(files, range(old.start, old.end), range(new.start, new.end))
-    if (old.label, old.version, old.expanded) != (new.label, new.version, new.expanded):
+    # The host code has each container's address.
+    if (old.label, old.container, old.expanded) != (new.label, new.container, new.expanded):
         return False
-    return fatbin.contents(files[0], old) == fatbin.contents(files[1], new)
+    if isinstance(old, fatbin.Image) and isinstance(new, fatbin.Image) and old.flags != new.flags:
+        first, second = fatbin.contents(files[0], old), fatbin.contents(files[1], new)
+        return (old.version, first) == (new.version, second)
+    return _are_equal(files, range(old.start, old.end), range(new.start, new.end))
 
 
 def _are_equal(files: _Files, old: range, new: range) -> bool:

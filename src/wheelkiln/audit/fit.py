@@ -1,17 +1,16 @@
 """Finds the lists of capabilities that bring a wheel under a limit and hurt the fewest users."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import combinations, groupby
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from itertools import combinations
 from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
-from wheelkiln.gpu.nvidia.capabilities import Code
-from wheelkiln.gpu.nvidia.compatibility import generation, popularity
-from wheelkiln.gpu.nvidia.coverage import NONE, VERDICTS, Outcome, gpus_to_judge
+from wheelkiln.gpu.coverage import NONE, VERDICTS, Library, Outcome, gpus_to_judge
 from wheelkiln.gpu.nvidia.models import FUTURE
+from wheelkiln.gpu.vendors import Code, runs_on, vendor_of
 
 _SHOWN = 3
 _MOST_KEPT_OF_MANY = 2
@@ -56,8 +55,8 @@ def worst_verdict(changes: Iterable[Change]) -> str:
 def changes_between(old: Breakdown, new: Breakdown) -> dict[int, list[Change]]:
     """For each GPU, the libraries that got another verdict or lost a unit."""
     changes = defaultdict(list)
-    for gpu in (*gpus_to_judge(old.libraries.values()), FUTURE):
-        for member, library in old.libraries.items():
+    for gpu in _gpus_and_future(old.libraries.values()):
+        for member, library in (each for each in old.libraries.items() if each[1].is_for(gpu)):
             before = library.outcome(gpu)
             left = new.libraries.get(member)
             after = left.outcome(gpu) if left else Outcome(NONE, 0, before.units)
@@ -89,13 +88,13 @@ class _Fitter:
         sizes = breakdown.gpu_code
         self._sizes = {code: sizes[str(code)] for code in self._codes}
         self._base = breakdown.size - sum(self._sizes.values())
-        self._gpus = sorted({*gpus_to_judge(distinct), *protected, FUTURE})
+        self._gpus = sorted({*_gpus_and_future(distinct), *protected})
         self._before = {
             (library, gpu): (library.outcome(gpu), library.unit_verdicts(gpu))
             for library in distinct
-            for gpu in self._gpus
+            for gpu in filter(library.is_for, self._gpus)
         }
-        self._protected = protected
+        self._protected, self._groups = protected, _sharing_code(self._gpus, self._codes)
 
     def propose(self, limit: int) -> tuple[list[Proposal], Proposal]:
         ptx = [code for code in self._codes if code.is_ptx]
@@ -110,11 +109,11 @@ class _Fitter:
         return list(map(self._proposal, best)), self._proposal(floor)
 
     def _with_ptx(self, ptx: frozenset[Code]) -> list[Option]:
-        """Machine code serves one generation only, so each is chosen by itself."""
+        """Machine code serves one group of GPUs only, so each is chosen by itself."""
         dropped = sum(code.is_ptx for code in self._codes) - len(ptx)
         options = [Option(Harm(dropped=dropped), self._base + self._size(ptx), ptx)]
-        for _, gpus in groupby(self._gpus, key=generation):
-            choices = list(self._choices(list(gpus), ptx))
+        for gpus in self._groups:
+            choices = list(self._choices(gpus, ptx))
             options = _undominated(
                 Option(Harm(*map(add, a.harm, b.harm)), a.size + b.size, a.kept | b.kept)
                 for a in options
@@ -128,12 +127,12 @@ class _Fitter:
             changes = self._changes(gpus, kept | ptx)
             lost = [gpu for gpu, each in changes.items() if any(c.loses_units for c in each)]
             # A list that names a GPU promises to keep it, so it may take no unit from it.
-            listed = {code.number for code in kept | ptx}
+            listed = {gpu for code in kept | ptx for gpu in code.gpus}
             if not self._protected & changes.keys() and listed.isdisjoint(lost):
                 known = [gpu for gpu in lost if gpu != FUTURE]
                 jit = changes.keys() - lost
                 harm = Harm(
-                    popularity(known), FUTURE in lost, popularity(jit), len(sass) - len(kept)
+                    _popularity(known), FUTURE in lost, _popularity(jit), len(sass) - len(kept)
                 )
                 yield Option(harm, self._size(kept), kept)
 
@@ -142,7 +141,7 @@ class _Fitter:
         changes = defaultdict(list)
         for member, library in self._libraries.items():
             narrowed = library.keeping(kept)
-            for gpu in gpus:
+            for gpu in filter(library.is_for, gpus):
                 (before, units), after = self._before[library, gpu], narrowed.outcome(gpu)
                 pairs = zip(units, narrowed.unit_verdicts(gpu), strict=True)
                 loses_units = any(old != NONE and new == NONE for old, new in pairs)
@@ -160,6 +159,23 @@ class _Fitter:
     def _proposal(self, option: Option) -> Proposal:
         changes = self._changes(self._gpus, option.kept)
         return Proposal(option.kept, self._codes - option.kept, option.size, changes)
+
+
+def _gpus_and_future(libraries: Collection[Library]) -> list[int]:
+    return sorted({*gpus_to_judge(libraries), *(g for lib in libraries for g in lib.vendor.future)})
+
+
+def _sharing_code(gpus: list[int], codes: Iterable[Code]) -> list[list[int]]:
+    """The GPUs in groups, so that no machine code runs in two."""
+    groups = {gpu: {gpu} for gpu in gpus}
+    for code in (code for code in codes if not code.is_ptx):
+        joined = {each for gpu in gpus if runs_on(code, gpu) for each in groups[gpu]}
+        groups.update(dict.fromkeys(joined, joined))
+    return [sorted(group) for gpu, group in groups.items() if gpu == min(group)]
+
+
+def _popularity(gpus: Iterable[int]) -> int:
+    return sum(vendor_of(gpu).popularity(gpu) for gpu in gpus)
 
 
 def _subsets(codes: list[Code]) -> Iterator[frozenset[Code]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.console import printable
 from wheelkiln.errors import Location, Problem
-from wheelkiln.gpu.nvidia import coverage
+from wheelkiln.gpu import coverage, vendors
 
 
 class GpuReport(NamedTuple):
@@ -28,9 +28,12 @@ def _shortfalls(
     location = Location(str(wheel.path))
     for name, fault in wheel.unreadable.items():
         yield Problem(f"{printable(f'{name} {fault}')}. Where it runs is unknown.", location)
-    if wanted and not wheel.libraries and not wheel.unreadable:
-        yield Problem("has no GPU code, and --require asks for some.", location)
+    absent = {vendors.vendor_of(gpu) for gpu, _ in wanted}
+    absent -= {library.vendor for library in wheel.libraries.values()}
+    if absent and not wheel.unreadable:
+        whose = f" for {absent.pop().name}" if wheel.libraries else ""
+        yield Problem(f"has no GPU code{whose}, and --require asks for some.", location)
     under = f" with driver {driver}" if driver else ""
     for name, gpu, outcome in coverage.shortfalls(wheel.libraries, wanted, driver):
-        said = f"{printable(name)} is {outcome.verdict} on {coverage.named([gpu])}{under}"
+        said = f"{printable(name)} is {outcome.verdict} on {vendors.named([gpu])}{under}"
         yield Problem(f"{said}: {outcome.figures}.", location)

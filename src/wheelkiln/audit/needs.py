@@ -90,6 +90,10 @@ def _oldest(wheel: Package, breakdown: Breakdown, policy: Policy) -> Iterator[tu
         filter(None, (breakdown.oldest_driver, *map(drivers.for_cuda_major, majors)))
     ):
         yield "driver", str(max(branches))
+    if runtimes := {providers.rocm_major(name) for b in binaries for name in b.needed} - {None}:
+        yield "rocm", " or ".join(sorted(map(str, runtimes)))
+    if targets := breakdown.target_ids:
+        yield "amd_targets", ", ".join(targets)
 
 
 def _unmet_requirements(

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from wheelkiln.audit import breakdown as parts
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.size import SizeReport
-from wheelkiln.gpu.nvidia import coverage, models
-from wheelkiln.gpu.nvidia.capabilities import dotted
+from wheelkiln.gpu import coverage
 from wheelkiln.sizes import rounded
 
 _MOST_TILES = 120
@@ -54,6 +53,7 @@ def _section(report: SizeReport) -> Iterator[str]:
     yield f'</div><p class="legend">{legend}</p>'
     for name, fault in breakdown.unreadable.items():
         yield f'<p class="none">{escape(name)} {escape(fault)}.</p>'
+    yield from (f"<p>{escape(note)}</p>" for note in parts.estimate_notes(breakdown))
     yield '<div class="tables">'
     yield from _parts_table(breakdown)
     yield from _gpu_table(breakdown)
@@ -63,8 +63,10 @@ def _section(report: SizeReport) -> Iterator[str]:
 def _tiles(breakdown: Breakdown) -> list[_Tile]:
     tiles = []
     for member in breakdown.members:
-        for label, size in member.gpu_code.items():
-            tiles.append(_Tile(size, "sm" if label.startswith("sm") else "ptx", label, member.name))
+        for label, size in member.gpu.costs.items():
+            tiles.append(
+                _Tile(size, "sm" if label.startswith(("sm", "gfx")) else "ptx", label, member.name)
+            )
         for part, size in member.other.items():
             kind = "rest" if part == parts.REST else "cut"
             label = member.name.rpartition("/")[2] if kind == "rest" else parts.TITLES[part]
@@ -104,12 +106,13 @@ def _gpu_table(breakdown: Breakdown) -> Iterator[str]:
     if not (libraries := breakdown.libraries):
         yield f"<p>No GPU code{' in what could be read' if breakdown.unreadable else ''}.</p>"
         return
-    heads = "".join(f'<th title="{escape(n)}">{escape(n.rpartition("/")[2])}' for n in libraries)
-    yield f"<table><tr><th>Capability<th>GPUs{heads}"
-    for gpu in coverage.gpus_to_judge(libraries.values()):
-        cells = "".join(_cell(library.outcome(gpu)) for library in libraries.values())
-        yield f"<tr><td>{dotted(gpu)}<td>{models.NAMES.get(gpu, '')}{cells}"
-    yield "</table>"
+    for vendor, its in coverage.of_each_vendor(libraries).items():
+        heads = "".join(f'<th title="{escape(n)}">{escape(n.rpartition("/")[2])}' for n in its)
+        yield f"<table><tr><th>{vendor.heading.lstrip('>')}<th>GPUs{heads}"
+        for gpu in coverage.gpus_to_judge(its.values()):
+            cells = "".join(_cell(library.outcome(gpu)) for library in its.values())
+            yield f"<tr><td>{vendor.key(gpu)}<td>{vendor.models.get(gpu, '')}{cells}"
+        yield "</table>"
 
 
 def _cell(outcome: coverage.Outcome) -> str:

@@ -15,6 +15,11 @@ def shrink_command(wheel: Path, *options: str) -> str:
     return shlex.join(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
 
 
+def can_drop(wheel: Breakdown, codes: Iterable[object]) -> bool:
+    """Only a rebuild takes a target out of a compressed bundle."""
+    return set(wheel.estimated).isdisjoint(map(str, codes))
+
+
 def dropping(wheel: Path, codes: Iterable[object]) -> str:
     return shrink_command(wheel, "--drop", ",".join(map(str, codes)))
 
@@ -28,7 +33,7 @@ def shrink_hints(wheel: Breakdown, limit: int) -> list[str]:
         return [f"Stripping it saves about {saved}, which is enough:", f"  {command}"]
     if (excess := excess - int(_BY_DEFLATING * wheel.size)) <= 0:
         return ["Stripping it and deflating it harder may be enough:", f"  {command}"]
-    if excess <= _BY_ZSTD * sum(member.recompressible for member in wheel.members):
+    if excess <= _BY_ZSTD * wheel.recompressible:
         return [
             "Storing its GPU code with zstd may be enough, and keeps every GPU:",
             f"  {command} --recompress",

@@ -9,7 +9,8 @@ from wheelkiln.binary.sections import Section, Unreadable
 ELF_MAGIC = b"\x7fELF"
 MAX_SECTIONS = 65_000
 MAX_TABLE_BYTES = 256 << 20
-_EM_CUDA, _SHT_NULL, _SHT_NOBITS, _LONGEST_NAME = 190, 0, 8, 256
+_SHT_NULL, _SHT_NOBITS, _LONGEST_NAME = 0, 8, 256
+_FOR_GPUS = {190: "cubin", 224: "AMD code object"}
 
 
 class ElfFile:
@@ -63,8 +64,8 @@ class ElfFile:
 
 
 def sections(file: IO[bytes]) -> list[Section]:
-    if (elf := ElfFile(file)).machine == _EM_CUDA:
-        raise Unreadable("is a loose cubin, which only its own program knows when to load")
+    if kind := _FOR_GPUS.get((elf := ElfFile(file)).machine):
+        raise Unreadable(f"is a loose {kind}, which only its own program knows when to load")
     return elf.sections()
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from wheelkiln import console
 from wheelkiln.audit.fit import Change, worst_verdict
 from wheelkiln.errors import ConfigError
-from wheelkiln.gpu.nvidia import capabilities, coverage, models
+from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.nvidia import capabilities, models
 
 
 def words_of(lists: list[str], option: str) -> list[str]:
@@ -16,9 +17,7 @@ def words_of(lists: list[str], option: str) -> list[str]:
 
 
 def change_entries(changes: dict[int, list[Change]]) -> dict[str, object]:
-    known = {
-        capabilities.dotted(gpu): each for gpu, each in changes.items() if gpu != models.FUTURE
-    }
+    known = {vendors.key(gpu): each for gpu, each in changes.items() if gpu != models.FUTURE}
     units: dict[str, dict[str, list[int]]] = {}
     for gpu, each in known.items():
         for member, _, after, _ in each:
@@ -37,7 +36,7 @@ def change_lines(changes: dict[int, list[Change]]) -> Iterator[str]:
         partly = tuple(change for change in each if change.after.verdict == coverage.PARTIAL)
         alike.setdefault((worst_verdict(each), partly), []).append(gpu)
     for verdict, partly in sorted(alike, key=lambda key: coverage.VERDICTS.index(key[0])):
-        yield f"Becomes {verdict}: {coverage.named(alike[verdict, partly])}"
+        yield f"Becomes {verdict}: {vendors.named(alike[verdict, partly])}"
         for member, before, after, _ in partly:
             yield f"  {console.printable(member)}: {after.figures} (now {before.running:,})"
     if not alike:

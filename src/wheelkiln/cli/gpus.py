@@ -1,6 +1,7 @@
 """`gpus` and `fit`: where a wheel runs, and where it still would if it were smaller."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from wheelkiln import console, sizes
@@ -13,9 +14,10 @@ from wheelkiln.cli import tables
 from wheelkiln.cli.changes import change_entries, change_lines, words_of
 from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
-from wheelkiln.gpu.nvidia import capabilities, coverage, drivers, models
-from wheelkiln.gpu.nvidia.capabilities import dotted
-from wheelkiln.gpu.nvidia.coverage import Library, Outcome
+from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.coverage import Library, Outcome
+from wheelkiln.gpu.nvidia import drivers
+from wheelkiln.gpu.vendors import AMD, Code, GpuVendor
 
 
 def define_gpus(parser: Parser) -> None:
@@ -36,7 +38,8 @@ def define_fit(parser: Parser) -> None:
 
 
 def _numbers(lists: list[str], option: str) -> set[int]:
-    return {code.number for code in capabilities.parse(words_of(lists, option), Location(option))}
+    codes = vendors.parse(words_of(lists, option), Location(option))
+    return {gpu for code in codes for gpu in code.gpus}
 
 
 def _gpus(options: Options) -> None:
@@ -72,6 +75,7 @@ def _coverage_entry(wheel: Breakdown, required: set[int], driver: int | None) ->
         "units": table(lambda outcome: [outcome.running, outcome.units]),
         "needs_driver": table(lambda outcome: outcome.needed_driver),
         "oldest_driver": wheel.oldest_driver,
+        "target_ids": wheel.target_ids,
         "unreadable": wheel.unreadable,
     }
 
@@ -82,21 +86,39 @@ def _show_coverage(wheel: Breakdown, required: set[int], driver: int | None) -> 
     if not (libraries := wheel.libraries):
         console.result(f"No GPU code{' in what could be read' if wheel.unreadable else ''}.\n")
         return
+    shown = {
+        cell
+        for vendor, its in coverage.of_each_vendor(libraries).items()
+        for cell in _show_table(wheel.path.name + under, vendor, its, required, driver)
+    }
+    console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
+    if featured := [console.printable(each) for each in wheel.target_ids if ":" in each]:
+        console.result(f"Code for {listing(featured)} runs only on a GPU in that mode.")
+
+
+def _show_table(
+    title: str,
+    vendor: GpuVendor,
+    libraries: dict[str, Library],
+    required: set[int],
+    driver: int | None,
+) -> set[str]:
+    """Gives its cells."""
     for number, (name, library) in enumerate(libraries.items(), 1):
-        held = " ".join(capabilities.spell(library.codes))
+        held = " ".join(vendor.spell(library.codes))
         needs = f" (from driver {oldest})" if (oldest := library.oldest_driver) else ""
         console.result(f"  [{number}] {console.printable(name)}: {held}{needs}")
     console.result("")
-    gpus = sorted({*coverage.gpus_to_judge(libraries.values()), *required})
-    names = {gpu: (dotted(gpu), models.NAMES.get(gpu, "")) for gpu in gpus}
-    names[models.FUTURE] = ("later", "")
+    also = (gpu for gpu in required if vendors.vendor_of(gpu) is vendor)
+    gpus = sorted({*coverage.gpus_to_judge(libraries.values()), *also})
+    names = {gpu: (vendor.key(gpu), vendor.models.get(gpu, "")) for gpu in gpus}
+    names |= dict.fromkeys(vendor.future, ("later", ""))
     rows = [(*name, *_cells(libraries, gpu, driver)) for gpu, name in names.items()]
     numbered = [f"[{number}]" for number in range(1, len(libraries) + 1)]
     legend = ", ".join(map(" ".join, zip(numbered, libraries, strict=True)))
     heads = (head for number in numbered for head in (number, "Units that run"))
-    tables.show(f"{wheel.path.name}{under}: {legend}", (">Capability", "GPUs", *heads), rows)
-    shown = {cell for row in rows for cell in row}
-    console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
+    tables.show(f"{title}: {legend}", (vendor.heading, "GPUs", *heads), rows)
+    return {cell for row in rows for cell in row}
 
 
 def _cells(libraries: dict[str, Library], gpu: int, driver: int | None) -> Iterator[str]:
@@ -114,7 +136,7 @@ def _fit(options: Options) -> None:
     limit = artifact.limit.bytes
     wheel, proposals, floor = advise(artifact.path, limit, protected)
     if options.json:
-        plans = [_plan_entry(proposal) for proposal in proposals]
+        plans = [_plan_entry(wheel, proposal) for proposal in proposals]
         console.result_json(
             {"limit": limit, "bytes": wheel.size, "plans": plans, "floor": floor.size}
         )
@@ -126,15 +148,23 @@ def _fit(options: Options) -> None:
         if hints := savings.shrink_hints(wheel, limit):
             console.result("\n".join(("", *hints)))
     if not proposals:
-        held = ", ".join(capabilities.spell(floor.kept)) or "no GPU code"
+        held = ", ".join(chain(*_lists(wheel, floor.kept).values())) or "no GPU code"
         raise WheelkilnError(
             f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}."
         )
 
 
-def _plan_entry(proposal: Proposal) -> dict[str, Any]:
+def _lists(wheel: Breakdown, codes: Iterable[Code]) -> dict[GpuVendor, Sequence[str]]:
+    """For each vendor's setting. AMD's targets get back the features that the wheel has."""
+    lists = {vendor: vendor.spell(its) for vendor, its in vendors.by_vendor(codes).items()}
+    if AMD in lists:
+        lists[AMD] = [each for each in wheel.target_ids if each.partition(":")[0] in lists[AMD]]
+    return lists
+
+
+def _plan_entry(wheel: Breakdown, proposal: Proposal) -> dict[str, Any]:
     return {
-        "capabilities": capabilities.spell(proposal.kept),
+        "capabilities": list(chain(*_lists(wheel, proposal.kept).values())),
         "predicted_bytes": proposal.size,
         **change_entries(proposal.changes),
     }
@@ -144,9 +174,11 @@ def _proposal_lines(wheel: Breakdown, proposals: list[Proposal]) -> Iterator[str
     for number, proposal in enumerate(proposals, 1):
         dropped = listing(sorted(proposal.dropped))
         yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
-        yield f"     cuda.capabilities: [{', '.join(capabilities.spell(proposal.kept))}]"
+        for vendor, words in _lists(wheel, proposal.kept).items():
+            yield f"     {vendor.setting}: [{console.printable(', '.join(words))}]"
         yield from (f"   {line}" for line in change_lines(proposal.changes))
-    if proposals:
+    yield from (f"\n{note}" for note in parts.estimate_notes(wheel))
+    if proposals and savings.can_drop(wheel, proposals[0].dropped):
         yield "\nThis gives the first with no rebuild:"
         yield f"  {savings.dropping(wheel.path, sorted(proposals[0].dropped))}"
 

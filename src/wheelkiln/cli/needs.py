@@ -18,6 +18,8 @@ _TITLES = {
     "python": "Python {}",
     "cpu_level": "an {} processor",
     "driver": "NVIDIA's driver {}",
+    "rocm": "ROCm {}, and no later major version",
+    "amd_targets": "an AMD GPU that runs {}",
 }
 
 

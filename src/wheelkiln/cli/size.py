@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
+from wheelkiln.audit.breakdown import estimate_notes
 from wheelkiln.audit.size import SizeReport, size_reports
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
@@ -51,6 +52,8 @@ def _entry(report: SizeReport) -> dict[str, Any]:
         "ok": not problems,
         "files": wheel.files,
         "gpu_code": wheel.gpu_code,
+        "estimated": wheel.estimated,
+        "gpu_code_expanded": {m.name: m.gpu.expanded for m in wheel.members if m.gpu.expanded},
         "other": wheel.other,
         "duplicates": {member.name: member.copy_of for member in wheel.members if member.copy_of},
         "unreadable": wheel.unreadable,
@@ -82,6 +85,8 @@ def _show(report: SizeReport) -> None:
     for caption, head, rows in ((title, "Part", wheel.parts.items()), ("Members", "Member", files)):
         cells = ((n, f"{s:,}", f"{s / wheel.size:.1%}", tables.bar(s, wheel.size)) for n, s in rows)
         tables.show(caption, (head, ">Bytes", ">Share", ""), cells)
+    for note in estimate_notes(wheel):
+        console.result(f"{note}\n")
     if old:
         changes = [("the wheel", wheel.size - old.size), *_changes(old.parts, wheel.parts).items()]
         changes += list(_changes(old.files, wheel.files).items())[:_ROWS]

@@ -14,8 +14,9 @@ from wheelkiln.audit.equivalence import differences
 from wheelkiln.audit.fit import Change, advice_for, changes_between, worst_verdict
 from wheelkiln.audit.rules.container import record_findings, zip_findings
 from wheelkiln.audit.rules.findings import Finding
+from wheelkiln.audit.savings import can_drop
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
-from wheelkiln.gpu.nvidia import coverage
+from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.pruning import Pruning
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.rewrite.deflate import Deflate
@@ -182,6 +183,7 @@ def _ways_out(after: Breakdown, request: Request, pruning: Pruning | None) -> It
         (pruning.dropped, pruning.protected) if pruning else (frozenset(), frozenset())
     )
     proposals = advice_for(after, int((request.limit or 0) * _MARGIN), protected).proposals
+    proposals = [proposal for proposal in proposals if can_drop(after, proposal.dropped)]
     yield "Each of these lists would be enough:" if proposals else "No list for --drop is enough."
     for proposal in proposals:
         codes = ",".join(map(str, sorted(proposal.dropped | dropped - proposal.kept)))
@@ -190,6 +192,6 @@ def _ways_out(after: Breakdown, request: Request, pruning: Pruning | None) -> It
             for gpu, changes in proposal.changes.items()
             if worst_verdict(changes) in (coverage.PARTIAL, coverage.NONE)
         ]
-        yield f"  --drop {codes}" + (f"    loses {coverage.named(lost)}" if lost else "")
-    if not request.recompress and any(member.recompressible for member in after.members):
+        yield f"  --drop {codes}" + (f"    loses {vendors.named(lost)}" if lost else "")
+    if not request.recompress and after.recompressible:
         yield "--recompress keeps every GPU, and often saves a third of the GPU code."

@@ -15,6 +15,7 @@ from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import MAX_INPUT_BYTES, sha256_of
 from wheelkiln.gpu.nvidia import capabilities, drivers
+from wheelkiln.gpu.vendors import Code
 from wheelkiln.index.static import folder as static
 from wheelkiln.index.static.catalog import Entry
 from wheelkiln.wheel.archive import open_archive
@@ -99,14 +100,19 @@ def _sdists_metadata(path: Path) -> bytes:
 def _described(entry: Entry, path: Path, metadata: Message) -> Entry:
     name, breakdown = WheelName.parse(path.name), break_down(path, with_sizes=False)
     codes = sorted({code for library in breakdown.libraries.values() for code in library.codes})
-    gpus = (f"{'PTX ' * c.is_ptx}{capabilities.dotted(c.number)}{c.suffix}" for c in codes)
     return entry._replace(
         python=", ".join(dict.fromkeys(_pythons(name, entry.requires_python))),
         platform=name.platforms[-1],
         cuda=_cuda(entry, breakdown),
         framework=", ".join(dict.fromkeys(_frameworks(entry.label, metadata))),
-        gpus=", ".join(gpus),
+        gpus=", ".join(map(_gpu, codes)),
     )
+
+
+def _gpu(code: Code) -> str:
+    if isinstance(code, capabilities.Code):
+        return f"{'PTX ' * code.is_ptx}{capabilities.dotted(code.number)}{code.suffix}"
+    return str(code)
 
 
 def _pythons(name: WheelName, required: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from wheelkiln import console
 from wheelkiln.audit.breakdown import break_down
 from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError
 from wheelkiln.files import sha256_of, write_if_changed
-from wheelkiln.gpu.nvidia import coverage
+from wheelkiln.gpu import coverage
 from wheelkiln.pipeline.artifacts import Artifact, files_in
 from wheelkiln.pipeline.record import BuildRecord, settings_of
 

@@ -1,16 +1,17 @@
 """Drops GPU images from a wheel's binaries, or stores them with zstd."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from wheelkiln import console
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.nvidia import editing, fatbin
-from wheelkiln.gpu.nvidia.fatbin import Image
 from wheelkiln.gpu.pruning import Pruning
+from wheelkiln.gpu.vendors import NVIDIA, GpuVendor, by_vendor
 from wheelkiln.rewrite.binaries import edited
 from wheelkiln.wheel.model import Wheel
 
@@ -26,9 +27,9 @@ class Drop(NamedTuple):
 
     def _edit(self, name: str, kind: str, file: IO[bytes]) -> bool:
         has_changed, staying = False, Counter[str]()
-        for images in _understood(name, kind, file):
+        for vendor, images in _understood(name, kind, file, by_vendor(self.pruning.dropped)):
             if len(kept := self.pruning.kept(images)) < len(images):
-                editing.keep_only(file, images, kept)
+                vendor.keep_only(file, images, kept)
                 has_changed = True
             staying.update(
                 {i.label for i in kept if i.code in self.pruning.dropped and not i.is_empty}
@@ -49,31 +50,33 @@ class Recompress(NamedTuple):
 
 
 def _recompress(name: str, kind: str, file: IO[bytes]) -> bool:
-    changes = [editing.recompress(file, i) for i in _understood(name, kind, file, expands=True)]
-    return any(changes)
+    found = _understood(name, kind, file, [NVIDIA], expands=True)
+    return sum(editing.recompress(file, images) for _, images in found) > 0
 
 
 def _understood(
-    name: str, kind: str, file: IO[bytes], expands: bool = False
-) -> Iterator[list[Image]]:
+    name: str, kind: str, file: IO[bytes], vendors: Iterable[GpuVendor], *, expands: bool = False
+) -> Iterator[tuple[GpuVendor, Any]]:
     """All containers are read before the first is given, so that no fault stops an edit halfway."""
-    sections = [s for s in binaries.sections(file, kind) if s.name in binaries.GPU_SECTIONS]
+    sections = binaries.sections(file, kind)
 
-    def containers() -> Iterator[list[Image]]:
-        found = (fatbin.containers(file, start, end) for _, start, end in sections)
-        return (images for section in found for images in section if images)
+    def containers() -> Iterator[tuple[GpuVendor, Any]]:
+        for vendor, section in product(vendors, sections):
+            if section.name in vendor.sections:
+                found = vendor.containers(file, section.start, section.end)
+                yield from ((vendor, images) for images in found if images)
 
-    oddities = [_oddity(file, images, expands) for images in containers()]
+    oddities = [
+        vendor.oddity(file, images) or (_damage(file, images) if expands else "")
+        for vendor, images in containers()
+    ]
     for oddity, count in Counter(filter(None, oddities)).items():
-        console.warn(
-            f"{console.printable(name)} has {_containers(count)} with {oddity}, left alone."
-        )
-    return (images for images, odd in zip(containers(), oddities, strict=True) if not odd)
+        what = f"{_containers(count)} with {oddity}"
+        console.warn(f"{console.printable(name)} has {what}, left alone.")
+    return (each for each, oddity in zip(containers(), oddities, strict=True) if not oddity)
 
 
-def _oddity(file: IO[bytes], images: list[Image], expands: bool) -> str:
-    if (oddity := editing.oddity(file, images)) or not expands:
-        return oddity
+def _damage(file: IO[bytes], images: list[fatbin.Image]) -> str:
     try:
         for image in filter(editing.can_recompress, images):
             fatbin.contents(file, image)

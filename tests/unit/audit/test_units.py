@@ -12,6 +12,7 @@ from support.reports import messages, report
 
 from wheelkiln.audit.breakdown import Breakdown, Member
 from wheelkiln.audit.fit import advice_for
+from wheelkiln.audit.gpucode import GpuCode
 from wheelkiln.gpu.nvidia.capabilities import parse
 from wheelkiln.gpu.nvidia.compatibility import runs_on
 
@@ -65,7 +66,8 @@ def test_no_unit_is_lost_on_a_gpu_that_is_kept_listed_or_not_reported(
     for number, units in enumerate(libraries):
         words = " ".join(units).split()
         sizes = {word: 100 * words.count(word) for word in words}
-        members.append(Member(f"{number}.so", sum(sizes.values()), sizes, {}, library(*units)))
+        code = GpuCode(sizes, (library(*units),))
+        members.append(Member(f"{number}.so", sum(sizes.values()), {}, code))
     size = sum(member.size for member in members)
     advice = advice_for(Breakdown(Path("a.whl"), size, members), size * percent // 100, protected)
 

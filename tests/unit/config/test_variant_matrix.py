@@ -132,7 +132,7 @@ def many(key, count):
         ("torch{torch}", "", 13, f"{MEMBERS[1]} and {MEMBERS[2]} would get one file name"),
         ("cpu: {}", "a: {local_version: a-01}\n  b: {local_version: +A.1}", 15, "one file name"),
         ("cpu: {}", f"a: {{matrix: {{{many('jobs', 498)}}}}}", 14, "1,002 cells"),
-        pytest.param("cpu: {}", f"a: {{matrix: {{{many('jobs', 999)}, {many('cuda.threads', 999)},"
+        pytest.param("cpu: {}", f"a: {{matrix: {{{many('jobs', 999)}, {many('copts', 999)},"
          f" {many('source_date_epoch', 999)}}}}}", 14, "997,002,999 cells", id="huge"),
     ],
     ids=lambda value: str(value)[:20],

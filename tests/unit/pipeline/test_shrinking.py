@@ -9,8 +9,8 @@ from support.wheels import make_wheel, patched
 
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.gpu.nvidia import editing, fatbin
+from wheelkiln.gpu.vendors import NVIDIA
 from wheelkiln.pipeline.shrinking import Request, shrink
-from wheelkiln.rewrite import gpucode
 
 MEMBER = "demo/k.fatbin"
 
@@ -125,7 +125,7 @@ def lose_an_image(file, images, kept, keep_only=editing.keep_only):
 
 @pytest.mark.parametrize("faulty", [flip_a_byte, lose_an_image])
 def test_a_wrong_edit_fails_the_check_and_gets_no_name(tmp_path, monkeypatch, faulty):
-    monkeypatch.setattr(gpucode.editing, "keep_only", faulty)
+    monkeypatch.setitem(vars(NVIDIA), "keep_only", faulty)
     with pytest.raises(WheelkilnError, match="has other GPU code"):
         shrink(wheel_of(tmp_path, ["sm_70 sm_80 sm_90"]), tmp_path / "out", Request(drop=["7.0"]))
     assert not list((tmp_path / "out").iterdir())

@@ -13,6 +13,11 @@ _CUDA = (
     r"|cupti|cufile\w*|nvToolsExt|nvfatbin|nvvm|npp\w+|nvjpeg"
 )
 _ROCM, _ONEAPI = r"amdhip64|hip\w+|roc\w+|rccl|MIOpen", "sycl|svml|imf|intlc|irng"
+# What an installation of ROCm has.
+OF_ROCM = re.compile(
+    r"lib(amdhip64|amd_comgr|hsa-runtime64|hiprtc[\w-]*|rccl|MIOpen|roctx64|roctracer64"
+    r"|(hip|roc)(blas(lt)?|fft|rand|solver|sparse(lt)?))\.so[.0-9]*"
+)
 _TORCH = r"torch\w*|c10\w*|caffe2_nvrtc|shm"
 _OF_NVIDIA = re.compile(rf"lib({_CUDA}|cudnn\w*|nccl|nvshmem\w*|cutensor\w*)\.so.*")
 _OF_GPU_STACK = re.compile(rf"{_OF_NVIDIA.pattern}|lib({_TORCH}|nvinfer\w*|tensorflow\w*)\.so.*")
@@ -28,6 +33,7 @@ _BROUGHT = {
     "intel-openmp": "iomp5",
     "mpich|openmpi|impi-rt": "mpi",
 }
+_ROCM_SYMBOL = re.compile(r"(?i)hip|roc|hsa|amd|ccl|miopen")
 _NAMED_AFTER_CUDA = re.compile(r"lib(cudart|cublas|cublasLt|nvrtc|nvJitLink|cupti)\.so\.(\d+).*")
 
 
@@ -46,10 +52,14 @@ def is_of_gpu_stack(library: str) -> bool:
 
 
 def may_define(library: str, symbol: str) -> bool:
-    """NVIDIA's libraries have C names with known beginnings. Of others nothing is known."""
+    """The GPU vendors' libraries have names of known kinds. Of others nothing is known."""
     if DRIVER.fullmatch(library) or _OF_NVIDIA.fullmatch(library):
         return bool(re.match(r"_*(cu|nv|Nv|nccl|pnccl|npp|fftw|\w+_$)", symbol))
-    return True
+    return not OF_ROCM.fullmatch(library) or bool(_ROCM_SYMBOL.search(symbol))
+
+
+def rocm_major(library: str) -> int | None:
+    return int(found[1]) if (found := re.fullmatch(r"libamdhip64\.so\.(\d+).*", library)) else None
 
 
 def cuda_major(library: str) -> int | None:

@@ -20,6 +20,7 @@ from wheelkiln.wheel.policies import Policy
 
 LIBRARY, SYMBOL, REQUIREMENT = "library", "symbol", "requirement"
 SYSTEM, DRIVER, PROVIDED = "the system", "NVIDIA's driver", "provided_libs"
+ROCM = "the machine's ROCm"
 
 
 class Unmet(NamedTuple):
@@ -148,7 +149,7 @@ class Resolution:
         for package in chain([absent.asker.package], loaders):
             if found := providers.requirement_for(name, self._not_given(package)):
                 return f"the requirement {found.name}"
-        return ""
+        return ROCM if providers.OF_ROCM.fullmatch(name) else ""
 
     def _requirements_not_given(self, package: Package) -> list[Requirement]:
         wanted = [] if self._is_whole else requirements.possible(package, self._wheel)

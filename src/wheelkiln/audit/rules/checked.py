@@ -12,6 +12,8 @@ from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.audit.limits import Limit
 from wheelkiln.config import Target
 from wheelkiln.errors import ConfigError, Located
+from wheelkiln.gpu.coverage import of_each_vendor
+from wheelkiln.gpu.vendors import NVIDIA
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.layout import module_of
 from wheelkiln.wheel.names import WheelName, info_folder
@@ -32,7 +34,7 @@ class Expected(NamedTuple):
 
 
 class Checked:
-    """`expect` is told whether the wheel has GPU code, which shows what `auto` decided."""
+    """`expect` is told whether the wheel has CUDA code, which shows what `auto` decided."""
 
     def __init__(
         self,
@@ -68,4 +70,5 @@ class Checked:
 
     @cached_property
     def expected(self) -> Expected:
-        return self._expect(bool(self.breakdown.libraries)) if self._expect else Expected()
+        has_cuda = NVIDIA in of_each_vendor(self.breakdown.libraries)
+        return self._expect(has_cuda) if self._expect else Expected()

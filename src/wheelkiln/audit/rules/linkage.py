@@ -12,6 +12,8 @@ from wheelkiln.binary.dynamic import Dynamic
 from wheelkiln.config import Target
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
+from wheelkiln.gpu.coverage import of_each_vendor
+from wheelkiln.gpu.vendors import NVIDIA
 from wheelkiln.toolchain.libraries import KNOWN
 
 
@@ -65,10 +67,11 @@ def _forbidden(
     # auditwheel adds a hash to the name of what it bundles.
     is_forbidden = re.compile(rf"(?i)lib({stems})(-[0-9a-f]{{8}})?\.so.*").fullmatch
     by_file_name = {posixpath.basename(path): path for path in linked}
+    with_cuda = of_each_vendor(breakdown.libraries).get(NVIDIA, {})
     queue, seen = [[member]], {member}
     for chain in queue:
         ends = [needed for needed in linked[chain[-1]].needed if is_forbidden(needed)]
-        ends += ["GPU code"] * (name == "cuda" and chain[-1] in breakdown.libraries)
+        ends += ["GPU code"] * (name == "cuda" and chain[-1] in with_cuda)
         if ends:
             way = " -> ".join((*chain, ends[0]))
             yield Finding(

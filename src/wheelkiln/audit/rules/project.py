@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from wheelkiln.audit.rules.checked import Checked
 from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, some
-from wheelkiln.gpu.nvidia import capabilities, coverage
-from wheelkiln.gpu.nvidia.capabilities import dotted
+from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.patterns import matcher
 
 
@@ -33,15 +33,18 @@ def gpu_findings(wheel: Checked) -> Iterator[Finding]:
     if (names := wheel.expected.capabilities) is None:
         return
     libraries, asked = wheel.breakdown.libraries, f"which {wheel.expected.asker} asks for"
-    codes = capabilities.parse(name for name in names if name not in capabilities.KEYWORDS)
-    native = {code.number for code in codes if not code.is_ptx}
-    wanted = [(code.number, code.number in native) for code in codes]
+    codes = vendors.parse(n.partition(":")[0] for n in names if n not in capabilities.KEYWORDS)
+    native = {gpu for code in codes if not code.is_ptx for gpu in code.gpus}
+    wanted = [(gpu, gpu in native) for code in codes for gpu in code.gpus]
     # A target with capabilities of its own declares its gaps.
     severity = WARNING if any(target.capabilities for target in wheel.expected.targets) else ERROR
     for name, fault in wheel.breakdown.unreadable.items():
         yield Finding("unreadable", f"{name!r} {fault}.")
     if not libraries:
         yield Finding("gpus", f"It has no GPU code, {asked}.")
+    for vendor in vendors.by_vendor(codes).keys() - coverage.of_each_vendor(libraries).keys():
+        if libraries:
+            yield Finding("gpus", f"It has no GPU code for {vendor.name}, {asked}.")
     for name, gpu, outcome in coverage.shortfalls(libraries, wanted):
-        said = f"{name} is {outcome.verdict} on {dotted(gpu)}, {asked}"
+        said = f"{name} is {outcome.verdict} on {vendors.key(gpu)}, {asked}"
         yield Finding("gpus", f"{said}: {outcome.figures}.", severity)

@@ -38,6 +38,11 @@ class Code(NamedTuple):
     def architecture(self) -> str:
         return f"{self.number}{self.suffix}"
 
+    @property
+    def gpus(self) -> tuple[int, ...]:
+        """Those that it is named after. It may run on more."""
+        return (self.number,)
+
     def __str__(self) -> str:
         return f"{'ptx' if self.is_ptx else 'sm'}_{self.architecture}"
 
@@ -102,11 +107,6 @@ def _hint_for(word: str) -> str:
         "Write sm_80 or 8.0 for machine code, compute_90 or 9.0+PTX to add PTX,"
         " or ptx_90 for PTX alone."
     )
-
-
-def label_order(label: str) -> tuple[int, bool, str]:
-    kind, _, architecture = label.partition("_")
-    return int(architecture.rstrip("af")), kind != "sm", label
 
 
 def spelled_as(codes: tuple[Code, ...], sass: str, both: str, ptx: str) -> Iterator[str]:

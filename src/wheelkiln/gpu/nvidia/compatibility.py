@@ -1,6 +1,6 @@
 """Which code runs on which GPU. A GPU is its capability's number, such as 86."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from wheelkiln.gpu.nvidia.capabilities import Code
 
@@ -40,11 +40,6 @@ def missed(build: Sequence[Code], held: Sequence[Code]) -> list[int]:
     return [gpu for gpu in gpus if not any(runs_on(code, gpu) for code in held)]
 
 
-def popularity(gpus: Iterable[int]) -> int:
-    """A guess at how many users they have: twice as many with each generation, few on Jetson."""
-    return sum(1 if gpu in TEGRA else 1 << min(generation(gpu), 9) for gpu in gpus)
-
-
-def generation(gpu: int) -> int:
-    """Machine code serves one generation only."""
-    return gpu // 10
+def popularity(gpu: int) -> int:
+    """A guess at how many users it has: twice as many with each generation, few on Jetson."""
+    return 1 if gpu in TEGRA else 1 << min(gpu // 10, 9)

@@ -4,14 +4,14 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from wheelkiln.binary.sections import move_up, zero_fill
+from wheelkiln.binary.sections import move_up, read_at, zero_fill
 from wheelkiln.gpu.nvidia import fatbin
 from wheelkiln.gpu.nvidia.fatbin import Image
 
 LARGEST_RECOMPRESSED = 256 << 20
 # Level 19 saves a further tenth, in forty times as long.
 _ZSTD_LEVEL, _BATCH_BYTES = 9, 32 << 20
-_CONTAINER_HEADER, _ENTRY_VERSION = 16, b"\1\1"
+_ENTRY_VERSION = b"\1\1"
 _SIZES, _FLAGS, _OBFUSCATION, _EXPANDED = slice(8, 20), slice(40, 48), slice(48, 56), slice(56, 64)
 # 64 bits, debug info, two producers, three host systems, two codecs, two suffixes, a hidden name.
 _KNOWN_FLAGS = 0x7F | fatbin.LZ4 | fatbin.ZSTD | 0x300000 | 0x1000000
@@ -19,10 +19,10 @@ _KNOWN_FLAGS = 0x7F | fatbin.LZ4 | fatbin.ZSTD | 0x300000 | 0x1000000
 
 def oddity(file: IO[bytes], images: list[Image]) -> str:
     """What is not understood about a container, if anything."""
-    if _read(file, images[0].start - _CONTAINER_HEADER, 8) != fatbin.CONTAINER_START:
+    if read_at(file, images[0].container, 8) != fatbin.CONTAINER_START:
         return "a header of an unknown version"
     for image in images:
-        header = _read(file, image.start, 64)
+        header = read_at(file, image.start, 64)
         if header[2:4] != _ENTRY_VERSION or image.label.startswith("other"):
             return "an entry of an unknown kind"
         if unknown := image.flags & ~_KNOWN_FLAGS:
@@ -62,7 +62,7 @@ def _rewrite(file: IO[bytes], images: list[Image], kept: Iterable[tuple[Image, b
 
 
 def _zstd_entry(file: IO[bytes], image: Image, frame: bytes) -> bytearray:
-    header = bytearray(_read(file, image.start, image.payload.start - image.start))
+    header = bytearray(read_at(file, image.start, image.payload.start - image.start))
     padded = frame + bytes(-len(frame) % 8)
     header[_SIZES] = struct.pack("<QI", len(padded), len(frame))
     header[_FLAGS] = struct.pack("<Q", image.flags & ~fatbin.LZ4 | fatbin.ZSTD)
@@ -98,8 +98,3 @@ def _frame(plain: bytes | bytearray) -> bytes:
     import cramjam
 
     return bytes(cramjam.zstd.compress(plain, level=_ZSTD_LEVEL)) if plain else b""
-
-
-def _read(file: IO[bytes], offset: int, size: int) -> bytes:
-    file.seek(offset)
-    return file.read(size)

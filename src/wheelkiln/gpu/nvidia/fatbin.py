@@ -1,11 +1,10 @@
 """Reads the containers in which CUDA keeps GPU code. See docs/explanation/size.md."""
 
-import os
 import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
-from wheelkiln.binary.sections import Unreadable
+from wheelkiln.binary.sections import Unreadable, after_padding
 from wheelkiln.gpu.nvidia.capabilities import Code
 
 MAGIC = b"\x50\xed\x55\xba"
@@ -14,7 +13,6 @@ MAX_IMAGES = 500_000
 LOADED, RELOCATABLE = (".nv_fatbin", ".nv_fatb"), ("__nv_relfatbin", "__nv_rel")
 
 CONTAINER_START = MAGIC + b"\1\0\x10\0"
-_BLOCK, _MOST_TRIES = 1 << 20, 1000
 _CONTAINER = struct.Struct("<4s2xHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _PTX, _CUBIN, _LTO = 1, 2, 8
@@ -26,6 +24,7 @@ _LARGEST_STUB = 16 << 10
 class Image(NamedTuple):
     label: str  # sm_80, ptx_90, lto_90
     code: Code | None  # None for what no GPU loads
+    container: int  # where that starts
     start: int
     end: int
     version: tuple[int, int]  # of the PTX ISA, or of the cubin format
@@ -42,28 +41,19 @@ class Image(NamedTuple):
 def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
     """One list for each translation unit."""
     count = 0
-    while (start := _after_padding(stream, start, end)) < end:
+    while (start := after_padding(stream, start, end)) < end:
         magic, header_size, size = _unpack(_CONTAINER, stream, start, end)
         if magic != MAGIC or header_size < _CONTAINER.size or start + header_size + size > end:
             raise Unreadable(f"has a corrupt fatbin header at byte {start:,}")
         images: list[Image] = []
-        offset, start = start + header_size, start + header_size + size
+        container, offset, start = start, start + header_size, start + header_size + size
         count += 1
         while offset < start and count + len(images) <= MAX_IMAGES:
-            images.append(_image(stream, offset, start))
+            images.append(_image(stream, container, offset, start))
             offset = images[-1].end
         if (count := count + len(images)) > MAX_IMAGES:
             raise Unreadable(f"has over {MAX_IMAGES:,} GPU images")
         yield images
-
-
-def _after_padding(stream: IO[bytes], offset: int, end: int) -> int:
-    stream.seek(offset)
-    while offset < end and (block := stream.read(min(4096, end - offset))):
-        if rest := block.lstrip(b"\0"):
-            return offset + len(block) - len(rest)
-        offset += len(block)
-    return end
 
 
 def _unpack(layout: struct.Struct, stream: IO[bytes], offset: int, end: int) -> tuple:  # type: ignore[type-arg]
@@ -73,7 +63,7 @@ def _unpack(layout: struct.Struct, stream: IO[bytes], offset: int, end: int) -> 
     return layout.unpack(raw)
 
 
-def _image(stream: IO[bytes], start: int, limit: int) -> Image:
+def _image(stream: IO[bytes], container: int, start: int, limit: int) -> Image:
     fields = _unpack(_ENTRY, stream, start, limit)
     kind, header_size, padded, packed, minor, major, number, flags, size = fields
     end = start + header_size + padded
@@ -84,7 +74,7 @@ def _image(stream: IO[bytes], start: int, limit: int) -> Image:
     label = str(code or f"{'lto' if kind == _LTO else 'other'}_{number}{suffix}")
     payload = range(start + header_size, start + header_size + (packed or padded))
     expanded = size if flags & (LZ4 | ZSTD) else len(payload)
-    image = Image(label, code, start, end, (major, minor), flags, payload, expanded)
+    image = Image(label, code, container, start, end, (major, minor), flags, payload, expanded)
     if code and max(size, padded) <= _LARGEST_STUB:
         plain, signs = (
             contents(stream, image),
@@ -113,21 +103,3 @@ def contents(stream: IO[bytes], image: Image) -> bytes | bytearray:
         fault = f"has GPU code that does not decompress, at byte {image.start:,}"
         raise Unreadable(fault) from None
     return plain
-
-
-def refuse_stray_containers(file: IO[bytes], fault: str) -> None:
-    """For a file in which no section is known to have any: is there a whole container anyway?"""
-    size, tries = os.fstat(file.fileno()).st_size, 0
-    for start in range(0, size, _BLOCK):
-        file.seek(start)
-        block, at = file.read(_BLOCK + len(CONTAINER_START) - 1), -1
-        while (at := block.find(CONTAINER_START, at + 1)) >= 0:
-            if (tries := tries + 1) > _MOST_TRIES or _is_container(file, start + at, size):
-                raise Unreadable(fault)
-
-
-def _is_container(file: IO[bytes], start: int, end: int) -> bool:
-    try:
-        return not all(image.is_empty for image in next(containers(file, start, end)))
-    except Unreadable:
-        return False

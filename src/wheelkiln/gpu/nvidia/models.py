@@ -11,4 +11,4 @@ NAMES = {
     120: "RTX 50", 121: "GB10",
 }  # fmt: skip
 # Stands for the GPUs to come, on which only plain PTX runs.
-FUTURE = 9990
+FUTURE = 1000

@@ -7,7 +7,6 @@ from typing import IO
 
 from wheelkiln.gpu.nvidia import drivers, fatbin
 from wheelkiln.gpu.nvidia.capabilities import Code
-from wheelkiln.gpu.nvidia.coverage import Counted, Library, Unit
 from wheelkiln.gpu.nvidia.fatbin import Image
 
 _MOST_OPENED = 128 << 20  # expanded bytes of one binary's cubins
@@ -16,6 +15,8 @@ _TOOLKIT_NOTE = re.compile(rb"Cuda compilation tools, release ([0-9]{1,3})\.")
 
 # What the headers of a unit's images say. Units of one shape are taken to be of one toolkit.
 _Shape = frozenset[tuple[Code, int, tuple[int, int], int]]
+_Unit = frozenset[tuple[Code, int]]
+_Counted = tuple[tuple[_Unit, int], ...]
 
 
 class Units:
@@ -26,7 +27,7 @@ class Units:
         self._loaded, self._relocatable = Counter[_Shape](), Counter[_Shape]()
         self._smallest_cubins: dict[_Shape, Image] = {}
 
-    def add(self, images: list[Image], *, is_relocatable: bool) -> None:
+    def add(self, images: list[Image], section: str) -> None:
         """Not a stub. An empty image beside full ones still loads, as `#if` leaves it."""
         if all(image.is_empty for image in images):
             return
@@ -35,15 +36,15 @@ class Units:
             for image in images
             if image.code
         )
-        (self._relocatable if is_relocatable else self._loaded)[shape] += 1
+        (self._relocatable if section in fatbin.RELOCATABLE else self._loaded)[shape] += 1
         for cubin in (image for image in images if image.code and not image.code.is_ptx):
             if cubin.expanded < self._smallest_cubins.setdefault(shape, cubin).expanded:
                 self._smallest_cubins[shape] = cubin
 
-    def library(self) -> Library | None:
+    def counted(self) -> tuple[_Counted, _Counted]:
+        """The loaded units, and the relocatable ones."""
         floors = dict(self._toolkits_drivers())
-        library = Library(_counted(self._loaded, floors), _counted(self._relocatable, floors))
-        return library if any(library) else None
+        return _counted(self._loaded, floors), _counted(self._relocatable, floors)
 
     def _toolkits_drivers(self) -> Iterator[tuple[_Shape, int]]:
         """Cubins too large to open are taken to be of the newest toolkit among the others."""
@@ -57,8 +58,8 @@ class Units:
             yield shape, driver
 
 
-def _counted(shapes: Counter[_Shape], floors: dict[_Shape, int]) -> Counted:
-    units = Counter[Unit]()
+def _counted(shapes: Counter[_Shape], floors: dict[_Shape, int]) -> _Counted:
+    units = Counter[_Unit]()
     for shape, count in shapes.items():
         floor = floors.get(shape, 0)
         units[frozenset((code, max(driver, floor)) for code, driver, *_ in shape)] += count

@@ -1,11 +1,9 @@
 """Whether a library runs on a GPU, judged for each of its translation units."""
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Collection, Iterable, Set
 from typing import NamedTuple, Self
 
-from wheelkiln.gpu.nvidia import models
-from wheelkiln.gpu.nvidia.capabilities import Code, dotted
-from wheelkiln.gpu.nvidia.compatibility import runs_on
+from wheelkiln.gpu.vendors import NVIDIA, VENDORS, Code, GpuVendor, key, runs_on, vendor_of
 
 NATIVE, JIT, PARTIAL, NONE = VERDICTS = ("native", "jit", "partial", "none")
 MEANINGS = {
@@ -43,6 +41,7 @@ class Library(NamedTuple):
 
     loaded: Counted
     relocatable: Counted = ()
+    vendor: GpuVendor = NVIDIA
 
     @property
     def codes(self) -> set[Code]:
@@ -58,6 +57,10 @@ class Library(NamedTuple):
             if not code.is_ptx or all(other.is_ptx for other, _ in unit)
         }
         return max(map(self._driver_for, gpus), default=0)
+
+    def is_for(self, gpu: int) -> bool:
+        """A library is judged only on its own vendor's GPUs."""
+        return vendor_of(gpu) is self.vendor
 
     def keeping(self, kept: Set[Code]) -> Self:
         return self._with(lambda code, _: code in kept)
@@ -96,7 +99,7 @@ class Library(NamedTuple):
         def narrowed(units: Counted) -> Counted:
             return tuple((frozenset(i for i in unit if stays(*i)), count) for unit, count in units)
 
-        return type(self)(*map(narrowed, self))
+        return self._replace(loaded=narrowed(self.loaded), relocatable=narrowed(self.relocatable))
 
 
 def _unit_verdict(unit: Unit, gpu: int, can_relink: bool) -> str:
@@ -105,11 +108,15 @@ def _unit_verdict(unit: Unit, gpu: int, can_relink: bool) -> str:
     return JIT if can_relink and not any(code.is_ptx for code, _ in unit) else NONE
 
 
-def gpus_to_judge(libraries: Iterable[Library]) -> list[int]:
-    """The known GPUs, and any other that the code names."""
-    return sorted(
-        {*models.NAMES, *(code.number for library in libraries for code in library.codes)}
-    )
+def gpus_to_judge(libraries: Collection[Library]) -> list[int]:
+    """Their vendors' known GPUs, and any other that the code names."""
+    known = (gpu for library in libraries for gpu in library.vendor.models)
+    return sorted({*known, *(g for each in libraries for code in each.codes for g in code.gpus)})
+
+
+def of_each_vendor(libraries: dict[str, Library]) -> dict[GpuVendor, dict[str, Library]]:
+    grouped = {v: {n: lib for n, lib in libraries.items() if lib.vendor is v} for v in VENDORS}
+    return {vendor: its for vendor, its in grouped.items() if its}
 
 
 def outcomes(
@@ -117,7 +124,7 @@ def outcomes(
 ) -> dict[str, dict[str, Outcome]]:
     gpus = sorted({*gpus_to_judge(libraries.values()), *also})
     return {
-        name: {dotted(gpu): library.outcome(gpu, driver) for gpu in gpus}
+        name: {key(g): library.outcome(g, driver) for g in gpus if library.is_for(g)}
         for name, library in libraries.items()
     }
 
@@ -137,12 +144,7 @@ def shortfalls(
         (name, gpu, outcome)
         for gpu, must_be_native in sorted(set(wanted))
         for name, library in libraries.items()
-        if (outcome := library.outcome(gpu, driver)).verdict != NATIVE
+        if library.is_for(gpu)
+        and (outcome := library.outcome(gpu, driver)).verdict != NATIVE
         and (must_be_native or outcome.verdict != JIT)
     ]
-
-
-def named(gpus: Iterable[int]) -> str:
-    names = {gpu: f"{dotted(gpu)} ({name})" for gpu, name in models.NAMES.items()}
-    names[models.FUTURE] = "GPUs still to come"
-    return ", ".join(names.get(gpu, dotted(gpu)) for gpu in gpus)

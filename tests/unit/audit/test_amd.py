@@ -1,0 +1,143 @@
+"""The audit of HIP code, on bundles of a chosen shape."""
+
+import io
+import struct
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.bundles import compressed, elf_with, hip_object, padded, plain
+from support.gpu_code import wheel_of
+from support.properties import seeded
+from support.reports import report
+from support.wheels import make_wheel, patched
+
+from wheelkiln.binary.sections import Unreadable
+from wheelkiln.gpu.amd import bundles
+
+NAME = "demo/kernels.o"
+TWO = plain("gfx90a:xnack-", "gfx942")
+FORMS = {
+    "plain": TWO,
+    "zlib": compressed(TWO, 1, 0),
+    **{f"version {version}": compressed(TWO, version) for version in (1, 2, 3)},
+}
+
+
+def hip_wheel(tmp_path, *units):
+    return make_wheel(tmp_path, {NAME: hip_object(*units)})
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_targets_and_bytes(project, tmp_path, form):
+    wheel = hip_wheel(tmp_path, FORMS[form], FORMS[form])
+    found = report(project, wheel)
+
+    assert found["gpu_code_expanded"] == {NAME: {"gfx90a": 6000, "gfx942": 6200}}
+    assert found["estimated"] == ([] if form == "plain" else ["gfx90a", "gfx942"])
+    assert sum((found["gpu_code"] | found["other"]).values()) == wheel.stat().st_size
+    assert ("are estimates" in project.run("size", wheel).stdout) == (form != "plain")
+
+
+def test_verdicts_are_by_unit_and_a_family_counts(project, tmp_path):
+    wheel = hip_wheel(
+        tmp_path, plain("gfx942", "gfx90a:xnack+", "gfx11-generic"), plain("gfx942", "gfx1100")
+    )
+    found = report(project, wheel, "--require=GFX942,gfx1100", command="gpus")
+
+    verdicts = found["libraries"][NAME]
+    assert {gpu for gpu in verdicts if verdicts[gpu] == "native"} == {"gfx942", "gfx1100"}
+    assert (verdicts["gfx1153"], verdicts["gfx1030"]) == ("partial", "none")
+    assert found["units"][NAME]["gfx90a"] == [1, 2]
+    assert all(gpu.startswith("gfx") for gpu in verdicts)
+    said = project.run("gpus", wheel, "--require=gfx90a", status=1)
+    assert "gfx90a:xnack+ runs only on a GPU in that mode" in said.stdout
+    assert "is partial on gfx90a (MI210, MI250)" in said.stderr
+    assert "no GPU code for NVIDIA" in project.run("gpus", wheel, "--require=8.0", status=1).stderr
+
+
+def test_each_vendors_code_is_judged_on_its_own_gpus(project, tmp_path):
+    with zipfile.ZipFile(wheel_of(tmp_path, ["sm_70 sm_80"])) as archive:
+        cuda = archive.read("demo/k.fatbin")
+    wheel = make_wheel(tmp_path, {NAME: elf_with(nv_fatbin=cuda, hip_fatbin=TWO)})
+
+    found = report(project, wheel, "--require=8.6,gfx942", command="gpus")["libraries"]
+    project.run("size", wheel, "--html=page.html")
+    kept = project.run("shrink", wheel, "-o", "out", "--keep=gfx942", "--json").json
+
+    assert found[NAME]["8.6"] == found[f"{NAME} (AMD)"]["gfx942"] == "native"
+    assert all(
+        name in (project.root / "page.html").read_text("utf-8") for name in ("A100", "MI300")
+    )
+    assert kept["changes"] == {"gfx90a": "none"}
+    assert list(report(project, kept["path"])["gpu_code"]) == ["sm_70", "sm_80", "gfx942"]
+
+
+@pytest.mark.parametrize("pack", [bytes, compressed])
+def test_fit_drops_old_targets_first(project, tmp_path, pack):
+    wheel = hip_wheel(tmp_path, pack(plain("gfx906", "gfx90a:xnack-", "gfx942", "gfx1100")))
+    limit = f"--limit={wheel.stat().st_size - 2000}c"
+
+    said = project.run("fit", wheel, limit).stdout
+
+    assert said.index("rocm.targets: [gfx90a:xnack-, gfx942, gfx1100]") < said.index("2. About")
+    assert ("--drop gfx906" in said) == (pack is bytes)
+    plans = project.run("fit", wheel, limit, "--keep=gfx906", "--json").json["plans"]
+    assert plans and all("gfx906" in plan["capabilities"] for plan in plans)
+
+
+def test_shrink_leaves_a_compressed_bundle_alone_and_names_it(project, tmp_path):
+    wheel = hip_wheel(tmp_path, TWO, compressed(TWO))
+    result = project.run("shrink", wheel, "-o", "out", "--drop=gfx942", "--json")
+
+    assert "1 container with one compressed stream for all targets" in result.stderr
+    assert result.json["changes"] == {"gfx942": "partial"}
+
+
+@pytest.mark.parametrize(
+    ("word", "said"),
+    [
+        ("gfx9", "not a target of AMD's"),
+        ("gfx90a:xnack+", "Write gfx90a."),
+        ("mi300", "has gfx942"),
+    ],
+)
+def test_a_wrong_target_gets_the_right_one(project, tmp_path, word, said):
+    assert said in project.run("gpus", hip_wheel(tmp_path, TWO), "--require", word, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        (hip_object(patched(TWO, 24, struct.pack("<Q", 1 << 60))), "corrupt offload bundle"),
+        (hip_object(patched(TWO, 40, struct.pack("<Q", 4000))), "corrupt offload bundle"),
+        (hip_object(TWO[:5000]), "corrupt offload bundle"),
+        (hip_object(patched(FORMS["version 2"], 4, b"\4")), "unknown version 4"),
+        (hip_object(patched(FORMS["version 2"], 24, b"junk")), "corrupt compressed bundle"),
+        (b"!<arch>\n" + TWO, "GPU code in a static library"),
+        (TWO, "loose offload bundle"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_never_taken_for_no_code(project, tmp_path, content, fault):
+    assert fault in report(project, make_wheel(tmp_path, {NAME: content}))["unreadable"][NAME]
+
+
+def test_the_limit_on_images_holds(monkeypatch):
+    monkeypatch.setattr(bundles, "MAX_IMAGES", 5)
+    with pytest.raises(Unreadable, match="over 5 GPU images"):
+        list(bundles.containers(io.BytesIO(data := padded(TWO) * 2), 0, len(data)))
+
+
+@seeded
+@given(
+    st.sampled_from(list(FORMS.values())), st.integers(0, 220), st.binary(min_size=1, max_size=8)
+)
+def test_a_damaged_bundle_is_refused_or_stays_inside_its_section(bundle, offset, new):
+    data = patched(bundle, offset, new)
+    try:
+        found = list(bundles.containers(io.BytesIO(data), 0, len(data)))
+    except Unreadable:
+        return
+    assert all(0 <= i.start <= i.end <= len(data) for images in found for i in images)
