@@ -144,9 +144,9 @@ def _fit(options: Options) -> None:
         console.result(f"It fits as it is: {sizes.exact(wheel.size)}, within {sizes.exact(limit)}.")
     else:
         console.result(f"It is {sizes.exact(wheel.size)}, and the limit is {sizes.exact(limit)}.")
-        console.result("\n".join((*_proposal_lines(wheel, proposals), *_other_savings(wheel))))
         if hints := savings.shrink_hints(wheel, limit):
             console.result("\n".join(("", *hints)))
+        console.result("\n".join((*_proposal_lines(wheel, proposals), *_other_savings(wheel))))
     if not proposals:
         held = ", ".join(chain(*_lists(wheel, floor.kept).values())) or "no GPU code"
         raise WheelkilnError(
