@@ -50,7 +50,8 @@ class Stripper(ElfFile):
         with_bytes = (
             n for n, h in enumerate(self._headers) if h.kind not in (_SHT_NULL, _SHT_NOBITS)
         )
-        self._sections = dict(zip(with_bytes, self.sections(), strict=True))
+        found = zip(with_bytes, self.sections(), strict=True)
+        self._sections = {n: section for n, section in found if section.end <= self.size}
 
     def removable(self) -> dict[int, Section]:
         """By their numbers."""

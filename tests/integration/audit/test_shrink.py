@@ -1,5 +1,6 @@
 """`shrink` on real binaries, judged by cuobjdump, binutils and an import."""
 
+import struct
 import sys
 import zipfile
 
@@ -182,3 +183,14 @@ def test_the_setting_applies_under_another_backend(project):
     assert ".symtab" in sections(project.binary(project.wheel("--set=shrink=off")))
     assert ".symtab" not in sections(project.binary(wheel := project.wheel()))
     assert project.python(wheel, ANSWER) == "42"
+
+
+def test_an_empty_section_may_claim_any_offset(unstripped, tmp_path):
+    project, wheel = unstripped
+    content = (old := project.binary(wheel)).read_bytes()
+    place = struct.pack("<2Q", *(int(field, 16) for field in sections(old)[".debug_line"][1:]))
+    odd = content.replace(place, struct.pack("<2Q", 2**63 + 5, 0))
+
+    smaller, _ = shrunk(project, make_wheel(tmp_path, {f"demo/{old.name}": odd}))
+
+    assert odd != content and ".debug_info" not in sections(project.binary(smaller))
