@@ -89,6 +89,13 @@ def real_wheels(session: nox.Session) -> None:
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
 
+@nox.session(venv_backend="none", default=False)
+def without_nvcc(session: nox.Session) -> None:
+    """Run the README's two commands in a fresh clone, with the machine's CUDA hidden."""
+    file = "conformance/test_without_nvcc.py"
+    session.run(sys.executable, "-m", "pytest", file, *session.posargs)
+
+
 @nox.session(default=False, reuse_venv=True)
 def fuzz(session: nox.Session) -> None:
     """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""

@@ -1,0 +1,48 @@
+"""The README's two commands, in a fresh clone on a machine that has no CUDA."""
+
+import os
+from pathlib import Path
+
+import pytest
+from support.commands import run
+from support.tools import gpu_targets, require
+from support.wheelkiln_itself import own_git_url
+
+# In a mount namespace of its own, where an empty folder covers the machine's toolkits.
+HIDING_CUDA = 'for d in /usr/local/cuda*/; do [ ! -d "$d" ] || mount -t tmpfs none "$d"; done; "$@"'
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("machine")
+    run("git", "clone", "-q", own_git_url(folder / "origin").removeprefix("git+"), folder / "clone")
+    return folder / "clone"
+
+
+def leads_to_another_nvcc(folder):
+    is_covered = str((folder / "nvcc").resolve()).startswith("/usr/local/cuda")
+    return ".venv" in folder.parts or ((folder / "nvcc").exists() and not is_covered)
+
+
+def without_cuda(clone, *command, status=0):
+    path = [folder for folder in os.get_exec_path() if not leads_to_another_nvcc(Path(folder))]
+    env = {"PATH": os.pathsep.join(path), "CUDA_HOME": "", "CUDA_PATH": "", "PIP_COMPILE": "0"}
+    env |= {"WHEELKILN_CACHE_DIR": clone.with_name("cache"), "WHEELKILN_REQUIRE_TOOLS": "1"}
+    unshare = (require("unshare", "apt-get install util-linux"), "--map-root-user", "--mount")
+    return run(*unshare, "sh", "-c", HIDING_CUDA, "-", *command, cwd=clone, env=env, status=status)
+
+
+def test_the_first_command_builds_the_cuda_wheel_with_nvcc_from_pypi(clone, project):
+    without_cuda(clone, "sh", "-c", "command -v nvcc || ls /usr/local/cuda/bin/nvcc", status=2)
+
+    said = without_cuda(clone, "./scripts/nox").output
+
+    assert "with nvcc from PyPI" in said and f"{clone}/.venv/" in said.partition("nvcc 13.0")[2]
+    (wheel,) = clone.glob("examples/fastops/dist/cuda/*.whl")
+    assert gpu_targets(project.binary(wheel)) == {"sm_75", "sm_80", "sm_86", "sm_90", "ptx_90"}
+
+
+def test_the_second_command_runs_tests_that_need_nvcc(clone):
+    """A part of the suite stands for all of it, which takes ten minutes."""
+    part = "tests/integration/audit/test_gpu_code.py"
+    assert " passed" in without_cuda(clone, "./scripts/nox", "-s", "tests", "--", part).stdout

@@ -1,0 +1,3 @@
+uses: [cuda]
+cuda:
+  capabilities: [7.5, compute_80]

@@ -1,0 +1,3 @@
+uses: [opt]
+copts: [-O1]
+defines: {NUMBER: 42}
