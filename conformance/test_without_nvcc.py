@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import run
+from support.project import Project
 from support.tools import gpu_targets, require
 from support.wheelkiln_itself import own_git_url
 
@@ -32,14 +33,14 @@ def without_cuda(clone, *command, status=0):
     return run(*unshare, "sh", "-c", HIDING_CUDA, "-", *command, cwd=clone, env=env, status=status)
 
 
-def test_the_first_command_builds_the_cuda_wheel_with_nvcc_from_pypi(clone, project):
+def test_the_first_command_builds_the_cuda_wheel_with_nvcc_from_pypi(clone, tmp_path):
     without_cuda(clone, "sh", "-c", "command -v nvcc || ls /usr/local/cuda/bin/nvcc", status=2)
 
     said = without_cuda(clone, "./scripts/nox").output
 
     assert "with nvcc from PyPI" in said and f"{clone}/.venv/" in said.partition("nvcc 13.0")[2]
     (wheel,) = clone.glob("examples/fastops/dist/cuda/*.whl")
-    assert gpu_targets(project.binary(wheel)) == {"sm_75", "sm_80", "sm_86", "sm_90", "ptx_90"}
+    assert gpu_targets(Project(tmp_path / "empty").binary(wheel)) == {"sm_75", "sm_80", "sm_86", "sm_90", "ptx_90"}
 
 
 def test_the_second_command_runs_tests_that_need_nvcc(clone):
