@@ -88,6 +88,12 @@ def real_wheels(session: nox.Session) -> None:
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
 
+@nox.session(venv_backend="none", default=False)
+def rocm(session: nox.Session) -> None:
+    """Download a HIP toolchain, and build extensions for AMD GPUs with it."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_rocm.py", *session.posargs)
+
+
 @nox.session(default=False, reuse_venv=True)
 def fuzz(session: nox.Session) -> None:
     """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""

@@ -41,3 +41,11 @@ def cuobjdump():
     recipe = installed.Recipe("cuobjdump-12.9", "", ["cuda-cuobjdump 12.9.*"])
     provision.install(recipe)
     return recipe.prefix / "bin/cuobjdump"
+
+
+@pytest.fixture(scope="session")
+def rocm():
+    """A folder for ROCM_PATH, with clang 19 and clang-offload-bundler in its bin."""
+    from support.rocm import install
+
+    return install()

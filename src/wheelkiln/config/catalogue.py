@@ -65,4 +65,10 @@ class Catalogue:
             with problems.gathering():
                 layers.append(CONFIG_FILE.read(yamlfile.load(path, shown, problems), "a config"))
         problems.raise_any()
-        return (layers[-1],) if layers[-1].replace else tuple(layers)
+        return (layers[-1],) if _stands_alone(name, layers[-1]) else tuple(layers)
+
+
+def _stands_alone(name: str, own: Layer) -> bool:
+    """Projects had a config named rocm before one was built in, and it keeps its meaning."""
+    keys = (assignment.setting.key for assignment in own.assignments)
+    return own.replace or (name == "rocm" and not any(key.startswith("rocm.") for key in keys))

@@ -110,7 +110,7 @@ def setting_named(key: str, at: Location) -> Setting[Any]:
 
 
 def is_collection(setting: Setting[Any]) -> bool:
-    return isinstance(
+    return setting is settings.ROCM_TARGETS or isinstance(
         setting.shape,
         ListOf | values.Flags | values.Command | values.Variables | values.Capabilities,
     )
@@ -201,7 +201,7 @@ def _value_node(setting: Setting[Any], text: str) -> Node:
 
 
 def _appending(setting: Setting[Any]) -> Merge:
-    if setting is settings.CUDA_CAPABILITIES:
+    if setting in (settings.CUDA_CAPABILITIES, settings.ROCM_TARGETS):
         return Merge.APPEND
     if setting.merge is Merge.LAST:
         message = f"{setting.key} holds one value, so += cannot add to it."

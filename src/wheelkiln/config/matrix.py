@@ -103,7 +103,8 @@ class _Matrices(Shape[Matrix]):
 
 def _value(setting: Setting[Any], node: Node) -> Value:
     value = shape_in_a_file(setting).read(node, setting.key)
-    words = value if setting is settings.CUDA_CAPABILITIES else _words(node)
+    lists_gpus = setting in (settings.CUDA_CAPABILITIES, settings.ROCM_TARGETS)
+    words = value if lists_gpus else _words(node)
     text = (value if isinstance(value, str) else " ".join(words)) or "none"
     may_be_secret = setting is settings.ENV or "://" in text
     assignment = Assignment(setting, value, node.location, setting.merge)

@@ -17,7 +17,7 @@ from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestio
 
 FORMAT = 1
 OWN_BACKEND = "wheelkiln.backend"
-BUILT_IN_CONDITIONS = ("cuda", "tensorrt", *settings.MODES, *settings.CPUS)
+BUILT_IN_CONDITIONS = ("cuda", "rocm", "tensorrt", *settings.MODES, *settings.CPUS)
 
 _MODULE_NAME = LocatedText("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
 _PLAIN_NAME = LocatedText("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
@@ -243,7 +243,7 @@ def _check_names(project: Project, problems: Problems) -> None:
             if condition.text not in known:
                 problems.add(
                     f"{condition.text} is never true of a build.",
-                    "A when key is cuda, tensorrt, a mode, a CPU or a config's name.",
+                    "A when key is cuda, rocm, tensorrt, a mode, a CPU or a config's name.",
                     suggestion(condition.text, known),
                     at=condition.location,
                 )

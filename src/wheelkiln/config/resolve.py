@@ -129,6 +129,10 @@ def _apply(before: Resolved, new: Assignment) -> Resolved:
         value, lost = before.value + new.value, ()
         if new.setting is settings.CUDA_CAPABILITIES:
             value = capabilities.canonical(value)
+        elif new.setting is settings.ROCM_TARGETS:
+            from wheelkiln.gpu.amd import spellings
+
+            value = spellings.canonical(value, new.location)
     return Resolved(
         value,
         (*(old for old in before.effective if old not in lost and old != new), new),

@@ -104,8 +104,19 @@ CUDA_SEPARABLE = Setting("cuda.separable", Boolean(), False,
     "Let device code call device code in other files.")
 CUDA_DEBUG = Setting("cuda.debug", Boolean(), False, "Give device code debug info.")
 CUDA_JOB_MEMORY = Setting("cuda.job_memory", values.Size(), 2 << 30,
-    "The memory that compiling one .cu file needs. It limits how many are compiled at once.")
+    "The memory that one .cu or .hip file needs. It limits how many are compiled at once.")
 CUDA_COPTS = _flags("cuda.copts", "Flags for the CUDA compiler itself.")
+ROCM_ENABLE = Setting("rocm.enable", _SWITCH, "off",
+    "Build HIP code for AMD GPUs. auto does so if a ROCm is found and cuda.enable is not on.")
+ROCM_VERSION = Setting("rocm.version",
+    Text("a version such as 7 or 6.4", r"[0-9]{1,2}(\.[0-9]{1,2})?"), "",
+    "The ROCm version to use.")
+ROCM_ROOT = Setting("rocm.root", _FOLDER, "", "The ROCm to use: the folder with include/hip.")
+ROCM_TARGETS: Setting[tuple[str, ...]] = Setting("rocm.targets", values.AmdTargets(), (),
+    "The AMD GPUs to build for, such as gfx942. A build with ROCm must name them.")
+ROCM_COMPRESS = Setting("rocm.compress", Boolean(), False,
+    "Compress HIP code. It needs clang 18, and ROCm 6.2 to run.")
+ROCM_COPTS = _flags("rocm.copts", "Flags for HIP sources.")
 TENSORRT_ENABLE = Setting("tensorrt.enable", _SWITCH, "off",
     "Link TensorRT into the targets that depend on it. auto does so if it is found.")
 TENSORRT_ROOT = Setting("tensorrt.root", _FOLDER, "",

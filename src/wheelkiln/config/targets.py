@@ -10,7 +10,9 @@ from wheelkiln.config.subprojects import CMakePart, CMakeParts
 from wheelkiln.errors import Located, Location
 
 _CONDITIONAL_FIELDS = {
-    "sources": Field(values.PATTERNS, "C, C++ and CUDA files, as globs. Each must match a file."),
+    "sources": Field(
+        values.PATTERNS, "C, C++, CUDA and HIP files, as globs. Each must match a file."
+    ),
     "prebuilt": Field(values.PATTERNS, "Archives to link, and shared libraries to link and ship."),
     "cmake": Field(CMakeParts(), "A project that CMake builds. What it installs is linked."),
     "include_dirs": Field(values.PATHS, "Header folders. They reach dependents."),
@@ -44,8 +46,8 @@ _WHEN = Field(
         LocatedText("one condition, or not and one condition", r"(not +)?\S+"),
         Record(**_CONDITIONAL_FIELDS),
     ),
-    "More of these keys, for builds of which a condition is true: cuda, tensorrt, the mode, the"
-    " CPU or an applied config's name. `not CONDITION` is the opposite.",
+    "More of these keys, for builds of which a condition is true: cuda, rocm, tensorrt, the mode,"
+    " the CPU or an applied config's name. `not CONDITION` is the opposite.",
 )
 EXTENSION = Record(**_CONDITIONAL_FIELDS, when=_WHEN)
 LIBRARY = Record(

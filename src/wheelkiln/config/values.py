@@ -33,6 +33,7 @@ PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 PLACEHOLDERS = {
     "cuda": ("cuda.version", 2, ""),
     "cuda_major": ("cuda.version", 1, ""),
+    "rocm": ("rocm.version", 2, "."),
     "torch": ("torch.version", 2, "."),
     "jax": ("jax.version", 2, "."),
     "tensorflow": ("tensorflow.version", 2, "."),
@@ -175,6 +176,24 @@ class Capabilities(Shape[tuple[str, ...]]):
 
     def schema(self) -> Schema:
         return _TEXT_OR_LIST
+
+
+class AmdTargets(Shape[tuple[str, ...]]):
+    label = "a list of AMD targets"
+
+    def read(self, node: Node, key: str) -> tuple[str, ...]:
+        from wheelkiln.gpu.amd.spellings import canonical
+
+        problems = Problems()
+        words: list[str] = []
+        for item in items_of(node):
+            with problems.gathering():
+                words += canonical([self.text_of(item, key)], item.location)
+        problems.raise_any()
+        return canonical(words, node.location)
+
+    def schema(self) -> Schema:
+        return {"type": ["string", "array"]}
 
 
 class Size(Shape[int]):

@@ -154,6 +154,8 @@ def user_flags(resolved: Settings, targets: Iterable[Target]) -> Iterator[Locate
         yield from resolved[setting]
     if resolved[settings.CUDA_ENABLE] != "off":
         yield from resolved.flags_in(*variables.NVCC_FLAGS)
+    if resolved[settings.ROCM_ENABLE] != "off":
+        yield from resolved[settings.ROCM_COPTS]
     for rule in resolved[settings.PER_FILE]:
         yield from rule.copts
     for target in targets:

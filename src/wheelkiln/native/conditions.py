@@ -18,16 +18,21 @@ class Conditions(NamedTuple):
     true: frozenset[str]
     targets: tuple[Target, ...]
     decisions: tuple[str, ...]
+    has_rocm: bool = False  # A project's own config can make `when: rocm` true without it.
 
 
 def decide(project: Project, resolved: Settings, env: BuildEnv) -> Conditions:
     true, decisions = _from_settings(resolved), []
     cuda = resolved[settings.CUDA_ENABLE]
-    if cuda == "auto":
+    if cuda == "auto" and resolved[settings.ROCM_ENABLE] == "on":
+        decisions.append("cuda.enable is auto, so off: ROCm is on.")
+    elif cuda == "auto":
         cuda = "on" if cudasearch.is_available(env, resolved) else "off"
         decisions.append(_decision("cuda", cuda, f"CUDA toolkit for {resolved.platform.cpu}"))
     if cuda == "on":
         true.add("cuda")
+    if has_rocm := _has_rocm(resolved, env, decisions, has_cuda=cuda == "on"):
+        true.add("rocm")
     if (trt := resolved[settings.TENSORRT_ENABLE]) != "off" and _would_use_tensorrt(project, true):
         if trt == "auto":
             trt = "on" if tensorrt.find(Context(env, resolved)) else "off"
@@ -36,12 +41,31 @@ def decide(project: Project, resolved: Settings, env: BuildEnv) -> Conditions:
             true.add("tensorrt")
     targets, left_out = _targets_under(project, true)
     decisions += (f"{name} is left out: its sources are for other builds." for name in left_out)
-    return Conditions(frozenset(true), tuple(targets), tuple(decisions))
+    return Conditions(frozenset(true), tuple(targets), tuple(decisions), has_rocm)
 
 
-def as_built(project: Project, resolved: Settings, *, has_cuda: bool) -> list[Target]:
-    """For judging a wheel, perhaps on a machine that could not have built it."""
+def _has_rocm(resolved: Settings, env: BuildEnv, decisions: list[str], *, has_cuda: bool) -> bool:
+    if (switch := resolved[settings.ROCM_ENABLE]) == "off":
+        return False
+    from wheelkiln.toolchain import rocmsearch
+
+    is_on = rocmsearch.is_wanted(env, resolved, has_cuda=has_cuda)
+    if switch == "auto" and has_cuda:
+        decisions.append("rocm.enable is auto, so off: CUDA is on.")
+    elif switch == "auto":
+        decisions.append(_decision("rocm", "on" if is_on else "off", "ROCm"))
+    return is_on
+
+
+def as_built(
+    project: Project, resolved: Settings, *, has_cuda: bool, has_rocm: bool = False
+) -> list[Target]:
+    """For judging a wheel, perhaps on a machine that could not have built it.
+
+    `has_rocm` counts only where rocm.enable is auto.
+    """
     on = {"cuda": has_cuda, "tensorrt": resolved[settings.TENSORRT_ENABLE] == "on"}
+    on["rocm"] = {"on": True, "off": False}.get(resolved[settings.ROCM_ENABLE], has_rocm)
     true = _from_settings(resolved) | {name for name, is_on in on.items() if is_on}
     return _targets_under(project, true)[0]
 
@@ -100,6 +124,8 @@ def _define_module(root: Path, patterns: list[str], module: str) -> bool:
 def _from_settings(resolved: Settings) -> set[str]:
     # A config that has the name of such a condition does not make it true: its settings do.
     configs = set(resolved.configs).difference(BUILT_IN_CONDITIONS)
+    if "rocm" in resolved.configs and not resolved.location(settings.ROCM_ENABLE):
+        configs.add("rocm")  # the project's own, which stands alone
     return {resolved[settings.MODE], resolved.platform.cpu, *configs}
 
 

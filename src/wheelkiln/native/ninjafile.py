@@ -27,7 +27,7 @@ def render(shares: Sequence[tuple[str, Plan, Sequence[Step]]], cuda_jobs: int) -
     head = _HEAD.format(folder=_value(shares[0][1].folder), cuda_jobs=cuda_jobs)
     edges = ((label, plan, step) for label, plan, steps in shares for step in steps)
     # Among equals Ninja goes by this order, and CUDA files take longest.
-    ordered = sorted(edges, key=lambda edge: edge[2].kind != "cuda")
+    ordered = sorted(edges, key=lambda edge: edge[2].kind not in ("cuda", "hip"))
     return "\n".join((head, *(line for edge in ordered for line in _edge(*edge)), ""))
 
 
@@ -48,7 +48,7 @@ def _edge(label: str, plan: Plan, step: Step) -> Iterator[str]:
     yield f"build {_path(step.output)}: run {' '.join(map(_path, step.inputs))}"
     yield f"  words = {_value(' '.join(words))}"
     yield f"  title = {_value(label)}{_VERBS.get(step.kind, step.kind)} {_value(step.label)}"
-    if step.kind == "cuda":
+    if step.kind in ("cuda", "hip"):
         yield "  pool = cuda"
 
 

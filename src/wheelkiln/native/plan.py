@@ -12,7 +12,7 @@ from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.interpreter import Interpreter
 from wheelkiln.toolchain.libraries.model import StableAbi
 
-LANGUAGES = ("c", "c++", "cuda")
+LANGUAGES = ("c", "c++", "cuda", "hip")
 INSTALL_PREFIX = "/prefix"
 
 

@@ -17,7 +17,7 @@ from wheelkiln.native.sources import Source, Sources, sources_of
 from wheelkiln.toolchain import choice, libraries
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.interpreter import choose_python
-from wheelkiln.toolchain.libraries import cuda
+from wheelkiln.toolchain.libraries import cuda, rocm
 from wheelkiln.toolchain.libraries.model import Context, Dependency
 
 
@@ -38,11 +38,14 @@ def prepare(
         t.name: prebuilt_of(t, env.root, platform, problems) for t in needed if t.is_vendored
     }
     on_gpu = {t.name for t in needed if has_cuda and _vendors_cuda(t, env.root, vendored)}
-    graph = Graph(_with_cuda_runtime(t, sources, vendors_cuda=t.name in on_gpu) for t in needed)
+    linked = [_with_cuda_runtime(t, sources, vendors_cuda=t.name in on_gpu) for t in needed]
+    graph = Graph(_with_hip_runtime(t, sources, env) if conditions.has_rocm else t for t in linked)
     every_source = [source for listed in sources.values() for source in listed]
     validation.check_targets(graph, sources, conditions, env, generated, problems)
     if any(source.language == "cuda" for source in every_source):
         validation.check_relocatable_code(resolved, graph, problems)
+    if conditions.has_rocm:
+        validation.check_hip_flags(resolved, graph, problems)
     validation.check_flags(resolved, graph, problems)
     with problems.gathering():
         python = choose_python(env, resolved)
@@ -53,7 +56,7 @@ def prepare(
     deps = {dep.text.lower(): dep for t in graph.targets.values() for dep in graph.outside_deps(t)}
     languages = {source.language for source in every_source} or {"c"}
     if any(target.cmake for target in needed):  # It is not known which ones CMake will ask for.
-        languages |= {"c", "c++", *({"cuda"} & conditions.true)}
+        languages |= {"c", "c++", *({"cuda"} & conditions.true), *["hip"] * conditions.has_rocm}
     languages |= {"cuda"} & set(map(libraries.condition_of, deps))
     toolchain = choice.choose(env, resolved, languages)
     context = Context(env, resolved, toolchain.cuda.toolkit if toolchain.cuda else None, project)
@@ -101,6 +104,18 @@ def _with_cuda_runtime(target: Target, sources: Sources, *, vendors_cuda: bool) 
     ]
     needs += [Located(cuda.RUNTIME, target.location)] * vendors_cuda
     return target._replace(deps=(*target.deps, *needs[:1]))
+
+
+def _has_hip(target: Target, sources: Sources, env: BuildEnv) -> bool:
+    if any(source.language == "hip" for source in sources[target.name]):
+        return True
+    return bool((folder := target.cmake_source) and any((env.root / folder.text).rglob("*.hip")))
+
+
+def _with_hip_runtime(target: Target, sources: Sources, env: BuildEnv) -> Target:
+    if not _has_hip(target, sources, env):
+        return target
+    return target._replace(deps=(*target.deps, Located(rocm.RUNTIME.name, target.location)))
 
 
 def _locate(

@@ -14,6 +14,7 @@ _LANGUAGES = {
     **dict.fromkeys((".c", ".S"), "c"),
     **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".C"), "c++"),
     ".cu": "cuda",
+    ".hip": "hip",
     ".pyx": "cython",
 }
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp", ".pxd", ".pxi")
@@ -47,7 +48,7 @@ def sources_of(
         if re.search(r"[\r\n]", source.name):
             message = f"{source.name!r} has a line break in its name."
             problems.add(message, "Rename it.", at=source.location)
-    has_cxx = any(source.language in ("c++", "cuda") for source in sources.values())
+    has_cxx = any(source.language in ("c++", "cuda", "hip") for source in sources.values())
     return [
         source._replace(language="c++" if has_cxx or _asks_for_cxx(root / source.path) else "c")
         if source.language == "cython"

@@ -18,7 +18,7 @@ from wheelkiln.toolchain.libraries import condition_of
 
 _TARGET_FLAG = re.compile(
     r"(-arch|-gencode|-code|--gpu-architecture|--generate-code|--gpu-code"
-    r"|--cuda-gpu-arch|--offload-arch)([= ].*)?"
+    r"|--cuda-gpu-arch|--offload-arch|--amdgpu-target)([= ].*)?"
 )
 _RELOCATABLE = re.compile(
     r"(-rdc|--relocatable-device-code)[= ]+true|-dc|--device-c|-f(gpu|cuda)-rdc", re.IGNORECASE
@@ -67,6 +67,8 @@ def _check_sources(
     target: Target, graph: Graph, sources: Sources, conditions: Conditions, problems: Problems
 ) -> None:
     on_gpu = [Located(s.name, s.location) for s in sources[target.name] if s.language == "cuda"]
+    _check_vendor(target, graph, sources, conditions, problems)
+    on_gpu = [] if conditions.has_rocm else on_gpu
     for condition, title in (("cuda", "CUDA"), ("tensorrt", "TensorRT")):
         needs = [dep for dep in graph.outside_deps(target) if condition_of(dep.text) == condition]
         needs = (on_gpu or needs)[:1] if condition == "cuda" else needs
@@ -87,6 +89,42 @@ def _check_sources(
         problems.add(f"the sources of {target.name} are all headers.", at=target.location)
 
 
+def _check_vendor(
+    target: Target, graph: Graph, sources: Sources, conditions: Conditions, problems: Problems
+) -> None:
+    """CUDA sources with ROCm, and HIP without it."""
+    foreign = "cuda" if conditions.has_rocm else "hip"
+    found = [Located(s.name, s.location) for s in sources[target.name] if s.language == foreign]
+    if conditions.has_rocm:
+        for name, location in found[:1]:
+            problems.add(
+                f"{name} is CUDA, and a build with ROCm does not translate it.",
+                f"Translate it: hipify-perl {name} > {name.removesuffix('.cu')}.hip",
+                "Then list each under its own `when`: cuda or rocm.",
+                at=location,
+            )
+        return
+    found += (dep for dep in graph.outside_deps(target) if condition_of(dep.text) == "rocm")
+    way = "add `rocm.enable: on` to configs/rocm.yaml" * ("rocm" in conditions.true)
+    for name, location in found[:1]:
+        problems.add(
+            f"{name} needs ROCm, which is off in this build.",
+            f"Turn it on:  {way or '--config rocm'}",
+            ""
+            if way
+            else "or move it under `when: {rocm: ...}`, so that only such builds take it.",
+            at=location,
+        )
+
+
+def check_hip_flags(resolved: Settings, graph: Graph, problems: Problems) -> None:
+    for flag in user_flags(resolved, graph.targets.values()):
+        if flag.text == "-fgpu-rdc" and flag not in resolved[settings.CUDA_COPTS]:
+            message = "-fgpu-rdc makes device code that nothing would link."
+            hint = "Remove it, and put the device functions that files share into a header."
+            problems.add(message, hint, at=flag.location)
+
+
 def check_relocatable_code(resolved: Settings, graph: Graph, problems: Problems) -> None:
     """Such code needs a step of its own to link it, which only the setting adds."""
     if resolved[settings.CUDA_SEPARABLE]:
@@ -99,11 +137,12 @@ def check_relocatable_code(resolved: Settings, graph: Graph, problems: Problems)
 
 
 def check_gpu_flags(resolved: Settings, flags: Iterable[Located], problems: Problems) -> None:
-    listed_at = resolved.location(settings.CUDA_CAPABILITIES) or "its default"
     for flag in flags:
         if _TARGET_FLAG.fullmatch(flag.text):
-            message = f"{flag.text} chooses GPUs, and so does cuda.capabilities ({listed_at})."
-            hint = "Remove the flag, and list its GPUs in cuda.capabilities."
+            setting = settings.ROCM_TARGETS if "gfx" in flag.text else settings.CUDA_CAPABILITIES
+            listed_at = resolved.location(setting) or "its default"
+            message = f"{flag.text} chooses GPUs, and so does {setting.key} ({listed_at})."
+            hint = f"Remove the flag, and list its GPUs in {setting.key}."
             problems.add(message, hint, at=flag.location)
 
 

@@ -122,6 +122,7 @@ class Cell(NamedTuple):
 
     def catch_forgotten_cuda(self) -> None:
         """Otherwise a wheel that is meant for GPUs would ship without their code."""
+        self._catch_forgotten_rocm()
         if self.settings.location(settings.CUDA_ENABLE):
             return
         variant = self.selection.variant or ""
@@ -135,6 +136,20 @@ class Cell(NamedTuple):
             console.warn(f"The variant {variant} is built without CUDA. {way_out}")
         elif self.settings.location(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
             console.warn("--set cuda.capabilities has no effect without CUDA: add --config cuda.")
+
+    def _catch_forgotten_rocm(self) -> None:
+        if self.settings.location(settings.ROCM_ENABLE):
+            return
+        variant = self.selection.variant or ""
+        for setting, _, location, _ in (
+            self.project.variants[variant].assignments if variant else ()
+        ):
+            if setting.key.startswith("rocm."):
+                message = f"the variant {variant} sets {setting.key}, but nothing turns ROCm on."
+                way_out = "Add rocm.enable: on to it, or rocm.enable: off if that is meant."
+                raise ConfigError(message, way_out, at=location)
+        if self.settings.location(settings.ROCM_TARGETS) == COMMAND_LINE:
+            console.warn("--set rocm.targets has no effect without ROCm: add --config rocm.")
 
 
 def _has_abi3(python: str, abi3: str) -> bool:

@@ -62,7 +62,7 @@ def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> 
 
 def has_extensions(cell: Cell) -> bool:
     is_on = cell.settings[settings.CUDA_ENABLE] != "off"
-    targets = conditions.as_built(cell.project, cell.settings, has_cuda=is_on)
+    targets = conditions.as_built(cell.project, cell.settings, has_cuda=is_on, has_rocm=True)
     return backend_of(cell).has_extensions(targets)
 
 

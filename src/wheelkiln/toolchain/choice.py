@@ -1,7 +1,7 @@
 """Chooses the compilers of one build. What the settings name is obeyed, and the rest is found."""
 
 from collections.abc import Iterable, Iterator, Set
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import ConfigError, Problem
@@ -13,10 +13,14 @@ from wheelkiln.toolchain.hosts import Host, Search
 from wheelkiln.toolchain.installed import Recipe
 from wheelkiln.toolchain.toolkits import Toolkit
 
+if TYPE_CHECKING:
+    from wheelkiln.toolchain.hipcompilers import Hip
+
 
 class Toolchain(NamedTuple):
     host: Host
     cuda: Cuda | None = None
+    hip: "Hip | None" = None
 
     @property
     def versions(self) -> dict[str, str]:
@@ -25,14 +29,21 @@ class Toolchain(NamedTuple):
         if cuda := self.cuda:
             by = f"clang {dotted(cuda.compiler.version)}" if cuda.by_clang else "nvcc"
             tools["cuda"] = f"{by} with CUDA {dotted(cuda.toolkit.version)}"
+        if hip := self.hip:
+            tools["hip"] = (
+                f"clang {dotted(hip.compiler.version)} with ROCm {dotted(hip.rocm.version)}"
+            )
         return tools
 
     def __str__(self) -> str:
-        return f"{self.host.main}, and {self.cuda}" if self.cuda else str(self.host.main)
+        for_gpu = self.cuda or self.hip
+        return f"{self.host.main}, and {for_gpu}" if for_gpu else str(self.host.main)
 
 
 def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
-    """`languages` has c, c++ and cuda, as far as the build needs them."""
+    """`languages` has c, c++ and cuda or hip, as far as the build needs them."""
+    if "hip" in languages:
+        return _with_hip(env, resolved, {"c++", *languages} - {"hip"})
     host_languages = {"c++" if language == "cuda" else language for language in languages}
     search = Search(env, resolved.platform, host_languages, cudasearch.origins(resolved))
     if "cuda" not in languages:
@@ -50,6 +61,17 @@ def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
                 return option
             objections.append(option)
     raise ConfigError.of(objections[:1] or [cudasearch.none_found(resolved)])
+
+
+def _with_hip(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
+    from wheelkiln.toolchain import hipcompilers
+
+    search = Search(env, resolved.platform, languages, cudasearch.origins(resolved))
+    is_named = resolved[settings.CC] or resolved[settings.CXX] or search.origins[0]
+    wants_gcc = resolved[settings.HOST_COMPILER] == "gcc"
+    named = next(_hosts(resolved, search)) if is_named or wants_gcc else None
+    host, hip = hipcompilers.choose(resolved, search, named)
+    return Toolchain(host, hip=hip)
 
 
 def _source_of_compilers(resolved: Settings, search: Search, own: Recipe | None) -> Recipe | None:

@@ -60,6 +60,13 @@ def _subproject(build: Build, target: Target, launchers: Mapping[str, Flags]) ->
         f"{root}/{Subproject.prefix_in(build.cmake_folder(t.name))}" for t in earlier if t.cmake
     ]
     joined = {**_flags(build, target), "CMAKE_PREFIX_PATH": ";".join(prefixes)}
+    for_hip: dict[str, object] = {}
+    if hip := build.toolchain.hip:
+        from wheelkiln.native.cmake.hip import defines as hip_defines
+
+        for_hip = hip_defines(hip)
+        own = (*hip.place_flags, *hip.option_flags(build.settings))
+        joined["CMAKE_HIP_FLAGS"] = f"{joined['CMAKE_CXX_FLAGS']} {shlex.join(own)}"
     if files := dict(_seeding_script(build, target, script := f"{folder}/seeded.sh")):
         launchers = {**launchers, "cuda": ("sh", f"{root}/{script}", *launchers.get("cuda", ()))}
     defines: dict[str, object] = {
@@ -68,6 +75,7 @@ def _subproject(build: Build, target: Target, launchers: Mapping[str, Flags]) ->
         **translation.standards(lambda setting: _stated(build, setting)),
         **translation.launchers(launchers),
         **(_cuda(build, target, build.cuda) if build.cuda else {"CMAKE_CUDA_COMPILER": "NOTFOUND"}),
+        **for_hip,
         **joined,
     }
     defines = _with_options(defines, target, root, joined.keys())

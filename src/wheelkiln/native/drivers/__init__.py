@@ -30,4 +30,8 @@ def drivers_of(toolchain: Toolchain, resolved: Settings) -> dict[str, CompilerDr
     }
     if cuda := toolchain.cuda:
         drivers["cuda"] = (ClangDriver if cuda.by_clang else NvccDriver)(cuda, resolved)
+    if hip := toolchain.hip:
+        from wheelkiln.native.drivers.hip import HipDriver
+
+        drivers["hip"] = HipDriver(hip, resolved)
     return drivers

@@ -100,3 +100,8 @@ def _inner_words(root: str, argument: str) -> list[str]:
 
 def _unescaped(word: str) -> str:
     return re.sub(r"\\([ \t#:])", r"\1", word).replace("$$", "$")
+
+
+def in_header_list(text: str) -> set[str]:
+    """Of clang's -header-include-file, which escapes a path as a C string."""
+    return {re.sub(r"\\(.)", r"\1", line).removeprefix("./") for line in text.splitlines()}

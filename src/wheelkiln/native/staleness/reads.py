@@ -21,6 +21,8 @@ _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_P
 def compiler_of(plan: Plan, kind: str) -> Compiler | None:
     if not (toolchain := plan.toolchain):
         return None
+    if kind == "hip":
+        return toolchain.hip.compiler if toolchain.hip else None
     for_cuda = toolchain.cuda.compiler if toolchain.cuda else None
     return {**toolchain.host.compilers, "cuda": for_cuda, "link": toolchain.host.main}.get(
         kind.removesuffix("-header")
@@ -49,6 +51,11 @@ class Tracker:
                 *(["PYTHONDONTWRITEBYTECODE=1"] if step.kind == "generate" else []),
             )
             return step._replace(variables=variables)
+        if step.kind == "hip":
+            # Each of clang's passes overwrites the depfile, but adds to this list.
+            Path(self._root, listing := f"{report}.headers").unlink(missing_ok=True)
+            listed = ("-Xclang", "-header-include-file", "-Xclang", listing)
+            return step._replace(arguments=(*step.arguments, *listed))
         if self._is_host_link(step) and self._tools_of(step).lists_reads:
             return step._replace(arguments=(*step.arguments, f"-Wl,--dependency-file={report}"))
         return step
@@ -102,6 +109,8 @@ class Tracker:
     def _survey(self, kind: str, flags: tuple[str, ...]) -> Tools:
         if not (compiler := compiler_of(self._plan, kind)):
             return Tools()
+        if kind == "hip" and self._plan.toolchain and (hip := self._plan.toolchain.hip):
+            return tools.of_hip(self._plan, compiler, hip.bitcode, flags)
         host = tools.of_compiler(self._plan, compiler, kind.replace("cuda", "c++"), flags)
         if kind != "cuda" or not (self._plan.toolchain and self._plan.toolchain.cuda):
             return host
@@ -110,6 +119,9 @@ class Tracker:
 
     def _with_headers(self, step: Step, reads: Reads) -> Reads:
         listed = clues.in_compiler_depfile(self._text_of_report(step))
+        if step.kind == "hip":
+            text = clues.text_of(located(self._root, f"{step.depfile}.headers"))
+            listed = [*listed, *clues.in_header_list(text)]
         texts = {step.inputs[0], *listed}.difference(step.inputs[1:])  # not a precompiled header
         mentions = {path: self._mentions(path) for path in texts}
         sought = {name for each in mentions.values() for name in each.probed}

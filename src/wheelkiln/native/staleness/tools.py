@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
@@ -64,6 +65,13 @@ def of_toolkit(toolkit: Toolkit) -> Tools:
     programs.append(f"{toolkit.root}/nvvm/bin/cicc")
     folders = (toolkit.include, f"{toolkit.include}/cccl")
     return Tools(list(filter(os.path.exists, programs)), folders)
+
+
+def of_hip(plan: Plan, clang: Compiler, bitcode: Path, flags: tuple[str, ...]) -> Tools:
+    host, beside = of_compiler(plan, clang, "c++", flags), Path(clang.path).resolve().parent
+    helpers = (beside / name for name in ("lld", "clang-offload-bundler"))
+    files = filter(Path.exists, (*helpers, *sorted(bitcode.glob("*.bc"))))
+    return host._replace(programs=[*host.programs, *map(str, files)])
 
 
 def _compiling(plan: Plan, command: tuple[str, ...], language: str) -> Tools:

@@ -23,9 +23,16 @@ class CMakeBackend(OtherBackend):
             call.env |= translation.launchers(dict.fromkeys(translation.LANGUAGES, launcher))
         if call.cuda:
             defines |= _cmake_cuda(call, call.cuda)
+        if call.hip:
+            from wheelkiln.native.cmake import hip
+
+            defines |= hip.defines(call.hip)
+            if standard := defines.get("CMAKE_CXX_STANDARD"):
+                defines["CMAKE_HIP_STANDARD"] = standard
+            call.add_flags("HIPFLAGS", *call.hip_flags(call.hip))
         call.add_flags("CMAKE_ARGS", *(f"-D{name}={value}" for name, value in defines.items()))
         location = call.resolved.location(settings.DEFINES)
-        for variable in ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "LDFLAGS"):
+        for variable in ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS"):
             translation.refuse_unfit(variable, call.env.get(variable, ""), location)
 
 

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wheelkiln import process
 from wheelkiln.config import settings, texts
@@ -24,6 +24,9 @@ from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.cudacompilers import Cuda
 
+if TYPE_CHECKING:
+    from wheelkiln.toolchain.hipcompilers import Hip
+
 # What is done to the finished wheel, or is read before any backend runs.
 _FOR_ANY_BACKEND = (
     *(settings.SIZE_LIMIT, settings.ENFORCE_SIZE_LIMIT, settings.NAME_SUFFIX),
@@ -31,6 +34,7 @@ _FOR_ANY_BACKEND = (
     *(settings.LOCAL_VERSION, settings.ENV, settings.BACKEND_ARGS, settings.BUILD_REQUIRES),
     *(settings.PROVIDED_LIBS, settings.SHRINK),
 )  # fmt: skip
+_ROCM_FOLDERS = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH")
 _COMPILER_CHOICES = (settings.CC, settings.CXX, settings.TOOLCHAIN, settings.HOST_COMPILER)
 
 
@@ -52,6 +56,10 @@ class Invocation:
         return self.toolchain.cuda if self.toolchain else None
 
     @property
+    def hip(self) -> "Hip | None":
+        return self.toolchain.hip if self.toolchain else None
+
+    @property
     def variables(self) -> process.Changes:
         return {**tool_variables(self.resolved), "PWD": str(self.cell.root), **self.env}
 
@@ -67,9 +75,12 @@ class Invocation:
     def pass_compilers(self) -> None:
         switch = self.take(settings.CUDA_ENABLE)
         has_cuda = switch == "on" or (
-            switch == "auto" and cudasearch.is_available(self.cell.env, self.resolved)
+            switch == "auto"
+            and self.resolved[settings.ROCM_ENABLE] != "on"
+            and cudasearch.is_available(self.cell.env, self.resolved)
         )
         self.env["WHEELKILN_CUDA"] = str(int(has_cuda))
+        has_rocm = self._takes_rocm(has_cuda=has_cuda)
         # TensorRT is asked for on behalf of targets, and such a project declares none.
         self.take(settings.TENSORRT_ENABLE)
         if not has_cuda:
@@ -80,17 +91,18 @@ class Invocation:
         is_named = [self.take(setting) for setting in _COMPILER_CHOICES]
         if not (
             has_cuda
+            or has_rocm
             or any(is_named)
             or self.resolved[settings.MANYLINUX]
             or self.resolved[settings.LAUNCHER]
         ):
             return
         self.toolchain = toolchain = choice.choose(
-            self.cell.env, self.resolved, {"c", "c++", *(["cuda"] if has_cuda else [])}
+            self.cell.env, self.resolved, {"c", "c++", *["cuda"] * has_cuda, *["hip"] * has_rocm}
         )
         for variable, language in (("CC", "c"), ("CXX", "c++")):
             self.add_flags(variable, *toolchain.host.compilers[language].command)
-        if toolchain.host.recipe:
+        if toolchain.host.recipe or (self.hip and "-conda-" in toolchain.host.main.path):
             self.add_flags("LDFLAGS", "-static-libstdc++", "-Wl,--exclude-libs,ALL")
         if self.cuda:
             self._pass_cuda(self.cuda)
@@ -124,6 +136,26 @@ class Invocation:
             *texts(self.take(settings.CUDA_COPTS) or ()),
         )
 
+    def hip_flags(self, hip: "Hip") -> tuple[str, ...]:
+        """For a backend that has a way to pass on rocm.targets."""
+        for setting in (settings.ROCM_TARGETS, settings.ROCM_COMPRESS, settings.ROCM_COPTS):
+            self.take(setting)
+        self.env |= dict.fromkeys(_ROCM_FOLDERS, str(hip.rocm.root))
+        self.env["PYTORCH_ROCM_ARCH"] = ";".join(hip.targets)
+        return (*hip.place_flags, *self.host_flags(), *hip.option_flags(self.resolved))
+
+    def _takes_rocm(self, *, has_cuda: bool) -> bool:
+        is_on = False
+        if self.take(settings.ROCM_ENABLE) in ("on", "auto"):
+            from wheelkiln.toolchain import rocmsearch
+
+            is_on = rocmsearch.is_wanted(self.cell.env, self.resolved, has_cuda=has_cuda)
+        self.env["WHEELKILN_ROCM"] = str(int(is_on))
+        every = (s for key, s in settings.BY_KEY.items() if key.startswith("rocm."))
+        for setting in (settings.ROCM_ROOT, settings.ROCM_VERSION) if is_on else every:
+            self.take(setting)
+        return is_on
+
     def _pass_cuda(self, cuda: Cuda) -> None:
         for setting in (settings.CUDA_VERSION, settings.CUDA_ROOT, settings.CUDA_CAPABILITIES):
             self.take(setting)
@@ -144,6 +176,8 @@ class Invocation:
         if self.cuda:
             flags = self.resolved.flags_in(*NVCC_FLAGS, "CUDAFLAGS", "CUFLAGS")
             check_gpu_flags(self.resolved, (*self.resolved[settings.CUDA_COPTS], *flags), problems)
+        if self.hip:
+            check_gpu_flags(self.resolved, self.resolved[settings.ROCM_COPTS], problems)
         problems.raise_any()
         for name, text in self.resolved.variables.items():
             self._declare(name, text)
@@ -165,7 +199,7 @@ class Invocation:
         """Joins an entry of `env` to the translated settings. The shell's gives way to them."""
         location, translated = self.resolved.variable_location(name), self.env.get(name, "")
         weak, strong = (text, translated) if is_variable(location) else (translated, text)
-        if name.endswith("PATH") and name != "CUDA_PATH":
+        if name.endswith("PATH") and name not in ("CUDA_PATH", *_ROCM_FOLDERS):
             self.env[name] = os.pathsep.join(filter(None, (strong, weak)))
         elif holds_flags(name):
             self.env[name] = f"{weak} {strong}".strip()

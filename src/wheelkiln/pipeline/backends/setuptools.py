@@ -40,6 +40,8 @@ class SetuptoolsBackend(OtherBackend):
                     at=call.resolved.location(settings.CUDA_CAPABILITIES),
                 )
             _append_to_nvcc(call, call.nvcc_flags(call.cuda))
+        if call.hip:
+            call.add_flags("HIPCC_COMPILE_FLAGS_APPEND", *call.hip_flags(call.hip))
         call.pass_launcher_and_strip()
 
 

@@ -11,7 +11,7 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.source.contents import present_files
 
 _READ_BY_BUILDS = re.compile(
-    r".*\.(c|cc|cpp|cxx|cu|h|hh|hpp|hxx|cuh|inc|inl|pyx|pxd|cmake)"
+    r".*\.(c|cc|cpp|cxx|cu|hip|h|hh|hpp|hxx|cuh|inc|inl|pyx|pxd|cmake)"
     r"|(.*/)?(CMakeLists\.txt|meson\.build)"
     r"|pyproject\.toml|wheelkiln\.ya?ml|setup\.(py|cfg)|configs/.*\.ya?ml"
 )

@@ -93,6 +93,9 @@ class Examination:
         outcome = self._environment.probe(steps)
         if not (missing := outcome.missing):
             return outcome
+        of_rocm = self._outside.from_rocm(missing.name)
+        if sum(self._environment.lend(library.name, library) for library in of_rocm):
+            return self._attempt(steps)
         real = self._outside.on_library_path(missing)
         library = real or self._outside.stub_of(missing.name)
         if not (library and self._environment.lend(missing.name, library)):
@@ -114,6 +117,8 @@ class Examination:
     def _excuse(self, member: str, outcome: Outcome) -> str:
         if not (missing := outcome.missing):
             return ""
+        if missing.name.startswith("libamdhip64."):
+            return f"no ROCm with {missing.name} was found. Name one with rocm.root or ROCM_PATH."
         if self._outside.is_provided(missing.name):
             return f"{missing.name}, of provided_libs, is not on this machine."
         if self._modules.get(member, "a package"):

@@ -13,6 +13,7 @@ from wheelkiln.pipeline.verify.environment import Environment
 from wheelkiln.pipeline.verify.trace import Load
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import installed, toolkits
+from wheelkiln.toolchain.libraries import rocm
 from wheelkiln.wheel.policies import policy_of
 
 
@@ -26,7 +27,25 @@ class Outside:
         self._policies = list(filter(None, map(policy_of, self._promises or [Platform.of().tag()])))
 
     def is_provided(self, library: str) -> bool:
-        return is_provided(library, self._provided)
+        return is_provided(library, (*self._provided, *rocm.RUNTIME.unbundled))
+
+    def from_rocm(self, library: str) -> list[Path]:
+        """For HIP's runtime: it and its neighbours, which it finds through its own folder."""
+        if not is_provided(library, rocm.RUNTIME.unbundled):
+            return []
+        from wheelkiln.toolchain import rocmsearch
+
+        env = self._cell.env if self._cell else self._environment.shell
+        names = [self._cell.settings[settings.ROCM_ROOT]] if self._cell else []
+        names += (env.variables.get(name, "") for name in ("ROCM_PATH", "ROCM_HOME"))
+        roots = (
+            root for name in (*filter(None, names), "") for root in rocmsearch.roots(env, name)
+        )
+        folders = [runtime.parent for runtime in map(rocmsearch.runtime_in, roots) if runtime]
+        folders += map(
+            Path, filter(None, env.variables.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+        )
+        return next((sorted(f.glob("*.so.*")) for f in folders if (f / library).exists()), [])
 
     def opened(self, loads: Sequence[Load]) -> set[str]:
         """What the wheel's code asks the machine for with dlopen, and the tag does not allow."""

@@ -12,6 +12,7 @@ from wheelkiln.toolchain.libraries import (
     jax,
     openmp,
     pkgconfig,
+    rocm,
     tensorflow,
     tensorrt,
     torch,
@@ -25,6 +26,7 @@ KNOWN = {
         *(bindings.PYBIND11, bindings.NANOBIND, bindings.NUMPY),
         openmp.OPENMP,
         *cuda.LIBRARIES,
+        rocm.RUNTIME,
         tensorrt.TENSORRT,
     )
 }

@@ -57,7 +57,7 @@ class KnownLibrary(NamedTuple):
 
     name: str
     locate: Callable[[Located, Context], Dependency]
-    condition: str = ""  # cuda or tensorrt, if that must be on
+    condition: str = ""  # cuda, rocm or tensorrt, if that must be on
     is_python_package: bool = False  # of this name, which isolated builds install
     adds_requirement: bool = False
     file_stem: str = ""  # a regular expression for NAME in libNAME.so

@@ -1,0 +1,3 @@
+description: Build HIP kernels for AMD GPUs.
+rocm:
+  enable: on
