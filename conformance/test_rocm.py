@@ -72,10 +72,13 @@ def test_the_sdist_builds_the_same_wheel_elsewhere(project, tmp_path):
 
 def test_a_header_of_one_target_is_a_dependency_and_objects_are_shared(project):
     kernel = """
+        #include <hip/hip_runtime.h>
         #ifdef __gfx90a__
         #include "only here.h"
-        __attribute__((global)) void fill(int* x) { *x = VALUE; }
+        #else
+        #define VALUE 0
         #endif
+        __global__ void fill(int* x) { *x = VALUE; }
         int hip_status() { return 0; }
     """
     project.write({"csrc/wave.hip": kernel, "csrc/only here.h": "#define VALUE 1"})

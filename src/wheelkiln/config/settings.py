@@ -115,7 +115,7 @@ ROCM_ROOT = Setting("rocm.root", _FOLDER, "", "The ROCm to use: the folder with 
 ROCM_TARGETS: Setting[tuple[str, ...]] = Setting("rocm.targets", values.AmdTargets(), (),
     "The AMD GPUs to build for, such as gfx942. A build with ROCm must name them.")
 ROCM_COMPRESS = Setting("rocm.compress", Boolean(), False,
-    "Compress HIP code. It needs clang 18, and ROCm 6.2 to run.")
+    "Compress HIP code. Older runtimes cannot load it.")
 ROCM_COPTS = _flags("rocm.copts", "Flags for HIP sources.")
 TENSORRT_ENABLE = Setting("tensorrt.enable", _SWITCH, "off",
     "Link TensorRT into the targets that depend on it. auto does so if it is found.")

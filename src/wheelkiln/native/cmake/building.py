@@ -107,7 +107,8 @@ class Builder:
     def _drop_outdated_objects(self, key: str) -> None:
         self._ledger.refresh()
         for name in list(self._objects()):
-            if not self._ledger.holds(name, key):
+            # The depfile of a HIP source lacks the headers that only device code includes.
+            if name.endswith(".hip.o") or not self._ledger.holds(name, key):
                 for path in (name, f"{name}.d"):
                     (self._plan.root / path).unlink(missing_ok=True)
         # Ninja would take a header that was configured again, to the same text, for changed.

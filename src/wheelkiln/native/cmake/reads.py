@@ -14,7 +14,7 @@ from wheelkiln.native.staleness.ledger import Reads
 from wheelkiln.native.staleness.reads import Tracker
 
 _API = ".cmake/api/v1"
-_KINDS = {".c": "c", ".S": "c", ".cu": "cuda", ".hip": "hip"}
+_KINDS = {".c": "c", ".S": "c", ".cu": "cuda"}
 
 
 class Witness:
