@@ -16,7 +16,8 @@ _RECIPE = installed.Recipe(
     [
         *("clangxx ==19.1.7", "clang-tools ==19.1.7", "lld ==19.1.7"),
         *("rocm-device-libs ==6.4.3", "hip-runtime-amd ==6.3.3"),
-        *("gxx_linux-64 ==13.4.0", "sysroot_linux-64 ==2.28"),
+        # CMake links a program against the runtime, which needs the C++ library of gcc 14.
+        *("gxx_linux-64 14.*", "sysroot_linux-64 ==2.28"),
     ],
 )
 KERNEL = """\

@@ -36,6 +36,8 @@ class Toolchain(NamedTuple):
         return tools
 
     def __str__(self) -> str:
+        if self.hip and self.hip.compiler == self.host.main:
+            return str(self.hip)
         for_gpu = self.cuda or self.hip
         return f"{self.host.main}, and {for_gpu}" if for_gpu else str(self.host.main)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
-from wheelkiln.audit.loading.providers import DRIVER, is_of_gpu_stack, is_provided
+from wheelkiln.audit.loading.providers import DRIVER, OF_ROCM, is_of_gpu_stack, is_provided
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.config import settings
 from wheelkiln.pipeline.cell import Cell
@@ -13,7 +13,6 @@ from wheelkiln.pipeline.verify.environment import Environment
 from wheelkiln.pipeline.verify.trace import Load
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import installed, toolkits
-from wheelkiln.toolchain.libraries import rocm
 from wheelkiln.wheel.policies import policy_of
 
 
@@ -27,11 +26,11 @@ class Outside:
         self._policies = list(filter(None, map(policy_of, self._promises or [Platform.of().tag()])))
 
     def is_provided(self, library: str) -> bool:
-        return is_provided(library, (*self._provided, *rocm.RUNTIME.unbundled))
+        return is_provided(library, self._provided) or bool(OF_ROCM.fullmatch(library))
 
     def from_rocm(self, library: str) -> list[Path]:
-        """For HIP's runtime: it and its neighbours, which it finds through its own folder."""
-        if not is_provided(library, rocm.RUNTIME.unbundled):
+        """For a library of ROCm: it and its neighbours, which it finds through its own folder."""
+        if not OF_ROCM.fullmatch(library):
             return []
         from wheelkiln.toolchain import rocmsearch
 
