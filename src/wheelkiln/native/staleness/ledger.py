@@ -137,7 +137,6 @@ class Ledger:
 
 def _next_tick(folder: Path) -> int:
     """A time that is later than every change so far, and no later than any to come."""
-    folder.mkdir(parents=True, exist_ok=True)
     clock = folder / "clock"
     clock.touch()
     before = clock.stat().st_ctime_ns
