@@ -132,6 +132,11 @@ def test_a_target_that_the_compiler_lacks(project, rocm, target):
     assert "--set rocm.targets=gfx90a\n" in said
 
 
+def test_a_flag_that_clang_refuses(project):
+    said = project.run("plan", *AMD, "--set", "rocm.copts=--bogus", status=2).stderr
+    assert "refuses --bogus" in said
+
+
 def test_scikit_build_core_gets_the_targets(project, rocm):
     system = 'requires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"'
     project.write(

@@ -122,6 +122,9 @@ def _objection(hip: Hip, resolved: Settings, root: Path) -> Problem | None:
                 *([f"Or build for the rest: --set rocm.targets={rest}"] if rest else []),
             ),
         )
+    if complaint and (own := [f for f in resolved[settings.ROCM_COPTS] if f.text in complaint]):
+        hints = (complaint, "Correct or remove it in rocm.copts.")
+        return Problem(f"{hip.compiler} refuses {own[0].text}:", own[0].location, hints)
     if complaint:
         return Problem(
             f"{hip.compiler} does not work with {hip.rocm}:",
