@@ -183,3 +183,10 @@ def test_a_cmake_subproject_gets_the_targets(project, rocm):
     wheel = project.wheel(*ONE)
     assert bundled_targets(rocm, project.binary(wheel)) == {"gfx942"}
     assert answer(project, wheel, rocm) == NO_DEVICE
+
+
+def test_meson_refuses_targets_that_it_could_not_honour(project):
+    system = '[build-system]\nrequires = []\nbuild-backend = "mesonpy"\n'
+    config = CONFIG[CONFIG.index("variants") :]
+    project.write({"pyproject.toml": system + PLAIN, "wheelkiln.yaml": config})
+    assert "rocm.targets cannot be passed on" in project.run("wheel", *AMD, status=2).stderr
