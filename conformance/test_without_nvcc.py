@@ -40,7 +40,13 @@ def test_the_first_command_builds_the_cuda_wheel_with_nvcc_from_pypi(clone, tmp_
 
     assert "with nvcc from PyPI" in said and f"{clone}/.venv/" in said.partition("nvcc 13.0")[2]
     (wheel,) = clone.glob("examples/fastops/dist/cuda/*.whl")
-    assert gpu_targets(Project(tmp_path / "empty").binary(wheel)) == {"sm_75", "sm_80", "sm_86", "sm_90", "ptx_90"}
+    assert gpu_targets(Project(tmp_path / "empty").binary(wheel)) == {
+        "sm_75",
+        "sm_80",
+        "sm_86",
+        "sm_90",
+        "ptx_90",
+    }
 
 
 def test_the_second_command_runs_tests_that_need_nvcc(clone):

@@ -1,6 +1,6 @@
 """Says what a cell expects of its wheel, and has `audit` check files against that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from wheelkiln.audit.rules.checked import Checked, Expected
 from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
+from wheelkiln.gpu.vendors import AMD, NVIDIA, GpuVendor
 from wheelkiln.index.destination import is_pypi
 from wheelkiln.native import conditions, processor
 from wheelkiln.patterns import expand, matcher
@@ -47,9 +48,11 @@ def require_passing(artifacts: Sequence[Artifact], *, for_pypi: bool | None) -> 
     require_no_errors(findings)
 
 
-def _expected(cell: Cell, wheel: Path, has_gpu_code: bool) -> Expected:
-    has_cuda = {"on": True, "off": False}.get(cell.settings[settings.CUDA_ENABLE], has_gpu_code)
-    targets = conditions.as_built(cell.project, cell.settings, has_cuda=has_cuda)
+def _expected(cell: Cell, wheel: Path, vendors: Container[GpuVendor]) -> Expected:
+    switch = {"on": True, "off": False}
+    has_cuda = switch.get(cell.settings[settings.CUDA_ENABLE], NVIDIA in vendors)
+    has_rocm = switch.get(cell.settings[settings.ROCM_ENABLE], AMD in vendors)
+    targets = conditions.as_built(cell.project, cell.settings, has_cuda=has_cuda, has_rocm=has_rocm)
     expected = Expected(cell.project.contents, list(_modules(cell)), targets)
     record = BuildRecord.read(wheel)
     torch = record.build_requires.get("torch") if record else None
@@ -60,11 +63,12 @@ def _expected(cell: Cell, wheel: Path, has_gpu_code: bool) -> Expected:
         backend_cpu_flags=_backend_cpu_flags(cell, record),
         torch_version=Version(torch) if torch else None,
     )
-    if not (has_cuda and backend_of(cell).has_cuda_sources(targets)):
+    suffix = ".hip" if has_rocm else ".cu"
+    if not ((has_cuda or has_rocm) and backend_of(cell).has_sources(targets, suffix)):
         return expected
-    setting = settings.CUDA_CAPABILITIES
+    setting = settings.ROCM_TARGETS if has_rocm else settings.CUDA_CAPABILITIES
     if record and record.selection.endswith(f"+{CUSTOM}") and not cell.selection.sets:
-        asked = record.settings[setting.key]
+        asked = record.settings.get(setting.key, ())
         return expected._replace(capabilities=asked, asker="its build's --set")
     asker = str(cell.settings.location(setting) or f"the default of {setting.key}")
     return expected._replace(capabilities=cell.settings[setting], asker=asker)

@@ -70,7 +70,7 @@ def _languages(cell: Cell) -> set[str]:
     if not targets and cell.project.backend == OWN_BACKEND:
         return set()
     uses_cuda = _has_cuda(cell) and (
-        backend_of(cell).has_cuda_sources(targets)
+        backend_of(cell).has_sources(targets, ".cu")
         or any(target.is_vendored for target in targets)
         or any(library.condition == "cuda" for library in libraries.used_by(targets))
     )

@@ -1,6 +1,6 @@
 """A sound wheel under `check`, with what its project expects of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from wheelkiln.audit.limits import Limit
 from wheelkiln.config import Target
 from wheelkiln.errors import ConfigError, Located
 from wheelkiln.gpu.coverage import of_each_vendor
-from wheelkiln.gpu.vendors import NVIDIA
+from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.layout import module_of
 from wheelkiln.wheel.names import WheelName, info_folder
@@ -34,14 +34,14 @@ class Expected(NamedTuple):
 
 
 class Checked:
-    """`expect` is told whether the wheel has CUDA code, which shows what `auto` decided."""
+    """`expect` is told whose GPUs the wheel has code for, which shows what `auto` decided."""
 
     def __init__(
         self,
         path: Path,
         limit: Limit,
         baseline: Path | None,
-        expect: Callable[[bool], Expected] | None,
+        expect: Callable[[Container[GpuVendor]], Expected] | None,
     ) -> None:
         self.path, self.limit, self.baseline, self._expect = path, limit, baseline, expect
 
@@ -70,5 +70,5 @@ class Checked:
 
     @cached_property
     def expected(self) -> Expected:
-        has_cuda = NVIDIA in of_each_vendor(self.breakdown.libraries)
-        return self._expect(has_cuda) if self._expect else Expected()
+        vendors = of_each_vendor(self.breakdown.libraries)
+        return self._expect(vendors) if self._expect else Expected()

@@ -74,7 +74,8 @@ class OtherBackend:
     def has_extensions(self, targets: Sequence[Target]) -> bool:
         return True  # Only its build can tell, so it is assumed.
 
-    has_cuda_sources = has_extensions
+    def has_sources(self, targets: Sequence[Target], suffix: str) -> bool:
+        return True
 
     def _invocation(self) -> Invocation:
         _refuse_own_keys(self.cell.project)

@@ -39,9 +39,9 @@ class OwnBackend(NamedTuple):
     def has_extensions(self, targets: Sequence[Target]) -> bool:
         return any(target.is_extension for target in targets)
 
-    def has_cuda_sources(self, targets: Sequence[Target]) -> bool:
+    def has_sources(self, targets: Sequence[Target], suffix: str) -> bool:
         patterns = (source.text for target in targets for source in target.sources)
-        return any(n.endswith(".cu") for p in patterns for n in (p, *expand(self.cell.root, p)))
+        return any(n.endswith(suffix) for p in patterns for n in (p, *expand(self.cell.root, p)))
 
     def _through_build(self, kind: Literal["wheel", "sdist"], needs: list[str], to: Path) -> Path:
         from wheelkiln.pipeline.frontend import Frontend
