@@ -50,8 +50,8 @@ def _lines(found: dict[str, list[dict[str, Any]]]) -> Iterator[str]:
         yield f"  {entry['version']:<6} {entry['release']}{lack}: {entry['path']}"
     yield "Toolchains, for `wheelkiln toolchain install NAME`:"
     for entry in found["toolchains"]:
-        yield f"  {entry['name']:<12} {entry['description']}{' (installed)' * entry['installed']}"
-    yield "  python-X.Y   any Python of conda-forge, such as python-3.13 or python-3.14t"
+        yield f"  {entry['name']:<14} {entry['description']}{' (installed)' * entry['installed']}"
+    yield "  python-X.Y     any Python of conda-forge, such as python-3.13 or python-3.14t"
 
 
 def _install(options: Options) -> None:

@@ -38,6 +38,8 @@ def prepare(
         t.name: prebuilt_of(t, env.root, platform, problems) for t in needed if t.is_vendored
     }
     on_gpu = {t.name for t in needed if has_cuda and _vendors_cuda(t, env.root, vendored)}
+    if not platform.is_host:
+        _refuse_cmake([t for t in needed if t.name in on_gpu], platform.cpu, problems)
     graph = Graph(_with_cuda_runtime(t, sources, vendors_cuda=t.name in on_gpu) for t in needed)
     every_source = [source for listed in sources.values() for source in listed]
     validation.check_targets(graph, sources, conditions, env, generated, problems)
@@ -88,6 +90,14 @@ def _vendors_cuda(target: Target, root: Path, vendored: Mapping[str, Vendored]) 
         return True
     source = target.cmake_source
     return bool(source and any((root / source.text).rglob("*.cu")))
+
+
+def _refuse_cmake(with_cuda: list[Target], cpu: str, problems: Problems) -> None:
+    """CMake would take the runtime for this machine from the toolkit's own folders."""
+    for source in filter(None, (target.cmake_source for target in with_cuda)):
+        message = f"{source.text} has CUDA code, which is not cross-compiled through CMake."
+        hint = f"List its files under sources, or build on an {cpu} machine."
+        problems.add(message, hint, at=source.location)
 
 
 def _with_cuda_runtime(target: Target, sources: Sources, *, vendors_cuda: bool) -> Target:

@@ -41,7 +41,8 @@ def of(cells: Sequence[Cell]) -> Needs:
     for cell, recipes in sorted(options, key=lambda option: len(option[1])):
         chosen = next((r for r in recipes if r.name in needs.recipes), next(iter(recipes), None))
         if chosen:
-            needs.recipes.setdefault(chosen.name, (chosen, None))
+            for recipe in (*(part for part in chosen.included if not part.is_installed), chosen):
+                needs.recipes.setdefault(recipe.name, (recipe, None))
         with problems.gathering():
             absent = _absent_releases(cell, chosen)
             needs.releases.extend([name for name in absent if name not in needs.releases])

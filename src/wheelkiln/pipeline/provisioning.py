@@ -40,12 +40,11 @@ def _announced(lacking: Needs) -> list[Download]:
     problems.raise_any()
     console.result("To fetch:")
     for each in downloads:
-        console.result(
-            f"  {each.recipe.name:<16} {each.size >> 20:>5} MiB  {each.recipe.description}"
-        )
+        size = f"{each.size >> 20} MiB" if each.records else "a wheel"
+        console.result(f"  {each.recipe.name:<16} {size:>9}  {each.recipe.description}")
     for release in lacking.releases:
         console.result(f"  {release}")
-    if downloads:
+    if any(each.records for each in downloads):
         sizes = {record.url: record.size or 0 for each in downloads for record in each.records}
         total = f"At most {sum(sizes.values()) >> 20} MiB from conda-forge"
         console.result(f"{total}: a package is fetched only once.")

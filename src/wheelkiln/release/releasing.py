@@ -23,14 +23,13 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import require_passing
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.pipeline.verify import verify
-from wheelkiln.platforms import Platform
+from wheelkiln.pipeline.verify.emulation import DoesNotRun
 from wheelkiln.release import distributions, manifest, shell
 from wheelkiln.release.leftovers import leftovers
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for
 from wheelkiln.release.static import StaticShare, require_usable
 from wheelkiln.source import git
-from wheelkiln.wheel.names import WheelName
 from wheelkiln.zenodo.upkeep import require_acceptable, warn_if_outdated
 
 if TYPE_CHECKING:
@@ -228,10 +227,17 @@ def _examine(files: Sequence[Artifact], router: Router) -> Routes:
         name, record = wheel.path.name, BuildRecord.read(wheel.path)
         if record and record.verified:
             console.note(f"{name} was verified by the job that built it.")
-        elif not WheelName.parse(name).runs_on(Platform.of()):
-            console.warn(f"{name} is not verified, since it does not run on this machine.")
-        else:
-            verify(wheel)
-            if record:
-                record._replace(verified=True).write(wheel.path)
+        elif _is_verified_here(wheel) and record:
+            record._replace(verified=True).write(wheel.path)
     return routes
+
+
+def _is_verified_here(wheel: Artifact) -> bool:
+    """A wheel that fails raises."""
+    try:
+        verify(wheel)
+    except DoesNotRun as error:
+        console.warn(f"{wheel.path.name} is not verified, since it does not run on this machine.")
+        console.note(str(error))
+        return False
+    return True

@@ -37,10 +37,6 @@ def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
     search = Search(env, resolved.platform, host_languages, cudasearch.origins(resolved))
     if "cuda" not in languages:
         return Toolchain(next(_hosts(resolved, search)))
-    if not search.platform.is_host:
-        message = f"CUDA code cannot be cross-compiled for {search.platform.cpu}."
-        hint = f"Build on an {search.platform.cpu} machine, or turn CUDA off: --set cuda.enable=off"
-        raise ConfigError(message, hint, at=resolved.location(settings.CPU))
     objections: list[Problem] = []
     for toolkit, recipe in cudasearch.toolkits(env, resolved, objections):
         near = _source_of_compilers(resolved, search, recipe)
@@ -125,6 +121,10 @@ class _NoCompiler(ConfigError):
 
 def _found(resolved: Settings, search: Search, family: str) -> Iterator[Host]:
     fitting: Iterable[Host] = (h for h in hosts.found(search) if family in ("", h.main.family))
+    if family == "clang" and not search.platform.is_host:
+        from wheelkiln.toolchain import cross
+
+        fitting = (*fitting, *cross.clangs(search))
     if resolved[settings.MANYLINUX]:
         fitting = sorted(fitting, key=lambda host: host.main.glibc)
     is_empty = True

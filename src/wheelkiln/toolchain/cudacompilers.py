@@ -64,7 +64,7 @@ def toolkit_objection(
     need = f"{listing(names)} need{'s' * (len(names) == 1)}"
     but = f"but {toolkit.root} is {dotted(toolkit.version)}"
     if toolkit.version >= (13,) and all(50 <= code.number <= 72 for code in lacking):
-        message, way = f"{need} CUDA 12.9 or older, {but}.", _install("cuda-12.9")
+        message, way = f"{need} CUDA 12.9 or older, {but}.", _install(toolkit, "12.9")
     else:
         message = f"{need} another CUDA, {but} and does not know {_them(names)}."
         way = f"It knows:     {' '.join(f'sm_{name}' for name in toolkit.architectures)}"
@@ -86,7 +86,7 @@ def nvcc_objection(
         f" {host.family} {toolkit.newest_host[host.family]}.",
         host_location,
         (
-            _install("cuda-13.0" if toolkit.version >= (13,) else "cuda-12.9"),
+            _install(toolkit),
             "or name an older compiler with the setting cxx,",
             "or take the risk: --set cuda.copts+=-allow-unsupported-compiler",
         ),
@@ -109,7 +109,7 @@ def clang_objection(
         ways = ("Build with nvcc: --set cuda.compiler=nvcc", *_dropping(codes, lacking))
         return Problem(message, location, ways)
     if complaint:
-        pair = _install("cuda-13.0" if cuda.toolkit.version >= (13,) else "cuda-12.9")
+        pair = _install(cuda.toolkit)
         return Problem(
             f"{clang} does not work with {cuda.toolkit}:", host_location, (complaint, pair)
         )
@@ -135,8 +135,9 @@ def _try_clang(cuda: Cuda) -> tuple[Any, Files]:
     return [refused, errors[0] if trial.status else ""], [cuda.toolkit.include]
 
 
-def _install(recipe: str) -> str:
-    return f"Install one:  wheelkiln toolchain install {recipe}"
+def _install(toolkit: Toolkit, version: str = "") -> str:
+    version = version or ("13.0" if toolkit.version >= (13,) else "12.9")
+    return f"Install one:  wheelkiln toolchain install {toolkit.toolchain_for(version)}"
 
 
 def _them(names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from wheelkiln.toolchain import installed
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
 from wheelkiln.toolchain.installed import Recipe
-from wheelkiln.toolchain.toolkits import Toolkit, candidates, probe
+from wheelkiln.toolchain.toolkits import FROM_PYPI, Toolkit, candidates, probe
 
 SYSTEM = "system"
 
@@ -23,16 +23,25 @@ def origins(resolved: Settings) -> list[Recipe | None]:
     if name.lower() == SYSTEM:
         return [None]
     recipe = installed.recipe(name, location)
+    if recipe.parts and not recipe.builds_for(resolved.platform):
+        message = f"{recipe.name} cross-compiles, and this build is for {resolved.platform.cpu}."
+        hint = f"Add --config arm, or name the toolchain {recipe.parts[0]}."
+        raise ConfigError(message, hint, at=location)
     if not recipe.is_installed:
         message = f"the toolchain {recipe.name} is not installed, and a build downloads none."
         raise ConfigError(message, f"Install it: {recipe.install_command}", at=location)
-    return [recipe]
+    return [*recipe.included] or [recipe]
 
 
 def toolkits(
     env: BuildEnv, resolved: Settings, objections: list[Problem]
 ) -> Iterator[tuple[Toolkit, Recipe | None]]:
     """The likeliest choice first. Why others are passed over goes to `objections`, at the end."""
+    if not resolved.platform.is_host:
+        from wheelkiln.toolchain import cross
+
+        yield from cross.toolkits(resolved, _named_toolkit(env, resolved), objections)
+        return
     seen: dict[str, Toolkit] = {}
     broken: list[Problem] = []
     for nvcc, recipe in _programs(env, resolved):
@@ -56,16 +65,22 @@ def has_version(toolkit: Toolkit, resolved: Settings) -> bool:
 
 
 def is_available(env: BuildEnv, resolved: Settings) -> bool:
-    return resolved.platform.is_host and any(_programs(env, resolved))
+    if not resolved.platform.is_host:
+        return any(toolkits(env, resolved, []))
+    return any(_programs(env, resolved))
 
 
 def none_found(resolved: Settings) -> Problem:
+    recipe = _recipe_for(resolved[settings.CUDA_VERSION])
     return Problem(
         "CUDA is on, but no CUDA toolkit was found.",
         resolved.location(settings.CUDA_ENABLE),
         (
-            f"Install one:   {_recipe_for(resolved[settings.CUDA_VERSION]).install_command}",
-            "or from PyPI:  pip install 'cuda-toolkit[nvcc,cudart,cccl]==13.0.3'",
+            *(
+                (f"Install one:   {recipe.install_command}", f"or from PyPI:  {FROM_PYPI}")
+                if resolved.platform.cpu == "x86_64"  # The toolchains run on no other.
+                else (f"Install one:   {FROM_PYPI}",)
+            ),
             "or name yours: --set cuda.root=FOLDER",
         ),
     )
@@ -80,6 +95,13 @@ def _programs(env: BuildEnv, resolved: Settings) -> Iterator[tuple[str, Recipe |
     if not pinned:
         yield from ((nvcc, None) for nvcc in candidates(env))
     yield from ((str(r.prefix / "bin/nvcc"), r) for r in allowed if r and r.cuda)
+
+
+def _named_toolkit(env: BuildEnv, resolved: Settings) -> tuple[Toolkit, Recipe | None] | None:
+    if not resolved[settings.CUDA_ROOT]:
+        return None
+    nvcc, recipe = next(_programs(env, resolved))
+    return probe(nvcc, resolved.location(settings.CUDA_ROOT)), recipe
 
 
 def _named(folder: Path, resolved: Settings, pinned: Recipe | None) -> tuple[str, Recipe | None]:
@@ -115,5 +137,5 @@ def _wrong_version(resolved: Settings, found: list[Toolkit]) -> Problem:
 
 
 def _recipe_for(version: str) -> Recipe:
-    with_cuda = [recipe for recipe in installed.recipes() if recipe.cuda]
+    with_cuda = [recipe for recipe in installed.recipes() if recipe.cuda and not recipe.parts]
     return next((r for r in with_cuda if r.cuda[:2] == version[:2]), with_cuda[0])

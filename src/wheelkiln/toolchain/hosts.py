@@ -85,7 +85,9 @@ def missing(search: Search, family: str = "", location: Location | None = None) 
     is_cross = not search.platform.is_host
     gcc = f"g++-{search.platform.triple}" if is_cross else "g++"
     package = "clang" if family == "clang" else gcc
-    recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
+    recipe = "arm" if is_cross else "cpu"
+    if family == "clang":
+        recipe = f"{'arm-' * is_cross}cuda-12.9"
     return ConfigError(
         f"no {family or language} compiler for {search.platform.cpu} was found.",
         f"Install one:  wheelkiln toolchain install {recipe}",

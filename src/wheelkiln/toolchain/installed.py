@@ -26,6 +26,8 @@ class Recipe(NamedTuple):
     architectures: Sequence[str] = ()  # of GPUs, as its nvcc lists them
     platform: str = _HOST  # of its packages
     folder: str = ""  # if not its name
+    parts: Sequence[str] = ()  # other toolchains that have its compilers, that with nvcc first
+    runtime_wheel: str = ""  # NAME==VERSION of CUDA's runtime for the other processor
 
     @property
     def prefix(self) -> Path:
@@ -33,7 +35,15 @@ class Recipe(NamedTuple):
 
     @property
     def is_installed(self) -> bool:
-        return marker(self.prefix).exists()
+        return marker(self.prefix).exists() and all(part.is_installed for part in self.included)
+
+    @property
+    def included(self) -> "list[Recipe]":
+        return [recipe(name) for name in self.parts]
+
+    @property
+    def cross_cpu(self) -> str:
+        return self.python_platform.removeprefix("linux-")
 
     def builds_for(self, platform: Platform) -> bool:
         return self.python_platform == ("" if platform.is_host else f"linux-{platform.cpu}")
@@ -69,7 +79,8 @@ def recipe(name: str, location: Location | None = None) -> Recipe:
 
 
 def installed() -> list[Recipe]:
-    return [candidate for candidate in recipes() if candidate.is_installed]
+    """Those that hold compilers themselves."""
+    return [candidate for candidate in recipes() if not candidate.parts and candidate.is_installed]
 
 
 def python_recipe(
@@ -100,4 +111,5 @@ def to_install(name: str, running: str) -> list[Recipe]:
     if python := re.fullmatch(r"(arm-)?python-?(.*)", name.lower()):
         return [python_recipe(python[2] or name, is_cross=bool(python[1]))]
     named = recipe(name)
-    return [named, *([python_recipe(running, is_cross=True)] if named.python_platform else [])]
+    for_it = [python_recipe(running, is_cross=True)] if named.python_platform else []
+    return [*named.included, named, *for_it]

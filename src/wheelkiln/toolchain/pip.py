@@ -83,6 +83,12 @@ class Index(NamedTuple):
         return status, "".join(lines)
 
 
+def install_with(python: Path, *requirements: str | Path, env: process.Changes) -> None:
+    """Into an environment that has no pip. That Python runs this one's, and so chooses wheels."""
+    options = ("--quiet", "--disable-pip-version-check", "--no-compile")
+    process.check((*_pip(), f"--python={python}", "install", *options, *requirements), env=env)
+
+
 def _pip() -> tuple[str, ...]:
     """An isolated build has no pip of its own, and neither has an environment that uv made."""
     if find_spec("pip"):

@@ -14,6 +14,7 @@ from wheelkiln.errors import ConfigError, Location, WheelkilnError, needs_extra
 from wheelkiln.files import locked, write_if_changed
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.installed import Recipe, marker
+from wheelkiln.toolchain.toolkits import FROM_PYPI
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
@@ -38,7 +39,13 @@ def install(recipe: Recipe) -> None:
 def solve(recipe: Recipe, location: Location | None = None) -> Download:
     if (cpu := Platform.of().cpu) != "x86_64":
         message = f"The toolchains run on x86_64, and this machine is {cpu}."
-        raise ConfigError(message, "Install compilers with the system's package manager.")
+        raise ConfigError(
+            message,
+            "Install compilers with the system's package manager,",
+            f"and CUDA from PyPI: {FROM_PYPI}",
+        )
+    if recipe.runtime_wheel:
+        return Download(recipe, [])
     with needs_extra("toolchain"):
         import rattler
         from rattler.exceptions import SolverError
@@ -59,31 +66,57 @@ def solve(recipe: Recipe, location: Location | None = None) -> Download:
 
 
 def fetch(download: Download) -> None:
-    import rattler
-
-    recipe, records = download
+    recipe = download.recipe
     with locked((prefix := recipe.prefix).parent):
         if _is_current(recipe):  # by the install that was waited for
             return
         # Packages hold their own path, so the folder cannot be renamed into place afterwards.
         shutil.rmtree(prefix, ignore_errors=True)
-        size = f"{download.size >> 20} MiB"
-        console.note(f"Installing {len(records)} packages ({size}) into {prefix}")
-        with _explained():
-            installing = rattler.install(
-                records,
-                prefix,
-                cache_dir=cache_folder() / "conda/packages",
-                platform=rattler.Subdir(recipe.platform),
-                show_progress=True,
-            )
-            asyncio.run(installing)
-        _remove_default_rpath(prefix)
+        if recipe.runtime_wheel:
+            _install_runtime(recipe)
+        else:
+            _install_packages(download)
         write_if_changed(marker(prefix), _listing(recipe))
 
 
+def _install_packages(download: Download) -> None:
+    import rattler
+
+    recipe, records = download
+    size = f"{download.size >> 20} MiB"
+    console.note(f"Installing {len(records)} packages ({size}) into {recipe.prefix}")
+    with _explained():
+        installing = rattler.install(
+            records,
+            recipe.prefix,
+            cache_dir=cache_folder() / "conda/packages",
+            platform=rattler.Subdir(recipe.platform),
+            show_progress=True,
+        )
+        asyncio.run(installing)
+    _remove_default_rpath(recipe.prefix)
+
+
+def _install_runtime(recipe: Recipe) -> None:
+    """Only the libraries: the headers are the same for every processor."""
+    from packaging.requirements import Requirement
+
+    from wheelkiln.toolchain import extracts, pip
+
+    wanted, work = Requirement(recipe.runtime_wheel), recipe.prefix / "download"
+    console.note(f"Installing {wanted} for {recipe.cross_cpu} into {recipe.prefix}")
+    work.mkdir(parents=True)
+    platform = Platform(recipe.cross_cpu)
+    wheel = pip.Index().download(wanted.name, wanted.specifier, platform, work, None)
+    extracts.unpack(extracts.Extract(wanted.name, r"nvidia/\w+/lib/.+"), wheel, work / "kept", None)
+    if not (archive := next(work.glob("kept/nvidia/*/lib/libcudart_static.a"), None)):
+        raise WheelkilnError(f"{wheel.name} has no CUDA runtime.", "Check the index's copy of it.")
+    archive.parent.rename(recipe.prefix / "lib")
+    shutil.rmtree(work)
+
+
 def _listing(recipe: Recipe) -> str:
-    return "\n".join(recipe.packages) + "\n"
+    return "\n".join(recipe.packages or [recipe.runtime_wheel]) + "\n"
 
 
 def _is_current(recipe: Recipe) -> bool:

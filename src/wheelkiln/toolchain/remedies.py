@@ -46,7 +46,8 @@ def toolkits(env: BuildEnv, resolved: Settings) -> Iterator[Toolkit]:
 def promised_toolkit(recipe: Recipe) -> Toolkit:
     """What is known of its toolkit before there is an nvcc to ask."""
     root, version = str(recipe.prefix), parse_version(recipe.cuda)
-    return Toolkit(root, "", version, root, "", tuple(recipe.architectures), {}, (), "")
+    architectures = tuple(recipe.architectures)
+    return Toolkit(root, "", version, root, "", architectures, {}, (), "", recipe.cross_cpu)
 
 
 def _after_failure(env: BuildEnv, resolved: Settings, languages: Set[str]) -> list[Recipe]:

@@ -13,6 +13,7 @@ from wheelkiln.errors import ConfigError, Location
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import Compiler, Version, dotted, parse_version
 
+FROM_PYPI = "pip install 'cuda-toolkit[nvcc,cudart,cccl]==13.0.3'"
 _REINSTALL = "Install its parts together: from PyPI, through cuda-toolkit[nvcc,cudart,cccl]."
 
 
@@ -26,10 +27,15 @@ class Toolkit(NamedTuple):
     newest_host: dict[str, int]
     seed_flags: tuple[str, ...]  # make an object's names follow from {}, and not from its folder
     fingerprint: str
+    cross_cpu: str = ""  # that `libraries` are for, if nvcc runs on another
 
     @property
     def include(self) -> str:
         return f"{self.target}/include"
+
+    def toolchain_for(self, version: str) -> str:
+        """The name of the one that builds for the same processor with that CUDA."""
+        return f"{'arm-' * bool(self.cross_cpu)}cuda-{version}"
 
     def accepts(self, host: Compiler) -> bool:
         return host.version[0] <= self.newest_host.get(host.family, host.version[0])
@@ -88,7 +94,7 @@ def _ask(nvcc: str, location: Location | None) -> tuple[Any, Files]:
         _seed_flags(nvcc, manual),
         digest([stamp(file) for file in files]),
     )
-    return toolkit, files
+    return toolkit[:-1], files  # The last field is a build's choice, and no fact of the toolkit.
 
 
 def _release(program: str | Path, location: Location | None) -> Version:

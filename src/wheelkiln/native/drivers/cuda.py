@@ -48,7 +48,7 @@ class CudaDriver:
         mode = self.settings[settings.CUDA_COMPRESS]
         if mode not in ("default", "none") and self.toolkit.version < (12, 8):
             message = f"cuda.compress: {mode} needs CUDA 12.8 or later, and this is {self.toolkit}."
-            hint = "Install one: wheelkiln toolchain install cuda-12.9"
+            hint = f"Install one: wheelkiln toolchain install {self.toolkit.toolchain_for('12.9')}"
             raise ConfigError(message, hint, at=self.settings.location(settings.CUDA_COMPRESS))
         return mode
 

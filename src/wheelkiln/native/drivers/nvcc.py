@@ -76,7 +76,15 @@ class NvccDriver(CudaDriver):
     def _start(self) -> Flags:
         host = self.cuda.compiler
         options = (_for_host(word) for word in host.command[1:] if word.startswith("-"))
-        return (self.toolkit.nvcc, f"-ccbin={host.path}", "-Wno-deprecated-gpu-targets", *options)
+        start = (self.toolkit.nvcc, f"-ccbin={host.path}", *self._target_folder())
+        return (*start, "-Wno-deprecated-gpu-targets", *options)
+
+    def _target_folder(self) -> Flags:
+        """For another processor, nvcc would look for its headers in a folder of that name."""
+        if not self.toolkit.cross_cpu:
+            return ()
+        folder = Path(self.toolkit.include).resolve().parent
+        return (f"--target-directory={folder.name}",) if folder.parent.name == "targets" else ()
 
     def _seed(self, source: Source) -> Iterator[str]:
         """nvcc would hash the absolute path, and its process id, into names."""

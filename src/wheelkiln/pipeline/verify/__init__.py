@@ -5,10 +5,11 @@ from tempfile import TemporaryDirectory
 
 from wheelkiln import console
 from wheelkiln.audit.check import show
-from wheelkiln.errors import ConfigError, Problems, WheelkilnError
+from wheelkiln.errors import Problems, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.verify.age import age_findings
 from wheelkiln.pipeline.verify.contents import Contents
+from wheelkiln.pipeline.verify.emulation import emulator_for
 from wheelkiln.pipeline.verify.environment import Environment
 from wheelkiln.pipeline.verify.examination import Examination
 from wheelkiln.platforms import Platform
@@ -24,11 +25,10 @@ def verify(artifact: Artifact) -> list[str]:
 def examine(artifact: Artifact, *, tells_age: bool = False) -> Examination:
     """Runs every test, and shows all that they find."""
     contents = Contents.of(artifact.path.absolute())
-    if not contents.name.runs_on(Platform.of()):
-        message = f"{artifact.path.name} does not run on this machine."
-        raise ConfigError(message, "Verify it on its own.")
+    is_native = contents.name.runs_on(Platform.of())
+    emulator = None if is_native else emulator_for(contents, artifact.cell)
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
-        environment = Environment(Path(folder).resolve(), contents, artifact.cell)
+        environment = Environment(Path(folder).resolve(), contents, artifact.cell, emulator)
         examined = Examination(environment, contents, artifact.cell)
         examined.run()
     if tells_age and artifact.cell:

@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from wheelkiln.audit.breakdown import break_down
 from wheelkiln.binary.dynamic import Dynamic
+from wheelkiln.config.settings import CPUS
 from wheelkiln.platforms import Platform
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.layout import installed_path, module_of
@@ -28,6 +29,7 @@ class Contents(NamedTuple):
     damaged: Mapping[str, str]
     requirements: Sequence[Requirement]
     requires_python: str
+    platform: Platform  # this machine's, unless the wheel is for another that wheelkiln knows
 
     @classmethod
     def of(cls, path: Path) -> Self:
@@ -37,18 +39,21 @@ class Contents(NamedTuple):
             texts = [archive.read(m) for m in archive.members if pattern.fullmatch(m.filename)]
         metadata, _ = parse_email(texts[0] if texts else b"")
         loadable = {m.name: m.dynamic for m in members if m.dynamic and not m.dynamic.is_program}
+        wheel = WheelName.parse(path.name)
+        platform = next(filter(wheel.runs_on, map(Platform.of, ("", *CPUS))), Platform.of())
         return cls(
             path,
-            WheelName.parse(path.name),
+            wheel,
             dict(sorted(_packages([member.name for member in members]))),
             {
                 name: binary
                 for name, binary in loadable.items()
-                if binary.cpu == Platform.of().cpu or _module(name, binary)
+                if binary.cpu == platform.cpu or _module(name, binary)
             },
             {m.name: m.unloadable for m in members if m.unloadable and ".so" in m.name},
             list(_requirements(metadata.get("requires_dist", ()))),
             metadata.get("requires_python", ""),
+            platform,
         )
 
     @property

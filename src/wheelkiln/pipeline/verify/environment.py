@@ -10,7 +10,8 @@ from wheelkiln import console, process
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.verify import probe, trace
 from wheelkiln.pipeline.verify.contents import Contents
-from wheelkiln.toolchain import fitting, pythons, virtualenvs
+from wheelkiln.pipeline.verify.emulation import Emulator
+from wheelkiln.toolchain import fitting, pip, pythons, virtualenvs
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.layout import installed_path
 
@@ -38,21 +39,29 @@ class Outcome(NamedTuple):
 
 
 class Environment:
-    def __init__(self, folder: Path, contents: Contents, cell: Cell | None) -> None:
+    def __init__(
+        self, folder: Path, contents: Contents, cell: Cell | None, emulator: Emulator | None
+    ) -> None:
         self.shell, self._folder = BuildEnv.current(folder / "work"), folder
         self._venv, self._lent = folder / "venv", folder / "lent"
         self._python = self._venv / "bin/python"
         self.shell.root.mkdir()
         self._lent.mkdir()
-        if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
-            python = pythons.require(self.shell, cell.python, cell.python_location).executable
-        else:
-            python = fitting.python_for(self.shell, contents.name, contents.requires_python)
-        self.site = virtualenvs.create(self._venv, python)
+        self.emulator = emulator
         extra = cell.project.verify.get("requires", ()) if cell else ()
         unset = dict.fromkeys((*self._named("PYTHON"), *_MISLEADING_PIP))
-        virtualenvs.pip_install(self._python, contents.path, *extra, env=unset)
+        if emulator:
+            self.site = emulator.create_environment(self._venv)
+            pip.install_with(self._python, contents.path, *extra, env=unset)
+        else:
+            self.site = virtualenvs.create(self._venv, self._base_python(contents, cell))
+            virtualenvs.pip_install(self._python, contents.path, *extra, env=unset)
         self._members = {self.path_of(member): member for member in contents.binaries}
+
+    def _base_python(self, contents: Contents, cell: Cell | None) -> str:
+        if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
+            return pythons.require(self.shell, cell.python, cell.python_location).executable
+        return fitting.python_for(self.shell, contents.name, contents.requires_python)
 
     def path_of(self, member: str) -> str:
         return os.path.normpath(self.site / installed_path(member))
@@ -77,10 +86,13 @@ class Environment:
         logs = Path(mkdtemp(dir=self._folder))
         (output := logs / "output").touch()
         variables = {"LD_DEBUG": trace.TOPICS, "LD_DEBUG_OUTPUT": str(logs / "loader")}
-        variables["LD_LIBRARY_PATH"] = os.pathsep.join((str(logs), str(self._lent)))
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join((str(logs), self._library_path()))
         for name in hidden:
             (logs / name).touch()  # The loader gives up at an empty file.
-        command = (str(self._python), "-I", "-u", probe.__file__, str(output), str(SECONDS), *steps)
+        python: tuple[str, ...] = (str(self._python),)
+        if self.emulator:
+            python, variables = self.emulator.command(self._python, variables), {}
+        command = (*python, "-I", "-u", probe.__file__, str(output), str(SECONDS), *steps)
         early: list[str] = []
         status = process.stream(
             command, early.append, cwd=self.shell.root, env={**self._variables(), **variables}
@@ -102,10 +114,17 @@ class Environment:
         return {
             **dict.fromkeys(self._named("LD_", "PYTHON", "GLIBC_TUNABLES")),
             "LD_LIBRARY_PATH": str(self._lent),
+            **(
+                {"QEMU_SET_ENV": f"LD_LIBRARY_PATH={self._library_path()}"} if self.emulator else {}
+            ),
             "PYTHONSAFEPATH": "1",
             "VIRTUAL_ENV": str(self._venv),
             "PATH": os.pathsep.join((str(self._python.parent), *self.shell.path)),
         }
+
+    def _library_path(self) -> str:
+        emulated = [self.emulator.libraries] if self.emulator else []
+        return os.pathsep.join(map(str, (self._lent, *emulated)))
 
     def _named(self, *beginnings: str) -> list[str]:
         return [name for name in self.shell.variables if name.startswith(beginnings)]

@@ -15,6 +15,11 @@ from wheelkiln.pipeline.verify.environment import Environment, Outcome
 from wheelkiln.pipeline.verify.outside import Outside
 
 _LINES_SHOWN = 5
+_RESERVATIONS = {
+    "unverified": " in part",
+    "stub": " against the driver's stub",
+    "emulated": " under qemu",
+}
 
 
 class Examination:
@@ -36,11 +41,12 @@ class Examination:
     def reservation(self) -> str:
         """What must be said along with "verified"."""
         rules = {finding.rule for finding in self.findings}
-        return " in part" * ("unverified" in rules) + " against the driver's stub" * (
-            "stub" in rules
-        )
+        return "".join(words for rule, words in _RESERVATIONS.items() if rule in rules)
 
     def run(self) -> None:
+        if emulator := self._environment.emulator:
+            message = f"It is for {self._contents.platform.cpu}, so it runs under {emulator.qemu}."
+            self._find("emulated", f"{message} No GPU code can run.", WARNING)
         for package, member in self._contents.packages.items():
             self._test(member, package)
         # What needs a library is tested before it.
@@ -116,6 +122,8 @@ class Examination:
             return ""
         if self._outside.is_provided(missing.name):
             return f"{missing.name}, of provided_libs, is not on this machine."
+        if self._environment.emulator and DRIVER.fullmatch(missing.name):
+            return f"under qemu, there is no {missing.name}."
         if self._modules.get(member, "a package"):
             return ""
         # A package may load a plain library only where it is of use.

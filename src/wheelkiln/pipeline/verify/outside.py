@@ -21,9 +21,10 @@ class Outside:
         self._environment, self._contents, self._cell = environment, contents, cell
         self._provided = cell.settings[settings.PROVIDED_LIBS] if cell else ()
         self._first_openers: dict[str, str] = {}  # A package's code runs again in each later test.
-        tags = [tag for tag in contents.name.platforms if tag != "any" and Platform.of().runs(tag)]
+        platform = contents.platform
+        tags = [tag for tag in contents.name.platforms if tag != "any" and platform.runs(tag)]
         self._promises = [tag for tag in tags if not tag.startswith("linux_")]
-        self._policies = list(filter(None, map(policy_of, self._promises or [Platform.of().tag()])))
+        self._policies = list(filter(None, map(policy_of, self._promises or [platform.tag()])))
 
     def is_provided(self, library: str) -> bool:
         return is_provided(library, self._provided)
@@ -66,7 +67,7 @@ class Outside:
         return next(filter(Path.is_file, (Path(f, load.name) for f in folders if f)), None)
 
     def stub_of(self, library: str) -> Path | None:
-        if not DRIVER.fullmatch(library):
+        if self._environment.emulator or not DRIVER.fullmatch(library):
             return None
         file, platform = f"stubs/{library.removesuffix('.1')}", Platform.of()
         places = ("lib64", "lib", f"lib/{platform.triple}", "targets/*-linux/lib")

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-TOPICS = "files,libs"
+TOPICS = "files:libs"  # qemu would split them at a comma.
 _REQUEST = re.compile(r"file=(.+) \[\d+\];  (needed|dynamically loaded) by (.*) \[\d+\]")
 _TRIED = re.compile(r"  trying file=(.+)")
 _PYTHON = re.compile(r"((lib)?python|_ctypes\.|_cffi_backend\.).*|")

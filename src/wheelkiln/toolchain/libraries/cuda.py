@@ -56,6 +56,13 @@ def _locate(dep: Located, context: Context) -> Dependency:
     assert toolkit
     if name in _HEADER_ONLY:
         return _header_only(name, dep, toolkit)
+    if toolkit.cross_cpu and name != RUNTIME:
+        raise ConfigError(
+            f"{dep.text} cannot be linked in a cross build, which has only CUDA's runtime.",
+            f"Build this variant on an {toolkit.cross_cpu} machine,",
+            "or move what needs it under `when: x86_64`.",
+            at=dep.location,
+        )
     if name == _DRIVER:
         return _driver(dep, context, toolkit)
     if name == RUNTIME and context.settings[settings.CUDA_RUNTIME] == "static":

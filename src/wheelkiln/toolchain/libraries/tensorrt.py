@@ -65,6 +65,10 @@ def _headers(root: Path, context: Context) -> Path | None:
 def _locate(dep: Located, context: Context) -> Dependency:
     if found := find(context):
         return found
+    if not (platform := context.settings.platform).is_host:
+        message = f"this target depends on TensorRT, and none for {platform.cpu} was found."
+        hint = f"Name the folder of NVIDIA's tarball for {platform.cpu}: --set tensorrt.root=FOLDER"
+        raise ConfigError(message, hint, at=dep.location)
     raise ConfigError(
         "this target depends on TensorRT, and none was found.",
         "Install NVIDIA's packages, or name a tarball's folder: --set tensorrt.root=FOLDER",
@@ -74,7 +78,7 @@ def _locate(dep: Located, context: Context) -> Dependency:
 
 
 def _usual_roots(context: Context) -> Iterator[Path]:
-    for site in context.env.site_folders:
+    for site in context.env.site_folders if context.settings.platform.is_host else ():
         yield from (Path(site, f"{package}_libs") for package in _FLAVOURS.values())
     yield Path("/usr")
     for parent in (Path("/usr/local"), Path("/opt")):
