@@ -170,7 +170,11 @@ def _device_link(
     steps = [(name, step) for name in compiled for step in compiled[name] if step.kind == "cuda"]
     if (driver := build.cuda) and steps and build.settings[settings.CUDA_SEPARABLE]:
         codes = {code for name, _ in steps for code in driver.codes(build.graph.targets[name])}
-        command = NvccDriver(driver.cuda, build.settings).device_link_command(sorted(codes))
+        # nvcc learns the processor from the compiler under it, and not from that one's flags.
+        under = build.toolchain.host.main if driver.toolkit.cross_cpu else driver.cuda.compiler
+        command = NvccDriver(
+            driver.cuda._replace(compiler=under), build.settings
+        ).device_link_command(sorted(codes))
         objects = tuple(step.output for _, step in steps)
         label = f"device code of {target.name}"
         yield Step("link", label, (*command, *objects, "-o", output), output, objects)

@@ -87,6 +87,11 @@ def _pairs(resolved: Settings, search: Search, by_clang: bool) -> Iterator[tuple
     is_named = names_family or resolved[settings.CC] or resolved[settings.CXX]
     if not by_clang:
         yield from ((host, host) for host in _hosts(resolved, search))
+    elif not search.platform.is_host:
+        from wheelkiln.toolchain import cross
+
+        for host in _hosts(resolved, search):
+            yield from ((host, clang) for clang in cross.clangs(resolved, search))
     elif not is_named:
         yield from ((clang, clang) for clang in _found(resolved, search, "clang"))
     else:
@@ -121,10 +126,6 @@ class _NoCompiler(ConfigError):
 
 def _found(resolved: Settings, search: Search, family: str) -> Iterator[Host]:
     fitting: Iterable[Host] = (h for h in hosts.found(search) if family in ("", h.main.family))
-    if family == "clang" and not search.platform.is_host:
-        from wheelkiln.toolchain import cross
-
-        fitting = (*fitting, *cross.clangs(search))
     if resolved[settings.MANYLINUX]:
         fitting = sorted(fitting, key=lambda host: host.main.glibc)
     is_empty = True

@@ -1,12 +1,10 @@
 """Makes this machine's nvcc and clang build for another processor."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Problem
-from wheelkiln.platforms import Platform
-from wheelkiln.toolchain import compilers, hosts, installed
+from wheelkiln.toolchain import compilers, installed
 from wheelkiln.toolchain.compilers import dotted, parse_version
 from wheelkiln.toolchain.hosts import Host, Search
 from wheelkiln.toolchain.installed import Recipe
@@ -35,23 +33,22 @@ def toolkits(resolved: Settings, named: Found | None, objections: list[Problem])
         objections.append(_not_installed(resolved, fitting[0]))
 
 
-def clangs(search: Search) -> Iterator[Host]:
-    """Any clang compiles for any processor, given the headers, libraries and linker of a gcc."""
-    platform = search.platform
-    for recipe in (r for r in search.origins if r and r.builds_for(platform)):
-        flags = (
-            f"--target={platform.conda_triple}",
-            f"--sysroot={recipe.prefix / platform.conda_triple / 'sysroot'}",
-            f"--gcc-toolchain={recipe.prefix}",
-        )
-        for host in hosts.found(search._replace(platform=Platform.of())):
-            if host.main.family == "clang":
-                with suppress(ConfigError):  # It was built without that processor.
-                    retargeted = {
-                        language: compilers.probe((*clang.command, *flags), language)
-                        for language, clang in host.compilers.items()
-                    }
-                    yield Host(retargeted, recipe)
+def clangs(resolved: Settings, search: Search) -> Iterator[Host]:
+    """For CUDA sources alone, with the headers of the toolchain's gcc, which also links."""
+    platform, location = search.platform, resolved.location(settings.CUDA_COMPILER)
+    with_gcc = next((r for r in search.origins if r and r.builds_for(platform)), None)
+    with_clang = [r for r in search.origins if r and "clang" in r.compilers]
+    if not (with_gcc and with_clang):
+        message = f"the toolchain {resolved[settings.TOOLCHAIN]} has no clang."
+        raise ConfigError(message, "Name arm-cuda-13.0 or arm-cuda-12.9.", at=location)
+    flags = (
+        f"--target={platform.conda_triple}",
+        f"--sysroot={with_gcc.prefix / platform.conda_triple / 'sysroot'}",
+        f"--gcc-toolchain={with_gcc.prefix}",
+    )
+    for recipe in with_clang:
+        command = (str(recipe.prefix / "bin/clang++"), *flags)
+        yield Host({"c++": compilers.probe(command, "c++", location)}, recipe)
 
 
 def _is_allowed(recipe: Recipe, resolved: Settings) -> bool:

@@ -79,6 +79,11 @@ def nvcc_objection(
         if code.suffix == "f" and not code.is_ptx and (twin := Code(code.number)) in cuda.codes:
             message = f"nvcc cannot put {twin} and {code} into one file."
             return Problem(message, location, _dropping(cuda.codes, [twin]))
+    if toolkit.cross_cpu and host.family == "clang":
+        # It would take char for signed in device code, where aarch64 has it unsigned.
+        message = f"nvcc does not see that {host} compiles for {toolkit.cross_cpu}."
+        ways = ("Name a gcc, or compile CUDA with clang: --set cuda.compiler=clang",)
+        return Problem(message, host_location, ways)
     if toolkit.accepts(host):
         return None
     return Problem(

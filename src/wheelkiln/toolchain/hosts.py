@@ -85,9 +85,10 @@ def missing(search: Search, family: str = "", location: Location | None = None) 
     is_cross = not search.platform.is_host
     gcc = f"g++-{search.platform.triple}" if is_cross else "g++"
     package = "clang" if family == "clang" else gcc
-    recipe = "arm" if is_cross else "cpu"
-    if family == "clang":
-        recipe = f"{'arm-' * is_cross}cuda-12.9"
+    if is_cross and family == "clang":
+        hint = "Cross-compile C and C++ with gcc: --set host_compiler=gcc"
+        return ConfigError(f"no clang for {search.platform.cpu} was found.", hint, at=location)
+    recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
     return ConfigError(
         f"no {family or language} compiler for {search.platform.cpu} was found.",
         f"Install one:  wheelkiln toolchain install {recipe}",

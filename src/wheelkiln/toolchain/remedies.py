@@ -97,7 +97,7 @@ def _absent(resolved: Settings) -> list[Recipe]:
 def _with_family(recipes: list[Recipe], resolved: Settings) -> list[Recipe]:
     """The smallest first, and then the oldest, whose compilers the most toolkits take."""
     family = resolved[settings.HOST_COMPILER].replace("auto", "gcc")
-    fitting = (recipe for recipe in recipes if family in recipe.compilers)
+    fitting = (recipe for recipe in recipes if family in recipe.compilers and not recipe.parts)
     return sorted(fitting, key=lambda recipe: parse_version(recipe.cuda))
 
 

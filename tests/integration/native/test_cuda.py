@@ -95,9 +95,8 @@ def test_auto_says_what_it_decided(project):
     result = project.run("plan", "--set=cuda.enable=auto")
     assert "auto, so on" in result.stderr
     assert "k.cu" in result.stdout
-    result = project.run(
-        "plan", "--set=cuda.enable=auto", "--config=arm", env=with_toolchain("arm")
-    )
+    without_cuda = ("--config=arm", "--set=toolchain=arm", "--set=cuda.version=11")
+    result = project.run("plan", "--set=cuda.enable=auto", *without_cuda, env=with_toolchain("arm"))
     assert "auto, so off" in result.stderr
     assert "k.cu" not in result.stdout
 

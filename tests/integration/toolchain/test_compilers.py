@@ -69,7 +69,7 @@ def test_nvcc_from_pypi_is_found_in_the_environment(project, tmp_path):
             ["toolchain=cuda-13", "cuda.compiler=clang", f"cxx={TOOLCHAINS}/cuda-12.9/bin/clang++"],
             "does not work with CUDA 13.0",
         ),
-        (["cpu=aarch64"], "cannot be cross-compiled"),
+        (["cpu=aarch64", "toolchain=cuda-13"], "Name arm-cuda-13.0 or arm-cuda-12.9"),
     ],
 )
 @pytest.mark.in_process

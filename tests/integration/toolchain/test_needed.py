@@ -61,6 +61,29 @@ def test_a_cross_build_needs_each_python_for_its_processor(lacking):
     assert lacking(config) == ["arm", "arm-python-3.31", "python-3.31"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "version"),
+    [
+        ("", "13.0"),
+        ("cuda.version: 12", "12.9"),
+        ("cuda.capabilities: [sm_72]", "12.9"),
+        ("cuda.compiler: clang", "13.0"),
+        ("toolchain: arm-cuda-12", "12.9"),
+    ],
+)
+def test_cuda_for_arm_needs_its_parts_too(lacking, settings, version):
+    config = f"defaults: {{uses: [cuda, arm], python_root: /opt/python, {settings}}}\n"
+    assert lacking(config) == ["arm", f"arm-cuda-{version}", f"cuda-{version}"]
+
+
+def test_both_processors_share_one_nvcc(lacking):
+    config = """defaults: {python_root: /opt/python}
+variants:
+  gpu: {uses: [cuda], matrix: {cpu: [x86_64, aarch64]}}
+"""
+    assert lacking(config) == ["arm", "arm-cuda-13.0", "cuda-13.0"]
+
+
 def test_a_framework_is_named_and_not_fetched(lacking):
     (release,) = lacking("    deps: [jax]\ndefaults: {jax.version: 0.6.2}\n")
     assert release.startswith("jaxlib==0.6.2 ")
@@ -90,5 +113,7 @@ def test_with_nothing_lacking_nothing_is_resolved(project):
 
 @pytest.mark.parametrize("name", [recipe.name for recipe in installed.recipes() if recipe.cuda])
 def test_a_recipe_promises_what_its_nvcc_knows(name):
-    nvcc = with_toolchain(name)["WHEELKILN_CACHE_DIR"] / "toolchains" / name / "bin/nvcc"
-    assert toolkits.probe(str(nvcc)).architectures == tuple(installed.recipe(name).architectures)
+    recipe = installed.recipe(name)
+    holder = next(iter(recipe.parts), name)
+    nvcc = with_toolchain(holder)["WHEELKILN_CACHE_DIR"] / "toolchains" / holder / "bin/nvcc"
+    assert toolkits.probe(str(nvcc)).architectures == tuple(recipe.architectures)

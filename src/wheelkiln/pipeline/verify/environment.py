@@ -70,8 +70,10 @@ class Environment:
         return self._members.get(os.path.realpath(path), "")
 
     def holds(self, path: str) -> bool:
-        """The environment's python is a link that leads out of it."""
-        return bool(path) and Path(path).resolve().is_relative_to(self._venv)
+        """The environment's python leads out of it, as a link or as a script."""
+        return path not in ("", str(self._python)) and Path(path).resolve().is_relative_to(
+            self._venv
+        )
 
     def shortened(self, text: str) -> str:
         return text.replace(f"{self.site}/", "")
