@@ -10,7 +10,7 @@ from wheelkiln.toolchain.libraries.model import Context
 def located(project, name, version, *files):
     project.write(dict.fromkeys(files, ""))
     empty = str(project.root / "toolkit")
-    toolkit = SimpleNamespace(version=version, include=empty, libraries=empty)
+    toolkit = SimpleNamespace(version=version, include=empty, libraries=empty, cross_cpu="")
     context = Context(SimpleNamespace(site_folders=[str(project.root)]), None, toolkit)
     return KNOWN[name].locate(Located(name, Location("wheelkiln.yaml")), context)
 
