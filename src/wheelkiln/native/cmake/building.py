@@ -34,7 +34,7 @@ class Builder:
         self._plan, self._subproject, self._jobs = plan, subproject, jobs
         self._name, self._folder = subproject.target.name, plan.root / subproject.folder
         self._build, self._env = self._folder / "build", {**plan.env, **subproject.env}
-        self._ledger = Ledger(plan.root, self._folder / "ledger")
+        self._ledger = Ledger(plan.root, self._folder)
         self._witness = Witness(plan, subproject)
 
     def update(self) -> None:
