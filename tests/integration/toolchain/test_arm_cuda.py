@@ -7,7 +7,7 @@ import pytest
 from support.commands import run
 from support.kernels import cuda_project
 from support.project import ANSWER, CONFIG
-from support.tools import TOOLCHAINS, gpu_targets, readelf, require, with_toolchain
+from support.tools import TOOLCHAINS, gpu_targets, readelf, require, require_nvcc, with_toolchain
 
 from wheelkiln.toolchain import cudasearch
 
@@ -54,6 +54,14 @@ def test_device_code_is_linked_across_files(project, env, compiler, version):
     assert "nvlink warning" not in result.stderr
     assert gpu_targets(project.binary(wheel)) == {"sm_80"}
     assert answer_under_qemu(project.unpack(wheel)) == {"12.9": "12090", "13.0": "13000"}[version]
+
+
+def test_a_named_toolkit_gets_the_runtime_of_its_version(project, env):
+    require_nvcc()
+    (own, *_) = project.run("toolchain", "list", "--json").json["toolkits"]
+    sets = (f"--set=cuda.root={own['root']}", "--set=cuda.separable=true")
+    wheel = cuda_project(project).wheel(*ARM, *sets, env=env)
+    assert answer_under_qemu(project.unpack(wheel)) == "42"
 
 
 def test_the_shared_runtime_is_required_and_not_bundled(project, env):

@@ -81,10 +81,10 @@ class NvccDriver(CudaDriver):
 
     def _target_folder(self) -> Flags:
         """For another processor, nvcc would look for its headers in a folder of that name."""
-        if not self.toolkit.cross_cpu:
+        targets = f"{self.toolkit.root}/targets"
+        if not (self.toolkit.cross_cpu and os.path.isdir(targets)):
             return ()
-        folder = Path(self.toolkit.include).resolve().parent
-        return (f"--target-directory={folder.name}",) if folder.parent.name == "targets" else ()
+        return (f"--target-directory={os.path.relpath(self.toolkit.target, targets)}",)
 
     def _seed(self, source: Source) -> Iterator[str]:
         """nvcc would hash the absolute path, and its process id, into names."""
