@@ -50,7 +50,8 @@ class Recipe(NamedTuple):
 
     def library_folders(self, platform: Platform) -> list[Path]:
         """Where the libraries that come with its compilers are, such as OpenMP's."""
-        return [self.prefix / platform.conda_triple / "lib", self.prefix / "lib"]
+        of_gcc = self.prefix.glob(f"lib/gcc/{platform.conda_triple}/*") if self.cross_cpu else ()
+        return [self.prefix / platform.conda_triple / "lib", *of_gcc, self.prefix / "lib"]
 
     @property
     def install_command(self) -> str:

@@ -5,7 +5,7 @@ import sys
 import pytest
 from support.commands import run
 from support.project import ANSWER, CONFIG
-from support.tools import TOOLCHAINS, require, with_toolchain
+from support.tools import TOOLCHAINS, readelf, require, with_toolchain
 
 
 @pytest.mark.parametrize("sets", [["manylinux=2_28"], ["cxx=aarch64-linux-gnu-g++"]])
@@ -29,3 +29,12 @@ def test_the_arm_wheel_imports_under_qemu(project, sets):
         ).stdout
         == "64\n"
     )
+
+
+def test_openmp_is_bundled_from_the_cross_toolchain(project):
+    project.extension(
+        "omp_get_num_procs()", "#include <omp.h>", config=CONFIG + "    deps: [openmp]"
+    )
+    wheel = project.wheel("--config=arm", "--set=manylinux=2_28", env=with_toolchain("arm"))
+    (bundled,) = project.unpack(wheel).rglob("libgomp*")
+    assert "AArch64" in readelf(bundled, "--file-header")
