@@ -50,10 +50,6 @@ def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
     search = Search(env, resolved.platform, host_languages, cudasearch.origins(resolved))
     if "cuda" not in languages:
         return Toolchain(next(_hosts(resolved, search)))
-    if not search.platform.is_host:
-        message = f"CUDA code cannot be cross-compiled for {search.platform.cpu}."
-        hint = f"Build on an {search.platform.cpu} machine, or turn CUDA off: --set cuda.enable=off"
-        raise ConfigError(message, hint, at=resolved.location(settings.CPU))
     objections: list[Problem] = []
     for toolkit, recipe in cudasearch.toolkits(env, resolved, objections):
         near = _source_of_compilers(resolved, search, recipe)
@@ -115,6 +111,11 @@ def _pairs(resolved: Settings, search: Search, by_clang: bool) -> Iterator[tuple
     is_named = names_family or resolved[settings.CC] or resolved[settings.CXX]
     if not by_clang:
         yield from ((host, host) for host in _hosts(resolved, search))
+    elif not search.platform.is_host:
+        from wheelkiln.toolchain import cross
+
+        for host in _hosts(resolved, search):
+            yield from ((host, clang) for clang in cross.clangs(resolved, search))
     elif not is_named:
         yield from ((clang, clang) for clang in _found(resolved, search, "clang"))
     else:

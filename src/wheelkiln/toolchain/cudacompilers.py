@@ -64,7 +64,7 @@ def toolkit_objection(
     need = f"{listing(names)} need{'s' * (len(names) == 1)}"
     but = f"but {toolkit.root} is {dotted(toolkit.version)}"
     if toolkit.version >= (13,) and all(50 <= code.number <= 72 for code in lacking):
-        message, way = f"{need} CUDA 12.9 or older, {but}.", _install("cuda-12.9")
+        message, way = f"{need} CUDA 12.9 or older, {but}.", _install(toolkit, "12.9")
     else:
         message = f"{need} another CUDA, {but} and does not know {_them(names)}."
         way = f"It knows:     {' '.join(f'sm_{name}' for name in toolkit.architectures)}"
@@ -79,6 +79,11 @@ def nvcc_objection(
         if code.suffix == "f" and not code.is_ptx and (twin := Code(code.number)) in cuda.codes:
             message = f"nvcc cannot put {twin} and {code} into one file."
             return Problem(message, location, _dropping(cuda.codes, [twin]))
+    if toolkit.cross_cpu and host.family == "clang":
+        # It would take char for signed in device code, where aarch64 has it unsigned.
+        message = f"nvcc does not see that {host} compiles for {toolkit.cross_cpu}."
+        ways = ("Name a gcc, or compile CUDA with clang: --set cuda.compiler=clang",)
+        return Problem(message, host_location, ways)
     if toolkit.accepts(host):
         return None
     return Problem(
@@ -86,7 +91,7 @@ def nvcc_objection(
         f" {host.family} {toolkit.newest_host[host.family]}.",
         host_location,
         (
-            _install("cuda-13.0" if toolkit.version >= (13,) else "cuda-12.9"),
+            _install(toolkit),
             "or name an older compiler with the setting cxx,",
             "or take the risk: --set cuda.copts+=-allow-unsupported-compiler",
         ),
@@ -109,7 +114,7 @@ def clang_objection(
         ways = ("Build with nvcc: --set cuda.compiler=nvcc", *_dropping(codes, lacking))
         return Problem(message, location, ways)
     if complaint:
-        pair = _install("cuda-13.0" if cuda.toolkit.version >= (13,) else "cuda-12.9")
+        pair = _install(cuda.toolkit)
         return Problem(
             f"{clang} does not work with {cuda.toolkit}:", host_location, (complaint, pair)
         )
@@ -135,8 +140,9 @@ def _try_clang(cuda: Cuda) -> tuple[Any, Files]:
     return [refused, errors[0] if trial.status else ""], [cuda.toolkit.include]
 
 
-def _install(recipe: str) -> str:
-    return f"Install one:  wheelkiln toolchain install {recipe}"
+def _install(toolkit: Toolkit, version: str = "") -> str:
+    version = version or ("13.0" if toolkit.version >= (13,) else "12.9")
+    return f"Install one:  wheelkiln toolchain install {toolkit.toolchain_for(version)}"
 
 
 def _them(names: Sequence[str]) -> str:

@@ -85,6 +85,9 @@ def missing(search: Search, family: str = "", location: Location | None = None) 
     is_cross = not search.platform.is_host
     gcc = f"g++-{search.platform.triple}" if is_cross else "g++"
     package = "clang" if family == "clang" else gcc
+    if is_cross and family == "clang":
+        hint = "Cross-compile C and C++ with gcc: --set host_compiler=gcc"
+        return ConfigError(f"no clang for {search.platform.cpu} was found.", hint, at=location)
     recipe = "arm" if is_cross else "cuda-12.9" if family == "clang" else "cpu"
     return ConfigError(
         f"no {family or language} compiler for {search.platform.cpu} was found.",

@@ -46,7 +46,8 @@ def toolkits(env: BuildEnv, resolved: Settings) -> Iterator[Toolkit]:
 def promised_toolkit(recipe: Recipe) -> Toolkit:
     """What is known of its toolkit before there is an nvcc to ask."""
     root, version = str(recipe.prefix), parse_version(recipe.cuda)
-    return Toolkit(root, "", version, root, "", tuple(recipe.architectures), {}, (), "")
+    architectures = tuple(recipe.architectures)
+    return Toolkit(root, "", version, root, "", architectures, {}, (), "", recipe.cross_cpu)
 
 
 def _after_failure(env: BuildEnv, resolved: Settings, languages: Set[str]) -> list[Recipe]:
@@ -96,7 +97,7 @@ def _absent(resolved: Settings) -> list[Recipe]:
 def _with_family(recipes: list[Recipe], resolved: Settings) -> list[Recipe]:
     """The smallest first, and then the oldest, whose compilers the most toolkits take."""
     family = resolved[settings.HOST_COMPILER].replace("auto", "gcc")
-    fitting = (recipe for recipe in recipes if family in recipe.compilers)
+    fitting = (recipe for recipe in recipes if family in recipe.compilers and not recipe.parts)
     return sorted(fitting, key=lambda recipe: parse_version(recipe.cuda))
 
 
