@@ -2,7 +2,7 @@
 
 import os
 import struct
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from wheelkiln.binary.sections import Section, Unreadable
 
@@ -11,6 +11,24 @@ MAX_SECTIONS = 65_000
 MAX_TABLE_BYTES = 256 << 20
 _SHT_NULL, _SHT_NOBITS, _LONGEST_NAME = 0, 8, 256
 _FOR_GPUS = {190: "cubin", 224: "AMD code object"}
+SECTION_HEADER = ("IIQQQQIIQQ", "10I")
+
+
+class SectionHeader(NamedTuple):
+    name: int = 0
+    kind: int = 0
+    flags: int = 0
+    address: int = 0
+    offset: int = 0
+    size: int = 0
+    link: int = 0
+    info: int = 0
+    alignment: int = 0
+    entry_size: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
 
 
 class ElfFile:

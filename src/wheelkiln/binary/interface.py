@@ -1,34 +1,21 @@
 """Cuts a shared library down to what a linker reads of it: its name and its symbols."""
 
 from collections.abc import Callable, Iterator
-from typing import IO, NamedTuple
+from typing import IO
 
-from wheelkiln.binary.elf import ElfFile, corrupt, text
+from wheelkiln.binary.elf import SECTION_HEADER, ElfFile, SectionHeader, corrupt, text
 
 _DYNAMIC, _NOBITS, _DYNSYM = 6, 8, 11
 _VERDEF, _VERNEED, _VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _HEADER_BYTES = 64
 
 
-class _Section(NamedTuple):
-    name: int = 0
-    kind: int = 0
-    flags: int = 0
-    address: int = 0
-    offset: int = 0
-    size: int = 0
-    link: int = 0
-    info: int = 0
-    alignment: int = 0
-    entry_size: int = 0
-
-
 def interface_of(file: IO[bytes], keeps: Callable[[str], bool] = lambda _name: True) -> bytes:
     """A library that can be linked against, and not loaded. It exports what `keeps` accepts."""
     elf = ElfFile(file)
-    row, (start, count, names) = elf.layout("IIQQQQIIQQ"), elf.unpack(40, "Q12xHH")
+    row, (start, count, names) = elf.layout(*SECTION_HEADER), elf.unpack(40, "Q12xHH")
     table = elf.read(start, count * row.size) if elf.is_wide else b""
-    sections = [_Section(*fields) for fields in row.iter_unpack(table)]
+    sections = [SectionHeader(*fields) for fields in row.iter_unpack(table)]
     index = {section.kind: number for number, section in enumerate(sections)}
     if _DYNSYM not in index:
         raise corrupt("table of sections")

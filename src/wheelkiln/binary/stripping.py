@@ -1,31 +1,14 @@
 """Removes symbol tables and debug info from an ELF file, and moves nothing that is loaded."""
 
-from typing import IO, NamedTuple
+from typing import IO
 
 from wheelkiln.binary.dynamic import cpu_of
-from wheelkiln.binary.elf import ElfFile, corrupt
+from wheelkiln.binary.elf import SECTION_HEADER, ElfFile, SectionHeader, corrupt
 from wheelkiln.binary.sections import Section, move_up, zero_fill
 
 _SHT_NULL, _SHT_SYMTAB, _SHT_STRTAB, _SHT_NOBITS, _SHF_ALLOC = 0, 2, 3, 8, 2
-_HEADER, _LARGEST_ALIGNMENT = ("IIQQQQIIQQ", "10I"), 1 << 16
+_LARGEST_ALIGNMENT = 1 << 16
 DEBUG_PREFIXES = (".debug", ".zdebug")
-
-
-class _Header(NamedTuple):
-    name: int = 0
-    kind: int = _SHT_NULL
-    flags: int = 0
-    address: int = 0
-    offset: int = 0
-    size: int = 0
-    link: int = 0
-    info: int = 0
-    alignment: int = 0
-    entry_size: int = 0
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.size
 
 
 class Stripper(ElfFile):
@@ -36,17 +19,17 @@ class Stripper(ElfFile):
         fields = self.unpack(16, "16xQQ6xHHHHH", "12xII6xHHHHH")
         segments, self._table, segment_size, segment_count, step, count, self._names = fields
         self._segments = [range(segments, segments + segment_size * segment_count)]
-        self._headers: list[_Header] = []
+        self._headers: list[SectionHeader] = []
         self._sections: dict[int, Section] = {}
         if not (cpu_of(file) and self._table and segment_count):
             return
-        if step != self.layout(*_HEADER).size:
+        if step != self.layout(*SECTION_HEADER).size:
             raise corrupt("table of sections")
         for at in self._segments[0][:: segment_size or 1]:
             offset, size = self.unpack(at, "8xQ16xQ", "4xI8xI")
             self._segments.append(range(offset, offset + size))
-        rows = (self.unpack(self._table + n * step, *_HEADER) for n in range(count))
-        self._headers = [_Header(*row) for row in rows]
+        rows = (self.unpack(self._table + n * step, *SECTION_HEADER) for n in range(count))
+        self._headers = [SectionHeader(*row) for row in rows]
         with_bytes = (
             n for n, h in enumerate(self._headers) if h.kind not in (_SHT_NULL, _SHT_NOBITS)
         )
@@ -71,7 +54,7 @@ class Stripper(ElfFile):
         """Headers become empty ones, since symbols name their section by its number."""
         if not (removed := self.removable()):
             return False
-        row = self.layout(*_HEADER)
+        row = self.layout(*SECTION_HEADER)
         ends = (
             self._table + len(self._headers) * row.size,
             *(s.end for s in self._sections.values()),
@@ -80,7 +63,7 @@ class Stripper(ElfFile):
         # A program may look for data that was appended to it.
         can_shorten = self._table >= fixed_end and max(ends) == self.size
         for number, section in removed.items():
-            self._headers[number] = _Header()
+            self._headers[number] = SectionHeader()
             del self._sections[number]
             if not can_shorten or section.start < fixed_end:
                 zero_fill(self._file, section.start, section.end)

@@ -7,12 +7,11 @@ import zipfile
 import pytest
 from support.commands import run
 from support.kernels import cuda_project
-from support.project import Project
+from support.project import ANSWER, PLAIN, Project
 from support.shrinking import images, shrunk, without
 from support.tools import exported, readelf, require, with_toolchain
 from support.wheels import make_wheel
 
-ANSWER = "import demo; print(demo._core.answer())"
 BUILDS = {
     "nvcc-13.0": ["--set=toolchain=cuda-13.0"],
     "nvcc-12.9": ["--set=toolchain=cuda-12.9"],
@@ -166,14 +165,7 @@ def test_the_setting_applies_under_another_backend(project):
     project.extension(config="defaults: {shrink: [strip]}")
     project.write(
         {
-            "pyproject.toml": """
-                [build-system]
-                requires = ["setuptools"]
-                build-backend = "setuptools.build_meta"
-                [project]
-                name = "demo"
-                version = "1.0"
-                """,
+            "pyproject.toml": PLAIN,
             "setup.py": """
                 from setuptools import Extension, setup
                 setup(ext_modules=[Extension("demo._core", ["csrc/module.cpp"])])
