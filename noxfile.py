@@ -88,6 +88,13 @@ def real_wheels(session: nox.Session) -> None:
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
 
 
+@nox.session(venv_backend="none", default=False)
+def windows(session: nox.Session) -> None:
+    """Download Python for Windows, and run the commands and the unit tests under wine."""
+    command = (sys.executable, "-m", "pytest", "conformance/test_windows.py", *session.posargs)
+    session.run(*command, env={"WHEELKILN_REQUIRE_TOOLS": "1"})
+
+
 @nox.session(default=False, reuse_venv=True)
 def fuzz(session: nox.Session) -> None:
     """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""

@@ -38,7 +38,7 @@ def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
     from wheelkiln.pipeline import requirements
 
-    with _cell(config_settings) as cell:
+    with _cell(config_settings, builds=False) as cell:
         return requirements.for_sdist(cell)
 
 
@@ -66,7 +66,7 @@ def build_wheel(
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
     from wheelkiln.pipeline import sdists
 
-    with _cell(config_settings) as cell:
+    with _cell(config_settings, builds=False) as cell:
         return sdists.build_sdist(cell, Path(sdist_directory)).name
 
 
@@ -76,8 +76,10 @@ def build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     from wheelkiln.pipeline import editable
+    from wheelkiln.platforms import refuse_windows
 
     with _cell(config_settings) as cell:
+        refuse_windows("An editable install")
         return editable.build_editable(cell, Path(wheel_directory)).name
 
 
@@ -86,13 +88,17 @@ prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 
 @contextmanager
-def _cell(config_settings: ConfigSettings) -> Iterator["Cell"]:
+def _cell(config_settings: ConfigSettings, *, builds: bool = True) -> Iterator["Cell"]:
     """A front end would show an exception as a traceback, so errors end the process instead."""
     from wheelkiln.config import Selection
     from wheelkiln.pipeline.cell import load_cell
 
+    console.use_utf8()
     try:
-        yield load_cell(Path.cwd(), Selection.from_config_settings(config_settings or {}))
+        cell = load_cell(Path.cwd(), Selection.from_config_settings(config_settings or {}))
+        if builds:
+            cell.refuse_compiling_on_windows()
+        yield cell
     except (WheelkilnError, OSError) as error:
         sys.exit(console.report(error))
     except KeyboardInterrupt:

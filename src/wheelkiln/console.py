@@ -1,9 +1,13 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
+import errno
+import io
 import json
 import os
+import re
+import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from wheelkiln.errors import Location, WheelkilnError
@@ -24,8 +28,29 @@ def without_secrets(text: str) -> str:
     return text
 
 
+def use_utf8() -> None:
+    """Windows gives pipes and files a code page, which lacks most letters."""
+    if sys.platform == "win32":
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def typed(words: Iterable[object]) -> str:
+    """A command as it is typed on this system. cmd knows no single quotes."""
+    if sys.platform == "win32":
+        texts = (str(word).replace('"', '""') for word in words)
+        return " ".join(t if re.fullmatch(r"[\w+=:./\\-]+", t) else f'"{t}"' for t in texts)
+    return shlex.join(map(str, words))
+
+
 def result(text: str) -> None:
-    print(text, flush=True)
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # Windows' word for a pipe whose reader has gone
+            raise BrokenPipeError from None
+        raise
 
 
 def result_json(value: object) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ OWNER_MARKER, LOCK = ".wheelkiln", ".lock"
 LFS_ADVICE = "Fetch it, in the repository that holds it: git lfs install && git lfs pull"
 _LFS_HEAD = b"version https://git-lfs.github.com/spec/v1\n"
 _LFS_SIZES = range(120, 1024)  # Its specification allows no larger pointer.
+_OPEN_FILES_STAY = os.name == "nt"  # Windows neither renames nor removes an open file.
+_SECONDS_TO_RENAME = 60
 
 
 @contextmanager
@@ -27,6 +30,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             _lock(stream, blocking=True)
             yield stream
             stream.flush()
+            if _OPEN_FILES_STAY:
+                stream.close()
             partial.replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)
@@ -38,9 +43,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def remove_abandoned(folder: Path) -> None:
     """What `replacing` left when it was killed. A writer locks its file before the first byte."""
     for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
-        with suppress(OSError), partial.open("rb") as stream:
-            if stream.read(1) and _lock(stream, blocking=False):
-                partial.unlink()
+        with suppress(OSError):
+            _remove_unless_written(partial)
+
+
+def _remove_unless_written(partial: Path) -> None:
+    if _OPEN_FILES_STAY:  # Its writer may be between closing and renaming it.
+        if time.time() - partial.stat().st_mtime > _SECONDS_TO_RENAME:
+            partial.unlink()
+        return
+    with partial.open("rb") as stream:
+        if stream.read(1) and _lock(stream, blocking=False):
+            partial.unlink()
 
 
 def read_input(path: Path, shown_as: str) -> bytes:

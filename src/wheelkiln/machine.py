@@ -24,7 +24,8 @@ def jobs(asked: int, cuda_job_memory: int, system: Path = Path("/")) -> Jobs:
 
 
 def available_cpus(system: Path = Path("/")) -> int:
-    limits = [len(os.sched_getaffinity(0))]
+    has_affinity = hasattr(os, "sched_getaffinity")
+    limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     for group in _groups(system, "cpu"):
         quota = _numbers(group, "cpu.max") or _numbers(
             group, "cpu.cfs_quota_us", "cpu.cfs_period_us"
@@ -36,7 +37,7 @@ def available_cpus(system: Path = Path("/")) -> int:
 
 def available_memory(system: Path = Path("/")) -> int:
     free = _field(system / "proc/meminfo", "MemAvailable:") << 10
-    limits = [free or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits = [free or _installed_memory()]
     for group in _groups(system, "memory"):
         for limit in _numbers(group, "memory.max", "memory.limit_in_bytes"):
             # The page cache counts as used too, but gives way.
@@ -45,6 +46,12 @@ def available_memory(system: Path = Path("/")) -> int:
             )
             limits.append(limit - used)
     return min(limits)
+
+
+def _installed_memory() -> int:
+    if not hasattr(os, "sysconf"):  # Windows, where no compiler runs
+        return _MEMORY_OF_ONE_JOB
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _groups(system: Path, controller: str) -> Iterator[Path]:

@@ -1,8 +1,11 @@
 """The machines that a wheel can be for, and each name that tools have for one."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple, Self
+
+from wheelkiln.errors import ConfigError
 
 
 class Platform(NamedTuple):
@@ -13,7 +16,7 @@ class Platform(NamedTuple):
     @classmethod
     def of(cls, cpu: str = "") -> Self:
         """Without a processor, this machine's."""
-        return cls(cpu or os.uname().machine)
+        return cls(cpu or _own_cpu())
 
     @property
     def is_host(self) -> bool:
@@ -38,3 +41,19 @@ class Platform(NamedTuple):
 
     def runs(self, tag: str) -> bool:
         return tag == "any" or (self.system in tag and tag.endswith(self.cpu))
+
+
+def _own_cpu() -> str:
+    """By Linux's name for it, since that is what wheels are built for."""
+    if sys.platform == "win32":
+        return "aarch64" if "ARM64" in sys.version else "x86_64"
+    return os.uname().machine
+
+
+def refuse_windows(action: str, *hints: str) -> None:
+    if sys.platform == "win32":
+        raise ConfigError(
+            f"{action} needs Linux, and this is Windows.",
+            "Run it under WSL, in a Linux container, or in CI: wheelkiln init --ci github",
+            *hints,
+        )

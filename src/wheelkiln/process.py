@@ -1,7 +1,6 @@
 """The one module that starts subprocesses. No command passes through a shell."""
 
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelkiln import console
 from wheelkiln.errors import ConfigError, WheelkilnError
 
 Command = Sequence[str | Path]
@@ -55,7 +55,7 @@ def check(command: Command, *, cwd: Path | None = None, env: Changes | None = No
     if finished.status:
         raise WheelkilnError(
             f"This command failed with status {finished.status}:",
-            shlex.join(map(str, command)),
+            console.typed(command),
             *finished.output.splitlines(),
         )
     return finished.stdout

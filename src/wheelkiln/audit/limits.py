@@ -1,6 +1,5 @@
 """The size limit: which one holds for a wheel, and the verdict."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -61,7 +60,7 @@ def refusal(wheel: Path, limit: Limit, known: "Breakdown | None" = None) -> Whee
 
     parts = known or break_down(wheel)
     largest = list(parts.files.items())[:_LARGEST_SHOWN]
-    quoted = shlex.quote(str(wheel))
+    quoted = console.typed([wheel])
     return WheelkilnError(
         f"{wheel.name} is {limit.verdict(wheel.stat().st_size)}.",
         "Its largest members, compressed:",

@@ -1,10 +1,9 @@
 """Whether `shrink` would bring a wheel under a limit with every GPU kept."""
 
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from wheelkiln import sizes
+from wheelkiln import console, sizes
 from wheelkiln.audit.breakdown import Breakdown
 
 # Deflating harder saves about a fiftieth, and zstd a fifth to a half of GPU code.
@@ -12,7 +11,7 @@ _BY_DEFLATING, _BY_ZSTD = 0.02, 0.2
 
 
 def shrink_command(wheel: Path, *options: str) -> str:
-    return shlex.join(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
+    return console.typed(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
 
 
 def dropping(wheel: Path, codes: Iterable[object]) -> str:

@@ -37,12 +37,21 @@ _COMMANDS = {
     "matrix": ("releasing", "print the CI matrix of variants and Python versions"),
     "toolchain": ("toolchain", "list and install compilers"),
 }
+# These find, install or run compilers, or load what those made. Each has its way out.
+_NEED_LINUX = {
+    "plan": "`wheelkiln explain` shows the settings here.",
+    "compile": "",
+    "verify": "`wheelkiln check` and `wheelkiln needs` judge a wheel here, without loading it.",
+    "release": "`publish`, `index` and `zenodo deposit` upload finished files from here.",
+    "toolchain": "",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 success, 1 the work failed or a check said no, 2 wrong usage or config."""
     if arguments is None:
         startup.spare_collections()
+    console.use_utf8()
     try:
         options = _parse(sys.argv[1:] if arguments is None else arguments)
         status: int | None = options.run(options)
@@ -83,7 +92,12 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         raise ConfigError(f"{name} is not a command.", suggestion(name, _COMMANDS))
     if not given.root.is_dir():
         raise ConfigError(f"-C {given.root}: there is no such folder.")
-    return command_parser(name).parse_args(rest, argparse.Namespace(root=given.root.resolve()))
+    options = command_parser(name).parse_args(rest, argparse.Namespace(root=given.root.resolve()))
+    if name in _NEED_LINUX:
+        from wheelkiln.platforms import refuse_windows
+
+        refuse_windows(f"`wheelkiln {name}`", _NEED_LINUX[name])
+    return options
 
 
 def _top_parser() -> argparse.ArgumentParser:

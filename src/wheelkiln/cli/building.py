@@ -101,6 +101,7 @@ def _compile_one(options: Options, cell: Cell) -> int | None:
 
 def _wheel(options: Options) -> int | None:
     cells = _cells(options)
+    cells[0].refuse_compiling_on_windows()
     if options.python or len(cells) > 1:
         from wheelkiln.pipeline import matrix
 

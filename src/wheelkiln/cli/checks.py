@@ -1,7 +1,5 @@
 """`check` and `verify`."""
 
-from pathlib import Path
-
 from wheelkiln import console
 from wheelkiln.audit.check import require_no_errors, show
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
@@ -13,7 +11,7 @@ def define_check(parser: Parser) -> None:
     parser.add_paths()
     parser.add_limit()
     parser.add_switch("--private-index", "leave out the rules that only PyPI has")
-    parser.add_value("--baseline OLD.whl", "an export removed since then is an error", type=Path)
+    parser.add_input("--baseline OLD.whl", "an export removed since then is an error")
     parser.add_json()
     parser.runs(_check, "check dist/", "check new.whl --baseline old.whl --private-index")
 

@@ -11,7 +11,7 @@ from wheelkiln.release.manifest import released_files
 
 
 def define_index(parser: Parser) -> None:
-    parser.add_value("paths PATH", "a wheel, an sdist or a folder", nargs="+", type=Path)
+    parser.add_input("paths PATH", "a wheel, an sdist or a folder", nargs="+")
     parser.add_value("-o --output DIR", "the index's folder", type=Path, required=True)
     help = "link to the files there, and do not copy them"
     parser.add_value("--base-url URL", help, default="")

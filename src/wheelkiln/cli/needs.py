@@ -1,7 +1,6 @@
 """`needs`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
@@ -24,7 +23,7 @@ _TITLES = {
 def define_needs(parser: Parser) -> None:
     parser.add_paths()
     help = "resolve against another wheel, or an environment's folder; repeatable"
-    parser.add_repeatable("--with PATH", help, type=Path, dest="beside")
+    parser.add_input("--with PATH", help, default=[], dest="beside")
     help = "a library that the user's machine has, as in provided_libs; repeatable"
     parser.add_repeatable("--provided PATTERN", help)
     parser.add_json()

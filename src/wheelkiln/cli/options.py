@@ -1,7 +1,9 @@
 """A command's parser, with the options that several commands share."""
 
 import argparse
-from collections.abc import Callable
+import glob
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,31 @@ if TYPE_CHECKING:
 
 Options = argparse.Namespace
 _SANDBOX = "https://sandbox.zenodo.org"
+
+
+class Matching(argparse.Action):
+    """For files to read. cmd and PowerShell leave * and ? to the program."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, options: Options, given: Any, flag: str | None = None
+    ) -> None:
+        found = _matches(given if isinstance(given, list) else [given])
+        if self.nargs or isinstance(self.default, list):
+            setattr(options, self.dest, [*(getattr(options, self.dest) or ()), *found])
+        elif len(found) > 1:
+            raise argparse.ArgumentError(self, f"{given} matches {len(found)} files: name one")
+        else:
+            setattr(options, self.dest, found[0])
+
+
+def _matches(paths: Sequence[Path]) -> list[Path]:
+    """A pattern that matches nothing stays, to be reported as missing."""
+    found: list[Path] = []
+    for path in paths:
+        pattern = str(path).replace("[", "[[]")
+        names = () if os.path.lexists(path) else sorted(glob.glob(pattern))
+        found += [*map(Path, names)] or [path]
+    return found
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,6 +58,10 @@ class Parser(argparse.ArgumentParser):
     def add_repeatable(self, usage: str, help: str, group: Any = None, **how: Any) -> None:
         self.add_value(usage, help, group, action="append", default=[], **how)
 
+    def add_input(self, usage: str, help: str, **how: Any) -> None:
+        """With a list as its default, it is repeatable."""
+        self.add_value(usage, help, type=Path, action=Matching, **how)
+
     def add_selection(self) -> None:
         group = self.add_argument_group("selecting a build")
         self.add_repeatable("--variant NAME", "a variant, or a whole matrix; repeatable", group)
@@ -40,7 +71,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_paths(self) -> None:
         help = "a file or a folder (default: the newest wheel in dist/<selection>/)"
-        self.add_value("paths PATH", help, nargs="*", type=Path)
+        self.add_input("paths PATH", help, nargs="*")
         self.add_selection()
 
     def add_json(self) -> None:

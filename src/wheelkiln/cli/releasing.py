@@ -19,7 +19,7 @@ from wheelkiln.release.routes import REPOSITORY
 
 
 def define_publish(parser: Parser) -> None:
-    parser.add_value("paths PATH", "a file or a folder", nargs="+", type=Path)
+    parser.add_input("paths PATH", "a file or a folder", nargs="+")
     _add_destination(parser)
     parser.add_limit()
     parser.add_switch("--dry-run", "check and compare, and upload nothing")

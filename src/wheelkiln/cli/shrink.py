@@ -18,7 +18,7 @@ _NEVER_RUN = (
 
 
 def define_shrink(parser: Parser) -> None:
-    parser.add_value("wheel WHEEL", "anybody's wheel; it is never changed", type=Path)
+    parser.add_input("wheel WHEEL", "anybody's wheel; it is never changed")
     parser.add_value("-o --output DIR", "where the smaller one goes", type=Path, required=True)
     parser.add_value("--limit SIZE", "stop at the first step that fits, and fail if none does")
     parser.add_repeatable("--drop LIST", "remove this GPU code, such as sm_50,ptx_120")

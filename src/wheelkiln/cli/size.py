@@ -17,7 +17,7 @@ def define_size(parser: Parser) -> None:
     parser.add_paths()
     parser.add_limit()
     parser.add_value("--html FILE", "also write a page with a treemap", type=Path)
-    parser.add_value("--baseline OLD.whl", "show what grew since then", type=Path)
+    parser.add_input("--baseline OLD.whl", "show what grew since then")
     parser.add_value("--max-growth SIZE|N%", "fail if it grew by more than this")
     parser.add_json()
     parser.runs(

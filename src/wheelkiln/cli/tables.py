@@ -17,7 +17,7 @@ def bar(part: int, whole: int) -> str:
 
 def show(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Columns whose head starts with > are aligned right."""
-    from rich.console import Console
+    from rich.console import Console, detect_legacy_windows
     from rich.table import Column, Table
     from rich.text import Text
 
@@ -31,7 +31,12 @@ def show(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Non
     table = Table(*columns, box=None, pad_edge=False)
     for row in cells:
         table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
-    terminal = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
+    terminal = Console(
+        width=None if sys.stdout.isatty() else 10_000,
+        highlight=False,
+        # An old console would print the escape sequences as text.
+        color_system=None if detect_legacy_windows() else "auto",
+    )
     with terminal.capture() as captured:
         terminal.print(table)
     console.result("\n".join(line.rstrip() for line in captured.get().splitlines()) + "\n")
@@ -46,7 +51,7 @@ def _summarise(title: str, heads: Sequence[str], rows: Sequence[Sequence[str]]) 
             *(map(_markdown, row) for row in rows),
         ]
         table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        with open(path, "a", encoding="utf-8") as summary:
+        with open(path, "a", encoding="utf-8", newline="\n") as summary:
             summary.write(f"### {_markdown(title)}\n\n{table}\n")
 
 

@@ -1,6 +1,5 @@
 """Loads a project: wheelkiln.yaml, with pyproject.toml beside it."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
 from wheelkiln.config.shapes import Field, Integer, LocatedText, Named, Record, Unread
 from wheelkiln.config.targets import DeclaredTarget
 from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
+from wheelkiln.patterns import normal
 
 FORMAT = 1
 OWN_BACKEND = "wheelkiln.backend"
@@ -150,7 +150,7 @@ class Project(NamedTuple):
         named = (
             [self._default_package()] if self.packages is None else [p.text for p in self.packages]
         )
-        return [os.path.normpath(path) for path in named if path]
+        return [normal(path) for path in named if path]
 
     def package_places(self) -> dict[str, str]:
         """Each package's path, and its path in the wheel.

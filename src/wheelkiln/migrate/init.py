@@ -93,7 +93,7 @@ def _starter(root: Path) -> dict[str, str]:
         raise ConfigError(f"{module} cannot be a Python package's name.", "Rename the folder.")
     return {
         f"src/{module}/__init__.py": f'from {module}._core import add\n\n__all__ = ["add"]\n',
-        **{f"csrc/{path.stem}": path.read_text() for path in sorted(_STARTER.iterdir())},
+        **{f"csrc/{path.stem}": path.read_text("utf-8") for path in sorted(_STARTER.iterdir())},
         ".gitignore": "__pycache__/\n/.nox/\n/build/\n/dist/\n",
     }
 
@@ -161,7 +161,8 @@ def _ci_files(system: str) -> dict[str, str]:
     names = ("install.sh", "build.sh", "release.sh", "publishing.py", f"publish_{system}.py")
     scripts = {f"ci/{name}": name for name in names}
     return {
-        to: (shipped("ci") / name).read_text() for to, name in (scripts | _CI_FILES[system]).items()
+        to: (shipped("ci") / name).read_text("utf-8")
+        for to, name in (scripts | _CI_FILES[system]).items()
     }
 
 

@@ -1,9 +1,10 @@
 """The extensions that a setup.py spells out. It is read, and never run."""
 
 import ast
-import os
 import warnings
 from pathlib import Path
+
+from wheelkiln.patterns import normal
 
 
 def parsed(root: Path) -> ast.Module | None:
@@ -26,5 +27,5 @@ def stated_extensions(root: Path) -> list[tuple[str, list[str]]]:
         is_extension = ast.unparse(call.func).endswith("Extension")
         if is_extension and isinstance(name, ast.Constant) and sources:
             literals = (n.value for n in ast.walk(sources) if isinstance(n, ast.Constant))
-            stated.append((str(name.value), [os.path.normpath(str(text)) for text in literals]))
+            stated.append((str(name.value), [normal(str(text)) for text in literals]))
     return stated

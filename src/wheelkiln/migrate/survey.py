@@ -1,6 +1,6 @@
 """Looks at a tree's C, C++, CUDA and Cython files, and proposes targets for them."""
 
-import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -126,7 +126,7 @@ def as_globs(own: Sequence[str], files: Sequence[str]) -> list[str]:
     """FOLDER/*.cpp wherever that means exactly these files."""
     groups = defaultdict(list)
     for file in files:
-        groups[os.path.join(os.path.dirname(file), f"*{Path(file).suffix}")].append(file)
+        groups[posixpath.join(posixpath.dirname(file), f"*{Path(file).suffix}")].append(file)
     whole = {
         file: glob for glob, group in groups.items() if set(group) <= set(own) for file in group
     }

@@ -1,6 +1,7 @@
 """Turns a target's source patterns into files, each with its language."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from wheelkiln import patterns
 from wheelkiln.config import Target
 from wheelkiln.errors import Located, Location, Problems, suggestion
+from wheelkiln.patterns import normal
 
 _LANGUAGES = {
     **dict.fromkeys((".c", ".S"), "c"),
@@ -75,7 +77,7 @@ def matches(
     root: Path, pattern: Located, generated: Mapping[str, str], problems: Problems
 ) -> list[str]:
     names = patterns.expand(root, pattern.text)
-    if (literal := os.path.normpath(pattern.text)) in generated:
+    if (literal := normal(pattern.text)) in generated:
         names = [literal]
     elif generated and names != [literal]:
         is_meant = patterns.matcher([f"/{literal}"])
@@ -95,7 +97,7 @@ def _way_out(root: Path, pattern: str) -> str:
         return "Write paths with /, on every system."
     if (root / pattern).is_dir():
         return f"It is a folder: write {pattern.rstrip('/')}/*.cpp or the like."
-    neighbours = patterns.expand(root, os.path.join(os.path.dirname(pattern), "*"))
+    neighbours = patterns.expand(root, posixpath.join(posixpath.dirname(pattern), "*"))
     if neighbours and (hint := suggestion(pattern, neighbours)).startswith("Did"):
         return hint
     return "Patterns start from the folder of wheelkiln.yaml, and ** crosses folders."

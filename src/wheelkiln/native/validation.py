@@ -1,6 +1,5 @@
 """Refuses targets and settings that cannot work, before any compiler is looked for."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +11,7 @@ from wheelkiln.native.conditions import Conditions
 from wheelkiln.native.generate import Generated
 from wheelkiln.native.graph import Graph
 from wheelkiln.native.sources import Sources
+from wheelkiln.patterns import normal, relative
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.interpreter import Interpreter
 from wheelkiln.toolchain.libraries import condition_of
@@ -41,7 +41,7 @@ def check_targets(
             with problems.gathering():
                 env.package_folder("cython", source.location)
         for folder, location in target.include_dirs:
-            generated = (n for n in made.paths if n.startswith(f"{os.path.normpath(folder)}/"))
+            generated = (n for n in made.paths if n.startswith(f"{normal(folder)}/"))
             if not ((env.root / folder).is_dir() or any(generated)):
                 hint = "Paths start from the folder of wheelkiln.yaml, and are written with /."
                 problems.add(f"the folder {folder} does not exist.", hint, at=location)
@@ -59,7 +59,7 @@ def check_cmake_source(target: Target, root: Path, problems: Problems) -> None:
             (root / source.text).rglob("CMakeLists.txt"), key=lambda p: (len(p.parts), p)
         )
         hint = "Name its folder. Paths start from the folder of wheelkiln.yaml."
-        hint = f"Did you mean {os.path.relpath(below[0].parent, root)}?" if below else hint
+        hint = f"Did you mean {relative(root, below[0].parent)}?" if below else hint
         problems.add(f"there is no CMakeLists.txt in {source.text}.", hint, at=source.location)
 
 

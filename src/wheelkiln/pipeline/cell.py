@@ -2,17 +2,24 @@
 
 import os
 import re
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.config import Project, Selection, Settings, load_project, placeholders, settings
+from wheelkiln.config import (
+    OWN_BACKEND,
+    Project,
+    Selection,
+    Settings,
+    load_project,
+    placeholders,
+    settings,
+)
 from wheelkiln.config.layers import COMMAND_LINE, Assignment
 from wheelkiln.config.resolve import resolve
 from wheelkiln.config.settings import Merge
 from wheelkiln.errors import ConfigError, Location
-from wheelkiln.platforms import Platform
+from wheelkiln.platforms import Platform, refuse_windows
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.metadata import Identity
 
@@ -47,7 +54,7 @@ class Cell(NamedTuple):
 
     @property
     def wheel_command(self) -> str:
-        return shlex.join(("wheelkiln", "wheel", *self.selection.arguments()))
+        return console.typed(("wheelkiln", "wheel", *self.selection.arguments()))
 
     @property
     def identity(self) -> Identity:
@@ -104,6 +111,11 @@ class Cell(NamedTuple):
     @property
     def _python_as_origin(self) -> Location:
         return Location(f"Python {self.python}")
+
+    def refuse_compiling_on_windows(self) -> None:
+        """A wheel of Python files alone needs no tool, and is the same from every system."""
+        if self.project.targets or self.project.generate or self.project.backend != OWN_BACKEND:
+            refuse_windows("Building this project's wheel")
 
     def announce_overrides(self) -> None:
         resolved = self.settings

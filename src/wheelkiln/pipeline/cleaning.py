@@ -2,10 +2,11 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.files import OWNER_MARKER, locked, made_in
+from wheelkiln.files import LOCK, OWNER_MARKER, locked, made_in
 
 
 def clean(root: Path) -> list[Path]:
@@ -21,8 +22,14 @@ def clean(root: Path) -> list[Path]:
                 console.note(
                     f"Keeping {folder}, and whatever wheelkiln is not known to have made in it."
                 )
-            for path in paths:
-                _remove(path)
+            for path in list(folder.iterdir()) if paths == [folder] else paths:
+                if path.name != LOCK:
+                    _remove(path)
+        # Windows cannot remove a lock that is held. A build that took it since keeps the folder.
+        with suppress(OSError):
+            (folder / LOCK).unlink()
+            if paths == [folder]:
+                folder.rmdir()
         removed += paths
     return removed
 

@@ -1,7 +1,6 @@
 """Builds an sdist with wheelkiln's own backend."""
 
 import glob
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from wheelkiln.config import PYPROJECT, Project, Selection, Target, settings, te
 from wheelkiln.errors import Located, Problems
 from wheelkiln.native.sources import matches
 from wheelkiln.native.validation import check_cmake_source
-from wheelkiln.patterns import expand
+from wheelkiln.patterns import expand, normal
 from wheelkiln.pipeline.cell import Cell, resolve_cell
 from wheelkiln.pipeline.wheels import packaged_files, vendored_paths
 from wheelkiln.source import sdist
@@ -21,6 +20,7 @@ from wheelkiln.source.includes import require_included_files
 from wheelkiln.source.metadata import describe
 from wheelkiln.source.version import dynamic_version
 from wheelkiln.toolchain import libraries
+from wheelkiln.wheel.members import Members
 
 
 def build_sdist(cell: Cell, folder: Path) -> Path:
@@ -29,7 +29,7 @@ def build_sdist(cell: Cell, folder: Path) -> Path:
     distribution = describe(
         cell.root, project.pyproject, cell.identity, version=version, open_requirements=is_open
     )
-    names, sdist_only = _files(project, distribution.inputs)
+    members, sdist_only = _files(project, distribution.inputs)
     original = (cell.root / PYPROJECT.source).read_text(encoding="utf-8")
     pinned = sdist.pinned_pyproject(
         original,
@@ -38,20 +38,21 @@ def build_sdist(cell: Cell, folder: Path) -> Path:
         open_requirements=is_open,
         sdist_only=sdist_only,
     )
-    members: dict[str, Path | bytes] = {name: cell.root / name for name in names}
-    members[PYPROJECT.source] = pinned.encode()
+    members = {**members, PYPROJECT.source: pinned.encode()}
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
     return sdist.write_sdist(folder, distribution, cell.root, members, epoch=epoch)
 
 
-def _files(project: Project, named: Iterable[str]) -> tuple[list[str], list[str]]:
+def _files(project: Project, named: Iterable[str]) -> tuple[Members, list[str]]:
     """The sdist's files, and those in a package that only git's word keeps out of a wheel."""
     root, contents = project.root, Contents(project.root)
     read = (*project.declared_packages(), *texts(_patterns(project)), *_include_dirs(project))
     targets = [declared.under_any_build() for declared in project.targets]
     vendored = [path for target in targets for path in vendored_paths(target)]
     contents.require_checked_out((*read, *vendored))
-    packaged = [str(path.relative_to(root)) for path in packaged_files(project, contents).values()]
+    packaged = [
+        path.relative_to(root).as_posix() for path in packaged_files(project, contents).values()
+    ]
     sources = _sources(project)
     exclude, include = (texts(project.sdist.get(key, ())) for key in ("exclude", "include"))
     needed = [*named, *sources, *packaged, *_other_needs(project), *_vendored(root, targets)]
@@ -60,7 +61,8 @@ def _files(project: Project, named: Iterable[str]) -> tuple[list[str], list[str]
     contents.name_held_back()
     packages = tuple(f"{path}/" for path in project.package_paths())
     unpackaged = {name for name in names if name.startswith(packages)}.difference(packaged)
-    return names, sorted(filter(contents.is_ignored, unpackaged))
+    members = contents.with_modes({name: root / name for name in names})
+    return members, sorted(filter(contents.is_ignored, unpackaged))
 
 
 def _pin(cell: Cell, version: str | None) -> dict[str, Any]:
@@ -90,7 +92,7 @@ def _patterns(project: Project) -> tuple[Located, ...]:
 
 def _include_dirs(project: Project) -> list[str]:
     targets = (declared.under_any_build() for declared in project.targets)
-    folders = (os.path.normpath(d.text) for target in targets for d in target.include_dirs)
+    folders = (normal(d.text) for target in targets for d in target.include_dirs)
     return [folder for folder in dict.fromkeys(folders) if not folder.startswith("/")]
 
 
@@ -118,13 +120,13 @@ def _vendored(root: Path, targets: Iterable[Target]) -> list[str]:
 
 def _cmake_folders(targets: Iterable[Target]) -> list[str]:
     sources = filter(None, (part.source for target in targets for part in target.cmake))
-    return [os.path.normpath(source.text) for source in sources if not source.text.startswith("/")]
+    return [normal(source.text) for source in sources if not source.text.startswith("/")]
 
 
 def _ignored_trees(targets: Iterable[Target], contents: Contents) -> Iterator[str]:
     """As patterns. A .gitignore with build/ hides zstd's build/cmake, for example."""
     for folder in _cmake_folders(targets):
-        if contents.is_ignored(os.path.normpath(f"{folder}/CMakeLists.txt")):
+        if contents.is_ignored(normal(f"{folder}/CMakeLists.txt")):
             console.warn(
                 f"Took {folder}, which git leaves out. If CMake reads other such folders,"
                 " name them in `sdist: {include: [...]}`."

@@ -43,7 +43,9 @@ def draft(cell: Cell, known: Contents | None = None) -> Draft:
         distribution = dependencies.described(cell, () if problems.found else plan.requirements)
     problems.raise_any()
     members = members_of(cell, plan, contents)
-    wheel = Wheel.of(distribution, cell.root, tags_of(cell, plan, members), members)
+    wheel = Wheel.of(
+        distribution, cell.root, tags_of(cell, plan, members), contents.with_modes(members)
+    )
     contents.name_held_back()
     return Draft(cell, plan, wheel)
 

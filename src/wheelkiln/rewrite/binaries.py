@@ -10,7 +10,7 @@ from wheelkiln import console
 from wheelkiln.binary.formats import HEAD_BYTES
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu import binaries
-from wheelkiln.wheel.members import Packed, Source, opened
+from wheelkiln.wheel.members import Marked, Packed, Source, opened
 from wheelkiln.wheel.model import Wheel
 
 # Takes a member's name, format and file, and says whether it changed the file.
@@ -28,15 +28,15 @@ def edited(wheel: Wheel, work: Path, formats: Container[str], edit: Edit) -> Whe
         if (kind := binaries.format_of(name, _head(source))) not in formats:
             continue
         copy = work / hashlib.sha256(name.encode()).hexdigest()
-        if source != copy:
-            _copy(source, copy)
+        is_there = isinstance(source, Marked) and source.path == copy
+        marked = source if is_there else _copy(source, copy)
         with copy.open("r+b") as file:
             try:
                 if edit(name, kind, file):
-                    changed[name] = copy
+                    changed[name] = marked
             except Unreadable as fault:
                 console.warn(f"{console.printable(f'{name} {fault}')}. It is left alone.")
-        if name not in changed and source != copy:
+        if name not in changed and not is_there:
             copy.unlink()
     return wheel._replace(members={**wheel.members, **changed}) if changed else wheel
 
@@ -48,10 +48,10 @@ def _head(source: Source) -> bytes:
         return content.stream.read(HEAD_BYTES)
 
 
-def _copy(source: Source, path: Path) -> None:
+def _copy(source: Source, path: Path) -> Marked:
     with opened(source) as content, path.open("wb") as file:
         if isinstance(source, Packed):
             source.archive.unpack(source.entry, file)
         else:
             shutil.copyfileobj(content.stream, file)
-    path.chmod(content.mode)
+    return Marked(path, content.mode)

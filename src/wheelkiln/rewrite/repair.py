@@ -14,6 +14,7 @@ from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.platforms import refuse_windows
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel import tags
 from wheelkiln.wheel.archive import open_archive
@@ -81,6 +82,7 @@ class Repair(NamedTuple):
         return [name, names], list(map(str, watched)) if can_cache else None
 
     def _auditwheel(self, probe: Path) -> Path:
+        refuse_windows("Certifying binaries as manylinux")
         """Into a new folder, since a failed repair can leave a wheel behind."""
         options = [f"--exclude={pattern}" for pattern in self._excluded]
         # auditwheel can be asked for a given tag only on its own processor.

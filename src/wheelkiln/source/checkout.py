@@ -1,12 +1,13 @@
 """Refuses a checkout that has only a stand-in for some of the project's files."""
 
-import os
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Set
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelkiln.errors import Problems
 from wheelkiln.files import LFS_ADVICE, is_lfs_pointer
+from wheelkiln.patterns import normal
 from wheelkiln.source.repository import Repository
 from wheelkiln.source.tree import location_of
 
@@ -37,9 +38,27 @@ def report_lfs_pointers(root: Path, paths: Iterable[str], problems: Problems) ->
             )
 
 
+def report_links_as_text(
+    root: Path, repository: Repository, paths: Set[str], problems: Problems
+) -> None:
+    """Where git makes no symlinks, as on Windows by default, it writes the target's name."""
+    for path in sorted(repository.links.keys() & paths):
+        if (root / path).is_symlink():
+            continue
+        name, stored = (root / path).read_bytes(), repository.links[path]
+        blob = b"blob %d\0%s" % (len(name), name)
+        if stored in (hashlib.sha1(blob).hexdigest(), hashlib.sha256(blob).hexdigest()):
+            problems.add(
+                "is a symlink that git checked out as a text file.",
+                "Clone again with: git clone -c core.symlinks=true",
+                "On Windows, that needs Developer Mode.",
+                at=location_of(path),
+            )
+
+
 def reaches(pattern: str, path: str) -> bool:
     """Whether a glob can match `path`, or something in it."""
-    globs, names = os.path.normpath(pattern).split("/"), path.split("/")
+    globs, names = normal(pattern).split("/"), path.split("/")
     for glob, name in zip(globs, names, strict=False):
         if glob == "**":
             return True

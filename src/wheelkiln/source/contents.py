@@ -8,11 +8,12 @@ from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.patterns import matcher
+from wheelkiln.patterns import matcher, relative
 from wheelkiln.source import checkout
 from wheelkiln.source.ownership import Ownership, Standing
 from wheelkiln.source.rules import Rules
 from wheelkiln.source.tree import Entry, Walk, location_fault, require_files
+from wheelkiln.wheel.members import Marked, Members
 
 _EXTENSION = re.compile(r"(.+?)(\.[\w-]+)?\.(so|pyd)")
 
@@ -35,6 +36,13 @@ class Contents:
 
     def is_ignored(self, path: str) -> bool:
         return self._ownership.standing(path).is_ignored
+
+    def with_modes(self, files: Mapping[str, Path]) -> Members:
+        """Windows keeps no executable bit, so there it is the one that git has recorded."""
+        if os.name != "nt" or not (repository := self._ownership.repository):
+            return files
+        marked = {self._root / path for path in repository.executables}
+        return {name: Marked(p, 0o755) if p in marked else p for name, p in files.items()}
 
     def require_checked_out(self, patterns: Iterable[str]) -> None:
         """All that these globs could match must be there, or they would match less in silence."""
@@ -136,6 +144,7 @@ class Contents:
             checkout.report_lfs_pointers(self._root, unnamed, problems)
         if not (repository := self._ownership.repository):
             return
+        checkout.report_links_as_text(self._root, repository, found, problems)
         missed = set(repository.files) - found - self._taken
         for path in (path for path in missed if f"{path}/".startswith(folder)):
             is_submodule = path in repository.unfetched
@@ -162,7 +171,7 @@ def _module_of(member: str) -> str | None:
 
 
 def _package_path(root: Path, package: str) -> str:
-    path = os.path.relpath(root / package, root)
+    path = relative(root, package)
     if fault := location_fault(root, path):
         raise ConfigError(f"packages: {package} {fault}")
     if path == "." or not (path.endswith(".py") or (root / path).is_dir()):

@@ -1,11 +1,12 @@
 """Writes the text of METADATA and PKG-INFO, and finds the licence files that it names."""
 
-import os
 from copy import copy
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pyproject_metadata import License, Readme, StandardMetadata
 
+from wheelkiln.patterns import relative
 from wheelkiln.source.tree import require_files
 
 _USUAL_LICENSES = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
@@ -15,15 +16,12 @@ def license_files(root: Path, standard: StandardMetadata) -> tuple[str, ...]:
     if standard.license_files is not None:
         paths = [root / path for path in standard.license_files]
     else:
-        found = (path for pattern in _USUAL_LICENSES for path in root.glob(pattern))
+        # Path.glob ignores case on Windows, and would take license.py.
+        found = (f for f in root.iterdir() if any(fnmatchcase(f.name, p) for p in _USUAL_LICENSES))
         paths = [path for path in found if not path.is_dir() and not path.name.endswith("~")]
     if isinstance(standard.license, License) and standard.license.file:
         paths.append(standard.license.file)
     return tuple(require_files(root, (relative(root, path) for path in paths)))
-
-
-def relative(root: Path, path: Path) -> str:
-    return os.path.relpath(path, root)
 
 
 def render(

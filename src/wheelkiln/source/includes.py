@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.errors import Location, Problem, Problems
+from wheelkiln.patterns import normal
 from wheelkiln.source.tree import location_fault
 
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
@@ -35,7 +36,7 @@ def require_included_files(
     while waiting:
         for include in _includes(root / (file := waiting.pop())):
             beside = [os.path.dirname(file)] * include.is_quoted
-            paths = (os.path.normpath(os.path.join(f, include.name)) for f in (*beside, *folders))
+            paths = (normal(os.path.join(f, include.name)) for f in (*beside, *folders))
             if not (path := next((p for p in paths if os.path.isfile(root / p)), None)):
                 continue
             is_certain = certain[file] and include.is_certain

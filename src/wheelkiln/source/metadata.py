@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from wheelkiln.patterns import relative
 from wheelkiln.source import coremetadata, entrypoints, project_table
 from wheelkiln.wheel.metadata import Distribution, Identity
 from wheelkiln.wheel.names import stem_of
@@ -32,5 +33,5 @@ def describe(
         metadata=coremetadata.render(standard, licenses, open_requirements=open_requirements),
         entry_points=entrypoints.render(standard),
         license_files=licenses,
-        inputs=(*(coremetadata.relative(root, path) for path in readme), *licenses),
+        inputs=(*(relative(root, path) for path in readme), *licenses),
     )

@@ -1,6 +1,7 @@
 """Asks git which files belong to a project, through all of its submodules."""
 
 import os
+import posixpath
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 from wheelkiln import process
 from wheelkiln.errors import ConfigError
 
+_EXECUTABLE_MODE, _LINK_MODE = "100755", "120000"
 _SUBMODULE_MODE, _SKIPPED_BY_SPARSE_CHECKOUT, _UNTRACKED = "160000", "S", "?"
 # A hook's variables name one repository, which would then answer for each submodule too.
 _VARIABLES: process.Changes = {
@@ -26,11 +28,12 @@ class Repository:
     """Paths are relative to the project. Each set also has the folders above its files."""
 
     def __init__(self, root: Path, scopes: Sequence[str]) -> None:
-        self._root, self._scopes = root, tuple(os.path.join(scope, "") for scope in scopes)
+        self._root, self._scopes = root, tuple(posixpath.join(scope, "") for scope in scopes)
         self.unasked = set[str]()  # submodules that `reach` has not come to
         self.tracked, self.listed = set[str](), set[str]()  # The latter is all that is not ignored.
         self.export_ignored, self.unfetched, self.sparse = set[str](), set[str](), set[str]()
         self.files = list[str]()  # the tracked ones that lie in the scopes
+        self.executables, self.links = set[str](), dict[str, str]()  # A link has its object's id.
 
     @classmethod
     def around(cls, root: Path, scopes: Sequence[str]) -> Self | None:
@@ -57,7 +60,7 @@ class Repository:
 
     def _ask(self, folder: str) -> None:
         listing = ("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
-        prefix, tracked, untracked = os.path.join(folder, ""), list[str](), list[str]()
+        prefix, tracked, untracked = posixpath.join(folder, ""), list[str](), list[str]()
         for row in self._git(folder, listing):
             if row.startswith(_UNTRACKED):
                 untracked.append(prefix + row[2:].removesuffix("/"))
@@ -70,6 +73,10 @@ class Repository:
             elif row.startswith(_SUBMODULE_MODE, 2):
                 is_fetched = os.path.exists(self._root / path / ".git")
                 (self.unasked if is_fetched else self.unfetched).add(path)
+            elif row.startswith(_EXECUTABLE_MODE, 2):
+                self.executables.add(path)
+            elif row.startswith(_LINK_MODE, 2):
+                self.links[path] = row.split()[2]
         self.tracked.update(tracked, _folders_above(tracked))
         self.listed.update(self.tracked, untracked, _folders_above(untracked))
         self.files += (scoped := self._in_scope(tracked))
@@ -79,7 +86,7 @@ class Repository:
         return [path for path in paths if f"{path}/".startswith(self._scopes)]
 
     def _ask_attributes(self, folder: str, paths: list[str]) -> None:
-        prefix, inner = os.path.join(folder, ""), self.unasked | self.unfetched
+        prefix, inner = posixpath.join(folder, ""), self.unasked | self.unfetched
         # To git, a folder's attribute is its own, and it knows a folder by the slash.
         asked = [f"{path}/" if path in inner else path for path in paths]
         asked += (f"{above}/" for above in _folders_above(paths) if above.startswith(prefix))

@@ -11,8 +11,9 @@ import tomlkit
 from packaging.requirements import Requirement
 
 from wheelkiln.files import remove_abandoned, replacing
+from wheelkiln.patterns import normal
 from wheelkiln.source.ownership import SDIST_ONLY
-from wheelkiln.wheel.members import Members, Source, check_names, opened
+from wheelkiln.wheel.members import Marked, Members, Source, check_names, opened
 from wheelkiln.wheel.metadata import Distribution, following_rename
 
 _Table = MutableMapping[str, Any]
@@ -34,7 +35,9 @@ def rewrite_sdist(original: Path, work: Path, folder: Path, *, epoch: int) -> Pa
     """Another backend's sdist without its times and owners, so that it can be made again."""
     with tarfile.open(original) as tar:
         tar.extractall(work, filter="data")
-    files = {str(path.relative_to(work)): path for path in work.rglob("*") if path.is_file()}
+        modes = {normal(member.name): member.mode for member in tar if member.isfile()}
+    paths = {path.relative_to(work).as_posix(): path for path in work.rglob("*") if path.is_file()}
+    files = {name: Marked(p, modes[name]) if name in modes else p for name, p in paths.items()}
     _write(folder / original.name, files, epoch)
     return folder / original.name
 
@@ -45,10 +48,10 @@ def remove_from_sdist(path: Path, names: Collection[str]) -> None:
     with tarfile.open(path) as original:
         inner = {m: m.name.partition("/")[2] for m in (original if names else ())}
         kept = [m for m, name in inner.items() if not (name in names or name.startswith(folders))]
-        if len(kept) < len(inner):
-            with _writing(path) as tar:
-                for member in kept:
-                    tar.addfile(member, original.extractfile(member))
+    if len(kept) < len(inner):
+        with _writing(path) as tar, tarfile.open(path) as original:
+            for member in kept:
+                tar.addfile(member, original.extractfile(member))
 
 
 def _write(path: Path, members: Members, epoch: int) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.errors import Location, Problems
+from wheelkiln.patterns import relative
 from wheelkiln.source.ownership import Ownership, Standing
 
 # Control characters, a backslash, and the surrogates that stand for bytes that are not UTF-8.
@@ -38,7 +39,7 @@ def file_fault(root: Path, path: str) -> str | None:
 
 
 def location_fault(root: Path, path: str) -> str | None:
-    if os.path.relpath(root / path, root).partition("/")[0] == "..":
+    if (inner := relative(root, path)).partition("/")[0] == ".." or os.path.isabs(inner):
         return "is outside the project: move or copy it in."
     target = os.path.realpath(root / path)
     if not os.path.exists(target):
@@ -52,7 +53,7 @@ def location_fault(root: Path, path: str) -> str | None:
 def require_files(root: Path, paths: Iterable[str]) -> list[str]:
     """The paths, normalised and sorted, if every one is a file of the project."""
     problems = Problems()
-    normalised = sorted({os.path.relpath(root / path, root) for path in paths})
+    normalised = sorted({relative(root, path) for path in paths})
     for path in normalised:
         if fault := file_fault(root, path):
             problems.add(fault, at=location_of(path))
@@ -106,7 +107,7 @@ class Walk:
         if not is_link or location_fault(self._root, path):
             return entry
         # What gets packed is the link's target, so that must be the project's too.
-        target = os.path.relpath(os.path.realpath(self._root / path), self._root.resolve())
+        target = relative(self._root.resolve(), os.path.realpath(self._root / path))
         if target == ".":
             return entry._replace(real="")
         if not entry.ignored and self._ownership.standing(target) is Standing.IGNORED:

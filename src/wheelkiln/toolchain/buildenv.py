@@ -12,7 +12,7 @@ from wheelkiln.config import Settings, settings, variables
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.process import Changes
 
-RUNNING_ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{sys.abiflags}"
+RUNNING_ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{getattr(sys, 'abiflags', '')}"
 
 
 def abi_of(version: str) -> str:

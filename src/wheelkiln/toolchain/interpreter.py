@@ -46,7 +46,8 @@ def _for_cross(version: str, platform: Platform, location: Location | None) -> I
 
 
 def _for_host(env: BuildEnv) -> Interpreter:
-    if sys.platform != "linux" or sys.implementation.name != "cpython":
+    # On Windows, only a wheel with nothing to compile comes this far.
+    if sys.platform not in ("linux", "win32") or sys.implementation.name != "cpython":
         found = f"{sys.implementation.name} on {sys.platform}"
         raise ConfigError(f"wheelkiln builds for CPython on Linux, and this is {found}.")
     if not (python := env.other or Python.running()).has_headers:

@@ -21,6 +21,9 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.files import owned, write_if_changed
 from wheelkiln.toolchain.buildenv import BuildEnv, Python
 
+_PYTHON = "venv/Scripts/python.exe" if os.name == "nt" else "venv/bin/python"
+_SITE = "Lib/site-packages" if os.name == "nt" else "lib/python3*/site-packages"
+
 
 def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
     """A Python with `requirements`. If it is the running one, it has this one's packages too."""
@@ -38,12 +41,12 @@ def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
         if not _is_complete(folder, sys.prefix):
             write_if_changed(_create(folder, env.executable) / "wheelkiln-outer.pth", link)
             _install(folder, missing, sys.prefix)
-    return str(folder / "venv/bin/python")
+    return str(folder / _PYTHON)
 
 
 def site_of(python: str) -> list[str]:
     """The site-packages of a Python that `providing` gave."""
-    return [*map(str, Path(python).parents[1].glob("lib/python3*/site-packages"))]
+    return [*map(str, Path(python).parents[1].glob(_SITE))]
 
 
 def import_folders(env: BuildEnv, python: str) -> list[str]:
@@ -57,7 +60,7 @@ def _apart(root: Path, python: Python, requirements: Sequence[str]) -> str:
         if not _is_complete(folder, stamp := digest(tuple(python))):
             _create(folder, python.executable)
             _install(folder, requirements, stamp)
-    return str(folder / "venv/bin/python")
+    return str(folder / _PYTHON)
 
 
 def search_path(env: BuildEnv, python: str) -> dict[str, str]:
@@ -79,7 +82,7 @@ def create(folder: Path, python: str) -> Path:
             *answer.output.splitlines()[-1:],
             "Install that Python, and put it on PATH.",
         )
-    return next(folder.glob("lib/python3*/site-packages"))
+    return next(folder.glob(_SITE))
 
 
 def pip_install(python: Path, *arguments: str | Path, env: process.Changes | None = None) -> None:
@@ -96,13 +99,13 @@ def _create(folder: Path, python: str) -> Path:
 def _install(folder: Path, requirements: Sequence[str], stamp: str) -> None:
     if requirements:
         console.note(f"Installing {', '.join(map(_name, requirements))} into {folder}")
-        pip_install(folder / "venv/bin/python", "--", *requirements)
+        pip_install(folder / _PYTHON, "--", *requirements)
     write_if_changed(folder / "complete", stamp)
 
 
 def _is_complete(folder: Path, stamp: str) -> bool:
     with suppress(OSError, ValueError):
-        return (folder / "complete").read_text() == stamp and (folder / "venv/bin/python").exists()
+        return (folder / "complete").read_text() == stamp and (folder / _PYTHON).exists()
     return False
 
 

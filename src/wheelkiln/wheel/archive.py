@@ -67,6 +67,10 @@ class Archive:
         except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
             raise BadArchive(path, f"is a damaged ZIP file: {error}.") from None
         self.entries = self.zip.infolist()
+        for entry in self.entries:
+            if "\\" in entry.orig_filename:  # On Windows, zipfile makes it a slash.
+                entry.filename = entry.orig_filename.partition("\0")[0]
+                self.zip.NameToInfo[entry.filename] = entry
         self.members = [entry for entry in self.entries if not entry.filename.endswith("/")]
         self._enforce_limits()
 

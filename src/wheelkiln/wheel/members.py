@@ -27,7 +27,14 @@ class Packed(NamedTuple):
         return _mode(self.entry.external_attr >> 16)
 
 
-Source = Path | bytes | Packed
+class Marked(NamedTuple):
+    """A file whose mode is known apart from it, since Windows keeps no executable bit."""
+
+    path: Path
+    mode: int
+
+
+Source = Path | bytes | Packed | Marked
 Members = Mapping[str, Source]
 
 
@@ -63,6 +70,10 @@ def opened(source: Source) -> Iterator[Content]:
     if isinstance(source, Packed):
         with source.archive.zip.open(source.entry) as stream:
             yield Content(stream, source.entry.file_size, source.mode)
+        return
+    if isinstance(source, Marked):
+        with opened(source.path) as content:
+            yield content._replace(mode=_mode(source.mode))
         return
     with _open(source) as stream:
         before = os.fstat(stream.fileno())

@@ -61,7 +61,7 @@ class Reader:
 
     def read(self, path: Path, chain: tuple[Path, ...] = ()) -> None:
         is_inside = path.is_relative_to(self._workspace)
-        shown = str(path.relative_to(self._workspace) if is_inside else path)
+        shown = path.relative_to(self._workspace).as_posix() if is_inside else str(path)
         for number, (first, *rest) in logical_lines(self._text(path, shown)):
             location = Location(shown, number)
             command, _, config = first.partition(":")

@@ -112,7 +112,7 @@ class Converted:
             elif not (os.path.isdir if is_folder else os.path.isfile)(path):
                 self._leave(word, "is left out: it does not exist")
             else:
-                yield str(path.relative_to(self._root))
+                yield path.relative_to(self._root).as_posix()
 
     def _macros(self, value: Any) -> Iterator[str]:
         for macro in _listed(value):

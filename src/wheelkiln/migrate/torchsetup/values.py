@@ -4,10 +4,13 @@ import ast
 import glob
 import itertools
 import os
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
+
+from wheelkiln.patterns import normal, relative, slashed
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def constants(root: Path, has_cuda: bool) -> dict[str, object]:
     """A build on Linux, and not for AMD's GPUs."""
     of_torch = dict.fromkeys(("ROCM_HOME", "HIP_HOME", "IS_HIP_EXTENSION", "IS_WINDOWS"))
     return {
-        "__file__": str(root / "setup.py"),
+        "__file__": slashed(root / "setup.py"),
         "__name__": "__main__",
         "sys.platform": "linux",
         "os.name": "posix",
@@ -79,12 +82,12 @@ def functions(root: Path, has_cuda: bool) -> dict[str, Callable[..., Any]]:
     """None of them writes, or reads more than the names of files."""
 
     def absolute(path: Any) -> str:
-        return os.path.normpath(Path(root, path))
+        return normal(Path(root, path))
 
     def matches(pattern: Any, recursive: bool = False) -> list[str]:
         if not Path(absolute(pattern)).is_relative_to(root):
             raise ValueError("outside the project")
-        return sorted(glob.glob(str(pattern), root_dir=root, recursive=recursive))
+        return sorted(map(slashed, glob.glob(str(pattern), root_dir=root, recursive=recursive)))
 
     def in_folder(folder: PurePosixPath, pattern: str) -> list[PurePosixPath]:
         return list(map(PurePosixPath, matches(f"{glob.escape(str(folder))}/{pattern}", True)))
@@ -96,15 +99,15 @@ def functions(root: Path, has_cuda: bool) -> dict[str, Callable[..., Any]]:
         "len": len,
         "os.fspath": os.fspath,
         **{f"str.{name}": getattr(str, name) for name in _OF_TEXT},
-        **{f"os.path.{name}": getattr(os.path, name) for name in _OF_PATHS},
+        **{f"os.path.{name}": getattr(posixpath, name) for name in _OF_PATHS},
         **dict.fromkeys(("os.path.abspath", "os.path.realpath"), absolute),
         **dict.fromkeys(("os.path.exists", "Path.exists"), lambda path: (root / path).exists()),
         **dict.fromkeys(("os.path.isdir", "Path.is_dir"), lambda path: (root / path).is_dir()),
         **dict.fromkeys(("os.path.isfile", "Path.is_file"), lambda path: (root / path).is_file()),
         **dict.fromkeys(("glob.glob", "glob.iglob"), matches),
         **dict.fromkeys(("Path.resolve", "Path.absolute"), lambda p: PurePosixPath(absolute(p))),
-        "os.path.relpath": lambda path, start=".": os.path.relpath(root / path, root / start),
-        "os.getcwd": lambda: str(root),
+        "os.path.relpath": lambda path, start=".": relative(root / start, root / path),
+        "os.getcwd": lambda: slashed(root),
         "pathlib.Path": PurePosixPath,
         "Path.joinpath": PurePosixPath.joinpath,
         "Path.relative_to": PurePosixPath.relative_to,
