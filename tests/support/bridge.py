@@ -4,9 +4,12 @@ import os
 import sys
 import time
 
+DRIVES = {"Z:": ""}
+
 
 def on_linux(text):
-    return text[2:].replace("\\", "/") if text[:2].upper() == "Z:" else text
+    drive = text[:2].upper()
+    return DRIVES[drive] + text[2:].replace("\\", "/") if drive in DRIVES else text
 
 
 def quoted(text):

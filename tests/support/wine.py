@@ -14,7 +14,7 @@ from support.commands import run
 from support.tools import REPOSITORY, USERS_CACHE, require, uv
 from wheelkiln.toolchain import installed, provision
 
-PYTHON = "3.12"
+PYTHON = "3.11"  # Later ones copy files with CopyFile2, which wine 8 lacks.
 _PREFIX = USERS_CACHE / "conformance" / "wine"
 _OF_LINUX = ("git", "tar", "unzip")
 _FOR_TESTS = ("pytest", "hypothesis", "installer", "jsonschema", "setuptools")
@@ -68,7 +68,7 @@ def _quietly(*command: str) -> None:
 def _install() -> Path:
     recipe = installed.Recipe("Windows Pythön", "", [f"python {PYTHON}.*"], platform="win-64")
     provision.install(recipe)
-    target = ("--python-version", PYTHON, "--python-platform", "x86_64-pc-windows-msvc")
+    target = ("--python-version", f"{PYTHON}.4", "--python-platform", "x86_64-pc-windows-msvc")
     where = ("--python", sys.executable, "--target", recipe.prefix / "Lib/site-packages")
     what = ("--reinstall-package", "wheelkiln", f"{REPOSITORY}[publish]", *_FOR_TESTS)
     run(uv(), "pip", "install", "--quiet", *target, *where, *what)
@@ -92,6 +92,7 @@ def _random_numbers_dll() -> bytes:
 def _bridge(program: Path, home: Path, folder: Path) -> None:
     """NAME.exe, made as pip makes a script: a launcher, a #! line and a ZIP file."""
     script = Path(__file__).with_name("bridge.py").read_text("utf-8")
+    script += f"DRIVES['C:'] = {str(_PREFIX / 'drive_c')!a}"
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
         packed.writestr("__main__.py", f"{script}\nsys.exit(forward({str(program)!a}))\n")
     launcher = files("distlib").joinpath("t64.exe").read_bytes()

@@ -23,7 +23,7 @@ def no_compiler_and_no_network(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) 
 
     def start_if_allowed(self, args, *rest, **options):
         program = args if isinstance(args, str | os.PathLike) else args[0]
-        if Path(program).name not in ALLOWED_PROGRAMS:
+        if Path(program).name.lower().removesuffix(".exe") not in ALLOWED_PROGRAMS:
             refuse(f"run {program}")
         start(self, args, *rest, **options)
 

@@ -29,7 +29,7 @@ V2, V1 = "0::/outer/inner", "3:cpu,cpuacct:/box\n2:memory:/box"
     ],
 )
 def test_jobs_follow_the_cgroup(project, monkeypatch, cgroup, limits, asked, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     project.write({"proc/self/cgroup": cgroup, "proc/meminfo": f"MemAvailable: {32 << 20} kB"})
     project.write({f"sys/fs/cgroup/{name}": str(value) for name, value in limits.items()})
     assert jobs(asked, 2 * GIB, project.root) == expected

@@ -3,8 +3,10 @@
 import socket
 
 import pytest
+from support.systems import compiling
 
 
+@compiling
 def test_finding_a_compiler_fails(project):
     project.extension()
     compiler = project.script("c++", "exit 1")

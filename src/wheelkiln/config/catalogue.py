@@ -1,5 +1,6 @@
 """The named configs that a project can select. A file is parsed only when it is asked for."""
 
+import os
 from pathlib import Path
 
 from wheelkiln.config import yamlfile
@@ -47,7 +48,9 @@ class Catalogue:
         return {
             f"{shown}{path.name}": path
             for shown, folder in self._folders.items()
-            if "/" not in name and (path := yaml_file(folder, name, shown))
+            if "/" not in name
+            and (path := yaml_file(folder, name, shown))
+            and path.name in os.listdir(folder)  # Windows would also find OPT.yaml.
         }
 
     def layers(self, name: str, named_at: Location | None) -> tuple[Layer, ...]:

@@ -2,12 +2,15 @@
 
 import pytest
 from support.project import CONFIG, PYPROJECT
+from support.systems import compiling
 from support.wheels import make_wheel
 
 CITABLE = PYPROJECT + 'license = "MIT"\n'
 
 
-@pytest.mark.parametrize("backend", ["wheelkiln.backend", "setuptools.build_meta"])
+@pytest.mark.parametrize(
+    "backend", ["wheelkiln.backend", pytest.param("setuptools.build_meta", marks=compiling)]
+)
 def test_a_variant_with_cuda_settings_but_no_cuda_is_refused(project, backend):
     project.extension(config="variants:\n  gpu:\n    cuda.capabilities: [sm_80]")
     project.write({"pyproject.toml": PYPROJECT.replace("wheelkiln.backend", backend)})
@@ -41,6 +44,7 @@ def test_half_of_an_unquoted_name_is_not_dropped(project):
         ("variants: {gpu: {cuda.capabilities: [a100]}}", "That GPU has 8.0"),
     ],
 )
+@compiling
 def test_the_hint_fits_the_mistake(project, config, said):
     project.extension(config=CONFIG + config)
     assert said in project.run("plan", "--variant", "gpu", status=2).stderr

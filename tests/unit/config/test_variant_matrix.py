@@ -8,6 +8,7 @@ import pytest
 import yaml
 from support.inprocess import InProcessProject
 from support.project import PYPROJECT
+from support.systems import compiling
 from support.tools import REPOSITORY
 
 from wheelkiln.config import load_project
@@ -160,12 +161,17 @@ def test_a_matrixs_name_selects_all_of_it_or_lists_it(project):
     assert jobs == dict.fromkeys([*MEMBERS, "cpu"], 3)
     cells = narrowed(cells_of(load_project(project.root)), "gpu", None)
     assert [cell.selection.name for cell in cells] == MEMBERS
-    assert ", ".join(MEMBERS) in project.run("plan", "--json", "--variant=gpu", status=2).stderr
     assert "Did you mean gpu?" in project.run("explain", "--variant=GPU", status=2).stderr
 
 
+@compiling
+def test_a_command_for_one_build_lists_a_matrixs_members(project):
+    said = written(project, GPU).run("plan", "--json", "--variant=gpu", status=2).stderr
+    assert ", ".join(MEMBERS) in said
+
+
 def test_the_sdist_of_a_member_builds_that_member(project, tmp_path):
-    sdists = written(project, PURE).run("sdist", "--variant=all").stdout.split()
+    sdists = written(project, PURE).run("sdist", "--variant=all").stdout.splitlines()
     with tarfile.open(sdists[1]) as archive:
         archive.extractall(tmp_path / "source", filter="data")
     (root,) = (tmp_path / "source").iterdir()

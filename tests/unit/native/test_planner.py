@@ -1,6 +1,7 @@
 """From targets and settings to commands."""
 
 import pytest
+from support.systems import compiling
 
 from wheelkiln.errors import ConfigError
 
@@ -53,7 +54,14 @@ def arguments(planned, label):
         (SHARED, "", "a.c", "-fPIC", "-fvisibility=hidden"),
         (SHARED, "", "demo/libapi.so", "-Wl,-soname,libapi.so", "-Wl,--exclude-libs,ALL"),
         (SHARED, "", "link", "-Wl,--exclude-libs,ALL -Wl,-rpath,$ORIGIN/..", ""),
-        (GPU, "", "k.cu", "/cuda/nvcc -ccbin=/bin/g++ -Xcompiler=-O2 -DNDEBUG", "-rdc=true -G"),
+        pytest.param(
+            GPU,
+            "",
+            "k.cu",
+            "/cuda/nvcc -ccbin=/bin/g++ -Xcompiler=-O2 -DNDEBUG",
+            "-rdc=true -G",
+            marks=compiling,
+        ),
         (GPU, "cuda.capabilities=sm_80", "k.cu", "-gencode=arch=compute_80,code=sm_80", ""),
         (GPU, "cuda.capabilities=ptx_90", "k.cu", "-gencode=arch=compute_90,code=compute_90", ""),
         (GPU, "cuda.debug=1 cuda.compress=size", "k.cu", "--compress-mode=size -G", ""),

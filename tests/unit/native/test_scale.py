@@ -5,6 +5,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.systems import compiling
 
 from wheelkiln.config import Target
 from wheelkiln.errors import Located, Location
@@ -55,6 +56,7 @@ def lines_run(function):
     ],
     ids=["plain", "inherited", "forbidding", "many extensions", "generated"],
 )
+@compiling
 def test_five_times_the_libraries_take_five_times_the_work(plan, config):
     short, long = (lines_run(lambda n=n: plan(config(n))) for n in (20, 100))
     assert 3 * short < long < 5.5 * short

@@ -1,6 +1,7 @@
 """How CMake is called. Unit tests can start no program, so planning runs none."""
 
 import pytest
+from support.systems import compiling
 
 from wheelkiln.config import Selection
 from wheelkiln.errors import ConfigError
@@ -61,6 +62,7 @@ def test_what_cannot_work_is_refused_at_its_line(vendoring, cmake, message):
     assert message in str(raised.value)
 
 
+@compiling
 def test_when_adds_options_and_replaces_the_source(vendoring, project):
     library = "cmake: {source: v, options: {A: 1, B: 1}},"
     library += " when: {dbg: {cmake: {source: w/deep, options: {B: 2}}}}"
@@ -70,6 +72,7 @@ def test_when_adds_options_and_replaces_the_source(vendoring, project):
     assert next(command_lines(debug)).startswith(f"cmake -S {project.root}/w/deep ")
 
 
+@compiling
 def test_it_gets_the_builds_compilers_and_flags(vendoring, project):
     library = "cmake: {source: v, options: {CMAKE_C_FLAGS: -w}}, copts: [-O1, -include, inc/a.h]"
     sets = ("mode=opt", "cuda.enable=on", "cuda.capabilities=sm_80,compute_90", "cxx_standard=20")

@@ -1,16 +1,17 @@
 """`clean` removes only what wheelkiln made."""
 
-import sys
-
 import pytest
 from support.repositories import PURE
+from support.systems import symlinks
 
-FOLDER = f"build/default-cp3{sys.version_info[1]}{sys.abiflags}"
+from wheelkiln.toolchain.buildenv import RUNNING_ABI
+
+FOLDER = f"build/default-{RUNNING_ABI}"
 THEIRS = {"notes.txt": "a", "data/b": "b", ".gitignore": "c"}
 
 
 @pytest.mark.parametrize("place", ["build", FOLDER])
-@pytest.mark.parametrize("is_link", [True, False])
+@pytest.mark.parametrize("is_link", [pytest.param(True, marks=symlinks), False])
 def test_other_files_in_the_build_folder_stay(project, tmp_path, place, is_link):
     project.write(PURE)
     shared = type(project)(tmp_path / "scratch" if is_link else project.root / place)
@@ -23,10 +24,11 @@ def test_other_files_in_the_build_folder_stay(project, tmp_path, place, is_link)
     project.wheel()
     project.run("clean")
     left = (path for path in shared.root.rglob("*") if path.is_file())
-    found = {str(path.relative_to(shared.root)): path.read_text() for path in left}
+    found = {path.relative_to(shared.root).as_posix(): path.read_text() for path in left}
     assert found == THEIRS | {"later.txt": "d"}
 
 
+@symlinks
 def test_a_link_with_an_earlier_releases_marker_is_not_emptied(project, tmp_path):
     type(project)(tmp_path / "scratch").write({".wheelkiln": "", "notes.txt": ""})
     (project.root / "build").mkdir()

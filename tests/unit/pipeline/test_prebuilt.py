@@ -1,10 +1,11 @@
 """A binary that comes with the sources decides the wheel's tag."""
 
-import platform
 import struct
 
 import pytest
 from support.repositories import PURE
+
+from wheelkiln.platforms import Platform
 
 X86, ARM, GPU, RISCV, PPC = 62, 183, 190, 243, 21
 
@@ -22,7 +23,7 @@ def elf(machine):
         ({"lib/libx.so.1.2": elf(ARM)}, "py3-none-linux_aarch64"),
         ({"bin/tool": elf(ARM)}, "py3-none-linux_aarch64"),
         ({"_c.cpython-312-x86_64-linux-gnu.so": elf(X86)}, "cp312-cp312-linux_x86_64"),
-        ({"a/l.so": elf(X86), "b/l.so": elf(ARM)}, f"py3-none-linux_{platform.machine()}"),
+        ({"a/l.so": elf(X86), "b/l.so": elf(ARM)}, f"py3-none-linux_{Platform.of().cpu}"),
         ({"script.so": "INPUT(-lm)", "kernel.bin": elf(GPU)}, "py3-none-any"),
     ],
 )

@@ -14,5 +14,5 @@ from wheelkiln.release.notes import release_notes
     ],
 )
 def test_notes_come_from_the_usual_headings(tmp_path, text):
-    (tmp_path / "RELEASE.md").write_text(text)
+    (tmp_path / "RELEASE.md").write_bytes(text.encode())
     assert release_notes(tmp_path, None, "1.0") == "Text."

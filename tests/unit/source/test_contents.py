@@ -2,6 +2,7 @@ import os
 
 import pytest
 from support.repositories import git
+from support.systems import posix_files, symlinks
 
 from wheelkiln.errors import ConfigError
 from wheelkiln.source.contents import Contents
@@ -49,6 +50,7 @@ def test_source_files(root, lay_out):
     ]
 
 
+@symlinks
 def test_symlinks_inside_are_followed(root, lay_out):
     lay_out(empty("p/a.py data/d.txt"))
     (root / "p/data").symlink_to("../data")
@@ -56,6 +58,7 @@ def test_symlinks_inside_are_followed(root, lay_out):
     assert list(package_files(root, ["p"], [], [])) == ["p/a.py", "p/b.py", "p/data/d.txt"]
 
 
+@symlinks
 def test_unpackable_files_are_reported_together(root, lay_out):
     lay_out({"p/a.py": "", "../other": "", "p/new\nline": "", ".gitignore": "quiet"})
     links = {"out": "../../other", "gone": "x", "loop": ".", "me": "me", "quiet": "x"}
@@ -89,6 +92,7 @@ def test_needed_file_outside(root, lay_out):
         source_files(root, ["../x.h"], [], [])
 
 
+@posix_files
 def test_a_pipe_is_refused_outside_a_repository(tmp_path):
     (tmp_path / "p").mkdir()
     os.mkfifo(tmp_path / "p/pipe")

@@ -1,7 +1,6 @@
 """git decides which files are the project."""
 
 import os
-import shutil
 import tarfile
 import tempfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 from support.inprocess import InProcessProject
 from support.properties import seeded
 from support.repositories import PURE, built, commit, git
+from support.systems import compiling, symlinks
 
 both = pytest.mark.parametrize("kind", ["wheel", "sdist"])
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 12345\n"
@@ -62,6 +62,7 @@ def test_what_is_tracked_is_packed(project, kind):
 
 
 @both
+@symlinks
 def test_what_is_held_back_is_named(project, kind):
     held = ("demo/.env", "demo/.ssh/key", "demo/draft.md", "demo/notes/a", "demo/gone.txt")
     project.write({**PURE, **dict.fromkeys((*held, "token", "demo/__pycache__/a.pyc"), "")})
@@ -82,6 +83,7 @@ def test_what_is_held_back_is_named(project, kind):
 
 
 @both
+@symlinks
 def test_a_linked_folder_keeps_its_ignore_rules(project, kind):
     project.write({**PURE, "data/a": "", "data/token": "", ".gitignore": "/data/token"})
     (project.root / "demo/data").symlink_to("../data")
@@ -113,7 +115,8 @@ def test_nested_submodules_must_be_fetched_and_have_their_own_rules(project, kin
     assert "demo/outer/inner/token" not in names
 
 
-def test_only_a_submodule_that_matters_must_be_fetched(project):
+@pytest.mark.parametrize("command", ["sdist", pytest.param("wheel", marks=compiling)])
+def test_only_a_submodule_that_matters_must_be_fetched(project, command):
     project.write(PURE)
     commit(project.root)
     add_submodule(project, "vendor/z", {"z.c": ""})
@@ -124,7 +127,7 @@ def test_only_a_submodule_that_matters_must_be_fetched(project):
     project.write({"wheelkiln.yaml": "sdist: {exclude: [vendor]}"})
     project.run("sdist")
     project.write({"wheelkiln.yaml": "extensions: {demo._c: {sources: ['vendor/**/*.c']}}"})
-    assert "git submodule update" in project.run("wheel", status=2).stderr
+    assert "git submodule update" in project.run(command, status=2).stderr
 
 
 @both
@@ -138,6 +141,17 @@ def test_an_lfs_pointer_is_refused(project, kind, in_repository):
     assert "demo/model.bin: is a Git LFS pointer" in said and "git lfs pull" in said
     project.write({"demo/model.bin": "0" * len(POINTER)})
     assert "demo/model.bin" in built(project, kind)[0]
+
+
+@both
+def test_a_symlink_that_was_checked_out_as_text_is_refused(project, kind):
+    project.write({**PURE, "demo/link.py": "__init__.py"})
+    commit(project.root)
+    stored = git(project.root, "rev-parse", ":demo/link.py").strip()
+    git(project.root, "update-index", "--cacheinfo", f"120000,{stored},demo/link.py")
+    assert "demo/link.py: is a symlink that git" in project.run(kind, status=2).stderr
+    project.write({"demo/link.py": "# A file of its own now."})
+    assert "demo/link.py" in built(project, kind)[0]
 
 
 @both
@@ -197,7 +211,7 @@ def test_a_hooks_variables_do_not_mislead(project):
 
 FOLDERS = st.lists(st.sampled_from(["a", "b", "c d"]), max_size=3).map("/".join)
 NAMES = st.sampled_from(["x.py", "y.txt", "#h", "ü", "!n", "[z]"])
-FILES = st.builds(lambda folder, name: str(Path(folder, name)), FOLDERS, NAMES)
+FILES = st.builds(lambda folder, name: Path(folder, name).as_posix(), FOLDERS, NAMES)
 RULES = st.builds(
     "{}{}{}".format,
     st.sampled_from(["", "", "!"]),
@@ -205,7 +219,7 @@ RULES = st.builds(
     st.sampled_from(["*", "**", "*/", "a", "b/", "c d", "*.txt", "x.py", "\\#h", "[xy].*", "?"]),
 )
 RULE_FILES = st.one_of(
-    FOLDERS.map(lambda folder: str(Path(folder, ".gitignore"))),
+    FOLDERS.map(lambda folder: Path(folder, ".gitignore").as_posix()),
     st.sampled_from(["../.gitignore", "../.git/info/exclude"]),
 )
 
@@ -217,8 +231,8 @@ RULE_FILES = st.one_of(
 )
 def test_the_sdists_files_are_gits_own_list(is_tracked, rules):
     """The judge is what `git add` would commit, which the build itself never asks."""
-    folder = Path(tempfile.mkdtemp())
-    try:
+    with tempfile.TemporaryDirectory() as work:
+        folder = Path(work)
         project = InProcessProject(folder / "project")
         git(folder, "init")
         project.write({**PURE, **dict.fromkeys(is_tracked, "")})
@@ -230,5 +244,3 @@ def test_the_sdists_files_are_gits_own_list(is_tracked, rules):
         tree = git(folder, "write-tree").strip()
         listed = git(project.root, "ls-tree", "-r", "-z", "--name-only", tree).split("\0")[:-1]
         assert names == set(listed)
-    finally:
-        shutil.rmtree(folder)

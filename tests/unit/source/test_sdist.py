@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from packaging.metadata import Metadata
+from support.systems import posix_files
 
 from wheelkiln.source.contents import Contents
 from wheelkiln.source.metadata import describe
@@ -18,6 +19,7 @@ CUDA = Identity("-cu13", "cu130", ("cupy; os_name == 'posix'",))
 LINES = 'dependencies = ["numpy"]\noptional-dependencies = {a = [], b = ["fast-ops[a]"]} # kept'
 
 
+@posix_files
 def test_reproducible_and_anonymous(described, root, lay_out, tmp_path):
     lay_out({"ü" * 90: "1", "run": "2", "LICENSE": "3"})
     (root / "run").chmod(0o700)

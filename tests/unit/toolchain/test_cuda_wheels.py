@@ -19,7 +19,7 @@ def test_cusolver_of_cuda_12_gets_the_headers_that_its_own_include(project):
     headers = {"cusolver": "cusolver_common.h", "cublas": "cublas_api.h", "cusparse": "cusparse.h"}
     files = (f"nvidia/{name}/include/{header}" for name, header in headers.items())
     found = located(project, "cusolver", (12, 9), "nvidia/cusolver/lib/libcusolver.so.11", *files)
-    assert found.includes == tuple(f"{project.root}/nvidia/{name}/include" for name in headers)
+    assert found.includes == tuple(str(project.root / f"nvidia/{name}/include") for name in headers)
 
 
 def test_a_wheel_that_is_newer_than_the_toolkit_sets_the_floor(project):

@@ -3,6 +3,7 @@
 import struct
 
 import pytest
+from support.systems import compiling
 from support.wheels import make_wheel, patched
 
 
@@ -32,7 +33,9 @@ def rewritten(folder, change):
         (bomb, "zeros brings the contents to"),
     ],
 )
-@pytest.mark.parametrize("command", ["size", "gpus", "fit", "verify"])
+@pytest.mark.parametrize(
+    "command", ["size", "gpus", "fit", pytest.param("verify", marks=compiling)]
+)
 def test_a_bad_archive_gets_a_message(project, tmp_path, make, said, command):
     assert said in project.run(command, make(tmp_path / "in"), status=2).stderr
     assert not list(project.root.iterdir())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.packing import TEXT, judge
+from support.systems import posix_files
 
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.wheel import tags, zipwriter
@@ -43,6 +44,7 @@ def test_prepared_metadata_is_the_wheels(pack, described, root, tmp_path):
     ]
 
 
+@posix_files
 def test_reproducible(pack, root, lay_out):
     lay_out({"a": "1", "b": "2"})
     (root / "b").chmod(0o775)
