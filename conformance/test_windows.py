@@ -15,6 +15,8 @@ from support.repositories import PURE, commit, git
 from support.tools import REPOSITORY, copy_example, require_nvcc
 from support.wheels import make_wheel
 
+pytest_plugins = ["support.uploads"]
+
 FOLDER = "Zoë's 项目"  # cp1252 has the ë, and lacks the last two.
 SCRIPT = "src/fastops/tools/größe 项.sh"
 
@@ -123,7 +125,7 @@ def test_reports(twins, command):
 def test_fit_and_the_page(twins):
     (wheel,) = twins.linux.root.glob("dist/cuda/*.whl")
     limit = wheel.stat().st_size - 2000
-    assert "cuda.capabilities" in twins.agree("fit", "dist", f"--limit={limit}").stdout
+    assert "cuda.capabilities" in twins.agree("fit", "dist", f"--limit={limit}c").stdout
     assert "█" in twins.agree("size", "dist", "--html", "out/size.html").stdout
     twins.wrote_the_same("out")
 
@@ -182,7 +184,8 @@ def test_a_backslash_in_a_wheel_or_a_pattern_means_what_it_means_on_linux(empty)
     make_wheel(empty.linux.root / "dist", {"demo\\a.py": b""})
     config = "extensions: {demo._c: {sources: ['csrc\\a.c']}}"
     empty.write({**PURE, "wheelkiln.yaml": config, "csrc/a.c": ""})
-    assert "demo\\a.py" in empty.agree("check", "dist", status=1).output
+    refusal = empty.agree("shrink", "dist/*.whl", "-o", "out", status=2).stderr
+    assert "a.py' cannot name a file" in refusal
     assert "Write paths with /" in empty.agree("sdist", status=2).stderr
 
 
