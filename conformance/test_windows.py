@@ -250,7 +250,7 @@ def test_nox_makes_the_sdist_and_refuses_the_wheel(twins, windows):
 
 def test_the_unit_tier(windows, tmp_path, capsys):
     options = ("-q", "-p", "no:cacheprovider", "--basetemp", wine.on_windows(tmp_path / "tëst run"))
-    said = windows.python("-m", "pytest", *options, "tests/unit", cwd=REPOSITORY).stdout
+    said = windows.python("-B", "-m", "pytest", *options, "tests/unit", cwd=REPOSITORY).stdout
     with capsys.disabled():
         print("", *re.findall(r"(?m)^(?:SKIPPED|\d+ passed).*", said), sep="\n")
     assert re.search(r"(?m)^\d+ passed", said)

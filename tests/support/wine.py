@@ -52,17 +52,17 @@ def started(work: Path):
         _bridge(require(name, f"apt-get install {name}"), home, work / "bridges")
     _PREFIX.mkdir(parents=True, exist_ok=True)
     # Otherwise each command starts wine's services anew, and waits for them to close its pipes.
-    for command in (("wineserver", "--persistent"), ("wine", "winecfg", "-v", "win10")):
-        _quietly(*command)
+    _quietly("wineserver", "--persistent")  # It fails if a killed run has left one, which serves.
     try:
+        assert _quietly("wine", "winecfg", "-v", "win10") == 0, f"wine cannot set up {_PREFIX}"
         yield Wine(home, work)
     finally:
         _quietly("wineserver", "--kill")
 
 
-def _quietly(*command: str) -> None:
+def _quietly(*command: str) -> int:
     silence = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    subprocess.run(command, env=os.environ | _VARIABLES, check=True, **silence)
+    return subprocess.run(command, env=os.environ | _VARIABLES, **silence).returncode
 
 
 def _install() -> Path:
