@@ -81,8 +81,11 @@ _OF_PATHS = ("join", "dirname", "basename", "normpath", "splitext", "split")
 def functions(root: Path, has_cuda: bool) -> dict[str, Callable[..., Any]]:
     """None of them writes, or reads more than the names of files."""
 
+    def at(path: Any) -> Path:
+        return Path(root, os.fspath(path))  # Joined by its parts, it would lose its drive's root.
+
     def absolute(path: Any) -> str:
-        return normal(Path(root, path))
+        return normal(at(path))
 
     def matches(pattern: Any, recursive: bool = False) -> list[str]:
         if not Path(absolute(pattern)).is_relative_to(root):
@@ -101,12 +104,12 @@ def functions(root: Path, has_cuda: bool) -> dict[str, Callable[..., Any]]:
         **{f"str.{name}": getattr(str, name) for name in _OF_TEXT},
         **{f"os.path.{name}": getattr(posixpath, name) for name in _OF_PATHS},
         **dict.fromkeys(("os.path.abspath", "os.path.realpath"), absolute),
-        **dict.fromkeys(("os.path.exists", "Path.exists"), lambda path: (root / path).exists()),
-        **dict.fromkeys(("os.path.isdir", "Path.is_dir"), lambda path: (root / path).is_dir()),
-        **dict.fromkeys(("os.path.isfile", "Path.is_file"), lambda path: (root / path).is_file()),
+        **dict.fromkeys(("os.path.exists", "Path.exists"), lambda path: at(path).exists()),
+        **dict.fromkeys(("os.path.isdir", "Path.is_dir"), lambda path: at(path).is_dir()),
+        **dict.fromkeys(("os.path.isfile", "Path.is_file"), lambda path: at(path).is_file()),
         **dict.fromkeys(("glob.glob", "glob.iglob"), matches),
         **dict.fromkeys(("Path.resolve", "Path.absolute"), lambda p: PurePosixPath(absolute(p))),
-        "os.path.relpath": lambda path, start=".": relative(root / start, root / path),
+        "os.path.relpath": lambda path, start=".": relative(at(start), at(path)),
         "os.getcwd": lambda: slashed(root),
         "pathlib.Path": PurePosixPath,
         "Path.joinpath": PurePosixPath.joinpath,
