@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wheelkiln.config import settings, values, variables
+from wheelkiln.config import arguments, settings, variables
 from wheelkiln.config.layers import Assignment
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.yamlnodes import Scalar
@@ -66,6 +66,6 @@ def _value(name: str, text: str, location: Location) -> Any:
     setting = VARIABLES[name]
     if name in dialects.VARIABLES:
         text = " ".join(dialects.VARIABLES[name](text, location))
-    if isinstance(setting.shape, values.Flags):
-        return tuple(Located(flag, location) for flag in values.split_command(text, location))
+    if isinstance(setting.shape, arguments.Flags):
+        return tuple(Located(flag, location) for flag in arguments.split_command(text, location))
     return setting.shape.read(Scalar(text, location, quoted=True), setting.key)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from wheelkiln.config import settings, values, yamlnodes
+from wheelkiln.config import arguments, settings, values, yamlnodes
 from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.config.shapes import (
     Boolean,
@@ -112,7 +112,7 @@ def setting_named(key: str, at: Location) -> Setting[Any]:
 def is_collection(setting: Setting[Any]) -> bool:
     return setting is settings.ROCM_TARGETS or isinstance(
         setting.shape,
-        ListOf | values.Flags | values.Command | values.Variables | values.Capabilities,
+        ListOf | arguments.Flags | arguments.Command | arguments.Variables | values.Capabilities,
     )
 
 
@@ -131,7 +131,7 @@ class _Clearable(Shape[Any]):
 
 
 def shape_in_a_file(setting: Setting[Any]) -> Shape[Any]:
-    is_text = isinstance(setting.shape, Text | values.Command)
+    is_text = isinstance(setting.shape, Text | arguments.Command)
     return _Clearable(setting) if is_text and not setting.default else setting.shape
 
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config import values
+from wheelkiln.config import arguments, values
 from wheelkiln.config.shapes import (
+    ONE_LINE,
     Boolean,
     Field,
     ListOf,
@@ -21,7 +22,7 @@ from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
 NO_REPOSITORY = "none"
-_PATH = LocatedText("a path", values.ONE_LINE)
+_PATH = LocatedText("a path", ONE_LINE)
 
 
 class Generator(NamedTuple):
@@ -35,8 +36,10 @@ class _Generators(Shape[Generator]):
     label = "a mapping"
     record = Record(
         template=Field(_PATH, "A file in which each @KEY@ is replaced."),
-        values=Field(values.Variables(), "The template's keys, beside NAME and VERSION."),
-        command=Field(values.Command(), "Writes to {output}, or without that word to its output."),
+        values=Field(arguments.Variables(), "The template's keys, beside NAME and VERSION."),
+        command=Field(
+            arguments.Command(), "Writes to {output}, or without that word to its output."
+        ),
         inputs=Field(values.PATTERNS, "Files after whose change the command runs again."),
     )
 
@@ -97,9 +100,7 @@ class StaticIndex(NamedTuple):
 class _StaticIndexes(Shape[StaticIndex]):
     label = "a mapping"
     record = Record(
-        folder=Field(
-            Text("a path", values.ONE_LINE), "Where it is written. The default is dist/index."
-        ),
+        folder=Field(Text("a path", ONE_LINE), "Where it is written. The default is dist/index."),
         base_url=Field(
             Text(
                 "a URL with no placeholders but {tag} and {version}",
@@ -111,7 +112,7 @@ class _StaticIndexes(Shape[StaticIndex]):
         metadata=Field(
             Boolean(), "With base_url: each wheel's .metadata file is served beside it."
         ),
-        url=Field(Text("a URL", values.ONE_LINE), "Where the index is served, for its front page."),
+        url=Field(Text("a URL", ONE_LINE), "Where the index is served, for its front page."),
         all_wheels=Field(Boolean(), "It also gets the wheels that go to the repository."),
     )
 
@@ -132,7 +133,7 @@ CONTENTS = Record(
     forbid=Field(values.PATTERNS, "No pattern may match a member."),
 )
 VERIFY = Record(
-    command=Field(values.Command(), "A smoke test. {project} stands for the project's folder."),
+    command=Field(arguments.Command(), "A smoke test. {project} stands for the project's folder."),
     requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
 )
 PYTHONS = ListOf(

@@ -3,8 +3,9 @@
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
-from wheelkiln.config import values
+from wheelkiln.config import arguments, values
 from wheelkiln.config.shapes import (
+    ONE_LINE,
     SWITCH_WORDS,
     Boolean,
     Choice,
@@ -34,13 +35,13 @@ class Setting(Generic[T]):
 
 
 def _flags(key: str, doc: str) -> Setting[tuple[Located, ...]]:
-    return Setting(key, values.Flags(), (), doc, Merge.APPEND)
+    return Setting(key, arguments.Flags(), (), doc, Merge.APPEND)
 
 
 MODES = ("opt", "dbg", "fastbuild")
 CPUS = ("x86_64", "aarch64")
 _SWITCH = Choice("on", "off", "auto", aliases=SWITCH_WORDS)
-_FOLDER = Text("a folder", values.ONE_LINE)
+_FOLDER = Text("a folder", ONE_LINE)
 _RELEASE = Text(
     "a version such as 2.9 or 2.9.1",
     r"[0-9]+(\.[0-9]+)+((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?|",
@@ -56,8 +57,8 @@ TOOLCHAIN = Setting("toolchain", Text("a name such as cuda-12.9", r"(?a)\w[\w.-]
     "Take the compilers from this installed toolchain, or with `system` from none.")
 HOST_COMPILER = Setting("host_compiler", Choice("auto", "gcc", "clang"), "auto",
     "The family that compiles C and C++, where cc and cxx name none.")
-CC = Setting("cc", values.Command(), (), "The C compiler. Without it, one is found.")
-CXX = Setting("cxx", values.Command(), (), "The C++ compiler. Without it, one is found.")
+CC = Setting("cc", arguments.Command(), (), "The C compiler. Without it, one is found.")
+CXX = Setting("cxx", arguments.Command(), (), "The C++ compiler. Without it, one is found.")
 C_STANDARD = Setting("c_standard",
     Text("a C standard such as 11 or gnu11", r"(?i)(c|gnu)?[0-9][0-9xy]"), "",
     "The C standard. Without it, the compiler's own applies.")
@@ -70,8 +71,8 @@ CXXOPTS = _flags("cxxopts", "Flags for C++ sources.")
 LINKOPTS = _flags("linkopts", "Flags for linking.")
 PER_FILE = Setting("per_file", ListOf(values.FileRules(), "a list of rules"), (),
     "Flags for some sources only.", Merge.APPEND)
-DEFINES = Setting("defines", values.Variables(), {}, "Macros for every source.", Merge.PER_KEY)
-ENV = Setting("env", values.Variables(), {},
+DEFINES = Setting("defines", arguments.Variables(), {}, "Macros for every source.", Merge.PER_KEY)
+ENV = Setting("env", arguments.Variables(), {},
     "Variables for the compilers. It starts with those of the shell that they read, such as CPATH.",
     Merge.PER_KEY)
 STRIP = Setting("strip", _SWITCH, "auto",
@@ -80,7 +81,7 @@ DEBUG_ARCHIVE = Setting("debug_archive", Boolean(), False,
     "Keep a stripped wheel's debug info in an archive beside it, matched by build id.")
 PYTHON_ROOT = Setting("python_root", _FOLDER, "",
     "For another cpu: the prefix of a Python installation for it.")
-LAUNCHER = Setting("launcher", values.Command(), (),
+LAUNCHER = Setting("launcher", arguments.Command(), (),
     "A command that runs each compiler, such as sccache.")
 JOBS = Setting("jobs", Integer(1), 0, "Compilers at once. Without it, as many as fit the machine.")
 

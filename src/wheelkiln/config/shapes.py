@@ -12,6 +12,8 @@ from wheelkiln.errors import ConfigError, Located, Problems, suggestion
 T = TypeVar("T")
 Schema = dict[str, Any]
 
+ONE_LINE = r"[^\r\n]+"
+TEXT_OR_LIST: Schema = {"type": ["string", "number", "array"]}
 SWITCH_WORDS = {
     **dict.fromkeys(("on", "true", "yes", "1"), "on"),
     **dict.fromkeys(("off", "false", "no", "0"), "off"),

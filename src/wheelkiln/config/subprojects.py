@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from wheelkiln.config import values, yamlnodes
-from wheelkiln.config.shapes import Field, LocatedText, Record, Schema, Shape, items_of
+from wheelkiln.config import arguments, yamlnodes
+from wheelkiln.config.shapes import ONE_LINE, Field, LocatedText, Record, Schema, Shape, items_of
 from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import Located, Location, Problems
 
@@ -57,7 +57,7 @@ class _Options(Shape[dict[str, Located]]):
     def _pairs(self, node: Node, key: str) -> list[tuple[Scalar, Node]]:
         if isinstance(node, yamlnodes.Mapping):
             return list(node.entries.values())
-        words = values.Flags().read(node, key)
+        words = arguments.Flags().read(node, key)
         parts = ((*word.removeprefix("-D").partition("="), at) for word, at in words)
         return [(Scalar(name, at), Scalar(text, at, bool(sign))) for name, sign, text, at in parts]
 
@@ -77,7 +77,7 @@ def _value(node: Node, name: str) -> str:
 class CMakeParts(Shape[tuple[CMakePart]]):
     label = "a mapping"
     record = Record(
-        source=Field(LocatedText("a path", values.ONE_LINE), "The folder of its CMakeLists.txt."),
+        source=Field(LocatedText("a path", ONE_LINE), "The folder of its CMakeLists.txt."),
         options=Field(_Options(), "What CMake gets with -D. {project} is the project's folder."),
     )
 

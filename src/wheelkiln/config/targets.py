@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
-from wheelkiln.config import values
+from wheelkiln.config import arguments, values
 from wheelkiln.config.shapes import Boolean, Field, ListOf, LocatedText, Named, Record
 from wheelkiln.config.subprojects import CMakePart, CMakeParts
 from wheelkiln.errors import Located, Location
@@ -16,14 +16,14 @@ _CONDITIONAL_FIELDS = {
     "prebuilt": Field(values.PATTERNS, "Archives to link, and shared libraries to link and ship."),
     "cmake": Field(CMakeParts(), "A project that CMake builds. What it installs is linked."),
     "include_dirs": Field(values.PATHS, "Header folders. They reach dependents."),
-    "defines": Field(values.Variables(), "Macros. They reach dependents."),
-    "copts": Field(values.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
-    "cxxopts": Field(values.Flags(), "Flags for its own C++."),
+    "defines": Field(arguments.Variables(), "Macros. They reach dependents."),
+    "copts": Field(arguments.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
+    "cxxopts": Field(arguments.Flags(), "Flags for its own C++."),
     "precompiled_header": Field(
         LocatedText("a header as #include names it", r'[^"<>\\\r\n]+'),
         "A header, such as torch/extension.h, that is compiled once for all of its C++ sources.",
     ),
-    "linkopts": Field(values.Flags(), "Flags for linking. They reach dependents."),
+    "linkopts": Field(arguments.Flags(), "Flags for linking. They reach dependents."),
     "deps": Field(
         values.NAMES, "Libraries of the project, known libraries, or names for pkg-config."
     ),
