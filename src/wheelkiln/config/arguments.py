@@ -34,6 +34,11 @@ class Flags(Shape[tuple[Located, ...]]):
 
     def read(self, node: Node, key: str) -> tuple[Located, ...]:
         if isinstance(node, Scalar) and re.search(r"\s", node.text):
+            _refuse_lost_backslash(node)
+        return self.words(node, key)
+
+    def words(self, node: Node, key: str) -> tuple[Located, ...]:
+        if isinstance(node, Scalar) and re.search(r"\s", self.text_of(node, key)):
             parts = (
                 Scalar(w, node.location, True) for w in split_command(node.text, node.location)
             )
@@ -43,6 +48,14 @@ class Flags(Shape[tuple[Located, ...]]):
 
     def schema(self) -> Schema:
         return TEXT_OR_LIST
+
+
+def _refuse_lost_backslash(node: Scalar) -> None:
+    """Before a letter it escapes nothing, so it was meant to stay."""
+    if any(re.findall(r"""'[^']*'|"(?:\\.|[^"\\])*"|(\\\w)|\\.""", node.text)):
+        message = f"{node.text} is split as a shell would, which drops a backslash."
+        hint = "Write paths with /, or write the flags as a list."
+        raise ConfigError(message, hint, at=node.location)
 
 
 def _refuse_split_flag(flags: list[Scalar]) -> None:
@@ -62,7 +75,7 @@ class Command(Shape[tuple[str, ...]]):
     label = "a command"
 
     def read(self, node: Node, key: str) -> tuple[str, ...]:
-        if not (words := tuple(word.text for word in Flags().read(node, key))):
+        if not (words := tuple(word.text for word in Flags().words(node, key))):
             raise self.mismatch(node, key)
         return words
 
@@ -104,13 +117,12 @@ class Variables(Shape[dict[str, str | None]]):
             pairs.append((Scalar(name, item.location), text if equals else None))
         return pairs
 
-    @staticmethod
-    def _value(name: Scalar, node: Node) -> str | None:
+    def _value(self, name: Scalar, node: Node) -> str | None:
         if not isinstance(node, Scalar):
             message = f"the value of {name.text} must be text."
             raise ConfigError(message, "Quote it.", at=node.location)
         # `NULL` is C, not YAML's null.
-        return node.text if node.text or node.quoted else None
+        return self.text_of(node, name.text) if node.text or node.quoted else None
 
     def schema(self) -> Schema:
         return {"type": ["object", "array", "string"]}

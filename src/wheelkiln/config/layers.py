@@ -10,6 +10,7 @@ from wheelkiln.config.shapes import (
     Boolean,
     Field,
     ListOf,
+    Prose,
     Record,
     Schema,
     Shape,
@@ -22,6 +23,11 @@ from wheelkiln.config.yamlnodes import Entry, Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 
 COMMAND_LINE = Location("--set")
+_ELSEWHERE = {
+    **dict.fromkeys(("python", "pythons"), "List them as pythons, at the top of wheelkiln.yaml."),
+    "exclude": "To leave out combinations, write matrix_exclude beside matrix.",
+    "uses": "Configs apply to a whole variant: write uses beside matrix, or pass --config.",
+}
 
 
 class Assignment(NamedTuple):
@@ -49,7 +55,7 @@ class LayerShape(Shape[Layer]):
     def __init__(self, **own_fields: Field) -> None:
         self.own_fields = {
             "uses": Field(values.NAMES, "Configs to apply first, in order."),
-            "description": Field(Text(), "One line, shown by `wheelkiln configs`."),
+            "description": Field(Prose(), "One line, shown by `wheelkiln configs`."),
             **own_fields,
         }
         declared = {key: Field(shape_in_a_file(s), s.doc) for key, s in settings.BY_KEY.items()}
@@ -104,13 +110,13 @@ def settings_schema(dotted: dict[str, Field]) -> Schema:
 
 def setting_named(key: str, at: Location) -> Setting[Any]:
     if key not in settings.BY_KEY:
-        hint = _setting_hint(key, list(settings.BY_KEY))
+        hint = _ELSEWHERE.get(key) or _setting_hint(key, list(settings.BY_KEY))
         raise ConfigError(f"{key} is not a setting.", hint, at=at)
     return settings.BY_KEY[key]
 
 
 def is_collection(setting: Setting[Any]) -> bool:
-    return setting is settings.ROCM_TARGETS or isinstance(
+    return setting in (settings.ROCM_TARGETS, settings.SHRINK) or isinstance(
         setting.shape,
         ListOf | arguments.Flags | arguments.Command | arguments.Variables | values.Capabilities,
     )
@@ -141,6 +147,8 @@ class _SettingsRecord(Record):
 
 
 def _setting_hint(key: str, known: list[str]) -> str:
+    if key.lower() in settings.GROUPS - {key}:
+        return f"Did you mean {key.lower()}?"
     in_a_group = [name for name in known if name.endswith(f".{key}")]
     return f"Did you mean {in_a_group[0]}?" if in_a_group else suggestion(key, known)
 
@@ -154,6 +162,8 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
                 yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
         elif not yamlnodes.is_null(value):
             hint = f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}]."
+            if f"{name.text}.enable" not in settings.BY_KEY:
+                hint = f"To build with it, add {name.text} to the deps of an extension."
             is_versions = all(
                 isinstance(item, Scalar) and re.match(r"[0-9]+\.|[0-9]{2}", item.text)
                 for item in items_of(value)

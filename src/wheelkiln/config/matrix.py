@@ -92,9 +92,14 @@ class _Matrices(Shape[Matrix]):
         return Axis(setting, tuple(values.values()), name.location)
 
     def _alternatives(self, setting: Setting[Any], node: Node) -> list[Node]:
-        if not (is_collection(setting) and isinstance(node, yamlnodes.Sequence)):
+        if not isinstance(node, yamlnodes.Sequence):
             return items_of(node)
-        return list(node.items) if self._lists_alternatives else [node]
+        if is_collection(setting):
+            return list(node.items) if self._lists_alternatives else [node]
+        for item in filter(yamlnodes.is_null, node.items):
+            hint = 'Remove it, or write "" for a variant without this setting.'
+            raise ConfigError(f"an item of {setting.key} has no value.", hint, at=item.location)
+        return items_of(node)
 
     def schema(self) -> Schema:
         fields = {key: Field(ListOf(s.shape, ""), s.doc) for key, s in settings.BY_KEY.items()}
@@ -106,6 +111,8 @@ def _value(setting: Setting[Any], node: Node) -> Value:
     lists_gpus = setting in (settings.CUDA_CAPABILITIES, settings.ROCM_TARGETS)
     words = value if lists_gpus else _words(node)
     text = (value if isinstance(value, str) else " ".join(words)) or "none"
+    if isinstance(value, bool) or setting is settings.SHRINK:
+        text = text.lower()
     may_be_secret = setting is settings.ENV or "://" in text
     assignment = Assignment(setting, value, node.location, setting.merge)
     return Value(assignment, "" if may_be_secret else text)

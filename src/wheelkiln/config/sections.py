@@ -22,7 +22,7 @@ from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
 NO_REPOSITORY = "none"
-_PATH = LocatedText("a path", ONE_LINE)
+_PATH = LocatedText("a path", values.ANY_PATH)
 
 
 class Generator(NamedTuple):
@@ -97,12 +97,21 @@ class StaticIndex(NamedTuple):
     url: str = ""
 
 
+class _BaseUrl(Text):
+    def read(self, node: Node, key: str) -> str:
+        text = Located(self.text_of(node, key), node.location)
+        values.refuse_misspelt_placeholder(text, ("tag", "version"))
+        return super().read(node, key)
+
+
 class _StaticIndexes(Shape[StaticIndex]):
     label = "a mapping"
     record = Record(
-        folder=Field(Text("a path", ONE_LINE), "Where it is written. The default is dist/index."),
+        folder=Field(
+            Text("a path", values.PORTABLE_PATH), "Where it is written. The default is dist/index."
+        ),
         base_url=Field(
-            Text(
+            _BaseUrl(
                 "a URL with no placeholders but {tag} and {version}",
                 r"([^{}]|\{tag\}|\{version\})+",
             ),
@@ -124,6 +133,14 @@ class _StaticIndexes(Shape[StaticIndex]):
         return self.record.schema()
 
 
+class _Repository(LocatedText):
+    """The names of sections keep their letter case."""
+
+    def read(self, node: Node, key: str) -> Located:
+        name = super().read(node, key)
+        return name._replace(text=NO_REPOSITORY) if name.text.lower() == NO_REPOSITORY else name
+
+
 GENERATE = Named(
     LocatedText("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+"), _Generators()
 )
@@ -137,11 +154,12 @@ VERIFY = Record(
     requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
 )
 PYTHONS = ListOf(
-    LocatedText("a version such as 3.12 or 3.14t", r"3\.[0-9]{2}t?"), "a list of versions"
+    LocatedText("a version from 3.10, such as 3.12 or 3.14t", r"3\.[0-9]{2}t?", lowers=True),
+    "a list of versions",
 )
 RELEASE = Record(
     repository=Field(
-        LocatedText(), "A section of .pypirc, an upload URL, or none. The default is pypi."
+        _Repository(), "A section of .pypirc, an upload URL, or none. The default is pypi."
     ),
     project_limit=Field(
         values.Size(), "The quota that PyPI granted to each project name. The default is 10G."
@@ -151,7 +169,7 @@ RELEASE = Record(
     ),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
     zenodo_record=Field(
-        LocatedText("a record's number, or new", r"[0-9]+|new"),
+        LocatedText("a record's number, or new", r"[0-9]+|new", lowers=True),
         "The Zenodo record that a release adds a version to, or new for the first one.",
     ),
 )

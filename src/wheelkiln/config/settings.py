@@ -5,7 +5,6 @@ from typing import Any, Generic, TypeVar
 
 from wheelkiln.config import arguments, values
 from wheelkiln.config.shapes import (
-    ONE_LINE,
     SWITCH_WORDS,
     Boolean,
     Choice,
@@ -41,10 +40,11 @@ def _flags(key: str, doc: str) -> Setting[tuple[Located, ...]]:
 MODES = ("opt", "dbg", "fastbuild")
 CPUS = ("x86_64", "aarch64")
 _SWITCH = Choice("on", "off", "auto", aliases=SWITCH_WORDS)
-_FOLDER = Text("a folder", ONE_LINE)
+_FOLDER = Text("a folder", values.ANY_PATH)
 _RELEASE = Text(
     "a version such as 2.9 or 2.9.1",
     r"[0-9]+(\.[0-9]+)+((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?|",
+    lowers=True,
 )
 
 # Each has its key, shape and default, and then its meaning.
@@ -125,7 +125,7 @@ TENSORRT_ROOT = Setting("tensorrt.root", _FOLDER, "",
 TORCH_VERSION = Setting("torch.version", _RELEASE, "",
     "The torch to build against, fetched once into the cache. Without it, the installed one.")
 TORCH_INDEX = Setting("torch.index",
-    values.Template("the URL of a package index", r"((https?|file)://\S+)?"), "",
+    values.Template("the URL of a package index", r"(?i)((https?|file)://\S+)?"), "",
     "Where torch.version is fetched from. It may hold {cuda}, {cuda_major} and {torch}. "
     "Without it, pip's own index.")
 TORCH_STABLE = Setting("torch.stable",
@@ -157,7 +157,7 @@ MANYLINUX = Setting("manylinux",
     TextOrOff("off, auto or a glibc version such as 2_28", r"auto|2[_.][0-9]{1,2}"), "",
     "The oldest glibc that the wheel must run on. auto takes the oldest that it does run on.")
 PROVIDED_LIBS = Setting("provided_libs",
-    ListOf(Text("a pattern such as libmpi.so*", r"[^/\s]+"), "a list of patterns"), (),
+    ListOf(Text("a pattern such as libmpi.so*", r"""[^/\\\s,;'"]+"""), "a list of patterns"), (),
     "Libraries that the user's machine or another wheel provides: never bundled or reported.",
     Merge.APPEND)
 ABI3 = Setting("abi3", TextOrOff("off, or a Python version such as 3.11", r"3\.[0-9]{1,2}"), "",

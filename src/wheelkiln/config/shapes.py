@@ -13,7 +13,11 @@ T = TypeVar("T")
 Schema = dict[str, Any]
 
 ONE_LINE = r"[^\r\n]+"
+# What "\t", "\a" or "\P" stands for in double quotes.
+ESCAPED = r"\x00-\x1f\x85\u2028\u2029"
+ESCAPE_HINT = "In double quotes, YAML reads a backslash as an escape. Write / or use single quotes."
 TEXT_OR_LIST: Schema = {"type": ["string", "number", "array"]}
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 SWITCH_WORDS = {
     **dict.fromkeys(("on", "true", "yes", "1"), "on"),
     **dict.fromkeys(("off", "false", "no", "0"), "off"),
@@ -33,29 +37,53 @@ class Shape(ABC, Generic[T]):
     def mismatch(self, node: Node, key: str, *hints: str) -> ConfigError:
         found = "a list" if isinstance(node, yamlnodes.Sequence) else "a mapping"
         if isinstance(node, Scalar):
-            found = repr(node.text)
+            found, hints = repr(node.text), hints or (_likely_slip(node),)
         return ConfigError(f"{key} must be {self.label}, not {found}.", *hints, at=node.location)
 
     def text_of(self, node: Node, key: str) -> str:
         if not isinstance(node, Scalar):
             is_mapping = isinstance(node, yamlnodes.Mapping)
-            raise self.mismatch(node, key, "Quote text that holds ': '." if is_mapping else "")
+            hint = "Quote text that starts with { or holds ': '." if is_mapping else ""
+            raise self.mismatch(node, key, hint)
+        if not node.quoted and node.text.startswith(tuple(_CURLY_QUOTES)):
+            message = f"{key} starts with a curly quote, which YAML takes as part of {node.text}."
+            raise ConfigError(message, 'Type a straight one: "', at=node.location)
         return node.text
 
 
+def _likely_slip(node: Scalar) -> str:
+    if node.quoted and re.search(f"[{ESCAPED}]", node.text.strip("\n")):
+        return ESCAPE_HINT
+    if "\\" in node.text:
+        return "Write paths with /, also on Windows."
+    if re.search("[,;]", node.text):
+        return "Where several values are allowed, write them as a list: [a, b]"
+    return ""
+
+
 class Text(Shape[str]):
-    def __init__(self, label: str = "text", pattern: str = r"(?s).*") -> None:
+    def __init__(
+        self, label: str = "text", pattern: str = r"(?s).*", *, lowers: bool = False
+    ) -> None:
         self.label = label
-        self._pattern = pattern
+        self._pattern, self._lowers = pattern, lowers
 
     def read(self, node: Node, key: str) -> str:
         text = self.text_of(node, key)
+        text = text.lower() if self._lowers else text
         if not re.fullmatch(self._pattern, text):
             raise self.mismatch(node, key)
         return text
 
     def schema(self) -> Schema:
         return {"type": ["string", "number"]}
+
+
+class Prose(Text):
+    """It is only shown, so any quotes may be part of it."""
+
+    def read(self, node: Node, key: str) -> str:
+        return node.text if isinstance(node, Scalar) else super().read(node, key)
 
 
 class TextOrOff(Text):
@@ -123,8 +151,10 @@ class Integer(Shape[int]):
 class LocatedText(Shape[Located]):
     """Text together with its location."""
 
-    def __init__(self, label: str = "text", pattern: str = r"(?s).+") -> None:
-        self._text = Text(label, pattern)
+    def __init__(
+        self, label: str = "text", pattern: str = r"(?s).+", *, lowers: bool = False
+    ) -> None:
+        self._text = Text(label, pattern, lowers=lowers)
         self.label = label
 
     def read(self, node: Node, key: str) -> Located:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from wheelkiln.config import arguments, yamlnodes
-from wheelkiln.config.shapes import ONE_LINE, Field, LocatedText, Record, Schema, Shape, items_of
+from wheelkiln.config import arguments, values, yamlnodes
+from wheelkiln.config.shapes import Field, LocatedText, Record, Schema, Shape, items_of
 from wheelkiln.config.yamlnodes import Node, Scalar
-from wheelkiln.errors import Located, Location, Problems
+from wheelkiln.errors import ConfigError, Located, Location, Problems
 
 _NAME = r"(?!-)[\w.+/-]+(:[A-Z]+)?"
+_RUNS_ON = r",$|[,\s]-D\w+(:\w+)?=|,\s*[A-Z]\w*="
 _PLACES = ("CMAKE_INSTALL_PREFIX", "CMAKE_STAGING_PREFIX", "CMAKE_GENERATOR")
 _SETTINGS = {
     "CMAKE_BUILD_TYPE": "mode",
@@ -40,8 +41,8 @@ class _Options(Shape[dict[str, Located]]):
             if not re.fullmatch(_NAME, name.text):
                 hint = "Write NAME: value, with no -D and with a space after the colon."
                 problems.add(f"{name.text!r} cannot be a name in {key}.", hint, at=at)
-            elif isinstance(value, Scalar) and not (value.text or value.quoted):
-                hint = f'Write {name.text}: ON, or "" for an empty value.'
+            elif yamlnodes.is_null(value):
+                hint = f'Write {name.text}: ON, or "" for an empty value. Quote null or a comma.'
                 problems.add(f"{name.text} has no value.", hint, at=at)
             elif plain in _SETTINGS:
                 hint = f"Remove it, and use the setting {_SETTINGS[plain]}."
@@ -51,6 +52,7 @@ class _Options(Shape[dict[str, Located]]):
             else:
                 with problems.gathering():
                     options[name.text] = Located(_value(value, name.text), at)
+                    values.refuse_misspelt_placeholder(options[name.text], ("project",))
         problems.raise_any()
         return options
 
@@ -58,6 +60,9 @@ class _Options(Shape[dict[str, Located]]):
         if isinstance(node, yamlnodes.Mapping):
             return list(node.entries.values())
         words = arguments.Flags().read(node, key)
+        for word, at in (word for word in words if re.search(_RUNS_ON, word.text)):
+            message = f"{word!r} may be one option, or part of a list of several."
+            raise ConfigError(message, f"Write {key} as a mapping: {{A: ON, B: OFF}}", at=at)
         parts = ((*word.removeprefix("-D").partition("="), at) for word, at in words)
         return [(Scalar(name, at), Scalar(text, at, bool(sign))) for name, sign, text, at in parts]
 
@@ -77,7 +82,9 @@ def _value(node: Node, name: str) -> str:
 class CMakeParts(Shape[tuple[CMakePart]]):
     label = "a mapping"
     record = Record(
-        source=Field(LocatedText("a path", ONE_LINE), "The folder of its CMakeLists.txt."),
+        source=Field(
+            LocatedText("a path", values.PORTABLE_PATH), "The folder of its CMakeLists.txt."
+        ),
         options=Field(_Options(), "What CMake gets with -D. {project} is the project's folder."),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 from wheelkiln.config import arguments, values
-from wheelkiln.config.shapes import Boolean, Field, ListOf, LocatedText, Named, Record
+from wheelkiln.config.shapes import ESCAPED, Boolean, Field, ListOf, LocatedText, Named, Record
 from wheelkiln.config.subprojects import CMakePart, CMakeParts
 from wheelkiln.errors import Located, Location
 
@@ -20,7 +20,7 @@ _CONDITIONAL_FIELDS = {
     "copts": Field(arguments.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
     "cxxopts": Field(arguments.Flags(), "Flags for its own C++."),
     "precompiled_header": Field(
-        LocatedText("a header as #include names it", r'[^"<>\\\r\n]+'),
+        LocatedText("a header such as torch/extension.h, with no <>", rf'[^"<>\\{ESCAPED}]+'),
         "A header, such as torch/extension.h, that is compiled once for all of its C++ sources.",
     ),
     "linkopts": Field(arguments.Flags(), "Flags for linking. They reach dependents."),

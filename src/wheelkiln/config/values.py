@@ -1,13 +1,14 @@
 """Kinds of value that are particular to builds: paths, templates, GPUs, sizes."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from wheelkiln import sizes
 from wheelkiln.config import yamlnodes
 from wheelkiln.config.arguments import Flags
 from wheelkiln.config.shapes import (
-    ONE_LINE,
+    ESCAPED,
     SWITCH_WORDS,
     TEXT_OR_LIST,
     Field,
@@ -23,8 +24,10 @@ from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Problems, suggestion
 from wheelkiln.gpu.nvidia import capabilities
 
-PATHS = ListOf(LocatedText("a path", ONE_LINE), "a list of paths")
-PATTERNS = ListOf(LocatedText("a pattern", ONE_LINE), "a list of patterns")
+ANY_PATH = f"[^{ESCAPED}]+"
+PORTABLE_PATH = rf"[^\\{ESCAPED}]+"
+PATHS = ListOf(LocatedText("a path", ANY_PATH), "a list of paths")
+PATTERNS = ListOf(LocatedText("a pattern", ANY_PATH), "a list of patterns")
 NAMES = ListOf(LocatedText("one name", r"[^\s,]+"), "a list of names")
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -43,6 +46,14 @@ def texts(words: tuple[Located, ...]) -> tuple[str, ...]:
     return tuple(word.text for word in words)
 
 
+def refuse_misspelt_placeholder(text: Located, names: Container[str]) -> None:
+    """As shells and other templates write one. Its marks would stay in the value."""
+    for found in re.finditer(r"\$?\{+\s*(\w+)\s*\}+", text.text):
+        if (name := found[1].lower()) in names and found[0] != f"{{{name}}}":
+            message = f"{found[0]} is not a placeholder."
+            raise ConfigError(message, f"Write {{{name}}}.", at=text.location)
+
+
 class Template(Text):
     """Text that fits the pattern once its placeholders are filled in."""
 
@@ -54,6 +65,7 @@ class Template(Text):
             hint = suggestion(name, PLACEHOLDERS, list_all=True)
             problems.add(f"{key} has the unknown placeholder {{{name}}}.", hint, at=node.location)
         problems.raise_any()
+        refuse_misspelt_placeholder(Located(text, node.location), PLACEHOLDERS)
         if not re.fullmatch(self._pattern, PLACEHOLDER.sub("0", text)):
             raise self.mismatch(node, key)
         return text

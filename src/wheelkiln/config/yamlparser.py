@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from wheelkiln.config.shapes import ESCAPE_HINT
 from wheelkiln.config.yamlnodes import Entry, Mapping, Node, Scalar, Sequence, is_null
 from wheelkiln.errors import ConfigError, Location, Problems, pasted
 
@@ -13,11 +14,13 @@ MAX_NODES = 200_000
 
 _USUAL_HINT = (
     "Indent with spaces, not tabs, and put a space after a key's colon."
-    " Quote a value that starts with * & @ or holds ': '."
+    " Quote a value that starts with * & @ { or holds ': '."
 )
 _SYNTAX_HINTS = {
     "while parsing a flow sequence": "Close that list with ], or quote an item that holds [ ] { }.",
     "while parsing a flow mapping": "Close that mapping with }, or quote a value with [ ] { }.",
+    "while parsing a quoted scalar": ESCAPE_HINT,
+    "while scanning an alias": "Quote a pattern that starts with *.",
     "while scanning a simple key": "That line needs a colon after its key, and then a space.",
 }
 
@@ -117,7 +120,7 @@ class _Composer:
         touching = event.start_mark.index == self._previous_scalar_end + 1
         self._previous_scalar_end = -2 if quoted or not event.value else event.end_mark.index
         if "\0" in event.value:
-            self._problems.add("a value holds a NUL character.", at=location)
+            self._problems.add("a value holds a NUL character.", ESCAPE_HINT, at=location)
         same_line = event.start_mark.column > 0
         return Scalar(event.value, location, quoted, touching and same_line and not quoted)
 
