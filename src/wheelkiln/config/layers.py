@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from wheelkiln.config import settings, values, yamlnodes
+from wheelkiln.config import arguments, settings, values, yamlnodes
 from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.config.shapes import (
     Boolean,
     Field,
     ListOf,
+    Prose,
     Record,
     Schema,
     Shape,
@@ -22,6 +23,11 @@ from wheelkiln.config.yamlnodes import Entry, Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 
 COMMAND_LINE = Location("--set")
+_ELSEWHERE = {
+    **dict.fromkeys(("python", "pythons"), "List them as pythons, at the top of wheelkiln.yaml."),
+    "exclude": "To leave out combinations, write matrix_exclude beside matrix.",
+    "uses": "Configs apply to a whole variant: write uses beside matrix, or pass --config.",
+}
 
 
 class Assignment(NamedTuple):
@@ -49,7 +55,7 @@ class LayerShape(Shape[Layer]):
     def __init__(self, **own_fields: Field) -> None:
         self.own_fields = {
             "uses": Field(values.NAMES, "Configs to apply first, in order."),
-            "description": Field(Text(), "One line, shown by `wheelkiln configs`."),
+            "description": Field(Prose(), "One line, shown by `wheelkiln configs`."),
             **own_fields,
         }
         declared = {key: Field(shape_in_a_file(s), s.doc) for key, s in settings.BY_KEY.items()}
@@ -104,15 +110,15 @@ def settings_schema(dotted: dict[str, Field]) -> Schema:
 
 def setting_named(key: str, at: Location) -> Setting[Any]:
     if key not in settings.BY_KEY:
-        hint = _setting_hint(key, list(settings.BY_KEY))
+        hint = _ELSEWHERE.get(key) or _setting_hint(key, list(settings.BY_KEY))
         raise ConfigError(f"{key} is not a setting.", hint, at=at)
     return settings.BY_KEY[key]
 
 
 def is_collection(setting: Setting[Any]) -> bool:
-    return setting is settings.ROCM_TARGETS or isinstance(
+    return setting in (settings.ROCM_TARGETS, settings.SHRINK) or isinstance(
         setting.shape,
-        ListOf | values.Flags | values.Command | values.Variables | values.Capabilities,
+        ListOf | arguments.Flags | arguments.Command | arguments.Variables | values.Capabilities,
     )
 
 
@@ -131,7 +137,7 @@ class _Clearable(Shape[Any]):
 
 
 def shape_in_a_file(setting: Setting[Any]) -> Shape[Any]:
-    is_text = isinstance(setting.shape, Text | values.Command)
+    is_text = isinstance(setting.shape, Text | arguments.Command)
     return _Clearable(setting) if is_text and not setting.default else setting.shape
 
 
@@ -141,6 +147,8 @@ class _SettingsRecord(Record):
 
 
 def _setting_hint(key: str, known: list[str]) -> str:
+    if key.lower() in settings.GROUPS - {key}:
+        return f"Did you mean {key.lower()}?"
     in_a_group = [name for name in known if name.endswith(f".{key}")]
     return f"Did you mean {in_a_group[0]}?" if in_a_group else suggestion(key, known)
 
@@ -154,6 +162,8 @@ def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
                 yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
         elif not yamlnodes.is_null(value):
             hint = f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}]."
+            if f"{name.text}.enable" not in settings.BY_KEY:
+                hint = f"To build with it, add {name.text} to the deps of an extension."
             is_versions = all(
                 isinstance(item, Scalar) and re.match(r"[0-9]+\.|[0-9]{2}", item.text)
                 for item in items_of(value)
