@@ -4,6 +4,7 @@ import re
 import shlex
 from itertools import pairwise
 
+from wheelkiln import console
 from wheelkiln.config import yamlnodes
 from wheelkiln.config.shapes import (
     ONE_LINE,
@@ -15,7 +16,7 @@ from wheelkiln.config.shapes import (
     items_of,
 )
 from wheelkiln.config.yamlnodes import Node, Scalar
-from wheelkiln.errors import ConfigError, Located, Location, Problems
+from wheelkiln.errors import ConfigError, Located, Location, Problem, Problems
 
 
 def split_command(text: str, location: Location) -> list[str]:
@@ -34,7 +35,7 @@ class Flags(Shape[tuple[Located, ...]]):
 
     def read(self, node: Node, key: str) -> tuple[Located, ...]:
         if isinstance(node, Scalar) and re.search(r"\s", node.text):
-            _refuse_lost_backslash(node)
+            _warn_of_lost_backslash(node)
         return self.words(node, key)
 
     def words(self, node: Node, key: str) -> tuple[Located, ...]:
@@ -50,12 +51,12 @@ class Flags(Shape[tuple[Located, ...]]):
         return TEXT_OR_LIST
 
 
-def _refuse_lost_backslash(node: Scalar) -> None:
+def _warn_of_lost_backslash(node: Scalar) -> None:
     """Before a letter it escapes nothing, so it was meant to stay."""
     if any(re.findall(r"""'[^']*'|"(?:\\.|[^"\\])*"|(\\\w)|\\.""", node.text)):
         message = f"{node.text} is split as a shell would, which drops a backslash."
         hint = "Write paths with /, or write the flags as a list."
-        raise ConfigError(message, hint, at=node.location)
+        console.warn(Problem(message, node.location, (hint,)))
 
 
 def _refuse_split_flag(flags: list[Scalar]) -> None:

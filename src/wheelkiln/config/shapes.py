@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from wheelkiln import console
 from wheelkiln.config import yamlnodes
 from wheelkiln.config.yamlnodes import Node, Scalar
-from wheelkiln.errors import ConfigError, Located, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Problem, Problems, suggestion
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -46,8 +47,9 @@ class Shape(ABC, Generic[T]):
             hint = "Quote text that starts with { or holds ': '." if is_mapping else ""
             raise self.mismatch(node, key, hint)
         if not node.quoted and node.text.startswith(tuple(_CURLY_QUOTES)):
+            # Only a warning, since a macro's or a variable's value may be meant so.
             message = f"{key} starts with a curly quote, which YAML takes as part of {node.text}."
-            raise ConfigError(message, 'Type a straight one: "', at=node.location)
+            console.warn(Problem(message, node.location, ('Type a straight one: "',)))
         return node.text
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.gpu.amd import bundles, targets
+from wheelkiln.gpu.amd import bundles, spellings, targets
 from wheelkiln.gpu.amd import editing as amd_editing
 from wheelkiln.gpu.amd import models as amd_models
 from wheelkiln.gpu.amd import units as amd_units
@@ -118,15 +118,9 @@ def parse(words: Iterable[str], location: Location | None = None) -> set[Code]:
 
 
 def _parse_word(word: str, location: Location | None) -> Sequence[Code]:
-    for gpu, names in AMD.models.items():
-        if word.upper() in names.upper().split(", "):
-            hint = f"That GPU has {key(gpu)}: write that."
-            raise ConfigError(f"{word!r} is not a target.", hint, at=location)
-    if not word.lower().startswith("gfx"):
+    if not (word.lower().startswith("gfx") or amd_models.gpu_named(word)):
         return capabilities.parse([word], location)
-    if not (target := targets.target_of(word.lower())):
-        hint = "Write one such as gfx90a, gfx1100 or gfx11-generic."
-        raise ConfigError(f"{word!r} is not a target of AMD's.", hint, at=location)
+    target = spellings.target_named(word, location)
     if ":" in word:
         message = f"{word} names features, and a target is judged with all of its features."
         raise ConfigError(message, f"Write {target}.", at=location)

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wheelkiln import console
 from wheelkiln.config import (
@@ -17,7 +17,7 @@ from wheelkiln.config import (
 )
 from wheelkiln.config.layers import COMMAND_LINE, Assignment
 from wheelkiln.config.resolve import resolve
-from wheelkiln.config.settings import Merge
+from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.platforms import Platform, refuse_windows
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -72,7 +72,7 @@ class Cell(NamedTuple):
         return self._replace(selection=selection, settings=resolved)
 
     def on_python(self, python: str) -> "Cell":
-        python = re.sub(r"^3(?=\d)", "3.", python.lower())
+        python = _dotted(python)
         if not re.fullmatch(r"3\.\d+t?", python):
             hint = "Write one such as 3.13, or 3.14t for the free-threaded build."
             raise ConfigError(f"{python} is no version of Python.", hint)
@@ -82,7 +82,7 @@ class Cell(NamedTuple):
         """As people type it: 3.12, 312, 3.14T, or 3.12.1 for that very release."""
         from wheelkiln.toolchain import installed, pythons
 
-        version, at = re.sub(r"^3(?=\d)", "3.", text.lower()), Location("--python")
+        version, at = _dotted(text), Location("--python")
         if version.count(".") < 2:
             installed.python_recipe(version, location=at)  # It refuses what is no version.
             return self.on_python(version)
@@ -132,36 +132,30 @@ class Cell(NamedTuple):
                 " The wheel is for this Python alone."
             )
 
-    def catch_forgotten_cuda(self) -> None:
+    def catch_forgotten_gpu(self) -> None:
         """Otherwise a wheel that is meant for GPUs would ship without their code."""
-        self._catch_forgotten_rocm()
-        if self.settings.location(settings.CUDA_ENABLE):
-            return
-        variant = self.selection.variant or ""
-        own = self.project.variants[variant].assignments if variant else ()
-        way_out = "Add uses: [cuda] to it, or cuda.enable: off if that is meant."
-        for setting, _, location, _ in own:
-            if setting.key.startswith("cuda."):
-                message = f"the variant {variant} sets {setting.key}, but nothing turns CUDA on."
-                raise ConfigError(message, way_out, at=location)
-        if variant.lower().startswith("cuda"):
-            console.warn(f"The variant {variant} is built without CUDA. {way_out}")
-        elif self.settings.location(settings.CUDA_CAPABILITIES) == COMMAND_LINE:
-            console.warn("--set cuda.capabilities has no effect without CUDA: add --config cuda.")
+        self._catch_forgotten("ROCm", settings.ROCM_ENABLE, settings.ROCM_TARGETS)
+        self._catch_forgotten("CUDA", settings.CUDA_ENABLE, settings.CUDA_CAPABILITIES)
 
-    def _catch_forgotten_rocm(self) -> None:
-        if self.settings.location(settings.ROCM_ENABLE):
+    def _catch_forgotten(self, name: str, switch: Setting[str], gpus: Setting[Any]) -> None:
+        if self.settings.location(switch):
             return
-        variant = self.selection.variant or ""
-        for setting, _, location, _ in (
-            self.project.variants[variant].assignments if variant else ()
-        ):
-            if setting.key.startswith("rocm."):
-                message = f"the variant {variant} sets {setting.key}, but nothing turns ROCm on."
-                way_out = "Add rocm.enable: on to it, or rocm.enable: off if that is meant."
+        variant, config = self.selection.variant or "", name.lower()
+        own = self.project.variants[variant].assignments if variant else ()
+        way_out = f"Add uses: [{config}] to it, or {switch.key}: off if that is meant."
+        for setting, _, location, _ in own:
+            # The memory of a job holds for HIP's sources too.
+            if setting.key.startswith(f"{config}.") and setting is not settings.CUDA_JOB_MEMORY:
+                message = f"the variant {variant} sets {setting.key}, but nothing turns {name} on."
                 raise ConfigError(message, way_out, at=location)
-        if self.settings.location(settings.ROCM_TARGETS) == COMMAND_LINE:
-            console.warn("--set rocm.targets has no effect without ROCm: add --config rocm.")
+        if variant.lower().startswith(config):
+            console.warn(f"The variant {variant} is built without {name}. {way_out}")
+        elif self.settings.location(gpus) == COMMAND_LINE:
+            console.warn(f"--set {gpus.key} has no effect without {name}: add --config {config}.")
+
+
+def _dotted(python: str) -> str:
+    return re.sub(r"^3(?=\d)", "3.", python.lower())
 
 
 def _has_abi3(python: str, abi3: str) -> bool:

@@ -31,7 +31,7 @@ def plan(cell: Cell) -> Plan:
     require_own_backend(cell)
     if not cell.project.file:
         raise ConfigError(f"{cell.root} has no wheelkiln.yaml.", "Write one: wheelkiln init")
-    cell.catch_forgotten_cuda()
+    cell.catch_forgotten_gpu()
     requirements.require_met(cell)
     facts = {}
     if any(generator.template for generator in cell.project.generate.values()):

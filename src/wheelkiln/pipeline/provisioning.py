@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from wheelkiln import console
 from wheelkiln.config import Project
 from wheelkiln.errors import Problems
-from wheelkiln.pipeline import needs
-from wheelkiln.pipeline.needs import Needs
+from wheelkiln.pipeline import lacks
+from wheelkiln.pipeline.lacks import Lacking
 from wheelkiln.toolchain import provision
 from wheelkiln.toolchain.provision import Download
 
 
 def install_needed(project: Project, variants: Sequence[str], *, dry_run: bool) -> None:
-    cells = needs.cells_for(project, variants)
-    if not any(lacking := needs.of(cells)):
+    cells = lacks.cells_for(project, variants)
+    if not any(lacking := lacks.of(cells)):
+        lacks.refuse_without_rocm(cells)
         console.result("Nothing is lacking.")
         return
     # Only installed compilers can be probed, and they may show that more is lacking.
@@ -24,15 +25,16 @@ def install_needed(project: Project, variants: Sequence[str], *, dry_run: bool) 
         for download in downloads:
             provision.fetch(download)
             console.result(f"{download.recipe.name} is installed in {download.recipe.prefix}")
-        done, lacking = lacking.recipes, needs.of(cells)
+        done, lacking = lacking.recipes, lacks.of(cells)
         if not lacking.recipes.keys() - done.keys():
             break
     for cell in cells if lacking.releases else ():
-        needs.fetch_releases(cell)
+        lacks.fetch_releases(cell)
+    lacks.refuse_without_rocm(cells)
     console.result("Nothing is lacking now.")
 
 
-def _announced(lacking: Needs) -> list[Download]:
+def _announced(lacking: Lacking) -> list[Download]:
     problems, downloads = Problems(), []
     for recipe, location in lacking.recipes.values():
         with problems.gathering():

@@ -1,6 +1,6 @@
 """Builds a wheel with wheelkiln's own backend."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +11,12 @@ from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline import compilation, dependencies, record, requirements
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.packing import pack
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
 from wheelkiln.wheel import prebuilt, tags
 from wheelkiln.wheel.model import Wheel
-from wheelkiln.wheel.writer import write_dist_info, write_wheel
+from wheelkiln.wheel.writer import write_dist_info
 
 
 class Draft(NamedTuple):
@@ -63,30 +64,6 @@ def complete(compiled: Draft, folder: Path) -> Path:
         write_debug_archive(path, [cell.root / file for file in plan.debug_files], epoch)
     record.note_toolchain(cell, plan)
     return path
-
-
-def pack(
-    cell: Cell,
-    wheel: Wheel,
-    rewrites: Iterable[Rewrite],
-    folder: Path,
-    reuse: Path | None = None,
-    linked_requirements: tuple[str, ...] = (),
-) -> Path:
-    dependencies.warn_if_static(cell, linked_requirements)
-    for rewrite in rewrites:
-        wheel = rewrite(wheel)
-    epoch, steps = cell.settings[settings.SOURCE_DATE_EPOCH], cell.settings[settings.SHRINK]
-    level = "best" if "deflate" in steps else cell.settings[settings.COMPRESSION]
-    if "strip" not in steps:
-        return write_wheel(wheel, folder, epoch=epoch, compression=level, reuse=reuse)
-    from tempfile import TemporaryDirectory
-
-    from wheelkiln.rewrite.strip import Strip
-
-    with TemporaryDirectory() as work:
-        stripped = Strip(Path(work))(wheel)
-        return write_wheel(stripped, folder, epoch=epoch, compression=level, reuse=reuse)
 
 
 def write_metadata(cell: Cell, folder: Path) -> str:

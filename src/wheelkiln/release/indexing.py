@@ -47,10 +47,10 @@ def add_to_index(
 
 def folder_url(text: str, location: Location | None = None) -> str:
     """With a final slash. It is not repeated in the error, since it may hold a password."""
-    if text and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text):
+    if text and not re.fullmatch(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?", text):
         message = "a URL for the static index must be that of a folder, and start with https://."
         hint = "Its pages are public, so leave out any password, query or fragment."
-        raise ConfigError(message, hint, at=location)
+        raise ConfigError(message, hint, "It takes no backslash and no braces.", at=location)
     return text and f"{text.rstrip('/')}/"
 
 

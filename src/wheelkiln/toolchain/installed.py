@@ -91,6 +91,9 @@ def python_recipe(
         hint = "Write one such as 3.13, or 3.14t for the free-threaded build."
         raise ConfigError(f"{version} is no version of Python.", hint, at=location)
     minor, abi = int(named[1]), abi_of(version)
+    if minor < 6:
+        hint = "Did you mean 3.10?" * (minor == 1)
+        raise ConfigError(f"Python {version} is too old to build for.", hint, at=location)
     if named[2] and minor < 13:
         raise ConfigError(f"there is no Python {version}: the first is 3.13t.", at=location)
     packages = [f"python 3.{minor}.*", f"python_abi * *_{abi}{'m' * (minor < 8)}"]

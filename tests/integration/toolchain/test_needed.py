@@ -6,7 +6,7 @@ from tests.support.project import CONFIG
 from tests.support.tools import with_toolchain
 from wheelkiln.config import load_project
 from wheelkiln.errors import ConfigError
-from wheelkiln.pipeline import needs
+from wheelkiln.pipeline import lacks
 from wheelkiln.toolchain import cudasearch, installed, toolkits
 
 WITH_KERNEL = CONFIG.replace("module.cpp", "module.cpp, csrc/k.cu")
@@ -20,7 +20,7 @@ def lacking(project, monkeypatch):
     def find(config, *variants):
         project.extension(config=WITH_KERNEL + config)
         project.write({"csrc/k.cu": ""})
-        found = needs.of(needs.cells_for(load_project(project.root), variants))
+        found = lacks.of(lacks.cells_for(load_project(project.root), variants))
         return sorted([*found.recipes, *found.releases])
 
     return find

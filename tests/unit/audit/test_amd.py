@@ -98,9 +98,9 @@ def test_shrink_leaves_a_compressed_bundle_alone_and_names_it(project, tmp_path)
 @pytest.mark.parametrize(
     ("word", "said"),
     [
-        ("gfx9", "not a target of AMD's"),
+        ("gfx9", "no target of AMD's"),
         ("gfx90a:xnack+", "Write gfx90a."),
-        ("mi300", "has gfx942"),
+        ("mi300", "Did you mean gfx942?"),
     ],
 )
 def test_a_wrong_target_gets_the_right_one(project, tmp_path, word, said):

@@ -87,11 +87,6 @@ def test_the_options_of_cmake(load, typed, meant):
         (r"libraries: {z: {precompiled_header: torch\all.h}}", "Write paths with /"),
         (CMAKE + r"source: third_party\z", "Write paths with /"),
         (r"release: {static_index: {folder: dist\index}}", "Write paths with /"),
-        (r"defaults: {rocm.copts: -Ivendor\include -O3}", "drops a backslash"),
-        (f"defaults: {{provided_libs: [{CURLY('libmpi.so*')}]}}", "curly quote"),
-        (f"defaults: {{rocm.copts: {CURLY('-O3 -g')}}}", "curly quote"),
-        (f"defaults: {{defines: {{A: {CURLY('x')}}}}}", "curly quote"),
-        (f"{CMAKE}options: {{A: {CURLY('OFF')}}}", "curly quote"),
         ("defaults:\n  provided_libs: a.so,b.so", "as a list"),
         ("pythons: 3.11, 3.12", "as a list"),
         (MATRIX + "torch.version: 2.9, 2.10", "as a list"),
@@ -122,3 +117,19 @@ def test_a_slip_gets_its_line_and_its_cause(load, text, said):
     (problem,) = caught.value.problems
     assert problem.location.line == len(text.splitlines())
     assert said in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (r"defaults: {rocm.copts: -Ivendor\include -O3}", "drops a backslash"),
+        (f"defaults: {{provided_libs: [{CURLY('libmpi.so*')}]}}", "curly quote"),
+        (f"defaults: {{rocm.copts: {CURLY('-O3 -g')}}}", "curly quote"),
+        (f"defaults: {{defines: {{A: {CURLY('x')}}}}}", "curly quote"),
+        (f"{CMAKE}options: {{A: {CURLY('OFF')}}}", "curly quote"),
+    ],
+)
+def test_a_likely_slip_that_the_first_release_took_gets_a_warning(load, capsys, text, said):
+    load(text)
+    printed = capsys.readouterr().err
+    assert f"wheelkiln.yaml:{len(text.splitlines())}: " in printed and said in printed

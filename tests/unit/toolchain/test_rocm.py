@@ -1,9 +1,12 @@
 """What is decided or refused about ROCm before any compiler runs."""
 
 import pytest
+from support.systems import compiling
 
 from wheelkiln.config import Selection, settings
+from wheelkiln.errors import ConfigError
 from wheelkiln.native import conditions
+from wheelkiln.pipeline import lacks
 from wheelkiln.pipeline.cell import load_cell
 
 CONFIG = """\
@@ -78,6 +81,7 @@ def test_targets_are_added_and_taken_from_torchs_variable(project, monkeypatch):
         ((*ROCM, "--set", "rocm.copts=-fgpu-rdc"), "", "nothing would link"),
     ],
 )
+@compiling
 def test_refusals(project, arguments, lacking, said):
     project.write({name: text for name, text in SDK.items() if name != lacking})
     assert said in project.run("plan", *arguments, env={"ROCM_PATH": "sdk"}, status=2).stderr
@@ -87,12 +91,28 @@ def test_refusals(project, arguments, lacking, said):
     ("source", "arguments", "said"),
     [("k.cu", ROCM, "hipify-perl k.cu > k.hip"), ("k.hip", (), "Turn it on:  --config rocm")],
 )
+@compiling
 def test_a_source_of_the_wrong_kind(project, source, arguments, said):
     project.write({"wheelkiln.yaml": f"extensions:\n  demo._core:\n    sources: [{source}]"})
     error = project.run("plan", *arguments, status=2).stderr
     assert f"wheelkiln.yaml:3: {source}" in error and said in error
 
 
+@compiling
 def test_a_variant_that_forgets_to_turn_it_on(project):
     project.write({"wheelkiln.yaml": f"{CONFIG}variants:\n  amd:\n    rocm.targets: gfx942"})
     assert "nothing turns ROCm on" in project.run("plan", "--variant", "amd", status=2).stderr
+
+
+def test_the_memory_of_a_job_can_be_set_without_cuda(project):
+    variant = "variants:\n  amd: {uses: rocm, rocm.targets: gfx942, cuda.job_memory: 6G}"
+    project.write({"wheelkiln.yaml": CONFIG + variant})
+    cell = load_cell(project.root, Selection("amd"))
+    cell.catch_forgotten_gpu()
+    assert cell.settings[settings.CUDA_JOB_MEMORY] == 6 << 30
+
+
+def test_needed_does_not_call_a_machine_without_rocm_complete(project):
+    project.write({"wheelkiln.yaml": f"{CONFIG}defaults: {{uses: rocm, rocm.root: sdk}}"})
+    with pytest.raises(ConfigError, match="lacks HIP's"):
+        lacks.refuse_without_rocm([cell_of(project)])

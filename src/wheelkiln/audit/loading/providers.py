@@ -7,17 +7,14 @@ from fnmatch import fnmatchcase
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from wheelkiln.gpu.amd.libraries import OF_ROCM
+
 DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix|cudadebugger)\.so(\.1)?")
 _CUDA = (
     r"cudart|cublas(Lt)?|nvblas|cufftw?|curand|cusolver(Mg)?|cusparse(Lt)?|nvJitLink|nvrtc[\w-]*"
     r"|cupti|cufile\w*|nvToolsExt|nvfatbin|nvvm|npp\w+|nvjpeg"
 )
 _ROCM, _ONEAPI = r"amdhip64|hip\w+|roc\w+|rccl|MIOpen", "sycl|svml|imf|intlc|irng"
-# What an installation of ROCm has.
-OF_ROCM = re.compile(
-    r"lib(amdhip64|amd_comgr|hsa-runtime64|hiprtc[\w-]*|rccl|MIOpen|roctx64|roctracer64"
-    r"|(hip|roc)(blas(lt)?|fft|rand|solver|sparse(lt)?))\.so[.0-9]*"
-)
 _TORCH = r"torch\w*|c10\w*|caffe2_nvrtc|shm"
 _OF_NVIDIA = re.compile(rf"lib({_CUDA}|cudnn\w*|nccl|nvshmem\w*|cutensor\w*)\.so.*")
 _OF_GPU_STACK = re.compile(rf"{_OF_NVIDIA.pattern}|lib({_TORCH}|nvinfer\w*|tensorflow\w*)\.so.*")
@@ -47,6 +44,10 @@ def is_provided(library: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(library, pattern) for pattern in patterns)
 
 
+def is_of_rocm(library: str) -> bool:
+    return is_provided(library, OF_ROCM)
+
+
 def is_of_gpu_stack(library: str) -> bool:
     return bool(_OF_GPU_STACK.fullmatch(library))
 
@@ -55,7 +56,7 @@ def may_define(library: str, symbol: str) -> bool:
     """The GPU vendors' libraries have names of known kinds. Of others nothing is known."""
     if DRIVER.fullmatch(library) or _OF_NVIDIA.fullmatch(library):
         return bool(re.match(r"_*(cu|nv|Nv|nccl|pnccl|npp|fftw|\w+_$)", symbol))
-    return not OF_ROCM.fullmatch(library) or bool(_ROCM_SYMBOL.search(symbol))
+    return not is_of_rocm(library) or bool(_ROCM_SYMBOL.search(symbol))
 
 
 def rocm_major(library: str) -> int | None:

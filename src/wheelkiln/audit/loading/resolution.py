@@ -149,7 +149,7 @@ class Resolution:
         for package in chain([absent.asker.package], loaders):
             if found := providers.requirement_for(name, self._not_given(package)):
                 return f"the requirement {found.name}"
-        return ROCM if providers.OF_ROCM.fullmatch(name) else ""
+        return ROCM if providers.is_of_rocm(name) else ""
 
     def _requirements_not_given(self, package: Package) -> list[Requirement]:
         wanted = [] if self._is_whole else requirements.possible(package, self._wheel)

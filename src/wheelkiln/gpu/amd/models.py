@@ -27,3 +27,9 @@ def popularity(gpu: int) -> int:
     """A guess at how many users it has: twice as many with each year, up to 2023."""
     _, year = _NAMES_AND_YEARS.get(gpu, ("", 2015))
     return 1 << min(year, 2023) - 2015
+
+
+def gpu_named(word: str) -> int | None:
+    """Such as MI300 or rx7900."""
+    spelled = {gpu: names.lower().replace(" ", "").split(",") for gpu, names in NAMES.items()}
+    return next((gpu for gpu in spelled if word.lower() in spelled[gpu]), None)

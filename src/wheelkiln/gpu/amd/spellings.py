@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.gpu.amd.models import NAMES
-from wheelkiln.gpu.amd.targets import gfx, target_of
+from wheelkiln.gpu.amd.models import NAMES, gpu_named
+from wheelkiln.gpu.amd.targets import Target, gfx, target_of
 
 _FEATURE = re.compile(r"(sramecc|xnack)[+-]")
 
@@ -22,10 +22,15 @@ def canonical(texts: Iterable[str], location: Location | None = None) -> tuple[s
     return ordered
 
 
+def target_named(word: str, location: Location | None) -> Target:
+    if not (target := target_of(word.lower())):
+        hint = _instead_of(word.lower().partition(":")[0])
+        raise ConfigError(f"{word} is no target of AMD's.", hint, at=location)
+    return target
+
+
 def _target_id(word: str, location: Location | None) -> str:
-    name, *features = word.lower().split(":")
-    if not target_of(name):
-        raise ConfigError(f"{word} is no target of AMD's.", _instead_of(name), at=location)
+    name, features = target_named(word, location).name, word.lower().split(":")[1:]
     is_repeated = len({feature[:-1] for feature in features}) < len(features)
     if is_repeated or not all(map(_FEATURE.fullmatch, features)):
         hint = f"They are sramecc and xnack, each once and with + or -, as in {name}:xnack+"
@@ -36,9 +41,8 @@ def _target_id(word: str, location: Location | None) -> str:
 def _instead_of(name: str) -> str:
     if re.match(r"(sm|compute|ptx)_|\d+\.\d", name):
         return "NVIDIA's GPUs belong in cuda.capabilities."
-    for gpu, models in NAMES.items():
-        if name in models.lower().replace(" ", "").split(",") or name == f"{gpu:x}":
-            return f"Did you mean {gfx(gpu)}?"
+    if gpu := gpu_named(name) or next((gpu for gpu in NAMES if name == f"{gpu:x}"), None):
+        return f"Did you mean {gfx(gpu)}?"
     return "Write one such as gfx942, gfx90a:xnack+ or gfx11-generic. rocminfo names your GPU's."
 
 

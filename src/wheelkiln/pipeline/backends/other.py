@@ -14,8 +14,8 @@ from wheelkiln.pipeline.backends.invocation import Invocation
 from wheelkiln.pipeline.backends.signatures import compilers_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.frontend import Frontend, Kind
+from wheelkiln.pipeline.packing import pack
 from wheelkiln.pipeline.record import note_tools
-from wheelkiln.pipeline.wheels import pack
 from wheelkiln.rewrite.relabel import Relabel
 from wheelkiln.rewrite.repair import Repair
 from wheelkiln.source.sdist import rewrite_sdist
@@ -79,7 +79,7 @@ class OtherBackend:
 
     def _invocation(self) -> Invocation:
         _refuse_own_keys(self.cell.project)
-        self.cell.catch_forgotten_cuda()
+        self.cell.catch_forgotten_gpu()
         self.translate(call := Invocation(self.cell))
         call.finish()
         self.cell.announce_overrides()

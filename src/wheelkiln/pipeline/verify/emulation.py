@@ -12,7 +12,7 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.verify.contents import Contents
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain import fitting, installed
+from wheelkiln.toolchain import installed, wheelpython
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.compilers import parse_version
 
@@ -86,9 +86,7 @@ def _program(prefix: Path, version: str) -> Path:
 def _versions(contents: Contents, cell: Cell | None) -> list[str]:
     """The likeliest to be installed first."""
     first = cell.python if cell else BuildEnv.current(Path.cwd()).python
-    if not (versions := fitting.fitting_versions(contents.name, contents.requires_python)):
-        message = f"No CPython fits both the tags of {contents.name} and its Requires-Python."
-        raise ConfigError(message)
+    versions = wheelpython.required_versions(contents.name, contents.requires_python)
     return sorted(versions, key=lambda version: version != first)
 
 

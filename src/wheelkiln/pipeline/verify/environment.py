@@ -11,7 +11,7 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.verify import probe, trace
 from wheelkiln.pipeline.verify.contents import Contents
 from wheelkiln.pipeline.verify.emulation import Emulator
-from wheelkiln.toolchain import fitting, pip, pythons, virtualenvs
+from wheelkiln.toolchain import pip, pythons, virtualenvs, wheelpython
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.layout import installed_path
 
@@ -61,7 +61,7 @@ class Environment:
     def _base_python(self, contents: Contents, cell: Cell | None) -> str:
         if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
             return pythons.require(self.shell, cell.python, cell.python_location).executable
-        return fitting.python_for(self.shell, contents.name, contents.requires_python)
+        return wheelpython.python_for(self.shell, contents.name, contents.requires_python)
 
     def path_of(self, member: str) -> str:
         return os.path.normpath(self.site / installed_path(member))

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln import console
-from wheelkiln.audit.loading.providers import DRIVER, OF_ROCM, requirement_for
+from wheelkiln.audit.loading.providers import DRIVER, is_of_rocm, requirement_for
 from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.verify.contents import Contents
@@ -123,7 +123,7 @@ class Examination:
     def _excuse(self, member: str, outcome: Outcome) -> str:
         if not (missing := outcome.missing):
             return ""
-        if OF_ROCM.fullmatch(missing.name):
+        if is_of_rocm(missing.name):
             return f"no ROCm with {missing.name} was found. Name one with rocm.root or ROCM_PATH."
         if self._outside.is_provided(missing.name):
             return f"{missing.name}, of provided_libs, is not on this machine."

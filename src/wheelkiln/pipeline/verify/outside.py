@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
-from wheelkiln.audit.loading.providers import DRIVER, OF_ROCM, is_of_gpu_stack, is_provided
+from wheelkiln.audit.loading.providers import DRIVER, is_of_gpu_stack, is_of_rocm, is_provided
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.config import settings
 from wheelkiln.pipeline.cell import Cell
@@ -27,11 +27,11 @@ class Outside:
         self._policies = list(filter(None, map(policy_of, self._promises or [platform.tag()])))
 
     def is_provided(self, library: str) -> bool:
-        return is_provided(library, self._provided) or bool(OF_ROCM.fullmatch(library))
+        return is_provided(library, self._provided) or is_of_rocm(library)
 
     def from_rocm(self, library: str) -> list[Path]:
         """For a library of ROCm: it and its neighbours, which it finds through its own folder."""
-        if not OF_ROCM.fullmatch(library):
+        if not is_of_rocm(library):
             return []
         from wheelkiln.toolchain import rocmsearch
 

@@ -1,6 +1,7 @@
 """HIP's runtime. It belongs to the user's ROCm, with the driver that it talks to."""
 
 from wheelkiln.errors import Located
+from wheelkiln.gpu.amd.libraries import OF_ROCM
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary
 
 
@@ -16,10 +17,4 @@ def _locate(dep: Located, context: Context) -> Dependency:
     )
 
 
-RUNTIME = KnownLibrary(
-    "amdhip64",
-    _locate,
-    "rocm",
-    file_stem="amdhip64",
-    unbundled=("libamdhip64.so*", "libhiprtc*", "libhsa-runtime64.so*", "libamd_comgr.so*"),
-)
+RUNTIME = KnownLibrary("amdhip64", _locate, "rocm", file_stem="amdhip64", unbundled=OF_ROCM)

@@ -16,18 +16,22 @@ _OLDEST, _LATER_ONES_TRIED = 6, 4
 
 def python_for(env: BuildEnv, wheel: WheelName, requires_python: str) -> str:
     """The running Python if that fits, or else the oldest that does."""
-    versions = fitting_versions(wheel, requires_python)
+    versions = required_versions(wheel, requires_python)
     if env.python in versions:
         return env.executable
     for version in versions:
         if python := pythons.find(env, version):
             return python.executable
-    if not versions:
-        raise ConfigError(f"No CPython fits both the tags of {wheel} and its Requires-Python.")
     raise ConfigError(
         f"{wheel} does not install on Python {env.python}, and no Python that fits was found.",
         f"Install Python {versions[0]}: {installed.python_recipe(versions[0]).install_command}",
     )
+
+
+def required_versions(wheel: WheelName, requires_python: str) -> list[str]:
+    if not (versions := fitting_versions(wheel, requires_python)):
+        raise ConfigError(f"No CPython fits both the tags of {wheel} and its Requires-Python.")
+    return versions
 
 
 def fitting_versions(wheel: WheelName, requires_python: str) -> list[str]:

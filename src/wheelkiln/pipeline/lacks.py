@@ -9,7 +9,15 @@ from wheelkiln.native import conditions
 from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain import choice, cudasearch, installed, libraries, pythons, remedies
+from wheelkiln.toolchain import (
+    choice,
+    cudasearch,
+    installed,
+    libraries,
+    pythons,
+    remedies,
+    rocmsearch,
+)
 from wheelkiln.toolchain.extracts import NotFetched
 from wheelkiln.toolchain.installed import Recipe
 from wheelkiln.toolchain.interpreter import has_cross_python
@@ -17,7 +25,7 @@ from wheelkiln.toolchain.libraries.model import Context
 from wheelkiln.toolchain.toolkits import Toolkit
 
 
-class Needs(NamedTuple):
+class Lacking(NamedTuple):
     recipes: dict[str, tuple[Recipe, Location | None]]  # by name, with the line that asks
     releases: list[str]  # of frameworks
 
@@ -27,8 +35,8 @@ def cells_for(project: Project, variants: Sequence[str]) -> list[Cell]:
     return [cell for name in variants for cell in matrix.narrowed(cells, name, None)] or cells
 
 
-def of(cells: Sequence[Cell]) -> Needs:
-    problems, needs = Problems(), Needs({}, [])
+def of(cells: Sequence[Cell]) -> Lacking:
+    problems, lacking = Problems(), Lacking({}, [])
     options: list[tuple[Cell, list[Recipe]]] = []
     for cell in cells:
         with problems.gathering():
@@ -36,18 +44,27 @@ def of(cells: Sequence[Cell]) -> Needs:
                 options.append((cell, remedies.for_compilers(cell.env, cell.settings, languages)))
         with problems.gathering():
             for recipe, location in _pythons(cell):
-                needs.recipes.setdefault(recipe.name, (recipe, location))
+                lacking.recipes.setdefault(recipe.name, (recipe, location))
     # What one variant cannot do without often serves another too.
     for cell, recipes in sorted(options, key=lambda option: len(option[1])):
-        chosen = next((r for r in recipes if r.name in needs.recipes), next(iter(recipes), None))
+        chosen = next((r for r in recipes if r.name in lacking.recipes), next(iter(recipes), None))
         if chosen:
             for recipe in (*(part for part in chosen.included if not part.is_installed), chosen):
-                needs.recipes.setdefault(recipe.name, (recipe, None))
+                lacking.recipes.setdefault(recipe.name, (recipe, None))
         with problems.gathering():
             absent = _absent_releases(cell, chosen)
-            needs.releases.extend([name for name in absent if name not in needs.releases])
+            lacking.releases.extend([name for name in absent if name not in lacking.releases])
     problems.raise_any()
-    return needs
+    return lacking
+
+
+def refuse_without_rocm(cells: Sequence[Cell]) -> None:
+    """No recipe installs it."""
+    problems = Problems()
+    for cell in (cell for cell in cells if cell.settings[settings.ROCM_ENABLE] == "on"):
+        with problems.gathering():
+            rocmsearch.find(cell.env, cell.settings)
+    problems.raise_any()
 
 
 def fetch_releases(cell: Cell) -> None:
@@ -56,7 +73,8 @@ def fetch_releases(cell: Cell) -> None:
 
 
 def _has_cuda(cell: Cell) -> bool:
-    if (switch := cell.settings[settings.CUDA_ENABLE]) != "auto":
+    switch = cell.settings[settings.CUDA_ENABLE]
+    if switch != "auto" or cell.settings[settings.ROCM_ENABLE] == "on":
         return switch == "on"
     pinned = remedies.absent_pinned(cell.settings)
     return bool(pinned.cuda) if pinned else cudasearch.is_available(cell.env, cell.settings)
