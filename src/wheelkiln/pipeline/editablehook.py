@@ -2,7 +2,11 @@
 
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False  # typing would slow down every start of Python.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 
 def mirror(source: str, link: str) -> None:
@@ -32,19 +36,32 @@ def _mirror_folder(source: str, links: str) -> None:
 
 
 class _Refresher:
-    """Finds no module, but brings a package's links up to date before it is imported."""
+    """Brings a package's links up to date before it is imported, and prefers them to its source."""
 
     def __init__(self, tree: str, packages: list[tuple[str, str]]) -> None:
         self._tree, self._packages = tree, packages
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: object = None
+    ) -> ModuleSpec | None:
         for source, place in self._packages:
             if place.partition("/")[0] == name.partition(".")[0]:
                 try:  # noqa: SIM105 - contextlib would slow down every start of Python
                     mirror(source, f"{self._tree}/{place}")
                 except OSError:  # The tree is read-only, or another process is at it.
                     pass
+        for source, place in self._packages:
+            # In the project's folder, Python would take the source, which has no extensions.
+            if place.replace("/", ".") == name and _is_found_in(source, name, path):
+                return PathFinder.find_spec(name, [os.path.dirname(f"{self._tree}/{place}")])
         return None
+
+
+def _is_found_in(source: str, name: str, path: "Sequence[str] | None") -> bool:
+    spec = PathFinder.find_spec(name, path)
+    if not (spec and spec.origin):
+        return False
+    return os.path.realpath(os.path.dirname(spec.origin)) == os.path.realpath(source)
 
 
 def install(tree: str, packages: list[tuple[str, str]], neighbours: list[str]) -> None:
