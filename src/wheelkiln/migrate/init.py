@@ -3,16 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import tomlkit
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from wheelkiln import console
 from wheelkiln.config import OWN_BACKEND, Project, load_project
@@ -30,6 +25,9 @@ _CI_FILES = {
     "gitlab": {".gitlab-ci.yml": "gitlab.yml", "ci/gitlab-jobs.yml": "gitlab-jobs.yml"},
 }
 _DEFAULTS = "\ndefaults:\n  manylinux: auto # PyPI takes no other Linux wheels.\n"
+_TORCH_VERSION = (
+    '  # torch.version: "2.14" # Without it, pip installs the newest torch anew for each build.\n'
+)
 _CAPABILITIES = "    cuda.capabilities: [sm_75, sm_80, sm_86, compute_90]\n"
 _VARIANTS = f"""
 variants: # one wheel each
@@ -114,7 +112,7 @@ def _set_backend(root: Path, requirement: str, carried: Carried | None) -> str:
     table["build-backend"] = OWN_BACKEND
     table.pop("backend-path", None)
     usual = {"name": name, "version": "0.1.0", "requires-python": ">=3.11"}
-    stated = _metadata(carried.setup) if carried else {}
+    stated = dict(carried.metadata) if carried else {}
     if carried:  # The build adds torch's release to them.
         stated["dynamic"] = ["dependencies"]
     project = document.setdefault("project", usual | stated)
@@ -123,20 +121,6 @@ def _set_backend(root: Path, requirement: str, carried: Carried | None) -> str:
         project[key] = stated[key]
     write_if_changed(path, tomlkit.dumps(document))
     return "given wheelkiln as its backend" if existed else "written"
-
-
-def _metadata(setup: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of setup() without which the wheel would be another package's."""
-    table: dict[str, Any] = {}
-    unfit = (LookupError, TypeError, ValueError)
-    with suppress(*unfit):
-        canonicalize_name(setup["name"], validate=True)
-        table["name"] = str(setup["name"])
-    with suppress(*unfit):
-        table["version"] = str(Version(str(setup["version"])))
-    with suppress(*unfit):
-        table["requires-python"] = str(SpecifierSet(str(setup["python_requires"])))
-    return table
 
 
 def _defaults(project: Project, carried: Carried | None) -> str:
@@ -222,7 +206,8 @@ def _extensions(carried: Carried) -> Iterator[str]:
 
 
 def _settings(project: Project, carried: Carried) -> str:
-    text = _defaults(project, carried) + "".join(
+    text = _defaults(project, carried) + _TORCH_VERSION
+    text += "".join(
         f"  {key}: {_flow(value) if isinstance(value, list) else value}\n"
         for key, value in carried.settings.items()
     )

@@ -202,3 +202,67 @@ def test_without_take_over_the_backend_stays_and_the_choice_is_named(project):
     project.write({**TREE, "setup.py": HEAD})
     assert "init --take-over" in project.run("init").stderr
     assert not (project.root / "pyproject.toml").exists()
+
+
+@pytest.mark.parametrize(("code", "warns"), [("TORCH_LIBRARY(demo, m) {}", False), ("", True)])
+def test_registering_operators_counts_as_a_module(project, init, code, warns):
+    project.write({"ops.cpp": code})
+    _, said = init('CppExtension("demo._C", ["ops.cpp"])')
+    assert ("seems to define no module" in said) == warns
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ('os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0;9.0+PTX"', "capabilities: [sm_80, compute_90]"),
+        ('os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "Turing")', "capabilities: [compute_75]"),
+        ('os.environ["TORCH_CUDA_ARCH_LIST"] = helper.gpus()', "list the GPUs in"),
+        ('os.environ["TORCH_CUDA_ARCH_LIST"] = "many"', "list the GPUs in"),
+        ('if helper.old: os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0"', "list the GPUs in"),
+        ('os.environ["CXX"] = "clang++"', "the setting env"),
+    ],
+)
+def test_a_variable_that_the_file_sets_is_carried_or_listed(project, init, line, expected):
+    init(f'{line}\nCUDAExtension("demo._C", ["csrc/gpu/l.cu"])')
+    assert expected in written(project)
+
+
+def test_metadata_is_carried_over(project, init):
+    project.write({"README.md": "# Demo"})
+    _, said = init("""
+        setup(name="demo", version="1", description="Adds", license="mit", keywords="a, b",
+            long_description=open("README.md").read(), author="Ada", author_email="a@example.org",
+            url="https://example.org", extras_require={"test": ["pytest"]},
+            entry_points={"console_scripts": ["demo = demo:main"], "plugins": "p=demo"},
+            ext_modules=[CppExtension("demo._C", ["csrc/a.cpp"])])
+    """)
+    assert tomlkit.parse((project.root / "pyproject.toml").read_text())["project"] == {
+        "name": "demo",
+        "version": "1",
+        "requires-python": ">=3.11",
+        "description": "Adds",
+        "readme": "README.md",
+        "license": "MIT",
+        "keywords": ["a", "b"],
+        "authors": [{"name": "Ada", "email": "a@example.org"}],
+        "urls": {"Homepage": "https://example.org"},
+        "optional-dependencies": {"test": ["pytest"]},
+        "scripts": {"demo": "demo:main"},
+        "entry-points": {"plugins": {"p": "demo"}},
+        "dynamic": ["dependencies"],
+    }
+    assert "warning" not in said
+
+
+@pytest.mark.parametrize(
+    ("argument", "listed"),
+    [
+        ('license="Our own"', "license"),
+        ("author=helper.author", "helper.author"),
+        ('extras_require={"a": [helper.b]}', "extras_require"),
+        ('entry_points={"console_scripts": ["demo"]}', "entry_points"),
+    ],
+)
+def test_metadata_that_does_not_fit_is_listed(init, argument, listed):
+    _, said = init(f'setup({argument}, ext_modules=[CppExtension("demo._C", ["csrc/a.cpp"])])')
+    assert f"setup.py:2: `{listed}` is left out" in said

@@ -2,19 +2,22 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.errors import ConfigError, Location
+from wheelkiln.gpu.nvidia import capabilities, dialects
 from wheelkiln.migrate.setuppy import parsed
 from wheelkiln.migrate.survey import as_globs
+from wheelkiln.migrate.torchsetup import metadata
 from wheelkiln.migrate.torchsetup.conversion import TARGET_KEYS, UNREADABLE, Converted
 from wheelkiln.migrate.torchsetup.expressions import EndlessError
-from wheelkiln.migrate.torchsetup.tracing import OF_TORCH, Leftover, Trace, mentions
-from wheelkiln.migrate.torchsetup.values import Unknown, is_known
+from wheelkiln.migrate.torchsetup.tracing import OF_TORCH, Leftover, Trace, exported_by, mentions
+from wheelkiln.migrate.torchsetup.values import Unknown
 
 Keys = dict[str, list[str]]
 
@@ -22,7 +25,7 @@ Keys = dict[str, list[str]]
 class Carried(NamedTuple):
     extensions: dict[str, dict[str, Keys]]  # by name, and by condition: "", cuda or not cuda
     settings: dict[str, str | list[str]]
-    setup: dict[str, Any]  # those arguments of setup() that are known
+    metadata: dict[str, Any]  # keys of [project]
     requirements: list[str]
     leftovers: list[Leftover]
 
@@ -39,11 +42,37 @@ def carry_over(root: Path, files: Sequence[str]) -> Carried | None:
         each.keys["sources"] = as_globs(each.keys["sources"], files)
     extensions = {name: _by_condition(cpu.get(name), cuda.get(name)) for name in cpu | cuda}
     settings = _settings([*cpu.values(), *cuda.values()], leftovers)
-    setup = {key: value for key, value in traces[0].setup.items() if is_known(value)}
+    if gpus := _exported_gpus(tree, traces[1], leftovers):
+        settings.setdefault("cuda.capabilities", gpus)  # For torch too, nvcc's flags come first.
     requirements = list(_requirements(traces[0].setup.get("install_requires") or [], leftovers))
-    unknown = (traces[0].setup.get(key) for key in ("name", "version", "python_requires"))
-    leftovers += (Leftover.of(v.node, UNREADABLE) for v in unknown if isinstance(v, Unknown))
-    return Carried(extensions, settings, setup, requirements, sorted(set(leftovers)))
+    table, left = metadata.table(traces[0].setup, files)
+    leftovers += (_left_of_setup(traces[0], argument) for argument in left)
+    return Carried(extensions, settings, table, requirements, sorted(set(leftovers)))
+
+
+def _left_of_setup(trace: Trace, argument: str) -> Leftover:
+    if isinstance(value := trace.setup[argument], Unknown):
+        return Leftover.of(value.node, UNREADABLE)
+    reason = "is left out: state it under [project] in pyproject.toml"
+    return Leftover(getattr(value, "line", trace.setup_line), argument, reason)
+
+
+def _exported_gpus(tree: ast.Module, trace: Trace, leftovers: list[Leftover]) -> list[str]:
+    gpus: list[str] = []
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.stmt)):
+        if not (export := exported_by(node)):
+            continue
+        if export[0] != "TORCH_CUDA_ARCH_LIST":
+            leftovers.append(Leftover.of(node, "is left out: the setting env sets a variable"))
+            continue
+        found: tuple[str, ...] = ()
+        if isinstance(value := trace.exported.get(node), str):
+            with suppress(ConfigError):
+                found = dialects.torch(value, Location("setup.py"))
+        if not found:
+            leftovers.append(Leftover.of(node, "is left out: list the GPUs in cuda.capabilities"))
+        gpus += found
+    return list(capabilities.canonical(gpus))
 
 
 def _requirements(stated: Any, leftovers: list[Leftover]) -> Iterator[str]:

@@ -21,6 +21,7 @@ _WITH_VALUE = re.compile(
 )
 _GPUS = re.compile(r"(-gencode|-arch|-code|--generate-code|--gpu-architecture|--gpu-code)[= ](.*)")
 _RELOCATABLE = re.compile(r"(-rdc|--relocatable-device-code)[= ]true|-dc|--device-c")
+_REGISTERS = re.compile(r"TORCH_LIBRARY\w*\s*\(")
 _LINKED_ANYWAY = re.compile(r"c10\w*|torch\w*|cudart")
 
 Option = tuple[Word, ...]  # a flag, with its value if that is a word of its own
@@ -201,6 +202,7 @@ class Converted:
         if re.search(r"PyObject\s*\*\s*PyInit_", code):
             self.keys["copts"].append("-fvisibility=default")
         is_cython = any(file.endswith(".pyx") for file in self.keys["sources"])
-        if not (self.fault() or is_cython or defines_module(code)):
+        gets_module = "torch" in self.keys["deps"] and _REGISTERS.search(code)
+        if not (self.fault() or is_cython or gets_module or defines_module(code)):
             reason = "seems to define no module: if so, move it to libraries, with shared: true"
             self._leave(self.name, reason)

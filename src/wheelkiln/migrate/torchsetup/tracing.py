@@ -45,12 +45,24 @@ def mentions(nodes: Sequence[ast.AST], *names: str) -> bool:
     return any(getattr(part, "id", getattr(part, "attr", "")) in names for part in inside)
 
 
+def exported_by(node: ast.AST) -> tuple[str, ast.expr] | None:
+    """The environment variable that a statement sets, and its value."""
+    match node:
+        case ast.Assign([ast.Subscript(owner, ast.Constant(str() as name))], value) | ast.Expr(
+            ast.Call(ast.Attribute(owner, "setdefault"), [ast.Constant(str() as name), value])
+        ) if ast.unparse(owner) in ("os.environ", "environ"):
+            return name, value
+    return None
+
+
 class Trace(Expressions):
     def __init__(self, root: Path, has_cuda: bool) -> None:
         super().__init__(values.constants(root, has_cuda))
         self.has_cuda, self._functions = has_cuda, values.functions(root, has_cuda)
         self.extensions: list[Extension] = []
         self.setup: dict[str, Any] = {}
+        self.setup_line = 1
+        self.exported: dict[ast.AST, Any] = {}  # what each assignment to a variable gave it
         self.leftovers: list[Leftover] = []
 
     def follow(self, statements: Sequence[ast.stmt]) -> _Exit | None:
@@ -102,6 +114,9 @@ class Trace(Expressions):
         return None
 
     def _change(self, node: ast.stmt) -> None:
+        if export := exported_by(node):
+            self.exported[node] = self.value(export[1])
+            return
         match node:
             case ast.Assign(targets, value):
                 result = self.value(value)
@@ -195,7 +210,7 @@ class Trace(Expressions):
             )
             return self.extensions[-1]
         if last == "setup":
-            self.setup = keywords
+            self.setup, self.setup_line = keywords, node.lineno
             return None
         if name in ("os.getenv", "os.environ.get"):
             return self._variable(node, *given, **keywords)
