@@ -1,8 +1,10 @@
 """Editable installs: a tree of links to the sources and the binaries, laid out like the wheel."""
 
 import shutil
+import sys
 from pathlib import Path
 
+from wheelkiln import console
 from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline import compilation, dependencies, editablehook, wheels
 from wheelkiln.pipeline.cell import Cell
@@ -32,6 +34,16 @@ def refresh(cell: Cell, plan: Plan) -> None:
     """After a compile: an editable install gets new binaries and files, and loses removed ones."""
     if _tree(cell).exists():
         _link_tree(cell, plan)
+    _tell_of_another_install(_tree(cell))
+
+
+def _tell_of_another_install(tree: Path) -> None:
+    for other in map(Path, sys.path):
+        if other != tree and (other.name, other.parent.parent) == (tree.name, tree.parent.parent):
+            console.note(
+                f"The editable install uses {other.parent}, and not this build. To refresh it,"
+                " compile with the variant and configs that you gave pip."
+            )
 
 
 def _tree(cell: Cell) -> Path:
