@@ -22,6 +22,7 @@ def test_verify_finds_a_symbol_that_nothing_defines(project):
     project.extension("absent()", "int absent();")
     project.wheel()
     said = project.run("verify", status=1).stderr
+    assert "and its requirements into a new environment" in said
     assert "undefined symbol" in said
     assert "build it again: wheelkiln wheel" in said
 

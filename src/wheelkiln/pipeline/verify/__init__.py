@@ -27,6 +27,7 @@ def examine(artifact: Artifact, *, tells_age: bool = False) -> Examination:
     contents = Contents.of(artifact.path.absolute())
     is_native = contents.name.runs_on(Platform.of())
     emulator = None if is_native else emulator_for(contents, artifact.cell)
+    console.note(f"Installing {artifact.path.name} and its requirements into a new environment")
     with TemporaryDirectory(prefix="wheelkiln-verify-") as folder:
         environment = Environment(Path(folder).resolve(), contents, artifact.cell, emulator)
         examined = Examination(environment, contents, artifact.cell)

@@ -55,7 +55,8 @@ class Environment:
             pip.install_with(self._python, contents.path, *extra, env=unset)
         else:
             self.site = virtualenvs.create(self._venv, self._base_python(contents, cell))
-            virtualenvs.pip_install(self._python, contents.path, *extra, env=unset)
+            # Compiling all of a framework's modules takes longer than the tests, which use few.
+            virtualenvs.pip_install(self._python, "--no-compile", contents.path, *extra, env=unset)
         self._members = {self.path_of(member): member for member in contents.binaries}
 
     def _base_python(self, contents: Contents, cell: Cell | None) -> str:
