@@ -96,15 +96,16 @@ class Framework(NamedTuple):
                 )
         return wanted & _joined(bounds)
 
-    def require_toolkit_for(self, cuda: str, dep: Located, context: Context) -> None:
-        """`cuda` is the version that the framework was built with, if any."""
+    def require_toolkit_for(self, cuda: str, dep: Located, context: Context, how: str = "") -> None:
+        """`cuda` is the version that it was built with, if any. `how` gets another build of it."""
         major = parse_version(cuda)[:1]
         if major and context.toolkit and major != context.toolkit.version[:1]:
             raise ConfigError(
                 f"this {self.package} is built for CUDA {cuda}, "
                 f"but the toolkit is {context.toolkit}.",
-                f"Add --set cuda.version={major[0]}",
-                f"or build against a {self.package} for CUDA {context.toolkit.version[0]}.",
+                f"Set cuda.version to {major[0]}, or leave this pair out of a matrix with"
+                " matrix_exclude.",
+                f"Or build against a {self.package} for CUDA {context.toolkit.version[0]}{how}.",
                 at=dep.location,
             )
 

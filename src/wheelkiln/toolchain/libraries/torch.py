@@ -28,7 +28,8 @@ def _locate(dep: Located, context: Context) -> Dependency:
     torchstable.check_setting(resolved)
     home = _FRAMEWORK.home(dep, context, index=(index := _index(context)))
     built_for = value_in(home / "version.py", r"""(?m)^cuda\b[^=\n]*= *['"]([\d.]+)""")
-    _FRAMEWORK.require_toolkit_for(built_for, dep, context)
+    how = ": torch.version and torch.index choose it"
+    _FRAMEWORK.require_toolkit_for(built_for, dep, context, how)
     version = version_in(home / "version.py", "__version__", dep)
     found = _for_cpu(home, version, has_python=not resolved[settings.ABI3])
     if built_for and toolkit:
