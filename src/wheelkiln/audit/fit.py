@@ -80,11 +80,19 @@ def advice_for(wheel: Breakdown, limit: int, protected: Set[int]) -> Advice:
     return Advice(wheel, *_Fitter(wheel, protected).propose(limit))
 
 
+def advice_without_rebuild(wheel: Breakdown, limit: int, protected: Set[int]) -> Advice:
+    """Only a rebuild takes a target out of a compressed bundle, so those all stay."""
+    return Advice(wheel, *_Fitter(wheel, protected, wheel.estimated).propose(limit))
+
+
 class _Fitter:
-    def __init__(self, breakdown: Breakdown, protected: Set[int]) -> None:
+    def __init__(
+        self, breakdown: Breakdown, protected: Set[int], staying: Collection[str] = ()
+    ) -> None:
         self._libraries = breakdown.libraries
         distinct = set(self._libraries.values())
         self._codes = frozenset(code for library in distinct for code in library.codes)
+        self._staying = frozenset(code for code in self._codes if str(code) in staying)
         sizes = breakdown.gpu_code
         self._sizes = {code: sizes[str(code)] for code in self._codes}
         self._base = breakdown.size - sum(self._sizes.values())
@@ -123,7 +131,8 @@ class _Fitter:
 
     def _choices(self, gpus: list[int], ptx: frozenset[Code]) -> Iterator[Option]:
         sass = [code for code in self._codes if not code.is_ptx and code.number in gpus]
-        for kept in _subsets(sass):
+        staying = self._staying.intersection(sass)
+        for kept in map(staying.union, _subsets([code for code in sass if code not in staying])):
             changes = self._changes(gpus, kept | ptx)
             lost = [gpu for gpu, each in changes.items() if any(c.loses_units for c in each)]
             # A list that names a GPU promises to keep it, so it may take no unit from it.

@@ -56,16 +56,19 @@ def enforce(wheel: Path, limit: Limit, *, quietly: bool = False) -> None:
 
 def refusal(wheel: Path, limit: Limit, known: "Breakdown | None" = None) -> WheelkilnError:
     from wheelkiln.audit.breakdown import break_down
-    from wheelkiln.audit.savings import shrink_hints
+    from wheelkiln.audit.savings import limit_option, shrink_hints
 
     parts = known or break_down(wheel)
     largest = list(parts.files.items())[:_LARGEST_SHOWN]
-    quoted = console.typed([wheel])
+    quoted, option = console.typed([wheel]), " ".join(limit_option(limit.bytes))
+    # A caller that has the breakdown has shown it.
+    commands = [] if known else [f"See what the bytes are:   wheelkiln size {quoted}"]
+    if parts.libraries:
+        commands.append(f"Find GPU lists that fit:  wheelkiln fit {quoted} {option}")
     return WheelkilnError(
         f"{wheel.name} is {limit.verdict(wheel.stat().st_size)}.",
         "Its largest members, compressed:",
         *(f"{size:>15,}  {console.printable(name)}" for name, size in largest),
-        f"See what the bytes are:   wheelkiln size {quoted}",
-        f"Find GPU lists that fit:  wheelkiln fit {quoted} --limit {limit.bytes}c",
+        *commands,
         *shrink_hints(parts, limit.bytes),
     )

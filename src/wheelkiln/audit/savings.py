@@ -14,6 +14,12 @@ def shrink_command(wheel: Path, *options: str) -> str:
     return console.typed(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
 
 
+def limit_option(limit: int) -> tuple[str, str]:
+    """In the largest unit that states it exactly."""
+    units = (("G", 1 << 30), ("M", 1 << 20), ("MB", 10**6), ("k", 1 << 10), ("c", 1))
+    return "--limit", next(f"{limit // scale}{unit}" for unit, scale in units if not limit % scale)
+
+
 def can_drop(wheel: Breakdown, codes: Iterable[object]) -> bool:
     """Only a rebuild takes a target out of a compressed bundle."""
     return set(wheel.estimated).isdisjoint(map(str, codes))
@@ -26,7 +32,7 @@ def dropping(wheel: Path, codes: Iterable[object]) -> str:
 def shrink_hints(wheel: Breakdown, limit: int) -> list[str]:
     """Nothing, where it would not be enough."""
     excess = wheel.size - limit - wheel.strippable
-    command = shrink_command(wheel.path, "--limit", f"{limit}c")
+    command = shrink_command(wheel.path, *limit_option(limit))
     if excess <= 0:
         saved = sizes.rounded(wheel.strippable)
         return [f"Stripping it saves about {saved}, which is enough:", f"  {command}"]

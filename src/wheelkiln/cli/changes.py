@@ -1,5 +1,6 @@
 """What `fit` and `shrink` share: lists of GPUs, and how their verdicts change."""
 
+import re
 from collections.abc import Iterator
 
 from wheelkiln import console
@@ -10,7 +11,8 @@ from wheelkiln.gpu.nvidia import capabilities, models
 
 
 def words_of(lists: list[str], option: str) -> list[str]:
-    words = capabilities.split(" ".join(lists))
+    """A list may come with the brackets and quotes that it has in YAML, as `fit` prints it."""
+    words = capabilities.split(re.sub(r"""[]['"]""", " ", " ".join(lists)))
     if lists and not words:
         raise ConfigError(f"{option} names no GPU.", f"For example: {option} 8.0,9.0")
     return words

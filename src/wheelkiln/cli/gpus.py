@@ -8,7 +8,7 @@ from wheelkiln import console, sizes
 from wheelkiln.audit import breakdown as parts
 from wheelkiln.audit import savings
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.fit import Proposal, advise
+from wheelkiln.audit.fit import Proposal, advice_without_rebuild, advise
 from wheelkiln.audit.gpus import gpu_report
 from wheelkiln.cli import tables
 from wheelkiln.cli.changes import change_entries, change_lines, words_of
@@ -135,6 +135,9 @@ def _fit(options: Options) -> None:
         raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.", hint)
     limit = artifact.limit.bytes
     wheel, proposals, floor = advise(artifact.path, limit, protected)
+    for gpu in sorted(protected):
+        if not any(vendors.runs_on(code, gpu) for code in wheel.codes):
+            console.warn(f"--keep: nothing in the wheel runs on {vendors.key(gpu)} even now.")
     if options.json:
         plans = [_plan_entry(wheel, proposal) for proposal in proposals]
         console.result_json(
@@ -146,11 +149,14 @@ def _fit(options: Options) -> None:
         console.result(f"It is {sizes.exact(wheel.size)}, and the limit is {sizes.exact(limit)}.")
         if hints := savings.shrink_hints(wheel, limit):
             console.result("\n".join(("", *hints)))
-        console.result("\n".join((*_proposal_lines(wheel, proposals), *_other_savings(wheel))))
+        shrinking = _without_rebuild(wheel, proposals[0], limit, protected) if proposals else ()
+        if lines := [*_proposal_lines(wheel, proposals), *shrinking, *_other_savings(wheel)]:
+            console.result("\n".join(lines))
     if not proposals:
         held = ", ".join(chain(*_lists(wheel, floor.kept).values())) or "no GPU code"
         raise WheelkilnError(
-            f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}."
+            f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}.",
+            f"See what the other bytes are: wheelkiln size {console.typed([wheel.path])}",
         )
 
 
@@ -178,9 +184,20 @@ def _proposal_lines(wheel: Breakdown, proposals: list[Proposal]) -> Iterator[str
             yield f"     {vendor.setting}: [{console.printable(', '.join(words))}]"
         yield from (f"   {line}" for line in change_lines(proposal.changes))
     yield from (f"\n{note}" for note in parts.estimate_notes(wheel))
-    if proposals and savings.can_drop(wheel, proposals[0].dropped):
+
+
+def _without_rebuild(
+    wheel: Breakdown, first: Proposal, limit: int, protected: set[int]
+) -> Iterator[str]:
+    if savings.can_drop(wheel, first.dropped):
         yield "\nThis gives the first with no rebuild:"
-        yield f"  {savings.dropping(wheel.path, sorted(proposals[0].dropped))}"
+        yield f"  {savings.dropping(wheel.path, sorted(first.dropped))}"
+        return
+    yield "\nThe first takes a rebuild, because shrink cannot edit AMD's compressed bundles."
+    for other in advice_without_rebuild(wheel, limit, protected).proposals[:1]:
+        yield f"This gives about {sizes.exact(other.size)} with no rebuild:"
+        yield f"  {savings.dropping(wheel.path, sorted(other.dropped))}"
+        yield from (f"   {line}" for line in change_lines(other.changes))
 
 
 def _other_savings(wheel: Breakdown) -> Iterator[str]:

@@ -20,6 +20,7 @@ _TITLES = {
     "rocm": "ROCm {}, and no later major version",
     "amd_targets": "an AMD GPU that runs {}",
 }
+_PURPOSES = {"driver": "for its CUDA code, ", "amd_targets": "for its HIP code, "}
 
 
 def define_needs(parser: Parser) -> None:
@@ -66,7 +67,10 @@ def _report(wheel: Needs) -> Iterator[str]:
     yield str(wheel.path)
     if wheel.oldest:
         yield "  At least:"
-        yield from (f"    {_TITLES[key].format(version)}" for key, version in wheel.oldest.items())
+        # No machine needs the GPUs of both vendors.
+        purposes = _PURPOSES if _PURPOSES.keys() <= wheel.oldest.keys() else {}
+        for key, version in wheel.oldest.items():
+            yield f"    {purposes.get(key, '')}{_TITLES[key].format(version)}"
     for source in sorted(set(wheel.libraries.values()) - {""}, key=lambda s: (s != SYSTEM, s)):
         names = (name for name in wheel.libraries if wheel.libraries[name] == source)
         yield f"  From {source}: {', '.join(names)}"

@@ -19,7 +19,7 @@ _NEVER_RUN = (
 
 def define_shrink(parser: Parser) -> None:
     parser.add_input("wheel WHEEL", "anybody's wheel; it is never changed")
-    parser.add_value("-o --output DIR", "where the smaller one goes", type=Path, required=True)
+    parser.add_value("-o --output DIR", "the folder for the smaller one", type=Path, required=True)
     parser.add_value("--limit SIZE", "stop at the first step that fits, and fail if none does")
     parser.add_repeatable("--drop LIST", "remove this GPU code, such as sm_50,ptx_120")
     parser.add_repeatable("--keep LIST", "keep what these GPUs run; without --drop, only that")
@@ -61,7 +61,7 @@ def _entry(result: Shrunk) -> dict[str, object]:
 
 
 def _show(result: Shrunk) -> None:
-    before, after, savings, changes = result
+    before, after, savings, changes, _ = result
     if not savings:
         console.result(f"It fits as it is, with {sizes.exact(after.size)}. {after.path} is a copy.")
         return
@@ -74,9 +74,15 @@ def _show(result: Shrunk) -> None:
 
 def _caution(request: Request, result: Shrunk) -> None:
     if not result.savings:
+        console.note("No step was taken. Leave out --limit to take every step.")
         return
     if unneeded := [step for step in request.steps if step not in result.savings]:
         console.note(f"It fits without {listing(unneeded)}. Leave out --limit to take every step.")
+    if uneditable := [code for code in result.after.estimated if code in result.unwanted]:
+        console.warn(
+            f"Compressed bundles still have {listing(uneditable)}."
+            " To remove that code, build again with fewer rocm.targets."
+        )
     if result.savings.get(RECOMPRESS):
         old, new = result.before.oldest_driver, result.after.oldest_driver
         change = f"The wheel now needs {new}, and needed {old}." if old and old != new else ""

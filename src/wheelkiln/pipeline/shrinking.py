@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, files, sizes
 from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
 from wheelkiln.audit.equivalence import differences
-from wheelkiln.audit.fit import Change, advice_for, changes_between, worst_verdict
+from wheelkiln.audit.fit import Change, advice_without_rebuild, changes_between, worst_verdict
 from wheelkiln.audit.rules.container import record_findings, zip_findings
 from wheelkiln.audit.rules.findings import Finding
-from wheelkiln.audit.savings import can_drop
+from wheelkiln.audit.savings import limit_option
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.pruning import Pruning
@@ -24,11 +24,13 @@ from wheelkiln.rewrite.gpucode import Drop, Recompress
 from wheelkiln.rewrite.strip import Strip
 from wheelkiln.wheel.archive import Archive, open_archive
 from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.names import renaming_hint
 from wheelkiln.wheel.writer import write_wheel
 
 STRIP, DEFLATE, DROP, RECOMPRESS = "strip", "deflate", "drop", "recompress"
 # A proposal's size is a prediction, and must not miss by a few bytes.
 _MARGIN = 0.995
+_OUTPUT = Location("-o")
 
 
 class Request(NamedTuple):
@@ -48,6 +50,7 @@ class Shrunk(NamedTuple):
     after: Breakdown
     savings: dict[str, int]  # by step, adding up to the difference
     changes: dict[int, list[Change]]
+    unwanted: frozenset[str] = frozenset()  # the labels of the code that was to go
 
     @property
     def has_edited_gpu_code(self) -> bool:
@@ -55,9 +58,9 @@ class Shrunk(NamedTuple):
 
 
 def shrink(path: Path, folder: Path, request: Request) -> Shrunk:
-    if (target := folder / path.name).exists() and target.samefile(path):
-        message = f"the result would replace {path}, which shrink never changes."
-        raise ConfigError(message, "Name another folder.", at=Location("-o"))
+    target = _target(path, folder)
+    if hint := renaming_hint(path.name):
+        console.warn(f"{target}: {hint}")
     with open_archive(path) as archive, console.without_repeats():
         wheel, unlisted = _unsigned(Wheel.read(archive))
         before = _examined(archive, wheel.info)
@@ -65,17 +68,48 @@ def shrink(path: Path, folder: Path, request: Request) -> Shrunk:
         if DROP in request.steps:
             pruning = Pruning.of(before.codes, [*request.drop], [*request.keep])
         if request.limit is not None and before.size <= request.limit:
-            files.copy(path, target)
+            with _work_in(folder):
+                files.copy(path, target)
             return Shrunk(before, before._replace(path=target), {}, {})
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".shrink-", dir=folder) as work:
-            steps, result = _rewritten(archive, wheel, Path(work), request, pruning)
-            after = _checked(path, result, wheel.info, pruning, unlisted)
+        with _work_in(folder) as work:
+
+            def attempt(request: Request) -> tuple[Path, Breakdown, dict[str, int]]:
+                own = Path(mkdtemp(dir=work))
+                steps, result = _rewritten(archive, wheel, own, request, pruning)
+                after = _checked(path, result, wheel.info, pruning, unlisted)
+                return result, after, _savings(steps, before, after, pruning)
+
+            result, after, savings = attempt(request)
+            if savings.get(RECOMPRESS, 0) < 0:
+                # Deflate finds what small images share, and a zstd frame for each hides that.
+                console.note("zstd would make this wheel larger, so its GPU code stays as it is.")
+                result, after, savings = attempt(request._replace(recompress=False))
+                savings[RECOMPRESS] = 0
             if request.limit is not None and after.size > request.limit:
                 raise _too_large(path, after, request, pruning)
             result.replace(target)
-    savings = _savings(steps, before, after, pruning)
-    return Shrunk(before, after._replace(path=target), savings, changes_between(before, after))
+    unwanted = frozenset(map(str, pruning.dropped if pruning and DROP in savings else ()))
+    changes = changes_between(before, after)
+    return Shrunk(before, after._replace(path=target), savings, changes, unwanted)
+
+
+def _target(path: Path, folder: Path) -> Path:
+    if not folder.is_dir() and (folder.exists() or folder.suffix == ".whl"):
+        hint = "Name one such as shrunk. The wheel keeps its file name, which pip reads."
+        raise ConfigError(f"{folder} is not a folder.", hint, at=_OUTPUT)
+    if (target := folder / path.name).exists() and target.samefile(path):
+        message = f"the result would replace {path}, which shrink never changes."
+        raise ConfigError(message, "Name another folder.", at=_OUTPUT)
+    return target
+
+
+def _work_in(folder: Path) -> TemporaryDirectory[str]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return TemporaryDirectory(prefix=".shrink-", dir=folder)
+    except OSError as error:
+        message = f"cannot write in {folder}: {error.strerror}."
+        raise WheelkilnError(message, "Name another folder.", at=_OUTPUT) from None
 
 
 def _unsigned(wheel: Wheel) -> tuple[Wheel, set[str]]:
@@ -161,9 +195,11 @@ def _savings(
         RECOMPRESS: sum(saved[label] for label in saved.keys() - dropped),
     }
     savings = {step: found.get(step, 0) * has_changed for step, has_changed in steps.items()}
-    savings[DEFLATE if DEFLATE in steps else STRIP] += (
-        before.size - after.size - sum(savings.values())
-    )
+    remainder = before.size - after.size - sum(savings.values())
+    if remainder < 0:  # Deflating never costs bytes: what another step saved was overrated.
+        savings[max(savings, key=lambda step: abs(savings[step]))] += remainder
+    else:
+        savings[DEFLATE if DEFLATE in steps else STRIP] += remainder
     return savings
 
 
@@ -174,7 +210,7 @@ def _too_large(
     return WheelkilnError(
         f"{path.name} shrinks to {sizes.exact(after.size)}, and the limit is {sizes.exact(limit)}."
         " Nothing was written.",
-        *_ways_out(after, request, pruning),
+        *_ways_out(after._replace(path=path), request, pruning),
     )
 
 
@@ -182,9 +218,16 @@ def _ways_out(after: Breakdown, request: Request, pruning: Pruning | None) -> It
     dropped, protected = (
         (pruning.dropped, pruning.protected) if pruning else (frozenset(), frozenset())
     )
-    proposals = advice_for(after, int((request.limit or 0) * _MARGIN), protected).proposals
-    proposals = [proposal for proposal in proposals if can_drop(after, proposal.dropped)]
-    yield "Each of these lists would be enough:" if proposals else "No list for --drop is enough."
+    limit, quoted = request.limit or 0, console.typed([after.path])
+    proposals = advice_without_rebuild(after, int(limit * _MARGIN), protected).proposals
+    if proposals:
+        yield "Each of these lists would be enough:"
+    else:
+        yield "No list for --drop is enough." if after.libraries else "It has no GPU code to drop."
+        yield f"See what the bytes are: wheelkiln size {quoted}"
+        if after.estimated:
+            option = " ".join(limit_option(limit))
+            yield f"AMD's compressed bundles take a rebuild: wheelkiln fit {quoted} {option}"
     for proposal in proposals:
         codes = ",".join(map(str, sorted(proposal.dropped | dropped - proposal.kept)))
         lost = [
@@ -193,5 +236,5 @@ def _ways_out(after: Breakdown, request: Request, pruning: Pruning | None) -> It
             if worst_verdict(changes) in (coverage.PARTIAL, coverage.NONE)
         ]
         yield f"  --drop {codes}" + (f"    loses {vendors.named(lost)}" if lost else "")
-    if not request.recompress and after.recompressible:
+    if not request.recompress and after.recompressible > after.size - limit:
         yield "--recompress keeps every GPU, and often saves a third of the GPU code."

@@ -1,5 +1,6 @@
 """The file names of wheels and sdists."""
 
+import re
 from typing import NamedTuple, Self
 
 from packaging.utils import BuildTag, canonicalize_name, parse_sdist_filename, parse_wheel_filename
@@ -51,6 +52,12 @@ def name_and_version(file_name: str) -> tuple[str, Version] | None:
         return parse(file_name)[:2]
     except ValueError:
         return None
+
+
+def renaming_hint(file_name: str) -> str:
+    """For a wheel whose name has what a browser or a file manager adds to a copy, such as (1)."""
+    found = re.fullmatch(r"([\w.!+-]+?)[ (].*\.whl", file_name)
+    return f"pip refuses this name. Rename the file to {found[1]}.whl." if found else ""
 
 
 def info_folder(file_name: str) -> str:

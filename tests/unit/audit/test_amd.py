@@ -13,6 +13,7 @@ from support.properties import seeded
 from support.reports import report
 from support.wheels import make_wheel, patched
 
+from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.amd import bundles
 
@@ -92,7 +93,33 @@ def test_shrink_leaves_a_compressed_bundle_alone_and_names_it(project, tmp_path)
     result = project.run("shrink", wheel, "-o", "out", "--drop=gfx942", "--json")
 
     assert "1 container with one compressed stream for all targets" in result.stderr
+    assert "still have gfx942. To remove that code, build again" in result.stderr
     assert result.json["changes"] == {"gfx942": "partial"}
+
+
+def both_vendors(tmp_path):
+    with zipfile.ZipFile(wheel_of(tmp_path, ["sm_80 sm_90"], 3000)) as archive:
+        cuda = archive.read("demo/k.fatbin")
+    hip = hip_object(compressed(plain("gfx1011", "gfx1012", "gfx1033", "gfx1034", "gfx942")))
+    return make_wheel(tmp_path, {NAME: hip, "demo/k.fatbin": cuda})
+
+
+def test_compressed_bundles_do_not_hide_the_lists_that_shrink_can_apply(project, tmp_path):
+    wheel = both_vendors(tmp_path)
+    limit = f"--limit={wheel.stat().st_size - 1500}c"
+
+    advice = project.run("fit", wheel, limit).stdout
+    assert "The first takes a rebuild" in advice and "--drop sm_" in advice
+    refusal = project.run("shrink", wheel, "-o", "out", limit, status=1).stderr
+    project.run(
+        "shrink", wheel, "-o", "out", limit, "--drop", refusal.split("--drop")[1].split()[0]
+    )
+
+
+def test_needs_does_not_ask_for_the_gpus_of_both_vendors(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(Breakdown, "oldest_driver", 580)
+    said = project.run("needs", both_vendors(tmp_path)).stdout
+    assert "for its CUDA code, NVIDIA's driver 580" in said and "for its HIP code, an AMD" in said
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ def test_a_failure_gives_bytes_limit_excess_and_largest_members(pure):
     for part in (f"{size:,} bytes", "10,240 bytes", f"{size - 10240:,} bytes", "wheelkiln.yaml:1"):
         assert part in result.stderr
     assert "50,000  demo/weights.bin" in result.stderr
-    assert "wheelkiln fit" in result.stderr
+    assert "wheelkiln size" in result.stderr
+    assert "wheelkiln fit" not in result.stderr  # It has no GPU code.
 
 
 def test_a_wheel_of_exactly_the_limit_passes(pure):

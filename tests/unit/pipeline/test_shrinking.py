@@ -1,6 +1,7 @@
 """`shrink` on GPU code of a chosen shape."""
 
 import io
+import random
 import zipfile
 
 import pytest
@@ -129,3 +130,75 @@ def test_a_wrong_edit_fails_the_check_and_gets_no_name(tmp_path, monkeypatch, fa
     with pytest.raises(WheelkilnError, match="has other GPU code"):
         shrink(wheel_of(tmp_path, ["sm_70 sm_80 sm_90"]), tmp_path / "out", Request(drop=["7.0"]))
     assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("name", ["small.whl", "notes.txt"])
+def test_the_output_must_be_a_folder(tmp_path, name):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(ConfigError, match=r"-o: .* is not a folder"):
+        shrink(make_wheel(tmp_path), tmp_path / name, Request())
+
+
+@pytest.mark.parametrize("limit", [None, 10**6])
+def test_a_folder_that_cannot_be_made_is_named(tmp_path, limit):
+    wheel = make_wheel(tmp_path)
+    with pytest.raises(WheelkilnError, match="-o: cannot write in"):
+        shrink(wheel, wheel / "out", Request(limit))
+
+
+def test_zstd_is_left_out_where_it_makes_the_wheel_larger(tmp_path, capsys):
+    fatbin = bytearray(content(wheel_of(tmp_path, ["sm_70 sm_80 sm_86 sm_90"])))
+    shared = bytes(random.Random(0).choices(range(64), k=1900))
+    (images,) = NVIDIA.containers(io.BytesIO(fatbin), 0, len(fatbin))
+    for number, image in enumerate(images):
+        fatbin[image.end - 2000 : image.end] = (
+            shared + bytes([number]) * 50 + bytes(range(number, 2 * 50 + number, 2))
+        )
+    wheel = make_wheel(tmp_path, {MEMBER: bytes(fatbin)})
+    result = shrink(wheel, tmp_path / "out", Request(recompress=True))
+
+    assert content(result.after.path) == content(wheel)
+    assert min(result.savings.values()) == result.savings["recompress"] == 0
+    assert "zstd would make this wheel larger" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("typed", ["[sm_70, sm_80]", '["7.0", "8.0"]', "'7.0;8.0'"])
+def test_a_list_can_be_pasted(project, tmp_path, typed):
+    wheel = wheel_of(tmp_path, ["sm_70 sm_80 sm_90"])
+    project.run("shrink", wheel, "-o", tmp_path / "out", "--drop", typed)
+    assert units(tmp_path / "out" / wheel.name) == ["sm_90"]
+
+
+def test_a_limit_that_is_met_already_says_that_nothing_was_dropped(project, tmp_path):
+    wheel = wheel_of(tmp_path, ["sm_70 sm_80"])
+    said = project.run("shrink", wheel, "-o", "out", "--drop=7.0", "--limit=1M").stderr
+    assert "No step was taken" in said
+
+
+def test_an_unmet_limit_proposes_only_what_could_help(project, tmp_path):
+    def said(wheel):
+        return project.run("shrink", wheel, "-o", "out", "--limit=100c", status=1).stderr
+
+    assert "no GPU code to drop" in said(make_wheel(tmp_path))
+    assert "--recompress" not in said(wheel_of(tmp_path, ["sm_70 sm_80"]))
+
+
+def test_the_size_verdict_states_the_limit_as_people_do(project, tmp_path):
+    wheel = wheel_of(tmp_path, ["sm_70 sm_80"])
+    said = project.run("size", wheel, "--limit=3k", status=1).stderr
+    assert f"{wheel.name} --limit 3k" in said and "wheelkiln size" not in said
+
+
+def test_fit_warns_of_keeping_a_gpu_that_has_no_code(project, tmp_path):
+    said = project.run("fit", wheel_of(tmp_path, ["sm_80"]), "--keep=7.0,8.6").stderr
+    assert "runs on 7.0 even now" in said and "8.6" not in said
+
+
+@pytest.mark.parametrize("added", [" (1)", "(2)"])
+def test_a_renamed_download_is_told_its_name(project, tmp_path, added):
+    wheel = make_wheel(tmp_path)
+    copy = wheel.rename(wheel.with_stem(wheel.stem + added))
+    hint = f"Rename the file to {wheel.name}."
+
+    assert hint in project.run("check", copy, status=1).stdout
+    assert hint in project.run("shrink", copy, "-o", "out").stderr

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from packaging.metadata import parse_email
 
 from wheelkiln.audit.rules.findings import Finding
-from wheelkiln.wheel.names import WheelName, name_and_version, stem_of
+from wheelkiln.wheel.names import WheelName, name_and_version, renaming_hint, stem_of
 
 _LINUX_CPUS = "x86_64|i686|aarch64|armv7l|ppc64le|s390x"
 _PYPI_PLATFORMS = re.compile(
@@ -20,6 +20,9 @@ _PYPI_PLATFORMS = re.compile(
 
 
 def name_findings(file_name: str, metadata: bytes | None) -> Iterator[Finding]:
+    if hint := renaming_hint(file_name):
+        yield Finding("file-name", hint)
+        return
     if not (parsed := name_and_version(file_name)):
         yield Finding("file-name", "The name is not NAME-VERSION.tar.gz or NAME-VERSION-TAGS.whl.")
         return
