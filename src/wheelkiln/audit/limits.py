@@ -70,5 +70,5 @@ def refusal(wheel: Path, limit: Limit, known: "Breakdown | None" = None) -> Whee
         "Its largest members, compressed:",
         *(f"{size:>15,}  {console.printable(name)}" for name, size in largest),
         *commands,
-        *shrink_hints(parts, limit.bytes),
+        *shrink_hints(parts, limit.bytes, is_own=not known),
     )

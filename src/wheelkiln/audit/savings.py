@@ -8,6 +8,7 @@ from wheelkiln.audit.breakdown import Breakdown
 
 # Deflating harder saves about a fiftieth, and zstd a fifth to a half of GPU code.
 _BY_DEFLATING, _BY_ZSTD = 0.02, 0.2
+_LOSSLESS = "shrink: [strip, deflate]"
 
 
 def shrink_command(wheel: Path, *options: str) -> str:
@@ -29,18 +30,20 @@ def dropping(wheel: Path, codes: Iterable[object]) -> str:
     return shrink_command(wheel, "--drop", ",".join(map(str, codes)))
 
 
-def shrink_hints(wheel: Breakdown, limit: int) -> list[str]:
-    """Nothing, where it would not be enough."""
+def shrink_hints(wheel: Breakdown, limit: int, *, is_own: bool = False) -> list[str]:
+    """Nothing, where it would not be enough. `release` builds anew, so it takes a setting."""
+
+    def hints(claim: str, setting: str, *options: str) -> list[str]:
+        command = shrink_command(wheel.path, *limit_option(limit), *options)
+        return [claim, f"  {command}", *[f"For every build, set {setting}."] * is_own]
+
     excess = wheel.size - limit - wheel.strippable
-    command = shrink_command(wheel.path, *limit_option(limit))
     if excess <= 0:
         saved = sizes.rounded(wheel.strippable)
-        return [f"Stripping it saves about {saved}, which is enough:", f"  {command}"]
+        return hints(f"Stripping it saves about {saved}, which is enough:", "shrink: [strip]")
     if (excess := excess - int(_BY_DEFLATING * wheel.size)) <= 0:
-        return ["Stripping it and deflating it harder may be enough:", f"  {command}"]
+        return hints("Stripping it and deflating it harder may be enough:", _LOSSLESS)
     if excess <= _BY_ZSTD * wheel.recompressible:
-        return [
-            "Storing its GPU code with zstd may be enough, and keeps every GPU:",
-            f"  {command} --recompress",
-        ]
+        claim = "Storing its GPU code with zstd may be enough, and keeps every GPU:"
+        return hints(claim, f"{_LOSSLESS} and cuda.compress: size", "--recompress")
     return []

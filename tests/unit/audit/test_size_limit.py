@@ -26,6 +26,15 @@ def test_a_failure_gives_bytes_limit_excess_and_largest_members(pure):
     assert "wheelkiln fit" not in result.stderr  # It has no GPU code.
 
 
+def test_a_build_that_is_just_too_large_is_told_the_setting(pure):
+    wheel = pure.wheel()
+    limit = f"{wheel.stat().st_size - 1}c"
+    setting = "set shrink: [strip, deflate]"
+
+    assert setting in pure.run("wheel", f"--set=size_limit={limit}", status=1).stderr
+    assert setting not in pure.run("size", wheel, f"--limit={limit}", status=1).stderr
+
+
 def test_a_wheel_of_exactly_the_limit_passes(pure):
     wheel = pure.wheel()
     size = wheel.stat().st_size
