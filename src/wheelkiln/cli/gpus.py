@@ -182,7 +182,7 @@ def _proposal_lines(wheel: Breakdown, proposals: list[Proposal]) -> Iterator[str
         yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
         for vendor, words in _lists(wheel, proposal.kept).items():
             yield f"     {vendor.setting}: [{console.printable(', '.join(words))}]"
-        yield from (f"   {line}" for line in change_lines(proposal.changes))
+        yield from (f"   {line}" for line in change_lines(wheel, proposal.changes))
     yield from (f"\n{note}" for note in parts.estimate_notes(wheel))
 
 
@@ -197,7 +197,7 @@ def _without_rebuild(
     for other in advice_without_rebuild(wheel, limit, protected).proposals[:1]:
         yield f"This gives about {sizes.exact(other.size)} with no rebuild:"
         yield f"  {savings.dropping(wheel.path, sorted(other.dropped))}"
-        yield from (f"   {line}" for line in change_lines(other.changes))
+        yield from (f"   {line}" for line in change_lines(wheel, other.changes))
 
 
 def _other_savings(wheel: Breakdown) -> Iterator[str]:

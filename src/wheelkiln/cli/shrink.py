@@ -69,7 +69,7 @@ def _show(result: Shrunk) -> None:
     tables.show(f"Shrinking {before.path.name}", ("Step", ">Bytes saved", ">Share"), rows)
     console.result(f"{after.path} is {sizes.exact(after.size)}, from {sizes.exact(before.size)}.")
     if before.libraries:
-        console.result("\n".join(change_lines(changes)))
+        console.result("\n".join(change_lines(before, changes)))
 
 
 def _caution(request: Request, result: Shrunk) -> None:

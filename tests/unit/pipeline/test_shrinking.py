@@ -202,3 +202,10 @@ def test_a_renamed_download_is_told_its_name(project, tmp_path, added):
 
     assert hint in project.run("check", copy, status=1).stdout
     assert hint in project.run("shrink", copy, "-o", "out").stderr
+
+
+def test_a_gpu_that_only_some_libraries_lose_is_told_which(project, tmp_path):
+    old, new = (content(wheel_of(tmp_path, [unit])) for unit in ("sm_70 sm_75", "sm_75 sm_80"))
+    wheel = make_wheel(tmp_path, {"demo/old.fatbin": old, "demo/new.fatbin": new})
+    said = project.run("shrink", wheel, "-o", "out", "--drop=7.5").stdout
+    assert "Becomes none: 7.5 (T4, RTX 20)\n  only in demo/new.fatbin\n" in said
