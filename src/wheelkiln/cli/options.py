@@ -5,7 +5,7 @@ import glob
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from wheelkiln.config import Project, Selection, load_project
 
@@ -46,6 +46,11 @@ class Parser(argparse.ArgumentParser):
         self.set_defaults(run=run)
         self.epilog = "\n  wheelkiln ".join(("examples:", *examples))
         self.formatter_class = argparse.RawDescriptionHelpFormatter
+
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments") and "LIST" in self.format_usage():
+            message += "\n  A LIST is one argument, with commas: 8.0,9.0"
+        super().error(message)
 
     def add_switch(self, flag: str, help: str, group: Any = None) -> None:
         (group or self).add_argument(flag, action="store_true", help=help)

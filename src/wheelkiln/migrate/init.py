@@ -153,6 +153,9 @@ def _ci_files(system: str) -> dict[str, str]:
 def _for_other_backend(project: Project) -> str:
     head = f"# {project.backend} goes on building, and is given these settings.\n"
     has_cuda = any(name.endswith(".cu") for name in _files(project.root))
+    head += (
+        "# Its build script must read the variable WHEELKILN_CUDA, which is 1 or 0.\n" * has_cuda
+    )
     return head + _DEFAULTS + (_VARIANTS if has_cuda else "")
 
 

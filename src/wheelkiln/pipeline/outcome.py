@@ -54,7 +54,7 @@ def require_all(outcomes: Sequence[Outcome]) -> None:
 
 
 def _table(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    rows = [("Variant", "Python", "Size", "Verdict", "Shared objects", "Time")]
+    rows = [("Variant", "Python", "Size", "Verdict", "Reused objects", "Time")]
     for cell, verdict, wheel, seconds, shared in outcomes:
         size = sizes.rounded(wheel.stat().st_size) if wheel else ""
         name, time = cell.selection.name, f"{seconds:.1f} s"

@@ -1,22 +1,18 @@
 """`shrink`: a smaller wheel from anybody's wheel, checked before it gets its name."""
 
 from calendar import timegm
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, files, sizes
-from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
-from wheelkiln.audit.equivalence import differences
-from wheelkiln.audit.fit import Change, advice_without_rebuild, changes_between, worst_verdict
-from wheelkiln.audit.rules.container import record_findings, zip_findings
-from wheelkiln.audit.rules.findings import Finding
-from wheelkiln.audit.savings import limit_option
+from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.fit import Change, changes_between
+from wheelkiln.audit.savings import ways_out
+from wheelkiln.audit.selfcheck import checked, examined
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
-from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.pruning import Pruning
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.rewrite.deflate import Deflate
@@ -28,8 +24,6 @@ from wheelkiln.wheel.names import renaming_hint
 from wheelkiln.wheel.writer import write_wheel
 
 STRIP, DEFLATE, DROP, RECOMPRESS = "strip", "deflate", "drop", "recompress"
-# A proposal's size is a prediction, and must not miss by a few bytes.
-_MARGIN = 0.995
 _OUTPUT = Location("-o")
 
 
@@ -63,7 +57,7 @@ def shrink(path: Path, folder: Path, request: Request) -> Shrunk:
         console.warn(f"{target}: {hint}")
     with open_archive(path) as archive, console.without_repeats():
         wheel, unlisted = _unsigned(Wheel.read(archive))
-        before = _examined(archive, wheel.info)
+        before = examined(archive, wheel.info)
         pruning = None
         if DROP in request.steps:
             pruning = Pruning.of(before.codes, [*request.drop], [*request.keep])
@@ -76,7 +70,7 @@ def shrink(path: Path, folder: Path, request: Request) -> Shrunk:
             def attempt(request: Request) -> tuple[Path, Breakdown, dict[str, int]]:
                 own = Path(mkdtemp(dir=work))
                 steps, result = _rewritten(archive, wheel, own, request, pruning)
-                after = _checked(path, result, wheel.info, pruning, unlisted)
+                after = checked(path, result, wheel.info, pruning, unlisted)
                 return result, after, _savings(steps, before, after, pruning)
 
             result, after, savings = attempt(request)
@@ -119,21 +113,6 @@ def _unsigned(wheel: Wheel) -> tuple[Wheel, set[str]]:
     return wheel._replace(members=members), unlisted
 
 
-def _examined(archive: Archive, info: str) -> Breakdown:
-    """A new RECORD must not vouch for damaged bytes."""
-    with ThreadPoolExecutor(1) as pool:
-        wheel = pool.submit(break_down, archive.path)
-        findings = [*zip_findings(archive), *_record_faults(archive.path, info)]
-    for rule, message, _ in findings:
-        if rule in ("crc", "zip-duplicate"):
-            hint = "Download or build it again."
-            raise ConfigError(message, hint, at=Location(str(archive.path)))
-        if rule == "record":
-            console.warn(f"{archive.path}: {message} A new RECORD states what is there.")
-    warn_of_unreadable(wheel.result())
-    return wheel.result()
-
-
 def _rewritten(
     archive: Archive, wheel: Wheel, work: Path, request: Request, pruning: Pruning | None
 ) -> tuple[dict[str, bool], Path]:
@@ -155,32 +134,6 @@ def _rewritten(
         if request.limit is not None and result.stat().st_size <= request.limit:
             break
     return steps, result
-
-
-def _checked(
-    old: Path, new: Path, info: str, pruning: Pruning | None, unlisted: set[str]
-) -> Breakdown:
-    dropped = pruning.dropped if pruning else frozenset()
-    with ThreadPoolExecutor(2) as pool:
-        changed = pool.submit(differences, old, new, dropped, unlisted)
-        after = pool.submit(break_down, new)
-        faults = [finding.message for finding in _record_faults(new, info)]
-    if faults := faults + changed.result():
-        raise WheelkilnError(
-            "The shrunk wheel failed its own check, so it was not written.",
-            *faults,
-            "This is a fault of wheelkiln. Please report it, with the wheel.",
-        )
-    with open_archive(new) as archive:
-        for finding in zip_findings(archive):
-            console.warn(f"{old.name}, once shrunk: {finding.message}")
-    return after.result()
-
-
-def _record_faults(path: Path, info: str) -> list[Finding]:
-    with open_archive(path) as archive:
-        name = f"{info}/RECORD"
-        return list(record_findings(archive, name, archive.read(archive.zip.getinfo(name))))
 
 
 def _savings(
@@ -210,31 +163,5 @@ def _too_large(
     return WheelkilnError(
         f"{path.name} shrinks to {sizes.exact(after.size)}, and the limit is {sizes.exact(limit)}."
         " Nothing was written.",
-        *_ways_out(after._replace(path=path), request, pruning),
+        *ways_out(after._replace(path=path), limit, pruning, has_recompressed=request.recompress),
     )
-
-
-def _ways_out(after: Breakdown, request: Request, pruning: Pruning | None) -> Iterator[str]:
-    dropped, protected = (
-        (pruning.dropped, pruning.protected) if pruning else (frozenset(), frozenset())
-    )
-    limit, quoted = request.limit or 0, console.typed([after.path])
-    proposals = advice_without_rebuild(after, int(limit * _MARGIN), protected).proposals
-    if proposals:
-        yield "Each of these lists would be enough:"
-    else:
-        yield "No list for --drop is enough." if after.libraries else "It has no GPU code to drop."
-        yield f"See what the bytes are: wheelkiln size {quoted}"
-        if after.estimated:
-            option = " ".join(limit_option(limit))
-            yield f"AMD's compressed bundles take a rebuild: wheelkiln fit {quoted} {option}"
-    for proposal in proposals:
-        codes = ",".join(map(str, sorted(proposal.dropped | dropped - proposal.kept)))
-        lost = [
-            gpu
-            for gpu, changes in proposal.changes.items()
-            if worst_verdict(changes) in (coverage.PARTIAL, coverage.NONE)
-        ]
-        yield f"  --drop {codes}" + (f"    loses {vendors.named(lost)}" if lost else "")
-    if not request.recompress and after.recompressible > after.size - limit:
-        yield "--recompress keeps every GPU, and often saves a third of the GPU code."

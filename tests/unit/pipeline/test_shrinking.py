@@ -209,3 +209,9 @@ def test_a_gpu_that_only_some_libraries_lose_is_told_which(project, tmp_path):
     wheel = make_wheel(tmp_path, {"demo/old.fatbin": old, "demo/new.fatbin": new})
     said = project.run("shrink", wheel, "-o", "out", "--drop=7.5").stdout
     assert "Becomes none: 7.5 (T4, RTX 20)\n  only in demo/new.fatbin\n" in said
+
+
+def test_a_list_with_spaces_gets_a_hint(project, tmp_path):
+    wheel = wheel_of(tmp_path, ["sm_70 sm_80 sm_90"])
+    said = project.run("shrink", wheel, "-o", "out", "--drop", "sm_70", "sm_80", status=2).stderr
+    assert "with commas" in said
