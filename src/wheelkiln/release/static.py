@@ -43,7 +43,7 @@ class StaticShare(NamedTuple):
 
 
 def require_usable(index: StaticIndex) -> None:
-    for url in (index.base_url, index.url):
+    for url in (index.base_url.format(tag="tag", version="version"), index.url):
         folder_url(url, index.location)
     folder = index.folder
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
