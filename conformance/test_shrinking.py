@@ -4,7 +4,7 @@ import pytest
 from support.commands import run
 from support.project import Project
 from support.shrinking import images, shrunk, without
-from support.tools import new_venv
+from support.tools import new_venv, readelf
 
 LINUX = ("manylinux", "x86_64")
 TRAINING = """
@@ -14,6 +14,10 @@ y = x[:, 0] > x[:, 1]
 model = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(x, y), 20)
 print(((model.predict(xgboost.DMatrix(x)) > 0.5) == y).mean())
 """
+
+
+def fatbin_of(library):
+    return readelf(library, "--hex-dump=.hip_fatbin")
 
 
 @pytest.mark.parametrize("dropped", [("sm_50", "sm_60"), ()], ids=["drop", "recompress"])
@@ -45,7 +49,10 @@ def test_other_wheels_lose_only_what_was_dropped(download, cuobjdump, tmp_path, 
 
     assert all(step["saved"] > 0 for step in report["steps"][2:])
     old, new = project.unpack(wheel), project.unpack(smaller)
-    for name in libraries:
+    for name, verdicts in libraries.items():
+        if "gfx942" in verdicts:
+            assert fatbin_of(new / name) == fatbin_of(old / name)
+            continue
         before = images(old / name, cuobjdump)
         dropped = {"sm_60"} & {target for target, _ in before}
         assert images(new / name, cuobjdump) == without(before, *dropped), name

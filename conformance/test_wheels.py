@@ -28,12 +28,11 @@ def test_the_targets_are_cuobjdumps_and_check_passes(download, cuobjdump, releas
     files = project.unpack(wheel)
     with_code = [p for p in files.rglob("*.so") if b".nv_fatbin" in p.read_bytes()]
 
-    assert {files / name for name in libraries} == set(with_code)
+    assert {files / name for name in libraries if "8.0" in libraries[name]} == set(with_code)
     theirs = {target for path in with_code for target in gpu_targets(path, cuobjdump)}
     # cuobjdump drops the f from the names of cubins.
-    assert {t.rstrip("f") for t in sizes(project.root, wheel)["gpu_code"]} == {
-        t.rstrip("f") for t in theirs
-    }
+    ours = {t for t in sizes(project.root, wheel)["gpu_code"] if not t.startswith("gfx")}
+    assert {t.rstrip("f") for t in ours} == {t.rstrip("f") for t in theirs}
     project.run("check", wheel, "--limit=1G")
 
 
