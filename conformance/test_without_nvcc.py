@@ -1,6 +1,7 @@
 """The README's two commands, in a fresh clone on a machine that has no CUDA."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,9 @@ def test_the_first_command_builds_the_cuda_wheel_with_nvcc_from_pypi(clone, tmp_
 
     said = without_cuda(clone, "./scripts/nox").output
 
-    assert "with nvcc from PyPI" in said and f"{clone}/.venv/" in said.partition("nvcc 13.0")[2]
+    assert "with nvcc from PyPI" in said
+    (ninja,) = clone.glob("examples/fastops/build/cuda-*/build.ninja")
+    assert re.search(rf"{re.escape(str(clone))}/\.venv/\S+/bin/nvcc", ninja.read_text())
     (wheel,) = clone.glob("examples/fastops/dist/cuda/*.whl")
     assert gpu_targets(Project(tmp_path / "empty").binary(wheel)) == {
         "sm_75",

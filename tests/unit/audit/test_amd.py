@@ -88,12 +88,21 @@ def test_fit_drops_old_targets_first(project, tmp_path, pack):
     assert plans and all("gfx906" in plan["capabilities"] for plan in plans)
 
 
-def test_shrink_leaves_a_compressed_bundle_alone_and_names_it(project, tmp_path):
-    wheel = hip_wheel(tmp_path, TWO, compressed(TWO))
+@pytest.mark.parametrize(
+    ("odd", "named"),
+    [
+        (compressed(TWO), "one compressed stream for all targets"),
+        (patched(TWO, 8000, b"stray"), "bytes that belong to no entry"),
+    ],
+    ids=["compressed", "stray"],
+)
+def test_shrink_leaves_a_bundle_that_it_cannot_edit_alone(project, tmp_path, odd, named):
+    wheel = hip_wheel(tmp_path, TWO, odd)
     result = project.run("shrink", wheel, "-o", "out", "--drop=gfx942", "--json")
 
-    assert "1 container with one compressed stream for all targets" in result.stderr
-    assert "still have gfx942. To remove that code, build again" in result.stderr
+    assert f"1 container with {named}" in result.stderr
+    takes_a_rebuild = "still have gfx942. To remove that code, build again" in result.stderr
+    assert takes_a_rebuild == odd.startswith(b"CCOB")
     assert result.json["changes"] == {"gfx942": "partial"}
 
 
