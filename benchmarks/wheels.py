@@ -3,15 +3,12 @@
 import shutil
 import sys
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import workloads
 from measure import BIN, EDITS, WHEELKILN, Cost, compare, timed
-
-from wheelkiln.wheel.model import Wheel
-from wheelkiln.wheel.names import WheelName
-from wheelkiln.wheel.writer import write_wheel
 
 
 def download(work: Path, name: str, version: str) -> Path:
@@ -69,6 +66,16 @@ def repack(work: Path, package: str, version: str) -> None:
 
 
 def ten_libraries(work: Path, wheel: Path) -> Path:
+    """In a process of its own, since each later child's peak would start at this one's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(_pack_ten_libraries, work, wheel).result()
+
+
+def _pack_ten_libraries(work: Path, wheel: Path) -> Path:
+    from wheelkiln.wheel.model import Wheel
+    from wheelkiln.wheel.names import WheelName
+    from wheelkiln.wheel.writer import write_wheel
+
     large, info = work / "large-1-py3-none-any.whl", "large-1.dist-info"
     with zipfile.ZipFile(wheel) as source:
         library = Path(source.extract("xgboost/lib/libxgboost.so", work / "one"))
