@@ -54,11 +54,11 @@ def worst_verdict(changes: Iterable[Change]) -> str:
 
 def changes_between(old: Breakdown, new: Breakdown) -> dict[int, list[Change]]:
     """For each GPU, the libraries that got another verdict or lost a unit."""
-    changes = defaultdict(list)
-    for gpu in _gpus_and_future(old.libraries.values()):
-        for member, library in (each for each in old.libraries.items() if each[1].is_for(gpu)):
+    changes, olds, news = defaultdict(list), old.libraries, new.libraries
+    for gpu in _gpus_and_future(olds.values()):
+        for member, library in (each for each in olds.items() if each[1].is_for(gpu)):
             before = library.outcome(gpu)
-            left = new.libraries.get(member)
+            left = news.get(member)
             after = left.outcome(gpu) if left else Outcome(NONE, 0, before.units)
             if after.verdict != before.verdict or after.running < before.running:
                 changes[gpu].append(Change(member, before, after, after.running < before.running))

@@ -13,7 +13,8 @@ LARGEST_RECOMPRESSED = 256 << 20
 _ZSTD_LEVEL, _BATCH_BYTES = 9, 32 << 20
 _ENTRY_VERSION = b"\1\1"
 _SIZES, _FLAGS, _OBFUSCATION, _EXPANDED = slice(8, 20), slice(40, 48), slice(48, 56), slice(56, 64)
-# 64 bits, debug info, two producers, three host systems, two codecs, two suffixes, a hidden name.
+# The low bits describe the build, and 0x300000 the suffix. NVIDIA documents none of them, and the
+# meaning of 0x1000000 is unknown. An edit copies all but the codec's unchanged.
 _KNOWN_FLAGS = 0x7F | fatbin.LZ4 | fatbin.ZSTD | 0x300000 | 0x1000000
 
 
