@@ -56,7 +56,7 @@ def typecheck(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after -- go to pytest, such as tests/unit for one tier."""
     # One worker takes a whole file, so the builds that its tests share happen once. In the order
-    # of the folders the long files come first, and the unit tests fill the gap at the end.
+    # of the directories the long files come first, and the unit tests fill the gap at the end.
     workers = ("-n", "2", "--dist", "loadfile", "--no-loadscope-reorder")
     keep_bytecode = {"PYTHONDONTWRITEBYTECODE": None}
     session.run(sys.executable, "-m", "pytest", *workers, *session.posargs, env=keep_bytecode)

@@ -23,11 +23,11 @@ class Cost(NamedTuple):
     megabytes: float  # of the largest process
 
 
-def timed(command: list[object], folder: Path, env: Mapping[str, str] | None = None) -> Cost:
+def timed(command: list[object], directory: Path, env: Mapping[str, str] | None = None) -> Cost:
     words, variables = list(map(str, command)), os.environ | dict(env or {})
     with TemporaryFile() as log:
         began = time.perf_counter()
-        child = subprocess.Popen(words, cwd=folder, env=variables, stdout=log, stderr=log)
+        child = subprocess.Popen(words, cwd=directory, env=variables, stdout=log, stderr=log)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - began
         if child.returncode:

@@ -24,8 +24,8 @@ COMMANDS = {
 
 
 def nvcc_on_path() -> Path:
-    from wheelkiln.toolchain import toolkits
     from wheelkiln.toolchain.buildenv import BuildEnv
+    from wheelkiln.toolchain.cuda import toolkits
 
     nvcc = Path(toolkits.probe(next(toolkits.candidates(BuildEnv.current(Path())))).nvcc)
     os.environ["PATH"] = f"{nvcc.parent}{os.pathsep}{os.environ['PATH']}"
@@ -34,23 +34,23 @@ def nvcc_on_path() -> Path:
 
 def building(work: Path) -> None:
     nvcc = nvcc_on_path()
-    folders = {
+    directories = {
         name: workloads.extension(work / name.replace(" ", "-"), tool, nvcc)
         for name, (tool, _) in COMMANDS.items()
     }
 
-    def clean(folder: Path) -> None:
-        shutil.rmtree(folder / "build", ignore_errors=True)
+    def clean(directory: Path) -> None:
+        shutil.rmtree(directory / "build", ignore_errors=True)
 
-    def edit(folder: Path) -> None:
-        with (folder / "part7.cpp").open("a") as source:
+    def edit(directory: Path) -> None:
+        with (directory / "part7.cpp").open("a") as source:
             source.write(f"int edit{next(EDITS)};\n")
 
     def run(name: str, prepare) -> Cost:
-        prepare(folders[name])
+        prepare(directories[name])
         # Unless compilers are named, Meson runs them through any cache that it finds.
         named = {"CXX": "c++", "CUDACXX": str(nvcc)} if name == "meson-python" else {}
-        return timed(COMMANDS[name][1], folders[name], named)
+        return timed(COMMANDS[name][1], directories[name], named)
 
     for title, prepare, rounds in (
         ("Cold build", clean, 5),
@@ -61,8 +61,8 @@ def building(work: Path) -> None:
 
 
 def matrix(work: Path) -> None:
-    from wheelkiln.toolchain import pythons
     from wheelkiln.toolchain.buildenv import BuildEnv
+    from wheelkiln.toolchain.python import pythons
 
     nvcc, env = nvcc_on_path(), BuildEnv.current(work)
     versions = [env.python, *(v for v in ("3.12", "3.13", "3.14t", "3.11") if v != env.python)][:4]
@@ -104,15 +104,18 @@ def caching(work: Path) -> None:
     nvcc = nvcc_on_path()
 
     def run(tool: str, before: list[str], added: str) -> Cost:
-        folder = work / tool
-        shutil.rmtree(folder, ignore_errors=True)
-        workloads.extension(folder, tool, nvcc)
-        env = {"SCCACHE_DIR": str(folder / "cache"), "SCCACHE_SERVER_UDS": str(folder / "socket")}
+        directory = work / tool
+        shutil.rmtree(directory, ignore_errors=True)
+        workloads.extension(directory, tool, nvcc)
+        env = {
+            "SCCACHE_DIR": str(directory / "cache"),
+            "SCCACHE_SERVER_UDS": str(directory / "socket"),
+        }
         foreground = {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"}
         with serving([BIN / "sccache"], env | foreground) as servers_cpu:
             time.sleep(1)
-            timed([*BUILD, *before], folder, env)
-            earlier, cost = servers_cpu(), timed([*BUILD, *before, added], folder, env)
+            timed([*BUILD, *before], directory, env)
+            earlier, cost = servers_cpu(), timed([*BUILD, *before, added], directory, env)
             # The server does the compiling, so its time counts too.
             return cost._replace(cpu=cost.cpu + servers_cpu() - earlier)
 
@@ -133,12 +136,12 @@ def caching(work: Path) -> None:
 def frameworks(work: Path) -> None:
     timed([sys.executable, "-m", "pip", "install", "torch==2.13.0", "setuptools", "numpy"], work)
     tools = ("wheelkiln", "BuildExtension")
-    folders = {tool: workloads.torch_extension(work / tool, tool) for tool in tools}
+    directories = {tool: workloads.torch_extension(work / tool, tool) for tool in tools}
 
     def run(tool: str) -> Cost:
-        with (folders[tool] / "op3.cpp").open("a") as source:
+        with (directories[tool] / "op3.cpp").open("a") as source:
             source.write(f"int edit{next(EDITS)};\n")
-        return timed(BUILD, folders[tool], {"MAX_JOBS": str(len(os.sched_getaffinity(0)))})
+        return timed(BUILD, directories[tool], {"MAX_JOBS": str(len(os.sched_getaffinity(0)))})
 
     for title, rounds in (("A torch extension, cold", 1), ("One of its files edited", 3)):
         compare(title, {tool: partial(run, tool) for tool in tools}, rounds, tools[1])
@@ -164,10 +167,10 @@ def indexing(work: Path) -> None:
         workloads.small_wheel(work / "earlier", f"1.{number // 20}+cu{120 + number % 20}")
     timed([WHEELKILN, "index", "earlier", "-o", "full"], work)
 
-    def add(folder: str) -> Cost:
+    def add(directory: str) -> Cost:
         shutil.rmtree(work / "empty", ignore_errors=True)
         wheel = workloads.small_wheel(work / "later", f"2.{next(EDITS)}+cu130")
-        return timed([WHEELKILN, "index", wheel, "-o", folder], work)
+        return timed([WHEELKILN, "index", wheel, "-o", directory], work)
 
     runners = {"to an empty index": partial(add, "empty"), "to 5,000 wheels": partial(add, "full")}
     compare("Adding one wheel", runners, 7, "to an empty index")
@@ -192,5 +195,5 @@ if __name__ == "__main__":
         sys.exit(f"There is no part {min(unknown)}. Choose from: {', '.join(PARTS)}.")
     os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     for name in sys.argv[1:] or PARTS:
-        with TemporaryDirectory() as folder:
-            PARTS[name](Path(folder))
+        with TemporaryDirectory() as directory:
+            PARTS[name](Path(directory))

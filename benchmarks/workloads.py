@@ -111,14 +111,14 @@ def _ninja(nvcc: Path) -> str:
     )
 
 
-def write(folder: Path, files: dict[str, str]) -> Path:
+def write(directory: Path, files: dict[str, str]) -> Path:
     for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+    return directory
 
 
-def extension(folder: Path, tool: str, nvcc: Path) -> Path:
+def extension(directory: Path, tool: str, nvcc: Path) -> Path:
     """21 C++ and 2 CUDA files."""
     own = {
         "wheelkiln": {
@@ -145,15 +145,15 @@ def extension(folder: Path, tool: str, nvcc: Path) -> Path:
         **{f"part{n}.cpp": _PART.format(n=n) for n in range(20)},
         **{f"kernels{n}.cu": _KERNELS.format(n=n) for n in range(2)},
     }
-    return write(folder, {"bench/__init__.py": "", "module.cpp": module, **sources, **own})
+    return write(directory, {"bench/__init__.py": "", "module.cpp": module, **sources, **own})
 
 
-def packed_files(folder: Path, unpacked: Path) -> Path:
+def packed_files(directory: Path, unpacked: Path) -> Path:
     """A project whose packages are the contents of somebody's wheel."""
-    shutil.copytree(unpacked, folder, ignore=shutil.ignore_patterns("*.dist-info"))
-    packages = sorted(path.name for path in folder.iterdir())
+    shutil.copytree(unpacked, directory, ignore=shutil.ignore_patterns("*.dist-info"))
+    packages = sorted(path.name for path in directory.iterdir())
     return write(
-        folder,
+        directory,
         {
             "pyproject.toml": _pyproject("wheelkiln.backend"),
             "wheelkiln.yaml": f"packages: {packages}",
@@ -161,7 +161,7 @@ def packed_files(folder: Path, unpacked: Path) -> Path:
     )
 
 
-def many_sources(folder: Path, count: int) -> Path:
+def many_sources(directory: Path, count: int) -> Path:
     """Its launcher compiles once and then copies: only the unchanged build is of interest."""
     launcher = """\
 #!/bin/sh
@@ -175,20 +175,20 @@ exec cp empty.o "$object"
     )
     sources = {f"src/d{n // 100}/f{n}.c": "" for n in range(count)}
     files = {"pyproject.toml": _pyproject("wheelkiln.backend"), "wheelkiln.yaml": config}
-    write(folder, {**files, **sources, "bench/__init__.py": "", "copy": launcher})
-    (folder / "copy").chmod(0o755)
-    return folder
+    write(directory, {**files, **sources, "bench/__init__.py": "", "copy": launcher})
+    (directory / "copy").chmod(0o755)
+    return directory
 
 
-def small_wheel(folder: Path, version: str) -> Path:
-    folder.mkdir(exist_ok=True)
-    with zipfile.ZipFile(path := folder / f"bench-{version}-py3-none-any.whl", "w") as wheel:
+def small_wheel(directory: Path, version: str) -> Path:
+    directory.mkdir(exist_ok=True)
+    with zipfile.ZipFile(path := directory / f"bench-{version}-py3-none-any.whl", "w") as wheel:
         metadata = f"Metadata-Version: 2.4\nName: bench\nVersion: {version}\n"
         wheel.writestr(f"bench-{version}.dist-info/METADATA", metadata)
     return path
 
 
-def torch_extension(folder: Path, tool: str) -> Path:
+def torch_extension(directory: Path, tool: str) -> Path:
     """Eight C++ files that include torch/extension.h. Each tool takes its own default flags."""
     head = "#include <torch/extension.h>\n"
     operator = """\
@@ -211,4 +211,4 @@ torch::Tensor op{n}(const torch::Tensor& x) {{
         files["wheelkiln.yaml"] = _TORCH_WHEELKILN
     else:
         files["setup.py"] = _TORCH_SETUP
-    return write(folder, {"bench/__init__.py": "", **files})
+    return write(directory, {"bench/__init__.py": "", **files})

@@ -26,15 +26,15 @@ class GitHub:
         self.base_urls = [f"{self.url}/releases/download/{{tag}}"]
         self.restored = ""  # the branch's commit
 
-    def restore_index(self, folder: Path) -> None:
+    def restore_index(self, directory: Path) -> None:
         if not run("git", "ls-remote", "origin", BRANCH):
             return
         run("git", "fetch", "--quiet", "--no-tags", "origin", BRANCH)
         self.restored = run("git", "rev-parse", "FETCH_HEAD").strip()
-        _git_in(folder, ["read-tree", "--reset", "-u", self.restored])
+        _git_in(directory, ["read-tree", "--reset", "-u", self.restored])
 
-    def save_index(self, folder: Path) -> None:
-        tree = _git_in(folder, ["add", "--force", "--all"], ["write-tree"])
+    def save_index(self, directory: Path) -> None:
+        tree = _git_in(directory, ["add", "--force", "--all"], ["write-tree"])
         if self.restored and tree == run("git", "rev-parse", f"{self.restored}:").strip():
             return
         author = ("-c", "user.name=wheelkiln", "-c", "user.email=")
@@ -53,8 +53,8 @@ class GitHub:
         for asset in assets:
             if asset["name"] not in whole:  # An upload that broke off keeps its name taken.
                 run(*self._command("delete-asset", "--yes"), asset["name"])
-        for folder, paths in groupby(missing, lambda path: path.parent):
-            run(*self._command("upload"), *(path.name for path in paths), cwd=folder)
+        for directory, paths in groupby(missing, lambda path: path.parent):
+            run(*self._command("upload"), *(path.name for path in paths), cwd=directory)
         self._require_attached(names)
         if found["isDraft"]:
             run(*self._command("edit", "--draft=false"))
@@ -79,9 +79,9 @@ class GitHub:
     def _sha256_of(self, asset: dict[str, Any]) -> str:
         if asset.get("digest"):
             return str(asset["digest"]).removeprefix("sha256:")
-        with tempfile.TemporaryDirectory() as folder:  # Older assets have no digest.
-            run(*self._command("download", f"--pattern={asset['name']}", f"--dir={folder}"))
-            return sha256_of(Path(folder, asset["name"]))
+        with tempfile.TemporaryDirectory() as directory:  # Older assets have no digest.
+            run(*self._command("download", f"--pattern={asset['name']}", f"--dir={directory}"))
+            return sha256_of(Path(directory, asset["name"]))
 
     def _require_attached(self, names: set[str]) -> None:
         assets = json.loads(run(*self._command("view", "--json=assets")))["assets"]
@@ -92,12 +92,12 @@ class GitHub:
             )
 
 
-def _git_in(folder: Path, *commands: list[str]) -> str:
-    """Runs git on `folder` and leaves the checkout alone. Gives the last command's output."""
-    git = ("git", f"--git-dir={Path('.git').absolute()}", f"--work-tree={folder}")
+def _git_in(directory: Path, *commands: list[str]) -> str:
+    """Runs git on `directory` and leaves the checkout alone. Gives the last command's output."""
+    git = ("git", f"--git-dir={Path('.git').absolute()}", f"--work-tree={directory}")
     with tempfile.TemporaryDirectory() as scratch:
         env = os.environ | {"GIT_INDEX_FILE": f"{scratch}/index"}
-        outputs = [run(*git, *command, cwd=folder, env=env) for command in commands]
+        outputs = [run(*git, *command, cwd=directory, env=env) for command in commands]
     return outputs[-1].strip()
 
 

@@ -39,7 +39,7 @@ class GitLab:
         self.restored: str | None = None  # the archive's SHA-256
         self.contents: dict[Path, str] = {}
 
-    def restore_index(self, folder: Path) -> None:
+    def restore_index(self, directory: Path) -> None:
         # A listing decides, since a download's 404 could have many causes.
         self.restored = self._files_of(*INDEX).get(ARCHIVE)
         if self.restored is None:
@@ -51,14 +51,14 @@ class GitLab:
             _curl(self._url_of(*INDEX, ARCHIVE), login, "--location", "--output", archive)
             if sha256_of(archive) != self.restored:
                 sys.exit(f"The {ARCHIVE} that came is not the one listed. Run the job again.")
-            shutil.unpack_archive(archive, folder, filter="data")
-        self.contents = _contents(folder)
+            shutil.unpack_archive(archive, directory, filter="data")
+        self.contents = _contents(directory)
 
-    def save_index(self, folder: Path) -> None:
-        if self.restored and _contents(folder) == self.contents:
+    def save_index(self, directory: Path) -> None:
+        if self.restored and _contents(directory) == self.contents:
             return
         with tempfile.TemporaryDirectory() as scratch:
-            archive = Path(shutil.make_archive(f"{scratch}/index", "gztar", folder))
+            archive = Path(shutil.make_archive(f"{scratch}/index", "gztar", directory))
             if self._files_of(*INDEX).get(ARCHIVE) != self.restored:
                 sys.exit("Another release has changed the index meanwhile. Run the job again.")
             self._upload(archive, *INDEX)
@@ -124,14 +124,14 @@ def _curl(url: str, credentials: str, *arguments: str | Path) -> str:
     return run("curl", url, *options, *arguments, input=credentials)
 
 
-def _contents(folder: Path) -> dict[Path, str]:
-    return {path: sha256_of(path) for path in folder.rglob("*") if path.is_file()}
+def _contents(directory: Path) -> dict[Path, str]:
+    return {path: sha256_of(path) for path in directory.rglob("*") if path.is_file()}
 
 
 def _unpack_pages() -> None:
-    gitlab, folder = GitLab(), Path("public")
-    shutil.rmtree(folder, ignore_errors=True)
-    gitlab.restore_index(folder)
+    gitlab, directory = GitLab(), Path("public")
+    shutil.rmtree(directory, ignore_errors=True)
+    gitlab.restore_index(directory)
     if gitlab.restored is None:
         print("No release has added to the index yet.", file=sys.stderr)
         sys.exit(NOTHING_TO_PUBLISH)

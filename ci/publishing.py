@@ -15,9 +15,9 @@ import yaml
 class Host(Protocol):
     base_urls: list[str]  # the ways to write where attached files are served
 
-    def restore_index(self, folder: Path) -> None: ...
+    def restore_index(self, directory: Path) -> None: ...
 
-    def save_index(self, folder: Path) -> None: ...
+    def save_index(self, directory: Path) -> None: ...
 
     def attach(self, version: str, files: Sequence[Path], notes: str) -> None: ...
 
@@ -29,11 +29,11 @@ def release(host: Host, arguments: Sequence[str]) -> bool:
         _release_and_attach(host, arguments)
         return False
     _require_served(settings.get("base_url"), host.base_urls)
-    with tempfile.TemporaryDirectory() as folder:  # A release needs a clean checkout.
-        host.restore_index(Path(folder))
-        _release_and_attach(host, ["--static-index", folder, *arguments])
-        if has_index := any(Path(folder).iterdir()):  # So far, PyPI may have taken every file.
-            host.save_index(Path(folder))
+    with tempfile.TemporaryDirectory() as directory:  # A release needs a clean checkout.
+        host.restore_index(Path(directory))
+        _release_and_attach(host, ["--static-index", directory, *arguments])
+        if has_index := any(Path(directory).iterdir()):  # So far, PyPI may have taken every file.
+            host.save_index(Path(directory))
     return has_index
 
 

@@ -3,8 +3,8 @@ import tarfile
 import pytest
 from pypi_simple import PyPISimple
 
-from wheelkiln.cache import cache_folder
-from wheelkiln.toolchain import installed, provision
+from wheelkiln.cache import cache_directory
+from wheelkiln.toolchain.install import provision, recipes
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def download():
             file = next(
                 p for p in releases if p.version == version and all(m in p.filename for m in marks)
             )
-            path = cache_folder() / "conformance" / file.filename
+            path = cache_directory() / "conformance" / file.filename
             if not path.exists():
                 index.download_package(file, path)
         return path
@@ -38,14 +38,14 @@ def unpacked(download, tmp_path):
 @pytest.fixture(scope="session")
 def cuobjdump():
     """That of CUDA 13 stops at a cubin that CUDA 12.1 made for bitsandbytes."""
-    recipe = installed.Recipe("cuobjdump-12.9", "", ["cuda-cuobjdump 12.9.*"])
+    recipe = recipes.Recipe("cuobjdump-12.9", "", ["cuda-cuobjdump 12.9.*"])
     provision.install(recipe)
     return recipe.prefix / "bin/cuobjdump"
 
 
 @pytest.fixture(scope="session")
 def rocm():
-    """A folder for ROCM_PATH, with clang 19 and clang-offload-bundler in its bin."""
+    """A directory for ROCM_PATH, with clang 19 and clang-offload-bundler in its bin."""
     from support.rocm import install
 
     return install()

@@ -9,7 +9,7 @@ from support.commands import run
 from support.project import Project
 from support.shrinking import shrunk
 
-from wheelkiln.toolchain import installed, provision
+from wheelkiln.toolchain.install import provision, recipes
 
 LINUX = ("manylinux", "x86_64")
 BITSANDBYTES, CUPY = (
@@ -30,25 +30,25 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 @pytest.fixture(scope="module")
 def bundler():
-    recipe = installed.Recipe("clang-tools-22", "", ["clang-tools 22.*"])
+    recipe = recipes.Recipe("clang-tools-22", "", ["clang-tools 22.*"])
     provision.install(recipe)
     return recipe.prefix / "bin/clang-offload-bundler"
 
 
-def unbundled(bundler, library, folder):
+def unbundled(bundler, library, directory):
     """Each image of each bundle, with its target. The tool takes one bundle at a time."""
-    run("objcopy", "-O", "binary", "--only-section=.hip_fatbin", library, folder / "section")
-    section, found = (folder / "section").read_bytes(), []
+    run("objcopy", "-O", "binary", "--only-section=.hip_fatbin", library, directory / "section")
+    section, found = (directory / "section").read_bytes(), []
     magics = (b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
     starts = [at for at in range(0, len(section), 4096) if section.startswith(magics, at)]
     for start, end in zip(starts, [*starts[1:], None], strict=True):
         if section.startswith(b"CCOB", start):  # It takes no padding after a stream.
             end = start + int.from_bytes(section[start + 8 : start + 12], "little")
-        (folder / "bundle").write_bytes(section[start:end])
-        given = (bundler, "--type=o", f"--input={folder / 'bundle'}")
+        (directory / "bundle").write_bytes(section[start:end])
+        given = (bundler, "--type=o", f"--input={directory / 'bundle'}")
         for target in re.findall("hip.*", run(*given, "--list").stdout):
-            run(*given, "--unbundle", f"--targets={target}", f"--output={folder / 'image'}")
-            found.append((re.search(r"gfx[\w-]+", target)[0], (folder / "image").read_bytes()))
+            run(*given, "--unbundle", f"--targets={target}", f"--output={directory / 'image'}")
+            found.append((re.search(r"gfx[\w-]+", target)[0], (directory / "image").read_bytes()))
     return sorted(found)
 
 

@@ -55,8 +55,8 @@ class Built(NamedTuple):
 
 @pytest.fixture(scope="module", params=["13.0", "12.9"])
 def built(request, tmp_path_factory):
-    release, folder = request.param, tmp_path_factory.mktemp("cuda")
-    project = Project(folder / "project")
+    release, directory = request.param, tmp_path_factory.mktemp("cuda")
+    project = Project(directory / "project")
     config = [f"defaults: {{uses: [cuda], toolchain: cuda-{release}, cuda.runtime: shared,"]
     config += ["  manylinux: 2_28}", "extensions:"]
     for name, (header, call) in CALLS.items():
@@ -68,12 +68,12 @@ def built(request, tmp_path_factory):
 
     project.run("toolchain", "install", f"cuda-{release}")
     separate = (f"nvidia-{name}-cu{release[:2]}" for name in ("cudnn", "nccl"))
-    builder = new_venv(folder / "build", REPOSITORY, f"{OF_THE_TOOLKIT}=={release}.*", *separate)
+    builder = new_venv(directory / "build", REPOSITORY, f"{OF_THE_TOOLKIT}=={release}.*", *separate)
     printed = run(builder, "-m", "wheelkiln", "wheel", cwd=project.root).stdout
     wheel = project.root / printed.splitlines()[0]
-    shutil.rmtree(folder / "build")  # A run path into it must not pass for a good one.
-    yield Built(project, wheel, new_venv(folder / "use", wheel))
-    shutil.rmtree(folder)
+    shutil.rmtree(directory / "build")  # An rpath into it must not pass for a good one.
+    yield Built(project, wheel, new_venv(directory / "use", wheel))
+    shutil.rmtree(directory)
 
 
 def test_no_library_is_left_out():

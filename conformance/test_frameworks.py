@@ -75,9 +75,9 @@ OPERATORS = {
 }
 
 
-def operator(folder, framework, defaults, *, source="", sources="op.cpp"):
+def operator(directory, framework, defaults, *, source="", sources="op.cpp"):
     target, usual, use = OPERATORS[framework]
-    project = Project(folder / "project")
+    project = Project(directory / "project")
     config = f"{target}    sources: [{sources}]\n    deps: [{framework}]\ndefaults: {{{defaults}}}"
     project.write({"pyproject.toml": PYPROJECT + 'dynamic = ["dependencies"]'})
     project.write({"wheelkiln.yaml": config, "op.cpp": source or usual})
@@ -85,8 +85,8 @@ def operator(folder, framework, defaults, *, source="", sources="op.cpp"):
     return project
 
 
-def answer(folder, *requirements):
-    python = new_venv(folder)
+def answer(directory, *requirements):
+    python = new_venv(directory)
     run(sys.executable, "-m", "pip", "--python", python, "install", "-q", *requirements)
     return run(python, "-I", "-c", "import demo; print(demo.twice([1.0, 21.0]))").stdout
 

@@ -9,8 +9,8 @@ from support.servers import free_port, listening
 from support.torch_operator import TORCH, TORCH_USE
 from support.wheelkiln_itself import commit_and_tag
 
-from wheelkiln.toolchain import pythons
 from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.python import pythons
 
 CONFIG = """\
 extensions:

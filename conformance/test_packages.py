@@ -24,17 +24,17 @@ def converted(root, name):
     return Project(root)
 
 
-def outcomes(python, folder, *arguments):
-    printed = run(python, "-I", "-m", "pytest", "-q", *arguments, cwd=folder).stdout
+def outcomes(python, directory, *arguments):
+    printed = run(python, "-I", "-m", "pytest", "-q", *arguments, cwd=directory).stdout
     return {
         word: int(n) for n, word in re.findall(r"(\d+) (passed|skipped)", printed.splitlines()[-1])
     }
 
 
-def only_tests(project, folder):
+def only_tests(project, directory):
     """Away from the source, so that nothing but the installed wheel can be imported."""
-    shutil.copytree(project.root / "tests", folder / "tests")
-    return folder
+    shutil.copytree(project.root / "tests", directory / "tests")
+    return directory
 
 
 def test_bitarray(unpacked, tmp_path):

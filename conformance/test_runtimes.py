@@ -9,12 +9,12 @@ from support.commands import run
 from support.project import ANSWER, CONFIG, PYPROJECT, Project
 from support.tools import REPOSITORY, gpu_targets, new_venv, require_nvcc, uv
 
-from wheelkiln.cache import cache_folder
+from wheelkiln.cache import cache_directory
 
 
 def conda_python(abi):
     """From conda-forge, once."""
-    prefix = cache_folder() / "conformance" / abi
+    prefix = cache_directory() / "conformance" / abi
     specs = [f"python 3.{abi[3:5]}.*", f"python_abi * *_{abi}"]
 
     async def install():
@@ -27,10 +27,10 @@ def conda_python(abi):
     return prefix / "bin/python"
 
 
-def builder(folder, base, *requirements):
+def builder(directory, base, *requirements):
     """A new environment of that Python, with wheelkiln."""
-    python = folder / "bin/python"
-    run(uv(), "venv", "--quiet", "--no-project", "--python", base, folder)
+    python = directory / "bin/python"
+    run(uv(), "venv", "--quiet", "--no-project", "--python", base, directory)
     run(uv(), "pip", "install", "--quiet", "--python", python, REPOSITORY, *requirements)
     return python
 

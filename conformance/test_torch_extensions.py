@@ -15,11 +15,11 @@ CHOICES = (f"--set=torch.version={TORCH}", "--set=cuda.capabilities=sm_80")
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("torch")
-    python = new_venv(folder, "pytest")
+    directory = tmp_path_factory.mktemp("torch")
+    python = new_venv(directory, "pytest")
     install(python, f"torch=={TORCH}")
     yield python
-    shutil.rmtree(folder)
+    shutil.rmtree(directory)
 
 
 def install(python, requirement):
@@ -46,10 +46,10 @@ def built(root, python):
     return project.unpack(wheel)
 
 
-def outcomes(python, tests, folder, *arguments):
+def outcomes(python, tests, directory, *arguments):
     """Away from the source, so that nothing but the installed wheel can be imported."""
-    shutil.copytree(tests, folder / "tests")
-    printed = run(python, "-I", "-m", "pytest", "-q", "tests", *arguments, cwd=folder).stdout
+    shutil.copytree(tests, directory / "tests")
+    printed = run(python, "-I", "-m", "pytest", "-q", "tests", *arguments, cwd=directory).stdout
     found = re.findall(r"(\d+) (passed|skipped|deselected)", printed.splitlines()[-1])
     return {word: int(count) for count, word in found}
 

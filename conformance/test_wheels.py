@@ -17,8 +17,8 @@ XGBOOST = {
 }  # fmt: skip
 
 
-def sizes(folder, wheel):
-    return Project(folder).run("size", wheel, "--limit=1G", "--json").json["wheels"][0]
+def sizes(directory, wheel):
+    return Project(directory).run("size", wheel, "--limit=1G", "--json").json["wheels"][0]
 
 
 @pytest.mark.parametrize("release", WHEELS, ids=lambda release: release[0])

@@ -17,7 +17,7 @@ from support.wheels import make_wheel
 
 pytest_plugins = ["support.uploads"]
 
-FOLDER = "Zoë's 项目"  # cp1252 has the ë, and lacks the last two.
+DIRECTORY = "Zoë's 项目"  # cp1252 has the ë, and lacks the last two.
 SCRIPT = "src/fastops/tools/größe 项.sh"
 
 
@@ -33,11 +33,11 @@ class WindowsProject(Project):
 
 
 class Twins:
-    """One project in two folders: one for Linux, and one for Windows."""
+    """One project in two directories: one for Linux, and one for Windows."""
 
-    def __init__(self, folder, windows):
-        self.linux = Project(folder / "linux" / FOLDER)
-        self.windows = WindowsProject(folder / "windows" / FOLDER, windows)
+    def __init__(self, directory, windows):
+        self.linux = Project(directory / "linux" / DIRECTORY)
+        self.windows = WindowsProject(directory / "windows" / DIRECTORY, windows)
 
     def write(self, files):
         self.linux.write(files)
@@ -56,8 +56,8 @@ class Twins:
         )
         return found
 
-    def wrote_the_same(self, folder):
-        expected, found = (_contents(side.root / folder) for side in (self.linux, self.windows))
+    def wrote_the_same(self, directory):
+        expected, found = (_contents(side.root / directory) for side in (self.linux, self.windows))
         assert expected
         assert found == expected
 
@@ -68,9 +68,9 @@ def _neutral(text, root):
     return re.sub(local, lambda path: re.sub(r"\\+", "/", path[0]), text)
 
 
-def _contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder): path.read_bytes() for path in files}
+def _contents(directory):
+    files = (path for path in directory.rglob("*") if path.is_file())
+    return {path.relative_to(directory): path.read_bytes() for path in files}
 
 
 @pytest.fixture(scope="module")
@@ -207,7 +207,7 @@ def test_publish(twins, index):
     first, again = (twins.windows.run(*command).json["files"][0]["state"] for _ in range(2))
     assert first != again == twins.linux.run(*command).json["files"][0]["state"]
     (wheel,) = twins.windows.root.glob("dist/cuda/*.whl")
-    assert (index.folder / wheel.name).read_bytes() == wheel.read_bytes()
+    assert (index.directory / wheel.name).read_bytes() == wheel.read_bytes()
 
 
 def test_zenodo(twins, zenodo):

@@ -10,24 +10,32 @@ from support.project import Project
 from support.tools import gpu_targets, require
 from support.wheelkiln_itself import own_git_url
 
-# In a mount namespace of its own, where an empty folder covers the machine's toolkits.
+# In a mount namespace of its own, where an empty directory covers the machine's toolkits.
 HIDING_CUDA = 'for d in /usr/local/cuda*/; do [ ! -d "$d" ] || mount -t tmpfs none "$d"; done; "$@"'
 
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("machine")
-    run("git", "clone", "-q", own_git_url(folder / "origin").removeprefix("git+"), folder / "clone")
-    return folder / "clone"
+    directory = tmp_path_factory.mktemp("machine")
+    run(
+        "git",
+        "clone",
+        "-q",
+        own_git_url(directory / "origin").removeprefix("git+"),
+        directory / "clone",
+    )
+    return directory / "clone"
 
 
-def leads_to_another_nvcc(folder):
-    is_covered = str((folder / "nvcc").resolve()).startswith("/usr/local/cuda")
-    return ".venv" in folder.parts or ((folder / "nvcc").exists() and not is_covered)
+def leads_to_another_nvcc(directory):
+    is_covered = str((directory / "nvcc").resolve()).startswith("/usr/local/cuda")
+    return ".venv" in directory.parts or ((directory / "nvcc").exists() and not is_covered)
 
 
 def without_cuda(clone, *command, status=0):
-    path = [folder for folder in os.get_exec_path() if not leads_to_another_nvcc(Path(folder))]
+    path = [
+        directory for directory in os.get_exec_path() if not leads_to_another_nvcc(Path(directory))
+    ]
     env = {"PATH": os.pathsep.join(path), "CUDA_HOME": "", "CUDA_PATH": "", "PIP_COMPILE": "0"}
     env |= {"WHEELKILN_CACHE_DIR": clone.with_name("cache"), "WHEELKILN_REQUIRE_TOOLS": "1"}
     unshare = (require("unshare", "apt-get install util-linux"), "--map-root-user", "--mount")

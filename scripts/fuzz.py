@@ -64,19 +64,19 @@ def fuzz_bundles(data: bytes, _: Path) -> None:
     read_and_edit(AMD, data)
 
 
-def fuzz_stripping(data: bytes, folder: Path) -> None:
-    with (folder / "binary").open("w+b", buffering=0) as file, suppress(Unreadable):
+def fuzz_stripping(data: bytes, directory: Path) -> None:
+    with (directory / "binary").open("w+b", buffering=0) as file, suppress(Unreadable):
         file.write(data)
         if formats.sections(file, "elf"):
             Stripper(file).strip()
 
 
-def fuzz_bazelrc(data: bytes, folder: Path) -> None:
+def fuzz_bazelrc(data: bytes, directory: Path) -> None:
     """What is imported must load, unless it names a config that does not exist."""
-    (folder / "rc").write_bytes(data)
-    for name in import_bazelrc(folder, folder / "rc", force=True).files:
+    (directory / "rc").write_bytes(data)
+    for name in import_bazelrc(directory, directory / "rc", force=True).files:
         try:
-            resolve(load_project(folder), Selection(None, (Path(name).stem,)), {})
+            resolve(load_project(directory), Selection(None, (Path(name).stem,)), {})
         except WheelkilnError as error:
             assert "there is no config" in str(error) or "use each other" in str(error), error
 
@@ -92,9 +92,9 @@ def fuzz_sizes(data: bytes, _: Path) -> None:
     assert sizes.parse_size(f"{size}c", PLACE) == size and sizes.exact(size)
 
 
-def fuzz_config(data: bytes, folder: Path) -> None:
-    (folder / "wheelkiln.yaml").write_bytes(data)
-    project = load_project(folder)
+def fuzz_config(data: bytes, directory: Path) -> None:
+    (directory / "wheelkiln.yaml").write_bytes(data)
+    project = load_project(directory)
     for variant in project.variants:
         resolve(project, Selection(variant), {})
 
@@ -103,14 +103,14 @@ def fuzz_zenodo(data: bytes, _: Path) -> None:
     rules.judge_file(data, "fuzz")
 
 
-def fuzz_wheel(data: bytes, folder: Path) -> None:
-    (wheel := folder / "a-1-py3-none-any.whl").write_bytes(data)
+def fuzz_wheel(data: bytes, directory: Path) -> None:
+    (wheel := directory / "a-1-py3-none-any.whl").write_bytes(data)
     list(upload.file_findings(wheel))
     breakdown.break_down(wheel)
 
 
 def small_library() -> bytes:
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as directory:
         command = [
             "cc",
             "-g",
@@ -120,8 +120,8 @@ def small_library() -> bytes:
             "-xc",
             "-",
         ]
-        subprocess.run(command, input=b"int answer = 42;", cwd=folder, check=True)
-        return Path(folder, "a.out").read_bytes()
+        subprocess.run(command, input=b"int answer = 42;", cwd=directory, check=True)
+        return Path(directory, "a.out").read_bytes()
 
 
 def seeds() -> dict[str, bytes]:
@@ -150,8 +150,8 @@ def seeds() -> dict[str, bytes]:
 
 def main(name: str, *options: str) -> None:
     def one_input(data: bytes) -> None:
-        with TemporaryDirectory() as folder, suppress(WheelkilnError):
-            globals()[f"fuzz_{name}"](data, Path(folder))
+        with TemporaryDirectory() as directory, suppress(WheelkilnError):
+            globals()[f"fuzz_{name}"](data, Path(directory))
 
     with TemporaryDirectory() as corpus:
         Path(corpus, "seed").write_bytes(seeds()[name])

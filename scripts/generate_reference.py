@@ -143,7 +143,7 @@ def _fields(fields: Mapping[str, Field]) -> str:
 
 
 def _built_in_configs() -> str:
-    catalogue = Catalogue(Path(__file__).parent)  # A folder with no configs of its own.
+    catalogue = Catalogue(Path(__file__).parent)  # A directory with no configs of its own.
     files = (path for name in catalogue.names() for path in catalogue.files(name).values())
     return "\n\n".join(f"```yaml\n# {path.name}\n{path.read_text()}```" for path in files)
 

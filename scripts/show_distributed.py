@@ -72,8 +72,8 @@ def build_as_a_new_machine(project: Project, work: Path) -> tuple[bytes, int, in
 def main() -> None:
     if missing := [name for name, path in TOOLS.items() if not path]:
         sys.exit(f"Install {', '.join(missing)} first.")
-    with TemporaryDirectory() as folder, ExitStack() as stack:
-        work = Path(folder)
+    with TemporaryDirectory() as directory, ExitStack() as stack:
+        work = Path(directory)
         project = Project(copy_example(work / "example"))
         plain = project.wheel("--variant=cuda").read_bytes()
         start_servers(work, stack)

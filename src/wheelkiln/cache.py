@@ -1,4 +1,4 @@
-"""The user's cache folder, and answers that hold until a file changes."""
+"""The user's cache directory, and answers that hold until a file changes."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ Files = Iterable[str | Path]
 _TICK, _COARSE_TICK = 20_000_000, 2_000_000_000
 
 
-def cache_folder() -> Path:
+def cache_directory() -> Path:
     if named := os.environ.get("WHEELKILN_CACHE_DIR"):
         return Path(named).absolute()
     from platformdirs import user_cache_path
@@ -60,12 +60,12 @@ def store_checked(path: Path, value: object) -> None:
 
 def cached(key: object, compute: Callable[[], tuple[Any, Files | None]]) -> Any:
     """`compute` gives a JSON value and the files that it follows from, or None if unknown."""
-    path = cache_folder() / "answers" / digest((__version__, key))
+    path = cache_directory() / "answers" / digest((__version__, key))
     if (stored := load_checked(path)) and all(stamp(f) == seen for f, seen in stored[1].items()):
         return stored[0]
     value, files = compute()
     if files is None:
         return value
-    with suppress(OSError):  # A read-only home folder costs time, and nothing else.
+    with suppress(OSError):  # A read-only home directory costs time, and nothing else.
         store_checked(path, [value, {str(file): stamp(file) for file in files}])
     return json.loads(json.dumps(value))

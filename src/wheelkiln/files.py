@@ -40,9 +40,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def remove_abandoned(folder: Path) -> None:
+def remove_abandoned(directory: Path) -> None:
     """What `replacing` left when it was killed. A writer locks its file before the first byte."""
-    for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
+    for partial in directory.glob(f".{'[0-9a-f]' * 12}.partial"):
         with suppress(OSError):
             _remove_unless_written(partial)
 
@@ -98,41 +98,41 @@ def sha256_of(path: str | Path) -> str:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold `folder` against other processes. The lock ends with its process, however that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / LOCK).open("ab") as file:
+def locked(directory: Path) -> Iterator[None]:
+    """Hold `directory` against other processes. The lock always ends with its process."""
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / LOCK).open("ab") as file:
         if not _lock(file, blocking=False):
-            console.note(f"Waiting for another wheelkiln that is using {folder}")
+            console.note(f"Waiting for another wheelkiln that is using {directory}")
             _lock(file, blocking=True)
         yield
 
 
 @contextmanager
-def owned(folder: Path) -> Iterator[None]:
-    """Hold a folder of build state. An empty marker allows `clean` to remove all of it.
+def owned(directory: Path) -> Iterator[None]:
+    """Hold a directory of build state. An empty marker allows `clean` to remove all of it.
 
-    A link, or a folder that had files before, is shared: its marker lists what was made there.
+    A link, or a directory that had files before, is shared: its marker lists what was made there.
     """
-    with locked(folder):
-        marker, before = folder / OWNER_MARKER, set(os.listdir(folder))
-        made = made_in(folder)
-        is_shared = made or folder.is_symlink() or not (marker.exists() or before == {LOCK})
+    with locked(directory):
+        marker, before = directory / OWNER_MARKER, set(os.listdir(directory))
+        made = made_in(directory)
+        is_shared = made or directory.is_symlink() or not (marker.exists() or before == {LOCK})
         write_if_changed(marker, "\0".join(sorted({*made, LOCK})) if is_shared else "")
         if not (is_shared and ".gitignore" in before):
-            write_if_changed(folder / ".gitignore", "*\n")
+            write_if_changed(directory / ".gitignore", "*\n")
         try:
             yield
         finally:
             if is_shared:
-                made = made_in(folder) | set(os.listdir(folder)) - before
+                made = made_in(directory) | set(os.listdir(directory)) - before
                 write_if_changed(marker, "\0".join(sorted(made)))
 
 
-def made_in(folder: Path) -> set[str]:
-    """The names that the marker of a shared folder lists."""
+def made_in(directory: Path) -> set[str]:
+    """The names that the marker of a shared directory lists."""
     with suppress(FileNotFoundError):
-        return set(os.fsdecode((folder / OWNER_MARKER).read_bytes()).split("\0")) - {""}
+        return set(os.fsdecode((directory / OWNER_MARKER).read_bytes()).split("\0")) - {""}
     return set()
 
 

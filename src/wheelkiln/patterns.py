@@ -23,7 +23,7 @@ def relative(root: Path, path: str | Path) -> str:
 
 
 def expand(root: Path, pattern: str) -> list[str]:
-    """The files that a glob names, sorted and relative to `root`. `**` crosses folders."""
+    """The files that a glob names, sorted and relative to `root`. `**` crosses directories."""
     if pattern != slashed(pattern):  # It would match nothing on Linux, where the build runs.
         return []
     # A file's own name wins, so that `table[0].c` needs no escaping.

@@ -29,14 +29,14 @@ class Finished(NamedTuple):
         return (self.stdout + self.stderr).strip()
 
 
-def scripts_folder() -> str:
+def scripts_directory() -> str:
     return os.path.dirname(sys.executable)
 
 
 def program(name: str) -> str:
     """A program that one of wheelkiln's dependencies installs, also with no environment active."""
-    folders = os.pathsep.join((scripts_folder(), *os.get_exec_path()))
-    if not (path := shutil.which(name, path=folders)):
+    directories = os.pathsep.join((scripts_directory(), *os.get_exec_path()))
+    if not (path := shutil.which(name, path=directories)):
         raise ConfigError(f"{name} was not found.", f"Install it: pip install {name}")
     return path
 
@@ -136,7 +136,7 @@ def _changed(changes: Changes) -> dict[str, str]:
 
 
 def _ending_with_this_process() -> Callable[[], object] | None:
-    """If wheelkiln is killed, Ninja must not go on in a folder that is no longer locked."""
+    """If wheelkiln is killed, Ninja must not go on in a directory that is no longer locked."""
     if sys.platform != "linux":
         return None
     import ctypes

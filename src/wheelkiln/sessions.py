@@ -28,7 +28,7 @@ _FOR_EACH_VARIANT = {
 
 
 def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence[str] = ()) -> None:
-    """Add the sessions for the project in the folder `project`, relative to the noxfile.
+    """Add the sessions for the project in the directory `project`, relative to the noxfile.
 
     A bare `nox` runs `wheel`, `size` and `zenodo`, and `check` or `verify` if `also_by_default`
     names them.

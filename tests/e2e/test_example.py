@@ -68,11 +68,11 @@ def metadata_of(wheel: Path) -> bytes:
         return archive.read(name)
 
 
-def unpacked_sdist(project: Project, folder: Path, *selection: str) -> Project:
+def unpacked_sdist(project: Project, directory: Path, *selection: str) -> Project:
     sdist = project.root / project.run("sdist", *selection).stdout.splitlines()[0]
     with tarfile.open(sdist) as archive:
-        archive.extractall(folder, filter="data")
-    (root,) = folder.iterdir()
+        archive.extractall(directory, filter="data")
+    (root,) = directory.iterdir()
     return Project(root)
 
 
@@ -90,7 +90,7 @@ def test_installer_validates_the_record(wheel):
         assert {"METADATA", "WHEEL", "RECORD"} <= set(source.dist_info_filenames)
 
 
-def test_each_variant_has_its_own_name_and_folder(example, variant, wheel):
+def test_each_variant_has_its_own_name_and_directory(example, variant, wheel):
     assert BytesParser().parsebytes(metadata_of(wheel))["Name"] == NAMES[variant]
     assert wheel.parent == example.root / "dist" / variant
 

@@ -13,8 +13,8 @@ from support.wheelkiln_itself import own_git_url, own_wheel
 def path_without_the_test_environment() -> str:
     """nvcc stays, as it may be that environment's."""
     nvcc = find("nvcc")
-    folders = [*os.get_exec_path(), *([str(nvcc.parent)] if nvcc else [])]
-    return os.pathsep.join(path for path in folders if path != sysconfig.get_path("scripts"))
+    directories = [*os.get_exec_path(), *([str(nvcc.parent)] if nvcc else [])]
+    return os.pathsep.join(path for path in directories if path != sysconfig.get_path("scripts"))
 
 
 @pytest.mark.parametrize("source", [own_wheel, own_git_url])

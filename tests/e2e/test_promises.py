@@ -11,7 +11,7 @@ from support.promises import RELEASED, interface, tagged_project
 from support.tools import require_nvcc
 
 RELEASES = sorted(path.parent for path in RELEASED.glob("*/interface.json"))
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda directory: directory.name)
 
 
 def read(path):
@@ -66,11 +66,11 @@ def test_a_stored_build_record_reaches_a_new_manifest_whole(release, tagged, tmp
 
 @each_release
 def test_a_stored_manifest_says_what_is_published(release, project, index, tmp_path):
-    folder = shutil.copytree(release / "release-1.0", tmp_path / "release-1.0")
-    listed = sorted(entry["name"] for entry in read(folder / "manifest.json")["files"])
-    shutil.copy(folder / listed[-1], folder / "demo_tuned-0.9.tar.gz")
+    directory = shutil.copytree(release / "release-1.0", tmp_path / "release-1.0")
+    listed = sorted(entry["name"] for entry in read(directory / "manifest.json")["files"])
+    shutil.copy(directory / listed[-1], directory / "demo_tuned-0.9.tar.gz")
 
-    project.run("publish", folder, "--repository-url", index.url)
+    project.run("publish", directory, "--repository-url", index.url)
 
     assert index.files() == listed
 

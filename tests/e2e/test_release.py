@@ -23,25 +23,25 @@ def released(tmp_path_factory):
 
 
 def test_the_manifest_and_the_sums_describe_every_file(released):
-    _, folder = released
-    text = (folder / "manifest.json").read_text()
+    _, directory = released
+    text = (directory / "manifest.json").read_text()
     manifest = json.loads(text)
 
-    assert run("sha256sum", "-c", "SHA256SUMS", cwd=folder).stdout.count(": OK") == 4
+    assert run("sha256sum", "-c", "SHA256SUMS", cwd=directory).stdout.count(": OK") == 4
     assert (manifest["tag"], manifest["notes"]) == ("v1.0", "First <one>.\n### Fixed\nAll.")
     wheels = {entry["variant"]: entry for entry in manifest["files"] if "variant" in entry}
     assert wheels["two"]["settings"]["defines"] == {"NUMBER": "2"}
     assert wheels["two"]["toolchain"]["c++"].startswith(("gcc", "clang"))
     assert "secret" not in text
-    assert str(folder.parents[1]) not in text
+    assert str(directory.parents[1]) not in text
 
 
 def test_it_uploads_only_when_told_and_what_it_uploads_installs(released, index, zenodo, tmp_path):
-    project, folder = released
-    project.run("release", "--from", folder, "--repository-url", index.url)
+    project, directory = released
+    project.run("release", "--from", directory, "--repository-url", index.url)
     assert (index.requests, zenodo.requests) == ([], [])
 
-    report = project.run("release", "--from", folder, *servers(index, zenodo), "--json").json
+    report = project.run("release", "--from", directory, *servers(index, zenodo), "--json").json
 
     assert report["zenodo"]["published"]
     python = new_venv(
@@ -53,17 +53,17 @@ def test_it_uploads_only_when_told_and_what_it_uploads_installs(released, index,
 
 
 def test_another_machine_builds_the_same_bytes(released, tmp_path):
-    project, folder = released
+    project, directory = released
     run("git", "clone", "--quiet", project.root, tmp_path / "clone")
     Project(tmp_path / "clone").run("release", "-o", tmp_path / "again")
     assert (tmp_path / "again/manifest.json").read_bytes() == (
-        folder / "manifest.json"
+        directory / "manifest.json"
     ).read_bytes()
 
 
 def test_an_incomplete_or_stale_set_is_refused(released, tmp_path):
-    project, folder = released
-    shutil.copytree(folder, tmp_path / "part", ignore=shutil.ignore_patterns("demo_two-*"))
+    project, directory = released
+    shutil.copytree(directory, tmp_path / "part", ignore=shutil.ignore_patterns("demo_two-*"))
     assert (
         "no wheel of two for Python"
         in project.run("release", "--from", tmp_path / "part", status=1).stderr
@@ -74,7 +74,7 @@ def test_an_incomplete_or_stale_set_is_refused(released, tmp_path):
     )
     clone.write({"later.txt": ""})
     commit_and_tag(clone.root, "1.0")
-    assert "was built from the commit" in clone.run("release", "--from", folder, status=1).stderr
+    assert "was built from the commit" in clone.run("release", "--from", directory, status=1).stderr
 
 
 def test_a_wheel_is_built_from_the_sdist_and_not_from_the_tree(project):

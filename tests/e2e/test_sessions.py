@@ -31,13 +31,13 @@ def demo(project):
     return project
 
 
-def nox(folder: Path, *arguments: object, status: int = 0) -> Result:
-    return run(sys.executable, "-m", "nox", "--no-color", *arguments, cwd=folder, status=status)
+def nox(directory: Path, *arguments: object, status: int = 0) -> Result:
+    return run(sys.executable, "-m", "nox", "--no-color", *arguments, cwd=directory, status=status)
 
 
-def listed(folder: Path) -> dict[str, bool]:
+def listed(directory: Path) -> dict[str, bool]:
     """Each session, and whether it runs by default."""
-    lines = re.findall(r"^([*-]) (\S+)", nox(folder, "-l").stdout, re.MULTILINE)
+    lines = re.findall(r"^([*-]) (\S+)", nox(directory, "-l").stdout, re.MULTILINE)
     return {name: marker == "*" for marker, name in lines}
 
 

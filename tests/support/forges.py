@@ -38,8 +38,8 @@ def sha256(content):
 class Forge:
     """`origin` is a bare repository. `server.meddle` can break a request."""
 
-    def __init__(self, folder):
-        self.folder, self.origin = folder, folder / "origin.git"
+    def __init__(self, directory):
+        self.directory, self.origin = directory, directory / "origin.git"
         self.releases = {}
         run("git", "init", "--quiet", "--bare", self.origin)
 
@@ -48,7 +48,7 @@ class Forge:
 
     def checkout(self, tag):
         """A new one for each job, as on a runner."""
-        clone = Path(tempfile.mkdtemp(dir=self.folder))
+        clone = Path(tempfile.mkdtemp(dir=self.directory))
         run("git", "clone", "--quiet", f"--branch={tag}", self.origin, clone)
         return clone
 
@@ -98,7 +98,7 @@ class GitHub(Forge):
             "GITHUB_REF_NAME": tag,
             "GITHUB_SERVER_URL": "https://github.localhost",
             "GITHUB_REPOSITORY": "acme/demo",
-            "GITHUB_OUTPUT": self.folder / "outputs",
+            "GITHUB_OUTPUT": self.directory / "outputs",
             "GH_TOKEN": TOKEN,
             "GH_CONFIG_DIR": self.settings,
             "GH_NO_UPDATE_NOTIFIER": "1",
@@ -111,8 +111,8 @@ class GitHub(Forge):
         return self.step(jobs["release"]["steps"][-1]["run"], clone, tag, *arguments, **options)
 
     def pages_job(self, _tag):
-        """The folder that is deployed, or None if the job's condition does not hold."""
-        has_index = (self.folder / "outputs").read_text().splitlines()[-1] == "has_index=true"
+        """The directory that is deployed, or None if the job's condition does not hold."""
+        has_index = (self.directory / "outputs").read_text().splitlines()[-1] == "has_index=true"
         return self.checkout("wheel-index") if has_index else None
 
     def has_saved_index(self):

@@ -19,7 +19,7 @@ def _unit(text):
     return frozenset((*parse([code]), int(driver or 0)) for code, _, driver in images)
 
 
-def wheel_of(folder, units, image_bytes=2000):
+def wheel_of(directory, units, image_bytes=2000):
     """With one fatbin, whose containers hold the listed codes. Their bytes do not deflate."""
     dice, fatbin = random.Random(0), b""
     for unit in units:
@@ -27,7 +27,7 @@ def wheel_of(folder, units, image_bytes=2000):
             _entry(code, dice.randbytes(image_bytes)) for code in parse(unit.split())
         )
         fatbin += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
-    return make_wheel(folder, {"demo/k.fatbin": fatbin})
+    return make_wheel(directory, {"demo/k.fatbin": fatbin})
 
 
 def _entry(code, noise):

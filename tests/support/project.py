@@ -1,4 +1,4 @@
-"""A user's project in a temporary folder, driven through the command line."""
+"""A user's project in a temporary directory, driven through the command line."""
 
 import sys
 import tempfile
@@ -92,11 +92,11 @@ class Project:
         return self.root / self.run("wheel", *arguments, env=env).stdout.splitlines()[0]
 
     def unpack(self, wheel: Path) -> Path:
-        """A fresh folder, outside the project, with the wheel's files."""
-        folder = Path(tempfile.mkdtemp(prefix="unpacked-", dir=self.root.parent))
+        """A fresh directory, outside the project, with the wheel's files."""
+        directory = Path(tempfile.mkdtemp(prefix="unpacked-", dir=self.root.parent))
         with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(folder)
-        return folder
+            archive.extractall(directory)
+        return directory
 
     def python(self, wheel: Path, code: str) -> str:
         """What `code` prints when run against the wheel, without the final newline."""

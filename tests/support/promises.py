@@ -40,18 +40,18 @@ print(json.dumps({f.__name__: list(inspect.signature(f).parameters) for f in fun
 """
 
 
-def tagged_project(folder):
+def tagged_project(directory):
     """Its commit is the same on every machine, since stored records name it."""
-    shutil.copytree(RELEASED / "project", folder, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(RELEASED / "project", directory, ignore=shutil.ignore_patterns("__pycache__"))
     who = {"NAME": "Given Family", "EMAIL": "given@example.org", "DATE": "2026-01-01T00:00:00Z"}
     env = {f"GIT_{role}_{key}": who[key] for role in ("AUTHOR", "COMMITTER") for key in who}
     for command in ("init -q", "add .", "commit -qm Release", "tag v1.0"):
-        run("git", *command.split(), cwd=folder, env=env | {"GIT_CONFIG_GLOBAL": "/dev/null"})
-    return folder
+        run("git", *command.split(), cwd=directory, env=env | {"GIT_CONFIG_GLOBAL": "/dev/null"})
+    return directory
 
 
-def interface(python, folder):
-    root = tagged_project(folder)
+def interface(python, directory):
+    root = tagged_project(directory)
 
     def wheelkiln(command, status=0):
         return run(python, "-m", "wheelkiln", *command.split(), cwd=root, status=status).stdout
@@ -88,9 +88,9 @@ def _paths(value, path=""):
     yield path if value is None else f"{path}: {type(value).__name__}"
 
 
-def store(python, folder: Path, to: Path):
+def store(python, directory: Path, to: Path):
     """The files that users keep: a CI job's wheel with its record, and a whole release."""
-    root = tagged_project(folder)
+    root = tagged_project(directory)
     run(python, "-m", "wheelkiln", "release", "--build-only", cwd=root)
     shutil.copytree(root / "dist", to / "built")
     run(python, "-m", "wheelkiln", "release", cwd=root)

@@ -10,17 +10,17 @@ PURE = {"pyproject.toml": PYPROJECT, "wheelkiln.yaml": "{}", "demo/__init__.py":
 _OPTIONS = ("user.name=A", "user.email=a@example.org", "commit.gpgsign=false")
 
 
-def git(folder, *arguments):
+def git(directory, *arguments):
     options = (f for o in (*_OPTIONS, "protocol.file.allow=always") for f in ("-c", o))
-    return run("git", *options, *arguments, cwd=folder).stdout
+    return run("git", *options, *arguments, cwd=directory).stdout
 
 
-def commit(folder, *forced):
-    git(folder, "init")
-    git(folder, "add", ".")
+def commit(directory, *forced):
+    git(directory, "init")
+    git(directory, "add", ".")
     if forced:
-        git(folder, "add", "--force", *forced)
-    git(folder, "commit", "--allow-empty", "-m", "Files")
+        git(directory, "add", "--force", *forced)
+    git(directory, "commit", "--allow-empty", "-m", "Files")
 
 
 def built(project, kind, *arguments):

@@ -8,9 +8,9 @@ from pathlib import Path
 from support.commands import run
 from support.project import Project
 from support.tools import require
-from wheelkiln.toolchain import installed, provision
+from wheelkiln.toolchain.install import provision, recipes
 
-_RECIPE = installed.Recipe(
+_RECIPE = recipes.Recipe(
     "test-tools-rocm",
     "",
     [

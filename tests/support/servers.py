@@ -44,7 +44,7 @@ def _accepts(port: int) -> bool:
 
 
 @contextmanager
-def pypiserver(folder: Path):
+def pypiserver(directory: Path):
     """Gives a function that passes a request on to it."""
     port = free_port()
 
@@ -56,7 +56,7 @@ def pypiserver(folder: Path):
             return answer.status, kept, answer.read()
 
     options = ("-i", "127.0.0.1", "-p", port, "-a", ".", "-P", ".", "--disable-fallback")
-    with listening(port, sys.executable, "-m", "pypiserver", "run", *options, folder):
+    with listening(port, sys.executable, "-m", "pypiserver", "run", *options, directory):
         yield forward
 
 
@@ -96,9 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def sccache_server(folder, **settings):
+def sccache_server(directory, **settings):
     sccache, port = require("sccache", "./scripts/nox -s tests installs it"), free_port()
-    env = {"SCCACHE_SERVER_PORT": port, "SCCACHE_DIR": folder, **settings}
+    env = {"SCCACHE_SERVER_PORT": port, "SCCACHE_DIR": directory, **settings}
     run(sccache, "--start-server", env=env)
     try:
         yield env

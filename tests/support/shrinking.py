@@ -13,8 +13,8 @@ from support.tools import require
 
 def shrunk(project, wheel, *options):
     """The new wheel, which other tools have accepted, and the report."""
-    folder = tempfile.mkdtemp(prefix="shrunk-", dir=project.root.parent)
-    report = project.run("shrink", wheel, "-o", folder, "--json", *options).json
+    directory = tempfile.mkdtemp(prefix="shrunk-", dir=project.root.parent)
+    report = project.run("shrink", wheel, "-o", directory, "--json", *options).json
     judge(path := Path(report["path"]))
     assert (report["bytes_before"], report["bytes"]) == (wheel.stat().st_size, path.stat().st_size)
     assert (
@@ -26,10 +26,10 @@ def shrunk(project, wheel, *options):
 def images(binary, cuobjdump=None):
     """How often cuobjdump extracts each pair of a target and a hash."""
     cuobjdump, found = cuobjdump or require("cuobjdump", "./scripts/nox"), Counter()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         for option in ("-xelf", "-xptx"):
-            run(cuobjdump, option, "all", "-all", binary, cwd=Path(folder))
-        for path in Path(folder).iterdir():
+            run(cuobjdump, option, "all", "-all", binary, cwd=Path(directory))
+        for path in Path(directory).iterdir():
             number, kind = re.search(r"sm_(\d+[af]?)\.(cubin|ptx)$", path.name).groups()
             target = f"{'ptx' if kind == 'ptx' else 'sm'}_{number}"
             found[target, hashlib.sha256(path.read_bytes()).hexdigest()] += 1

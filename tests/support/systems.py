@@ -11,4 +11,4 @@ def _not_on_windows(reason: str) -> pytest.MarkDecorator:
 
 compiling = _not_on_windows("It is about compiling or loading, which is refused on Windows.")
 symlinks = _not_on_windows("Symlinks need a privilege on Windows, and wine makes none.")
-posix_files = _not_on_windows("Windows has no executable bit, and no named pipe in a folder.")
+posix_files = _not_on_windows("Windows has no executable bit, and no named pipe in a directory.")

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from support.commands import run
-from wheelkiln.cache import cache_folder
+from wheelkiln.cache import cache_directory
 
 REPOSITORY = Path(__file__).parents[2]
 EXAMPLE = REPOSITORY / "examples" / "fastops"
 
-USERS_CACHE = cache_folder()  # Read before the tests get a cache of their own.
+USERS_CACHE = cache_directory()  # Read before the tests get a cache of their own.
 TOOLCHAINS = USERS_CACHE / "toolchains"
 
 TEST_TOOLS = ".venv/bin/python scripts/install_test_tools.py"
@@ -25,8 +25,8 @@ _FROM_THE_DEV_GROUP = "./scripts/nox -s tests installs it"
 def find(tool: str) -> Path | None:
     """Looks in the running environment, NVIDIA's wheels included, and then on PATH."""
     nvidia = Path(sysconfig.get_path("platlib"), "nvidia").glob("*/bin")
-    folders = (sysconfig.get_path("scripts"), *map(str, nvidia), *os.get_exec_path())
-    found = shutil.which(tool, path=os.pathsep.join(folders))
+    directories = (sysconfig.get_path("scripts"), *map(str, nvidia), *os.get_exec_path())
+    found = shutil.which(tool, path=os.pathsep.join(directories))
     return Path(found) if found else None
 
 
@@ -63,10 +63,10 @@ def uv() -> Path | None:
     return require("uv", _FROM_THE_DEV_GROUP)
 
 
-def new_venv(folder: Path, *requirements: object) -> Path:
+def new_venv(directory: Path, *requirements: object) -> Path:
     """A new environment's Python, with `requirements` (or options for `uv pip install`)."""
-    python = folder / "bin" / "python"
-    run(uv(), "venv", "--quiet", "--no-project", "--python", sys.executable, folder)
+    python = directory / "bin" / "python"
+    run(uv(), "venv", "--quiet", "--no-project", "--python", sys.executable, directory)
     if requirements:
         run(uv(), "pip", "install", "--quiet", "--python", python, *requirements)
     return python
@@ -77,9 +77,9 @@ def install_into(site: Path, *requirements: str) -> Path:
     return site
 
 
-def copy_example(folder: Path) -> Path:
+def copy_example(directory: Path) -> Path:
     leftovers = shutil.ignore_patterns("build", "dist", ".nox", "__pycache__")
-    return Path(shutil.copytree(EXAMPLE, folder, ignore=leftovers))
+    return Path(shutil.copytree(EXAMPLE, directory, ignore=leftovers))
 
 
 def exported(binary: Path) -> set[str]:

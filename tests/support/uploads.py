@@ -27,19 +27,19 @@ def credentials(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def real_index(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("index")
-    with pypiserver(folder) as forward:
-        yield folder, forward
+    directory = tmp_path_factory.mktemp("index")
+    with pypiserver(directory) as forward:
+        yield directory, forward
 
 
 @pytest.fixture
 def index(real_index, credentials):
-    folder, forward = real_index
-    shutil.rmtree(folder)
-    folder.mkdir()
+    directory, forward = real_index
+    shutil.rmtree(directory)
+    directory.mkdir()
     with Front(forward) as front:
-        front.folder = folder
-        front.files = lambda: sorted(path.name for path in folder.iterdir())
+        front.directory = directory
+        front.files = lambda: sorted(path.name for path in directory.iterdir())
         yield front
 
 

@@ -30,12 +30,12 @@ def depending_on(project, libraries, head="int value(void);"):
 
 
 def from_sdist(project):
-    folder = Path(tempfile.mkdtemp(prefix="sdist-", dir=project.root.parent))
+    directory = Path(tempfile.mkdtemp(prefix="sdist-", dir=project.root.parent))
     with tarfile.open(project.run("sdist").stdout.splitlines()[0]) as archive:
-        archive.extractall(folder, filter="data")
-    return Project(next(folder.iterdir()))
+        archive.extractall(directory, filter="data")
+    return Project(next(directory.iterdir()))
 
 
 def libraries_in(project, wheel):
-    folder = project.unpack(wheel)
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("lib*"))
+    directory = project.unpack(wheel)
+    return sorted(str(path.relative_to(directory)) for path in directory.rglob("lib*"))

@@ -11,7 +11,7 @@ HEAD = "Metadata-Version: 2.4\nName: demo\nVersion: 1.0\n"
 
 
 def make_wheel(
-    folder: Path,
+    directory: Path,
     files: dict[str, bytes | None] | None = None,
     *,
     name: str = "demo-1.0-py3-none-any.whl",
@@ -33,22 +33,24 @@ def make_wheel(
         if c is not None
     )
     members.setdefault(f"{info}/RECORD", f"{''.join(rows)}{info}/RECORD,,\n".encode())
-    folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / name, "w", method) as archive:
+    directory.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(directory / name, "w", method) as archive:
         for member, content in members.items():
             if content is not None:
                 archive.writestr(zipfile.ZipInfo(member), content, method)
-    return folder / name
+    return directory / name
 
 
-def make_sdist(folder: Path, files: dict[str, str] | None = None, name: str = "demo-1.0") -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(folder / f"{name}.tar.gz", "w:gz") as archive:
+def make_sdist(
+    directory: Path, files: dict[str, str] | None = None, name: str = "demo-1.0"
+) -> Path:
+    directory.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(directory / f"{name}.tar.gz", "w:gz") as archive:
         for member, text in ({"PKG-INFO": HEAD, "demo.py": ""} if files is None else files).items():
             entry = tarfile.TarInfo(f"{name}/{member}")
             entry.size = len(text.encode())
             archive.addfile(entry, io.BytesIO(text.encode()))
-    return folder / f"{name}.tar.gz"
+    return directory / f"{name}.tar.gz"
 
 
 def patched(content, offset, new):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from support.commands import run
 from support.tools import REPOSITORY, USERS_CACHE, require, uv
-from wheelkiln.toolchain import installed, provision
+from wheelkiln.toolchain.install import provision, recipes
 
 PYTHON = "3.11"  # Later ones copy files with CopyFile2, which wine 8 lacks.
 _PREFIX = USERS_CACHE / "conformance" / "wine"
@@ -66,7 +66,7 @@ def _quietly(*command: str) -> int:
 
 
 def _install() -> Path:
-    recipe = installed.Recipe("Windows Pythön", "", [f"python {PYTHON}.*"], platform="win-64")
+    recipe = recipes.Recipe("Windows Pythön", "", [f"python {PYTHON}.*"], platform="win-64")
     provision.install(recipe)
     target = ("--python-version", f"{PYTHON}.4", "--python-platform", "x86_64-pc-windows-msvc")
     where = ("--python", sys.executable, "--target", recipe.prefix / "Lib/site-packages")
@@ -89,7 +89,7 @@ def _random_numbers_dll() -> bytes:
     return header.ljust(0x200, b"\0") + exports.ljust(0x200, b"\0")
 
 
-def _bridge(program: Path, home: Path, folder: Path) -> None:
+def _bridge(program: Path, home: Path, directory: Path) -> None:
     """NAME.exe, made as pip makes a script: a launcher, a #! line and a ZIP file."""
     script = Path(__file__).with_name("bridge.py").read_text("utf-8")
     script += f"DRIVES['C:'] = {str(_PREFIX / 'drive_c')!a}"
@@ -97,5 +97,5 @@ def _bridge(program: Path, home: Path, folder: Path) -> None:
         packed.writestr("__main__.py", f"{script}\nsys.exit(forward({str(program)!a}))\n")
     launcher = files("distlib").joinpath("t64.exe").read_bytes()
     line = f'#!"{on_windows(home / "python.exe")}" -IS\n'.encode()
-    folder.mkdir(exist_ok=True)
-    (folder / f"{program.name}.exe").write_bytes(launcher + line + archive.getvalue())
+    directory.mkdir(exist_ok=True)
+    (directory / f"{program.name}.exe").write_bytes(launcher + line + archive.getvalue())

@@ -25,7 +25,7 @@ WHEEL_RULES: Sequence[Callable[[Checked], Iterator[Finding]]] = (
     tags.stable_abi_findings,
     system.policy_findings,
     system.stack_findings,
-    system.run_path_findings,
+    system.rpath_findings,
     system.processor_findings,
     requirements.contradiction_findings,
     requirements.snapshot_findings,

@@ -14,7 +14,7 @@ from wheelkiln.audit.loading.packages import Package
 from wheelkiln.audit.loading.resolution import LIBRARY, REQUIREMENT, Resolution, Unmet
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia import drivers
-from wheelkiln.toolchain.compilers import dotted, parse_version
+from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.policies import Policy, policy_of
 
@@ -41,7 +41,7 @@ def needs_of(
             wheel.binaries[member.name] = damage or member.dynamic
         others = packages.by_name(beside, stack)
         others.pop(wheel.name, None)
-        is_whole, policy = any(map(packages.site_folders, beside)), _policy(wheel)
+        is_whole, policy = any(map(packages.site_directories, beside)), _policy(wheel)
         resolved = Resolution(wheel, policy, provided, others, is_whole=is_whole)
     damaged = [m for m in breakdown.members if m.unloadable]
     return Needs(

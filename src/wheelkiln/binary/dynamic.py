@@ -63,7 +63,7 @@ class Dynamic(NamedTuple):
     cpu_flags: Sequence[str] = ()  # such as -march=native, if the binary records them
 
     @property
-    def run_paths(self) -> Sequence[str]:
+    def rpaths(self) -> Sequence[str]:
         return self.rpath if self.runpath is None else self.runpath
 
 

@@ -91,7 +91,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     if name not in _COMMANDS:
         raise ConfigError(f"{name} is not a command.", suggestion(name, _COMMANDS))
     if not given.root.is_dir():
-        raise ConfigError(f"-C {given.root}: there is no such folder.")
+        raise ConfigError(f"-C {given.root}: there is no such directory.")
     options = command_parser(name).parse_args(rest, argparse.Namespace(root=given.root.resolve()))
     if name in _NEED_LINUX:
         from wheelkiln.platforms import refuse_windows
@@ -112,7 +112,7 @@ def _top_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"wheelkiln {__version__}")
     parser.add_argument(
-        "-C", dest="root", type=Path, default=Path(), metavar="DIR", help="the project's folder"
+        "-C", dest="root", type=Path, default=Path(), metavar="DIR", help="the project's directory"
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser

@@ -5,11 +5,11 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.cli.options import Options, Parser, selection_of, selections_of
-from wheelkiln.native.ninjafile import command_lines
 from wheelkiln.pipeline import building, compilation
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
+from wheelkiln.runner.ninjafile import command_lines
 
 
 def define_plan(parser: Parser) -> None:
@@ -67,8 +67,8 @@ def _cells(options: Options) -> list[Cell]:
 
 
 def _output(options: Options, cell: Cell) -> Path:
-    folder: Path = options.output or cell.output_folder
-    return folder.absolute()
+    directory: Path = options.output or cell.output_directory
+    return directory.absolute()
 
 
 def _plan(options: Options) -> int | None:
@@ -124,8 +124,8 @@ def _wheels(options: Options, cells: list[Cell]) -> int | None:
     # Nobody has installed the build's requirements for a Python that wheelkiln only finds.
     provides = options.through_build or not all(cell.env.is_python(cell.python) for cell in cells)
     has_summary = len(cells) > 1 and not options.json
-    folder = options.output and options.output.absolute()
-    run = Run(len(cells) if has_summary else 0, folder, provides=provides)
+    directory = options.output and options.output.absolute()
+    run = Run(len(cells) if has_summary else 0, directory, provides=provides)
     run.make(cells)
     outcomes = in_order_of(cells, run.outcomes)
     if options.json:
@@ -141,13 +141,13 @@ def _wheels(options: Options, cells: list[Cell]) -> int | None:
 
 def _sdist(options: Options) -> None:
     for cell in _cells(options):
-        folder = _output(options, cell)
-        sdist = backend_of(cell).build_sdist(folder, through_build=options.through_build)
+        directory = _output(options, cell)
+        sdist = backend_of(cell).build_sdist(directory, through_build=options.through_build)
         console.result(str(sdist))
 
 
 def _clean(options: Options) -> None:
     from wheelkiln.pipeline.cleaning import clean
 
-    for folder in clean(options.root):
-        console.result(f"Removed {folder}")
+    for directory in clean(options.root):
+        console.result(f"Removed {directory}")

@@ -4,7 +4,7 @@ from wheelkiln import console
 from wheelkiln.audit.check import require_no_errors, show
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
 from wheelkiln.pipeline.check import check
-from wheelkiln.pipeline.verify import examine, require_verified
+from wheelkiln.verify import examine, require_verified
 
 
 def define_check(parser: Parser) -> None:

@@ -6,13 +6,13 @@ from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
-from wheelkiln.release.indexing import add_to_index, folder_url
+from wheelkiln.release.indexing import add_to_index, directory_url
 from wheelkiln.release.manifest import released_files
 
 
 def define_index(parser: Parser) -> None:
-    parser.add_input("paths PATH", "a wheel, an sdist or a folder", nargs="+")
-    parser.add_value("-o --output DIR", "the index's folder", type=Path, required=True)
+    parser.add_input("paths PATH", "a wheel, an sdist or a directory", nargs="+")
+    parser.add_value("-o --output DIR", "the index's directory", type=Path, required=True)
     help = "link to the files there, and do not copy them"
     parser.add_value("--base-url URL", help, default="")
     help = "with --base-url: write NAME.whl.metadata beside each wheel, to be served with it"
@@ -30,12 +30,12 @@ def define_index(parser: Parser) -> None:
 
 def _index(options: Options) -> None:
     if options.output.is_file():
-        raise ConfigError(f"-o {options.output} is a file.", "Name a folder.")
+        raise ConfigError(f"-o {options.output} is a file.", "Name a directory.")
     states = add_to_index(
         released_files(options.paths, WHEELS_AND_SDISTS),
         options.output,
-        folder_url(options.base_url, Location("--base-url")),
-        url=folder_url(options.url, Location("--url")),
+        directory_url(options.base_url, Location("--base-url")),
+        url=directory_url(options.url, Location("--url")),
         with_metadata=options.with_metadata,
         dry_run=options.dry_run,
     )

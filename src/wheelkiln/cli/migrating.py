@@ -17,7 +17,7 @@ def define_init(parser: Parser) -> None:
 
 
 def define_import_bazelrc(parser: Parser) -> None:
-    parser.add_value("file FILE", "its folder counts as %%workspace%%", type=Path)
+    parser.add_value("file FILE", "its directory counts as %%workspace%%", type=Path)
     parser.add_switch("--force", "replace configs that exist")
     parser.add_json()
     parser.runs(_import_bazelrc, "import-bazelrc .bazelrc")

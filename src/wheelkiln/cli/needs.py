@@ -25,7 +25,7 @@ _PURPOSES = {"driver": "for its CUDA code, ", "amd_targets": "for its HIP code, 
 
 def define_needs(parser: Parser) -> None:
     parser.add_paths()
-    help = "resolve against another wheel, or an environment's folder; repeatable"
+    help = "resolve against another wheel, or an environment's directory; repeatable"
     parser.add_input("--with PATH", help, default=[], dest="beside")
     help = "a library that the user's machine has, as in provided_libs; repeatable"
     parser.add_repeatable("--provided PATTERN", help)

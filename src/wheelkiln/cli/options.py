@@ -75,7 +75,7 @@ class Parser(argparse.ArgumentParser):
         self.add_repeatable("--set KEY=VALUE", help, group)
 
     def add_paths(self) -> None:
-        help = "a file or a folder (default: the newest wheel in dist/<selection>/)"
+        help = "a file or a directory (default: the newest wheel in dist/<selection>/)"
         self.add_input("paths PATH", help, nargs="*")
         self.add_selection()
 

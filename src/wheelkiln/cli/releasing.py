@@ -19,7 +19,7 @@ from wheelkiln.release.routes import REPOSITORY
 
 
 def define_publish(parser: Parser) -> None:
-    parser.add_input("paths PATH", "a file or a folder", nargs="+")
+    parser.add_input("paths PATH", "a file or a directory", nargs="+")
     _add_destination(parser)
     parser.add_limit()
     parser.add_switch("--dry-run", "check and compare, and upload nothing")
@@ -39,7 +39,7 @@ def define_release(parser: Parser) -> None:
     parser.add_switch("--no-zenodo", "leave Zenodo out")
     parser.add_value(
         "--static-index DIR",
-        "replaces the folder of release.static_index, if there is one",
+        "replaces the directory of release.static_index, if there is one",
         type=Path,
     )
     _add_destination(parser)
@@ -110,7 +110,7 @@ def _release(options: Options) -> None:
     if (static := release.static) and static.served:
         console.note(f"These must be served at {static.base_url}")
         console.note("\n".join(f"  {path}" for path in static.served))
-    homes = (release.index_url, static.folder if static and static.paths else "")
+    homes = (release.index_url, static.directory if static and static.paths else "")
     ready = "is ready. Nothing was uploaded: add --upload"
     done = f"is on {' and '.join(str(home) for home in homes if home)}" if options.upload else ready
     console.note(f"Release {release.version} {done}")
@@ -125,7 +125,7 @@ def _facts(release: releasing.Release, options: Options) -> dict[str, object]:
         "destinations": {path.name: places for path, places in release.routes.items()},
         "static_index": static
         and {
-            "folder": str(static.folder),
+            "folder": str(static.directory),
             "base_url": static.base_url or None,
             "files": [str(path) for path in static.served],
         },
@@ -141,14 +141,14 @@ def _request(options: Options) -> releasing.Request:
     if options.draft and options.no_zenodo:
         raise ConfigError("--draft is about Zenodo, which --no-zenodo leaves out.")
     return releasing.Request(
-        folder=options.output and options.output.resolve(),
+        directory=options.output and options.output.resolve(),
         prebuilt=options.prebuilt,
         destination=_destination(options),
         uploads=options.upload,
         zenodo_url=options.zenodo,
         as_draft=options.draft,
         with_zenodo=not options.no_zenodo,
-        static_folder=options.static_index and options.static_index.resolve(),
+        static_directory=options.static_index and options.static_index.resolve(),
     )
 
 

@@ -9,7 +9,7 @@ from wheelkiln.cli.options import Options, Parser
 from wheelkiln.errors import ConfigError, Location, listing
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.pipeline.artifacts import WHEELS, files_in
-from wheelkiln.pipeline.shrinking import RECOMPRESS, Request, Shrunk, shrink
+from wheelkiln.shrink.shrinking import RECOMPRESS, Request, Shrunk, shrink
 
 _NEVER_RUN = (
     "GPU code that shrink has edited was never run on a GPU by wheelkiln's tests."
@@ -19,7 +19,9 @@ _NEVER_RUN = (
 
 def define_shrink(parser: Parser) -> None:
     parser.add_input("wheel WHEEL", "anybody's wheel; it is never changed")
-    parser.add_value("-o --output DIR", "the folder for the smaller one", type=Path, required=True)
+    parser.add_value(
+        "-o --output DIR", "the directory for the smaller one", type=Path, required=True
+    )
     parser.add_value("--limit SIZE", "stop at the first step that fits, and fail if none does")
     parser.add_repeatable("--drop LIST", "remove this GPU code, such as sm_50,ptx_120")
     parser.add_repeatable("--keep LIST", "keep what these GPUs run; without --drop, only that")

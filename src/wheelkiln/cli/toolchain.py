@@ -6,8 +6,9 @@ from typing import Any
 from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser
 from wheelkiln.errors import ConfigError
-from wheelkiln.toolchain import installed, inventory
+from wheelkiln.toolchain import inventory
 from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.install import recipes
 
 
 def define_toolchain(parser: Parser) -> None:
@@ -15,7 +16,7 @@ def define_toolchain(parser: Parser) -> None:
     listing = actions.add_parser("list", help="show the compilers and Pythons found")
     listing.add_json()
     listing.runs(_list, "toolchain list")
-    install = actions.add_parser("install", help="download a toolchain into the cache folder")
+    install = actions.add_parser("install", help="download a toolchain into the cache directory")
     install.add_value("names NAME", "as `toolchain list` shows it", nargs="*")
     install.add_switch("--needed", "install all that the project's variants and pythons lack")
     install.add_repeatable("--variant NAME", "with --needed: only for this variant; repeatable")
@@ -68,9 +69,9 @@ def _install(options: Options) -> None:
         return
     if options.variant or options.dry_run:
         raise ConfigError("--variant and --dry-run go with --needed, and not with names.")
-    from wheelkiln.toolchain import provision
+    from wheelkiln.toolchain.install import provision
 
     running = BuildEnv.current(options.root).python
-    for recipe in [r for name in options.names for r in installed.to_install(name, running)]:
+    for recipe in [r for name in options.names for r in recipes.to_install(name, running)]:
         provision.install(recipe)
         console.result(f"{recipe.name} is installed in {recipe.prefix}")

@@ -39,7 +39,9 @@ def _define_check(parser: Parser) -> None:
 
 
 def _define_deposit(parser: Parser) -> None:
-    parser.add_input("paths PATH", "files or folders (default: dist/release-VERSION/)", nargs="*")
+    parser.add_input(
+        "paths PATH", "files or directories (default: dist/release-VERSION/)", nargs="*"
+    )
     parser.add_switch("--publish", "publish it, which cannot be undone")
     parser.add_value("--record NUMBER|new", "the record to add a version to", default="")
     parser.add_zenodo_server("--url")

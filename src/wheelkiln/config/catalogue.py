@@ -11,32 +11,34 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def shipped(name: str) -> Path:
-    """A folder that a wheel has inside the package, and a checkout at its top."""
+    """A directory that a wheel has inside the package, and a checkout at its top."""
     return next(f for f in (_PACKAGE / name, _PACKAGE.parents[1] / name) if f.is_dir())
 
 
 _BUILT_IN = shipped("configs")
 
 
-def yaml_file(folder: Path, name: str, shown_folder: str = "") -> Path | None:
+def yaml_file(directory: Path, name: str, shown_directory: str = "") -> Path | None:
     """NAME.yaml or NAME.yml."""
-    found = [path for end in (".yaml", ".yml") if (path := folder / f"{name}{end}").is_file()]
+    found = [path for end in (".yaml", ".yml") if (path := directory / f"{name}{end}").is_file()]
     if len(found) > 1:
         message = f"{found[1].name} exists too, and only one of them can count."
         hint = "Join them, or remove one."
-        raise ConfigError(message, hint, at=Location(f"{shown_folder}{found[0].name}"))
+        raise ConfigError(message, hint, at=Location(f"{shown_directory}{found[0].name}"))
     return found[0] if found else None
 
 
 class Catalogue:
     def __init__(self, root: Path) -> None:
-        self._folders = {"wheelkiln/configs/": _BUILT_IN, "configs/": root / "configs"}
+        self._directories = {"wheelkiln/configs/": _BUILT_IN, "configs/": root / "configs"}
         if root / "configs" == _BUILT_IN:
-            del self._folders["configs/"]
+            del self._directories["configs/"]
         self._layers: dict[str, tuple[Layer, ...]] = {}
 
     def names(self) -> list[str]:
-        files = (path for folder in self._folders.values() for path in folder.glob("*.y*ml"))
+        files = (
+            path for directory in self._directories.values() for path in directory.glob("*.y*ml")
+        )
         return sorted({path.stem for path in files if path.suffix in (".yaml", ".yml")})
 
     @staticmethod
@@ -47,10 +49,10 @@ class Catalogue:
         """By the name that messages show. The built-in file comes first."""
         return {
             f"{shown}{path.name}": path
-            for shown, folder in self._folders.items()
+            for shown, directory in self._directories.items()
             if "/" not in name
-            and (path := yaml_file(folder, name, shown))
-            and path.name in os.listdir(folder)  # Windows would also find OPT.yaml.
+            and (path := yaml_file(directory, name, shown))
+            and path.name in os.listdir(directory)  # Windows would also find OPT.yaml.
         }
 
     def layers(self, name: str, named_at: Location | None) -> tuple[Layer, ...]:

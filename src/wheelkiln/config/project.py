@@ -32,7 +32,9 @@ class _ProjectRecord(Record):
 
 PROJECT_FILE = _ProjectRecord(
     format=Field(Integer(1), f"The version of this file's format: {FORMAT}."),
-    packages=Field(values.PATHS, "Package folders or modules. The default is src/NAME or NAME."),
+    packages=Field(
+        values.PATHS, "Package directories or modules. The default is src/NAME or NAME."
+    ),
     exclude=Field(values.PATTERNS, "Files of the packages to leave out of the wheel."),
     include=Field(values.PATTERNS, "Files of the packages to ship although git ignores them."),
     libraries=Field(Named(_PLAIN_NAME, targets.LIBRARY), "Code that extensions depend on."),
@@ -155,7 +157,7 @@ class Project(NamedTuple):
     def package_places(self) -> dict[str, str]:
         """Each package's path, and its path in the wheel.
 
-        A target acme.demo._c shows that the folder acme in src/acme/demo is a namespace.
+        A target acme.demo._c shows that the directory acme in src/acme/demo is a namespace.
         """
         paths = [Path(path) for path in self.package_paths()]
         dotted = (target.name.text.split(".") for target in self.targets)
@@ -183,7 +185,7 @@ class Project(NamedTuple):
 
 
 def load_project(root: Path) -> Project:
-    """A folder with no wheelkiln.yaml is a project that declares nothing."""
+    """A directory with no wheelkiln.yaml is a project that declares nothing."""
     problems = Problems()
     path = yaml_file(root, "wheelkiln")
     fields: dict[str, Any] = {}

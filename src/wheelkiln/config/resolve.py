@@ -18,6 +18,7 @@ from wheelkiln.config.settings import Merge, Setting
 from wheelkiln.errors import Located, Location, Problem, Problems
 from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.platforms import Platform
+from wheelkiln.python import PythonVersion
 
 MAX_USES_DEPTH = 100
 
@@ -48,6 +49,12 @@ class Settings:
     def platform(self) -> Platform:
         """The one to build for."""
         return Platform.of(self[settings.CPU])
+
+    @property
+    def abi3(self) -> PythonVersion | None:
+        """The oldest Python of the stable ABI that is asked for, if one is."""
+        oldest = self[settings.ABI3]
+        return PythonVersion.parse(oldest) if oldest else None
 
     @property
     def variables(self) -> dict[str, str]:

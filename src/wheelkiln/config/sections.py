@@ -90,7 +90,7 @@ class _VersionSources(Shape[VersionSource]):
 
 class StaticIndex(NamedTuple):
     location: Location
-    folder: Path = Path("dist/index")
+    directory: Path = Path("dist/index")
     base_url: str = ""
     metadata: bool = False
     all_wheels: bool = False
@@ -116,7 +116,7 @@ class _StaticIndexes(Shape[StaticIndex]):
                 r"([^{}]|\{tag\}|\{version\})+",
             ),
             "Where the files are served, with {tag} and {version} for the release's."
-            " Without it, the folder holds them.",
+            " Without it, the directory holds them.",
         ),
         metadata=Field(
             Boolean(), "With base_url: each wheel's .metadata file is served beside it."
@@ -126,8 +126,10 @@ class _StaticIndexes(Shape[StaticIndex]):
     )
 
     def read(self, node: Node, key: str) -> StaticIndex:
-        index = StaticIndex(node.location, **self.record.read(node, key))
-        return index._replace(folder=Path(index.folder))
+        fields = dict(self.record.read(node, key))
+        if "folder" in fields:
+            fields["directory"] = Path(fields.pop("folder"))
+        return StaticIndex(node.location, **fields)
 
     def schema(self) -> Schema:
         return self.record.schema()
@@ -150,7 +152,9 @@ CONTENTS = Record(
     forbid=Field(values.PATTERNS, "No pattern may match a member."),
 )
 VERIFY = Record(
-    command=Field(arguments.Command(), "A smoke test. {project} stands for the project's folder."),
+    command=Field(
+        arguments.Command(), "A smoke test. {project} stands for the project's directory."
+    ),
     requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
 )
 PYTHONS = ListOf(

@@ -33,7 +33,7 @@ class Selection(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Names the build and output folders, so an experiment never replaces a release wheel."""
+        """Names the directories of a build, so an experiment never replaces a release wheel."""
         custom = (CUSTOM,) if self.sets else ()
         return "+".join((self.variant or DEFAULT_VARIANT, *self.configs, *custom))
 

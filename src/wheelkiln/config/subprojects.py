@@ -83,9 +83,9 @@ class CMakeParts(Shape[tuple[CMakePart]]):
     label = "a mapping"
     record = Record(
         source=Field(
-            LocatedText("a path", values.PORTABLE_PATH), "The folder of its CMakeLists.txt."
+            LocatedText("a path", values.PORTABLE_PATH), "The directory of its CMakeLists.txt."
         ),
-        options=Field(_Options(), "What CMake gets with -D. {project} is the project's folder."),
+        options=Field(_Options(), "What CMake gets with -D. {project} is the project's directory."),
     )
 
     def read(self, node: Node, key: str) -> tuple[CMakePart]:

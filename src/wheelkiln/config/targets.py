@@ -15,7 +15,7 @@ _CONDITIONAL_FIELDS = {
     ),
     "prebuilt": Field(values.PATTERNS, "Archives to link, and shared libraries to link and ship."),
     "cmake": Field(CMakeParts(), "A project that CMake builds. What it installs is linked."),
-    "include_dirs": Field(values.PATHS, "Header folders. They reach dependents."),
+    "include_dirs": Field(values.PATHS, "Header directories. They reach dependents."),
     "defines": Field(arguments.Variables(), "Macros. They reach dependents."),
     "copts": Field(arguments.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
     "cxxopts": Field(arguments.Flags(), "Flags for its own C++."),

@@ -27,7 +27,7 @@ BACKEND_FLAGS = (
 )
 
 REMOVED = (
-    # gcc. It takes PWD for the folder in debug info, which may be reached through a link.
+    # gcc. It takes PWD for the directory in debug info, which may be reached through a link.
     "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "GCC_COMPARE_DEBUG", "GCC_ROOT", "BINUTILS_ROOT",
     "LPATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH", "PWD",
     # clang

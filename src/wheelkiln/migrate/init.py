@@ -81,14 +81,14 @@ def _files(root: Path) -> list[str]:
 
 
 def _name(root: Path) -> str:
-    from_folder = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")
-    return load_project(root).name or from_folder or "package"
+    from_directory = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")
+    return load_project(root).name or from_directory or "package"
 
 
 def _starter(root: Path) -> dict[str, str]:
     module = re.sub(r"\W+", "_", _name(root)).lower()
     if not module.isidentifier():
-        raise ConfigError(f"{module} cannot be a Python package's name.", "Rename the folder.")
+        raise ConfigError(f"{module} cannot be a Python package's name.", "Rename the directory.")
     return {
         f"src/{module}/__init__.py": f'from {module}._core import add\n\n__all__ = ["add"]\n',
         **{f"csrc/{path.stem}": path.read_text("utf-8") for path in sorted(_STARTER.iterdir())},

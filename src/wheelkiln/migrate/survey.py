@@ -115,15 +115,15 @@ def _module(file: str, text: str, packages: Sequence[str]) -> str:
     if not name:
         return ""
     name = "_C" if name == "TORCH_EXTENSION_NAME" else name
-    folders = [package for package in packages if not package.endswith(".py")]
-    for package in (package for package in folders if file.startswith(f"{package}/")):
+    directories = [package for package in packages if not package.endswith(".py")]
+    for package in (package for package in directories if file.startswith(f"{package}/")):
         inside = Path(file).parent.relative_to(Path(package).parent).parts
         return ".".join((*(part for part in inside if part not in ("src", "csrc")), name))
-    return ".".join((*(Path(package).name for package in folders[:1]), name))
+    return ".".join((*(Path(package).name for package in directories[:1]), name))
 
 
 def as_globs(own: Sequence[str], files: Sequence[str]) -> list[str]:
-    """FOLDER/*.cpp wherever that means exactly these files."""
+    """DIRECTORY/*.cpp wherever that means exactly these files."""
     groups = defaultdict(list)
     for file in files:
         groups[posixpath.join(posixpath.dirname(file), f"*{Path(file).suffix}")].append(file)

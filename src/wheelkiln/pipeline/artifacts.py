@@ -117,7 +117,7 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
             if not found:
                 problems.add(f"There is no {kinds} file in {path}.", "Build one first.")
         elif not path.is_file():
-            problems.add(f"{path}: there is no such file or folder.")
+            problems.add(f"{path}: there is no such file or directory.")
         elif not path.name.endswith(endings):
             problems.add(f"{path} is not a {kinds} file.")
         else:
@@ -129,7 +129,7 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
 def _present_wheels(cell: Cell) -> list[Path]:
     """Oldest first. A wheel of another name or version is from an older build, and is left out."""
     wheels = [
-        path for path in cell.output_folder.glob("*.whl") if is_from(cell, path, current=True)
+        path for path in cell.output_directory.glob("*.whl") if is_from(cell, path, current=True)
     ]
     if not wheels:
         built = [
@@ -137,7 +137,7 @@ def _present_wheels(cell: Cell) -> list[Path]:
         ]
         others = " or ".join(f"--variant {name}" for name in built if name != cell.selection.name)
         raise ConfigError(
-            f"There is no wheel of the present name and version in {cell.output_folder}.",
+            f"There is no wheel of the present name and version in {cell.output_directory}.",
             f"Build it: {cell.wheel_command}",
             others and f"For a wheel that is built, add {others}.",
         )

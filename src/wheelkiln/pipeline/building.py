@@ -11,8 +11,8 @@ from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.toolchain.buildenv import Python
 
 
-def make_wheel(cell: Cell, folder: Path, *, through_build: bool = False) -> Path:
-    wheel = backend_of(cell).build_wheel(folder, through_build=through_build)
+def make_wheel(cell: Cell, directory: Path, *, through_build: bool = False) -> Path:
+    wheel = backend_of(cell).build_wheel(directory, through_build=through_build)
     BuildRecord.of(cell, wheel).write(wheel)
     return wheel
 
@@ -37,7 +37,7 @@ def with_requirements(cell: Cell, *arguments: str) -> Again | None:
     compilation.require_own_backend(cell)
     if not (unmet := requirements.unmet(cell)):
         return None
-    from wheelkiln.toolchain.virtualenvs import providing, search_path
+    from wheelkiln.toolchain.python.virtualenvs import providing, search_path
 
     env = cell.env.for_python(Python.running())
     if (python := providing(env, unmet)) == env.executable:

@@ -43,13 +43,13 @@ class Cell(NamedTuple):
         return self.project.root
 
     @property
-    def build_folder(self) -> str:
+    def build_directory(self) -> str:
         """Its name reaches compilers and linkers, so it keeps to letters that all of them take."""
         name = re.sub(r"(?a)[^\w.+-]", lambda m: f"%{os.fsencode(m[0]).hex()}", self.selection.name)
         return f"build/{name}-{self.env.abi}"
 
     @property
-    def output_folder(self) -> Path:
+    def output_directory(self) -> Path:
         return self.root / "dist" / self.selection.name
 
     @property
@@ -80,11 +80,12 @@ class Cell(NamedTuple):
 
     def on_python_named(self, text: str) -> "Cell":
         """As people type it: 3.12, 312, 3.14T, or 3.12.1 for that very release."""
-        from wheelkiln.toolchain import installed, pythons
+        from wheelkiln.toolchain.install import recipes
+        from wheelkiln.toolchain.python import pythons
 
         version, at = _dotted(text), Location("--python")
         if version.count(".") < 2:
-            installed.python_recipe(version, location=at)  # It refuses what is no version.
+            recipes.python_recipe(version, location=at)  # It refuses what is no version.
             return self.on_python(version)
         python = pythons.require(self.env, version, at)
         return self._replace(env=self.env.for_python(python)).on_python(python.version)
@@ -93,7 +94,7 @@ class Cell(NamedTuple):
         """The cell whose `env` is for its Python, and which can therefore be built."""
         if self.env.is_python(self.python):
             return self
-        from wheelkiln.toolchain import pythons
+        from wheelkiln.toolchain.python import pythons
 
         python = pythons.require(self.env, self.python, self.python_location)
         return self._replace(env=self.env.for_python(python))
@@ -170,7 +171,7 @@ def load_buildable(root: Path) -> Project:
     project = load_project(root)
     if not project.pyproject:
         message = f"{root} has no pyproject.toml, or an empty one."
-        raise ConfigError(message, "Run this in the project's folder, or name that with -C DIR.")
+        raise ConfigError(message, "Run this in the project's directory, or name that with -C DIR.")
     return project
 
 

@@ -15,13 +15,13 @@ from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
 from wheelkiln.gpu.vendors import AMD, NVIDIA, GpuVendor
 from wheelkiln.index.destination import is_pypi
-from wheelkiln.native import conditions, processor
 from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.backends.other import OtherBackend
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import BuildRecord
+from wheelkiln.planner import conditions, processor
 
 
 def check(
@@ -82,8 +82,8 @@ def _flags(cell: Cell, record: BuildRecord | None, setting: Setting[Any]) -> Seq
 
 def _link_flags(cell: Cell, targets: Sequence[Target], record: BuildRecord | None) -> list[str]:
     own = (flag.text for target in targets for flag in target.linkopts)
-    run_path = cell.settings.variables.get("LD_RUN_PATH") or ""
-    return [*_flags(cell, record, settings.LINKOPTS), *own, *filter(None, [run_path])]
+    rpath = cell.settings.variables.get("LD_RUN_PATH") or ""
+    return [*_flags(cell, record, settings.LINKOPTS), *own, *filter(None, [rpath])]
 
 
 def _backend_cpu_flags(cell: Cell, record: BuildRecord | None) -> Sequence[str]:

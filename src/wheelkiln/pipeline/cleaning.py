@@ -13,23 +13,25 @@ def clean(root: Path) -> list[Path]:
     """Removes what wheelkiln made in build/, and nothing else. Gives what it removed."""
     removed = []
     for marker in sorted(filter(Path.is_file, root.glob(f"build/*/{OWNER_MARKER}"))):
-        with locked(folder := marker.parent):
-            paths = [folder]
-            if (made := made_in(folder)) or folder.is_symlink():
+        with locked(directory := marker.parent):
+            paths = [directory]
+            if (made := made_in(directory)) or directory.is_symlink():
                 paths = [
-                    folder / n for n in sorted(os.listdir(folder)) if n in {*made, marker.name}
+                    directory / n
+                    for n in sorted(os.listdir(directory))
+                    if n in {*made, marker.name}
                 ]
                 console.note(
-                    f"Keeping {folder}, and whatever wheelkiln is not known to have made in it."
+                    f"Keeping {directory}, and whatever wheelkiln is not known to have made in it."
                 )
-            for path in list(folder.iterdir()) if paths == [folder] else paths:
+            for path in list(directory.iterdir()) if paths == [directory] else paths:
                 if path.name != LOCK:
                     _remove(path)
-        # Windows cannot remove a lock that is held. A build that took it since keeps the folder.
+        # Windows cannot remove a lock that is held. A build that took it since keeps the directory.
         with suppress(OSError):
-            (folder / LOCK).unlink()
-            if paths == [folder]:
-                folder.rmdir()
+            (directory / LOCK).unlink()
+            if paths == [directory]:
+                directory.rmdir()
         removed += paths
     return removed
 

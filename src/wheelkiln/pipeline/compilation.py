@@ -7,12 +7,12 @@ from wheelkiln import console, machine
 from wheelkiln.config import OWN_BACKEND, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.files import owned
-from wheelkiln.native import runner
-from wheelkiln.native.execution import Execution
-from wheelkiln.native.plan import Plan
-from wheelkiln.native.planner import make_plan
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.plan import Plan
+from wheelkiln.planner.planner import make_plan
+from wheelkiln.runner import runner
+from wheelkiln.runner.execution import Execution
 from wheelkiln.source.version import dynamic_version
 from wheelkiln.wheel.metadata import Distribution
 
@@ -37,7 +37,7 @@ def plan(cell: Cell) -> Plan:
     if any(generator.template for generator in cell.project.generate.values()):
         distribution = distribution_of(cell)
         facts = {"NAME": distribution.name, "VERSION": distribution.version}
-    return make_plan(cell.project, cell.settings, cell.env, cell.build_folder, facts)
+    return make_plan(cell.project, cell.settings, cell.env, cell.build_directory, facts)
 
 
 def distribution_of(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Distribution:
@@ -74,7 +74,7 @@ def compiled(cell: Cell, planned: Plan) -> Iterator[Plan]:
         if execution.failure:
             raise execution.failure
         if execution.taken:
-            console.note(f"Objects taken from other build folders: {execution.taken}")
+            console.note(f"Objects taken from other build directories: {execution.taken}")
         yield execution.plan
 
 
@@ -84,8 +84,8 @@ def compiled_together(builds: Mapping[str, tuple[Cell, Plan]]) -> Iterator[list[
     jobs, executions = jobs_of(*(cell for cell, _ in builds.values())), []
     with ExitStack() as locks:
         # Always in one order, so that two runs cannot wait for each other.
-        for folder in sorted(cell.root / planned.folder for cell, planned in builds.values()):
-            locks.enter_context(owned(folder))
+        for directory in sorted(cell.root / planned.directory for cell, planned in builds.values()):
+            locks.enter_context(owned(directory))
         for name, (cell, planned) in builds.items():
             announce(cell, planned)
             executions.append(execution := Execution(planned, name))

@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline import compilation, dependencies, editablehook, wheels
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.plan import Plan
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_wheel
 
 
-def build_editable(cell: Cell, folder: Path) -> Path:
+def build_editable(cell: Cell, directory: Path) -> Path:
     contents, plan = wheels.contents_of(cell), compilation.plan(cell)
     distribution = dependencies.described(cell, plan.requirements)
     tags = wheels.tags_of(cell, plan, wheels.members_of(cell, plan, contents))
@@ -20,14 +20,14 @@ def build_editable(cell: Cell, folder: Path) -> Path:
     with compilation.compiled(cell, plan) as plan:
         _link_tree(cell, plan)
     module = f"_{distribution.stem.partition('-')[0]}_editable"
-    neighbours = sorted({path.partition("/")[0] for path in plan.run_paths})
+    neighbours = sorted({path.partition("/")[0] for path in plan.rpaths})
     start = f"\ninstall({str(_tree(cell))!a}, {_packages(cell)!a}, {neighbours!a})\n"
     members = {
         f"{module}.py": Path(editablehook.__file__).read_bytes() + start.encode(),
         f"{module}.pth": f"{_tree(cell)}\nimport {module}\n".encode(errors="surrogateescape"),
     }
     wheel = Wheel.of(distribution, cell.root, tags, members)
-    return write_wheel(wheel, folder, epoch=0)
+    return write_wheel(wheel, directory, epoch=0)
 
 
 def refresh(cell: Cell, plan: Plan) -> None:
@@ -47,7 +47,7 @@ def _tell_of_another_install(tree: Path) -> None:
 
 
 def _tree(cell: Cell) -> Path:
-    return cell.root / cell.build_folder / "editable"
+    return cell.root / cell.build_directory / "editable"
 
 
 def _packages(cell: Cell) -> list[tuple[str, str]]:

@@ -10,20 +10,20 @@ if TYPE_CHECKING:
 
 
 def mirror(source: str, link: str) -> None:
-    """A folder with built files in it is a folder of links. Any other is one link."""
+    """A directory with built files in it is a directory of links. Any other is one link."""
     if not os.path.lexists(link):
         os.symlink(source, link)
     elif os.path.isdir(source) and os.path.isdir(link):
         if os.path.islink(link):
             if (other := os.readlink(link)) == source:
                 return
-            os.unlink(link)  # Two packages share this folder.
+            os.unlink(link)  # Two packages share this directory.
             os.mkdir(link)
-            _mirror_folder(other, link)
-        _mirror_folder(source, link)
+            _mirror_directory(other, link)
+        _mirror_directory(source, link)
 
 
-def _mirror_folder(source: str, links: str) -> None:
+def _mirror_directory(source: str, links: str) -> None:
     for name in os.listdir(links):
         if not os.path.exists(path := f"{links}/{name}") and os.readlink(path).startswith(source):
             os.unlink(path)
@@ -51,7 +51,7 @@ class _Refresher:
                 except OSError:  # The tree is read-only, or another process is at it.
                     pass
         for source, place in self._packages:
-            # In the project's folder, Python would take the source, which has no extensions.
+            # In the project's directory, Python would take the source, which has no extensions.
             if place.replace("/", ".") == name and _is_found_in(source, name, path):
                 return PathFinder.find_spec(name, [os.path.dirname(f"{self._tree}/{place}")])
         return None

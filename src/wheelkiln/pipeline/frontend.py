@@ -12,7 +12,7 @@ from wheelkiln import process
 from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain import virtualenvs
+from wheelkiln.toolchain.python import virtualenvs
 
 Kind = Literal["wheel", "sdist"]
 
@@ -35,9 +35,9 @@ class Frontend(NamedTuple):
         with self._builder(python) as builder:
             return builder.get_requires_for_build(kind, self.config_settings)
 
-    def build(self, python: str, kind: Kind, folder: Path) -> Path:
+    def build(self, python: str, kind: Kind, directory: Path) -> Path:
         with self._builder(python) as builder:
-            return Path(builder.build(kind, folder, self.config_settings))
+            return Path(builder.build(kind, directory, self.config_settings))
 
     @contextmanager
     def _builder(self, python: str) -> Iterator[ProjectBuilder]:

@@ -5,24 +5,20 @@ from typing import NamedTuple
 
 from wheelkiln.config import OWN_BACKEND, Project, Target, settings
 from wheelkiln.errors import Located, Location, Problems
-from wheelkiln.native import conditions
 from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain import (
-    choice,
-    cudasearch,
-    installed,
-    libraries,
-    pythons,
-    remedies,
-    rocmsearch,
-)
-from wheelkiln.toolchain.extracts import NotFetched
-from wheelkiln.toolchain.installed import Recipe
-from wheelkiln.toolchain.interpreter import has_cross_python
+from wheelkiln.planner import conditions
+from wheelkiln.toolchain import choice, libraries, missing
+from wheelkiln.toolchain.cuda import cudasearch
+from wheelkiln.toolchain.cuda.toolkits import Toolkit
+from wheelkiln.toolchain.install import recipes as installed
+from wheelkiln.toolchain.install.recipes import Recipe
+from wheelkiln.toolchain.install.sdkcache import NotFetched
 from wheelkiln.toolchain.libraries.model import Context
-from wheelkiln.toolchain.toolkits import Toolkit
+from wheelkiln.toolchain.python import pythons
+from wheelkiln.toolchain.python.interpreter import has_cross_python
+from wheelkiln.toolchain.rocm import rocmsearch
 
 
 class Lacking(NamedTuple):
@@ -41,7 +37,7 @@ def of(cells: Sequence[Cell]) -> Lacking:
     for cell in cells:
         with problems.gathering():
             if languages := _languages(cell):
-                options.append((cell, remedies.for_compilers(cell.env, cell.settings, languages)))
+                options.append((cell, missing.for_compilers(cell.env, cell.settings, languages)))
         with problems.gathering():
             for recipe, location in _pythons(cell):
                 lacking.recipes.setdefault(recipe.name, (recipe, location))
@@ -76,7 +72,7 @@ def _has_cuda(cell: Cell) -> bool:
     switch = cell.settings[settings.CUDA_ENABLE]
     if switch != "auto" or cell.settings[settings.ROCM_ENABLE] == "on":
         return switch == "on"
-    pinned = remedies.absent_pinned(cell.settings)
+    pinned = missing.absent_pinned(cell.settings)
     return bool(pinned.cuda) if pinned else cudasearch.is_available(cell.env, cell.settings)
 
 
@@ -135,6 +131,6 @@ def _toolkit(cell: Cell, coming: Recipe | None) -> Toolkit | None:
         cuda = choice.choose(cell.env, cell.settings, languages).cuda
         return cuda.toolkit if cuda else None
     found = (
-        () if remedies.absent_pinned(cell.settings) else remedies.toolkits(cell.env, cell.settings)
+        () if missing.absent_pinned(cell.settings) else missing.toolkits(cell.env, cell.settings)
     )
-    return next(iter(found), remedies.promised_toolkit(coming) if coming.cuda else None)
+    return next(iter(found), missing.promised_toolkit(coming) if coming.cuda else None)

@@ -9,9 +9,9 @@ from wheelkiln.config import Project, Selection, settings, texts
 from wheelkiln.config.layers import Layer
 from wheelkiln.config.matrix import refuse_too_many
 from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.native import conditions
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, resolve_cell
+from wheelkiln.planner import conditions
 
 ALL = "all"
 

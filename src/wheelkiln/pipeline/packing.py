@@ -15,7 +15,7 @@ def pack(
     cell: Cell,
     wheel: Wheel,
     rewrites: Iterable[Rewrite],
-    folder: Path,
+    directory: Path,
     reuse: Path | None = None,
     linked_requirements: tuple[str, ...] = (),
 ) -> Path:
@@ -25,11 +25,11 @@ def pack(
     epoch, steps = cell.settings[settings.SOURCE_DATE_EPOCH], cell.settings[settings.SHRINK]
     level = "best" if "deflate" in steps else cell.settings[settings.COMPRESSION]
     if "strip" not in steps:
-        return write_wheel(wheel, folder, epoch=epoch, compression=level, reuse=reuse)
+        return write_wheel(wheel, directory, epoch=epoch, compression=level, reuse=reuse)
     from tempfile import TemporaryDirectory
 
     from wheelkiln.rewrite.strip import Strip
 
     with TemporaryDirectory() as work:
         stripped = Strip(Path(work))(wheel)
-        return write_wheel(stripped, folder, epoch=epoch, compression=level, reuse=reuse)
+        return write_wheel(stripped, directory, epoch=epoch, compression=level, reuse=reuse)

@@ -7,8 +7,8 @@ from wheelkiln.config import Project
 from wheelkiln.errors import Problems
 from wheelkiln.pipeline import lacks
 from wheelkiln.pipeline.lacks import Lacking
-from wheelkiln.toolchain import provision
-from wheelkiln.toolchain.provision import Download
+from wheelkiln.toolchain.install import provision
+from wheelkiln.toolchain.install.provision import Download
 
 
 def install_needed(project: Project, variants: Sequence[str], *, dry_run: bool) -> None:

@@ -11,9 +11,9 @@ from wheelkiln.config import settings
 from wheelkiln.config.explanation import explanation, plain
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.files import sha256_of, write_if_changed
-from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.plan import Plan
 
 FORMAT = 1
 _TOOLS = "tools.json"
@@ -31,7 +31,7 @@ class BuildRecord(NamedTuple):
 
     @classmethod
     def of(cls, cell: Cell, wheel: Path) -> Self:
-        compilers, packages = json.loads((cell.root / cell.build_folder / _TOOLS).read_bytes())
+        compilers, packages = json.loads((cell.root / cell.build_directory / _TOOLS).read_bytes())
         toolchain = {"backend": cell.project.backend, "python": _python(cell), **compilers}
         record = cls(cell.selection.name, "", sha256_of(wheel), settings_of(cell), toolchain)
         return record._replace(build_requires=packages, environment=environment_of(cell))
@@ -67,9 +67,9 @@ def note_toolchain(cell: Cell, plan: Plan) -> None:
 
 
 def note_tools(cell: Cell, compilers: Mapping[str, str], packages: Mapping[str, str]) -> None:
-    """The backend may be another process, so their versions go through the build folder."""
+    """The backend may be another process, so their versions go through the build directory."""
     noted = json.dumps((compilers, dict(sorted(packages.items()))))
-    write_if_changed(cell.root / cell.build_folder / _TOOLS, noted)
+    write_if_changed(cell.root / cell.build_directory / _TOOLS, noted)
 
 
 def record_path(wheel: Path) -> Path:
@@ -80,8 +80,7 @@ def record_path(wheel: Path) -> Path:
 def settings_of(cell: Cell) -> dict[str, Any]:
     values = {key: entry["value"] for key, entry in explanation(cell.settings)["settings"].items()}
     values[settings.ENV.key] = sorted(cell.settings[settings.ENV])  # The values may be secrets.
-    del values[settings.JOBS.key], values[settings.LAUNCHER.key]  # They do not change the wheel.
-    return values
+    return {key: value for key, value in values.items() if settings.BY_KEY[key].changes_wheel}
 
 
 def environment_of(cell: Cell) -> dict[str, str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from wheelkiln.config import PYPROJECT, settings, texts
 from wheelkiln.errors import ConfigError, Located, Location, Problem
-from wheelkiln.native.conditions import decide
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain import libraries, packages
+from wheelkiln.planner.conditions import decide
+from wheelkiln.toolchain import libraries
+from wheelkiln.toolchain.python import packages
 
 
 def for_sdist(cell: Cell) -> list[str]:
@@ -64,7 +65,7 @@ def provided(cell: Cell) -> Cell:
         wanted += (*texts(tuple(_stated(cell))), *set(small).intersection(_implied(cell)))
     elif not wanted:
         return cell
-    from wheelkiln.toolchain import virtualenvs
+    from wheelkiln.toolchain.python import virtualenvs
 
     python = virtualenvs.providing(cell.env, wanted)
     site = virtualenvs.site_of(python)[0]

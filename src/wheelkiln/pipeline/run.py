@@ -11,13 +11,13 @@ from wheelkiln import console, process
 from wheelkiln.audit import limits
 from wheelkiln.config import OWN_BACKEND
 from wheelkiln.errors import ConfigError, WheelkilnError
-from wheelkiln.native.plan import LANGUAGES
 from wheelkiln.pipeline import building, compilation, wheels
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.outcome import FAILED, OK, OVER_LIMIT, REFUSED, Outcome
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.pipeline.wheels import Draft
+from wheelkiln.planner.plan import LANGUAGES
 from wheelkiln.source.contents import Contents
 
 # Cells compile together once they can keep every job busy, so that the first wheels come early.
@@ -26,10 +26,10 @@ _MOST_AT_ONCE = 32  # Each holds a lock and a log open.
 
 
 class Run:
-    def __init__(self, count: int, folder: Path | None, *, provides: bool) -> None:
+    def __init__(self, count: int, directory: Path | None, *, provides: bool) -> None:
         """Of `count` cells in all, or 0 to show no count. `provides` is for build requirements."""
         self.outcomes: list[Outcome] = []
-        self._count, self._folder, self._provides = count, folder, provides
+        self._count, self._directory, self._provides = count, directory, provides
 
     def make(self, cells: Sequence[Cell]) -> None:
         """The cells are of one project, and those of a variant follow each other."""
@@ -44,7 +44,7 @@ class Run:
     def _with_other_backend(self, cell: Cell) -> None:
         began = time.monotonic()
         try:
-            wheel = building.make_wheel(cell.located(), self._folder or cell.output_folder)
+            wheel = building.make_wheel(cell.located(), self._directory or cell.output_directory)
         except (WheelkilnError, OSError) as error:
             self._fail(cell, error, time.monotonic() - began)
         else:
@@ -71,8 +71,8 @@ class Run:
                 cell, began = draft.cell, time.monotonic()
                 if not execution.failure:
                     with execution.keeping_failure():
-                        folder = self._folder or cell.output_folder
-                        wheel = wheels.complete(draft._replace(plan=execution.plan), folder)
+                        directory = self._directory or cell.output_directory
+                        wheel = wheels.complete(draft._replace(plan=execution.plan), directory)
                         BuildRecord.of(cell, wheel).write(wheel)
                 seconds = execution.seconds + time.monotonic() - began
                 if execution.failure:
@@ -83,7 +83,7 @@ class Run:
     def _ran_with_requirements(self, variant: Sequence[Cell]) -> bool:
         """In another process, if this one lacks them."""
         pythons = (f"--python={_exactly(cell)}" for cell in variant)
-        output = [f"--output={self._folder}"] if self._folder else []
+        output = [f"--output={self._directory}"] if self._directory else []
         try:
             if not (again := building.with_requirements(variant[0], "wheel", "--json")):
                 return False

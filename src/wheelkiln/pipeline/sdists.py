@@ -8,11 +8,11 @@ from typing import Any
 from wheelkiln import console
 from wheelkiln.config import PYPROJECT, Project, Selection, Target, settings, texts
 from wheelkiln.errors import Located, Problems
-from wheelkiln.native.sources import matches
-from wheelkiln.native.validation import check_cmake_source
 from wheelkiln.patterns import expand, normal
 from wheelkiln.pipeline.cell import Cell, resolve_cell
 from wheelkiln.pipeline.wheels import packaged_files, vendored_paths
+from wheelkiln.planner.sources import matches
+from wheelkiln.planner.validation import check_cmake_source
 from wheelkiln.source import sdist
 from wheelkiln.source.checkout import report_lfs_pointers
 from wheelkiln.source.contents import Contents
@@ -23,7 +23,7 @@ from wheelkiln.toolchain import libraries
 from wheelkiln.wheel.members import Members
 
 
-def build_sdist(cell: Cell, folder: Path) -> Path:
+def build_sdist(cell: Cell, directory: Path) -> Path:
     project, is_open = cell.project, _gains_requirements(cell)
     version = dynamic_version(project, cell.env)
     distribution = describe(
@@ -40,7 +40,7 @@ def build_sdist(cell: Cell, folder: Path) -> Path:
     )
     members = {**members, PYPROJECT.source: pinned.encode()}
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
-    return sdist.write_sdist(folder, distribution, cell.root, members, epoch=epoch)
+    return sdist.write_sdist(directory, distribution, cell.root, members, epoch=epoch)
 
 
 def _files(project: Project, named: Iterable[str]) -> tuple[Members, list[str]]:
@@ -92,8 +92,8 @@ def _patterns(project: Project) -> tuple[Located, ...]:
 
 def _include_dirs(project: Project) -> list[str]:
     targets = (declared.under_any_build() for declared in project.targets)
-    folders = (normal(d.text) for target in targets for d in target.include_dirs)
-    return [folder for folder in dict.fromkeys(folders) if not folder.startswith("/")]
+    directories = (normal(d.text) for target in targets for d in target.include_dirs)
+    return [directory for directory in dict.fromkeys(directories) if not directory.startswith("/")]
 
 
 def _sources(project: Project) -> list[str]:
@@ -115,31 +115,33 @@ def _vendored(root: Path, targets: Iterable[Target]) -> list[str]:
             check_cmake_source(target._replace(cmake=(part,)), root, problems)
     report_lfs_pointers(root, found, problems)
     problems.raise_any()
-    return [*found, *(f"{folder}/CMakeLists.txt" for folder in _cmake_folders(targets))]
+    return [*found, *(f"{directory}/CMakeLists.txt" for directory in _cmake_directories(targets))]
 
 
-def _cmake_folders(targets: Iterable[Target]) -> list[str]:
+def _cmake_directories(targets: Iterable[Target]) -> list[str]:
     sources = filter(None, (part.source for target in targets for part in target.cmake))
     return [normal(source.text) for source in sources if not source.text.startswith("/")]
 
 
 def _ignored_trees(targets: Iterable[Target], contents: Contents) -> Iterator[str]:
     """As patterns. A .gitignore with build/ hides zstd's build/cmake, for example."""
-    for folder in _cmake_folders(targets):
-        if contents.is_ignored(normal(f"{folder}/CMakeLists.txt")):
+    for directory in _cmake_directories(targets):
+        if contents.is_ignored(normal(f"{directory}/CMakeLists.txt")):
             console.warn(
-                f"Took {folder}, which git leaves out. If CMake reads other such folders,"
+                f"Took {directory}, which git leaves out. If CMake reads other such directories,"
                 " name them in `sdist: {include: [...]}`."
             )
-            yield f"/{glob.escape(folder)}/**"
+            yield f"/{glob.escape(directory)}/**"
 
 
 def _other_needs(project: Project) -> Iterator[str]:
     yield from filter(None, [project.file, PYPROJECT.source])
     yield from _used_configs(project)
-    for folder in (folder for folder in _include_dirs(project) if folder != "."):
+    for directory in (directory for directory in _include_dirs(project) if directory != "."):
         for suffix in ("h", "hh", "hpp", "hxx", "cuh"):
-            yield from (f"{folder}/{n}" for n in expand(project.root / folder, f"**/*.{suffix}"))
+            yield from (
+                f"{directory}/{n}" for n in expand(project.root / directory, f"**/*.{suffix}")
+            )
 
 
 def _used_configs(project: Project) -> Iterator[str]:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from wheelkiln.config import Project, Target, settings, texts
 from wheelkiln.errors import Problems
-from wheelkiln.native import conditions
-from wheelkiln.native.plan import Plan
 from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline import compilation, dependencies, record, requirements
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.packing import pack
+from wheelkiln.planner import conditions
+from wheelkiln.planner.plan import Plan
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
 from wheelkiln.wheel import prebuilt, tags
@@ -27,10 +27,10 @@ class Draft(NamedTuple):
     wheel: Wheel
 
 
-def build_wheel(cell: Cell, folder: Path) -> Path:
+def build_wheel(cell: Cell, directory: Path) -> Path:
     drafted = draft(cell)
     with compilation.compiled(cell, drafted.plan) as plan:
-        return complete(drafted._replace(plan=plan), folder)
+        return complete(drafted._replace(plan=plan), directory)
 
 
 def draft(cell: Cell, known: Contents | None = None) -> Draft:
@@ -51,12 +51,12 @@ def draft(cell: Cell, known: Contents | None = None) -> Draft:
     return Draft(cell, plan, wheel)
 
 
-def complete(compiled: Draft, folder: Path) -> Path:
-    """The caller holds the build folder's lock."""
+def complete(compiled: Draft, directory: Path) -> Path:
+    """The caller holds the build directory's lock."""
     cell, plan, wheel = compiled
     wheel = wheel._replace(members={**wheel.members, **built_members(cell, plan)})
-    reuse = cell.root / plan.folder / "deflated"
-    path = pack(cell, wheel, _rewrites(cell, plan), folder, reuse, plan.requirements)
+    reuse = cell.root / plan.directory / "deflated"
+    path = pack(cell, wheel, _rewrites(cell, plan), directory, reuse, plan.requirements)
     if plan.debug_files:
         from wheelkiln.pipeline.debuginfo import write_debug_archive
 
@@ -66,11 +66,11 @@ def complete(compiled: Draft, folder: Path) -> Path:
     return path
 
 
-def write_metadata(cell: Cell, folder: Path) -> str:
+def write_metadata(cell: Cell, directory: Path) -> str:
     contents, plan = contents_of(cell), compilation.plan(cell)
     distribution = dependencies.described(cell, plan.requirements)
     wheel_tags = tags_of(cell, plan, members_of(cell, plan, contents))
-    return write_dist_info(Wheel.of(distribution, cell.root, wheel_tags, {}), folder)
+    return write_dist_info(Wheel.of(distribution, cell.root, wheel_tags, {}), directory)
 
 
 def contents_of(cell: Cell, known: Contents | None = None) -> Contents:
@@ -107,7 +107,7 @@ def members_of(cell: Cell, plan: Plan, contents: Contents) -> dict[str, Path]:
 
 
 def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
-    """From the plan, never from what lies in the build folder: nothing stale can get in."""
+    """From the plan, never from what lies in the build directory: nothing stale can get in."""
     members, places = {}, cell.project.package_places()
     is_excluded = matcher(texts(cell.project.exclude) if plan.generated else ())
     for name, path in plan.generated.items():
@@ -119,7 +119,7 @@ def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
 
 
 def tags_of(cell: Cell, plan: Plan, members: Mapping[str, Path]) -> tags.Tags:
-    abi3 = cell.settings[settings.ABI3]
+    abi3 = cell.settings.abi3
     if plan.extensions:
         return tags.for_extensions(plan.python.platform, plan.python.abi, abi3)
     built = built_members(cell, plan)
@@ -135,10 +135,12 @@ def _rewrites(cell: Cell, plan: Plan) -> Iterator[Rewrite]:
         from wheelkiln.rewrite.repair import Repair
 
         recipe = plan.toolchain.host.recipe if plan.toolchain else None
-        folders = recipe.library_folders(cell.platform) if recipe else []
-        folders += map(Path, plan.library_folders)
-        work = cell.root / plan.folder / "manylinux"
+        directories = recipe.library_directories(cell.platform) if recipe else []
+        directories += map(Path, plan.library_directories)
+        work = cell.root / plan.directory / "manylinux"
         # The wheel's own libraries are no candidates for bundling.
         links = (step for step in plan.steps if step.kind == "link")
-        arguments = [a for step in links for a in step.arguments if not a.startswith(plan.folder)]
-        yield Repair(cell.env, cell.settings, work, plan.unbundled, folders, arguments)
+        arguments = [
+            a for step in links for a in step.arguments if not a.startswith(plan.directory)
+        ]
+        yield Repair(cell.env, cell.settings, work, plan.unbundled, directories, arguments)

@@ -10,7 +10,7 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.compilation import distribution_of
 from wheelkiln.release.manifest import MANIFEST, SUMS, released_files
 from wheelkiln.release.notes import release_notes
-from wheelkiln.release.releasing import default_folder
+from wheelkiln.release.releasing import default_directory
 from wheelkiln.wheel.names import name_and_version
 from wheelkiln.zenodo.depositor import Depositor
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def deposit_files(cell: Cell, paths: Sequence[Path], to: Depositor, *, publish: bool) -> "Outcome":
-    files = _files(paths or [default_folder(cell.root, distribution_of(cell).version)])
+    files = _files(paths or [default_directory(cell.root, distribution_of(cell).version)])
     version = _version(cell, files)
     notes = release_notes(cell.root, cell.project.release.get("notes"), version)
     draft = to.prepare(files, version, notes)
@@ -27,9 +27,9 @@ def deposit_files(cell: Cell, paths: Sequence[Path], to: Depositor, *, publish: 
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
-    """Any file that is named, and of a folder what a release consists of."""
-    folders = [path for path in paths if not path.is_file()]
-    found = released_files(folders, (*WHEELS_AND_SDISTS, SUMS, MANIFEST))
+    """Any file that is named, and of a directory what a release consists of."""
+    directories = [path for path in paths if not path.is_file()]
+    found = released_files(directories, (*WHEELS_AND_SDISTS, SUMS, MANIFEST))
     return [*(path for path in paths if path.is_file()), *found]
 
 

@@ -28,17 +28,20 @@ def sdists(cells: Sequence[Cell], leftovers: Collection[str]) -> list[Artifact]:
     owners = [backend_of(cell).sdist_cell() for cell in cells]
     made: dict[object, Artifact] = {}
     for cell in (cell for cell in owners if cell.identity not in made):
-        with owned(folder := cell.root / "build" / f"sdist-{cell.selection.name}"):
-            path = backend_of(cell).build_sdist(folder, through_build=True)
+        with owned(directory := cell.root / "build" / f"sdist-{cell.selection.name}"):
+            path = backend_of(cell).build_sdist(directory, through_build=True)
             remove_from_sdist(path, leftovers)
         made[cell.identity] = Artifact(path, cell)
     return [made[cell.identity] for cell in owners]
 
 
-def build(pairs: Sequence[tuple[Cell, Artifact]], folder: Path, commit: str) -> list[Artifact]:
+def build(pairs: Sequence[tuple[Cell, Artifact]], directory: Path, commit: str) -> list[Artifact]:
     """Each cell from its sdist. All are unpacked at one place in turn, so that they share work."""
     cells = [cell for cell, _ in pairs]
-    run, work = Run(len(cells), folder, provides=True), cells[0].root / "build" / "release-source"
+    run, work = (
+        Run(len(cells), directory, provides=True),
+        cells[0].root / "build" / "release-source",
+    )
     with owned(work):
         for sdist in dict.fromkeys(artifact.path for _, artifact in pairs):
             own = [cell for cell, artifact in pairs if artifact.path == sdist]
@@ -57,7 +60,7 @@ def build(pairs: Sequence[tuple[Cell, Artifact]], folder: Path, commit: str) -> 
 
 
 def _unpack(sdist: Path, work: Path, commit: str | None) -> Path:
-    """Of what was there, only the build folders of this very commit stay."""
+    """Of what was there, only the build directories of this very commit stay."""
     source, fresh, built = work / "source", work / "fresh", work / "commit"
     shutil.rmtree(fresh, ignore_errors=True)
     with tarfile.open(sdist) as archive:
@@ -73,7 +76,7 @@ def _unpack(sdist: Path, work: Path, commit: str | None) -> Path:
 
 
 def collect(
-    cells: Sequence[Cell], sources: Sequence[Path], folder: Path, commit: str, version: str
+    cells: Sequence[Cell], sources: Sequence[Path], directory: Path, commit: str, version: str
 ) -> list[Artifact]:
     """Exactly one wheel for each cell, and no wheel without one."""
     wheels = released_files(sources, WHEELS, commit=commit)
@@ -86,7 +89,7 @@ def collect(
             problems.append(Problem(f"There {count} of {cell}.", None, tuple(map(str, found))))
     if problems:
         raise WheelkilnError.of(problems)
-    return [Artifact(taken(found[0], folder), cell) for cell, found in matching]
+    return [Artifact(taken(found[0], directory), cell) for cell, found in matching]
 
 
 def is_of(wheel: Path, cell: Cell, version: str) -> bool:
@@ -123,16 +126,16 @@ def _fault(wheel: Path, cells: Sequence[Cell], commit: str, version: str) -> str
     return ""
 
 
-def taken(file: Path, folder: Path) -> Path:
+def taken(file: Path, directory: Path) -> Path:
     """With its record and its attestations."""
     for path in filter(Path.exists, (file, record_path(file), *attestations.beside(file))):
-        copy(path, folder / path.name)
-    return folder / file.name
+        copy(path, directory / path.name)
+    return directory / file.name
 
 
-def taken_sdist(sdist: Artifact, folder: Path, sources: Sequence[Path]) -> Artifact:
+def taken_sdist(sdist: Artifact, directory: Path, sources: Sequence[Path]) -> Artifact:
     """It is built anew to the same bytes, so an attestation that another job made still holds."""
     for source in filter(Path.is_dir, sources):
         for attestation in source.rglob(attestations.pattern(sdist.path)):
-            copy(attestation, folder / attestation.name)
-    return sdist._replace(path=taken(sdist.path, folder))
+            copy(attestation, directory / attestation.name)
+    return sdist._replace(path=taken(sdist.path, directory))

@@ -16,7 +16,7 @@ from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import MAX_INPUT_BYTES, sha256_of
 from wheelkiln.gpu.nvidia import capabilities, drivers
 from wheelkiln.gpu.vendors import Code
-from wheelkiln.index.static import folder as static
+from wheelkiln.index.static import directory as static
 from wheelkiln.index.static.catalog import Entry
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.names import WheelName, name_and_version
@@ -29,7 +29,7 @@ _FRAMEWORK_IN_LABEL = re.compile(r"(torch|jax|tensorflow)\.?(\d+(?:\.\d+)*)")
 
 def add_to_index(
     paths: Sequence[Path],
-    folder: Path,
+    directory: Path,
     base_url: str = "",
     *,
     url: str = "",
@@ -37,18 +37,18 @@ def add_to_index(
     dry_run: bool = False,
 ) -> dict[Path, str]:
     """Gives each file's state. `url` is where the index is served, and `base_url` the files."""
-    base_url, url, problems, offers = folder_url(base_url), folder_url(url), Problems(), []
+    base_url, url, problems, offers = directory_url(base_url), directory_url(url), Problems(), []
     for path in paths:
         with problems.gathering():
             offers.append(_offer(path, base_url, with_metadata or not base_url))
     problems.raise_any()
-    return static.extend(folder, offers, url, dry_run=dry_run)
+    return static.extend(directory, offers, url, dry_run=dry_run)
 
 
-def folder_url(text: str, location: Location | None = None) -> str:
+def directory_url(text: str, location: Location | None = None) -> str:
     """With a final slash. It is not repeated in the error, since it may hold a password."""
     if text and not re.fullmatch(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?", text):
-        message = "a URL for the static index must be that of a folder, and start with https://."
+        message = "a URL for the static index must be that of a directory, and start with https://."
         hint = "Its pages are public, so leave out any password, query or fragment."
         raise ConfigError(message, hint, "It takes no backslash and no braces.", at=location)
     return text and f"{text.rstrip('/')}/"

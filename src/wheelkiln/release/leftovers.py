@@ -13,10 +13,10 @@ _OF_A_RELEASE = (
 )
 
 
-def leftovers(root: Path, folders: Sequence[Path], static_folder: Path | None) -> set[str]:
-    """Untracked files only, so that no choice of a folder hides a change to the project."""
-    top, places = root.resolve(), [folder.resolve() for folder in folders]
-    index = static_folder.resolve() if static_folder else top
+def leftovers(root: Path, directories: Sequence[Path], static_directory: Path | None) -> set[str]:
+    """Untracked files only, so that no choice of a directory hides a change to the project."""
+    top, places = root.resolve(), [directory.resolve() for directory in directories]
+    index = static_directory.resolve() if static_directory else top
 
     def is_leftover(path: Path) -> bool:
         if path.is_relative_to(index) and not top.is_relative_to(index):

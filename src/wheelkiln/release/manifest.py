@@ -19,27 +19,27 @@ _WAY_OUT = "Run `wheelkiln release` again, or name the files one by one."
 
 
 def write(
-    folder: Path,
+    directory: Path,
     files: Sequence[Artifact],
     facts: Mapping[str, str],
     routes: Mapping[Path, list[str]],
 ) -> list[Path]:
     entries = sorted(map(_entry, files), key=lambda entry: entry["name"])
     for entry in entries if routes else ():
-        entry["destinations"] = routes[folder / entry["name"]]
+        entry["destinations"] = routes[directory / entry["name"]]
     texts = {
         SUMS: "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries),
         MANIFEST: json.dumps({"format": FORMAT, **facts, "files": entries}, indent=2) + "\n",
     }
     for name, text in texts.items():
-        write_if_changed(folder / name, text)
-    return [folder / name for name in texts]
+        write_if_changed(directory / name, text)
+    return [directory / name for name in texts]
 
 
 def released_files(
     paths: Sequence[Path], endings: tuple[str, ...], *, place: str = "", commit: str = ""
 ) -> list[Path]:
-    """As `files_in`, but a release's folder gives only what its manifest lists.
+    """As `files_in`, but a release's directory gives only what its manifest lists.
 
     With `place`, only the files that go there. With `commit`, the caller is about to make that
     commit's release: other manifests are outdated, and it will notice missing files itself.
@@ -49,13 +49,13 @@ def released_files(
     for manifest in sorted(m for path in paths if path.is_dir() for m in path.rglob(MANIFEST)):
         if not (entries := _entries(manifest, commit)):
             continue
-        folder = manifest.parent
+        directory = manifest.parent
         _require_unchanged([p for p in entries if p.is_file() or not commit], entries)
         wanted = {
             p for p, e in entries.items() if not place or place in e.get("destinations", [place])
         }
-        wanted |= {manifest, folder / SUMS}
-        for file in [f for f in files if f.is_relative_to(folder) and f not in wanted]:
+        wanted |= {manifest, directory / SUMS}
+        for file in [f for f in files if f.is_relative_to(directory) and f not in wanted]:
             if file.resolve() not in named:
                 why = "gives it another destination" if file in entries else "does not list it"
                 console.warn(f"{file} is left out, since {manifest} {why}.")

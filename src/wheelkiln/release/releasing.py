@@ -22,14 +22,14 @@ from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import require_passing
 from wheelkiln.pipeline.record import BuildRecord
-from wheelkiln.pipeline.verify import verify
-from wheelkiln.pipeline.verify.emulation import DoesNotRun
 from wheelkiln.release import distributions, manifest, shell
 from wheelkiln.release.leftovers import leftovers
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for
 from wheelkiln.release.static import StaticShare, require_usable
 from wheelkiln.source import git
+from wheelkiln.verify import verify
+from wheelkiln.verify.emulation import DoesNotRun
 from wheelkiln.zenodo.upkeep import require_acceptable, warn_if_outdated
 
 if TYPE_CHECKING:
@@ -38,14 +38,14 @@ if TYPE_CHECKING:
 
 
 class Request(NamedTuple):
-    folder: Path | None
+    directory: Path | None
     prebuilt: Sequence[Path]
     destination: Destination
     uploads: bool
     zenodo_url: str | None
     as_draft: bool
     with_zenodo: bool
-    static_folder: Path | None
+    static_directory: Path | None
 
 
 class Release(NamedTuple):
@@ -85,9 +85,9 @@ def build_part(
     router, _ = _places(project, request)
     commit, left = _preflight(cells, request, router)
     router.cells_for_repository(cells, builds=True)
-    folder = request.folder or project.root / "dist" / "wheels"
+    directory = request.directory or project.root / "dist" / "wheels"
     pairs = list(zip(cells, distributions.sdists(cells, left), strict=True))
-    return list(_examine(distributions.build(pairs, folder, commit), router))
+    return list(_examine(distributions.build(pairs, directory, commit), router))
 
 
 def assemble(
@@ -108,20 +108,20 @@ def assemble(
     sdist_routes = router.route(list(sdists.values()), quietly=True)
     if index:
         _foresee(index, router, bound, bound_for(REPOSITORY, sdist_routes), version)
-    folder = request.folder or default_folder(project.root, version)
+    directory = request.directory or default_directory(project.root, version)
     if request.prebuilt:
-        files = distributions.collect(cells, request.prebuilt, folder, commit, version)
+        files = distributions.collect(cells, request.prebuilt, directory, commit, version)
     else:
-        files = distributions.build(pairs, folder, commit)
-    files += (distributions.taken_sdist(s, folder, request.prebuilt) for s in sdists.values())
+        files = distributions.build(pairs, directory, commit)
+    files += (distributions.taken_sdist(s, directory, request.prebuilt) for s in sdists.values())
     routes, static = _examine(files, router), None
     if router.static:
         static = StaticShare.of(router.static, bound_for(STATIC_INDEX, routes), tag, version)
         static.add(dry_run=True)
     facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}
-    companions = manifest.write(folder, files, facts, routes if static else {})
+    companions = manifest.write(directory, files, facts, routes if static else {})
     if notes:
-        write_if_changed(folder / manifest.NOTES, f"{notes}\n")
+        write_if_changed(directory / manifest.NOTES, f"{notes}\n")
     return Release(version, notes, routes, companions, static)
 
 
@@ -133,13 +133,15 @@ def publish(files: Sequence[Artifact], index: Publication, *, dry_run: bool) -> 
         index.upload()
 
 
-def default_folder(root: Path, version: str) -> Path:
+def default_directory(root: Path, version: str) -> Path:
     return root / "dist" / f"release-{version}"
 
 
 def _places(project: Project, request: Request) -> tuple[Router, Publication | None]:
     if static := project.release.get("static_index"):
-        static = static._replace(folder=request.static_folder or project.root / static.folder)
+        static = static._replace(
+            directory=request.static_directory or project.root / static.directory
+        )
     repository = request.destination.chosen(configured_repository(project))
     if repository == NO_REPOSITORY:
         if not static:
@@ -213,8 +215,8 @@ def _depositor(project: Project, request: Request) -> "Depositor | None":
 def _preflight(cells: Sequence[Cell], request: Request, router: Router) -> tuple[str, set[str]]:
     """Gives the commit, and the files of releases that lie in the tree."""
     shell.account_for(cells, builds_wheels=not request.prebuilt)
-    root, folders = cells[0].root, [*request.prebuilt, *filter(None, [request.folder])]
-    left = leftovers(root, folders, router.static.folder if router.static else None)
+    root, directories = cells[0].root, [*request.prebuilt, *filter(None, [request.directory])]
+    left = leftovers(root, directories, router.static.directory if router.static else None)
     return git.clean_commit(root, left), left
 
 

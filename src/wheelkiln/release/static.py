@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from wheelkiln.config.sections import StaticIndex
 from wheelkiln.errors import ConfigError
-from wheelkiln.release.indexing import add_to_index, folder_url
+from wheelkiln.release.indexing import add_to_index, directory_url
 
 
 class StaticShare(NamedTuple):
     paths: Sequence[Path]
-    folder: Path
+    directory: Path
     base_url: str
     with_metadata: bool
     url: str
@@ -21,11 +21,11 @@ class StaticShare(NamedTuple):
     @classmethod
     def of(cls, index: StaticIndex, paths: Sequence[Path], tag: str, version: str) -> Self:
         url = index.base_url.format(tag=quote(tag, safe=""), version=quote(version, safe=""))
-        return cls(paths, index.folder, url, index.metadata, index.url)
+        return cls(paths, index.directory, url, index.metadata, index.url)
 
     @property
     def served(self) -> list[Path]:
-        """What must be put at the base URL. Without one, the folder holds everything."""
+        """What must be put at the base URL. Without one, the directory holds everything."""
         wheels = [path for path in self.paths if self.with_metadata and path.suffix == ".whl"]
         metadata = [wheel.with_name(f"{wheel.name}.metadata") for wheel in wheels]
         return [*self.paths, *metadata] if self.base_url else []
@@ -34,7 +34,7 @@ class StaticShare(NamedTuple):
         if self.paths:
             add_to_index(
                 self.paths,
-                self.folder,
+                self.directory,
                 self.base_url,
                 url=self.url,
                 with_metadata=self.with_metadata,
@@ -44,11 +44,11 @@ class StaticShare(NamedTuple):
 
 def require_usable(index: StaticIndex) -> None:
     for url in (index.base_url.format(tag="tag", version="version"), index.url):
-        folder_url(url, index.location)
-    folder = index.folder
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        directory_url(url, index.location)
+    directory = index.directory
+    nearest = next(path for path in (directory, *directory.parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        message = f"The static index cannot be written: {nearest} is no writable folder."
+        message = f"The static index cannot be written: {nearest} is no writable directory."
         raise ConfigError(
             message, "Name another as release.static_index.folder, or --static-index."
         )

@@ -20,8 +20,8 @@ class Deflate(NamedTuple):
     lifetime: ExitStack
 
     def __call__(self, wheel: Wheel) -> Wheel:
-        folder = Path(self.lifetime.enter_context(TemporaryDirectory(dir=self.work)))
-        packed = write_wheel(wheel, folder, epoch=0, compression="best")
+        directory = Path(self.lifetime.enter_context(TemporaryDirectory(dir=self.work)))
+        packed = write_wheel(wheel, directory, epoch=0, compression="best")
         archive = self.lifetime.enter_context(open_archive(packed))
         record = archive.read(archive.zip.getinfo(f"{wheel.info}/RECORD")).decode()
         hashes = {name: digest for name, digest, _ in csv.reader(record.split("\n")[:-1])}

@@ -29,6 +29,6 @@ class Relabel(NamedTuple):
         members = {**wheel.members, f"{wheel.info}/METADATA": text.encode()}
         name = wheel.name._replace(project=project, version=version)
         stem = re.escape(wheel.info.removesuffix(".dist-info"))
-        own_folders = re.compile(rf"^{stem}(?=\.(dist-info|data)/)")
-        renamed = {own_folders.sub(name.stem, member): members[member] for member in members}
+        own_directories = re.compile(rf"^{stem}(?=\.(dist-info|data)/)")
+        renamed = {own_directories.sub(name.stem, member): members[member] for member in members}
         return Wheel(name, f"{name.stem}.dist-info", renamed)

@@ -29,7 +29,7 @@ class Repair(NamedTuple):
     settings: Settings
     work: Path
     unbundled: Sequence[str]
-    library_folders: Sequence[Path] = ()
+    library_directories: Sequence[Path] = ()
     link_arguments: Sequence[str] = ()
 
     def __call__(self, wheel: Wheel) -> Wheel:
@@ -53,14 +53,16 @@ class Repair(NamedTuple):
 
     @property
     def _searched(self) -> list[str]:
-        """The linker's folders first: what is bundled must be what was linked."""
+        """The linker's directories first: what is bundled must be what was linked."""
         variables = self.settings.variables
         flags = (*self.link_arguments, *texts(self.settings[settings.LINKOPTS]))
-        linked = _linker_folders((*flags, *variables.get("LDFLAGS", "").split()))
+        linked = _linker_directories((*flags, *variables.get("LDFLAGS", "").split()))
         paths = [variables.get(name, "") for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH")]
         listed = os.pathsep.join((*paths, self.env.variables.get("LD_LIBRARY_PATH", "")))
-        folders = (*linked, *map(str, self.library_folders), *listed.split(os.pathsep))
-        return list(dict.fromkeys(str(self.env.root / folder) for folder in folders if folder))
+        directories = (*linked, *map(str, self.library_directories), *listed.split(os.pathsep))
+        return list(
+            dict.fromkeys(str(self.env.root / directory) for directory in directories if directory)
+        )
 
     def _repair(self, probe: Wheel, binaries: list[Source]) -> tuple[Any, Files | None]:
         shutil.rmtree(self.work, ignore_errors=True)
@@ -83,7 +85,7 @@ class Repair(NamedTuple):
 
     def _auditwheel(self, probe: Path) -> Path:
         refuse_windows("Certifying binaries as manylinux")
-        """Into a new folder, since a failed repair can leave a wheel behind."""
+        """Into a new directory, since a failed repair can leave a wheel behind."""
         options = [f"--exclude={pattern}" for pattern in self._excluded]
         # auditwheel can be asked for a given tag only on its own processor.
         if self._glibc != "auto" and self.settings.platform.is_host:
@@ -116,7 +118,7 @@ class Repair(NamedTuple):
     def _not_found(self, library: str) -> WheelkilnError:
         return WheelkilnError(
             f"{library} must be bundled into a manylinux wheel, and was not found.",
-            "Name its folder: as -LFOLDER in linkopts, or in LD_LIBRARY_PATH.",
+            "Name its directory: as -LDIRECTORY in linkopts, or in LD_LIBRARY_PATH.",
             f"If the user's machine or another wheel has it: provided_libs: [{library}]",
             at=self.settings.location(settings.MANYLINUX),
         )
@@ -133,7 +135,7 @@ class Repair(NamedTuple):
         )
 
 
-def _linker_folders(arguments: Sequence[str]) -> Iterator[str]:
+def _linker_directories(arguments: Sequence[str]) -> Iterator[str]:
     """Those of -L and -rpath-link, and of the shared libraries that are named by their paths."""
     words = [w for a in arguments for w in (a.split(",")[1:] if a.startswith("-Wl,") else [a])]
     for before, word in pairwise(("", *words)):
@@ -152,11 +154,11 @@ def _unpack(source: Source, path: Path, is_ours: bool) -> None:
     is_binary = _is_elf(path)
     path.chmod(0o755 if is_ours and is_binary else content.mode)
     if is_binary:
-        _drop_absolute_run_paths(path)
+        _drop_absolute_rpaths(path)
 
 
-def _drop_absolute_run_paths(binary: Path) -> None:
-    """auditwheel leaves them, and they name folders of the build machine."""
+def _drop_absolute_rpaths(binary: Path) -> None:
+    """auditwheel leaves them, and they name directories of the build machine."""
     patchelf = process.program("patchelf")
     listed = process.run((patchelf, "--print-rpath", binary)).stdout.strip().split(":")
     if (kept := [path for path in listed if not path.startswith("/")]) != listed:

@@ -19,7 +19,7 @@ _EXTENSION = re.compile(r"(.+?)(\.[\w-]+)?\.(so|pyd)")
 
 
 class Contents:
-    """For one archive. `scopes` are the folders and files that it may take from."""
+    """For one archive. `scopes` are the directories and files that it may take from."""
 
     def __init__(self, root: Path, scopes: Sequence[str] = ("",)) -> None:
         self._root = root
@@ -135,9 +135,9 @@ class Contents:
         return {path.removeprefix(parent): path for path in paths}
 
     def _account(
-        self, folder: str, parent: str, found: set[str], rules: Rules, problems: Problems
+        self, directory: str, parent: str, found: set[str], rules: Rules, problems: Problems
     ) -> None:
-        """Compares what was found in `folder` with what git says should be there."""
+        """Compares what was found in `directory` with what git says should be there."""
         self._held_back |= rules.held_back
         if not self._ownership.is_sdist:
             unnamed = (path for path in found if path.rpartition("/")[2] not in rules.named)
@@ -146,7 +146,7 @@ class Contents:
             return
         checkout.report_links_as_text(self._root, repository, found, problems)
         missed = set(repository.files) - found - self._taken
-        for path in (path for path in missed if f"{path}/".startswith(folder)):
+        for path in (path for path in missed if f"{path}/".startswith(directory)):
             is_submodule = path in repository.unfetched
             is_excluded = rules.excludes(is_submodule, path, path.removeprefix(parent))
             if is_excluded or self._ownership.standing(path) is Standing.EXPORT_IGNORED:
@@ -175,6 +175,6 @@ def _package_path(root: Path, package: str) -> str:
     if fault := location_fault(root, path):
         raise ConfigError(f"packages: {package} {fault}")
     if path == "." or not (path.endswith(".py") or (root / path).is_dir()):
-        hint = "Name a folder inside the project, such as src/NAME, or a .py file."
+        hint = "Name a directory inside the project, such as src/NAME, or a .py file."
         raise ConfigError(f"packages: {package} is not a package or module.", hint)
     return path

@@ -59,7 +59,7 @@ def require_tag(root: Path, version: str) -> str:
 
 
 def _tag_of(version: str, tags: list[str]) -> str | None:
-    """v1.0, 1.0, NAME-1.0 and FOLDER/v1.0 all match."""
+    """v1.0, 1.0, NAME-1.0 and DIRECTORY/v1.0 all match."""
     for tag in tags:
         with suppress(InvalidVersion):
             if Version(_TAG_PREFIX.sub("", tag)) == Version(version):

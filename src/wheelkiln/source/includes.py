@@ -27,7 +27,7 @@ class _Include(NamedTuple):
 
 
 def require_included_files(
-    root: Path, sources: Iterable[str], folders: Sequence[str], packed: Container[str]
+    root: Path, sources: Iterable[str], directories: Sequence[str], packed: Container[str]
 ) -> None:
     """Only a compiler knows whether an #if holds, so what is under one gives a warning."""
     problems, lacking = Problems(), dict[Problem, bool]()
@@ -36,7 +36,7 @@ def require_included_files(
     while waiting:
         for include in _includes(root / (file := waiting.pop())):
             beside = [os.path.dirname(file)] * include.is_quoted
-            paths = (normal(os.path.join(f, include.name)) for f in (*beside, *folders))
+            paths = (normal(os.path.join(f, include.name)) for f in (*beside, *directories))
             if not (path := next((p for p in paths if os.path.isfile(root / p)), None)):
                 continue
             is_certain = certain[file] and include.is_certain

@@ -1,4 +1,4 @@
-"""Decides which of the files in a project's folder are the project."""
+"""Decides which of the files in a project's directory are the project."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class Ownership:
         if not (repository := self.repository):
             if path in self._sdist_only:
                 return Standing.IGNORED
-            # All of an sdist was chosen, but tools leave their own folders at its top.
+            # All of an sdist was chosen, but tools leave their own directories at its top.
             return Standing.TRACKED if self.is_sdist and "/" in path else Standing.PRESENT
         repository.reach(path)
         if path not in repository.listed:

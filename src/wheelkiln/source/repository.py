@@ -25,7 +25,7 @@ class _NoRepositoryError(ConfigError):
 
 
 class Repository:
-    """Paths are relative to the project. Each set also has the folders above its files."""
+    """Paths are relative to the project. Each set also has the directories above its files."""
 
     def __init__(self, root: Path, scopes: Sequence[str]) -> None:
         self._root, self._scopes = root, tuple(posixpath.join(scope, "") for scope in scopes)
@@ -37,7 +37,7 @@ class Repository:
 
     @classmethod
     def around(cls, root: Path, scopes: Sequence[str]) -> Self | None:
-        """None outside a repository, and in a folder that an enclosing one ignores as a whole.
+        """None outside a repository, and in a directory that an enclosing one ignores as a whole.
 
         Attributes are read only in `scopes`, since a wheel needs few of a project's files.
         """
@@ -58,10 +58,10 @@ class Repository:
             self.unasked.remove(inner)
             self._ask(inner)
 
-    def _ask(self, folder: str) -> None:
+    def _ask(self, directory: str) -> None:
         listing = ("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
-        prefix, tracked, untracked = posixpath.join(folder, ""), list[str](), list[str]()
-        for row in self._git(folder, listing):
+        prefix, tracked, untracked = posixpath.join(directory, ""), list[str](), list[str]()
+        for row in self._git(directory, listing):
             if row.startswith(_UNTRACKED):
                 untracked.append(prefix + row[2:].removesuffix("/"))
                 if row.endswith("/"):  # a clone that is no submodule
@@ -77,30 +77,30 @@ class Repository:
                 self.executables.add(path)
             elif row.startswith(_LINK_MODE, 2):
                 self.links[path] = row.split()[2]
-        self.tracked.update(tracked, _folders_above(tracked))
-        self.listed.update(self.tracked, untracked, _folders_above(untracked))
+        self.tracked.update(tracked, _directories_above(tracked))
+        self.listed.update(self.tracked, untracked, _directories_above(untracked))
         self.files += (scoped := self._in_scope(tracked))
-        self._ask_attributes(folder, [*scoped, *self._in_scope(untracked)])
+        self._ask_attributes(directory, [*scoped, *self._in_scope(untracked)])
 
     def _in_scope(self, paths: list[str]) -> list[str]:
         return [path for path in paths if f"{path}/".startswith(self._scopes)]
 
-    def _ask_attributes(self, folder: str, paths: list[str]) -> None:
-        prefix, inner = posixpath.join(folder, ""), self.unasked | self.unfetched
-        # To git, a folder's attribute is its own, and it knows a folder by the slash.
+    def _ask_attributes(self, directory: str, paths: list[str]) -> None:
+        prefix, inner = posixpath.join(directory, ""), self.unasked | self.unfetched
+        # To git, a directory's attribute is its own, and it knows a directory by the slash.
         asked = [f"{path}/" if path in inner else path for path in paths]
-        asked += (f"{above}/" for above in _folders_above(paths) if above.startswith(prefix))
+        asked += (f"{above}/" for above in _directories_above(paths) if above.startswith(prefix))
         if asked:
             names = "".join(f"{path.removeprefix(prefix)}\0" for path in asked)
-            values = self._git(folder, ("check-attr", "-z", "--stdin", "export-ignore"), names)
+            values = self._git(directory, ("check-attr", "-z", "--stdin", "export-ignore"), names)
             self.export_ignored.update(
                 path.removesuffix("/")
                 for path, value in zip(asked, values[2::3], strict=True)
                 if value == "set"
             )
 
-    def _git(self, folder: str, arguments: Sequence[str], text: str = "") -> list[str]:
-        place = self._root / folder
+    def _git(self, directory: str, arguments: Sequence[str], text: str = "") -> list[str]:
+        place = self._root / directory
         try:
             answer = process.exchange(("git", *arguments), text, cwd=place, env=_VARIABLES)
         except ConfigError as error:
@@ -113,10 +113,10 @@ class Repository:
         return answer.stdout.split("\0")[:-1]
 
 
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    folders = set[str]()
-    for folder in {path.rpartition("/")[0] for path in paths}:
-        while folder and folder not in folders:
-            folders.add(folder)
-            folder = folder.rpartition("/")[0]
-    return folders
+def _directories_above(paths: Iterable[str]) -> set[str]:
+    directories = set[str]()
+    for directory in {path.rpartition("/")[0] for path in paths}:
+        while directory and directory not in directories:
+            directories.add(directory)
+            directory = directory.rpartition("/")[0]
+    return directories

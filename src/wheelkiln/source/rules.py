@@ -36,33 +36,33 @@ class Rules:
     ) -> None:
         self._root, self._for_sdist = root, for_sdist
         self._excluded, self._included = _matcher("exclude", exclude), _matcher("include", include)
-        self._excludes_folders = not any(pattern.startswith("!") for pattern in exclude)
-        self._state_folders = set[str]()  # entered only for the tracked files in them
+        self._excludes_directories = not any(pattern.startswith("!") for pattern in exclude)
+        self._state_directories = set[str]()  # entered only for the tracked files in them
         self.named = {pattern.rstrip("/").rpartition("/")[2] for pattern in include}
         self.held_back = dict[str, str]()  # what nobody asked to leave out, with the reason
 
     def admit(self, entry: Entry, *paths: str) -> bool:
         """`paths` are the names by which a pattern may know it."""
-        if self.excludes(entry.is_folder, *paths):
+        if self.excludes(entry.is_directory, *paths):
             return False
         if entry.name in _NEVER_MEANT:
             return False
-        is_included = not entry.is_folder and any(map(self._included, paths))
+        is_included = not entry.is_directory and any(map(self._included, paths))
         if entry.ignored and not is_included:
             if reason := _BY_STANDING.get(entry.standing):
                 self._hold_back(entry, reason)
-            return entry.is_folder and bool(self.named) and not self._objection(entry, False)
+            return entry.is_directory and bool(self.named) and not self._objection(entry, False)
         if reason := self._objection(entry, is_included):
             self._hold_back(entry, reason)
         return not reason
 
-    def excludes(self, is_folder: bool, *paths: str) -> bool:
-        if is_folder:
-            return self._excludes_folders and any(self._excluded(f"{path}/") for path in paths)
+    def excludes(self, is_directory: bool, *paths: str) -> bool:
+        if is_directory:
+            return self._excludes_directories and any(self._excluded(f"{path}/") for path in paths)
         return any(map(self._excluded, paths))
 
     def _hold_back(self, entry: Entry, reason: str) -> None:
-        self.held_back[entry.path + "/" * entry.is_folder] = reason
+        self.held_back[entry.path + "/" * entry.is_directory] = reason
 
     def _objection(self, entry: Entry, is_included: bool) -> str | None:
         name, is_tracked = entry.name, entry.standing is Standing.TRACKED
@@ -71,21 +71,23 @@ class Rules:
             return None
         if _is_secret(name) or _is_secret(entry.real.rpartition("/")[2]):
             return "may hold a secret"
-        if is_tracked and not entry.is_folder:
+        if is_tracked and not entry.is_directory:
             return None
         if self._is_state(entry):
             if not is_tracked:
                 return "made by a tool"
-            self._state_folders.add(entry.path)
-        is_stray = self._for_sdist and not (entry.is_folder or is_included) and _is_compiled(name)
+            self._state_directories.add(entry.path)
+        is_stray = (
+            self._for_sdist and not (entry.is_directory or is_included) and _is_compiled(name)
+        )
         return "compiled, and not tracked by git" if is_stray else None
 
     def _is_state(self, entry: Entry) -> bool:
         if entry.name in _TOOL_STATE or entry.name.endswith((".pyc", ".pyo", ".egg-info")):
             return True
-        if entry.path.rpartition("/")[0] in self._state_folders:
+        if entry.path.rpartition("/")[0] in self._state_directories:
             return True
-        if not entry.is_folder:
+        if not entry.is_directory:
             return False
         markers = (self._root / entry.path / marker for marker in _ENVIRONMENT_MARKERS)
         is_output = self._for_sdist and entry.path in ("build", "dist")

@@ -20,34 +20,36 @@ _Table = MutableMapping[str, Any]
 
 
 def write_sdist(
-    folder: Path, distribution: Distribution, root: Path, members: Members, *, epoch: int
+    directory: Path, distribution: Distribution, root: Path, members: Members, *, epoch: int
 ) -> Path:
     """Adds PKG-INFO, in place of any older one, and the files that the metadata names."""
     inputs = {name: root / name for name in distribution.inputs}
     complete: Members = {**inputs, **members, "PKG-INFO": distribution.metadata.encode()}
     check_names(complete)
-    path = folder / f"{distribution.stem}.tar.gz"
+    path = directory / f"{distribution.stem}.tar.gz"
     _write(path, {f"{distribution.stem}/{name}": complete[name] for name in complete}, epoch)
     return path
 
 
-def rewrite_sdist(original: Path, work: Path, folder: Path, *, epoch: int) -> Path:
+def rewrite_sdist(original: Path, work: Path, directory: Path, *, epoch: int) -> Path:
     """Another backend's sdist without its times and owners, so that it can be made again."""
     with tarfile.open(original) as tar:
         tar.extractall(work, filter="data")
         modes = {normal(member.name): member.mode for member in tar if member.isfile()}
     paths = {path.relative_to(work).as_posix(): path for path in work.rglob("*") if path.is_file()}
     files = {name: Marked(p, modes[name]) if name in modes else p for name, p in paths.items()}
-    _write(folder / original.name, files, epoch)
-    return folder / original.name
+    _write(directory / original.name, files, epoch)
+    return directory / original.name
 
 
 def remove_from_sdist(path: Path, names: Collection[str]) -> None:
-    """Gives the bytes of an sdist that never had them. A name ending in a slash is a folder."""
-    folders = tuple(name for name in names if name.endswith("/"))
+    """Gives the bytes of an sdist that never had them. A name ending in a slash is a directory."""
+    directories = tuple(name for name in names if name.endswith("/"))
     with tarfile.open(path) as original:
         inner = {m: m.name.partition("/")[2] for m in (original if names else ())}
-        kept = [m for m, name in inner.items() if not (name in names or name.startswith(folders))]
+        kept = [
+            m for m, name in inner.items() if not (name in names or name.startswith(directories))
+        ]
     if len(kept) < len(inner):
         with _writing(path) as tar, tarfile.open(path) as original:
             for member in kept:

@@ -1,4 +1,4 @@
-"""Walks a project through its symlinks, and never beyond the project's folder."""
+"""Walks a project through its symlinks, and never beyond the project's directory."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _UNPORTABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\\\\\ud800-\udfff]")
 
 class Entry(NamedTuple):
     path: str  # relative to the project, through any symlinks
-    is_folder: bool
+    is_directory: bool
     standing: Standing
     real: str  # where it is, once symlinks are resolved
 
@@ -66,7 +66,7 @@ def location_of(path: str) -> Location:
 
 
 class Walk:
-    """Lists the files that `wanted` accepts, in the folders that it accepts."""
+    """Lists the files that `wanted` accepts, in the directories that it accepts."""
 
     def __init__(
         self, ownership: Ownership, wanted: Callable[[Entry], bool], problems: Problems
@@ -80,30 +80,32 @@ class Walk:
         for name in filter(None, start.split("/")):
             path = self._root / entry.path / name
             entry = self._child(entry, name, os.path.isdir(path), os.path.islink(path))
-        if entry.is_folder:
-            yield from self._folder(entry, ())
+        if entry.is_directory:
+            yield from self._directory(entry, ())
         elif self._wanted(entry) and self._sound(entry, file_fault(self._root, entry.path)):
             yield entry.path
 
-    def _folder(self, folder: Entry, above: tuple[str, ...]) -> Iterator[str]:
-        if folder.real in above:
-            self._sound(folder, "is a symlink that leads back to a folder above it.")
+    def _directory(self, directory: Entry, above: tuple[str, ...]) -> Iterator[str]:
+        if directory.real in above:
+            self._sound(directory, "is a symlink that leads back to a directory above it.")
             return
-        for item in self._listing(folder):
+        for item in self._listing(directory):
             is_link = item.is_symlink()
-            is_folder = os.path.isdir(item) if is_link else item.is_dir()
-            entry = self._child(folder, item.name, is_folder, is_link)
+            is_directory = os.path.isdir(item) if is_link else item.is_dir()
+            entry = self._child(directory, item.name, is_directory, is_link)
             if not self._wanted(entry) or not self._sound(entry, self._fault(entry, item)):
                 continue
-            if entry.is_folder:
-                yield from self._folder(entry, (*above, folder.real))
+            if entry.is_directory:
+                yield from self._directory(entry, (*above, directory.real))
             else:
                 yield entry.path
 
-    def _child(self, folder: Entry, name: str, is_folder: bool, is_link: bool) -> Entry:
-        path, real = (f"{above}/{name}" if above else name for above in (folder.path, folder.real))
-        standing = folder.standing if folder.ignored else self._ownership.standing(real)
-        entry = Entry(path, is_folder, standing, real)
+    def _child(self, directory: Entry, name: str, is_directory: bool, is_link: bool) -> Entry:
+        path, real = (
+            f"{above}/{name}" if above else name for above in (directory.path, directory.real)
+        )
+        standing = directory.standing if directory.ignored else self._ownership.standing(real)
+        entry = Entry(path, is_directory, standing, real)
         if not is_link or location_fault(self._root, path):
             return entry
         # What gets packed is the link's target, so that must be the project's too.
@@ -112,25 +114,25 @@ class Walk:
             return entry._replace(real="")
         if not entry.ignored and self._ownership.standing(target) is Standing.IGNORED:
             standing = Standing.LINK_TO_IGNORED
-        return Entry(path, is_folder, standing, target)
+        return Entry(path, is_directory, standing, target)
 
-    def _listing(self, folder: Entry) -> list[os.DirEntry[str]]:
+    def _listing(self, directory: Entry) -> list[os.DirEntry[str]]:
         try:
-            with os.scandir(self._root / folder.path) as items:
+            with os.scandir(self._root / directory.path) as items:
                 return sorted(items, key=lambda item: item.name)
         except OSError as error:
-            self._sound(folder, f"cannot be read: {error.strerror}.")
+            self._sound(directory, f"cannot be read: {error.strerror}.")
             return []
 
     def _fault(self, entry: Entry, item: os.DirEntry[str]) -> str | None:
-        if entry.is_folder:
+        if entry.is_directory:
             return location_fault(self._root, entry.path) if item.is_symlink() else None
         ordinary = item.is_file(follow_symlinks=False) and not _UNPORTABLE.search(entry.path)
         return None if ordinary else file_fault(self._root, entry.path)
 
     def _sound(self, entry: Entry, fault: str | None) -> bool:
-        # An ignored folder is only searched for included files: a .venv link there is no fault.
-        if fault and not (entry.is_folder and entry.ignored):
+        # An ignored directory is only searched for included files: a .venv link there is no fault.
+        if fault and not (entry.is_directory and entry.ignored):
             hint = "To leave it out, list it under `exclude` in wheelkiln.yaml."
             self._problems.add(fault, hint, at=location_of(entry.path))
         return not fault

@@ -16,7 +16,7 @@ def dynamic_version(project: Project, env: BuildEnv) -> str | None:
         return None
     if source.file:
         return _from_file(project.root, source.file, source.pattern)
-    env.package_folder("setuptools_scm", source.location)
+    env.package_directory("setuptools_scm", source.location)
     return _from_git(project.root, source)
 
 

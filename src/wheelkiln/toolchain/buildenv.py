@@ -1,4 +1,4 @@
-"""What a build sees: a folder, a Python with its packages, and variables."""
+"""What a build sees: a directory, a Python with its packages, and variables."""
 
 import os
 import shutil
@@ -58,7 +58,7 @@ class BuildEnv(NamedTuple):
     root: Path
     executable: str  # of the Python that is built for. It may be unable to run wheelkiln.
     abi: str  # such as cp314t
-    site_folders: tuple[str, ...]  # where build requirements, such as pybind11 or nvcc, are
+    site_directories: tuple[str, ...]  # where build requirements, such as pybind11 or nvcc, are
     variables: Mapping[str, str]  # the shell's. Tools get them through `tool_variables`.
     other: Python | None = None  # the Python that is built for, unless it is the running one
     other_site: str = ""  # its own build requirements, which hide those of the running one
@@ -95,8 +95,8 @@ class BuildEnv(NamedTuple):
         return self.executable if self._other_package(package) else sys.executable
 
     def _other_package(self, name: str) -> Path | None:
-        folder = Path(self.other_site, name)
-        return folder if self.other_site and folder.is_dir() else None
+        directory = Path(self.other_site, name)
+        return directory if self.other_site and directory.is_dir() else None
 
     @property
     def path(self) -> list[str]:
@@ -105,20 +105,20 @@ class BuildEnv(NamedTuple):
     def is_python(self, version: str) -> bool:
         return version.replace(".", "") == self.python.replace(".", "")
 
-    def which(self, program: str, folders: list[str] | None = None) -> str | None:
+    def which(self, program: str, directories: list[str] | None = None) -> str | None:
         """A name with a slash starts from the project. Others are sought, by default on PATH."""
         program = os.path.expanduser(program)
-        path = os.pathsep.join(self.path if folders is None else folders)
+        path = os.pathsep.join(self.path if directories is None else directories)
         found = shutil.which(self.root / program if "/" in program else program, path=path)
         return os.path.abspath(found) if found else None
 
-    def folder(self, named: str) -> Path:
+    def directory(self, named: str) -> Path:
         return self.root / os.path.expanduser(named)
 
-    def package_folder(self, name: str, location: Location) -> Path:
+    def package_directory(self, name: str, location: Location) -> Path:
         """Found without importing it, which would take seconds for some."""
-        if folder := self._other_package(name):
-            return folder
+        if directory := self._other_package(name):
+            return directory
         if (spec := find_spec(name)) and spec.origin:
             return Path(spec.origin).parent
         raise ConfigError(

@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import ConfigError, Problem
-from wheelkiln.toolchain import cudacompilers, cudasearch, hosts
 from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.toolchain.compilers import dotted
-from wheelkiln.toolchain.cudacompilers import Cuda
-from wheelkiln.toolchain.hosts import Host, Search
-from wheelkiln.toolchain.installed import Recipe
-from wheelkiln.toolchain.toolkits import Toolkit
+from wheelkiln.toolchain.cuda import cudacompilers, cudasearch
+from wheelkiln.toolchain.cuda.cudacompilers import Cuda
+from wheelkiln.toolchain.cuda.toolkits import Toolkit
+from wheelkiln.toolchain.hosts import search as hosts
+from wheelkiln.toolchain.hosts.compilers import dotted
+from wheelkiln.toolchain.hosts.search import Host, Search
+from wheelkiln.toolchain.install.recipes import Recipe
 
 if TYPE_CHECKING:
-    from wheelkiln.toolchain.hipcompilers import Hip
+    from wheelkiln.toolchain.rocm.hipcompilers import Hip
 
 
 class Toolchain(NamedTuple):
@@ -62,7 +63,7 @@ def choose(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
 
 
 def _with_hip(env: BuildEnv, resolved: Settings, languages: Set[str]) -> Toolchain:
-    from wheelkiln.toolchain import hipcompilers
+    from wheelkiln.toolchain.rocm import hipcompilers
 
     search = Search(env, resolved.platform, languages, cudasearch.origins(resolved))
     is_named = resolved[settings.CC] or resolved[settings.CXX] or search.origins[0]
@@ -112,7 +113,7 @@ def _pairs(resolved: Settings, search: Search, by_clang: bool) -> Iterator[tuple
     if not by_clang:
         yield from ((host, host) for host in _hosts(resolved, search))
     elif not search.platform.is_host:
-        from wheelkiln.toolchain import cross
+        from wheelkiln.toolchain.cuda import cross
 
         for host in _hosts(resolved, search):
             yield from ((host, clang) for clang in cross.clangs(resolved, search))

@@ -7,19 +7,22 @@ from typing import Any
 from wheelkiln.config.settings import CPUS
 from wheelkiln.errors import ConfigError
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain import hosts, installed, pythons, toolkits
 from wheelkiln.toolchain.buildenv import BuildEnv, Python
-from wheelkiln.toolchain.compilers import Compiler, dotted
+from wheelkiln.toolchain.cuda import toolkits
+from wheelkiln.toolchain.hosts import search as hosts
+from wheelkiln.toolchain.hosts.compilers import Compiler, dotted
+from wheelkiln.toolchain.install import recipes
+from wheelkiln.toolchain.python import pythons
 
 
 def take(env: BuildEnv) -> dict[str, list[dict[str, Any]]]:
-    origins = [None, *installed.installed()]
+    origins = [None, *recipes.installed()]
     searches = (hosts.Search(env, Platform(cpu), {"c++"}, origins) for cpu in CPUS)
     return {
         "compilers": [_compiler(host.main) for search in searches for host in hosts.found(search)],
         "toolkits": list({entry["root"]: entry for entry in _toolkits(env)}.values()),
         "pythons": [_python(python) for python in pythons.every(env)],
-        "toolchains": [_recipe(recipe) for recipe in (*installed.recipes(), *installed.pythons())],
+        "toolchains": [_recipe(recipe) for recipe in (*recipes.recipes(), *recipes.pythons())],
     }
 
 
@@ -33,13 +36,13 @@ def _python(python: Python) -> dict[str, Any]:
     return facts | {"has_headers": python.has_headers, "path": python.executable}
 
 
-def _recipe(recipe: installed.Recipe) -> dict[str, Any]:
+def _recipe(recipe: recipes.Recipe) -> dict[str, Any]:
     state = {"installed": recipe.is_installed, "folder": str(recipe.prefix)}
     return {"name": recipe.name, "description": recipe.description, **state}
 
 
 def _toolkits(env: BuildEnv) -> Iterator[dict[str, Any]]:
-    own = (str(recipe.prefix / "bin/nvcc") for recipe in installed.installed() if recipe.cuda)
+    own = (str(recipe.prefix / "bin/nvcc") for recipe in recipes.installed() if recipe.cuda)
     for nvcc in (*toolkits.candidates(env), *own):
         try:
             toolkit = toolkits.probe(nvcc)

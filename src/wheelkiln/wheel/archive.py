@@ -174,7 +174,7 @@ class Archive:
     def _enforce_limits(self) -> None:
         for entry in self.entries:
             if ESCAPING_PATH.search(entry.filename):
-                raise BadArchive(self.path, "would unpack outside its folder.", entry.filename)
+                raise BadArchive(self.path, "would unpack outside its directory.", entry.filename)
         if sum(member.compress_size for member in self.members) > self.size:
             largest = max(self.members, key=lambda member: member.compress_size)
             raise BadArchive(self.path, "overlaps another member, or the end.", largest.filename)

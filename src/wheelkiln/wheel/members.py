@@ -45,14 +45,14 @@ class Content(NamedTuple):
 
 
 def check_names(members: Members) -> None:
-    """Refuse names that would not unpack, or would unpack outside their folder."""
+    """Refuse names that would not unpack, or would unpack outside their directory."""
     problems = Problems()
     for name in filter(_UNSAFE.search, members):
         problems.add(f"{name!a} cannot name a file in an archive.", "Rename or exclude it.")
     parents = {PurePosixPath(parent) for parent in {name.rpartition("/")[0] for name in members}}
-    folders = {str(folder) for parent in parents for folder in (parent, *parent.parents)}
-    for name in sorted(folders & members.keys()):
-        problems.add(f"{name} would be both a file and a folder.", "Rename one of them.")
+    directories = {str(directory) for parent in parents for directory in (parent, *parent.parents)}
+    for name in sorted(directories & members.keys()):
+        problems.add(f"{name} would be both a file and a directory.", "Rename one of them.")
     problems.raise_any()
 
 

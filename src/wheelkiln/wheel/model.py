@@ -17,7 +17,7 @@ class Wheel(NamedTuple):
     """RECORD is never among its members, and WHEEL only if another tool wrote it."""
 
     name: WheelName
-    info: str  # the .dist-info folder
+    info: str  # the .dist-info directory
     members: Members
 
     @classmethod

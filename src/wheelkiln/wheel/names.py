@@ -60,6 +60,6 @@ def renaming_hint(file_name: str) -> str:
     return f"pip refuses this name. Rename the file to {found[1]}.whl." if found else ""
 
 
-def info_folder(file_name: str) -> str:
+def info_directory(file_name: str) -> str:
     """Where PyPI looks for a wheel's metadata, whether or not the name is valid or normalised."""
     return f"{'-'.join(file_name.split('-')[:2])}.dist-info"

@@ -7,6 +7,7 @@ from pathlib import Path
 from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.platforms import Platform
+from wheelkiln.python import PythonVersion
 from wheelkiln.wheel import tags
 from wheelkiln.wheel.members import opened
 
@@ -15,7 +16,9 @@ _MAY_BE_BINARY = re.compile(r"(\.so(\.[\d.]+)?|\.bin|(^|/)[^./]+)$")
 _EXTENSION = re.compile(r"\.(?:cpython-(\d+t?)-[\w-]+|abi3)\.so$")
 
 
-def tags_for(files: Mapping[str, Path], wanted: Platform, abi: str, abi3: str) -> tags.Tags:
+def tags_for(
+    files: Mapping[str, Path], wanted: Platform, abi: str, abi3: PythonVersion | None
+) -> tags.Tags:
     """Of binaries for several processors or Pythons, the build's own decide."""
     cpus = {
         name: cpu for name in filter(_MAY_BE_BINARY.search, files) if (cpu := _cpu(files[name]))
@@ -25,9 +28,9 @@ def tags_for(files: Mapping[str, Path], wanted: Platform, abi: str, abi3: str) -
     platform = Platform(_one_of(cpus, wanted.cpu))
     extensions = {name: found for name in cpus if (found := _EXTENSION.search(name))}
     if abis := {name: f"cp{found[1]}" for name, found in extensions.items() if found[1]}:
-        return tags.for_extensions(platform, _one_of(abis, abi), "")
+        return tags.for_extensions(platform, _one_of(abis, abi), None)
     if extensions:
-        return tags.for_extensions(platform, abi, abi3 or f"3.{abi[3:].rstrip('dt')}")
+        return tags.for_extensions(platform, abi, abi3 or PythonVersion.from_abi(abi))
     return tags.for_libraries(platform)
 
 

@@ -22,8 +22,8 @@ _WORTH_KEEPING = 16 << 10
 class Store:
     """The wheel is a hard link, which others can write to, so each member has a checksum."""
 
-    def __init__(self, folder: Path, level: int) -> None:
-        self._wheel, self._index = folder / "members", folder / "index"
+    def __init__(self, directory: Path, level: int) -> None:
+        self._wheel, self._index = directory / "members", directory / "index"
         self._method = [__version__, deflate.__version__, zlib_ng.ZLIBNG_VERSION, level]
         method, kept = load_checked(self._index) or (None, {})
         self._kept: dict[str, list[Any]] = kept if method == self._method else {}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from packaging.tags import Tag, parse_tag
 
 from wheelkiln.platforms import Platform
+from wheelkiln.python import PythonVersion
 
 Tags = tuple[Tag, ...]
 
@@ -16,11 +17,11 @@ def for_libraries(platform: Platform) -> Tags:
     return (Tag("py3", "none", platform.tag()),)
 
 
-def for_extensions(platform: Platform, abi: str, abi3: str) -> Tags:
-    """`abi` is the Python's own, such as cp314t. `abi3` is a version such as 3.11, or empty."""
+def for_extensions(platform: Platform, abi: str, abi3: PythonVersion | None) -> Tags:
+    """Return the tag for extensions: that of `abi3` if it is given, or else of the ABI `abi`."""
     if abi3:
-        return (Tag(f"cp{abi3.replace('.', '')}", "abi3", platform.tag()),)
-    return (Tag(abi.rstrip("dt"), abi, platform.tag()),)
+        return (Tag(abi3.interpreter_tag, "abi3", platform.tag()),)
+    return (Tag(PythonVersion.from_abi(abi).interpreter_tag, abi, platform.tag()),)
 
 
 def on_platform(tags: Tags, platform: str) -> Tags:

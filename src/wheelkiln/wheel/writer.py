@@ -19,18 +19,18 @@ _Row = tuple[str, str, str]
 
 def write_wheel(
     wheel: Wheel,
-    folder: Path,
+    directory: Path,
     *,
     epoch: int,
     compression: str = "default",
     reuse: Path | None = None,
     copies: bool = False,
 ) -> Path:
-    """`reuse` is a folder for deflated members. With `copies`, packed members stay as they are."""
-    path, level = folder / str(wheel.name), LEVELS[compression]
+    """`reuse` keeps deflated members. With `copies`, packed members stay as they are."""
+    path, level = directory / str(wheel.name), LEVELS[compression]
     members, record = {**_wheel_file(wheel), **wheel.members}, f"{wheel.info}/RECORD"
     check_names(members)
-    remove_abandoned(folder)
+    remove_abandoned(directory)
     # The metadata goes last, where an installer finds it with one range request.
     names = sorted(members, key=lambda name: (name.startswith(f"{wheel.info}/"), name))
     store = Store(reuse, level) if reuse else None
@@ -42,10 +42,10 @@ def write_wheel(
     return path
 
 
-def write_dist_info(wheel: Wheel, folder: Path) -> str:
-    """The wheel's .dist-info folder without its RECORD. Returns the folder's name."""
+def write_dist_info(wheel: Wheel, directory: Path) -> str:
+    """The wheel's .dist-info directory without its RECORD. Returns the directory's name."""
     for name, source in {**_wheel_file(wheel), **wheel.dist_info}.items():
-        with opened(source) as content, replacing(folder / name) as file:
+        with opened(source) as content, replacing(directory / name) as file:
             file.write(content.stream.read())
     return wheel.info
 

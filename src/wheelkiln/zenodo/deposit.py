@@ -202,7 +202,9 @@ def _refuse_unfit(files: Sequence[Path]) -> None:
     problems, named = Problems(), dict[str, Path]()
     for path in files:
         if named.setdefault(path.name, path) != path:
-            message = f"{path} and {named[path.name]} have one name, and a record has no folders."
+            message = (
+                f"{path} and {named[path.name]} have one name, and a record has no directories."
+            )
             problems.add(message)
         if not path.stat().st_size:
             problems.add(f"{path} is empty, which Zenodo refuses.")

@@ -21,13 +21,13 @@ LINUX = "cp311-cp311-linux_x86_64"
 
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
-    folder, made = tmp_path_factory.mktemp("binaries"), {}
+    directory, made = tmp_path_factory.mktemp("binaries"), {}
 
     def binary(source=INIT, *flags, compiler="gcc"):
         if (key := (source, flags, compiler)) not in made:
-            (folder / "a.c").write_text(source)
-            run(compiler, "-shared", "-fPIC", "a.c", *flags, "-o", "a.so", cwd=folder)
-            made[key] = (folder / "a.so").read_bytes()
+            (directory / "a.c").write_text(source)
+            run(compiler, "-shared", "-fPIC", "a.c", *flags, "-o", "a.so", cwd=directory)
+            made[key] = (directory / "a.so").read_bytes()
         return made[key]
 
     return binary
@@ -166,7 +166,7 @@ def test_an_executable_stack(compiled, found):
         ("lib", {"is_own": True, "link_flags": ["-Wl,-rpath,lib"]}, "warning"),
     ],
 )
-def test_a_run_path_outside_the_wheel(compiled, found, path, expected, severity):
+def test_a_rpath_outside_the_wheel(compiled, found, path, expected, severity):
     said = found(LINUX, {LIBRARY: compiled(INIT, f"-Wl,-rpath,{path}")}, **expected)
     assert said.startswith(f"{severity} {LIBRARY} looks for libraries") if severity else not said
 

@@ -141,11 +141,11 @@ def test_a_plain_library_with_an_undefined_symbol_beside_a_sound_extension(proje
     assert "demo/liba.so uses a::b(long)" in findings(project, path)["undefined-symbol", "error"]
 
 
-def test_a_library_without_a_run_path_needs_code_that_loads_it(project, shared, wheel):
+def test_a_library_without_a_rpath_needs_code_that_loads_it(project, shared, wheel):
     files = {"demo/libx.so": shared("libx.so", "int x(void) { return 1; }")}
     files[EXTENSION] = shared("_c.so", calling("x"), "-lx")
     said = findings(project, wheel(files))["missing-library", "error"]
-    assert "no run path leads to demo/libx.so" in said
+    assert "no rpath leads to demo/libx.so" in said
     code = b"import ctypes\nctypes.CDLL(__path__[0] + '/libx.so')\n"
     needs(project, wheel(files | {"demo/__init__.py": code}))
 
@@ -158,7 +158,7 @@ def test_an_optional_library_that_the_code_looks_for_is_a_warning(project, share
     assert list(findings(project, path, 0)) == [("missing-library", "warning")]
 
 
-def test_members_of_the_data_folder_are_where_an_installer_puts_them(project, shared, wheel):
+def test_members_of_the_data_directory_are_where_an_installer_puts_them(project, shared, wheel):
     files = {"demo-1.0.data/data/lib/libx.so": shared("libx.so", "int x(void) { return 1; }")}
     binary = shared("_c.so", calling("x"), "-lx", "-Wl,-rpath,$ORIGIN/../../..")
     needs(project, wheel(files | {f"demo-1.0.data/platlib/{EXTENSION}": binary}))
@@ -218,13 +218,13 @@ def test_an_environment_lacks_what_is_not_installed(
     needs(project, operator, "--with", site, "--provided=libcudnn*")
 
 
-@pytest.mark.parametrize("has_run_path", [True, False])
-def test_a_package_that_loads_nothing_needs_a_run_path(project, shared, wheel, has_run_path):
+@pytest.mark.parametrize("has_rpath", [True, False])
+def test_a_package_that_loads_nothing_needs_a_rpath(project, shared, wheel, has_rpath):
     library = shared("libcudart.so.13", "int cudaFree(void) { return 0; }")
     runtime = wheel({"nvidia/cu13/lib/libcudart.so.13": library}, name="nvidia_cuda_runtime")
-    flags = ["libcudart.so.13", *["-Wl,-rpath,$ORIGIN/../nvidia/cu13/lib"] * has_run_path]
+    flags = ["libcudart.so.13", *["-Wl,-rpath,$ORIGIN/../nvidia/cu13/lib"] * has_rpath]
     ours = wheel({EXTENSION: shared("_c.so", calling("cudaFree"), *flags)}, "nvidia-cuda-runtime")
-    needs(project, ours, "--with", runtime, status=int(not has_run_path))
+    needs(project, ours, "--with", runtime, status=int(not has_rpath))
 
 
 def test_a_program_on_path_must_find_its_libraries(project, shared, wheel, tmp_path):

@@ -23,21 +23,21 @@ PTX_DRIVERS = {".version 8.8": 575, ".version 9.0": 580}
 @pytest.fixture(scope="module")
 def fatbin(tmp_path_factory):
     with_toolchain("cuda-12.9", "cuda-13.0")
-    folder, made = tmp_path_factory.mktemp("fatbins"), {}
-    (folder / "k.cu").write_text(KERNEL)
+    directory, made = tmp_path_factory.mktemp("fatbins"), {}
+    (directory / "k.cu").write_text(KERNEL)
 
     def compiled(toolkit, flags=BOTH):
         if (toolkit, flags) not in made:
-            made[toolkit, flags] = path = folder / f"{len(made)}.fatbin"
+            made[toolkit, flags] = path = directory / f"{len(made)}.fatbin"
             nvcc = TOOLCHAINS / f"cuda-{toolkit}/bin/nvcc"
-            run(nvcc, "-fatbin", *flags.split(), folder / "k.cu", "-o", path)
+            run(nvcc, "-fatbin", *flags.split(), directory / "k.cu", "-o", path)
         return made[toolkit, flags]
 
     return compiled
 
 
-def wheel_with(folder, *fatbins):
-    return make_wheel(folder, {"k.fatbin": b"".join(path.read_bytes() for path in fatbins)})
+def wheel_with(directory, *fatbins):
+    return make_wheel(directory, {"k.fatbin": b"".join(path.read_bytes() for path in fatbins)})
 
 
 def dumped(path, option, pattern):

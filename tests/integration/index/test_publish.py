@@ -14,9 +14,9 @@ PASSWORD = "secret-index-password"
 
 @pytest.fixture
 def files(project):
-    folder = project.root / "out"
+    directory = project.root / "out"
     names = [f"demo-1.0-py3{minor}-none-any.whl" for minor in ("", "11", "12")]
-    return [*(make_wheel(folder, name=name) for name in names), make_sdist(folder)]
+    return [*(make_wheel(directory, name=name) for name in names), make_sdist(directory)]
 
 
 def publish(project, index, *options, **how):
@@ -75,7 +75,7 @@ def test_a_tag_that_pypi_refuses_stops_a_release_to_pypi_but_not_to_another_inde
 
 
 def test_other_bytes_under_a_taken_name_stop_the_run_before_any_upload(project, index, files):
-    make_wheel(index.folder, {"other.py": b""}, name=files[2].name)
+    make_wheel(index.directory, {"other.py": b""}, name=files[2].name)
     assert f"other bytes under the name {files[2].name}" in publish(project, index, status=1).stderr
     assert uploads(index) == []
 

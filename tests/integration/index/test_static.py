@@ -49,10 +49,10 @@ def build(tmp_path):
 
 
 @contextmanager
-def served(folder):
+def served(directory):
     port = free_port()
     with listening(
-        port, sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", folder, port
+        port, sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", directory, port
     ):
         yield f"http://127.0.0.1:{port}/"
 
@@ -69,8 +69,8 @@ def install(installer, index, target, wanted="demo", status=0):
     return done.output if status else (target / "demo/__init__.py").read_text()
 
 
-def contents(folder):
-    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in folder.rglob("*") if p.is_file()}
+def contents(directory):
+    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in directory.rglob("*") if p.is_file()}
 
 
 def listed(site):

@@ -53,7 +53,7 @@ def layered(project):
     return project
 
 
-def test_libraries_with_equal_file_names_and_a_space_in_a_folder_link(layered):
+def test_libraries_with_equal_file_names_and_a_space_in_a_directory_link(layered):
     assert layered.python(layered.wheel(), ANSWER) == "1111"
     assert "-DSTAYS" not in arguments_for(layered, "csrc/module.cpp")
 
@@ -189,10 +189,10 @@ libraries:
 
 
 def test_thousands_of_objects_link_through_a_response_file(project):
-    folder = "csrc/" + "/".join(["long" * 50] * 4)
+    directory = "csrc/" + "/".join(["long" * 50] * 4)
     project.extension("count", "int count = 0;", config=CONFIG.replace("module", "**/*"))
     source = "extern int count; static int once = ++count;"
-    project.write({f"{folder}/{number}.cpp": source for number in range(40)})
+    project.write({f"{directory}/{number}.cpp": source for number in range(40)})
     assert ".objects" in project.run("plan").stdout
     assert project.python(project.wheel(), ANSWER) == "40"
 

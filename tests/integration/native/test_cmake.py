@@ -11,7 +11,7 @@ from support.repositories import commit
 from support.tools import gpu_targets, readelf, require, require_nvcc, with_toolchain
 from support.vendoring import depending_on, from_sdist, libraries_in
 
-# As in zstd, the CMakeLists.txt lies beside the sources, in a folder that git often ignores.
+# As in zstd, the CMakeLists.txt lies beside the sources, in a directory that git often ignores.
 LISTS = """\
 cmake_minimum_required(VERSION 3.10)
 project(codec C)
@@ -105,8 +105,8 @@ def test_a_changed_compiler_a_failure_and_a_kill(project):
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
-def test_the_sdist_gives_the_same_wheel_in_another_folder(tmp_path, is_shared):
-    project = Project(tmp_path / "a $folder")
+def test_the_sdist_gives_the_same_wheel_in_another_directory(tmp_path, is_shared):
+    project = Project(tmp_path / "a $directory")
     flags = "copts: [-g, -Werror=missing-include-dirs]"
     vendoring(project, SOURCE + f", options: {{BUILD_SHARED_LIBS: {is_shared}}}", flags)
     project.write({"v/first/unused.h": ""})
@@ -204,8 +204,8 @@ def test_an_installed_toolchain_builds_it_for_aarch64(project):
 
     assert wheel.name.endswith("manylinux_2_28_aarch64.whl")
     assert "AArch64" in readelf(library, "-h")
-    for folder in (project.root, env["WHEELKILN_CACHE_DIR"]):
-        assert bytes(folder) not in library.read_bytes()
+    for directory in (project.root, env["WHEELKILN_CACHE_DIR"]):
+        assert bytes(directory) not in library.read_bytes()
 
 
 def test_cuda_code_gets_the_capabilities_and_the_runtime(project):

@@ -20,13 +20,13 @@ def debugged(project):
     return project
 
 
-def gdb(folder, *commands):
+def gdb(directory, *commands):
     options = [
         word for command in ("set breakpoint pending on", *commands) for word in ("-ex", command)
     ]
     program = require("gdb", "apt-get install gdb")
     return run(
-        program, "-batch", "-nx", *options, "--args", sys.executable, "-c", ANSWER, cwd=folder
+        program, "-batch", "-nx", *options, "--args", sys.executable, "-c", ANSWER, cwd=directory
     ).stdout
 
 

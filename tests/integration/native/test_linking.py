@@ -8,7 +8,7 @@ from support.commands import run
 from support.project import ANSWER, PYPROJECT
 from support.tools import exported, readelf, with_toolchain
 
-from wheelkiln.native import preparation
+from wheelkiln.planner import preparation
 
 MODULE = """
 #include <Python.h>
@@ -173,16 +173,16 @@ def test_for_python_3_15_either_entry_is_exported_and_one_is_required(project, m
 
 
 def test_a_library_of_another_wheel_finds_the_one_that_it_opens_by_name(project):
-    """NVRTC opens its builtins so, with no run path of its own. conformance/ has the real one."""
+    """NVRTC opens its builtins so, with no rpath of its own. conformance/ has the real one."""
     opener = '#include <dlfcn.h>\nint value(void) { return !!dlopen("libbuiltins.so", RTLD_NOW); }'
     config = "extensions: {demo._core: {sources: [module.c], deps: [tensorrt]}}"
     write(project, config, {"opener.c": opener})
-    (folder := project.root / "tensorrt_libs").mkdir()
+    (directory := project.root / "tensorrt_libs").mkdir()
     for name in ("libnvinfer.so.10", "libbuiltins.so"):
-        options = ("-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", folder / name)
+        options = ("-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", directory / name)
         run("cc", *options, project.root / "opener.c", "-ldl")
-    site = project.unpack(project.wheel("--config=tensorrt", f"--set=tensorrt.root={folder}"))
-    folder.rename(site / folder.name)
+    site = project.unpack(project.wheel("--config=tensorrt", f"--set=tensorrt.root={directory}"))
+    directory.rename(site / directory.name)
 
     assert run(sys.executable, "-c", ANSWER, cwd=site).stdout == "1\n"
 

@@ -20,7 +20,7 @@ def options_for(compiler):
     return cuda if compiler == "nvcc" else (), {}
 
 
-def odd_project(folder, name, file):
+def odd_project(directory, name, file):
     """`answer()` gives a define and a flag's macro. The header decides whether it does."""
     literal = json.dumps(TEXT, ensure_ascii=False)
     target = {
@@ -29,7 +29,7 @@ def odd_project(folder, name, file):
         "defines": {"DEFINED": literal},
         "copts": [f"-DFLAGGED={literal}"],
     }
-    project = Project(folder)
+    project = Project(directory)
     config = json.dumps({"extensions": {"demo._core": target}}, ensure_ascii=False)
     project.extension("text()", "const char* text();", config=config)
     code = '#include "odd.h"\nconst char* text() { return DEFINED FLAGGED ENDING; }\n'

@@ -9,9 +9,9 @@ from wheelkiln.pipeline import editablehook
 
 
 @pytest.mark.parametrize(
-    ("folder", "expected"), [("project", "built"), (".", "built"), ("other", "other")]
+    ("directory", "expected"), [("project", "built"), (".", "built"), ("other", "other")]
 )
-def test_only_the_installed_source_gives_way_to_its_built_files(tmp_path, folder, expected):
+def test_only_the_installed_source_gives_way_to_its_built_files(tmp_path, directory, expected):
     files = {
         "project/demo/__init__.py": "from ._core import WHO",
         "tree/demo/_core.py": "WHO = 'built'",
@@ -26,4 +26,4 @@ def test_only_the_installed_source_gives_way_to_its_built_files(tmp_path, folder
         f"install({tree!r}, {packages!r}, []); import demo; print(demo.WHO)"
     )
     command = [sys.executable, "-S", "-c", code]
-    assert subprocess.check_output(command, cwd=tmp_path / folder, text=True) == f"{expected}\n"
+    assert subprocess.check_output(command, cwd=tmp_path / directory, text=True) == f"{expected}\n"

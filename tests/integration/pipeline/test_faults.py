@@ -154,8 +154,10 @@ def test_any_corrupt_state_file_gives_the_same_wheel(project, tmp_path, damage):
     project.write({"src/demo/data.bin": bytes(range(256)) * 200})
     env = {"WHEELKILN_CACHE_DIR": tmp_path / "cache"}
     good = project.wheel(env=env).read_bytes()
-    folders = (tmp_path / "cache", project.root / "build", project.root / "dist")
-    states = sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+    directories = (tmp_path / "cache", project.root / "build", project.root / "dist")
+    states = sorted(
+        path for directory in directories for path in directory.rglob("*") if path.is_file()
+    )
     assert len(states) > 15
     project = InProcessProject(project.root)
     for path in (path for path in states if path.exists()):

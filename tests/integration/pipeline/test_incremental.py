@@ -95,8 +95,8 @@ class Editor:
         one.rename(aside), other.rename(one), aside.rename(other)
 
     def shadow_header(self):
-        if (folder := self.project.root / "near/deep").exists():
-            shutil.rmtree(folder)
+        if (directory := self.project.root / "near/deep").exists():
+            shutil.rmtree(directory)
         else:
             self.project.write({"near/deep/found.h": f"#define FOUND {self.number()}"})
 

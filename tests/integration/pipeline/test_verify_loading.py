@@ -11,7 +11,7 @@ from support.project import PYPROJECT
 from support.tools import TEST_TOOLS, require
 from support.wheels import HEAD, make_wheel
 
-from wheelkiln.pipeline.verify import environment
+from wheelkiln.verify import environment
 
 pytestmark = pytest.mark.in_process
 
@@ -26,19 +26,19 @@ CALLS_F = "int f(void); f()"
 
 
 class Bench:
-    """Compiles libraries into one folder outside the wheel."""
+    """Compiles libraries into one directory outside the wheel."""
 
     def __init__(self, project):
-        self.project, self.folder = project, project.root.parent / "prefix"
-        self.folder.mkdir()
+        self.project, self.directory = project, project.root.parent / "prefix"
+        self.directory.mkdir()
 
     def library(self, name, code="int f(void) { return 1; }", *needs, rpath=""):
-        (source := self.folder / "source.c").write_text(code)
-        flags = [f"-I{sysconfig.get_path('include')}", f"-L{self.folder}", f"-Wl,-soname,{name}"]
+        (source := self.directory / "source.c").write_text(code)
+        flags = [f"-I{sysconfig.get_path('include')}", f"-L{self.directory}", f"-Wl,-soname,{name}"]
         flags += [f"-Wl,--disable-new-dtags,-rpath,{rpath}"] if rpath else []
         linked = ("-Wl,--no-as-needed", *(f"-l:{need}" for need in needs))
-        run("gcc", "-shared", "-fPIC", source, *flags, *linked, "-o", self.folder / name)
-        return (self.folder / name).read_bytes()
+        run("gcc", "-shared", "-fPIC", source, *flags, *linked, "-o", self.directory / name)
+        return (self.directory / name).read_bytes()
 
     def extension(self, name="_core", body="", *needs, rpath=""):
         code = MODULE.replace("NAME", name).replace("BODY", body)
@@ -69,7 +69,7 @@ def only(messages, *parts):
 
 def test_a_cuda_runtime_from_the_loaders_cache_is_an_error(bench):
     cached = run("/sbin/ldconfig", "-p").stdout
-    require("libcudart.so.13" in cached, "add a CUDA 13 toolkit's lib folder to /etc/ld.so.conf")
+    require("libcudart.so.13" in cached, "add a CUDA 13 toolkit's lib directory to /etc/ld.so.conf")
     bench.library("libcudart.so.13")
     wheel = bench.wheel({"demo/_core.so": bench.extension("_core", "", "libcudart.so.13")})
     (error,), _, _ = bench.verify(wheel, status=1)
@@ -81,14 +81,14 @@ def test_the_tag_decides_about_libraries_from_outside(bench, tag):
     """Python's own, such as OpenSSL and libffi, are never the wheel's fault."""
     for name in ("libcublas.so.13", "libdeep.so", "libopened.so"):
         bench.library(name)
-    bench.library("libown.so", "", "libdeep.so", rpath=bench.folder)
+    bench.library("libown.so", "", "libdeep.so", rpath=bench.directory)
     needs = ("libcublas.so.13", "libown.so", "libm.so.6")
-    init = f"import ctypes, ssl, sqlite3; ctypes.CDLL('{bench.folder}/libopened.so')"
-    core = bench.extension("_core", "", *needs, rpath=bench.folder)
+    init = f"import ctypes, ssl, sqlite3; ctypes.CDLL('{bench.directory}/libopened.so')"
+    core = bench.extension("_core", "", *needs, rpath=bench.directory)
     wheel = bench.wheel({"demo/_core.so": core, "demo/__init__.py": init.encode()}, tag)
     errors, warnings, _ = bench.verify(wheel, status=1)
 
-    only(errors, "demo/_core.so takes libcublas.so.13", str(bench.folder))
+    only(errors, "demo/_core.so takes libcublas.so.13", str(bench.directory))
     only(warnings if tag == LINUX else errors, "demo/_core.so takes libown.so")
     only(warnings if tag == LINUX else errors, "demo/__init__.py takes libopened.so")
     assert len(errors + warnings) == 3
@@ -116,14 +116,14 @@ def test_a_plain_library_with_an_undefined_symbol_beside_a_sound_extension(bench
 
 def test_the_shells_variables_do_not_help(bench):
     bench.library("libown.so")
-    (bench.folder / "helper.py").touch()
+    (bench.directory / "helper.py").touch()
     files = {
         "demo/_core.so": bench.extension("_core", CALLS_F, "libown.so"),
         "demo/_lent.so": bench.extension("_lent", CALLS_F),
         "other.py": b"import helper",
     }
-    shell = dict.fromkeys(("LD_LIBRARY_PATH", "PYTHONPATH"), bench.folder)
-    shell["LD_PRELOAD"] = bench.folder / "libown.so"
+    shell = dict.fromkeys(("LD_LIBRARY_PATH", "PYTHONPATH"), bench.directory)
+    shell["LD_PRELOAD"] = bench.directory / "libown.so"
     errors, _, _ = bench.verify(bench.wheel(files), status=1, env=shell)
     only(errors, "demo/_core.so needs libown.so, which was not found")
     only(errors, "demo/_lent.so", "undefined symbol: f")
@@ -171,7 +171,7 @@ def test_libraries_that_something_else_loads_first_are_sound(bench):
         "torch/__init__.py": preload.format("libc10.so").encode(),
         "torch/lib/libc10.so": bench.library("libc10.so"),
     }
-    required = make_wheel(bench.folder, torch, name=f"torch-0.0.1-{LINUX}.whl")
+    required = make_wheel(bench.directory, torch, name=f"torch-0.0.1-{LINUX}.whl")
     calls_back = "int g(void); int h(void) { return g(); }"
     files = {
         "demo/__init__.py": preload.format("libfirst.so").encode(),
@@ -180,7 +180,7 @@ def test_libraries_that_something_else_loads_first_are_sound(bench):
         "demo/_second.so": bench.extension("_second", "", "libfirst.so"),
         "demo/_ops.so": bench.extension("_ops", CALLS_F, "libc10.so"),
         "demo/libops.so": bench.library("libops.so", "", "libc10.so"),
-        # Only the run path of the extension finds the one, and only it links what the other calls.
+        # Only the rpath of the extension finds the one, and only it links what the other calls.
         "demo.libs/libleaf.so": bench.library("libleaf.so", calls_back),
         "demo.libs/libmid.so": bench.library("libmid.so", "int g() { return 1; }", "libleaf.so"),
         "demo/_core.so": bench.extension("_core", "", "libmid.so", rpath="$ORIGIN/../demo.libs"),
@@ -201,8 +201,8 @@ def test_without_a_driver_the_toolkits_stub_stands_in(bench):
     said = bench.project.run("verify", wheel, env=toolkit)
     assert said.stdout.endswith("verified against the driver's stub\n")
     assert "cuda/lib64/stubs/libcuda.so" in said.stderr
-    # Containers name the driver's folder in this way.
-    assert bench.verify(wheel, env={"LD_LIBRARY_PATH": bench.folder})[:2] == ([], [])
+    # Containers name the driver's directory in this way.
+    assert bench.verify(wheel, env={"LD_LIBRARY_PATH": bench.directory})[:2] == ([], [])
 
 
 def test_provided_libraries_are_never_reported_as_errors(bench):
@@ -215,9 +215,9 @@ def test_provided_libraries_are_never_reported_as_errors(bench):
         f"demo/_{name}.so": bench.extension(f"_{name}", "", f"libmpi_{name}.so")
         for name in ("here", "gone")
     }
-    (bench.folder / "libmpi_gone.so").unlink()
+    (bench.directory / "libmpi_gone.so").unlink()
     wheel = bench.wheel(files, MANYLINUX)
-    _, (warning,), passed = bench.verify(wheel, env={"LD_LIBRARY_PATH": bench.folder})
+    _, (warning,), passed = bench.verify(wheel, env={"LD_LIBRARY_PATH": bench.directory})
     only([warning], "demo/_gone.so is not checked", "libmpi_gone.so")
     assert passed == ["import demo", "import demo._here"]
 

@@ -18,16 +18,16 @@ RELEASE = f"""
 import json, os, pathlib, sys
 
 version = os.environ["VERSION"]
-(folder := pathlib.Path("dist/a #1 [x]")).mkdir(parents=True)
+(directory := pathlib.Path("dist/a #1 [x]")).mkdir(parents=True)
 wheel = f"demo-{{version}}+cu130-py3-none-any.whl"
 for name in (wheel, "manifest.json", f"{{wheel}}.metadata"):
-    (folder / name).write_text(name + os.environ.get("CHANGE", ""))
-(folder / "NOTES.md").write_text({NOTES!r})
+    (directory / name).write_text(name + os.environ.get("CHANGE", ""))
+(directory / "NOTES.md").write_text({NOTES!r})
 index = None
 if "--static-index" in sys.argv and "ALL_ON_PYPI" not in os.environ:
     pathlib.Path(sys.argv[sys.argv.index("--static-index") + 1], f"{{version}}.html").touch()
-    index = {{"files": [str(folder / wheel), f"{{folder / wheel}}.metadata"]}}
-files = [str(folder / wheel), str(folder / "manifest.json")]
+    index = {{"files": [str(directory / wheel), f"{{directory / wheel}}.metadata"]}}
+files = [str(directory / wheel), str(directory / "manifest.json")]
 print(json.dumps({{"version": version, "files": files, "static_index": index}}))
 """
 WHEEL = "demo-1.0+cu130-py3-none-any.whl"
@@ -53,10 +53,10 @@ def push(forge, *tags, **release):
         ".gitignore": "dist/\n*.html\n",
     }
     for name, text in files.items():
-        write_if_changed(forge.folder / "project" / name, text)
+        write_if_changed(forge.directory / "project" / name, text)
     for tag in tags:
-        commit_and_tag(forge.folder / "project", tag)
-    forge.push(forge.folder / "project")
+        commit_and_tag(forge.directory / "project", tag)
+    forge.push(forge.directory / "project")
 
 
 def release(forge, tag, status=0, clone=None, **env):
@@ -163,7 +163,7 @@ def test_a_base_url_that_would_give_dead_links_is_refused_before_the_release(for
 @only_github
 def test_an_unreachable_branch_is_not_taken_for_a_new_index(forge):
     clone = forge.checkout("v1.0")
-    forge.origin.rename(forge.folder / "away")
+    forge.origin.rename(forge.directory / "away")
     release(forge, "v1.0", 128, clone)
     assert not (clone / "dist").exists()
 

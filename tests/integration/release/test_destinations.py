@@ -79,7 +79,7 @@ def test_without_a_repository_all_goes_to_the_static_index(project, pypi):
     ("release", "said"),
     [
         ("{repository: none}", "wheelkiln.yaml:1: the wheels have no destination"),
-        ("{static_index: {folder: pyproject.toml/index}}", "no writable folder"),
+        ("{static_index: {folder: pyproject.toml/index}}", "no writable directory"),
         ("{static_index: {base_url: 'https://example.org/{name}'}}", "no placeholders but"),
         ("{static_index: {base_url: example.org}}", "start with https://"),
     ],

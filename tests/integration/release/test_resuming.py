@@ -28,9 +28,16 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
     )
     commit_and_tag(project.root, "v1.0")
     project.run("release")
-    folder = project.root / "dist/release-1.0"
-    command = ["-C", str(project.root), "release", "--from", str(folder), *servers(index, zenodo)]
-    expected = {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+    directory = project.root / "dist/release-1.0"
+    command = [
+        "-C",
+        str(project.root),
+        "release",
+        "--from",
+        str(directory),
+        *servers(index, zenodo),
+    ]
+    expected = {path.name: path.read_bytes() for path in directory.glob("[!.]*")}
 
     def attempt(cut_at, after_acting):
         """From that request on, the line is dead."""
@@ -46,7 +53,7 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
         return main(command), next(numbers)
 
     def start_afresh():
-        for path in index.folder.iterdir():
+        for path in index.directory.iterdir():
             path.unlink()
         zenodo.handle = Zenodo()
         if not is_first_version:
@@ -75,7 +82,6 @@ def test_cut_at_every_request_a_second_run_gives_exactly_one_publication(
         )
         assert record["is_published"], cut
         assert {key: file["content"] for key, file in record["files"].items()} == expected
-        assert [(index.folder / name).read_bytes() == expected[name] for name in index.files()] == [
-            True,
-            True,
-        ]
+        assert [
+            (index.directory / name).read_bytes() == expected[name] for name in index.files()
+        ] == [True, True]

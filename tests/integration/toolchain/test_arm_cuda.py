@@ -9,7 +9,7 @@ from support.kernels import cuda_project
 from support.project import ANSWER, CONFIG
 from support.tools import TOOLCHAINS, gpu_targets, readelf, require, require_nvcc, with_toolchain
 
-from wheelkiln.toolchain import cudasearch
+from wheelkiln.toolchain.cuda import cudasearch
 
 RUNTIME_VERSION = "int from_cuda() { int v = 0; cudaRuntimeGetVersion(&v); return v; }"
 CLANG = TOOLCHAINS / "cuda-12.9/bin/clang++"
@@ -22,10 +22,10 @@ def env():
     return with_toolchain("arm-cuda-12.9", "arm-cuda-13.0")
 
 
-def answer_under_qemu(folder):
+def answer_under_qemu(directory):
     python = TOOLCHAINS / f"arm-cp3{sys.version_info.minor}/bin/python"
     sysroot = TOOLCHAINS / "arm/aarch64-conda-linux-gnu/sysroot"
-    return run("qemu-aarch64", "-L", sysroot, python, "-c", ANSWER, cwd=folder).stdout.strip()
+    return run("qemu-aarch64", "-L", sysroot, python, "-c", ANSWER, cwd=directory).stdout.strip()
 
 
 def test_the_examples_wheel_passes_check_and_is_verified_under_qemu(example, env):
@@ -67,16 +67,16 @@ def test_a_named_toolkit_gets_the_runtime_of_its_version(project, env):
 def test_the_shared_runtime_is_required_and_not_bundled(project, env):
     cuda_project(project, RUNTIME_VERSION)
     wheel = project.wheel(*ARM, "--set=cuda.runtime=shared", "--set=cuda.version=12", env=env)
-    folder = project.unpack(wheel)
+    directory = project.unpack(wheel)
 
     assert "[libcudart.so.12]" in readelf(project.binary(wheel), "--dynamic")
-    assert "nvidia-cuda-runtime-cu12>=12.9" in next(folder.glob("*/METADATA")).read_text().replace(
-        "<13,", ""
-    )
-    assert not list(folder.rglob("libcudart*"))
-    (folder / "nvidia/cuda_runtime").mkdir(parents=True)
-    (folder / "nvidia/cuda_runtime/lib").symlink_to(TOOLCHAINS / "arm-cuda-12.9/lib")
-    assert answer_under_qemu(folder) == "12090"
+    assert "nvidia-cuda-runtime-cu12>=12.9" in next(
+        directory.glob("*/METADATA")
+    ).read_text().replace("<13,", "")
+    assert not list(directory.rglob("libcudart*"))
+    (directory / "nvidia/cuda_runtime").mkdir(parents=True)
+    (directory / "nvidia/cuda_runtime/lib").symlink_to(TOOLCHAINS / "arm-cuda-12.9/lib")
+    assert answer_under_qemu(directory) == "12090"
 
 
 def test_a_release_stops_at_a_wheel_that_fails_under_qemu(project, env):

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests.support.tools import TOOLCHAINS, with_toolchain
-from wheelkiln.toolchain import pythons
 from wheelkiln.toolchain.buildenv import BuildEnv
+from wheelkiln.toolchain.python import pythons
 
 PREFIX = TOOLCHAINS / "python-3.14t"
 REAL = PREFIX / "bin/python3.14t"
@@ -20,11 +20,11 @@ def env(project):
     return BuildEnv.current(root)._replace(variables={"PATH": f"{root}/a:{root}/b", **homes})
 
 
-@pytest.mark.parametrize("folder", ["b", "pyenv/versions/3.14.0t/bin", "uv/cpython-3.14.0/bin"])
-def test_a_failing_shim_is_passed_over_and_nothing_is_started_twice(project, env, folder):
+@pytest.mark.parametrize("directory", ["b", "pyenv/versions/3.14.0t/bin", "uv/cpython-3.14.0/bin"])
+def test_a_failing_shim_is_passed_over_and_nothing_is_started_twice(project, env, directory):
     log = project.root / "log"
     project.script("a/python3.14t", f"echo shim >> {log}; exit 127")
-    project.script(f"{folder}/python3.14t", f'echo real >> {log}; exec {REAL} "$@"')
+    project.script(f"{directory}/python3.14t", f'echo real >> {log}; exec {REAL} "$@"')
     assert [pythons.find(env, "3.14t").abi for _ in range(2)] == ["cp314t", "cp314t"]
     assert log.read_text().split() == ["shim", "real"]
 

@@ -41,17 +41,19 @@ __attribute__((constructor)) static void enrol(void) { printf("%d\\n", VALUE); f
 
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("frameworks")
-    (folder / "library.c").write_text(LIBRARY)
+    directory = tmp_path_factory.mktemp("frameworks")
+    (directory / "library.c").write_text(LIBRARY)
 
     def library(name):
-        run("gcc", "-shared", "-fPIC", f"-Wl,-h{name}", "library.c", "-o", name, cwd=folder)
-        return (folder / name).read_bytes()
+        run("gcc", "-shared", "-fPIC", f"-Wl,-h{name}", "library.c", "-o", name, cwd=directory)
+        return (directory / name).read_bytes()
 
     def publish(name, version, package, files, tag=TAG):
         files = {"__init__.py": b"raise SystemExit('imported')", "include/operator.h": b"", **files}
         members = {f"{package}/{path}": content for path, content in files.items()}
-        make_wheel(folder, members | {"demo/__init__.py": None}, name=f"{name}-{version}-{tag}.whl")
+        make_wheel(
+            directory, members | {"demo/__init__.py": None}, name=f"{name}-{version}-{tag}.whl"
+        )
 
     stems = ("c10", "torch", "torch_cpu", "torch_python")
     torch = {f"lib/lib{stem}.so": library(f"lib{stem}.so") for stem in stems}
@@ -67,7 +69,7 @@ def wheels(tmp_path_factory):
     publish("jaxlib", "0.9.2", "jaxlib", headers)
     name = "libtensorflow_framework.so.2"
     publish("tensorflow_cpu", "2.22.0", "tensorflow", {name: library(name)})
-    return folder
+    return directory
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from tests.support.tools import with_toolchain
 from wheelkiln.config import load_project
 from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline import lacks
-from wheelkiln.toolchain import cudasearch, installed, toolkits
+from wheelkiln.toolchain.cuda import cudasearch, toolkits
+from wheelkiln.toolchain.install import recipes
 
 WITH_KERNEL = CONFIG.replace("module.cpp", "module.cpp, csrc/k.cu")
 
@@ -111,9 +112,9 @@ def test_with_nothing_lacking_nothing_is_resolved(project):
     assert said.output.strip() == "Nothing is lacking."
 
 
-@pytest.mark.parametrize("name", [recipe.name for recipe in installed.recipes() if recipe.cuda])
+@pytest.mark.parametrize("name", [recipe.name for recipe in recipes.recipes() if recipe.cuda])
 def test_a_recipe_promises_what_its_nvcc_knows(name):
-    recipe = installed.recipe(name)
+    recipe = recipes.recipe(name)
     holder = next(iter(recipe.parts), name)
     nvcc = with_toolchain(holder)["WHEELKILN_CACHE_DIR"] / "toolchains" / holder / "bin/nvcc"
     assert toolkits.probe(str(nvcc)).architectures == tuple(recipe.architectures)

@@ -30,11 +30,11 @@ def test_a_tensorrt_tarballs_version_comes_from_its_header(project, tmp_path):
     assert "from one release" in project.run("plan", *selection, status=2).stderr
 
 
-def sdk(project, folder, *, library=True):
+def sdk(project, directory, *, library=True):
     header = "#define NV_TENSORRT_MAJOR 10\n#define NV_TENSORRT_MINOR 3\n"
-    project.write({f"{folder}/include/NvInferVersion.h": header})
-    project.write({f"{folder}/lib/libnvinfer_lean.so.10": ""} if library else {})
-    return project.root / folder
+    project.write({f"{directory}/include/NvInferVersion.h": header})
+    project.write({f"{directory}/lib/libnvinfer_lean.so.10": ""} if library else {})
+    return project.root / directory
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_an_sdk_is_preferred_to_a_wheel_without_headers(project, wheel_without_h
     assert "sdk/lib/libnvinfer_lean.so.10" in plan
 
 
-def test_a_folder_of_headers_goes_with_a_wheels_library(project, wheel_without_headers, capsys):
+def test_a_directory_of_headers_goes_with_a_wheels_library(project, wheel_without_headers, capsys):
     option = f"--set=tensorrt.root={sdk(project, 'checkout', library=False)}"
     plan = planned(capsys, option)
     assert "checkout/include" in plan

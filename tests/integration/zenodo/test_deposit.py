@@ -26,11 +26,11 @@ def deposit(project, zenodo):
     project.write({"pyproject.toml": PYPROJECT, "CITATION.cff": CITATION})
 
     def run(*options, version="1.0", **how):
-        folder = project.root / version
-        if not folder.exists():
-            make_wheel(folder, name=f"demo-{version}-py3-none-any.whl")
+        directory = project.root / version
+        if not directory.exists():
+            make_wheel(directory, name=f"demo-{version}-py3-none-any.whl")
         return project.run(
-            "zenodo", "deposit", folder, "--url", zenodo.url, "--json", *options, **how
+            "zenodo", "deposit", directory, "--url", zenodo.url, "--json", *options, **how
         )
 
     return run

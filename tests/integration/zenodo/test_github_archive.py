@@ -15,5 +15,5 @@ def test_the_release_goes_on_and_names_that_record(project, index, zenodo):
     said = project.run("release", *servers(index, zenodo)).output
 
     assert f"10.5281/zenodo.{archive['id']}" in said
-    assert len(list(index.folder.glob("demo-1.0*.whl"))) == 1
+    assert len(list(index.directory.glob("demo-1.0*.whl"))) == 1
     assert {request[0] for request in zenodo.requests} == {"GET"}

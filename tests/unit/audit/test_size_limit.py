@@ -79,5 +79,5 @@ def test_a_wheel_gets_its_variants_limit_wherever_it_lies(pure, tmp_path):
 
 
 def test_an_experiment_never_replaces_a_release_wheel(pure):
-    folders = [pure.wheel(*s).parent.name for s in ((), ("--config=dbg",), ("--set=jobs=1",))]
-    assert folders == ["default", "default+dbg", "default+custom"]
+    directories = [pure.wheel(*s).parent.name for s in ((), ("--config=dbg",), ("--set=jobs=1",))]
+    assert directories == ["default", "default+dbg", "default+custom"]

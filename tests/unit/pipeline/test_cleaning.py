@@ -6,13 +6,13 @@ from support.systems import symlinks
 
 from wheelkiln.toolchain.buildenv import RUNNING_ABI
 
-FOLDER = f"build/default-{RUNNING_ABI}"
+DIRECTORY = f"build/default-{RUNNING_ABI}"
 THEIRS = {"notes.txt": "a", "data/b": "b", ".gitignore": "c"}
 
 
-@pytest.mark.parametrize("place", ["build", FOLDER])
+@pytest.mark.parametrize("place", ["build", DIRECTORY])
 @pytest.mark.parametrize("is_link", [pytest.param(True, marks=symlinks), False])
-def test_other_files_in_the_build_folder_stay(project, tmp_path, place, is_link):
+def test_other_files_in_the_build_directory_stay(project, tmp_path, place, is_link):
     project.write(PURE)
     shared = type(project)(tmp_path / "scratch" if is_link else project.root / place)
     shared.write(THEIRS)
@@ -32,6 +32,6 @@ def test_other_files_in_the_build_folder_stay(project, tmp_path, place, is_link)
 def test_a_link_with_an_earlier_releases_marker_is_not_emptied(project, tmp_path):
     type(project)(tmp_path / "scratch").write({".wheelkiln": "", "notes.txt": ""})
     (project.root / "build").mkdir()
-    (project.root / FOLDER).symlink_to(tmp_path / "scratch")
+    (project.root / DIRECTORY).symlink_to(tmp_path / "scratch")
     project.run("clean")
     assert (tmp_path / "scratch/notes.txt").exists()

@@ -12,7 +12,7 @@ from wheelkiln import console
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.gpu.nvidia import editing, fatbin
 from wheelkiln.gpu.vendors import NVIDIA
-from wheelkiln.pipeline.shrinking import Request, shrink
+from wheelkiln.shrink.shrinking import Request, shrink
 
 MEMBER = "demo/k.fatbin"
 
@@ -134,14 +134,14 @@ def test_a_wrong_edit_fails_the_check_and_gets_no_name(tmp_path, monkeypatch, fa
 
 
 @pytest.mark.parametrize("name", ["small.whl", "notes.txt"])
-def test_the_output_must_be_a_folder(tmp_path, name):
+def test_the_output_must_be_a_directory(tmp_path, name):
     (tmp_path / "notes.txt").touch()
-    with pytest.raises(ConfigError, match=r"-o: .* is not a folder"):
+    with pytest.raises(ConfigError, match=r"-o: .* is not a directory"):
         shrink(make_wheel(tmp_path), tmp_path / name, Request())
 
 
 @pytest.mark.parametrize("limit", [None, 10**6])
-def test_a_folder_that_cannot_be_made_is_named(tmp_path, limit):
+def test_a_directory_that_cannot_be_made_is_named(tmp_path, limit):
     wheel = make_wheel(tmp_path)
     with pytest.raises(WheelkilnError, match="-o: cannot write in"):
         shrink(wheel, wheel / "out", Request(limit))

@@ -1,11 +1,11 @@
 """A wheel's tag."""
 
 from wheelkiln.config.selection import Selection
-from wheelkiln.native.plan import Plan
 from wheelkiln.pipeline.cell import load_cell
 from wheelkiln.pipeline.wheels import tags_of
+from wheelkiln.planner.plan import Plan
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain.interpreter import Interpreter
+from wheelkiln.toolchain.python.interpreter import Interpreter
 
 
 def test_a_free_threaded_python_gets_its_tag(project):

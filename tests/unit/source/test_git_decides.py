@@ -17,8 +17,8 @@ both = pytest.mark.parametrize("kind", ["wheel", "sdist"])
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 12345\n"
 
 
-def at(project, folder):
-    return type(project)(folder)
+def at(project, directory):
+    return type(project)(directory)
 
 
 def add_submodule(project, path, files, parent=None):
@@ -84,7 +84,7 @@ def test_what_is_held_back_is_named(project, kind):
 
 @both
 @symlinks
-def test_a_linked_folder_keeps_its_ignore_rules(project, kind):
+def test_a_linked_directory_keeps_its_ignore_rules(project, kind):
     project.write({**PURE, "data/a": "", "data/token": "", ".gitignore": "/data/token"})
     (project.root / "demo/data").symlink_to("../data")
     commit(project.root)
@@ -177,10 +177,10 @@ def test_an_sdist_gives_the_same_wheel_in_any_repository(project, outer_rules, t
     assert unpacked.wheel().read_bytes() == project.wheel().read_bytes()
 
 
-@pytest.mark.parametrize("place", ["no repository", "ignored folder", "copied submodule"])
+@pytest.mark.parametrize("place", ["no repository", "ignored directory", "copied submodule"])
 def test_outside_a_repository_the_files_that_are_there_are_the_project(project, tmp_path, place):
     project.write({**PURE, "demo/a.dat": "", ".gitignore": "*.dat"})
-    if place == "ignored folder":
+    if place == "ignored directory":
         (tmp_path / ".gitignore").write_text("project/")
         git(tmp_path, "init")
     elif place == "copied submodule":
@@ -209,9 +209,9 @@ def test_a_hooks_variables_do_not_mislead(project):
     assert not (inner.unpack(wheel) / "demo/token").exists()
 
 
-FOLDERS = st.lists(st.sampled_from(["a", "b", "c d"]), max_size=3).map("/".join)
+DIRECTORIES = st.lists(st.sampled_from(["a", "b", "c d"]), max_size=3).map("/".join)
 NAMES = st.sampled_from(["x.py", "y.txt", "#h", "ü", "!n", "[z]"])
-FILES = st.builds(lambda folder, name: Path(folder, name).as_posix(), FOLDERS, NAMES)
+FILES = st.builds(lambda directory, name: Path(directory, name).as_posix(), DIRECTORIES, NAMES)
 RULES = st.builds(
     "{}{}{}".format,
     st.sampled_from(["", "", "!"]),
@@ -219,7 +219,7 @@ RULES = st.builds(
     st.sampled_from(["*", "**", "*/", "a", "b/", "c d", "*.txt", "x.py", "\\#h", "[xy].*", "?"]),
 )
 RULE_FILES = st.one_of(
-    FOLDERS.map(lambda folder: Path(folder, ".gitignore").as_posix()),
+    DIRECTORIES.map(lambda directory: Path(directory, ".gitignore").as_posix()),
     st.sampled_from(["../.gitignore", "../.git/info/exclude"]),
 )
 
@@ -232,15 +232,15 @@ RULE_FILES = st.one_of(
 def test_the_sdists_files_are_gits_own_list(is_tracked, rules):
     """The judge is what `git add` would commit, which the build itself never asks."""
     with tempfile.TemporaryDirectory() as work:
-        folder = Path(work)
-        project = InProcessProject(folder / "project")
-        git(folder, "init")
+        directory = Path(work)
+        project = InProcessProject(directory / "project")
+        git(directory, "init")
         project.write({**PURE, **dict.fromkeys(is_tracked, "")})
         project.write({name: "\n".join(lines) for name, lines in rules.items()})
         forced = [*PURE, *(name for name in is_tracked if is_tracked[name])]
         git(project.root, "--literal-pathspecs", "add", "--force", *forced)
-        names = built(project, "sdist", f"--output={folder / '.git/out'}")[0]
-        git(folder, "add", "--all")
-        tree = git(folder, "write-tree").strip()
+        names = built(project, "sdist", f"--output={directory / '.git/out'}")[0]
+        git(directory, "add", "--all")
+        tree = git(directory, "write-tree").strip()
         listed = git(project.root, "ls-tree", "-r", "-z", "--name-only", tree).split("\0")[:-1]
         assert names == set(listed)

@@ -11,7 +11,7 @@ def located(project, name, version, *files):
     project.write(dict.fromkeys(files, ""))
     empty = str(project.root / "toolkit")
     toolkit = SimpleNamespace(version=version, include=empty, libraries=empty, cross_cpu="")
-    context = Context(SimpleNamespace(site_folders=[str(project.root)]), None, toolkit)
+    context = Context(SimpleNamespace(site_directories=[str(project.root)]), None, toolkit)
     return KNOWN[name].locate(Located(name, Location("wheelkiln.yaml")), context)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wheelkiln.toolchain.wheelpython import fitting_versions
+from wheelkiln.toolchain.python.wheelpython import fitting_versions
 from wheelkiln.wheel.names import WheelName
 
 ASKED = ("3.10", "3.12", "3.13", "3.13t")

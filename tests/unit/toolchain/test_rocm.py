@@ -5,9 +5,9 @@ from support.systems import compiling
 
 from wheelkiln.config import Selection, settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.native import conditions
 from wheelkiln.pipeline import lacks
 from wheelkiln.pipeline.cell import load_cell
+from wheelkiln.planner import conditions
 
 CONFIG = """\
 extensions:

@@ -7,16 +7,16 @@ from support.systems import compiling
 from support.wheels import make_wheel, patched
 
 
-def bomb(folder):
-    wheel = make_wheel(folder, {"zeros": bytes(1000)})
+def bomb(directory):
+    wheel = make_wheel(directory, {"zeros": bytes(1000)})
     content = wheel.read_bytes()
     entry = content.rindex(b"zeros") - 46
     wheel.write_bytes(patched(content, entry + 24, struct.pack("<I", 4 << 29)))
     return wheel
 
 
-def rewritten(folder, change):
-    wheel = make_wheel(folder)
+def rewritten(directory, change):
+    wheel = make_wheel(directory)
     wheel.write_bytes(change(wheel.read_bytes()))
     return wheel
 
@@ -24,10 +24,10 @@ def rewritten(folder, change):
 @pytest.mark.parametrize(
     ("make", "said"),
     [
-        (lambda folder: rewritten(folder, lambda content: content[:-30]), "is cut off"),
-        (lambda folder: rewritten(folder, lambda content: b"<html>"), "is not a ZIP file"),
+        (lambda directory: rewritten(directory, lambda content: content[:-30]), "is cut off"),
+        (lambda directory: rewritten(directory, lambda content: b"<html>"), "is not a ZIP file"),
         (
-            lambda folder: make_wheel(folder, {"../../evil.py": b""}),
+            lambda directory: make_wheel(directory, {"../../evil.py": b""}),
             "../../evil.py would unpack outside",
         ),
         (bomb, "zeros brings the contents to"),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wheelkiln.audit.loading.packages import Package
 from wheelkiln.binary.dynamic import Dynamic, Import
 
-# The depth is that of a real environment, since run paths may climb out of site-packages.
+# The depth is that of a real environment, since rpaths may climb out of site-packages.
 SITE = "/ENVIRONMENT/lib/python3/site-packages"
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 
@@ -24,19 +24,19 @@ class Layout:
                 self.files.setdefault(path_of(path), (package, member))
 
     @cached_property
-    def _folders(self) -> set[str]:
-        folders, parents = set[str](), {*map(posixpath.dirname, self.files), SITE}
+    def _directories(self) -> set[str]:
+        directories, parents = set[str](), {*map(posixpath.dirname, self.files), SITE}
         while parents:
-            folders |= parents
-            parents = set(map(posixpath.dirname, parents)) - folders
-        return folders
+            directories |= parents
+            parents = set(map(posixpath.dirname, parents)) - directories
+        return directories
 
     def resolve(self, path: str) -> str | None:
-        """Unlike normpath, the kernel does not climb out of a folder that is not there."""
+        """Unlike normpath, the kernel does not climb out of a directory that is not there."""
         climbs = (path[: found.start()] for found in re.finditer(r"/\.\.(?=/)", path))
         normal = posixpath.normpath(path)
         is_there = normal in self.files and all(
-            posixpath.normpath(c) in self._folders for c in climbs
+            posixpath.normpath(c) in self._directories for c in climbs
         )
         return normal if is_there else None
 

@@ -99,15 +99,15 @@ def of_wheel(archive: Archive) -> Package:
     return Package(metadata, WheelName.parse(archive.path.name).tags, files, open_member)
 
 
-def site_folders(environment: Path) -> list[Path]:
-    folders = (environment, *sorted(environment.glob("lib*/python3*/*-packages")))
-    return list(dict.fromkeys(f.resolve() for f in folders if any(f.glob("*.dist-info"))))
+def site_directories(environment: Path) -> list[Path]:
+    directories = (environment, *sorted(environment.glob("lib*/python3*/*-packages")))
+    return list(dict.fromkeys(f.resolve() for f in directories if any(f.glob("*.dist-info"))))
 
 
 def by_name(paths: Sequence[Path], stack: ExitStack) -> dict[str, Package]:
     """A wheel stands in for what an environment has installed under its name."""
     found: dict[str, Package] = {}
-    installed = [path for path in paths if site_folders(path)]
+    installed = [path for path in paths if site_directories(path)]
     for package in _given([path for path in paths if path not in installed], stack):
         if package.name in found:
             message = f"--with names both {found[package.name]} and {package}."
@@ -119,15 +119,15 @@ def by_name(paths: Sequence[Path], stack: ExitStack) -> dict[str, Package]:
 
 
 def _given(paths: Sequence[Path], stack: ExitStack) -> Iterator[Package]:
-    """Each path is a wheel, an environment, its site-packages, or a folder of wheels."""
+    """Each path is a wheel, an environment, its site-packages, or a directory of wheels."""
     for path in paths:
-        if sites := site_folders(path):
+        if sites := site_directories(path):
             yield from (package for site in sites for package in _installed(site))
         elif wheels := [w for w in (path, *sorted(path.glob("*.whl"))) if _is_wheel(w)]:
             yield from (of_wheel(stack.enter_context(open_archive(wheel))) for wheel in wheels)
         else:
             fault = "is neither a wheel nor an environment" if path.exists() else "does not exist"
-            hint = "Name a .whl file, or a folder such as .venv that has packages installed."
+            hint = "Name a .whl file, or a directory such as .venv that has packages installed."
             raise ConfigError(f"--with {path} {fault}.", hint)
 
 
@@ -148,5 +148,5 @@ def _installed(site: Path) -> Iterator[Package]:
         yield Package(BytesHeaderParser().parsebytes(metadata), found, files, open_member)
 
 
-def _contents(folder: Path, name: str) -> bytes:
-    return (folder / name).read_bytes() if (folder / name).exists() else b""
+def _contents(directory: Path, name: str) -> bytes:
+    return (directory / name).read_bytes() if (directory / name).exists() else b""

@@ -29,7 +29,7 @@ class Unmet(NamedTuple):
     name: str
     reason: str
     is_misplaced: bool = False  # The library is there, but the loader would not take it.
-    is_sought: bool = False  # A run path or the wheel's code looks for it in other packages.
+    is_sought: bool = False  # An rpath or the wheel's code looks for it in other packages.
 
 
 class Resolution:
@@ -161,14 +161,16 @@ class Resolution:
         if absent.fault:
             reason = absent.fault
         elif namesakes:
-            reason = f"no run path leads to {namesakes[0]}"
+            reason = f"no rpath leads to {namesakes[0]}"
         elif self._others:
             reason = "it is in none of the packages given"
         else:
             reason = "it is not in the wheel, and no requirement brings it"
         tops = {path.partition("/")[0] for path in asker.package.files}
-        folders = (posixpath.relpath(f, SITE) for f in asker.search_path if f.startswith(SITE))
-        is_beside = any(folder.partition("/")[0] not in (*tops, ".") for folder in folders)
+        directories = (posixpath.relpath(f, SITE) for f in asker.search_path if f.startswith(SITE))
+        is_beside = any(
+            directory.partition("/")[0] not in (*tops, ".") for directory in directories
+        )
         is_misplaced = bool(absent.fault or namesakes)
         facts = (
             reason,

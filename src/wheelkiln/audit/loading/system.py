@@ -13,7 +13,7 @@ from wheelkiln.wheel.policies import is_musl
 # What every Python process has loaded, so a binary may use it without naming it.
 _IN_PYTHON = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
 _BROUGHT_ALONG = {"libstdc++.so.6": ("libgcc_s.so.1", "libm.so.6")}
-_FOLDERS = ("/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*", "/usr/lib64", "/lib64", "/usr/lib")
+_DIRECTORIES = ("/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*", "/usr/lib64", "/lib64", "/usr/lib")
 
 
 def look_up(symbol: str, libraries: Sequence[str], *, in_python: bool) -> tuple[bool, list[str]]:
@@ -30,7 +30,9 @@ def look_up(symbol: str, libraries: Sequence[str], *, in_python: bool) -> tuple[
 @cache
 def _local_copy(library: str) -> Dynamic | None:
     """For references without a version: a name does not say which library was to define it."""
-    for path in (path for folder in _FOLDERS for path in glob.glob(f"{folder}/{library}")):
+    for path in (
+        path for directory in _DIRECTORIES for path in glob.glob(f"{directory}/{library}")
+    ):
         with suppress(OSError, Unreadable), open(path, "rb") as file:
             return read_dynamic(file)
     return None

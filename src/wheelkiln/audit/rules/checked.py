@@ -16,7 +16,7 @@ from wheelkiln.gpu.coverage import of_each_vendor
 from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.layout import module_of
-from wheelkiln.wheel.names import WheelName, info_folder
+from wheelkiln.wheel.names import WheelName, info_directory
 from wheelkiln.wheel.tags import Tags
 
 
@@ -58,7 +58,7 @@ class Checked:
 
     @cached_property
     def metadata(self) -> RawMetadata:
-        name = f"{info_folder(self.path.name)}/METADATA"
+        name = f"{info_directory(self.path.name)}/METADATA"
         with open_archive(self.path) as archive:
             found = (archive.read(entry) for entry in archive.members if entry.filename == name)
             return parse_email(next(found, b""))[0]

@@ -23,7 +23,7 @@ def loading_findings(wheel: Checked) -> Iterator[Finding]:
     is_portable = not any(platform.startswith("linux_") for platform in name.platforms)
     # Another rule reports a damaged binary itself.
     for each in (each for each in unmet if each.kind == LIBRARY and each.name != each.member):
-        way_out = "Add a run path that starts with $ORIGIN." if each.is_misplaced else _WAYS_OUT
+        way_out = "Add an rpath that starts with $ORIGIN." if each.is_misplaced else _WAYS_OUT
         message = f"{each.member} needs {each.name}, but {each.reason}. {way_out}"
         yield Finding("missing-library", message, _severity(each, is_portable))
     symbols = sorted((each.member, each.reason, each.name) for each in unmet if each.kind == SYMBOL)

@@ -67,22 +67,22 @@ def stack_findings(wheel: Checked) -> Iterator[Finding]:
             )
 
 
-def run_path_findings(wheel: Checked) -> Iterator[Finding]:
+def rpath_findings(wheel: Checked) -> Iterator[Finding]:
     """Most are dead ends. One that others can fill with libraries is the project's to mend."""
     expected = wheel.expected
     asked = {word for flag in expected.link_flags for word in re.split("[,:=]", flag)}
     members = defaultdict(list)
     for name, binary in wheel.breakdown.binaries.items():
-        folders = tuple(f for f in binary.run_paths if not _FROM_THE_WHEEL_OR_SYSTEM.match(f))
-        if folders and any(binary.run_paths):  # The loader ignores a wholly empty list.
-            members[folders].append(name)
-    for folders, names in members.items():
-        is_open = any(_ANYONE_CAN_WRITE.match(f) for f in folders if f not in asked)
+        directories = tuple(f for f in binary.rpaths if not _FROM_THE_WHEEL_OR_SYSTEM.match(f))
+        if directories and any(binary.rpaths):  # The loader ignores a wholly empty list.
+            members[directories].append(name)
+    for directories, names in members.items():
+        is_open = any(_ANYONE_CAN_WRITE.match(f) for f in directories if f not in asked)
         yield Finding(
             "run-path",
             f"{some(names)} look{'s' * (len(names) == 1)} for libraries in "
-            f"{some([f or '.' for f in folders])}, outside the wheel. "
-            "Link with run paths that start with $ORIGIN.",
+            f"{some([f or '.' for f in directories])}, outside the wheel. "
+            "Link with rpaths that start with $ORIGIN.",
             ERROR if is_open and expected.is_own else WARNING,
         )
 

@@ -138,8 +138,8 @@ def _tagged_machine(platform: str) -> _Machine | None:
 
 
 def _module_path(member: str) -> str:
-    folder, name = posixpath.split(member)
-    return f"{folder}/{name.partition('.')[0]}"
+    directory, name = posixpath.split(member)
+    return f"{directory}/{name.partition('.')[0]}"
 
 
 def _abi_of(extension: str) -> str:

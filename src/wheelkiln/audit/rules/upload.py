@@ -16,7 +16,7 @@ from wheelkiln.audit.rules import container, metadata, names, scripts
 from wheelkiln.audit.rules.findings import WARNING, Finding
 from wheelkiln.files import sha256_of
 from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_archive
-from wheelkiln.wheel.names import info_folder, name_and_version
+from wheelkiln.wheel.names import info_directory, name_and_version
 
 MAX_SDIST_MEMBERS = 200_000
 _LARGEST_METADATA = 16 << 20
@@ -63,7 +63,7 @@ def set_findings(
 def _wheel_findings(archive: Archive) -> Iterator[Finding]:
     yield from container.zip_findings(archive)
     members = {member.filename: member for member in archive.members}
-    info = info_folder(archive.path.name)
+    info = info_directory(archive.path.name)
     contents: dict[str, bytes] = {}
     for name in ("METADATA", "WHEEL", "RECORD"):
         if member := members.get(f"{info}/{name}"):
@@ -99,7 +99,7 @@ def _read_sdist(path: Path, stream: IO[bytes]) -> tuple[set[str], dict[str, byte
     with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as tar:
         for count, member in enumerate(tar):
             if ESCAPING_PATH.search(member.name):
-                raise BadArchive(path, "would unpack outside its folder.", member.name)
+                raise BadArchive(path, "would unpack outside its directory.", member.name)
             if member.offset_data + member.size > limit or count >= MAX_SDIST_MEMBERS:
                 fault = f"is past the limit of {limit:,} bytes or {MAX_SDIST_MEMBERS:,} members."
                 raise BadArchive(path, fault, member.name)

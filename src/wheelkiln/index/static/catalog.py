@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     size: int
     requires_python: str = ""
     metadata_sha256: str = ""  # if NAME.metadata is served beside the file
-    base_url: str = ""  # Without one, the file is in the project's folder.
+    base_url: str = ""  # Without one, the file is in the project's directory.
     python: str = ""  # This and the rest are for the front page.
     platform: str = ""
     cuda: str = ""
@@ -36,11 +36,11 @@ class Catalog(NamedTuple):
     url: str = ""  # where the index is served
 
 
-def read(folder: Path) -> Catalog:
+def read(directory: Path) -> Catalog:
     """Only a missing file is an empty index: one taken for empty would lose its wheels."""
-    location = Location(str(folder / FILE))
+    location = Location(str(directory / FILE))
     try:
-        stored = json.loads((folder / FILE).read_bytes())
+        stored = json.loads((directory / FILE).read_bytes())
         if stored["format"] != FORMAT:
             message = f"has format {stored['format']}, and this wheelkiln knows only {FORMAT}."
             raise ConfigError(message, "Upgrade wheelkiln.", at=location)
@@ -52,12 +52,14 @@ def read(folder: Path) -> Catalog:
     except FileNotFoundError:
         return Catalog([])
     except (ValueError, LookupError, TypeError) as error:
-        hint = "Restore it from where the index is served, or index all wheels into a new folder."
+        hint = (
+            "Restore it from where the index is served, or index all wheels into a new directory."
+        )
         raise ConfigError(f"is not an index's catalog: {error}.", hint, at=location) from None
 
 
-def write(folder: Path, catalog: Catalog) -> None:
+def write(directory: Path, catalog: Catalog) -> None:
     """One file to a line, which suits version control."""
     lines = ",\n".join(json.dumps(entry._asdict()) for entry in sorted(catalog.entries))
     head = f'"format": {FORMAT}, "url": {json.dumps(catalog.url)}'
-    write_if_changed(folder / FILE, f'{{{head}, "files": [\n{lines}\n]}}\n')
+    write_if_changed(directory / FILE, f'{{{head}, "files": [\n{lines}\n]}}\n')

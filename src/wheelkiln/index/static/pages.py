@@ -12,7 +12,7 @@ _API_VERSION = "1.1"
 
 
 def of_project(project: str, entries: Sequence[Entry], to_files: str) -> dict[str, str]:
-    """`to_files` leads from the page to the folder of the files that the index holds itself."""
+    """`to_files` leads from the page to the directory of the files that the index holds itself."""
     files = [_file(entry, to_files) for entry in entries]
     versions = list(dict.fromkeys(entry.version for entry in entries))
     return {

@@ -15,8 +15,10 @@ def import_bazelrc(root: Path, file: Path, *, force: bool) -> Import:
     imported = convert(reader, Catalogue.built_in_names())
     if not imported.files:
         raise ConfigError("has no options to import.", at=Location(str(file)))
-    folder, problems = root / "configs", Problems()
-    paths = {name: yaml_file(folder, name) or folder / f"{name}.yaml" for name in imported.files}
+    directory, problems = root / "configs", Problems()
+    paths = {
+        name: yaml_file(directory, name) or directory / f"{name}.yaml" for name in imported.files
+    }
     for name, path in paths.items():
         if not force and path.exists() and path.read_bytes() != imported.files[name].encode():
             location = Location(f"configs/{path.name}")

@@ -56,10 +56,10 @@ class Converted:
     def _argument(self, key: str, value: Any) -> None:
         match key:
             case "sources":
-                files = self._paths(value, is_folder=False)
+                files = self._paths(value, is_directory=False)
                 self.keys[key] += (f for f in files if self._has_cuda or not f.endswith(".cu"))
             case "include_dirs":
-                self.keys[key] += self._paths(value, is_folder=True)
+                self.keys[key] += self._paths(value, is_directory=True)
             case "define_macros":
                 self.keys["defines"] += self._macros(value)
             case "undef_macros":
@@ -69,7 +69,7 @@ class Converted:
             case "extra_link_args":
                 self.keys["linkopts"] += (word for o in self._options(value) for word in o)
             case "library_dirs":
-                self.keys["linkopts"] += (f"-L{f}" for f in self._paths(value, is_folder=True))
+                self.keys["linkopts"] += (f"-L{f}" for f in self._paths(value, is_directory=True))
             case "libraries":
                 self._libraries(value)
             case _:
@@ -105,12 +105,12 @@ class Converted:
             elif str(item).strip():
                 yield Word(str(item), getattr(item, "line", self._node.lineno))
 
-    def _paths(self, value: Any, is_folder: bool) -> Iterator[str]:
+    def _paths(self, value: Any, is_directory: bool) -> Iterator[str]:
         for word in self._words(value):
             path = Path(os.path.normpath(self._root / word))
             if not path.is_relative_to(self._root):
                 self._leave(word, "is left out: it is outside the project")
-            elif not (os.path.isdir if is_folder else os.path.isfile)(path):
+            elif not (os.path.isdir if is_directory else os.path.isfile)(path):
                 self._leave(word, "is left out: it does not exist")
             else:
                 yield path.relative_to(self._root).as_posix()
@@ -132,7 +132,7 @@ class Converted:
             group = [item, next(items, "")] if takes_value else [item]
             words = tuple(self._words(group))
             if len(words) == len(group) and item not in ("-Wl", "-Wa", "-Wp"):
-                # Compilers run in the project's folder, wherever that is checked out.
+                # Compilers run in the project's directory, wherever that is checked out.
                 yield tuple(Word(w.replace(f"{self._root}/", ""), w.line) for w in words)
             elif words:
                 self._leave(words[0], "is left out: its value is unknown")

@@ -92,8 +92,8 @@ def functions(root: Path, has_cuda: bool) -> dict[str, Callable[..., Any]]:
             raise ValueError("outside the project")
         return sorted(map(slashed, glob.glob(str(pattern), root_dir=root, recursive=recursive)))
 
-    def in_folder(folder: PurePosixPath, pattern: str) -> list[PurePosixPath]:
-        return list(map(PurePosixPath, matches(f"{glob.escape(str(folder))}/{pattern}", True)))
+    def in_directory(directory: PurePosixPath, pattern: str) -> list[PurePosixPath]:
+        return list(map(PurePosixPath, matches(f"{glob.escape(str(directory))}/{pattern}", True)))
 
     return {
         "str": str,
@@ -115,8 +115,8 @@ def functions(root: Path, has_cuda: bool) -> dict[str, Callable[..., Any]]:
         "Path.joinpath": PurePosixPath.joinpath,
         "Path.relative_to": PurePosixPath.relative_to,
         "Path.as_posix": str,
-        "Path.glob": in_folder,
-        "Path.rglob": lambda folder, pattern: in_folder(folder, f"**/{pattern}"),
+        "Path.glob": in_directory,
+        "Path.rglob": lambda directory, pattern: in_directory(directory, f"**/{pattern}"),
         "sorted": sorted,
         "zip": lambda *lists: list(zip(*lists, strict=False)),
         "itertools.product": lambda *lists: list(itertools.product(*lists)),

@@ -1,17 +1,17 @@
 """Settings in the terms of scikit-build-core and CMake."""
 
 from wheelkiln.config import settings, texts
-from wheelkiln.native.cmake import translation
 from wheelkiln.pipeline.backends.invocation import Invocation
 from wheelkiln.pipeline.backends.other import OtherBackend
-from wheelkiln.toolchain.cudacompilers import Cuda, clang_toolkit_flags
+from wheelkiln.planner.cmake import translation
+from wheelkiln.toolchain.cuda.cudacompilers import Cuda, clang_toolkit_flags
 
 
 class CMakeBackend(OtherBackend):
     def translate(self, call: Invocation) -> None:
         call.pass_compilers()
         call.pass_flags()
-        call.config_settings["build-dir"].append(str(call.folder))
+        call.config_settings["build-dir"].append(str(call.directory))
         if mode := call.take(settings.MODE):
             call.config_settings["cmake.build-type"].append(translation.BUILD_TYPES[mode])
         if (strip := call.take(settings.STRIP)) in ("on", "off"):
@@ -24,7 +24,7 @@ class CMakeBackend(OtherBackend):
         if call.cuda:
             defines |= _cmake_cuda(call, call.cuda)
         if call.hip:
-            from wheelkiln.native.cmake import hip
+            from wheelkiln.planner.cmake import hip
 
             defines |= hip.defines(call.hip)
             if standard := defines.get("CMAKE_CXX_STANDARD"):

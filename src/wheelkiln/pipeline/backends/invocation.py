@@ -13,28 +13,22 @@ from wheelkiln.config.settings import Setting
 from wheelkiln.config.variables import NVCC_FLAGS, holds_flags
 from wheelkiln.errors import Problem, Problems
 from wheelkiln.gpu.nvidia.capabilities import spelled_as
-from wheelkiln.native.cmake import translation
-from wheelkiln.native.drivers import nvcc
-from wheelkiln.native.drivers.host import macro_flags
-from wheelkiln.native.drivers.nvcc import NvccDriver
-from wheelkiln.native.validation import check_gpu_flags
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.toolchain import choice, cudasearch
+from wheelkiln.planner.cmake import translation
+from wheelkiln.planner.drivers import nvcc
+from wheelkiln.planner.drivers.host import macro_flags
+from wheelkiln.planner.drivers.nvcc import NvccDriver
+from wheelkiln.planner.validation import check_gpu_flags
+from wheelkiln.toolchain import choice
 from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.choice import Toolchain
-from wheelkiln.toolchain.cudacompilers import Cuda
+from wheelkiln.toolchain.cuda import cudasearch
+from wheelkiln.toolchain.cuda.cudacompilers import Cuda
 
 if TYPE_CHECKING:
-    from wheelkiln.toolchain.hipcompilers import Hip
+    from wheelkiln.toolchain.rocm.hipcompilers import Hip
 
-# What is done to the finished wheel, or is read before any backend runs.
-_FOR_ANY_BACKEND = (
-    *(settings.SIZE_LIMIT, settings.ENFORCE_SIZE_LIMIT, settings.NAME_SUFFIX),
-    *(settings.DEPENDENCIES, settings.MANYLINUX, settings.COMPRESSION, settings.SOURCE_DATE_EPOCH),
-    *(settings.LOCAL_VERSION, settings.ENV, settings.BACKEND_ARGS, settings.BUILD_REQUIRES),
-    *(settings.PROVIDED_LIBS, settings.SHRINK),
-)  # fmt: skip
-_ROCM_FOLDERS = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH")
+_ROCM_DIRECTORIES = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH")
 _COMPILER_CHOICES = (settings.CC, settings.CXX, settings.TOOLCHAIN, settings.HOST_COMPILER)
 
 
@@ -43,13 +37,13 @@ class Invocation:
 
     def __init__(self, cell: Cell) -> None:
         self.cell, self.resolved = cell, cell.settings
-        self.folder = cell.root / cell.build_folder / "backend"
+        self.directory = cell.root / cell.build_directory / "backend"
         self.env: dict[str, str] = {}
         self.config_settings: dict[str, list[str]] = defaultdict(list)
         self.files: dict[Path, str] = {}
         self.toolchain: Toolchain | None = None
         self.warnings: list[Problem] = []
-        self._taken: set[Setting[Any]] = set(_FOR_ANY_BACKEND)
+        self._taken: set[Setting[Any]] = {s for s in settings.BY_KEY.values() if s.for_any_backend}
 
     @property
     def cuda(self) -> Cuda | None:
@@ -115,7 +109,7 @@ class Invocation:
         if jobs := self.take(settings.JOBS):
             self.env |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
         if tensorrt := self.take(settings.TENSORRT_ROOT):
-            self.env["TensorRT_ROOT"] = str(self.cell.env.folder(tensorrt))
+            self.env["TensorRT_ROOT"] = str(self.cell.env.directory(tensorrt))
 
     def pass_launcher_and_strip(self) -> None:
         if launcher := self.take(settings.LAUNCHER):
@@ -140,14 +134,14 @@ class Invocation:
         """For a backend that has a way to pass on rocm.targets."""
         for setting in (settings.ROCM_TARGETS, settings.ROCM_COMPRESS, settings.ROCM_COPTS):
             self.take(setting)
-        self.env |= dict.fromkeys(_ROCM_FOLDERS, str(hip.rocm.root))
+        self.env |= dict.fromkeys(_ROCM_DIRECTORIES, str(hip.rocm.root))
         self.env["PYTORCH_ROCM_ARCH"] = ";".join(hip.targets)
         return (*hip.place_flags, *self.host_flags(), *hip.option_flags(self.resolved))
 
     def _takes_rocm(self, *, has_cuda: bool) -> bool:
         is_on = False
         if self.take(settings.ROCM_ENABLE) in ("on", "auto"):
-            from wheelkiln.toolchain import rocmsearch
+            from wheelkiln.toolchain.rocm import rocmsearch
 
             is_on = rocmsearch.is_wanted(self.cell.env, self.resolved, has_cuda=has_cuda)
         self.env["WHEELKILN_ROCM"] = str(int(is_on))
@@ -199,7 +193,7 @@ class Invocation:
         """Joins an entry of `env` to the translated settings. The shell's gives way to them."""
         location, translated = self.resolved.variable_location(name), self.env.get(name, "")
         weak, strong = (text, translated) if is_variable(location) else (translated, text)
-        if name.endswith("PATH") and name not in ("CUDA_PATH", *_ROCM_FOLDERS):
+        if name.endswith("PATH") and name not in ("CUDA_PATH", *_ROCM_DIRECTORIES):
             self.env[name] = os.pathsep.join(filter(None, (strong, weak)))
         elif holds_flags(name):
             self.env[name] = f"{weak} {strong}".strip()

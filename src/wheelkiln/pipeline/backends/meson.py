@@ -3,17 +3,17 @@
 import shlex
 
 from wheelkiln.config import settings
-from wheelkiln.native.drivers import nvcc
-from wheelkiln.native.drivers.host import STANDARDS, standard
 from wheelkiln.pipeline.backends.invocation import Invocation
 from wheelkiln.pipeline.backends.other import OtherBackend
+from wheelkiln.planner.drivers import nvcc
+from wheelkiln.planner.drivers.host import STANDARDS, standard
 
 
 class MesonBackend(OtherBackend):
     def translate(self, call: Invocation) -> None:
         call.pass_compilers()
         call.pass_flags()
-        call.config_settings["build-dir"].append(str(call.folder))
+        call.config_settings["build-dir"].append(str(call.directory))
         options: dict[str, object] = {}
         if mode := call.take(settings.MODE):
             options["buildtype"] = {"opt": "release", "dbg": "debug", "fastbuild": "plain"}[mode]

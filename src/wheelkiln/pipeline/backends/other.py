@@ -19,8 +19,8 @@ from wheelkiln.pipeline.record import note_tools
 from wheelkiln.rewrite.relabel import Relabel
 from wheelkiln.rewrite.repair import Repair
 from wheelkiln.source.sdist import rewrite_sdist
-from wheelkiln.toolchain import packages, virtualenvs
 from wheelkiln.toolchain.libraries import UNBUNDLED
+from wheelkiln.toolchain.python import packages, virtualenvs
 from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.model import Wheel
 
@@ -34,21 +34,21 @@ class OtherBackend:
     def translate(self, call: Invocation) -> None:
         """Takes the settings that this backend has terms for."""
 
-    def build_wheel(self, folder: Path, *, through_build: bool) -> Path:
+    def build_wheel(self, directory: Path, *, through_build: bool) -> Path:
         cell, call = self.cell, self._invocation()
         given = {k: v[0] if len(v) == 1 else v for k, v in call.config_settings.items() if v}
-        with owned(call.folder.parent), TemporaryDirectory(dir=call.folder.parent) as work:
-            _prepare_folder(call)
+        with owned(call.directory.parent), TemporaryDirectory(dir=call.directory.parent) as work:
+            _prepare_directory(call)
             frontend = Frontend(cell, given, call.variables)
             python, needs = self._provide(frontend, "wheel")
             built = frontend.build(python, "wheel", Path(work))
-            versions = packages.versions(needs, virtualenvs.import_folders(cell.env, python))
+            versions = packages.versions(needs, virtualenvs.import_directories(cell.env, python))
             note_tools(cell, _compilers(call, built), versions)
             repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
             with open_archive(built) as archive:
-                return pack(cell, Wheel.read(archive), (repair, Relabel(cell.identity)), folder)
+                return pack(cell, Wheel.read(archive), (repair, Relabel(cell.identity)), directory)
 
-    def build_sdist(self, folder: Path, *, through_build: bool) -> Path:
+    def build_sdist(self, directory: Path, *, through_build: bool) -> Path:
         resolved, backend = self.cell.settings, self.cell.project.backend
         if any(self.cell.identity):
             location = resolved.location(
@@ -60,7 +60,7 @@ class OtherBackend:
             python, _ = self._provide(frontend := Frontend(self.cell), "sdist")
             sdist = frontend.build(python, "sdist", Path(work))
             epoch = resolved[settings.SOURCE_DATE_EPOCH]
-            return rewrite_sdist(sdist, Path(work, "unpacked"), folder, epoch=epoch)
+            return rewrite_sdist(sdist, Path(work, "unpacked"), directory, epoch=epoch)
 
     def sdist_cell(self) -> Cell:
         return self.cell.selecting(Selection())
@@ -115,13 +115,13 @@ def _refuse_own_keys(project: Project) -> None:
             )
 
 
-def _prepare_folder(call: Invocation) -> None:
+def _prepare_directory(call: Invocation) -> None:
     """CMake and Meson keep their first settings for ever, so other ones start afresh."""
     stamp, stamp_file = (
         digest((call.variables, call.config_settings)),
-        call.folder.with_suffix(".stamp"),
+        call.directory.with_suffix(".stamp"),
     )
     if call.files or not stamp_file.exists() or stamp_file.read_bytes() != stamp.encode():
-        shutil.rmtree(call.folder, ignore_errors=True)
+        shutil.rmtree(call.directory, ignore_errors=True)
     for path, text in {**call.files, stamp_file: stamp}.items():
         write_if_changed(path, text)

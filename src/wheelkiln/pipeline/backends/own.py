@@ -15,19 +15,19 @@ from wheelkiln.toolchain.buildenv import Python
 class OwnBackend(NamedTuple):
     cell: Cell
 
-    def build_wheel(self, folder: Path, *, through_build: bool) -> Path:
+    def build_wheel(self, directory: Path, *, through_build: bool) -> Path:
         if through_build:
-            return self._through_build("wheel", requirements.for_wheel(self.cell), folder)
+            return self._through_build("wheel", requirements.for_wheel(self.cell), directory)
         from wheelkiln.pipeline.wheels import build_wheel
 
-        return build_wheel(self.cell, folder)
+        return build_wheel(self.cell, directory)
 
-    def build_sdist(self, folder: Path, *, through_build: bool) -> Path:
+    def build_sdist(self, directory: Path, *, through_build: bool) -> Path:
         if through_build:
-            return self._through_build("sdist", requirements.for_sdist(self.cell), folder)
+            return self._through_build("sdist", requirements.for_sdist(self.cell), directory)
         from wheelkiln.pipeline.sdists import build_sdist
 
-        return build_sdist(self.cell, folder)
+        return build_sdist(self.cell, directory)
 
     def sdist_cell(self) -> Cell:
         plain = self.cell.selecting(Selection())

@@ -5,9 +5,9 @@ import shlex
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.native.drivers.host import MODE_FLAGS, STANDARDS, standard
 from wheelkiln.pipeline.backends.invocation import Invocation
 from wheelkiln.pipeline.backends.other import OtherBackend
+from wheelkiln.planner.drivers.host import MODE_FLAGS, STANDARDS, standard
 
 
 class SetuptoolsBackend(OtherBackend):
@@ -15,9 +15,9 @@ class SetuptoolsBackend(OtherBackend):
         call.pass_compilers()
         call.pass_flags()
         # setuptools does not notice a changed flag or header, so it is made to compile everything.
-        config = f"[build]\nbuild_base = {call.folder}\nforce = 1\n".replace("%", "%%")
-        call.files[call.folder / "setup.cfg"] = config
-        call.env["DIST_EXTRA_CONFIG"] = str(call.folder / "setup.cfg")
+        config = f"[build]\nbuild_base = {call.directory}\nforce = 1\n".replace("%", "%%")
+        call.files[call.directory / "setup.cfg"] = config
+        call.env["DIST_EXTRA_CONFIG"] = str(call.directory / "setup.cfg")
         mode = call.take(settings.MODE)
         for variable, language in (("CFLAGS", "c"), ("CXXFLAGS", "c++")):
             is_set = call.take(STANDARDS[language])
@@ -48,7 +48,7 @@ class SetuptoolsBackend(OtherBackend):
 def _append_to_nvcc(call: Invocation, flags: tuple[str, ...]) -> None:
     """nvcc's variable can hold neither a space nor a quote. A file of options can."""
     if any(re.search(r'[\s"\\]', flag) for flag in flags):
-        file = call.folder / "nvcc.options"
+        file = call.directory / "nvcc.options"
         if re.search(r'[\s,"]', str(file)):
             message = f"a quoted flag reaches nvcc through {file}, a path that it cannot take."
             raise ConfigError(message, "Move the project, or put that text in a header.")

@@ -5,7 +5,7 @@ from functools import partial
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, Located
-from wheelkiln.toolchain.compilers import parse_version
+from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
 
 
@@ -15,7 +15,7 @@ def _pybind11(dep: Located, context: Context) -> Dependency:
         message = f"pybind11 cannot use the stable ABI, which {location} asks for."
         raise ConfigError(message, "Remove abi3, or use nanobind.", at=dep.location)
     return Dependency(
-        includes=(str(context.env.package_folder("pybind11", dep.location) / "include"),)
+        includes=(str(context.env.package_directory("pybind11", dep.location) / "include"),)
     )
 
 
@@ -24,7 +24,7 @@ def _nanobind(dep: Located, context: Context) -> Dependency:
         location = context.settings.location(settings.ABI3)
         message = f"nanobind needs the stable ABI of 3.12 or later, and {location} asks for {abi3}."
         raise ConfigError(message, "Write abi3: 3.12, or remove abi3.", at=dep.location)
-    home = context.env.package_folder("nanobind", dep.location)
+    home = context.env.package_directory("nanobind", dep.location)
     is_free_threaded = "t" in context.env.abi and context.settings[settings.FREE_THREADED]
     return Dependency(
         includes=(str(home / "include"), str(home / "ext/robin_map/include")),
@@ -34,9 +34,9 @@ def _nanobind(dep: Located, context: Context) -> Dependency:
 
 
 def _numpy(dep: Located, context: Context) -> Dependency:
-    home = context.env.package_folder("numpy", dep.location)
-    folders = (str(home / core / "include") for core in ("_core", "core"))
-    return Dependency(includes=tuple(filter(os.path.isdir, folders)))
+    home = context.env.package_directory("numpy", dep.location)
+    directories = (str(home / core / "include") for core in ("_core", "core"))
+    return Dependency(includes=tuple(filter(os.path.isdir, directories)))
 
 
 _package = partial(KnownLibrary, is_python_package=True)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, Located
-from wheelkiln.toolchain.compilers import parse_version
+from wheelkiln.toolchain.cuda.toolkits import Toolkit
+from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
@@ -19,7 +20,6 @@ from wheelkiln.toolchain.libraries.model import (
     same_major,
     shared_libraries,
 )
-from wheelkiln.toolchain.toolkits import Toolkit
 
 
 class _Library(NamedTuple):
@@ -76,20 +76,20 @@ def includes(toolkit: Toolkit) -> tuple[str, ...]:
 
 
 def _header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
-    if not any(os.path.isdir(f"{folder}/{name}") for folder in includes(toolkit)):
+    if not any(os.path.isdir(f"{directory}/{name}") for directory in includes(toolkit)):
         hint = "Install the toolkit's CCCL package. On PyPI, it is cuda-toolkit[cccl]."
         raise ConfigError(f"{toolkit} has no {name}.", hint, at=dep.location)
     return Dependency(includes(toolkit))
 
 
 def _driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
-    folders = (Path(toolkit.libraries, "stubs"), context.settings.platform.library_folder)
-    if not (library := next(shared_libraries(folders, "cuda"), None)):
+    directories = (Path(toolkit.libraries, "stubs"), context.settings.platform.library_directory)
+    if not (library := next(shared_libraries(directories, "cuda"), None)):
         hint = (
             "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
-            " An older toolchain lacks them: delete its folder, and install it again."
+            " An older toolchain lacks them: delete its directory, and install it again."
         )
-        message = f"libcuda.so is not in {folders[0]} or {folders[1]}."
+        message = f"libcuda.so is not in {directories[0]} or {directories[1]}."
         raise ConfigError(message, hint, at=dep.location)
     return Dependency(includes(toolkit), libraries=(str(library),))
 
@@ -102,23 +102,23 @@ def _wheel_and_home(library: _Library, toolkit: Toolkit) -> tuple[str, str]:
 
 
 def _layouts(library: _Library, context: Context, toolkit: Toolkit) -> list[tuple[Path, Path]]:
-    """The pairs of folders that may hold its headers and its binary."""
+    """The pairs of directories that may hold its headers and its binary."""
     home = _wheel_and_home(library, toolkit)[1]
     layouts = [
         (Path(toolkit.include), Path(toolkit.libraries)),
-        *((Path(s, home, "include"), Path(s, home, "lib")) for s in context.env.site_folders),
+        *((Path(s, home, "include"), Path(s, home, "lib")) for s in context.env.site_directories),
     ]
     if library.is_separate:
-        system = context.settings.platform.library_folder
+        system = context.settings.platform.library_directory
         layouts += [(Path("/usr/include", sub), system) for sub in ("", system.name)]
     return layouts
 
 
 def _included_by(library: _Library, context: Context, toolkit: Toolkit) -> Iterator[str]:
-    """Before CUDA 13, each wheel has a header folder of its own."""
+    """Before CUDA 13, each wheel has a header directory of its own."""
     for other in (_LIBRARIES[name] for name in library.includes):
-        folders = (include for include, _ in _layouts(other, context, toolkit))
-        yield from islice((str(f) for f in folders if (f / other.header).exists()), 1)
+        directories = (include for include, _ in _layouts(other, context, toolkit))
+        yield from islice((str(f) for f in directories if (f / other.header).exists()), 1)
 
 
 def _release(wheel: str, include: Path) -> tuple[int, ...]:
@@ -129,8 +129,8 @@ def _release(wheel: str, include: Path) -> tuple[int, ...]:
 
 def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
     wheel, home = _wheel_and_home(library, toolkit)
-    for include, folder in _layouts(library, context, toolkit):
-        file = next(shared_libraries([folder], library.stem), None)
+    for include, directory in _layouts(library, context, toolkit):
+        file = next(shared_libraries([directory], library.stem), None)
         if file and (include / library.header).exists():
             stated = macro_version(include / library.header, library.macro)
             version = stated or _release(wheel, include) or toolkit.version
@@ -138,7 +138,7 @@ def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit)
             return Dependency(
                 includes=(*includes(toolkit), str(include), *others),
                 libraries=(str(file),),
-                run_paths=(f"{home}/lib",),
+                rpaths=(f"{home}/lib",),
                 requirements=(same_major(wheel, version),),
             )
     raise ConfigError(

@@ -9,7 +9,7 @@ from wheelkiln.config import Project, Settings, settings
 from wheelkiln.config.pyproject import location_of
 from wheelkiln.config.settings import Setting
 from wheelkiln.errors import ConfigError, Located, Location
-from wheelkiln.toolchain.compilers import parse_version
+from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Stated(NamedTuple):
 
 
 class Framework(NamedTuple):
-    package: str  # the folder in site-packages that has the headers
+    package: str  # the directory in site-packages that has the headers
     distributions: str  # a regular expression for the names that it is installed by
     version: Setting[str]
     files: str  # regular expressions for what a build needs of the wheel
@@ -59,15 +59,15 @@ class Framework(NamedTuple):
         return [f"{name or self.package}{_joined(self.bounds(project, resolved))}"]
 
     def home(self, dep: Located, context: Context, distribution: str = "", index: str = "") -> Path:
-        """The package's folder, installed or in the cache."""
+        """The package's directory, installed or in the cache."""
         if not (asked := context.settings[self.version]):
             try:
-                return context.env.package_folder(self.package, dep.location)
+                return context.env.package_directory(self.package, dep.location)
             except ConfigError as error:
                 (problem,), way = error.problems, f"Or set {self.version.key}, which fetches it."
                 raise ConfigError(problem.message, *problem.hints, way, at=dep.location) from None
-        from wheelkiln.toolchain.extracts import Extract, provide
-        from wheelkiln.toolchain.pip import Index
+        from wheelkiln.toolchain.install.pip import Index
+        from wheelkiln.toolchain.install.sdkcache import Extract, provide
 
         extract = Extract(distribution or self.package, self.files, self.libraries)
         wanted, at = self._wanted(asked, context), context.settings.location(self.version)

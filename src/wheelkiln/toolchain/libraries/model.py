@@ -9,8 +9,8 @@ from wheelkiln.config import Project, Settings
 from wheelkiln.config.settings import Setting
 from wheelkiln.errors import Located, Location
 from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.toolchain.compilers import parse_version
-from wheelkiln.toolchain.toolkits import Toolkit
+from wheelkiln.toolchain.cuda.toolkits import Toolkit
+from wheelkiln.toolchain.hosts.compilers import parse_version
 
 
 class StableAbi(NamedTuple):
@@ -30,7 +30,7 @@ class Dependency(NamedTuple):
     libraries: tuple[str, ...] = ()  # files to link
     linkopts: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # compiled into each extension that depends on it
-    run_paths: tuple[str, ...] = ()  # folders in site-packages that hold it at run time
+    rpaths: tuple[str, ...] = ()  # directories in site-packages that hold it at run time
     requirements: tuple[str, ...] = ()
     unbundled: tuple[str, ...] = ()  # beside those that are never bundled
     description: str = ""
@@ -76,12 +76,12 @@ def including(header: str) -> str:
     return rf"#\s*include\s*.{header}"
 
 
-def shared_libraries(folders: Iterable[Path], stem: str) -> Iterator[Path]:
+def shared_libraries(directories: Iterable[Path], stem: str) -> Iterator[Path]:
     """Wheels ship only libNAME.so.N, so the unversioned link is the last resort."""
-    for folder in folders:
-        versioned = [p for p in folder.glob(f"lib{stem}.so.*") if p.suffixes[-2] == ".so"]
+    for directory in directories:
+        versioned = [p for p in directory.glob(f"lib{stem}.so.*") if p.suffixes[-2] == ".so"]
         yield from sorted(versioned, key=lambda path: parse_version(path.suffix), reverse=True)
-        yield from folder.glob(f"lib{stem}.so")
+        yield from directory.glob(f"lib{stem}.so")
 
 
 def macro_version(header: Path, prefix: str) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrar
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
-    from wheelkiln.toolchain import rocmsearch
+    from wheelkiln.toolchain.rocm import rocmsearch
 
     rocm = rocmsearch.find(context.env, context.settings)
     include = str(rocm.root / "include")

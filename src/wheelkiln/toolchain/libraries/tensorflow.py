@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from wheelkiln.cache import cache_folder, digest
+from wheelkiln.cache import cache_directory, digest
 from wheelkiln.config import Project, Settings, settings
 from wheelkiln.errors import ConfigError, Located
-from wheelkiln.toolchain import packages
+from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.libraries import cuda
 from wheelkiln.toolchain.libraries.frameworks import Framework, same_minor, value_in
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
-from wheelkiln.toolchain.toolkits import Toolkit
+from wheelkiln.toolchain.python import packages
 
 # Each of them provides the same package.
 _NAMES = ("tensorflow", "tensorflow-cpu", "tensorflow-aarch64", "tf-nightly", "tf-nightly-cpu")
@@ -40,7 +40,7 @@ def _locate(dep: Located, context: Context) -> Dependency:
             *(["-DGOOGLE_CUDA=1"] if toolkit else []),
         ),
         libraries=(str(home / _LIBRARY),),
-        run_paths=("tensorflow",),
+        rpaths=("tensorflow",),
         requirements=tuple(_requirements(name, version, context)),
         description=f"TensorFlow {version} ({home})",
         shares_cxx_runtime=True,
@@ -76,12 +76,12 @@ def _requirements(built_with: str, version: str, context: Context) -> Iterator[s
 
 def _cuda_includes(toolkit: Toolkit) -> tuple[str, ...]:
     """Its headers include CUDA's as third_party/gpus/cuda/include/cuda.h, which its wheel lacks."""
-    folder = cache_folder() / "frameworks" / f"cuda-{digest(toolkit.include)[:12]}"
-    if not (link := folder / "third_party/gpus/cuda/include").is_symlink():
+    directory = cache_directory() / "frameworks" / f"cuda-{digest(toolkit.include)[:12]}"
+    if not (link := directory / "third_party/gpus/cuda/include").is_symlink():
         link.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             link.symlink_to(toolkit.include)
-    return (*cuda.includes(toolkit), str(folder))
+    return (*cuda.includes(toolkit), str(directory))
 
 
 def _to_install(project: Project, resolved: Settings) -> list[str]:

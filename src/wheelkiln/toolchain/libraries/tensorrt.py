@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, Located
-from wheelkiln.toolchain.compilers import dotted, parse_version
+from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
@@ -24,14 +24,14 @@ _FLAVOURS = {
 WHERE_HEADERS_ARE = (
     "The target needs deps: [tensorrt], and TensorRT's headers, which no wheel has. They are in"
     " NVIDIA's tarball, and in include/ of github.com/NVIDIA/TensorRT."
-    " Name either folder: --set tensorrt.root=FOLDER"
+    " Name either directory: --set tensorrt.root=DIR"
 )
 
 
 def find(context: Context) -> Dependency | None:
-    """One that has headers is preferred. A folder of headers alone goes with any library."""
+    """One that has headers is preferred. A directory of headers alone goes with any library."""
     named = context.settings[settings.TENSORRT_ROOT]
-    roots = [context.env.folder(named)] if named else list(_usual_roots(context))
+    roots = [context.env.directory(named)] if named else list(_usual_roots(context))
     own_headers = _headers(roots[0], context) if named else None
     found = list(_libraries(roots, context))
     if own_headers and not found:
@@ -41,7 +41,7 @@ def find(context: Context) -> Dependency | None:
         return _dependency(root, library, stem, own_headers or _headers(root, context), context)
     if named:
         message = f"{roots[0]} is no TensorRT: neither it nor its lib/ has libnvinfer."
-        hint = "Name the folder that the tarball unpacks to."
+        hint = "Name the directory that the tarball unpacks to."
         if own_headers:
             message = f"{roots[0]} has only TensorRT's headers, and no library was found."
             hint = "Install one, as with: pip install tensorrt-dispatch-cu12-libs"
@@ -58,8 +58,10 @@ def _libraries(roots: list[Path], context: Context) -> Iterator[tuple[Path, Path
 
 
 def _headers(root: Path, context: Context) -> Path | None:
-    folders = (root / "include", root / f"include/{context.settings.platform.triple}", root)
-    return next((folder for folder in folders if (folder / "NvInferVersion.h").exists()), None)
+    directories = (root / "include", root / f"include/{context.settings.platform.triple}", root)
+    return next(
+        (directory for directory in directories if (directory / "NvInferVersion.h").exists()), None
+    )
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
@@ -67,18 +69,18 @@ def _locate(dep: Located, context: Context) -> Dependency:
         return found
     if not (platform := context.settings.platform).is_host:
         message = f"this target depends on TensorRT, and none for {platform.cpu} was found."
-        hint = f"Name the folder of NVIDIA's tarball for {platform.cpu}: --set tensorrt.root=FOLDER"
+        hint = f"Name the directory of NVIDIA's tarball for {platform.cpu}: --set tensorrt.root=DIR"
         raise ConfigError(message, hint, at=dep.location)
     raise ConfigError(
         "this target depends on TensorRT, and none was found.",
-        "Install NVIDIA's packages, or name a tarball's folder: --set tensorrt.root=FOLDER",
+        "Install NVIDIA's packages, or name a tarball's directory: --set tensorrt.root=DIR",
         "or for the runtime alone: pip install tensorrt-dispatch-cu12-libs",
         at=dep.location,
     )
 
 
 def _usual_roots(context: Context) -> Iterator[Path]:
-    for site in context.env.site_folders if context.settings.platform.is_host else ():
+    for site in context.env.site_directories if context.settings.platform.is_host else ():
         yield from (Path(site, f"{package}_libs") for package in _FLAVOURS.values())
     yield Path("/usr")
     for parent in (Path("/usr/local"), Path("/opt")):
@@ -106,7 +108,7 @@ def _dependency(
     return Dependency(
         includes=(str(headers),) if headers else (),
         libraries=(str(library),),
-        run_paths=(f"{package}_libs",),
+        rpaths=(f"{package}_libs",),
         requirements=requirements,
         description=f"TensorRT {dotted(version)} ({library})",
     )

@@ -58,7 +58,7 @@ def _for_cpu(home: Path, version: str, *, has_python: bool) -> Dependency:
         includes=(str(home / "include"), str(home / "include/torch/csrc/api/include")),
         copts=(f"-D_GLIBCXX_USE_CXX11_ABI={abi}", "-DTORCH_API_INCLUDE_EXTENSION_H"),
         libraries=tuple(str(home / f"lib/lib{stem}.so") for stem in stems),
-        run_paths=("torch/lib",),
+        rpaths=("torch/lib",),
         requirements=(same_minor("torch", version),),
         unbundled=("libshm.so", "libgomp*"),
         description=f"torch {version} ({home})",

@@ -26,11 +26,13 @@ def includes(home: Path, context: Context, index: str) -> Iterator[str]:
             pinned = _pin(library, home.parent, context, index)
             sites = [_fetch(pinned, context, index)] if pinned else []
         else:
-            sites = [home.parent, *map(Path, context.env.site_folders)]
-        folders = (
+            sites = [home.parent, *map(Path, context.env.site_directories)]
+        directories = (
             s / "nvidia" / name / "include" for s in sites for name in (f"cu{major}", library)
         )
-        yield from [str(folder) for folder in folders if (folder / header).exists()][:1]
+        yield from [str(directory) for directory in directories if (directory / header).exists()][
+            :1
+        ]
 
 
 def _pin(library: str, release: Path, context: Context, index: str) -> "Requirement | None":
@@ -50,8 +52,8 @@ def _pin(library: str, release: Path, context: Context, index: str) -> "Requirem
 
 def _fetch(required: "Requirement", context: Context, index: str) -> Path:
     """torch's own indexes have NVIDIA's wheels too. A private one may have only torch."""
-    from wheelkiln.toolchain.extracts import Extract, kept, provide
-    from wheelkiln.toolchain.pip import Index
+    from wheelkiln.toolchain.install.pip import Index
+    from wheelkiln.toolchain.install.sdkcache import Extract, kept, provide
 
     extract, platform = Extract(required.name, r"nvidia/\w+/include/.*"), context.settings.platform
     at = context.settings.location(settings.TORCH_VERSION)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelkiln.cache import cache_folder, digest, stamp
+from wheelkiln.cache import cache_directory, digest, stamp
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import replacing
-from wheelkiln.toolchain.compilers import dotted, parse_version
+from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
 from wheelkiln.toolchain.libraries.model import Dependency, StableAbi
 
 _FIRST = (2, 9)
@@ -44,7 +44,7 @@ def restricted(found: Dependency, home: Path, version: str, resolved: Settings) 
 def _stable_part(library: Path, home: Path, oldest: tuple[int, int]) -> str:
     """Linked against the whole library, a binary would take even parts of libstdc++ from it."""
     key = digest((str(library), stamp(library), oldest))[:12]
-    if not (path := cache_folder() / "frameworks" / f"stable-{key}" / library.name).exists():
+    if not (path := cache_directory() / "frameworks" / f"stable-{key}" / library.name).exists():
         from wheelkiln.binary.interface import interface_of
 
         headers = (h for pattern in _DECLARING for h in (home / "include/torch/csrc").glob(pattern))

@@ -1,1 +1,0 @@
-"""Plans compiler invocations as data, and runs them with Ninja."""

@@ -1,1 +1,0 @@
-"""Builds a vendored project with CMake, and finds what it has installed."""

@@ -1,0 +1,1 @@
+"""Turns targets and settings into a plan: every command of a build, as data."""

@@ -1,0 +1,1 @@
+"""Plans the call of CMake for a subproject."""

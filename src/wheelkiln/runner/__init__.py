@@ -1,0 +1,1 @@
+"""Carries out plans. All the effects of a native build happen here."""

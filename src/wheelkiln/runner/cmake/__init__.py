@@ -1,0 +1,1 @@
+"""Builds a CMake subproject, and finds what it has installed."""

@@ -1,0 +1,1 @@
+"""The command `shrink`: it makes a finished wheel smaller, with no rebuild."""

@@ -1,0 +1,1 @@
+"""Finds CUDA toolkits, and the compilers that work with them."""

@@ -1,0 +1,1 @@
+"""Finds and probes the C and C++ compilers."""

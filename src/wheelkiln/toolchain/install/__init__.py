@@ -1,0 +1,1 @@
+"""Downloads toolchains and the SDKs of frameworks into the cache."""

@@ -1,0 +1,1 @@
+"""Finds Pythons, and makes environments that have a build's requirements."""

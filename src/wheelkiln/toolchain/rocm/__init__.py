@@ -1,0 +1,1 @@
+"""Finds ROCm, and a clang that compiles HIP with it."""
