@@ -1,8 +1,4 @@
-"""Compiler caches and distributors: which commands go through them, and what they saved."""
-
-import json
-import os
-from typing import NamedTuple
+"""Decides which compilers run through a compiler cache or distributor."""
 
 from wheelkiln import process
 from wheelkiln.config import settings
@@ -10,11 +6,6 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.planner.build import Build
 
 Command = tuple[str, ...]
-
-
-class Counts(NamedTuple):
-    hits: int
-    misses: int
 
 
 def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
@@ -31,28 +22,3 @@ def by_language(build: Build) -> tuple[dict[str, Command], list[str]]:
         for language, fault in faults.items()
         if fault
     ]
-
-
-def wake(launcher: Command, env: process.Changes) -> None:
-    """Compilers that start at once would each start an sccache server, and lose its entries."""
-    if os.path.basename(launcher[0]) == "sccache":
-        # Unlike --start-server, this leaves a running server alone.
-        process.run((launcher[0], "--dist-status"), env=env)
-
-
-def counts(launcher: Command, env: process.Changes) -> Counts | None:
-    """The cache's running totals, if it keeps any."""
-    name = os.path.basename(launcher[0])
-    if name == "sccache":
-        answer = process.run((launcher[0], "--show-stats", "--stats-format=json"), env=env)
-        if not answer.status:
-            stats = json.loads(answer.stdout)["stats"]
-            return Counts(
-                *(sum(stats[k]["counts"].values()) for k in ("cache_hits", "cache_misses"))
-            )
-    if name == "ccache":
-        lines = process.run((launcher[0], "--print-stats"), env=env).stdout.splitlines()
-        if table := {key: int(number) for key, number in map(str.split, lines)}:
-            hits = table["direct_cache_hit"] + table["preprocessed_cache_hit"]
-            return Counts(hits, table["cache_miss"])
-    return None

@@ -1,17 +1,14 @@
 """Carries out a plan with Ninja."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from wheelkiln import console
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
-from wheelkiln.planner import launcher
 from wheelkiln.planner.plan import Plan, Step
 from wheelkiln.platforms import Platform
-from wheelkiln.runner import entries, stableabi
+from wheelkiln.runner import compilercache, entries, stableabi
 from wheelkiln.runner.execution import Execution
 from wheelkiln.runner.staleness.schedule import Schedule
 
@@ -39,7 +36,7 @@ def execute(executions: Sequence[Execution], jobs: Jobs) -> None:
         with each.keeping_failure():
             _prepare(each, jobs)
     if busy := [each for each in executions if each.pending and not each.failure]:
-        with _counting_hits([each.plan for each in busy]):
+        with compilercache.reporting_hits([each.plan for each in busy]):
             _run_waves(busy, jobs)
     for each in (each for each in executions if not each.failure):
         with each.keeping_failure():
@@ -82,15 +79,3 @@ def _generators_to_run(plan: Plan, schedule: Schedule) -> list[Step]:
     for path in (*unplanned, *(plan.root / step.output for step in stale)):
         path.unlink(missing_ok=True)
     return stale
-
-
-@contextmanager
-def _counting_hits(plans: Sequence[Plan]) -> Iterator[None]:
-    plan = next((plan for plan in plans if plan.launchers), plans[0])
-    if cache := next(iter(plan.launchers.values()), ()):
-        launcher.wake(cache, plan.env)
-    before = launcher.counts(cache, plan.env) if cache else None
-    yield
-    if before and (after := launcher.counts(cache, plan.env)):
-        hits, misses = after.hits - before.hits, after.misses - before.misses
-        console.note(f"Compiler cache: {hits} hits, {misses} misses")

@@ -117,15 +117,14 @@ class Builder:
                 os.utime(file, _LONG_AGO)
 
     def _compile(self, log: TextIO) -> None:
-        from wheelkiln.planner import launcher
+        from wheelkiln.runner import compilercache
         from wheelkiln.runner.progress import Progress
 
         has_cuda = any(self._build.glob("CMakeFiles/*/CMakeCUDACompiler.cmake"))
         count, progress = self._jobs.cuda if has_cuda else self._jobs.total, Progress(log)
         command = (process.program("ninja"), "-d", "keepdepfile", f"-j{count}")
         env = {**self._env, "NINJA_STATUS": "[%f/%t] ", "CMAKE_BUILD_PARALLEL_LEVEL": str(count)}
-        if cache := next(iter(self._plan.launchers.values()), ()):
-            launcher.wake(cache, self._plan.env)
+        compilercache.start_server(self._plan)
         try:
             status = process.stream(command, progress.show, cwd=self._build, env=env)
         finally:
