@@ -1,4 +1,4 @@
-"""Removes build state."""
+"""Removes what builds have left in a project's build/ directory."""
 
 import os
 import shutil
@@ -10,33 +10,49 @@ from wheelkiln.files import LOCK, OWNER_MARKER, locked, made_in
 
 
 def clean(root: Path) -> list[Path]:
-    """Removes what wheelkiln made in build/, and nothing else. Gives what it removed."""
+    """Remove what wheelkiln made in build/, and nothing else. Return the paths removed.
+
+    A directory is known as wheelkiln's by the marker file in it.
+    """
+    markers = [path for path in root.glob(f"build/*/{OWNER_MARKER}") if path.is_file()]
     removed = []
-    for marker in sorted(filter(Path.is_file, root.glob(f"build/*/{OWNER_MARKER}"))):
-        with locked(directory := marker.parent):
-            paths = [directory]
-            if (made := made_in(directory)) or directory.is_symlink():
-                paths = [
-                    directory / n
-                    for n in sorted(os.listdir(directory))
-                    if n in {*made, marker.name}
-                ]
-                console.note(
-                    f"Keeping {directory}, and whatever wheelkiln is not known to have made in it."
-                )
-            for path in list(directory.iterdir()) if paths == [directory] else paths:
-                if path.name != LOCK:
-                    _remove(path)
-        # Windows cannot remove a lock that is held. A build that took it since keeps the directory.
-        with suppress(OSError):
-            (directory / LOCK).unlink()
-            if paths == [directory]:
-                directory.rmdir()
-        removed += paths
+    for marker in sorted(markers):
+        removed += _clean_build_directory(marker.parent)
     return removed
 
 
+def _clean_build_directory(directory: Path) -> list[Path]:
+    """Remove one build directory, and return the paths removed.
+
+    A symlink, or a directory that had files before wheelkiln used it, is shared with the user.
+    It stays, and loses only the entries that its marker file lists.
+    """
+    with locked(directory):
+        own_names = made_in(directory)
+        is_shared = bool(own_names) or directory.is_symlink()
+        names = sorted(os.listdir(directory))
+        if is_shared:
+            names = [name for name in names if name in own_names or name == OWNER_MARKER]
+            console.note(
+                f"Keeping {directory}, and whatever wheelkiln is not known to have made in it."
+            )
+        for name in names:
+            if name != LOCK:
+                _remove(directory / name)
+
+    # Windows cannot remove a lock that is held. A build that took it since keeps the directory.
+    with suppress(OSError):
+        (directory / LOCK).unlink()
+        if not is_shared:
+            directory.rmdir()
+
+    if is_shared:
+        return [directory / name for name in names]
+    return [directory]
+
+
 def _remove(path: Path) -> None:
+    """Remove a file or a whole directory. A symlink is removed, and not followed."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

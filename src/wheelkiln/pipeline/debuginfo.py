@@ -12,21 +12,28 @@ from wheelkiln.wheel.zipwriter import writing_zip
 
 
 def write_debug_archive(wheel: Path, debug_files: Iterable[Path], epoch: int) -> Path:
+    """Pack the debug files into NAME.debug.zip beside NAME.whl, and return that path.
+
+    `epoch` is the time that every member gets, in seconds since 1970.
+    """
     path = wheel.with_suffix(".debug.zip")
-    members = {_member_name(file): file for file in debug_files}
+    members = {_member_name(debug_file): debug_file for debug_file in debug_files}
     with (
-        replacing(path) as file,
-        writing_zip(file, epoch=epoch, level=LEVELS["default"]) as archive,
+        replacing(path) as stream,
+        writing_zip(stream, epoch=epoch, level=LEVELS["default"]) as archive,
     ):
-        for name, source in sorted(members.items()):
-            with opened(source) as content:
+        for name, debug_file in sorted(members.items()):
+            with opened(debug_file) as content:
+                # This archive has no RECORD, so nothing has to hash the chunks.
                 archive.add(name, content, lambda _chunk: None)
     return path
 
 
 def _member_name(debug_file: Path) -> str:
+    """Return the path under which gdb finds a debug file, such as .build-id/ab/cdef.debug."""
     with debug_file.open("rb") as stream:
-        if build_id := elf.build_id(stream):
-            return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
-    hint = "Remove --build-id=none from linkopts."
-    raise WheelkilnError(f"{debug_file} has no build id.", hint)
+        build_id = elf.build_id(stream)
+    if not build_id:
+        hint = "Remove --build-id=none from linkopts."
+        raise WheelkilnError(f"{debug_file} has no build id.", hint)
+    return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"

@@ -1,4 +1,9 @@
-"""Part of an editable install by wheelkiln. It runs when Python starts."""
+"""Keeps the tree of symlinks behind an editable install by wheelkiln up to date.
+
+The tree is laid out like the wheel, with links to the project's sources and to its built files.
+This file is copied into the user's environment, with a call of `install` added at its end. It
+runs at every start of Python there, so it imports little, and nothing from wheelkiln.
+"""
 
 import os
 import sys
@@ -10,65 +15,107 @@ if TYPE_CHECKING:
 
 
 def mirror(source: str, link: str) -> None:
-    """A directory with built files in it is a directory of links. Any other is one link."""
+    """Make the file or directory `source` appear at the path `link`, through symlinks.
+
+    Where nothing is at `link` yet, one symlink does it. A directory that is there already, such
+    as one with built files in it, keeps them and gets a symlink for each entry of `source`.
+    """
     if not os.path.lexists(link):
         os.symlink(source, link)
-    elif os.path.isdir(source) and os.path.isdir(link):
-        if os.path.islink(link):
-            if (other := os.readlink(link)) == source:
-                return
-            os.unlink(link)  # Two packages share this directory.
-            os.mkdir(link)
-            _mirror_directory(other, link)
-        _mirror_directory(source, link)
+        return
+    if not (os.path.isdir(source) and os.path.isdir(link)):
+        return
+    if os.path.islink(link):
+        other_source = os.readlink(link)
+        if other_source == source:
+            return
+        # Two packages share this directory, so it becomes a real one with the entries of both.
+        os.unlink(link)
+        os.mkdir(link)
+        _mirror_entries(other_source, link)
+    _mirror_entries(source, link)
 
 
-def _mirror_directory(source: str, links: str) -> None:
-    for name in os.listdir(links):
-        if not os.path.exists(path := f"{links}/{name}") and os.readlink(path).startswith(source):
-            os.unlink(path)
-    # An extension that was once built in place must not win over today's.
-    binaries = {name.partition(".")[0] for name in os.listdir(links) if name.endswith(".so")}
+def _mirror_entries(source: str, link_directory: str) -> None:
+    """Link each entry of `source` into `link_directory`, and drop the links to deleted ones."""
+    for name in os.listdir(link_directory):
+        link = f"{link_directory}/{name}"
+        is_broken = not os.path.exists(link)
+        if is_broken and os.readlink(link).startswith(source):
+            os.unlink(link)
+
+    linked_extensions = set()
+    for name in os.listdir(link_directory):
+        if name.endswith(".so"):
+            linked_extensions.add(_before_first_dot(name))
+
     for name in os.listdir(source):
-        is_stale = name.endswith(".so") and name.partition(".")[0] in binaries
+        # An extension that was once built among the sources must not win over the current one.
+        is_stale = name.endswith(".so") and _before_first_dot(name) in linked_extensions
         if name != "__pycache__" and not is_stale:
-            mirror(f"{source}/{name}", f"{links}/{name}")
+            mirror(f"{source}/{name}", f"{link_directory}/{name}")
 
 
-class _Refresher:
-    """Brings a package's links up to date before it is imported, and prefers them to its source."""
+def _before_first_dot(name: str) -> str:
+    """Return _core for the file _core.abi3.so, and demo for the module demo.ops."""
+    return name.partition(".")[0]
+
+
+class _EditableFinder:
+    """An import hook that updates a package's links, and prefers them to its bare source.
+
+    `tree` and `packages` are as for `install`.
+    """
 
     def __init__(self, tree: str, packages: list[tuple[str, str]]) -> None:
-        self._tree, self._packages = tree, packages
+        self._tree = tree
+        self._packages = packages
 
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> ModuleSpec | None:
-        for source, place in self._packages:
-            if place.partition("/")[0] == name.partition(".")[0]:
-                try:  # noqa: SIM105 - contextlib would slow down every start of Python
-                    mirror(source, f"{self._tree}/{place}")
-                except OSError:  # The tree is read-only, or another process is at it.
-                    pass
-        for source, place in self._packages:
-            # In the project's directory, Python would take the source, which has no extensions.
-            if place.replace("/", ".") == name and _is_found_in(source, name, path):
-                return PathFinder.find_spec(name, [os.path.dirname(f"{self._tree}/{place}")])
+        """Find a package in the tree of links, if Python would otherwise import its source.
+
+        That happens in the project's directory, and the source has no built extensions.
+        Return None for any other import, which leaves it to Python's own finders.
+        """
+        self._update_links(_before_first_dot(name))
+        for source, path_in_wheel in self._packages:
+            package_name = path_in_wheel.replace("/", ".")
+            if package_name == name and _would_import_from(source, name, path):
+                linked_parent = os.path.dirname(f"{self._tree}/{path_in_wheel}")
+                return PathFinder.find_spec(name, [linked_parent])
         return None
 
+    def _update_links(self, top_level_name: str) -> None:
+        """Link the new source files of every package that lies under this top-level name."""
+        for source, path_in_wheel in self._packages:
+            if path_in_wheel.partition("/")[0] == top_level_name:
+                try:  # noqa: SIM105 - contextlib would slow down every start of Python
+                    mirror(source, f"{self._tree}/{path_in_wheel}")
+                except OSError:  # The tree is read-only, or another process is updating it.
+                    pass
 
-def _is_found_in(source: str, name: str, path: "Sequence[str] | None") -> bool:
-    spec = PathFinder.find_spec(name, path)
-    if not (spec and spec.origin):
+
+def _would_import_from(directory: str, name: str, search_path: "Sequence[str] | None") -> bool:
+    """Return whether Python's usual search finds the package `name` to be that directory."""
+    spec = PathFinder.find_spec(name, search_path)
+    if not spec or not spec.origin:
         return False
-    return os.path.realpath(os.path.dirname(spec.origin)) == os.path.realpath(source)
+    return os.path.realpath(os.path.dirname(spec.origin)) == os.path.realpath(directory)
 
 
-def install(tree: str, packages: list[tuple[str, str]], neighbours: list[str]) -> None:
-    """`neighbours` are installed packages that the binaries expect to find beside their own."""
-    sys.meta_path.insert(0, _Refresher(tree, packages))
-    for name in neighbours:
-        try:  # noqa: SIM105
-            os.symlink(os.path.join(os.path.dirname(__file__), name), os.path.join(tree, name))
-        except OSError:
+def install(tree: str, packages: list[tuple[str, str]], dependencies: list[str]) -> None:
+    """Put the import hook first in line, and link installed dependencies into the tree.
+
+    `tree` is the directory of links. `packages` pairs each package's source with its path in the
+    wheel, as in ("/project/src/demo", "demo"). `dependencies` are the directories of
+    site-packages, such as torch, that the binaries expect to find beside their own package.
+    """
+    sys.meta_path.insert(0, _EditableFinder(tree, packages))
+    for name in dependencies:
+        try:
+            site_packages = os.path.dirname(__file__)
+            os.symlink(os.path.join(site_packages, name), os.path.join(tree, name))
+        except OSError:  # The link is there already, or the tree cannot be written.
             pass
