@@ -35,10 +35,7 @@ class Rocm(NamedTuple):
 def is_wanted(env: BuildEnv, resolved: Settings, *, has_cuda: bool) -> bool:
     """For rocm.enable on or auto. auto gives way to a cuda.enable that is on."""
     if resolved[settings.ROCM_ENABLE] == "auto":
-        if resolved[settings.CUDA_ENABLE] == "on" or not resolved.platform.is_host:
-            return False
-        # A directory that was named and is of no use is a mistake, which `find` reports.
-        if not (resolved[settings.ROCM_ROOT] or _is_available(env, resolved)):
+        if resolved[settings.CUDA_ENABLE] == "on" or not is_available(env, resolved):
             return False
     if has_cuda:
         raise ConfigError(
@@ -94,8 +91,15 @@ def _version_in(header: Path) -> Version:
     return tuple(map(int, re.findall(r"#define HIP_VERSION_M(?:AJ|IN)OR +(\d+)", text)))
 
 
-def _is_available(env: BuildEnv, resolved: Settings) -> bool:
+def is_available(env: BuildEnv, resolved: Settings) -> bool:
+    """Return whether `rocm.enable: auto` finds a ROCm to build with."""
+    if not resolved.platform.is_host:
+        return False
+    if resolved[settings.ROCM_ROOT]:
+        # A directory that was named and is of no use is a mistake, which `find` reports.
+        return True
     try:
-        return bool(find(env, resolved))
+        find(env, resolved)
     except ConfigError:
         return False
+    return True
