@@ -2,11 +2,13 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from wheelkiln.binary.elf import ElfFile, corrupt, text
+from wheelkiln.binary.model import Binary, Export, Import
+from wheelkiln.binary.model import Binary as Dynamic
 from wheelkiln.binary.sections import Unreadable
 
 _MAX_ENTRIES = 1 << 16
@@ -33,38 +35,7 @@ _GNU_HASH, _VERSYM, _FLAGS_1, _VERDEF, _VERNEED = (
 _PIE, _HIDDEN, _X86_ISA_NEEDED = 0x8000000, 0x8000, 0xC0008002
 
 
-class Import(NamedTuple):
-    name: str
-    version: str = ""
-    library: str = ""  # which that version is of
-    is_weak: bool = False
-
-
-class Export(NamedTuple):
-    version: str = ""
-    is_default: bool = True  # A reference without a version takes it.
-
-
-class Dynamic(NamedTuple):
-    cpu: str  # as a wheel's tag names it
-    os_abi: int = 0  # 0 and 3 are Linux
-    is_program: bool = False
-    interpreter: str = ""
-    soname: str = ""
-    needed: Sequence[str] = ()
-    rpath: Sequence[str] = ()
-    runpath: Sequence[str] | None = None  # Even an empty one turns RPATH off.
-    versions_needed: Mapping[str, Set[str]] = {}  # by library, without the weak ones
-    versions_defined: Set[str] = frozenset()
-    imports: Sequence[Import] = ()
-    exports: Mapping[str, tuple[Export, ...]] = {}
-    has_executable_stack: bool = False
-    x86_level: int = 0  # 1 to 4, if a note states it
-    cpu_flags: Sequence[str] = ()  # such as -march=native, if the binary records them
-
-    @property
-    def rpaths(self) -> Sequence[str]:
-        return self.rpath if self.runpath is None else self.runpath
+__all__ = ["Dynamic", "Import", "cpu_of", "processor_of", "read_dynamic"]
 
 
 def read_dynamic(file: IO[bytes]) -> Dynamic | None:
@@ -118,22 +89,28 @@ class _Loadable(ElfFile):
             versions.setdefault(library, set()).update(() if is_weak else [version])
         stacks, loaders = self._of_kind(_PT_GNU_STACK), self._of_kind(_PT_INTERP)
         level, cpu_flags = self._own_note()
-        return Dynamic(
-            self.cpu,
-            self.os_abi,
-            self.kind == _ET_EXEC or bool(tags.get(_FLAGS_1, 0) & _PIE),
-            text(self.read(loaders[0].offset, loaders[0].size).rstrip(b"\0")) if loaders else "",
-            self._name(tags[_SONAME]) if _SONAME in tags else "",
-            [self._name(value) for tag, value in entries if tag == _NEEDED],
-            self._name(tags[_RPATH]).split(":") if _RPATH in tags else (),
-            self._name(tags[_RUNPATH]).split(":") if _RUNPATH in tags else None,
-            versions,
-            set(defined.values()),
-            *self._symbols(dict(needs), defined),
+        imports, exports = self._symbols(dict(needs), defined)
+        return Binary(
+            cpu=self.cpu,
+            os_abi=self.os_abi,
+            is_program=self.kind == _ET_EXEC or bool(tags.get(_FLAGS_1, 0) & _PIE),
+            interpreter=text(self.read(loaders[0].offset, loaders[0].size).rstrip(b"\0"))
+            if loaders
+            else "",
+            soname=self._name(tags[_SONAME]) if _SONAME in tags else "",
+            needed=[self._name(value) for tag, value in entries if tag == _NEEDED],
+            rpath=self._name(tags[_RPATH]).split(":") if _RPATH in tags else (),
+            runpath=self._name(tags[_RUNPATH]).split(":") if _RUNPATH in tags else None,
+            versions_needed=versions,
+            versions_defined=set(defined.values()),
+            imports=imports,
+            exports=exports,
             # Without this segment, x86 takes the stack to be executable.
-            bool(stacks[0].flags & 1) if stacks else self.cpu in ("x86_64", "i686"),
-            max((level, *self._x86_levels())),
-            cpu_flags or self._recorded_native_flag(),
+            has_executable_stack=bool(stacks[0].flags & 1)
+            if stacks
+            else self.cpu in ("x86_64", "i686"),
+            x86_level=max((level, *self._x86_levels())),
+            cpu_flags=cpu_flags or self._recorded_native_flag(),
         )
 
     def _read_segments(self) -> Iterator[_Segment]:

@@ -1,43 +1,85 @@
-"""Tells a binary's format from its first bytes, and lists its sections."""
+"""Tells a binary's format from its first bytes, and hands the file to that format's reader.
+
+The readers are imported late, since most commands need one of them at most.
+"""
 
 import os
 from typing import IO
 
 from wheelkiln.binary.elf import ELF_MAGIC
+from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Section, Unreadable
 
+# `format_of` needs this much of a file's start.
 HEAD_BYTES = 64
 
-_FORMATS = {
-    ELF_MAGIC: "elf",
-    b"MZ": "pe",
-    b"!<arch>": "a static library",
-    b"\xcf\xfa\xed\xfe": "a macOS binary",
-    b"\xca\xfe\xba\xbe": "a macOS binary",
+ELF = "elf"
+PE = "pe"
+# These two have no reader, and messages name them in these words.
+MACH_O = "a macOS binary"
+STATIC_LIBRARY = "a static library"
+
+# The formats whose imports and exports `read_binary` reads.
+READ_AS_BINARY = (ELF,)
+
+_FORMATS_BY_MAGIC = {
+    ELF_MAGIC: ELF,
+    b"MZ": PE,
+    b"!<arch>": STATIC_LIBRARY,
+    b"\xcf\xfa\xed\xfe": MACH_O,  # for one 64-bit architecture
+    b"\xca\xfe\xba\xbe": MACH_O,  # for several
 }
-_SUFFIXES = {".so": "elf", ".dll": "pe", ".pyd": "pe", ".exe": "pe"}
+_FORMATS_BY_SUFFIX = {".so": ELF, ".dll": PE, ".pyd": PE, ".exe": PE}
 
 
 def format_of(name: str, head: bytes) -> str:
-    """elf, pe, the name of a format that is not read, or "" for what is no binary."""
-    found = next((kind for magic, kind in _FORMATS.items() if head.startswith(magic)), "")
-    is_text = b"\0" not in head  # such as a linker script, or a note that starts with MZ
-    if is_text and found in ("", "pe"):
+    """Return the format of the file that has this name and starts with `head`.
+
+    The result is ELF, PE, MACH_O or STATIC_LIBRARY, or "" for what is no binary. A file with no
+    known magic number goes by its suffix, so that a damaged library is reported as one.
+    """
+    # A linker script is text that ends in .so, and a note may start with MZ.
+    is_text = b"\0" not in head
+    for magic, file_format in _FORMATS_BY_MAGIC.items():
+        if head.startswith(magic):
+            return "" if is_text and file_format == PE else file_format
+    if is_text:
         return ""
-    return found or _SUFFIXES.get(os.path.splitext(name.rstrip("0123456789."))[1], "")
+    name_without_version = name.rstrip("0123456789.")
+    _, suffix = os.path.splitext(name_without_version)
+    return _FORMATS_BY_SUFFIX.get(suffix, "")
 
 
-def sections(file: IO[bytes], kind: str) -> list[Section]:
-    if kind == "elf":
-        from wheelkiln.binary.elf import sections as listed
-    elif kind == "pe":
-        from wheelkiln.binary.pe import sections as listed
+def read_binary(file: IO[bytes], file_format: str) -> Binary | None:
+    """Return what a library or program imports and exports. Raise Unreadable if it is damaged.
+
+    Return None for a format that is not in READ_AS_BINARY, and for a file that no loader takes,
+    such as an object file, debug info or GPU code.
+    """
+    if file_format != ELF:
+        return None
+    from wheelkiln.binary.dynamic import read_dynamic
+
+    return read_dynamic(file)
+
+
+def sections(file: IO[bytes], file_format: str) -> list[Section]:
+    """Return the sections that have bytes in the file, in the order in which they lie there.
+
+    A format without a reader has none. Raise Unreadable if they overlap or run past the end.
+    """
+    if file_format == ELF:
+        from wheelkiln.binary.elf import sections as read_sections
+    elif file_format == PE:
+        from wheelkiln.binary.pe import sections as read_sections
     else:
         return []
-    size, position = os.fstat(file.fileno()).st_size, 0
-    found = sorted((s for s in listed(file) if s.end > s.start), key=lambda s: s.start)
-    for section in found:
-        if section.start < position or section.end > size:
+    file_size = os.fstat(file.fileno()).st_size
+    with_bytes = [section for section in read_sections(file) if section.end > section.start]
+    with_bytes.sort(key=lambda section: section.start)
+    previous_end = 0
+    for section in with_bytes:
+        if section.start < previous_end or section.end > file_size:
             raise Unreadable(f"is cut off or corrupt, at its section {section.name!r}")
-        position = section.end
-    return found
+        previous_end = section.end
+    return with_bytes

@@ -1,4 +1,4 @@
-"""Reads somebody's wheel within stated limits, and tells what each part costs compressed."""
+"""Reads an untrusted ZIP file within stated limits, and tells what each part costs compressed."""
 
 import os
 import re
@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, BinaryIO
+from typing import IO, BinaryIO, NamedTuple
 
-from isal import isal_zlib
 from zlib_ng import zlib_ng
 
 from wheelkiln.console import printable
@@ -20,114 +19,181 @@ from wheelkiln.errors import ConfigError, Location
 
 MAX_DIRECTORY_BYTES = 32 << 20
 MAX_CONTENT_BYTES = 64 << 30
-MAX_RATIO, MAX_RATIO_FROM_BYTES = 200, 512 << 20
+# Contents over MAX_RATIO_FROM_BYTES may be at most MAX_RATIO times as large as their archive.
+MAX_RATIO = 200
+MAX_RATIO_FROM_BYTES = 512 << 20
 
+# A path that starts with a slash or a drive letter, or that has ".." as one of its parts.
 ESCAPING_PATH = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)")
+
+# The record that ends a ZIP file: its magic, the directory's size and the comment's size.
 _END_RECORD = struct.Struct("<4s8xI4xH")
+_END_RECORD_MAGIC = b"PK\5\6"
+_LONGEST_COMMENT = 0xFFFF
 _LOCAL_HEADER = struct.Struct("<4s2xHH4x3I2H")
-_CHUNK, _WORTH_A_THREAD = 1 << 18, 16 << 20
+_LOCAL_HEADER_MAGIC = b"PK\3\4"
+_ENCRYPTED_FLAG = 1
+_RAW_DEFLATE = -15  # zlib's `wbits` for a stream without a header
+
+_SMALL_READ = 1 << 14
+_LARGE_READ = 1 << 18
+_LARGEST_INFLATED_CHUNK = 1 << 20
+_WORTH_A_THREAD = 16 << 20
 
 
 class BadArchive(ConfigError):
+    """An archive, or one member of it, is damaged or over a limit.
+
+    `fault` continues a sentence that starts with the member's name, or else with "This file".
+    """
+
     def __init__(self, path: Path, fault: str, member: str = "") -> None:
-        self.fault = f"{printable(member) or 'This file'} {fault}"
+        subject = printable(member) or "This file"
+        self.fault = f"{subject} {fault}"
         super().__init__(self.fault, at=Location(str(path)))
 
 
 class Positions:
-    """Where the inflater was in its input, at points of its output."""
+    """A map from offsets in a member's content to offsets in its compressed bytes.
+
+    `Archive.chunks` fills it in while it inflates the member.
+    """
 
     def __init__(self) -> None:
-        self._plain, self._packed = array("Q", [0]), array("Q", [0])
+        self._content_offsets = array("Q", [0])
+        self._compressed_offsets = array("Q", [0])
 
-    def note(self, plain: int, packed: int) -> None:
-        self._plain.append(plain)
-        self._packed.append(packed)
+    def note(self, content_offset: int, compressed_offset: int) -> None:
+        """Record that this many compressed bytes gave this much of the content."""
+        self._content_offsets.append(content_offset)
+        self._compressed_offsets.append(compressed_offset)
 
     def cost(self, start: int, end: int) -> int:
-        return self._at(end) - self._at(start)
+        """Return how many compressed bytes the content from `start` to `end` takes."""
+        return self._compressed_offset(end) - self._compressed_offset(start)
 
-    def _at(self, offset: int) -> int:
-        after = bisect_right(self._plain, offset)
-        if after == len(self._plain):
-            return self._packed[-1]
-        (plain, next_plain), (packed, next_packed) = (
-            column[after - 1 : after + 1] for column in (self._plain, self._packed)
-        )
-        return packed + (next_packed - packed) * (offset - plain) // (next_plain - plain)
+    def _compressed_offset(self, content_offset: int) -> int:
+        """Return an offset's place in the compressed bytes, between the nearest recorded ones."""
+        content = self._content_offsets
+        compressed = self._compressed_offsets
+        after = bisect_right(content, content_offset)
+        if after == len(content):
+            return compressed[-1]
+        before = after - 1
+        content_step = content[after] - content[before]
+        compressed_step = compressed[after] - compressed[before]
+        distance = content_offset - content[before]
+        return compressed[before] + compressed_step * distance // content_step
+
+
+class LocalHeader(NamedTuple):
+    """The header in front of a member's data. It repeats what the ZIP's directory says."""
+
+    flags: int
+    method: int
+    crc: int
+    compressed_size: int
+    size: int
+    name: bytes
 
 
 class Archive:
+    """An open ZIP file whose directory is sound and within the limits, or else BadArchive.
+
+    `entries` is all that its directory lists, and `members` is the files among those.
+    `trailing_bytes` is how much longer the file is than its end record says.
+    """
+
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        self.path, self._file = path, file
+        self.path = path
+        self._file = file
         self.size = os.fstat(file.fileno()).st_size
-        self.trailing_bytes = self._read_end_record()
+        self.trailing_bytes = self._check_end_record()
         try:
             self.zip = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
             raise BadArchive(path, f"is a damaged ZIP file: {error}.") from None
         self.entries = self.zip.infolist()
         for entry in self.entries:
-            if "\\" in entry.orig_filename:  # On Windows, zipfile makes it a slash.
+            # On Windows, zipfile makes a backslash a slash. The name must be the same everywhere.
+            if "\\" in entry.orig_filename:
                 entry.filename = entry.orig_filename.partition("\0")[0]
                 self.zip.NameToInfo[entry.filename] = entry
         self.members = [entry for entry in self.entries if not entry.filename.endswith("/")]
         self._enforce_limits()
 
-    def local_header(self, member: zipfile.ZipInfo) -> tuple[int, int, int, int, int, bytes]:
-        """Flags, method, CRC, packed size, size and name. It leaves the file at the data."""
-        self._file.seek(min(max(member.header_offset, 0), self.size))
+    def local_header(self, member: zipfile.ZipInfo) -> LocalHeader:
+        """Read the header in front of a member's data, and leave the file at that data."""
+        offset = min(max(member.header_offset, 0), self.size)
+        self._file.seek(offset)
+        # A header that is cut off is padded, so that it can be judged like any other.
         raw = self._file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)
-        magic, flags, method, crc, packed, size, name_size, extra_size = _LOCAL_HEADER.unpack(raw)
-        if magic != b"PK\3\4":
+        fields = _LOCAL_HEADER.unpack(raw)
+        magic, flags, method, crc, compressed_size, size, name_size, extra_size = fields
+        if magic != _LOCAL_HEADER_MAGIC:
             raise BadArchive(self.path, "is not where the directory says.", member.filename)
         name = self._file.read(name_size)
         self._file.seek(extra_size, os.SEEK_CUR)
-        return flags, method, crc, packed, size, name
+        return LocalHeader(flags, method, crc, compressed_size, size, name)
 
     def chunks(
-        self, member: zipfile.ZipInfo, positions: Positions | None = None, step: int = 1 << 14
+        self,
+        member: zipfile.ZipInfo,
+        positions: Positions | None = None,
+        read_size: int = _SMALL_READ,
     ) -> Iterator[bytes]:
-        """The member's bytes. Its size and CRC are checked once the last chunk has been taken."""
-        # Small steps give fine positions, and large ones speed.
-        step = min(max(member.compress_size >> 13, 256), 8192) if positions else step
-        crc = size = 0
+        """Yield a member's content piece by piece, and check its size and CRC after the last.
+
+        `positions`, if given, learns where each piece lay in the compressed bytes.
+        """
+        if positions:
+            # Small reads give fine positions, and large ones speed. This aims at 8,192 reads.
+            read_size = min(max(member.compress_size // 8192, 256), 8192)
+        crc = 0
+        size = 0
         try:
-            for chunk, packed in self._inflated(member, step):
-                crc, size = zlib_ng.crc32(chunk, crc), size + len(chunk)
+            for chunk, compressed_offset in self._inflate(member, read_size):
+                crc = zlib_ng.crc32(chunk, crc)
+                size += len(chunk)
                 if size > member.file_size:
                     break
                 if positions and chunk:
-                    positions.note(size, packed)
+                    positions.note(size, compressed_offset)
                 yield chunk
-        except (zlib_ng.error, isal_zlib.error) as error:  # type: ignore[misc]
+        except zlib_ng.error as error:  # type: ignore[misc]
             raise BadArchive(self.path, f"is damaged: {error}.", member.filename) from None
-        if (size, crc) != (member.file_size, member.CRC):
+        if size != member.file_size or crc != member.CRC:
             raise BadArchive(self.path, "is damaged: its size or CRC is wrong.", member.filename)
 
     def head(self, member: zipfile.ZipInfo, size: int) -> bytes:
+        """Return the first `size` bytes of a member's content, without inflating the rest."""
         start = b""
         for chunk in self.chunks(member):
-            if len(start := start + chunk) >= size:
+            start += chunk
+            if len(start) >= size:
                 break
         return start[:size]
 
     def read(self, member: zipfile.ZipInfo, limit: int = 64 << 20) -> bytes:
+        """Return a member's whole content. Raise BadArchive if it has over `limit` bytes."""
         if member.file_size > limit:
             raise BadArchive(self.path, f"is over the limit of {limit:,} bytes.", member.filename)
         return b"".join(self.chunks(member))
 
-    def deflated(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
-        """The member's bytes as the archive stores them."""
-        self.local_header(member)
-        for start in range(0, member.compress_size, _CHUNK):
-            yield self._file.read(min(_CHUNK, member.compress_size - start))
+    def compressed_chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        """Yield a member's bytes as the archive stores them, without inflating or checking."""
+        self.local_header(member)  # This moves the file to the data.
+        for start in range(0, member.compress_size, _LARGE_READ):
+            yield self._file.read(min(_LARGE_READ, member.compress_size - start))
 
     @contextmanager
     def unpacked(
         self, member: zipfile.ZipInfo, positions: Positions | None = None
     ) -> Iterator[IO[bytes]]:
-        """On disk, because a binary's table of sections comes last, and it may be huge."""
+        """Unpack a member into a temporary file, and yield that file at its start.
+
+        It goes to disk, because a binary's table of sections comes last, and it may be huge.
+        """
         with TemporaryFile() as file:
             self.unpack(member, file, positions)
             file.seek(0)
@@ -136,49 +202,66 @@ class Archive:
     def unpack(
         self, member: zipfile.ZipInfo, file: IO[bytes], positions: Positions | None = None
     ) -> None:
-        chunks = self.chunks(member, positions, _CHUNK)
+        """Write a member's content to `file`, and fill in `positions` if that is given."""
+        chunks = self.chunks(member, positions, _LARGE_READ)
         if positions or member.file_size < _WORTH_A_THREAD:
             file.writelines(chunks)
         else:
             _write_in_background(file, chunks)
 
-    def _inflated(self, member: zipfile.ZipInfo, step: int) -> Iterator[tuple[bytes, int]]:
-        if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
+    def _inflate(self, member: zipfile.ZipInfo, read_size: int) -> Iterator[tuple[bytes, int]]:
+        """Yield each piece of a member's content, with the compressed bytes used up so far."""
+        is_known_method = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        if member.flag_bits & _ENCRYPTED_FLAG or not is_known_method:
             fault = "is encrypted, or neither stored nor deflated, which PyPI refuses."
             raise BadArchive(self.path, fault, member.filename)
-        self.local_header(member)
-        # isal is quicker, but reads ahead, which would blur positions.
-        inflater, fed = (isal_zlib if step == _CHUNK else zlib_ng).decompressobj(-15), 0
-        while not inflater.eof and (data := self._file.read(min(step, member.compress_size - fed))):
-            fed += len(data)
+        self.local_header(member)  # This moves the file to the data.
+        inflater = zlib_ng.decompressobj(_RAW_DEFLATE)
+        bytes_read = 0
+        while not inflater.eof:
+            compressed = self._file.read(min(read_size, member.compress_size - bytes_read))
+            if not compressed:
+                return
+            bytes_read += len(compressed)
             if member.compress_type == zipfile.ZIP_STORED:
-                yield data, fed
+                yield compressed, bytes_read
                 continue
-            while not inflater.eof and (chunk := inflater.decompress(data, 4 * _CHUNK)):
-                data = inflater.unconsumed_tail
-                yield chunk, fed - len(data)
+            # A few bytes can inflate to very many, so one read may give several pieces.
+            while not inflater.eof:
+                chunk = inflater.decompress(compressed, _LARGEST_INFLATED_CHUNK)
+                if not chunk:
+                    break
+                compressed = inflater.unconsumed_tail
+                yield chunk, bytes_read - len(compressed)
 
-    def _read_end_record(self) -> int:
-        self._file.seek(max(0, self.size - _END_RECORD.size - 0xFFFF))
-        _, magic, rest = self._file.read().rpartition(b"PK\5\6")
-        if not magic or len(magic + rest) < _END_RECORD.size:
+    def _check_end_record(self) -> int:
+        """Check the record that ends the ZIP file, and return how many stray bytes follow it.
+
+        This comes before zipfile, which reads a directory of any size into memory.
+        """
+        self._file.seek(max(0, self.size - _END_RECORD.size - _LONGEST_COMMENT))
+        _, magic, rest = self._file.read().rpartition(_END_RECORD_MAGIC)
+        ending = magic + rest
+        if not magic or len(ending) < _END_RECORD.size:
             self._file.seek(0)
-            is_cut = self._file.read(4) == b"PK\3\4"
-            fault = "is cut off: download or build it again." if is_cut else "is not a ZIP file."
-            raise BadArchive(self.path, fault)
-        _, directory_size, comment_size = _END_RECORD.unpack_from(magic + rest)
+            if self._file.read(len(_LOCAL_HEADER_MAGIC)) == _LOCAL_HEADER_MAGIC:
+                raise BadArchive(self.path, "is cut off: download or build it again.")
+            raise BadArchive(self.path, "is not a ZIP file.")
+        _, directory_size, comment_size = _END_RECORD.unpack_from(ending)
         if directory_size > MAX_DIRECTORY_BYTES:
             raise BadArchive(self.path, f"lists over {MAX_DIRECTORY_BYTES:,} bytes of members.")
-        return int(len(magic + rest) - _END_RECORD.size - comment_size)
+        return int(len(ending) - _END_RECORD.size - comment_size)
 
     def _enforce_limits(self) -> None:
+        """Raise BadArchive if members escape their directory, overlap, or unpack to too much."""
         for entry in self.entries:
             if ESCAPING_PATH.search(entry.filename):
                 raise BadArchive(self.path, "would unpack outside its directory.", entry.filename)
         if sum(member.compress_size for member in self.members) > self.size:
             largest = max(self.members, key=lambda member: member.compress_size)
             raise BadArchive(self.path, "overlaps another member, or the end.", largest.filename)
-        total, limit = sum(member.file_size for member in self.members), content_limit(self.size)
+        total = sum(member.file_size for member in self.members)
+        limit = content_limit(self.size)
         if total > limit:
             largest = max(self.members, key=lambda member: member.file_size)
             fault = f"brings the contents to {total:,} bytes, over the limit of {limit:,}."
@@ -186,22 +269,28 @@ class Archive:
 
 
 def _write_in_background(file: IO[bytes], chunks: Iterator[bytes]) -> None:
-    """Each chunk is written while the next is inflated."""
+    """Write the chunks to `file` on another thread, each while the next is being inflated."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as writer:
-        writing = writer.submit(int)
+        last_write = None
         for chunk in chunks:
-            writing.result()
-            writing = writer.submit(file.write, chunk)
-        writing.result()
+            # Waiting keeps chunks from piling up in memory, and raises a failed write's error.
+            if last_write:
+                last_write.result()
+            last_write = writer.submit(file.write, chunk)
+        if last_write:
+            last_write.result()
 
 
 def content_limit(archive_size: int) -> int:
-    return min(MAX_CONTENT_BYTES, max(MAX_RATIO_FROM_BYTES, MAX_RATIO * archive_size))
+    """Return the most bytes that an archive of this size may unpack to."""
+    allowed_by_ratio = max(MAX_RATIO_FROM_BYTES, MAX_RATIO * archive_size)
+    return min(MAX_CONTENT_BYTES, allowed_by_ratio)
 
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
+    """Open a ZIP file for reading. For a wheel, use `wheelkiln.wheel.wheelfile.open_wheel`."""
     with path.open("rb") as file:
         yield Archive(path, file)

@@ -78,7 +78,9 @@ def _copy(archive: ZipWriter, name: str, source: Packed) -> bytes:
     for chunk in () if known else origin.chunks(entry):
         digest.update(chunk)
     packing = (entry.file_size, entry.CRC, entry.compress_type, entry.compress_size)
-    archive.add_packed(Header(name.encode(), source.mode, *packing), origin.deflated(entry))
+    archive.add_packed(
+        Header(name.encode(), source.mode, *packing), origin.compressed_chunks(entry)
+    )
     return known or digest.digest()
 
 

@@ -1,0 +1,49 @@
+"""What a library or program imports, exports and runs on, whatever its file format."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+
+class Import(NamedTuple):
+    """A symbol that a binary takes from another one."""
+
+    name: str
+    version: str = ""  # such as GLIBC_2.17, if the binary asks for one
+    library: str = ""  # the library that must define that version
+    is_weak: bool = False  # The binary also loads without it.
+
+
+class Export(NamedTuple):
+    """One version of a symbol that a binary offers."""
+
+    version: str = ""
+    is_default: bool = True  # A reference without a version takes it.
+
+
+class Binary(NamedTuple):
+    """A shared library or a program, as the dynamic loader sees it."""
+
+    cpu: str  # the architecture, as a wheel's tag names it
+    is_program: bool = False
+    soname: str = ""  # the name by which other binaries ask for it
+    needed: Sequence[str] = ()  # the libraries that it asks for, in the order of loading
+    imports: Sequence[Import] = ()
+    exports: Mapping[str, tuple[Export, ...]] = {}  # by the symbol's name
+    x86_level: int = 0  # the x86-64 level that it needs: 1 to 4, if a note states it
+    cpu_flags: Sequence[str] = ()  # such as -march=native, if the binary records them
+
+    # The rest is particular to ELF.
+    os_abi: int = 0  # 0 and 3 are Linux.
+    interpreter: str = ""  # the path of the dynamic loader that starts a program
+    rpath: Sequence[str] = ()
+    runpath: Sequence[str] | None = None  # Even an empty one turns RPATH off.
+    versions_needed: Mapping[str, Set[str]] = {}  # by library, without the weak ones
+    versions_defined: Set[str] = frozenset()
+    has_executable_stack: bool = False
+
+    @property
+    def rpaths(self) -> Sequence[str]:
+        """The binary's own search paths for the libraries it needs: RUNPATH, or else RPATH."""
+        if self.runpath is None:
+            return self.rpath
+        return self.runpath
