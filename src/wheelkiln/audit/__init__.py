@@ -1,1 +1,1 @@
-"""Inspects wheels and sdists, whoever built them."""
+"""This package inspects wheels and sdists, whoever built them."""

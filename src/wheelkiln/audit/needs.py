@@ -1,127 +1,210 @@
-"""`needs`: what a wheel takes from outside, and what of that is unmet. Nothing in it is run."""
+"""Finds what a wheel needs from outside, and what of that is unmet. Nothing in the wheel is run."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.loading import packages, providers, requirements
-from wheelkiln.audit.loading.packages import Package
-from wheelkiln.audit.loading.resolution import LIBRARY, REQUIREMENT, Resolution, Unmet
+from wheelkiln.audit.loading import providers, requirements
+from wheelkiln.audit.loading.packages import (
+    OtherPackages,
+    Package,
+    WheelPackage,
+    open_other_packages,
+)
+from wheelkiln.audit.loading.resolution import (
+    LIBRARY,
+    REQUIREMENT,
+    Providers,
+    UnmetNeed,
+    resolve_binaries,
+)
+from wheelkiln.audit.loading.system import OTHER_SYSTEMS
+from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
-from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.policies import Policy, policy_of
+from wheelkiln.wheel.wheelfile import WheelFile
 
-_SYSTEM_VERSIONS = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
+# The key in `Needs.minimums` for each prefix of the system's symbol versions.
+_KEYS_BY_VERSION_PREFIX = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
+# Symbol versions without a number, and the release that added each.
 _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 
 class Needs(NamedTuple):
+    """What one wheel needs of the machine and the environment that it is installed in."""
+
     path: Path
-    oldest: Mapping[str, str]
-    libraries: Mapping[str, str]  # from elsewhere, each with what brings it, or "" for nothing
-    unmet: Sequence[Unmet]
-    not_checked: Sequence[str]
+    minimums: Mapping[str, str]  # such as {"glibc": "2.28", "python": "3.11"}
+    libraries: Providers  # those from outside the wheel, each with what provides it, or None
+    unmet: Sequence[UnmetNeed]
+    not_checked: Sequence[str]  # what could not be known, in words
 
 
-def needs_of(
-    breakdown: Breakdown, provided: Sequence[str] = (), beside: Sequence[Path] = ()
+def find_needs(
+    file: WheelFile,
+    breakdown: Breakdown,
+    provided_libs: Sequence[str] = (),
+    beside: Sequence[Path] = (),
 ) -> Needs:
-    """`breakdown` was made `with_dynamic`. `beside` names other wheels, or environments."""
+    """Return what a wheel needs, and what of that is unmet once it is installed.
+
+    `breakdown` is that wheel's, with its binaries. `provided_libs` has patterns for libraries that
+    the user's machine has. `beside` names the other wheels or environments to resolve against.
+    """
+    wheel = WheelPackage(file)
+    damaged = []
+    # The breakdown has read every binary, so the loader need not unpack them again.
+    for member in breakdown.members:
+        if member.unloadable:
+            wheel.binaries[member.name] = Unreadable(member.unloadable)
+            damaged.append(UnmetNeed(member.name, LIBRARY, member.name, f"it {member.unloadable}"))
+        else:
+            wheel.binaries[member.name] = member.dynamic
+
+    policy = _find_policy(wheel)
     with ExitStack() as stack:
-        wheel = packages.of_wheel(stack.enter_context(open_archive(breakdown.path)))
-        for member in breakdown.members:
-            damage = Unreadable(member.unloadable) if member.unloadable else None
-            wheel.binaries[member.name] = damage or member.dynamic
-        others = packages.by_name(beside, stack)
-        others.pop(wheel.name, None)
-        is_whole, policy = any(map(packages.site_directories, beside)), _policy(wheel)
-        resolved = Resolution(wheel, policy, provided, others, is_whole=is_whole)
-    damaged = [m for m in breakdown.members if m.unloadable]
+        others = open_other_packages(beside, wheel, stack)
+        resolution = resolve_binaries(wheel, policy, provided_libs, others)
+
+    required = requirements.list_certain_requirements(wheel, others)
+    unmet = []
+    for requirement in required:
+        reason = _explain_unmet_requirement(requirement, wheel, others)
+        if reason:
+            name = f"{requirement.name}{requirement.specifier}"
+            unmet.append(UnmetNeed(f"{file.dist_info}/METADATA", REQUIREMENT, name, reason))
+
+    not_checked = _describe_unread_files(breakdown, resolution.unread_libraries)
+    not_checked += resolution.not_checked
+    not_checked += _describe_requirements_not_given(required, others)
     return Needs(
-        breakdown.path,
-        dict(_oldest(wheel, breakdown, policy)),
-        dict(sorted(resolved.outside.items())),
-        [
-            *_unmet_requirements(wheel, others, is_whole),
-            *(Unmet(m.name, LIBRARY, m.name, f"it {m.unloadable}") for m in damaged),
-            *resolved.unmet,
-        ],
-        [
-            *_beyond_reading(breakdown, resolved),
-            *resolved.unchecked,
-            *_not_given(wheel, others, is_whole),
-        ],
+        path=file.path,
+        minimums=_find_minimums(wheel, breakdown, policy),
+        libraries=dict(sorted(resolution.external_libraries.items())),
+        unmet=unmet + damaged + resolution.unmet,
+        not_checked=not_checked,
     )
 
 
-def _policy(wheel: Package) -> Policy:
-    """A wheel without a Linux tag is `check`'s to refuse. Its binaries are still followed."""
-    stated = (policy_of(tag.platform) for tag in wheel.tags)
-    policy = next(filter(None, stated), None) or policy_of("linux_any")
-    assert policy
-    return policy
+def _find_policy(wheel: Package) -> Policy:
+    """Return the policy of the wheel's first Linux tag, which lists the system's libraries."""
+    for tag in wheel.tags:
+        policy = policy_of(tag.platform)
+        if policy:
+            return policy
+    # Refusing ELF files under another tag is left to `check`. Here they are still followed.
+    plain_linux = policy_of("linux_any")
+    assert plain_linux
+    return plain_linux
 
 
-def _oldest(wheel: Package, breakdown: Breakdown, policy: Policy) -> Iterator[tuple[str, str]]:
+def _find_minimums(wheel: Package, breakdown: Breakdown, policy: Policy) -> dict[str, str]:
+    """Return the least that a machine must have: system libraries, Python, CPU and GPU stack."""
     binaries = breakdown.binaries.values()
-    versions = {
-        _NAMED_VERSIONS.get(version, version)
-        for binary in binaries
-        for library, listed in binary.versions_needed.items()
-        if policy.provides(library)
-        for version in listed
-    }
-    for prefix, name in _SYSTEM_VERSIONS.items():
-        if numbers := [parse_version(v) for v in versions if re.match(rf"{prefix}_\d", v)]:
-            yield name, dotted(max(numbers))
-    if python := requirements.oldest_python(wheel):
-        yield "python", python
-    if levels := [binary.x86_level for binary in binaries if binary.cpu == "x86_64"]:
-        yield "cpu_level", f"x86-64-v{max(levels)}" if max(levels) > 1 else "x86-64"
-    majors = filter(None, (providers.cuda_major(name) for b in binaries for name in b.needed))
-    if branches := set(
-        filter(None, (breakdown.oldest_driver, *map(drivers.for_cuda_major, majors)))
-    ):
-        yield "driver", str(max(branches))
-    if runtimes := {providers.rocm_major(name) for b in binaries for name in b.needed} - {None}:
-        yield "rocm", " or ".join(sorted(map(str, runtimes)))
-    if targets := breakdown.target_ids:
-        yield "amd_targets", ", ".join(targets)
+    minimums = _find_system_minimums(binaries, policy)
+
+    python = requirements.find_oldest_python(wheel)
+    if python:
+        minimums["python"] = python.number
+
+    x86_levels = [binary.x86_level for binary in binaries if binary.cpu == "x86_64"]
+    if x86_levels:
+        level = max(x86_levels)
+        minimums["cpu_level"] = f"x86-64-v{level}" if level > 1 else "x86-64"
+    return minimums | _find_gpu_minimums(breakdown)
 
 
-def _unmet_requirements(
-    wheel: Package, others: Mapping[str, Package], is_whole: bool
-) -> Iterator[Unmet]:
-    metadata = next((m for m in wheel.files.values() if m.endswith(".dist-info/METADATA")), "")
-    for wanted in requirements.in_force(wheel, others):
-        if found := others.get(canonicalize_name(wanted.name)):
-            reason = requirements.mismatch(wanted, found, wheel)
-        else:
-            reason = "it is not installed" * is_whole
-        if reason:
-            yield Unmet(metadata, REQUIREMENT, f"{wanted.name}{wanted.specifier}", reason)
+def _find_system_minimums(binaries: Collection[Binary], policy: Policy) -> dict[str, str]:
+    """Return the newest symbol version that any binary needs of glibc and of libstdc++."""
+    needed_versions: set[str] = set()
+    for binary in binaries:
+        for library, versions in binary.versions_needed.items():
+            if policy.provides(library):
+                needed_versions.update(_NAMED_VERSIONS.get(name, name) for name in versions)
+
+    minimums = {}
+    for prefix, key in _KEYS_BY_VERSION_PREFIX.items():
+        numbered = [version for version in needed_versions if re.match(rf"{prefix}_\d", version)]
+        if numbered:
+            newest = max(parse_version(version) for version in numbered)
+            minimums[key] = dotted(newest)
+    return minimums
 
 
-def _not_given(wheel: Package, others: Mapping[str, Package], is_whole: bool) -> Iterator[str]:
-    names = {canonicalize_name(wanted.name) for wanted in requirements.in_force(wheel, others)}
-    if others and not is_whole and (absent := sorted(names - others.keys())):
-        yield f"requirements that were not given: {', '.join(absent)}"
+def _find_gpu_minimums(breakdown: Breakdown) -> dict[str, str]:
+    """Return the NVIDIA driver, the ROCm and the AMD targets that the wheel needs, if any."""
+    # Both the GPU code and the CUDA libraries that are linked can ask for a newer driver.
+    driver_branches = [breakdown.oldest_driver]
+    rocm_majors = set()
+    for binary in breakdown.binaries.values():
+        for library in binary.needed:
+            cuda_major = providers.cuda_major_of(library)
+            if cuda_major:
+                driver_branches.append(drivers.for_cuda_major(cuda_major))
+            rocm_major = providers.rocm_major_of(library)
+            if rocm_major is not None:
+                rocm_majors.add(str(rocm_major))
+
+    minimums = {}
+    known_branches = [branch for branch in driver_branches if branch]
+    if known_branches:
+        minimums["driver"] = str(max(known_branches))
+    if rocm_majors:
+        minimums["rocm"] = " or ".join(sorted(rocm_majors))
+    if breakdown.target_ids:
+        minimums["amd_targets"] = ", ".join(breakdown.target_ids)
+    return minimums
 
 
-def _beyond_reading(breakdown: Breakdown, resolved: Resolution) -> Iterator[str]:
-    if resolved.not_at_hand:
-        yield f"the symbols of {', '.join(sorted(resolved.not_at_hand))}"
-    systems = {"pe": "Windows", "a macOS binary": "macOS"}
-    for kind, system in systems.items():
-        if count := sum(member.format == kind for member in breakdown.members):
-            yield f"{count} {'binary' if count == 1 else 'binaries'} for {system}"
-    if names := list(breakdown.unreadable):
-        others = f" and {len(names) - 1} more" * (len(names) > 1)
-        yield f"the driver for any GPU code in {names[0]}{others}, which could not be read"
+def _explain_unmet_requirement(
+    requirement: Requirement, wheel: Package, others: OtherPackages
+) -> str | None:
+    """Return why `others` do not meet a requirement of the wheel, or None if they may meet it."""
+    package = others.by_name.get(canonicalize_name(requirement.name))
+    if package:
+        return requirements.explain_mismatch(requirement, package, wheel)
+    if others.is_whole_environment:
+        return "it is not installed"
+    return None
+
+
+def _describe_requirements_not_given(
+    required: Sequence[Requirement], others: OtherPackages
+) -> list[str]:
+    """Return a note on the required packages that `--with` left out, if it named other wheels."""
+    if not others.by_name or others.is_whole_environment:
+        return []
+    names = {canonicalize_name(requirement.name) for requirement in required}
+    not_given = sorted(names - others.by_name.keys())
+    if not not_given:
+        return []
+    return [f"requirements that were not given: {', '.join(not_given)}"]
+
+
+def _describe_unread_files(breakdown: Breakdown, unread_libraries: Collection[str]) -> list[str]:
+    """Return notes on what was not read: absent libraries, other systems' binaries, GPU code."""
+    notes = []
+    if unread_libraries:
+        notes.append(f"the symbols of {', '.join(sorted(unread_libraries))}")
+
+    formats = [member.format for member in breakdown.members]
+    for file_format, system in OTHER_SYSTEMS.items():
+        count = formats.count(file_format)
+        if count:
+            noun = "binary" if count == 1 else "binaries"
+            notes.append(f"{count} {noun} for {system}")
+
+    if breakdown.unreadable:
+        members, *further_members = breakdown.unreadable
+        if further_members:
+            members += f" and {len(further_members)} more"
+        notes.append(f"the driver for any GPU code in {members}, which could not be read")
+    return notes

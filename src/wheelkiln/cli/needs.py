@@ -1,16 +1,17 @@
-"""`needs`."""
+"""Defines the command `needs`, and prints its result."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from wheelkiln import console
 from wheelkiln.audit.breakdown import break_down
 from wheelkiln.audit.loading.resolution import SYSTEM
-from wheelkiln.audit.needs import Needs, needs_of
+from wheelkiln.audit.needs import Needs, find_needs
 from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.wheel.wheelfile import open_wheel
 
-_TITLES = {
+# The words for each key of `Needs.minimums`, with a place for its value.
+_MINIMUM_PHRASES = {
     "glibc": "glibc {}",
     "libstdc++": "libstdc++ with GLIBCXX_{}",
     "cxxabi": "libstdc++ with CXXABI_{}",
@@ -20,61 +21,101 @@ _TITLES = {
     "rocm": "ROCm {}, and no later major version",
     "amd_targets": "an AMD GPU that runs {}",
 }
-_PURPOSES = {"driver": "for its CUDA code, ", "amd_targets": "for its HIP code, "}
+_GPU_PURPOSES = {"driver": "for its CUDA code", "amd_targets": "for its HIP code"}
 
 
 def define_needs(parser: Parser) -> None:
+    """Add the arguments and examples of `needs` to its parser."""
     parser.add_paths()
-    help = "resolve against another wheel, or an environment's directory; repeatable"
-    parser.add_input("--with PATH", help, default=[], dest="beside")
-    help = "a library that the user's machine has, as in provided_libs; repeatable"
-    parser.add_repeatable("--provided PATTERN", help)
+    parser.add_input(
+        "--with PATH",
+        "resolve against another wheel, or an environment's directory; repeatable",
+        default=[],
+        dest="beside",
+    )
+    parser.add_repeatable(
+        "--provided PATTERN",
+        "a library that the user's machine has, as in provided_libs; repeatable",
+    )
     parser.add_json()
-    parser.runs(_needs, "needs some.whl", "needs ext.whl --with torch.whl", "needs --with .venv")
+    parser.runs(
+        _run_needs, "needs some.whl", "needs ext.whl --with torch.whl", "needs --with .venv"
+    )
 
 
-def _needs(options: Options) -> None:
-    wheels = [
-        needs_of(
-            break_down(artifact.path, with_dynamic=True, with_sizes=False),
-            (*artifact.provided_libs, *options.provided),
-            options.beside,
-        )
-        for artifact in artifacts_of(options)
-    ]
+def _run_needs(options: Options) -> None:
+    """Print what each wheel needs, and fail if any of that is unmet."""
+    results = []
+    for artifact in artifacts_of(options):
+        provided_libs = [*artifact.provided_libs, *options.provided]
+        with open_wheel(artifact.path) as wheel:
+            breakdown = break_down(artifact.path, with_dynamic=True, with_sizes=False)
+            results.append(find_needs(wheel, breakdown, provided_libs, options.beside))
+
     if options.json:
-        console.result_json({"wheels": list(map(_as_json, wheels))})
+        console.result_json({"wheels": [_to_json(needs) for needs in results]})
     else:
-        reports = ("\n".join(map(console.printable, _report(wheel))) for wheel in wheels)
-        console.result("\n\n".join(reports))
-    if count := sum(len(wheel.unmet) for wheel in wheels):
-        raise WheelkilnError(f"{count} {'need is' if count == 1 else 'needs are'} unmet.")
+        console.result("\n\n".join(_format_report(needs) for needs in results))
+
+    unmet_count = sum(len(needs.unmet) for needs in results)
+    if unmet_count == 1:
+        raise WheelkilnError("1 need is unmet.")
+    if unmet_count > 1:
+        raise WheelkilnError(f"{unmet_count} needs are unmet.")
 
 
-def _as_json(wheel: Needs) -> dict[str, Any]:
-    keys = ("member", "kind", "name", "reason")
+def _to_json(needs: Needs) -> dict[str, Any]:
+    """Return one wheel's entry in the output of `needs --json`."""
+    unmet = [
+        {"member": need.member, "kind": need.kind, "name": need.name, "reason": need.reason}
+        for need in needs.unmet
+    ]
     return {
-        "path": str(wheel.path),
-        "ok": not wheel.unmet,
-        "needs": wheel.oldest,
-        "libraries": {name: source or None for name, source in wheel.libraries.items()},
-        "unmet": [{key: getattr(each, key) for key in keys} for each in wheel.unmet],
-        "not_checked": wheel.not_checked,
+        "path": str(needs.path),
+        "ok": not needs.unmet,
+        "needs": needs.minimums,
+        "libraries": needs.libraries,
+        "unmet": unmet,
+        "not_checked": needs.not_checked,
     }
 
 
-def _report(wheel: Needs) -> Iterator[str]:
-    yield str(wheel.path)
-    if wheel.oldest:
-        yield "  At least:"
-        # No machine needs the GPUs of both vendors.
-        purposes = _PURPOSES if _PURPOSES.keys() <= wheel.oldest.keys() else {}
-        for key, version in wheel.oldest.items():
-            yield f"    {purposes.get(key, '')}{_TITLES[key].format(version)}"
-    for source in sorted(set(wheel.libraries.values()) - {""}, key=lambda s: (s != SYSTEM, s)):
-        names = (name for name in wheel.libraries if wheel.libraries[name] == source)
-        yield f"  From {source}: {', '.join(names)}"
-    yield from (f"  Not checked: {what}" for what in wheel.not_checked)
-    yield "  Unmet:" if wheel.unmet else "  Nothing is unmet."
-    for each in wheel.unmet:
-        yield f"    {each.member} needs the {each.kind} {each.name}, but {each.reason}."
+def _format_report(needs: Needs) -> str:
+    """Return the text that `needs` prints for one wheel."""
+    lines = [str(needs.path)]
+    lines += _format_minimums(needs)
+    lines += _format_libraries(needs)
+    for note in needs.not_checked:
+        lines.append(f"  Not checked: {note}")
+    lines.append("  Unmet:" if needs.unmet else "  Nothing is unmet.")
+    for need in needs.unmet:
+        lines.append(f"    {need.member} needs the {need.kind} {need.name}, but {need.reason}.")
+    return "\n".join(console.printable(line) for line in lines)
+
+
+def _format_minimums(needs: Needs) -> list[str]:
+    """Return the lines that say what a machine must have at least, under their heading."""
+    if not needs.minimums:
+        return []
+    # No machine needs the GPUs of both vendors, so a wheel for both says what each is for.
+    is_for_both_vendors = all(key in needs.minimums for key in _GPU_PURPOSES)
+    lines = ["  At least:"]
+    for key, value in needs.minimums.items():
+        phrase = _MINIMUM_PHRASES[key].format(value)
+        if is_for_both_vendors and key in _GPU_PURPOSES:
+            phrase = f"{_GPU_PURPOSES[key]}, {phrase}"
+        lines.append(f"    {phrase}")
+    return lines
+
+
+def _format_libraries(needs: Needs) -> list[str]:
+    """Return one line for each provider of libraries, with the system first."""
+    libraries_by_provider: dict[str, list[str]] = {}
+    for library, provider in needs.libraries.items():
+        if provider:
+            libraries_by_provider.setdefault(provider, []).append(library)
+
+    lines = []
+    for provider in sorted(libraries_by_provider, key=lambda name: (name != SYSTEM, name)):
+        lines.append(f"  From {provider}: {', '.join(libraries_by_provider[provider])}")
+    return lines

@@ -1,18 +1,21 @@
-"""Says what a cell expects of its wheel, and has `audit` check files against that."""
+"""Works out what a cell expects of its wheel, and has `audit` check files against that."""
 
-from collections.abc import Container, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-from wheelkiln import console
-from wheelkiln.audit.check import Findings, check_files, require_no_errors, show
-from wheelkiln.audit.rules.checked import Checked, Expected
+from wheelkiln import console, sizes
+from wheelkiln.audit.breakdown import break_down
+from wheelkiln.audit.check import Findings, check_wheel_contents, require_no_errors, show
+from wheelkiln.audit.rules import upload
+from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
+from wheelkiln.audit.rules.findings import Finding
 from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
+from wheelkiln.gpu.coverage import of_each_vendor
 from wheelkiln.gpu.vendors import AMD, NVIDIA, GpuVendor
 from wheelkiln.index.destination import is_pypi
 from wheelkiln.patterns import expand, matcher
@@ -27,78 +30,188 @@ from wheelkiln.planner import conditions, processor
 def check(
     artifacts: Sequence[Artifact], *, for_pypi: bool | None = None, baseline: Path | None = None
 ) -> Findings:
-    """Unless told, the files are for PyPI, or for where their project's releases go."""
-    releases = [a.cell.project.release if a.cell else {} for a in artifacts]
+    """Apply every rule to these wheels and sdists, and return each finding once.
+
+    `for_pypi` says whether the rules that only PyPI has count. If it is None, that depends on where
+    the project's releases go. `baseline` is an earlier wheel whose exports must all still be there.
+    """
     if for_pypi is None:
-        # A static index takes whatever PyPI would refuse.
-        named = (r.get("repository") for r in releases if "static_index" not in r)
-        for_pypi = any(not name or is_pypi(name.text) for name in named)
-    files = [
-        Checked(a.path, a.limit, baseline, partial(_expected, a.cell, a.path) if a.cell else None)
-        for a in artifacts
-    ]
-    quota = max((r["project_limit"] for r in releases if "project_limit" in r), default=None)
-    return check_files(files, for_pypi=for_pypi, quota=quota)
+        for_pypi = any(_is_bound_for_pypi(artifact) for artifact in artifacts)
+
+    findings: Findings = []
+    for artifact in artifacts:
+        for finding in _check_artifact(artifact, baseline):
+            findings.append((artifact.path, finding))
+    paths = [artifact.path for artifact in artifacts]
+    findings += upload.check_together(paths, _find_project_quota(artifacts))
+
+    distinct = list(dict.fromkeys(findings))
+    if for_pypi:
+        return distinct
+    return [(path, finding) for path, finding in distinct if not finding.is_only_for_pypi]
 
 
 def require_passing(artifacts: Sequence[Artifact], *, for_pypi: bool | None) -> None:
-    """As one step of a longer command, whose result is something else."""
+    """Check the files as one step of a longer command, and raise WheelkilnError on any error.
+
+    The findings are shown as notes, since that command's result is something else.
+    """
     findings = check(artifacts, for_pypi=for_pypi)
     show(findings, console.note)
     require_no_errors(findings)
 
 
-def _expected(cell: Cell, wheel: Path, vendors: Container[GpuVendor]) -> Expected:
-    switch = {"on": True, "off": False}
-    has_cuda = switch.get(cell.settings[settings.CUDA_ENABLE], NVIDIA in vendors)
-    has_rocm = switch.get(cell.settings[settings.ROCM_ENABLE], AMD in vendors)
-    targets = conditions.as_built(cell.project, cell.settings, has_cuda=has_cuda, has_rocm=has_rocm)
-    expected = Expected(cell.project.contents, list(_modules(cell)), targets)
+def _is_bound_for_pypi(artifact: Artifact) -> bool:
+    """Return whether a file has to meet PyPI's rules, as any does unless its project says no."""
+    if not artifact.cell:
+        return True
+    release = artifact.cell.project.release
+    if "static_index" in release:  # A static index takes whatever PyPI would refuse.
+        return False
+    repository = release.get("repository")
+    return not repository or is_pypi(repository.text)
+
+
+def _find_project_quota(artifacts: Sequence[Artifact]) -> int:
+    """Return the most bytes that a project may have on the index: project_limit, or PyPI's."""
+    quota = 0
+    for artifact in artifacts:
+        if artifact.cell:
+            quota = max(quota, artifact.cell.project.release.get("project_limit", 0))
+    return quota or sizes.PYPI_PROJECT_LIMIT
+
+
+def _check_artifact(artifact: Artifact, baseline: Path | None) -> list[Finding]:
+    """Apply an index's rules to one file, and to a sound wheel the rules for its contents too."""
+    limit = artifact.limit
+    with upload.open_upload(artifact.path, limit.bytes) as opened:
+        if not opened.sound_wheel:
+            return opened.findings
+        breakdown = break_down(artifact.path, with_dynamic=True)
+        if artifact.cell:
+            vendors_in_wheel = of_each_vendor(breakdown.libraries).keys()
+            expected = _work_out_expectation(artifact.cell, artifact.path, vendors_in_wheel)
+        else:
+            expected = Expected()
+        wheel = CheckedWheel(opened.sound_wheel, breakdown, expected, limit, baseline)
+        return opened.findings + check_wheel_contents(wheel)
+
+
+def _work_out_expectation(
+    cell: Cell, wheel: Path, vendors_in_wheel: Collection[GpuVendor]
+) -> Expected:
+    """Return what the cell expects of its wheel, which has GPU code for `vendors_in_wheel`."""
+    vendors = _find_enabled_vendors(cell, vendors_in_wheel)
+    targets = _list_built_targets(cell, vendors)
     record = BuildRecord.read(wheel)
-    torch = record.build_requires.get("torch") if record else None
-    expected = expected._replace(
-        provided_libs=cell.settings[settings.PROVIDED_LIBS],
+    torch_version = record.build_requires.get("torch") if record else None
+    return Expected(
         is_own=True,
-        link_flags=_link_flags(cell, targets, record),
-        backend_cpu_flags=_backend_cpu_flags(cell, record),
-        torch_version=Version(torch) if torch else None,
+        contents=cell.project.contents,
+        modules=_list_modules(cell),
+        targets=targets,
+        gpus=_find_gpu_request(cell, vendors, targets, record),
+        provided_libs=cell.settings[settings.PROVIDED_LIBS],
+        link_flags=_list_link_flags(cell, targets, record),
+        backend_cpu_flags=_list_backend_cpu_flags(cell, record),
+        torch_version=Version(torch_version) if torch_version else None,
     )
-    suffix = ".hip" if has_rocm else ".cu"
-    if not ((has_cuda or has_rocm) and backend_of(cell).has_sources(targets, suffix)):
-        return expected
-    setting = settings.ROCM_TARGETS if has_rocm else settings.CUDA_CAPABILITIES
-    if record and record.selection.endswith(f"+{CUSTOM}") and not cell.selection.sets:
-        asked = record.settings.get(setting.key, ())
-        return expected._replace(capabilities=asked, asker="its build's --set")
-    asker = str(cell.settings.location(setting) or f"the default of {setting.key}")
-    return expected._replace(capabilities=cell.settings[setting], asker=asker)
 
 
-def _flags(cell: Cell, record: BuildRecord | None, setting: Setting[Any]) -> Sequence[str]:
-    """The record knows what the build's command line and shell added."""
-    stated = texts(cell.settings[setting])
-    return record.settings.get(setting.key, stated) if record else stated
+def _find_enabled_vendors(cell: Cell, vendors_in_wheel: Collection[GpuVendor]) -> set[GpuVendor]:
+    """Return the vendors whose GPU stack was on when the wheel was built.
+
+    Where the setting is `auto`, the GPU code in the wheel shows what was decided.
+    """
+    enabled = set()
+    for vendor, setting in ((NVIDIA, settings.CUDA_ENABLE), (AMD, settings.ROCM_ENABLE)):
+        choice = cell.settings[setting]
+        if choice == "on" or (choice != "off" and vendor in vendors_in_wheel):
+            enabled.add(vendor)
+    return enabled
 
 
-def _link_flags(cell: Cell, targets: Sequence[Target], record: BuildRecord | None) -> list[str]:
-    own = (flag.text for target in targets for flag in target.linkopts)
-    rpath = cell.settings.variables.get("LD_RUN_PATH") or ""
-    return [*_flags(cell, record, settings.LINKOPTS), *own, *filter(None, [rpath])]
+def _list_built_targets(cell: Cell, vendors: Collection[GpuVendor]) -> Sequence[Target]:
+    """Return the project's targets as they are built with the GPU stacks of these vendors on."""
+    return conditions.as_built(
+        cell.project, cell.settings, has_cuda=NVIDIA in vendors, has_rocm=AMD in vendors
+    )
 
 
-def _backend_cpu_flags(cell: Cell, record: BuildRecord | None) -> Sequence[str]:
+def _has_gpu_sources(cell: Cell, vendors: Collection[GpuVendor], targets: Sequence[Target]) -> bool:
+    """Return whether a build with these vendors' GPU stacks on has any GPU code to compile."""
+    if not vendors:
+        return False
+    suffix = ".hip" if AMD in vendors else ".cu"
+    return backend_of(cell).has_sources(targets, suffix)
+
+
+def _list_backend_cpu_flags(cell: Cell, record: BuildRecord | None) -> Sequence[str]:
+    """Return the flags such as -march=native that another backend was given.
+
+    For wheelkiln's own backend there are none, since its binaries note their flags themselves.
+    """
     if not isinstance(backend_of(cell), OtherBackend):
         return ()
-    lists = (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS)
-    return processor.cpu_flags(flag for each in lists for flag in _flags(cell, record, each))
+    flags: list[str] = []
+    for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS):
+        flags += _list_flags_used(cell, record, setting)
+    return processor.cpu_flags(flags)
 
 
-def _modules(cell: Cell) -> Iterator[str]:
-    """Every module of the packages, also those that git ignores, but none that `exclude` names."""
+def _list_modules(cell: Cell) -> list[str]:
+    """Return the member that each Python module in the project's packages should become.
+
+    Modules that git ignores count too, but not those that `exclude` names.
+    """
     is_excluded = matcher(texts(cell.project.exclude))
+    members = []
     for package in backend_of(cell).package_paths():
-        place = cell.project.package_places()[package]
-        for name in expand(cell.root / package, "**/*.py"):
-            member = f"{place}/{name}"
-            if not (is_excluded(member) or is_excluded(f"{package}/{name}")):
-                yield member
+        directory_in_wheel = cell.project.package_places()[package]
+        for module in expand(cell.root / package, "**/*.py"):
+            member = f"{directory_in_wheel}/{module}"
+            if not is_excluded(member) and not is_excluded(f"{package}/{module}"):
+                members.append(member)
+    return members
+
+
+def _find_gpu_request(
+    cell: Cell,
+    vendors: Collection[GpuVendor],
+    targets: Sequence[Target],
+    record: BuildRecord | None,
+) -> GpuRequest | None:
+    """Return the GPUs that the wheel was to be built for, or None if it is to have no GPU code."""
+    if not _has_gpu_sources(cell, vendors, targets):
+        return None
+    setting = settings.ROCM_TARGETS if AMD in vendors else settings.CUDA_CAPABILITIES
+    # If the build had --set and this command has not, only the record knows what was asked for.
+    if record and record.selection.endswith(f"+{CUSTOM}") and not cell.selection.sets:
+        return GpuRequest(record.settings.get(setting.key, ()), origin="its build's --set")
+    origin = cell.settings.location(setting) or f"the default of {setting.key}"
+    return GpuRequest(cell.settings[setting], str(origin))
+
+
+def _list_link_flags(
+    cell: Cell, targets: Sequence[Target], record: BuildRecord | None
+) -> list[str]:
+    """Return the flags that any binary was linked with, and the rpath in $LD_RUN_PATH."""
+    flags = list(_list_flags_used(cell, record, settings.LINKOPTS))
+    for target in targets:
+        flags += texts(target.linkopts)
+    rpath = cell.settings.variables.get("LD_RUN_PATH")
+    if rpath:
+        flags.append(rpath)
+    return flags
+
+
+def _list_flags_used(
+    cell: Cell, record: BuildRecord | None, setting: Setting[Any]
+) -> Sequence[str]:
+    """Return the flags that the build had for a setting such as copts.
+
+    The build's record comes first, since it knows what the command line and the shell added.
+    """
+    if record and setting.key in record.settings:
+        return list(record.settings[setting.key])
+    return texts(cell.settings[setting])

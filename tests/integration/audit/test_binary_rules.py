@@ -7,9 +7,11 @@ from support.reports import messages
 from support.tools import readelf, with_toolchain
 from support.wheels import HEAD, make_wheel, patched
 
-from wheelkiln.audit.check import check_files
+from wheelkiln.audit.breakdown import break_down
+from wheelkiln.audit.check import check_wheel_contents
 from wheelkiln.audit.limits import Limit
-from wheelkiln.audit.rules.checked import Checked, Expected
+from wheelkiln.audit.rules.checked import CheckedWheel, Expected
+from wheelkiln.audit.rules.upload import open_upload
 from wheelkiln.config import Settings
 from wheelkiln.files import sha256_of
 from wheelkiln.pipeline.record import BuildRecord
@@ -37,10 +39,12 @@ def compiled(tmp_path_factory):
 def found(tmp_path):
     def findings(tag, files, **expected):
         wheel = make_wheel(tmp_path, files, name=f"demo-1.0-{tag}.whl")
-        checked = Checked(wheel, Limit.of(Settings([])), None, lambda _: Expected(**expected))
-        return "\n".join(
-            f"{f.severity} {f.message}" for _, f in check_files([checked], for_pypi=False)
-        )
+        limit = Limit.of(Settings([]))
+        with open_upload(wheel) as upload:
+            breakdown = break_down(wheel, with_dynamic=True)
+            checked = CheckedWheel(upload.sound_wheel, breakdown, Expected(**expected), limit)
+            reported = upload.findings + check_wheel_contents(checked)
+        return "\n".join(f"{f.severity} {f.message}" for f in reported if not f.is_only_for_pypi)
 
     return findings
 
@@ -246,7 +250,7 @@ def test_an_installed_toolchain_leaves_nothing_to_report(project, manylinux):
     assert messages(project, wheel, status=0) == []
 
 
-def test_a_wheel_that_was_built_on_a_snapshot_and_accepts_the_release(project, compiled, tmp_path):
+def test_a_wheel_that_was_built_on_a_nightly_and_accepts_the_release(project, compiled, tmp_path):
     (torch := tmp_path / "libc10.so").write_bytes(compiled(INIT, "-Wl,-hlibc10.so"))
     project.write({"pyproject.toml": PYPROJECT, "wheelkiln.yaml": "", "src/demo/__init__.py": ""})
     files = {CP311: compiled(INIT, "-Wl,--no-as-needed", torch)}
@@ -258,5 +262,5 @@ def test_a_wheel_that_was_built_on_a_snapshot_and_accepts_the_release(project, c
         record._replace(build_requires={"torch": "2.8.0a0+git5228986"}).write(wheel)
         return "".join(messages(project, wheel, status=status))
 
-    assert f"error {CP311} was built on the snapshot 2.8.0a0" in said("torch==2.8.*", 1)
-    assert "snapshot" not in said("torch==2.8.0a0", 0)
+    assert f"error {CP311} was built on the nightly 2.8.0a0" in said("torch==2.8.*", 1)
+    assert "nightly" not in said("torch==2.8.0a0", 0)

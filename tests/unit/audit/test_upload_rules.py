@@ -163,7 +163,7 @@ def test_the_project_limit(tmp_path):
     wheels = [make_wheel(tmp_path, name=f"demo-{n}-py3-none-any.whl") for n in range(11)]
     for wheel in wheels:
         os.truncate(wheel, 1 << 30)
-    assert [(path, f.rule) for path, f in upload.set_findings(wheels)] == [
+    assert [(path, f.rule) for path, f in upload.check_together(wheels)] == [
         (wheels[-1], "project-size")
     ]
 

@@ -1,1 +1,1 @@
-"""A model of glibc's dynamic loader, on wheels as they would lie once installed."""
+"""This package models glibc's dynamic loader, on wheels as they would lie once installed."""

@@ -1,135 +1,225 @@
-"""Finds a binary's libraries as the loader would, and then its versions and symbols."""
+"""Finds a binary's libraries as glibc's loader would, and then its versions and symbols."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from wheelkiln.audit.loading.packages import Package
-from wheelkiln.binary.dynamic import Dynamic, Import
+from wheelkiln.binary.model import Binary, Import
+from wheelkiln.wheel.layout import module_of
 
-# The depth is that of a real environment, since rpaths may climb out of site-packages.
-SITE = "/ENVIRONMENT/lib/python3/site-packages"
+# An imaginary directory. It is as deep as a real one, since rpaths may climb out of it.
+SITE_PACKAGES = "/ENVIRONMENT/lib/python3/site-packages"
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
+_STEP_UP = re.compile(r"/\.\.(?=/)")
 
 
-class Layout:
-    """Packages installed side by side. Of two files with one path, the earlier package's counts."""
+class InstalledFile(NamedTuple):
+    """The package that installs a file, and the file's name in that package."""
+
+    package: Package
+    member: str
+
+
+class Installation:
+    """The files of packages that are installed side by side, by their absolute paths.
+
+    Where two packages have a file with one path, that of the earlier package counts.
+    """
 
     def __init__(self, packages: Iterable[Package]) -> None:
-        self.files: dict[str, tuple[Package, str]] = {}
+        self.files: dict[str, InstalledFile] = {}
         for package in packages:
             for path, member in package.files.items():
-                self.files.setdefault(path_of(path), (package, member))
+                self.files.setdefault(_absolute_path(path), InstalledFile(package, member))
+
+    def find_file(self, path: str) -> str | None:
+        """Return the normalised path of the file that `path` leads to, or None if there is none."""
+        normalised = posixpath.normpath(path)
+        if normalised not in self.files:
+            return None
+        # Unlike normpath, the kernel does not climb out of a directory that is not there.
+        for step_up in _STEP_UP.finditer(path):
+            directory = posixpath.normpath(path[: step_up.start()])
+            if directory not in self._directories:
+                return None
+        return normalised
 
     @cached_property
     def _directories(self) -> set[str]:
-        directories, parents = set[str](), {*map(posixpath.dirname, self.files), SITE}
-        while parents:
-            directories |= parents
-            parents = set(map(posixpath.dirname, parents)) - directories
+        """Every directory that exists: site-packages, those that hold files, and their parents."""
+        directories: set[str] = set()
+        pending = {posixpath.dirname(path) for path in self.files}
+        pending.add(SITE_PACKAGES)
+        while pending:
+            directories |= pending
+            parents = {posixpath.dirname(directory) for directory in pending}
+            pending = parents - directories
         return directories
 
-    def resolve(self, path: str) -> str | None:
-        """Unlike normpath, the kernel does not climb out of a directory that is not there."""
-        climbs = (path[: found.start()] for found in re.finditer(r"/\.\.(?=/)", path))
-        normal = posixpath.normpath(path)
-        is_there = normal in self.files and all(
-            posixpath.normpath(c) in self._directories for c in climbs
-        )
-        return normal if is_there else None
 
+class LoadedBinary(NamedTuple):
+    """An ELF file of some package, at the path where the loader finds it."""
 
-def path_of(from_site: str) -> str:
-    return posixpath.normpath(f"{SITE}/{from_site}")
-
-
-class Loaded(NamedTuple):
     package: Package
     member: str
     path: str
-    binary: Dynamic
-    inherited: Sequence[str] = ()  # the RPATH of each binary on the way to this one
-
-    def expanded(self, path: str) -> str:
-        return _ORIGIN.sub(lambda _: posixpath.dirname(self.path), path)
+    dynamic: Binary
+    inherited_rpath: Sequence[str] = ()  # the RPATH of each binary on the way to this one
 
     @property
-    def handed_down(self) -> list[str]:
-        own = self.binary.rpath if self.binary.runpath is None else ()
-        return [*map(self.expanded, own), *self.inherited]
+    def is_extension(self) -> bool:
+        """Whether Python can import it as a module."""
+        return bool(module_of(self.member, self.dynamic.exports))
+
+    def expand_origin(self, path: str) -> str:
+        """Return `path` with this binary's directory in place of $ORIGIN."""
+        directory = posixpath.dirname(self.path)
+        # A function, since `sub` would read a backslash in the directory as an escape.
+        return _ORIGIN.sub(lambda _: directory, path)
+
+    @property
+    def rpath_chain(self) -> list[str]:
+        """Its own RPATH and the inherited one. The libraries that it loads inherit this list."""
+        if self.dynamic.runpath is not None:  # A RUNPATH turns the binary's own RPATH off.
+            return list(self.inherited_rpath)
+        own_rpath = [self.expand_origin(directory) for directory in self.dynamic.rpath]
+        return [*own_rpath, *self.inherited_rpath]
 
     @property
     def search_path(self) -> list[str]:
-        runpath = self.binary.runpath
-        return self.handed_down if runpath is None else list(map(self.expanded, runpath))
+        """The directories in which the loader looks for the libraries that this binary needs."""
+        if self.dynamic.runpath is None:
+            return self.rpath_chain
+        return [self.expand_origin(directory) for directory in self.dynamic.runpath]
 
 
-class Absent(NamedTuple):
+class AbsentLibrary(NamedTuple):
     """A library that is in none of the packages, or not where the loader looks."""
 
     name: str
-    asker: Loaded
-    fault: str = ""  # of the file that the loader met under that name
+    needed_by: LoadedBinary
+    fault: str | None = None  # what is wrong with the file that the loader met under that name
+
+
+class Preloader(Protocol):
+    """Knows the libraries that are in the process before a binary is loaded."""
+
+    def find(self, library: str) -> LoadedBinary | None:
+        """Return the library with this name, if it is loaded already."""
 
 
 class Scope:
-    """All that loading `root` brings in, in the loader's order, which is breadth first."""
+    """Everything that loading the binary `root` brings into a process."""
 
     def __init__(
-        self, layout: Layout, root: Loaded, already_loaded: Callable[[str], Loaded | None]
+        self, installation: Installation, root: LoadedBinary, preloader: Preloader | None = None
     ) -> None:
-        self.root, self.loaded = root, [root]
-        self.by_name: dict[str, Loaded | Absent] = {root.binary.soname: root}
-        by_path = {root.path: root}
-        for asker in self.loaded:
-            for name in (name for name in asker.binary.needed if name not in self.by_name):
-                found = _search(layout, asker, name)
-                if isinstance(found, Absent) and not found.fault:
-                    found = already_loaded(name) or found
-                if isinstance(found, Loaded):
-                    if found.path not in by_path:
-                        self.loaded.append(found)
-                    found = by_path.setdefault(found.path, found)
-                    self.by_name.setdefault(found.binary.soname, found)
-                self.by_name[name] = found
+        self.root = root
+        self.binaries = [root]  # in the loader's order, which is breadth first
+        # What each name in DT_NEEDED, and each soname, stands for.
+        self.libraries: dict[str, LoadedBinary | AbsentLibrary] = {root.dynamic.soname: root}
+        self._installation = installation
+        self._preloader = preloader
+        self._by_path = {root.path: root}
+
+        for binary in self.binaries:  # The list grows as libraries are loaded.
+            for name in binary.dynamic.needed:
+                if name not in self.libraries:
+                    self.libraries[name] = self._load_library(name, binary)
+
+    def _load_library(self, name: str, needed_by: LoadedBinary) -> LoadedBinary | AbsentLibrary:
+        """Find the library `name`, and add it to the scope unless its file is there already."""
+        library = _search_for_library(self._installation, name, needed_by)
+        if isinstance(library, AbsentLibrary) and not library.fault and self._preloader:
+            library = self._preloader.find(name) or library
+        if isinstance(library, AbsentLibrary):
+            return library
+
+        if library.path in self._by_path:
+            library = self._by_path[library.path]
+        else:
+            self._by_path[library.path] = library
+            self.binaries.append(library)
+        self.libraries.setdefault(library.dynamic.soname, library)
+        return library
 
     @property
-    def absent(self) -> list[Absent]:
-        return [found for found in self.by_name.values() if isinstance(found, Absent)]
+    def absent_libraries(self) -> list[AbsentLibrary]:
+        """The libraries that some binary needs, and that the loader did not find."""
+        return [
+            library for library in self.libraries.values() if isinstance(library, AbsentLibrary)
+        ]
 
-    def missing_versions(self, asker: Loaded) -> Iterator[tuple[str, str]]:
-        """A library without any versions only gets a warning."""
-        for name, versions in asker.binary.versions_needed.items():
-            if (
-                isinstance(found := self.by_name.get(name), Loaded)
-                and found.binary.versions_defined
-            ):
-                yield from ((name, v) for v in sorted(versions - found.binary.versions_defined))
+    def find_missing_versions(self, binary: LoadedBinary) -> Iterator[tuple[str, str]]:
+        """Yield (library, version) for each symbol version that `binary` needs but cannot get."""
+        for name, needed_versions in binary.dynamic.versions_needed.items():
+            library = self.libraries.get(name)
+            if not isinstance(library, LoadedBinary):
+                continue
+            defined_versions = library.dynamic.versions_defined
+            if not defined_versions:  # For a library without any, the loader only warns.
+                continue
+            for version in sorted(needed_versions - defined_versions):
+                yield name, version
 
-    def unresolved(self, asker: Loaded) -> list[Import]:
-        """Python binds all symbols at once, so a function that is never called counts too."""
-        wanted = [symbol for symbol in asker.binary.imports if not symbol.is_weak]
-        for each in self.loaded:
-            wanted = [symbol for symbol in wanted if not defines(each.binary, symbol)]
-        return wanted
+    def find_unresolved_symbols(self, binary: LoadedBinary) -> list[Import]:
+        """Return the symbols that `binary` must have, and that nothing in this scope defines.
+
+        Python binds all symbols at once, so a function that is never called counts too.
+        """
+        unresolved = [symbol for symbol in binary.dynamic.imports if not symbol.is_weak]
+        for library in self.binaries:
+            unresolved = [symbol for symbol in unresolved if not _defines(library.dynamic, symbol)]
+        return unresolved
 
 
-def defines(binary: Dynamic, symbol: Import) -> bool:
-    if not (exports := binary.exports.get(symbol.name)):
+def list_known_binaries(package: Package) -> list[LoadedBinary]:
+    """Return those of a package's ELF files that have been read so far, each at its path."""
+    binaries = []
+    for path, member in package.files.items():
+        dynamic = package.binaries.get(member)
+        if isinstance(dynamic, Binary):
+            binaries.append(LoadedBinary(package, member, _absolute_path(path), dynamic))
+    return binaries
+
+
+def _absolute_path(from_site_packages: str) -> str:
+    return posixpath.normpath(f"{SITE_PACKAGES}/{from_site_packages}")
+
+
+def _defines(library: Binary, symbol: Import) -> bool:
+    """Return whether the library exports the symbol, in a version that the reference takes."""
+    exports = library.exports.get(symbol.name)
+    if not exports:
         return False
     if symbol.version:
+        # An export without a version meets a reference to any version.
         return any(export.version in (symbol.version, "") for export in exports)
     return any(export.is_default for export in exports)
 
 
-def _search(layout: Layout, asker: Loaded, name: str) -> Loaded | Absent:
-    paths = [asker.expanded(name)] if "/" in name else [f"{f}/{name}" for f in asker.search_path]
-    for path in filter(None, map(layout.resolve, paths)):
-        package, member = layout.files[path]
-        if not isinstance(binary := package.binary(member), Dynamic):
-            return Absent(name, asker, f"{member} {binary or 'is no shared library'}")
-        if binary.cpu == asker.binary.cpu:  # The loader passes over another processor's.
-            return Loaded(package, member, path, binary, asker.handed_down)
-    return Absent(name, asker)
+def _search_for_library(
+    installation: Installation, name: str, needed_by: LoadedBinary
+) -> LoadedBinary | AbsentLibrary:
+    """Look for the library `name` along the search path of the binary that needs it."""
+    if "/" in name:  # The loader takes such a name as a path, and does not search.
+        candidates = [needed_by.expand_origin(name)]
+    else:
+        candidates = [f"{directory}/{name}" for directory in needed_by.search_path]
+
+    for candidate in candidates:
+        path = installation.find_file(candidate)
+        if path is None:
+            continue
+        file = installation.files[path]
+        dynamic = file.package.read_binary(file.member)
+        if not isinstance(dynamic, Binary):
+            fault = dynamic or "is no shared library"
+            return AbsentLibrary(name, needed_by, f"{file.member} {fault}")
+        # The loader passes over a library for another architecture.
+        if dynamic.cpu == needed_by.dynamic.cpu:
+            return LoadedBinary(file.package, file.member, path, dynamic, needed_by.rpath_chain)
+    return AbsentLibrary(name, needed_by)

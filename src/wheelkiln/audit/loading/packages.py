@@ -1,152 +1,221 @@
-"""Distributions to load against: wheels, and those that an environment has installed."""
+"""Gives the loader one view of a distribution, whether that is a wheel or is installed."""
 
 import csv
 import io
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from email.message import Message
 from email.parser import BytesHeaderParser
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelkiln.binary.dynamic import Dynamic, read_dynamic
-from wheelkiln.binary.formats import HEAD_BYTES, format_of
+from wheelkiln.binary import formats
+from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.errors import ConfigError
-from wheelkiln.wheel import tags
-from wheelkiln.wheel.archive import Archive, open_archive
 from wheelkiln.wheel.layout import installed_path
-from wheelkiln.wheel.names import WheelName
+from wheelkiln.wheel.tags import Tags
+from wheelkiln.wheel.tags import parse as parse_tags
+from wheelkiln.wheel.wheelfile import WheelFile, open_wheel, parse_requirements
 
-_LARGEST_SOURCE = 4 << 20
+_LARGEST_MODULE = 4 << 20
+# Python code that opens libraries itself has one of these words.
 _OPENS_LIBRARIES = re.compile(rb"CDLL|cdll|LoadLibrary|dlopen|load_\w*lib|setdlopenflags")
+_TAG_LINE = re.compile(r"^Tag: *(\w\S*-\S+-\S+)", re.MULTILINE)
 
 
-class Package:
-    """`files` has each member by its path from site-packages. Binaries are read when first met."""
+class Package(ABC):
+    """A distribution as it lies in site-packages. Its binaries are read when they are first met."""
 
-    def __init__(
-        self,
-        metadata: Message,
-        tags: tags.Tags,
-        files: Mapping[str, str],
-        open_file: Callable[[ExitStack, str], IO[bytes]],
-    ) -> None:
-        self.metadata, self.tags, self.files, self._open = metadata, tags, files, open_file
-        self.name, self.version = (
-            canonicalize_name(metadata["Name"] or ""),
-            metadata["Version"] or "",
-        )
-        self.binaries: dict[str, Dynamic | Unreadable | None] = {}  # by member
+    def __init__(self, metadata: Message, tags: Tags, files: Mapping[str, str]) -> None:
+        self._metadata = metadata
+        self.name = canonicalize_name(metadata["Name"] or "")
+        self.version = metadata["Version"] or ""
+        self.requires_python = str(metadata["Requires-Python"] or "")
+        self.extras = [str(extra) for extra in metadata.get_all("Provides-Extra", ())]
+        self.tags = tags
+        # The name of each member, by its path from site-packages.
+        self.files = files
+        # What `read_binary` has returned so far, by the member's name.
+        self.binaries: dict[str, Binary | Unreadable | None] = {}
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        """`check` reports those that cannot be read."""
-        found = []
-        for text in self.metadata.get_all("Requires-Dist", ()):
-            with suppress(InvalidRequirement):
-                found.append(Requirement(str(text)))
-        return found
+        """Its valid requirements, with those of its extras."""
+        return parse_requirements(self._metadata)
 
     @cached_property
     def loading_code(self) -> bytes:
-        """The text of its Python modules that load libraries by hand."""
-        modules = (member for member in self.files.values() if member.endswith(".py"))
-        return b"\n".join(filter(_OPENS_LIBRARIES.search, map(self.text, modules)))
+        """The joined text of those of its Python modules that open libraries by hand."""
+        sources = []
+        for member in self.files.values():
+            if not member.endswith(".py"):
+                continue
+            try:
+                source = self._read_start(member, _LARGEST_MODULE)
+            except OSError:
+                continue
+            if _OPENS_LIBRARIES.search(source):
+                sources.append(source)
+        return b"\n".join(sources)
 
-    def text(self, member: str) -> bytes:
-        with suppress(OSError), ExitStack() as stack:
-            return self._open(stack, member).read(_LARGEST_SOURCE)
-        return b""
+    def opens_by_hand(self, library: str) -> bool:
+        """Return whether a module that opens libraries names this one, as libnccl. or 'nccl'."""
+        stem = library.removeprefix("lib").partition(".so")[0]
+        mention = rf"""(lib|["']){re.escape(stem)}["'.]"""
+        return bool(re.search(mention.encode(), self.loading_code))
 
-    def binary(self, member: str) -> Dynamic | Unreadable | None:
+    def read_binary(self, member: str) -> Binary | Unreadable | None:
+        """Return a member as a binary, or why it cannot be read, or None if it is no binary."""
         if member not in self.binaries:
             try:
-                with ExitStack() as stack:
-                    file = self._open(stack, member)
-                    is_elf = format_of(member, file.read(HEAD_BYTES)) == "elf"
-                    self.binaries[member] = read_dynamic(file) if is_elf else None
+                self.binaries[member] = self._parse_binary(member)
             except Unreadable as fault:
                 self.binaries[member] = fault
             except OSError as error:
                 self.binaries[member] = Unreadable(f"cannot be read: {error.strerror}")
         return self.binaries[member]
 
+    @abstractmethod
+    def _read_start(self, member: str, size: int) -> bytes:
+        """Return the first `size` bytes of a member."""
 
-def of_wheel(archive: Archive) -> Package:
-    entries = {entry.filename: entry for entry in archive.members}
-    described = [name for name in entries if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
-    metadata = BytesHeaderParser().parsebytes(
-        archive.read(entries[described[0]]) if described else b""
-    )
-
-    def open_member(stack: ExitStack, member: str) -> IO[bytes]:
-        if member.endswith(".py"):
-            return io.BytesIO(archive.head(entries[member], _LARGEST_SOURCE))
-        return stack.enter_context(archive.unpacked(entries[member]))
-
-    files = {installed_path(name): name for name in entries}
-    return Package(metadata, WheelName.parse(archive.path.name).tags, files, open_member)
+    @abstractmethod
+    def _parse_binary(self, member: str) -> Binary | None:
+        """Return a member as a binary, or None if it is none. Raise Unreadable if it is damaged."""
 
 
-def site_directories(environment: Path) -> list[Path]:
-    directories = (environment, *sorted(environment.glob("lib*/python3*/*-packages")))
-    return list(dict.fromkeys(f.resolve() for f in directories if any(f.glob("*.dist-info"))))
+class WheelPackage(Package):
+    """The package that installing a wheel would give. The wheel must stay open meanwhile."""
+
+    def __init__(self, wheel: WheelFile) -> None:
+        files = {installed_path(member): member for member in wheel.members_by_name}
+        super().__init__(wheel.metadata_headers, wheel.name.tags, files)
+        self._wheel = wheel
+
+    def _read_start(self, member: str, size: int) -> bytes:
+        return self._wheel.head(self._wheel.members_by_name[member], size)
+
+    def _parse_binary(self, member: str) -> Binary | None:
+        return self._wheel.binary(member)
 
 
-def by_name(paths: Sequence[Path], stack: ExitStack) -> dict[str, Package]:
-    """A wheel stands in for what an environment has installed under its name."""
-    found: dict[str, Package] = {}
-    installed = [path for path in paths if site_directories(path)]
-    for package in _given([path for path in paths if path not in installed], stack):
-        if package.name in found:
-            message = f"--with names both {found[package.name]} and {package}."
-            raise ConfigError(
-                message, "Only one can be installed: ask about each in a run of its own."
-            )
-        found[package.name] = package
-    return {package.name: package for package in _given(installed[::-1], stack)} | found
+class InstalledPackage(Package):
+    """A package in an environment, as its .dist-info directory describes it."""
+
+    def __init__(self, dist_info: Path) -> None:
+        metadata = BytesHeaderParser().parsebytes(_read_if_present(dist_info / "METADATA"))
+        super().__init__(metadata, _read_installed_tags(dist_info), _read_record(dist_info))
+        self._site_packages = dist_info.parent
+
+    def _read_start(self, member: str, size: int) -> bytes:
+        with open(os.path.join(self._site_packages, member), "rb") as file:
+            return file.read(size)
+
+    def _parse_binary(self, member: str) -> Binary | None:
+        with open(os.path.join(self._site_packages, member), "rb") as file:
+            file_format = formats.format_of(member, file.read(formats.HEAD_BYTES))
+            return formats.read_binary(file, file_format)
 
 
-def _given(paths: Sequence[Path], stack: ExitStack) -> Iterator[Package]:
-    """Each path is a wheel, an environment, its site-packages, or a directory of wheels."""
+def _read_installed_tags(dist_info: Path) -> Tags:
+    """Return the tags in an installed package's WHEEL file, or none if that is missing."""
+    wheel_text = os.fsdecode(_read_if_present(dist_info / "WHEEL"))
+    tags: Tags = ()
+    for spelled in _TAG_LINE.findall(wheel_text):
+        tags += parse_tags(spelled)
+    return tags
+
+
+def _read_record(dist_info: Path) -> dict[str, str]:
+    """Return each file as an installed package's RECORD spells it, by its normalised path."""
+    record = os.fsdecode(_read_if_present(dist_info / "RECORD"))
+    files = {}
+    for row in csv.reader(io.StringIO(record)):
+        if row:
+            member, *_hash_and_size = row
+            files[posixpath.normpath(member)] = member
+    return files
+
+
+def _read_if_present(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+class OtherPackages(NamedTuple):
+    """The packages that are installed beside the wheel in question."""
+
+    by_name: Mapping[str, Package]
+    is_whole_environment: bool  # If so, a package that is not among them is missing.
+
+
+def open_other_packages(paths: Sequence[Path], wheel: Package, stack: ExitStack) -> OtherPackages:
+    """Return the packages that the paths of `--with` name, except any other release of `wheel`.
+
+    Each path is a wheel, a directory of wheels, an environment, or its site-packages. A wheel
+    stands in for what an environment has under its name. `stack` keeps the wheels open.
+    """
+    environments = [path for path in paths if _find_site_directories(path)]
+
+    from_wheels: dict[str, Package] = {}
     for path in paths:
-        if sites := site_directories(path):
-            yield from (package for site in sites for package in _installed(site))
-        elif wheels := [w for w in (path, *sorted(path.glob("*.whl"))) if _is_wheel(w)]:
-            yield from (of_wheel(stack.enter_context(open_archive(wheel))) for wheel in wheels)
-        else:
-            fault = "is neither a wheel nor an environment" if path.exists() else "does not exist"
-            hint = "Name a .whl file, or a directory such as .venv that has packages installed."
-            raise ConfigError(f"--with {path} {fault}.", hint)
+        if path in environments:
+            continue
+        for wheel_path in _find_wheels(path):
+            package = WheelPackage(stack.enter_context(open_wheel(wheel_path)))
+            if package.name in from_wheels:
+                raise ConfigError(
+                    f"--with names both {from_wheels[package.name]} and {package}.",
+                    "Only one can be installed: ask about each in a run of its own.",
+                )
+            from_wheels[package.name] = package
+
+    by_name: dict[str, Package] = {}
+    for environment in reversed(environments):  # The first that was named has the last word.
+        for installed in _list_installed_packages(environment):
+            by_name[installed.name] = installed
+    by_name.update(from_wheels)
+    by_name.pop(wheel.name, None)
+    return OtherPackages(by_name, is_whole_environment=bool(environments))
 
 
-def _is_wheel(path: Path) -> bool:
-    return path.suffix == ".whl" and path.is_file()
+def _find_wheels(path: Path) -> list[Path]:
+    """Return the wheel at `path`, or those in that directory. Raise ConfigError without any."""
+    candidates = [path, *sorted(path.glob("*.whl"))]
+    wheels = [file for file in candidates if file.suffix == ".whl" and file.is_file()]
+    if not wheels:
+        fault = "is neither a wheel nor an environment" if path.exists() else "does not exist"
+        hint = "Name a .whl file, or a directory such as .venv that has packages installed."
+        raise ConfigError(f"--with {path} {fault}.", hint)
+    return wheels
 
 
-def _installed(site: Path) -> Iterator[Package]:
-    def open_member(stack: ExitStack, member: str) -> IO[bytes]:
-        return stack.enter_context(open(os.path.join(site, member), "rb"))
-
-    for info in sorted(site.glob("*.dist-info")):
-        metadata, wheel, record = map(partial(_contents, info), ("METADATA", "WHEEL", "RECORD"))
-        listed = (row[0] for row in csv.reader(io.StringIO(os.fsdecode(record))) if row)
-        spelled = re.findall(r"(?m)^Tag: *(\w\S*-\S+-\S+)", os.fsdecode(wheel))
-        found = tuple(tag for text in spelled for tag in tags.parse(text))
-        files = {posixpath.normpath(member): member for member in listed}
-        yield Package(BytesHeaderParser().parsebytes(metadata), found, files, open_member)
+def _list_installed_packages(environment: Path) -> list[InstalledPackage]:
+    """Return every package in an environment, or in its site-packages."""
+    packages = []
+    for directory in _find_site_directories(environment):
+        for dist_info in sorted(directory.glob("*.dist-info")):
+            packages.append(InstalledPackage(dist_info))
+    return packages
 
 
-def _contents(directory: Path, name: str) -> bytes:
-    return (directory / name).read_bytes() if (directory / name).exists() else b""
+def _find_site_directories(environment: Path) -> list[Path]:
+    """Return the directories that hold installed packages: this one, or its site-packages."""
+    candidates = [environment, *sorted(environment.glob("lib*/python3*/*-packages"))]
+    directories = []
+    for candidate in candidates:
+        # lib64 is often a link to lib.
+        if any(candidate.glob("*.dist-info")) and candidate.resolve() not in directories:
+            directories.append(candidate.resolve())
+    return directories

@@ -1,103 +1,136 @@
-"""Holds a wheel's requirements against the packages that it is to be used with."""
+"""Compares a wheel's requirements with the packages that it is to be used with."""
 
 import re
-from collections.abc import Mapping, Set
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from wheelkiln.audit.loading.packages import Package
+from wheelkiln.audit.loading.packages import OtherPackages, Package
+from wheelkiln.platforms import machine_markers
+from wheelkiln.python import (
+    MarkerEnvironment,
+    PythonVersion,
+    applies,
+    marker_environments,
+    versions_for,
+)
 from wheelkiln.wheel.policies import policy_of
-from wheelkiln.wheel.tags import Tags
+from wheelkiln.wheel.tags import PURE, Tags, on_platform
 
-_NEWEST_PYTHON = 30
-
-
-def oldest_python(package: Package) -> str:
-    """By its tags and Requires-Python, or nothing if neither says."""
-    minors = [min(_minors(package.tags), default=0)]
-    bounds = re.findall(r"(?:>=|~=|==)\s*3\.(\d{1,2})", str(package.metadata["Requires-Python"]))
-    return f"3.{minor}" if (minor := max([*minors, *map(int, bounds)])) else ""
+# A clause of Requires-Python that shuts out all older versions.
+_LOWER_BOUND = re.compile(r"(?:>=|~=|==)\s*(3\.\d{1,2})")
 
 
-def possible(package: Package, wheel: Package) -> list[Requirement]:
-    """The requirements of `package` with any extra, on any Python that `wheel` is for."""
-    extras = ["", *map(str, package.metadata.get_all("Provides-Extra", ()))]
-    cases = [
-        {**case, "extra": extra} for case in _cases(wheel, _minors(wheel.tags)) for extra in extras
-    ]
-    return [r for r in package.requirements if any(_holds(r, case) for case in cases)]
+def find_oldest_python(package: Package) -> PythonVersion | None:
+    """Return the oldest Python that a package's tags and Requires-Python allow.
+
+    Return None if neither names a minor version.
+    """
+    bounds = [PythonVersion.parse(text) for text in _LOWER_BOUND.findall(package.requires_python)]
+    tagged_versions = versions_for(package.tags)
+    if tagged_versions:
+        bounds.append(min(tagged_versions))
+    oldest = max(bounds, default=None)
+    # A tag such as py3 starts at 3.0, which says nothing.
+    return oldest if oldest and oldest.minor > 0 else None
 
 
-def in_force(wheel: Package, others: Mapping[str, Package]) -> list[Requirement]:
-    """Those without an extra that hold on every Python which the wheel and `others` share."""
-    minors = _minors(wheel.tags)
-    for package in (package for package in others.values() if package.tags):
-        minors = minors & _minors(package.tags) or minors
-    return [r for r in wheel.requirements if all(_holds(r, case) for case in _cases(wheel, minors))]
+def list_possible_requirements(package: Package, wheel: Package) -> list[Requirement]:
+    """Return the requirements of `package` that apply somewhere that `wheel` installs.
+
+    Those of its extras count too.
+    """
+    environments = _list_environments(wheel)
+    extras = ["", *package.extras]
+    possible = []
+    for requirement in package.requirements:
+        for environment in environments:
+            if any(applies(requirement, environment, extra) for extra in extras):
+                possible.append(requirement)
+                break
+    return possible
 
 
-def _cases(wheel: Package, minors: Set[int]) -> list[dict[str, str]]:
-    oldest, machine = int((oldest_python(wheel) or "3.0")[2:]), _machine(wheel.tags)
-    versions = [f"3.{minor}" for minor in minors if minor >= oldest] or [f"3.{oldest}"]
-    return [
-        {**machine, "python_version": v, "python_full_version": f"{v}.99", "extra": ""}
-        for v in versions
-    ]
+def list_certain_requirements(wheel: Package, others: OtherPackages) -> list[Requirement]:
+    """Return the wheel's requirements that apply wherever it is installed together with `others`.
+
+    Those of its extras do not count.
+    """
+    environments = _list_environments(wheel)
+    for package in others.by_name.values():
+        pythons = _list_python_numbers(package.tags)
+        shared = [
+            environment for environment in environments if environment["python_version"] in pythons
+        ]
+        if shared:  # A package that shares no Python with the rest narrows nothing.
+            environments = shared
+
+    certain = []
+    for requirement in wheel.requirements:
+        if all(applies(requirement, environment) for environment in environments):
+            certain.append(requirement)
+    return certain
 
 
-def required(wheel: Package, others: Mapping[str, Package]) -> list[Package]:
-    names = dict.fromkeys(canonicalize_name(wanted.name) for wanted in possible(wheel, wheel))
-    return [others[name] for name in names if name in others]
+def find_required_packages(wheel: Package, others: OtherPackages) -> list[Package]:
+    """Return the packages among `others` that the wheel or one of its extras requires."""
+    packages = []
+    for requirement in list_possible_requirements(wheel, wheel):
+        package = others.by_name.get(canonicalize_name(requirement.name))
+        if package and package not in packages:
+            packages.append(package)
+    return packages
 
 
-def mismatch(wanted: Requirement, found: Package, wheel: Package) -> str:
-    """Why `found` does not meet the requirement, or nothing."""
+def explain_mismatch(requirement: Requirement, package: Package, wheel: Package) -> str | None:
+    """Return why `package` does not meet a requirement of `wheel`, or None if it does."""
     try:
-        if not wanted.specifier.contains(found.version, prereleases=True):
-            return f"{found} is given"
+        if not requirement.specifier.contains(package.version, prereleases=True):
+            return f"{package} is given"
     except ValueError:
-        return f"{found} has no valid version"
-    if found.tags and not _go_together(wheel.tags, found.tags):
-        return f"{found} is for {found.tags[0]}, and this wheel for {wheel.tags[0]}"
-    return ""
+        return f"{package} has no valid version"
+    if package.tags and not _can_install_together(wheel.tags, package.tags):
+        return f"{package} is for {package.tags[0]}, and this wheel for {wheel.tags[0]}"
+    return None
 
 
-def _holds(wanted: Requirement, environment: dict[str, str]) -> bool:
-    try:
-        return not wanted.marker or wanted.marker.evaluate(environment)
-    except ValueError:
-        return True
+def _list_environments(wheel: Package) -> list[MarkerEnvironment]:
+    """Return the marker variables of each Python and machine that the wheel installs on.
+
+    The list is never empty. If no Python 3 takes the wheel, it has every one, on that platform.
+    """
+    environments = marker_environments(wheel.tags, wheel.requires_python)
+    if environments:
+        return environments
+    return marker_environments(on_platform(PURE, wheel.tags[0].platform))
 
 
-def _minors(tags: Tags) -> set[int]:
-    found = set[int]()
+def _can_install_together(first: Tags, second: Tags) -> bool:
+    """Return whether wheels with these two sets of tags share an ABI, a Python and a machine."""
+    for list_choices in (_list_cpython_abis, _list_python_numbers, _list_machines):
+        first_choices = list_choices(first)
+        second_choices = list_choices(second)
+        # Tags that name none, as `any` names no machine, fit all.
+        if first_choices and second_choices and first_choices.isdisjoint(second_choices):
+            return False
+    return True
+
+
+def _list_cpython_abis(tags: Tags) -> set[str]:
+    """Return the ABIs among the tags that belong to one build of CPython, such as cp314t."""
+    return {tag.abi for tag in tags if tag.abi.startswith("cp")}
+
+
+def _list_python_numbers(tags: Tags) -> set[str]:
+    """Return the versions of Python that take these tags, each as a number such as 3.14."""
+    return {version.number for version in versions_for(tags)}
+
+
+def _list_machines(tags: Tags) -> set[str]:
+    """Return the machines that the tags name, such as "Linux x86_64". The tag `any` names none."""
+    machines = set()
     for tag in tags:
-        stated = re.fullmatch(r"[a-z]+3(\d{1,2})", tag.interpreter)
-        first, is_open = int(stated[1]) if stated else 0, tag.abi.startswith(("abi3", "none"))
-        found.update(range(first, _NEWEST_PYTHON) if is_open else [first])
-    return found
-
-
-def _machine(tags: Tags) -> dict[str, str]:
-    if policy := policy_of(platform := tags[0].platform):
-        names = ("linux", "Linux", "posix", policy.cpu)
-    elif platform.startswith("win"):
-        names = ("win32", "Windows", "nt", "ARM64" if "arm" in platform else "AMD64")
-    elif platform.startswith("macosx"):
-        names = ("darwin", "Darwin", "posix", "arm64" if "arm" in platform else "x86_64")
-    else:
-        return {}
-    return dict(
-        zip(("sys_platform", "platform_system", "os_name", "platform_machine"), names, strict=True)
-    )
-
-
-def _go_together(ours: Tags, theirs: Tags) -> bool:
-    machines = _machine(ours), _machine(theirs)
-    abis = [{tag.abi for tag in tags if tag.abi.startswith("cp")} for tags in (ours, theirs)]
-    if all(abis) and abis[0].isdisjoint(abis[1]):
-        return False
-    return not _minors(ours).isdisjoint(_minors(theirs)) and (
-        not all(machines) or machines[0] == machines[1]
-    )
+        if policy_of(tag.platform) or tag.platform.startswith(("win", "macosx")):
+            for markers in machine_markers(tag.platform):
+                machines.add(f"{markers['platform_system']} {markers['platform_machine']}")
+    return machines

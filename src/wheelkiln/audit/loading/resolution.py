@@ -1,224 +1,321 @@
 """Loads each binary of a wheel in the model, and says what is unmet and what cannot be known."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
-from itertools import chain
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.loading import providers, requirements, system
-from wheelkiln.audit.loading.loader import SITE, Absent, Layout, Loaded, Scope, path_of
-from wheelkiln.audit.loading.packages import Package
+from wheelkiln.audit.loading.loader import (
+    SITE_PACKAGES,
+    AbsentLibrary,
+    Installation,
+    LoadedBinary,
+    Scope,
+    list_known_binaries,
+)
+from wheelkiln.audit.loading.packages import OtherPackages, Package
+from wheelkiln.audit.loading.preloading import PreloadedLibraries
 from wheelkiln.binary.demangling import demangled
-from wheelkiln.binary.dynamic import Dynamic, Import
-from wheelkiln.wheel.layout import module_of
+from wheelkiln.binary.model import Import
 from wheelkiln.wheel.policies import Policy
 
-LIBRARY, SYMBOL, REQUIREMENT = "library", "symbol", "requirement"
-SYSTEM, DRIVER, PROVIDED = "the system", "NVIDIA's driver", "provided_libs"
+# The kinds of need.
+LIBRARY = "library"
+SYMBOL = "symbol"
+REQUIREMENT = "requirement"
+
+# What can provide a library apart from a package, in the words that `needs` prints.
+SYSTEM = "the system"
+DRIVER = "NVIDIA's driver"
+PROVIDED_LIBS = "provided_libs"
 ROCM = "the machine's ROCm"
 
+# What provides each library, by the library's name. None means that nothing does.
+Providers = Mapping[str, str | None]
 
-class Unmet(NamedTuple):
+
+class UnmetNeed(NamedTuple):
+    """A library, symbol or requirement that a member of the wheel needs and would not get."""
+
     member: str
-    kind: str
+    kind: str  # LIBRARY, SYMBOL or REQUIREMENT
     name: str
-    reason: str
+    reason: str  # It follows "but" in a sentence.
     is_misplaced: bool = False  # The library is there, but the loader would not take it.
-    is_sought: bool = False  # An rpath or the wheel's code looks for it in other packages.
+    is_sought_elsewhere: bool = False  # An rpath or the wheel's code looks in other packages.
 
 
-class Resolution:
-    """`is_whole` says that `others` are an environment, so what is not among them is missing."""
+class Resolution(NamedTuple):
+    """What loading all of a wheel's binaries has shown."""
+
+    unmet: list[UnmetNeed]
+    external_libraries: Providers  # those that the wheel needs and does not hold
+    unread_libraries: set[str]  # Their symbols could not be looked up.
+    not_checked: list[str]  # other things that cannot be known, in words
+
+
+def resolve_binaries(
+    wheel: Package, policy: Policy, provided_libs: Sequence[str], others: OtherPackages
+) -> Resolution:
+    """Load every binary of the wheel in the model, with `others` installed beside it.
+
+    `policy` lists the libraries of the system, and `provided_libs` has patterns for further ones
+    that the user's machine is known to have.
+    """
+    return _Resolver(wheel, policy, provided_libs, others).resolve()
+
+
+class _Resolver:
+    """Loads the binaries of one wheel, and collects what goes wrong."""
 
     def __init__(
-        self,
-        wheel: Package,
-        policy: Policy,
-        provided: Sequence[str] = (),
-        others: Mapping[str, Package] = {},
-        *,
-        is_whole: bool = False,
+        self, wheel: Package, policy: Policy, provided_libs: Sequence[str], others: OtherPackages
     ) -> None:
-        self._wheel, self._policy, self._provided = wheel, policy, provided
-        self._others, self._is_whole = others, is_whole
-        self._layout = Layout((wheel, *others.values()))
-        self.unmet: dict[Unmet, None] = {}
-        self.outside: dict[str, str] = {}  # each library from elsewhere, with what brings it
-        self.not_at_hand: set[str] = set()  # libraries whose symbols could not be looked up
-        self.unchecked: dict[str, None] = {}
-        self._required = requirements.required(wheel, others)
-        self._not_given = cache(self._requirements_not_given)
-        for scope in self._scopes():
-            self._judge(scope)
+        self._wheel = wheel
+        self._policy = policy
+        self._provided_libs = provided_libs
+        self._others = others
+        self._installation = Installation([wheel, *others.by_name.values()])
+        self._required_packages = requirements.find_required_packages(wheel, others)
+        self._preloaded = PreloadedLibraries(
+            self._installation, wheel, self._required_packages, policy
+        )
+        self._assumed_requirements: dict[Package, list[Requirement]] = {}
 
-    def _scopes(self) -> Iterator[Scope]:
-        """A library that another binary brings in is judged there, with the symbols of both."""
-        binaries = self._binaries_of(self._wheel)
-        entries = [each for each in binaries if _is_extension(each) or each.binary.is_program]
-        asked_for = {name for each in binaries for name in each.binary.needed}
-        libraries = sorted(binaries, key=lambda each: posixpath.basename(each.path) in asked_for)
-        covered, entered = set[str](), {each.path for each in entries}
-        for root in (*entries, *(each for each in libraries if each.path not in entered)):
-            if root.path in entered or root.path not in covered:
-                loads_first = _nothing if root.binary.is_program else self._loaded_first
-                yield (scope := Scope(self._layout, root, loads_first))
-                covered.update(each.path for each in scope.loaded)
+        self._unmet: list[UnmetNeed] = []
+        self._external_libraries: dict[str, str | None] = {}
+        self._unread_libraries: set[str] = set()
+        self._not_checked: list[str] = []
 
-    def _binaries_of(self, package: Package) -> list[Loaded]:
-        return [
-            Loaded(package, member, path_of(path), binary)
-            for path, member in package.files.items()
-            if isinstance(binary := package.binaries.get(member), Dynamic)
-        ]
+    def resolve(self) -> Resolution:
+        """Load and check every binary, and return each result once."""
+        for scope in self._load_scopes():
+            self._check_scope(scope)
+        return Resolution(
+            unmet=list(dict.fromkeys(self._unmet)),
+            external_libraries=self._external_libraries,
+            unread_libraries=self._unread_libraries,
+            not_checked=list(dict.fromkeys(self._not_checked)),
+        )
 
-    def _loaded_first(self, name: str) -> Loaded | None:
-        if self._policy.provides(name) or providers.DRIVER.fullmatch(name):
-            return None
-        for package in self._required:
-            if isinstance(found := self._loaded_by_import[package.name].get(name), Loaded):
-                return found
-        own = self._own_libraries.get(name)
-        return own if own and self._opens_by_hand(name) else None
+    def _load_scopes(self) -> Iterator[Scope]:
+        """Load each extension and program, and then each library that none of them brought in.
 
-    @cached_property
-    def _own_libraries(self) -> dict[str, Loaded]:
-        binaries = self._binaries_of(self._wheel)
-        return {each.binary.soname or posixpath.basename(each.path): each for each in binaries}
+        A library that another binary brings in is checked there, with the symbols of both.
+        """
+        entry_points = []
+        libraries = []
+        needed_names: set[str] = set()
+        for binary in list_known_binaries(self._wheel):
+            needed_names.update(binary.dynamic.needed)
+            if binary.is_extension or binary.dynamic.is_program:
+                entry_points.append(binary)
+            else:
+                libraries.append(binary)
+        # Those that nothing needs go first, since they may bring the others in.
+        libraries.sort(key=lambda library: posixpath.basename(library.path) in needed_names)
 
-    @cached_property
-    def _loaded_by_import(self) -> dict[str, dict[str, Loaded | Absent]]:
-        return {package.name: self._import(package) for package in self._required}
+        entry_paths = {binary.path for binary in entry_points}
+        loaded_paths: set[str] = set()
+        for root in entry_points + libraries:
+            if root.path in loaded_paths and root.path not in entry_paths:
+                continue
+            # A program is a process of its own, in which no Python code has run.
+            preloaded = None if root.dynamic.is_program else self._preloaded
+            scope = Scope(self._installation, root, preloaded)
+            yield scope
+            loaded_paths.update(binary.path for binary in scope.binaries)
 
-    def _import(self, package: Package) -> dict[str, Loaded | Absent]:
-        """What its extensions bring in, or with none, the libraries that its code opens."""
-        shared = [member for member in package.files.values() if re.search(r"\.so($|\.)", member)]
-        modules = [m for m in shared if m.endswith(".so") and not re.search(r"/lib[^/.]*\.so", m)]
-        for member in modules or (shared if shared and package.loading_code else ()):
-            package.binary(member)
-        roots = [each for each in self._binaries_of(package) if not modules or _is_extension(each)]
-        found: dict[str, Loaded | Absent] = {}
-        for root in roots if modules or package.loading_code else ():
-            for name, each in Scope(self._layout, root, _nothing).by_name.items():
-                if not isinstance(found.get(name), Loaded):
-                    found[name] = each
-        return found
+    def _check_scope(self, scope: Scope) -> None:
+        """Record the libraries, versions and symbols that loading one binary would not get."""
+        provider_of: dict[str, str | None] = {}
+        missing = []
+        for library in scope.absent_libraries:
+            provider_of[library.name] = self._find_provider(library)
+            if provider_of[library.name] is None:
+                missing.append(library)
 
-    def _opens_by_hand(self, library: str) -> bool:
-        stem = re.escape(library.removeprefix("lib").partition(".so")[0])
-        return bool(re.search(rf"""(lib|["']){stem}["'.]""".encode(), self._wheel.loading_code))
-
-    def _judge(self, scope: Scope) -> None:
-        sources = {absent.name: self._source_of(absent) for absent in scope.absent}
-        missing = [absent for absent in scope.absent if not sources[absent.name]]
-        if missing and scope.root.binary.is_program and scope.root.path.startswith(SITE):
-            # It is not on PATH, so the code that starts it may set LD_LIBRARY_PATH.
-            names = ", ".join(absent.name for absent in missing)
-            self.unchecked[f"whether what starts {scope.root.member} lets it find {names}"] = None
+        root = scope.root
+        if missing and root.dynamic.is_program and root.path.startswith(SITE_PACKAGES):
+            # The program is not on PATH, so the code that starts it may set LD_LIBRARY_PATH.
+            names = ", ".join(library.name for library in missing)
+            self._not_checked.append(f"whether what starts {root.member} lets it find {names}")
             return
-        for absent in missing:
-            self._note_missing(absent)
-        for asker in (each for each in scope.loaded if each.package is self._wheel):
-            for name in asker.binary.needed:
-                if isinstance(found := scope.by_name[name], Absent):
-                    self.outside.setdefault(name, sources[name])
-                elif found.package is not self._wheel:
-                    self.outside[name] = str(found.package)
-            for name, version in scope.missing_versions(asker):
-                reason = f"{name} has no such version"
-                self.unmet[Unmet(asker.member, SYMBOL, f"{version} of {name}", reason)] = None
-            for symbol in scope.unresolved(asker):
-                judge = self._judge_versioned if symbol.version else self._judge_plain
-                judge(scope, asker, symbol, sources)
 
-    def _source_of(self, absent: Absent) -> str:
-        """What accounts for a library that is not at hand, or nothing."""
-        if absent.fault or "/" in (name := absent.name):
-            return ""
+        for library in missing:
+            self._unmet.append(self._explain_missing_library(library))
+        for binary in scope.binaries:
+            if binary.package is self._wheel:
+                self._record_external_libraries(scope, binary, provider_of)
+                self._check_symbols(scope, binary, provider_of)
+
+    def _find_provider(self, library: AbsentLibrary) -> str | None:
+        """Return what gives users a library that the model did not find, or None if nothing does.
+
+        The result is a phrase such as "the system" or "the requirement torch".
+        """
+        name = library.name
+        if library.fault or "/" in name:
+            return None
         if self._policy.provides(name):
             return SYSTEM
         if providers.DRIVER.fullmatch(name):
             return DRIVER
-        if providers.is_provided(name, self._provided):
-            return PROVIDED
-        loaders = (p for p in self._required if name in self._loaded_by_import[p.name])
-        for package in chain([absent.asker.package], loaders):
-            if found := providers.requirement_for(name, self._not_given(package)):
-                return f"the requirement {found.name}"
-        return ROCM if providers.is_of_rocm(name) else ""
+        if providers.is_provided(name, self._provided_libs):
+            return PROVIDED_LIBS
+        requirement = self._find_providing_requirement(library)
+        if requirement:
+            return f"the requirement {requirement.name}"
+        if providers.is_of_rocm(name):
+            return ROCM
+        return None
 
-    def _requirements_not_given(self, package: Package) -> list[Requirement]:
-        wanted = [] if self._is_whole else requirements.possible(package, self._wheel)
-        return [each for each in wanted if canonicalize_name(each.name) not in self._others]
+    def _find_providing_requirement(self, library: AbsentLibrary) -> Requirement | None:
+        """Return a requirement that would install the library, or None.
 
-    def _note_missing(self, absent: Absent) -> None:
-        asker, base = absent.asker, posixpath.basename(absent.name)
-        namesakes = [m for path, (_, m) in self._layout.files.items() if path.endswith(f"/{base}")]
-        if absent.fault:
-            reason = absent.fault
-        elif namesakes:
-            reason = f"no rpath leads to {namesakes[0]}"
-        elif self._others:
+        It is one of the package that needs the library, or of a required package that does too.
+        """
+        own_requirements = self._list_assumed_requirements(library.needed_by.package)
+        requirement = providers.requirement_for(library.name, own_requirements)
+        if requirement:
+            return requirement
+        for package in self._preloaded.find_packages_that_need(library.name):
+            its_requirements = self._list_assumed_requirements(package)
+            requirement = providers.requirement_for(library.name, its_requirements)
+            if requirement:
+                return requirement
+        return None
+
+    def _list_assumed_requirements(self, package: Package) -> list[Requirement]:
+        """Return the package's requirements that were not given, and are assumed to be installed.
+
+        In a whole environment nothing is assumed: what is not there is missing.
+        """
+        if self._others.is_whole_environment:
+            return []
+        if package not in self._assumed_requirements:
+            self._assumed_requirements[package] = [
+                requirement
+                for requirement in requirements.list_possible_requirements(package, self._wheel)
+                if canonicalize_name(requirement.name) not in self._others.by_name
+            ]
+        return self._assumed_requirements[package]
+
+    def _explain_missing_library(self, library: AbsentLibrary) -> UnmetNeed:
+        """Return the unmet need for a library that nothing provides, with the reason."""
+        file_name = posixpath.basename(library.name)
+        namesake = self._find_member_named(file_name)
+        if library.fault:
+            reason = library.fault
+        elif namesake:
+            reason = f"no rpath leads to {namesake}"
+        elif self._others.by_name:
             reason = "it is in none of the packages given"
         else:
             reason = "it is not in the wheel, and no requirement brings it"
-        tops = {path.partition("/")[0] for path in asker.package.files}
-        directories = (posixpath.relpath(f, SITE) for f in asker.search_path if f.startswith(SITE))
-        is_beside = any(
-            directory.partition("/")[0] not in (*tops, ".") for directory in directories
-        )
-        is_misplaced = bool(absent.fault or namesakes)
-        facts = (
-            reason,
-            is_misplaced,
-            not is_misplaced and (is_beside or self._opens_by_hand(base)),
-        )
-        self.unmet[Unmet(asker.member, LIBRARY, absent.name, *facts)] = None
 
-    def _judge_versioned(
-        self, scope: Scope, asker: Loaded, symbol: Import, sources: Mapping[str, str]
-    ) -> None:
-        if isinstance(scope.by_name.get(symbol.library), Loaded):
-            self._note_undefined(asker, symbol, f"{symbol.library} does not define it")
-        elif sources.get(symbol.library) not in (SYSTEM, ""):
-            self.not_at_hand.add(symbol.library)
+        need = UnmetNeed(library.needed_by.member, LIBRARY, library.name, reason)
+        if library.fault or namesake:
+            return need._replace(is_misplaced=True)
+        if _searches_other_packages(library.needed_by) or self._wheel.opens_by_hand(file_name):
+            return need._replace(is_sought_elsewhere=True)
+        return need
 
-    def _judge_plain(
-        self, scope: Scope, asker: Loaded, symbol: Import, sources: Mapping[str, str]
+    def _find_member_named(self, file_name: str) -> str | None:
+        """Return the first member of any package that has this file name, in any directory."""
+        for path, file in self._installation.files.items():
+            if path.endswith(f"/{file_name}"):
+                return file.member
+        return None
+
+    def _record_external_libraries(
+        self, scope: Scope, binary: LoadedBinary, provider_of: Providers
     ) -> None:
-        in_python = not scope.root.binary.is_program
-        of_system = [name for name in sources if sources[name] == SYSTEM]
-        is_defined, unknown = system.look_up(symbol.name, of_system, in_python=in_python)
-        if is_defined:
+        """Record each library that the binary takes from outside the wheel, with its provider."""
+        for name in binary.dynamic.needed:
+            library = scope.libraries[name]
+            if isinstance(library, AbsentLibrary):
+                self._external_libraries.setdefault(name, provider_of[name])
+            elif library.package is not self._wheel:
+                self._external_libraries[name] = str(library.package)
+
+    def _check_symbols(self, scope: Scope, binary: LoadedBinary, provider_of: Providers) -> None:
+        """Record the symbol versions and the symbols that the binary would not get."""
+        for library, version in scope.find_missing_versions(binary):
+            reason = f"{library} has no such version"
+            self._unmet.append(UnmetNeed(binary.member, SYMBOL, f"{version} of {library}", reason))
+        for symbol in scope.find_unresolved_symbols(binary):
+            if symbol.version:
+                self._check_versioned_symbol(scope, binary, symbol, provider_of)
+            else:
+                self._check_unversioned_symbol(scope, binary, symbol, provider_of)
+
+    def _check_versioned_symbol(
+        self, scope: Scope, binary: LoadedBinary, symbol: Import, provider_of: Providers
+    ) -> None:
+        """Record an unresolved symbol that names its library, as undefined or as unknown."""
+        if isinstance(scope.libraries.get(symbol.library), LoadedBinary):
+            self._record_undefined(binary, symbol, f"{symbol.library} does not define it")
             return
-        unknown += (name for name in sources if sources[name] != SYSTEM)
-        if suspects := [name for name in unknown if providers.may_define(name, symbol.name)]:
-            self.not_at_hand.update(name for name in suspects if sources.get(name) != "")
-        elif in_python and self._is_made_global(symbol):
-            what = f"what {asker.member} takes from libraries opened with RTLD_GLOBAL"
-            self.unchecked[what] = None
+        # A system library's versions are held against the tag, and a missing one is reported.
+        is_missing = symbol.library in provider_of and provider_of[symbol.library] is None
+        if not is_missing and provider_of.get(symbol.library) != SYSTEM:
+            self._unread_libraries.add(symbol.library)
+
+    def _check_unversioned_symbol(
+        self, scope: Scope, binary: LoadedBinary, symbol: Import, provider_of: Providers
+    ) -> None:
+        """Record an unresolved symbol that names no library, unless the system defines it.
+
+        It is undefined only if no library that could not be read might have it.
+        """
+        in_python = not scope.root.dynamic.is_program
+        system_libraries = [name for name in provider_of if provider_of[name] == SYSTEM]
+        lookup = system.look_up_symbol(symbol.name, system_libraries, in_python=in_python)
+        if lookup.is_defined:
+            return
+
+        unread = [name for name in provider_of if provider_of[name] != SYSTEM]
+        unread += lookup.unavailable_libraries
+        candidates = [name for name in unread if providers.may_define(name, symbol.name)]
+        if candidates:
+            # A library that nothing provides has been reported as missing already.
+            missing = {name for name in provider_of if provider_of[name] is None}
+            self._unread_libraries.update(set(candidates) - missing)
+        elif in_python and self._may_be_loaded_globally(symbol):
+            self._not_checked.append(
+                f"what {binary.member} takes from libraries opened with RTLD_GLOBAL"
+            )
         else:
-            self._note_undefined(asker, symbol, "no library that it loads defines it")
+            self._record_undefined(binary, symbol, "no library that it loads defines it")
 
-    def _is_made_global(self, symbol: Import) -> bool:
-        return any(
-            any(symbol.name in each.binary.exports for each in self._binaries_of(package))
-            and b"RTLD_GLOBAL" in package.loading_code
-            for package in (self._wheel, *self._required)
-        )
+    def _may_be_loaded_globally(self, symbol: Import) -> bool:
+        """Return whether a package both exports the symbol and opens libraries with RTLD_GLOBAL."""
+        for package in (self._wheel, *self._required_packages):
+            binaries = list_known_binaries(package)
+            is_exported = any(symbol.name in binary.dynamic.exports for binary in binaries)
+            if is_exported and b"RTLD_GLOBAL" in package.loading_code:
+                return True
+        return False
 
-    def _note_undefined(self, asker: Loaded, symbol: Import, reason: str) -> None:
-        name = demangled(symbol.name) + (f"@{symbol.version}" if symbol.version else "")
-        self.unmet[Unmet(asker.member, SYMBOL, name, reason)] = None
+    def _record_undefined(self, binary: LoadedBinary, symbol: Import, reason: str) -> None:
+        """Record that the binary would not get a symbol, under its readable name."""
+        name = demangled(symbol.name)
+        if symbol.version:
+            name += f"@{symbol.version}"
+        self._unmet.append(UnmetNeed(binary.member, SYMBOL, name, reason))
 
 
-def _is_extension(loaded: Loaded) -> bool:
-    return bool(module_of(loaded.member, loaded.binary.exports))
-
-
-def _nothing(name: str) -> None:
-    return None
+def _searches_other_packages(binary: LoadedBinary) -> bool:
+    """Return whether an rpath of the binary leads into another package's part of site-packages."""
+    own_directories = {path.partition("/")[0] for path in binary.package.files}
+    own_directories.add(".")
+    for directory in binary.search_path:
+        if directory.startswith(SITE_PACKAGES):
+            top_directory = posixpath.relpath(directory, SITE_PACKAGES).partition("/")[0]
+            if top_directory not in own_directories:
+                return True
+    return False

@@ -1,38 +1,65 @@
-"""What the system's libraries and Python define."""
+"""Looks up symbols in Python and in this machine's copies of the system's libraries."""
 
 import glob
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from typing import NamedTuple
 
-from wheelkiln.binary.dynamic import Dynamic, read_dynamic
+from wheelkiln.binary import formats
+from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.wheel.policies import is_musl
 
-# What every Python process has loaded, so a binary may use it without naming it.
-_IN_PYTHON = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
-_BROUGHT_ALONG = {"libstdc++.so.6": ("libgcc_s.so.1", "libm.so.6")}
+# The systems whose loaders are not modelled, by the format of their binaries.
+OTHER_SYSTEMS = {formats.PE: "Windows", formats.MACH_O: "macOS"}
+
+_PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]|PY_TIMEOUT_MAX$")
+# Every Python process has loaded these, so a binary may use them without naming them.
+_LOADED_BY_PYTHON = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
+_DEPENDENCIES = {"libstdc++.so.6": ("libgcc_s.so.1", "libm.so.6")}
 _DIRECTORIES = ("/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*", "/usr/lib64", "/lib64", "/usr/lib")
 
 
-def look_up(symbol: str, libraries: Sequence[str], *, in_python: bool) -> tuple[bool, list[str]]:
-    """Whether Python or these libraries define it, and those of them that could not be asked."""
-    if in_python and re.match(r"_?Py[A-Z_]|PY_TIMEOUT_MAX$", symbol):
-        return True, []
-    along = (extra for name in libraries for extra in _BROUGHT_ALONG.get(name, ()))
-    names = (*libraries, *along, *(_IN_PYTHON * in_python))
-    copies = {name: None if is_musl(name) else _local_copy(name) for name in names}
-    is_defined = any(copy and symbol in copy.exports for copy in copies.values())
-    return is_defined, [name for name, copy in copies.items() if not copy]
+class SymbolLookup(NamedTuple):
+    """The result of a search for one symbol."""
+
+    is_defined: bool
+    unavailable_libraries: list[str]  # This machine has no copy of these to search.
+
+
+def look_up_symbol(symbol: str, libraries: Sequence[str], *, in_python: bool) -> SymbolLookup:
+    """Search for a symbol without a version in these system libraries and their dependencies.
+
+    Such a reference does not say which library was to define it, so each is read. `in_python`
+    says that the binary runs inside Python, whose own symbols and libraries then count too.
+    """
+    if in_python and _PYTHON_SYMBOL.match(symbol):
+        return SymbolLookup(is_defined=True, unavailable_libraries=[])
+
+    searched = list(libraries)
+    for library in libraries:
+        searched += _DEPENDENCIES.get(library, ())
+    if in_python:
+        searched += _LOADED_BY_PYTHON
+
+    is_defined = False
+    unavailable = []
+    for library in dict.fromkeys(searched):
+        binary = None if is_musl(library) else _read_local_copy(library)
+        if binary is None:
+            unavailable.append(library)
+        elif symbol in binary.exports:
+            is_defined = True
+    return SymbolLookup(is_defined, unavailable)
 
 
 @cache
-def _local_copy(library: str) -> Dynamic | None:
-    """For references without a version: a name does not say which library was to define it."""
-    for path in (
-        path for directory in _DIRECTORIES for path in glob.glob(f"{directory}/{library}")
-    ):
-        with suppress(OSError, Unreadable), open(path, "rb") as file:
-            return read_dynamic(file)
+def _read_local_copy(library: str) -> Binary | None:
+    """Read this machine's copy of a library such as libm.so.6. Return None if it has none."""
+    for directory in _DIRECTORIES:
+        for path in glob.glob(f"{directory}/{library}"):
+            with suppress(OSError, Unreadable), open(path, "rb") as file:
+                return formats.read_binary(file, formats.ELF)
     return None

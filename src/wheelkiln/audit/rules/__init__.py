@@ -1,1 +1,1 @@
-"""The rules that `check` applies. Each yields findings, and stops nothing."""
+"""This package holds the rules that `check` applies. Each yields findings, and stops nothing."""

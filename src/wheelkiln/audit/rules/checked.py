@@ -1,74 +1,66 @@
-"""A sound wheel under `check`, with what its project expects of it."""
+"""Defines what a rule for a wheel's contents is given: the wheel, and what is expected of it."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.metadata import RawMetadata, parse_email
 from packaging.version import Version
 
-from wheelkiln.audit.breakdown import Breakdown, break_down
+from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.limits import Limit
 from wheelkiln.config import Target
-from wheelkiln.errors import ConfigError, Located
-from wheelkiln.gpu.coverage import of_each_vendor
-from wheelkiln.gpu.vendors import GpuVendor
-from wheelkiln.wheel.archive import open_archive
+from wheelkiln.errors import Located
 from wheelkiln.wheel.layout import module_of
-from wheelkiln.wheel.names import WheelName, info_directory
-from wheelkiln.wheel.tags import Tags
+from wheelkiln.wheel.wheelfile import WheelFile
+
+
+class GpuRequest(NamedTuple):
+    """The GPUs that a wheel is meant to run on."""
+
+    capabilities: Sequence[str]  # such as sm_80, compute_90 or gfx942
+    origin: str  # who asks for them, such as wheelkiln.yaml:3
 
 
 class Expected(NamedTuple):
-    contents: Mapping[str, Sequence[Located]] = {}
-    modules: Sequence[str] = ()
-    targets: Sequence[Target] = ()
-    capabilities: Sequence[str] | None = None  # None for a wheel without GPU code
-    asker: str = ""  # of those capabilities
-    provided_libs: Sequence[str] = ()
+    """What a project expects of its wheel. The defaults are for somebody else's wheel."""
+
     is_own: bool = False  # The wheel is the project's.
+    contents: Mapping[str, Sequence[Located]] = {}  # the patterns under `require` and `forbid`
+    modules: Sequence[str] = ()  # the members that the source's Python modules become
+    targets: Sequence[Target] = ()
+    gpus: GpuRequest | None = None  # None for a wheel without GPU code
+    provided_libs: Sequence[str] = ()
     link_flags: Sequence[str] = ()
-    backend_cpu_flags: Sequence[str] = ()  # Another backend leaves no note of them.
-    torch_version: Version | None = None  # that it was built with
+    backend_cpu_flags: Sequence[str] = ()  # Another backend leaves no note of them in a binary.
+    torch_version: Version | None = None  # the one that the wheel was built with
 
 
-class Checked:
-    """`expect` is told whose GPUs the wheel has code for, which shows what `auto` decided."""
+class CheckedWheel:
+    """An open wheel whose members can all be read, with what it is checked against."""
 
     def __init__(
         self,
-        path: Path,
+        file: WheelFile,
+        breakdown: Breakdown,
+        expected: Expected,
         limit: Limit,
-        baseline: Path | None,
-        expect: Callable[[Container[GpuVendor]], Expected] | None,
+        baseline: Path | None = None,
     ) -> None:
-        self.path, self.limit, self.baseline, self._expect = path, limit, baseline, expect
-
-    @cached_property
-    def breakdown(self) -> Breakdown:
-        return break_down(self.path, with_dynamic=True)
-
-    @cached_property
-    def tags(self) -> Tags:
-        try:
-            return WheelName.parse(self.path.name).tags
-        except ConfigError:  # reported by the rules for names
-            return ()
-
-    @cached_property
-    def metadata(self) -> RawMetadata:
-        name = f"{info_directory(self.path.name)}/METADATA"
-        with open_archive(self.path) as archive:
-            found = (archive.read(entry) for entry in archive.members if entry.filename == name)
-            return parse_email(next(found, b""))[0]
+        self.file = file
+        self.breakdown = breakdown
+        self.expected = expected
+        self.limit = limit  # on its size
+        self.baseline = baseline  # an earlier wheel, whose exports it must keep
+        self.binaries = breakdown.binaries  # its libraries and programs, by member name
 
     @cached_property
     def extensions(self) -> list[str]:
-        binaries = self.breakdown.binaries
-        return [name for name in binaries if module_of(name, binaries[name].exports)]
+        """The names of the binaries that Python can import."""
+        return [name for name, binary in self.binaries.items() if module_of(name, binary.exports)]
 
-    @cached_property
-    def expected(self) -> Expected:
-        vendors = of_each_vendor(self.breakdown.libraries)
-        return self._expect(vendors) if self._expect else Expected()
+
+def is_bundled(member: str) -> bool:
+    """Return whether the member lies in NAME.libs, where auditwheel puts what it bundles."""
+    top_directory = member.partition("/")[0]
+    return top_directory.endswith(".libs")

@@ -1,4 +1,4 @@
-"""Rules for a wheel as a ZIP file, and for its RECORD."""
+"""Checks a wheel as a ZIP file, and against its RECORD."""
 
 import csv
 import hashlib
@@ -6,91 +6,161 @@ import re
 from base64 import urlsafe_b64encode
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 
-from wheelkiln.audit.rules.findings import Finding
+from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.console import printable
-from wheelkiln.wheel.archive import Archive, BadArchive
+from wheelkiln.wheel.archive import Archive, BadArchive, LocalHeader
 
-_DATA_DESCRIPTOR, _UTF8_NAME, _IN_ZIP64_FIELD = 1 << 3, 1 << 11, 0xFFFFFFFF
-_MAX_RATIO, _RATIO_COUNTS_FROM = 50, 64 << 20
+ZIP_DUPLICATE = Rule("zip-duplicate")
+ZIP_TRAILING = Rule("zip-trailing")
+ZIP_COMMENT = Rule("zip-comment")
+ZIP_HEADERS = Rule("zip-headers")
+ZIP_DESCRIPTOR = Rule("zip-descriptor")
+ZIP_METHOD = Rule("zip-method", means_damage=True)
+CRC = Rule("crc", means_damage=True)
+RECORD = Rule("record")
+COMPRESSION_RATIO = Rule("compression-ratio", only_for_pypi=True)
+
+_ALLOWED_METHODS = (ZIP_STORED, ZIP_DEFLATED)
+_DATA_DESCRIPTOR_FLAG = 1 << 3
+_UTF8_NAME_FLAG = 1 << 11
+# A header has this in place of a size that is in its ZIP64 field.
+_SIZE_IN_ZIP64_FIELD = 0xFFFFFFFF
+# PyPI limits the compression ratio, but only for a wheel that unpacks to more than 64 MiB.
+_HIGHEST_RATIO = 50
+_RATIO_COUNTS_FROM = 64 << 20
 _STRONG_HASHES = re.compile("sha(3_)?(256|384|512)|blake2[bs]")
 
 
 def zip_findings(archive: Archive) -> Iterator[Finding]:
-    for name, count in Counter(entry.filename for entry in archive.entries).items():
+    """Report what PyPI refuses in the structure of a ZIP file. No member is inflated."""
+    name_counts = Counter(entry.filename for entry in archive.entries)
+    for name, count in name_counts.items():
         if count > 1:
-            yield Finding("zip-duplicate", f"{printable(name)} is in the archive {count} times.")
+            yield Finding(ZIP_DUPLICATE, f"{printable(name)} is in the archive {count} times.")
     for entry in archive.entries:
-        for rule, fault in _entry_faults(archive, entry):
-            yield Finding(rule, f"{printable(entry.filename)} {fault}")
+        yield from _check_entry(archive, entry)
+
     if archive.trailing_bytes:
-        yield Finding("zip-trailing", "The file does not end where its ZIP directory does.")
-    if min((entry.header_offset for entry in archive.entries), default=0) > 0:
-        yield Finding("zip-trailing", "There are other bytes before the first member.")
-    yield from _ratio_findings(sum(member.file_size for member in archive.members), archive.size)
+        yield Finding(ZIP_TRAILING, "The file does not end where its ZIP directory does.")
+    first_offset = min((entry.header_offset for entry in archive.entries), default=0)
+    if first_offset > 0:
+        yield Finding(ZIP_TRAILING, "There are other bytes before the first member.")
+
+    unpacked_size = sum(member.file_size for member in archive.members)
+    if unpacked_size > _RATIO_COUNTS_FROM and unpacked_size > _HIGHEST_RATIO * archive.size:
+        ratio = unpacked_size // archive.size
+        message = f"It unpacks to {ratio} times its size, and PyPI takes {_HIGHEST_RATIO}."
+        yield Finding(COMPRESSION_RATIO, message)
 
 
-def _ratio_findings(contents: int, size: int) -> Iterator[Finding]:
-    if contents > _RATIO_COUNTS_FROM and contents > _MAX_RATIO * size:
-        message = f"It unpacks to {contents // size} times its size, and PyPI takes {_MAX_RATIO}."
-        yield Finding("compression-ratio", message)
-
-
-def _entry_faults(archive: Archive, entry: ZipInfo) -> Iterator[tuple[str, str]]:
-    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-        yield "zip-method", "is neither stored nor deflated."
+def _check_entry(archive: Archive, entry: ZipInfo) -> Iterator[Finding]:
+    """Report what is wrong with one entry of the ZIP directory, or with its local header."""
+    if entry.compress_type not in _ALLOWED_METHODS:
+        yield _report(ZIP_METHOD, entry, "is neither stored nor deflated.")
     if entry.comment:
-        yield "zip-comment", "has a comment."
+        yield _report(ZIP_COMMENT, entry, "has a comment.")
+
     try:
-        flags, method, crc, packed, size, name = archive.local_header(entry)
+        header = archive.local_header(entry)
     except BadArchive:
-        yield "zip-headers", "is not where the directory says."
+        yield _report(ZIP_HEADERS, entry, "is not where the directory says.")
         return
-    if (flags | entry.flag_bits) & _DATA_DESCRIPTOR:
-        yield "zip-descriptor", "has a data descriptor, as from a ZIP writer that cannot seek."
-    elif (
-        name.decode("utf-8" if flags & _UTF8_NAME else "cp437", "replace") != entry.orig_filename
-        or (method, crc) != (entry.compress_type, entry.CRC)
-        or packed not in (entry.compress_size, _IN_ZIP64_FIELD)
-        or size not in (entry.file_size, _IN_ZIP64_FIELD)
-    ):
-        yield "zip-headers", "has a local header that disagrees with the directory."
+    if (header.flags | entry.flag_bits) & _DATA_DESCRIPTOR_FLAG:
+        fault = "has a data descriptor, as from a ZIP writer that cannot seek."
+        yield _report(ZIP_DESCRIPTOR, entry, fault)
+    elif not _header_matches_entry(header, entry):
+        yield _report(ZIP_HEADERS, entry, "has a local header that disagrees with the directory.")
+
+
+def _report(rule: Rule, entry: ZipInfo, fault: str) -> Finding:
+    """Return an error whose message is the entry's name, followed by `fault`."""
+    return Finding(rule, f"{printable(entry.filename)} {fault}")
+
+
+def _header_matches_entry(header: LocalHeader, entry: ZipInfo) -> bool:
+    """Return whether a local header has the name, method, CRC and sizes of its directory entry."""
+    encoding = "utf-8" if header.flags & _UTF8_NAME_FLAG else "cp437"
+    return (
+        header.name.decode(encoding, "replace") == entry.orig_filename
+        and header.method == entry.compress_type
+        and header.crc == entry.CRC
+        and header.compressed_size in (entry.compress_size, _SIZE_IN_ZIP64_FIELD)
+        and header.size in (entry.file_size, _SIZE_IN_ZIP64_FIELD)
+    )
+
+
+class _RecordRow(NamedTuple):
+    """What RECORD states about one member. Any field may be empty."""
+
+    algorithm: str
+    digest: str  # in URL-safe base64
+    size: str
 
 
 def record_findings(archive: Archive, record_name: str, record: bytes | None) -> Iterator[Finding]:
-    """Reads every member, so it also finds a wrong CRC. PyPI lets both faults through."""
-    try:
-        rows = [row for row in csv.reader((record or b"").decode().splitlines()) if row]
-        listed = {name: (digest, size) for name, digest, size in rows}
-    except (ValueError, csv.Error):
-        yield Finding("record", "RECORD is not UTF-8 CSV with three columns.")
-        record, listed = None, {}
-    unlisted = (record_name, f"{record_name}.jws", f"{record_name}.p7s")
-    for member in archive.members:
-        entry = listed.get(member.filename)
+    """Report members that are damaged or disagree with RECORD. PyPI lets both faults through.
+
+    `record` is the content of the member `record_name`. Without it, only CRCs are checked.
+    """
+    rows = None
+    if record is not None:
         try:
-            fault = _record_fault(archive, member, entry)
+            rows = _parse_record(record)
+        except (ValueError, csv.Error):
+            yield Finding(RECORD, "RECORD is not UTF-8 CSV with three columns.")
+
+    # RECORD cannot state its own hash, nor those of its signatures.
+    exempt = (record_name, f"{record_name}.jws", f"{record_name}.p7s")
+    for member in archive.members:
+        row = rows.get(member.filename) if rows else None
+        try:
+            fault = _compare_with_record(archive, member, row)
         except BadArchive as error:
-            if member.compress_type in (ZIP_STORED, ZIP_DEFLATED):
-                yield Finding("crc", error.fault)
+            if member.compress_type in _ALLOWED_METHODS:  # The rule zip-method reports the others.
+                yield Finding(CRC, error.fault)
             continue
-        if fault and record is not None and member.filename not in unlisted:
-            yield Finding("record", f"{printable(member.filename)} {fault}")
-    for name in sorted(listed.keys() - {entry.filename for entry in archive.entries}):
-        yield Finding("record", f"RECORD lists {printable(name)}, which the wheel lacks.")
+        if fault and rows is not None and member.filename not in exempt:
+            yield _report(RECORD, member, fault)
+
+    if rows:
+        present = {entry.filename for entry in archive.entries}
+        for name in sorted(rows.keys() - present):
+            yield Finding(RECORD, f"RECORD lists {printable(name)}, which the wheel lacks.")
 
 
-def _record_fault(archive: Archive, member: ZipInfo, entry: tuple[str, str] | None) -> str:
-    algorithm, _, stated = (entry[0] if entry else "").partition("=")
-    is_strong = _STRONG_HASHES.fullmatch(algorithm)
-    digest = hashlib.new(algorithm if is_strong else "sha256")
+def _parse_record(record: bytes) -> dict[str, _RecordRow]:
+    """Return RECORD's rows by member name. Raise ValueError or csv.Error if it is malformed."""
+    rows = {}
+    for columns in csv.reader(record.decode().splitlines()):
+        if columns:
+            name, stated_hash, size = columns
+            algorithm, _, digest = stated_hash.partition("=")
+            rows[name] = _RecordRow(algorithm, digest, size)
+    return rows
+
+
+def _compare_with_record(archive: Archive, member: ZipInfo, row: _RecordRow | None) -> str | None:
+    """Return how a member disagrees with its row in RECORD, or None if it agrees.
+
+    The member is read to its end even without a row, so that a wrong CRC raises BadArchive.
+    """
+    algorithm = "sha256"
+    if row and _STRONG_HASHES.fullmatch(row.algorithm):
+        algorithm = row.algorithm
+    hasher = hashlib.new(algorithm)
     for chunk in archive.chunks(member):
-        digest.update(chunk)
-    if not entry:
+        hasher.update(chunk)
+
+    if not row:
         return "is not in RECORD."
-    if not is_strong:
+    if row.algorithm != algorithm:
         return "has no sha256 or stronger hash in RECORD."
-    if urlsafe_b64encode(digest.digest()).decode().rstrip("=") != stated.rstrip("="):
+    digest = urlsafe_b64encode(hasher.digest()).decode()
+    if digest.rstrip("=") != row.digest.rstrip("="):
         return "does not have the hash that RECORD states."
-    return "" if entry[1] in ("", str(member.file_size)) else "is not as large as RECORD states."
+    if row.size and row.size != str(member.file_size):
+        return "is not as large as RECORD states."
+    return None

@@ -1,13 +1,15 @@
-"""What a rule has to say about a file."""
+"""Defines a rule, and a finding: what a rule has to say about a file."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from wheelkiln.errors import listing
 
-_MOST_NAMED = 10
-ERROR, WARNING = "error", "warning"
-# Other indexes do not apply these.
+ERROR = "error"
+WARNING = "warning"
+
+_MOST_NAMES_SHOWN = 10
+
 ONLY_FOR_PYPI = frozenset(
     {"file-size", "project-size", "platform-tag", "local-version", "direct-url", "classifier"}
     | {"compression-ratio", "metadata-too-new", "summary", "provides"}
@@ -15,12 +17,48 @@ ONLY_FOR_PYPI = frozenset(
 )
 
 
+class Rule(str):
+    """The name of a rule, as users see it, together with the rule's traits.
+
+    Each rule is declared in the module that applies it: `Rule("summary", only_for_pypi=True)`.
+    """
+
+    only_for_pypi: bool  # Other indexes do not apply the rule.
+    means_damage: bool  # A file that breaks it cannot be read, so its contents are not checked.
+
+    def __new__(cls, name: str, *, only_for_pypi: bool = False, means_damage: bool = False) -> Self:
+        rule = super().__new__(cls, name)
+        rule.only_for_pypi = only_for_pypi
+        rule.means_damage = means_damage
+        return rule
+
+
+# Several modules apply these two.
+MISSING_FILE = Rule("missing-file")
+UNREADABLE = Rule("unreadable")
+
+
 class Finding(NamedTuple):
-    rule: str
+    """One way in which a file breaks a rule."""
+
+    rule: str  # a Rule, or just the name of one that has no traits
     message: str
     severity: str = ERROR
 
+    @property
+    def is_only_for_pypi(self) -> bool:
+        """Whether an index other than PyPI would take the file in spite of this."""
+        return isinstance(self.rule, Rule) and self.rule.only_for_pypi
+
+    @property
+    def means_damage(self) -> bool:
+        """Whether the file is too damaged for its contents to be checked."""
+        return isinstance(self.rule, Rule) and self.rule.means_damage
+
 
 def some(names: Sequence[str]) -> str:
-    more = [f"{len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else []
-    return listing([*names[:_MOST_NAMED], *more])
+    """Return the names as "a, b and c". A long list is cut short, and ends in "and 5 more"."""
+    shown = list(names[:_MOST_NAMES_SHOWN])
+    if len(names) > _MOST_NAMES_SHOWN:
+        shown.append(f"{len(names) - _MOST_NAMES_SHOWN} more")
+    return listing(shown)

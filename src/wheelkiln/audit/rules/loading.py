@@ -1,45 +1,56 @@
-"""Rules for libraries and symbols that the dynamic loader would not find."""
+"""Checks that the dynamic loader would find every library and symbol that a wheel needs."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from wheelkiln.audit.loading import providers
-from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, Unmet
-from wheelkiln.audit.needs import needs_of
-from wheelkiln.audit.rules.checked import Checked
-from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, some
-from wheelkiln.wheel.names import WheelName, name_and_version
+from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, UnmetNeed
+from wheelkiln.audit.needs import find_needs
+from wheelkiln.audit.rules.checked import CheckedWheel
+from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, Rule, some
 
-_WAYS_OUT = (
-    "Bundle it with the setting manylinux, require the package that has it,"
-    " or list it in provided_libs."
-)
+MISSING_LIBRARY = Rule("missing-library")
+UNDEFINED_SYMBOL = Rule("undefined-symbol")
 
 
-def loading_findings(wheel: Checked) -> Iterator[Finding]:
-    if not wheel.breakdown.binaries or not (name := _name_of(wheel)):
+def check(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report each library and symbol that a binary needs, and would not get once installed."""
+    # A wheel has no tags if its name is malformed, which the rule file-name reports.
+    if not wheel.binaries or not wheel.file.tags:
         return
-    unmet = needs_of(wheel.breakdown, wheel.expected.provided_libs).unmet
-    is_portable = not any(platform.startswith("linux_") for platform in name.platforms)
-    # Another rule reports a damaged binary itself.
-    for each in (each for each in unmet if each.kind == LIBRARY and each.name != each.member):
-        way_out = "Add an rpath that starts with $ORIGIN." if each.is_misplaced else _WAYS_OUT
-        message = f"{each.member} needs {each.name}, but {each.reason}. {way_out}"
-        yield Finding("missing-library", message, _severity(each, is_portable))
-    symbols = sorted((each.member, each.reason, each.name) for each in unmet if each.kind == SYMBOL)
-    for (member, reason), alike in groupby(symbols, key=lambda symbol: symbol[:2]):
-        message = f"{member} uses {some([symbol[2] for symbol in alike])}, but {reason}."
-        yield Finding("undefined-symbol", f"{message} Link it with the library that does.")
+    needs = find_needs(wheel.file, wheel.breakdown, wheel.expected.provided_libs)
+    has_linux_tag = any(tag.platform.startswith("linux_") for tag in wheel.file.tags)
+    for need in needs.unmet:
+        # A damaged binary is listed as needing itself. The rule damaged-binary reports that.
+        if need.kind == LIBRARY and need.name != need.member:
+            yield _report_missing_library(need, has_linux_tag=has_linux_tag)
+    yield from _report_undefined_symbols([need for need in needs.unmet if need.kind == SYMBOL])
 
 
-def _name_of(wheel: Checked) -> WheelName | None:
-    """Another rule reports a name that is not a wheel's."""
-    return WheelName.parse(wheel.path.name) if name_and_version(wheel.path.name) else None
+def _report_missing_library(library: UnmetNeed, *, has_linux_tag: bool) -> Finding:
+    """Return the finding for a missing library. It is a warning if the wheel may still work."""
+    message = f"{library.member} needs {library.name}, but {library.reason}."
+    if library.is_misplaced:
+        return Finding(MISSING_LIBRARY, f"{message} Add an rpath that starts with $ORIGIN.")
+
+    if library.is_sought_elsewhere:  # Optional parts are made that way.
+        severity = WARNING
+    elif has_linux_tag and not providers.is_of_gpu_stack(library.name):
+        severity = WARNING  # A linux_* tag allows any library of the system.
+    else:
+        severity = ERROR
+    hint = (
+        "Bundle it with the setting manylinux, require the package that has it,"
+        " or list it in provided_libs."
+    )
+    return Finding(MISSING_LIBRARY, f"{message} {hint}", severity)
 
 
-def _severity(library: Unmet, is_portable: bool) -> str:
-    if library.is_sought:  # as for a part that is optional
-        return WARNING
-    # A linux_* tag allows any library of the system.
-    is_systems = not (library.is_misplaced or providers.is_of_gpu_stack(library.name))
-    return WARNING if is_systems and not is_portable else ERROR
+def _report_undefined_symbols(symbols: Sequence[UnmetNeed]) -> Iterator[Finding]:
+    """Yield one finding for all the symbols that one member lacks for the same reason."""
+    groups = defaultdict(list)
+    for symbol in symbols:
+        groups[symbol.member, symbol.reason].append(symbol.name)
+    for (member, reason), names in sorted(groups.items()):
+        message = f"{member} uses {some(sorted(names))}, but {reason}."
+        yield Finding(UNDEFINED_SYMBOL, f"{message} Link it with the library that does.")

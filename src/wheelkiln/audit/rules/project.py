@@ -1,50 +1,53 @@
-"""A project's own rules for its wheels."""
+"""Checks a wheel's size and members against what its project states."""
 
 from collections.abc import Iterator
 
-from wheelkiln.audit.rules.checked import Checked
-from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, some
-from wheelkiln.gpu import coverage, vendors
-from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.audit.rules.checked import CheckedWheel
+from wheelkiln.audit.rules.findings import WARNING, Finding, Rule, some
 from wheelkiln.patterns import matcher
 
-
-def size_findings(wheel: Checked) -> Iterator[Finding]:
-    if wheel.limit.location and not wheel.limit.passes(size := wheel.path.stat().st_size):
-        yield Finding("size-limit", f"It is {wheel.limit.verdict(size)}.")
-
-
-def contents_findings(wheel: Checked) -> Iterator[Finding]:
-    for pattern, location in wheel.expected.contents.get("require", ()):
-        if not any(map(matcher([pattern]), wheel.breakdown.files)):
-            yield Finding("contents", f"Nothing matches {pattern}, which {location} requires.")
-    for pattern, location in wheel.expected.contents.get("forbid", ()):
-        if found := sorted(filter(matcher([pattern]), wheel.breakdown.files)):
-            yield Finding("contents", f"It has {some(found)}, which {location} forbids.")
+SIZE_LIMIT = Rule("size-limit")
+CONTENTS = Rule("contents")
+MISSING_MODULE = Rule("missing-module")
 
 
-def module_findings(wheel: Checked) -> Iterator[Finding]:
-    modules = set(wheel.expected.modules)
-    if lacking := modules and sorted(modules - wheel.breakdown.files.keys()):
-        yield Finding("missing-module", f"It lacks {some(lacking)}, which the source has.", WARNING)
+def check(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report where the wheel breaks its project's size_limit, contents or packages."""
+    yield from _check_size_limit(wheel)
+    yield from _check_contents(wheel)
+    yield from _check_modules(wheel)
 
 
-def gpu_findings(wheel: Checked) -> Iterator[Finding]:
-    if (names := wheel.expected.capabilities) is None:
+def _check_size_limit(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report a wheel that is over a limit which the user has set."""
+    if not wheel.limit.location:  # It is PyPI's default, which the rule file-size applies.
         return
-    libraries, asked = wheel.breakdown.libraries, f"which {wheel.expected.asker} asks for"
-    codes = vendors.parse(n.partition(":")[0] for n in names if n not in capabilities.KEYWORDS)
-    native = {gpu for code in codes if not code.is_ptx for gpu in code.gpus}
-    wanted = [(gpu, gpu in native) for code in codes for gpu in code.gpus]
-    # A target with capabilities of its own declares its gaps.
-    severity = WARNING if any(target.capabilities for target in wheel.expected.targets) else ERROR
-    for name, fault in wheel.breakdown.unreadable.items():
-        yield Finding("unreadable", f"{name!r} {fault}.")
-    if not libraries:
-        yield Finding("gpus", f"It has no GPU code, {asked}.")
-    for vendor in vendors.by_vendor(codes).keys() - coverage.of_each_vendor(libraries).keys():
-        if libraries:
-            yield Finding("gpus", f"It has no GPU code for {vendor.name}, {asked}.")
-    for name, gpu, outcome in coverage.shortfalls(libraries, wanted):
-        said = f"{name} is {outcome.verdict} on {vendors.key(gpu)}, {asked}"
-        yield Finding("gpus", f"{said}: {outcome.figures}.", severity)
+    if not wheel.limit.passes(wheel.file.size):
+        yield Finding(SIZE_LIMIT, f"It is {wheel.limit.verdict(wheel.file.size)}.")
+
+
+def _check_contents(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report each `require` pattern that matches no member, and each `forbid` one that does."""
+    for required in wheel.expected.contents.get("require", ()):
+        if not _find_matching_members(wheel, required.text):
+            message = f"Nothing matches {required.text}, which {required.location} requires."
+            yield Finding(CONTENTS, message)
+    for forbidden in wheel.expected.contents.get("forbid", ()):
+        members = _find_matching_members(wheel, forbidden.text)
+        if members:
+            yield Finding(CONTENTS, f"It has {some(members)}, which {forbidden.location} forbids.")
+
+
+def _find_matching_members(wheel: CheckedWheel, pattern: str) -> list[str]:
+    """Return the sorted names of the members that match a pattern in the style of .gitignore."""
+    matches = matcher([pattern])
+    return sorted(name for name in wheel.breakdown.files if matches(name))
+
+
+def _check_modules(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Warn of Python modules that the project's source has and the wheel lacks."""
+    if not wheel.expected.modules:
+        return
+    missing = sorted(set(wheel.expected.modules) - wheel.breakdown.files.keys())
+    if missing:
+        yield Finding(MISSING_MODULE, f"It lacks {some(missing)}, which the source has.", WARNING)

@@ -1,29 +1,38 @@
-"""Rules for entry_points.txt."""
+"""Checks a wheel's entry_points.txt."""
 
 import configparser
 import re
 from collections.abc import Iterator
 
-from wheelkiln.audit.rules.findings import Finding
+from wheelkiln.audit.rules.findings import Finding, Rule
 
-_SCRIPT_NAME = re.compile(r"[\w.-]+")
+ENTRY_POINTS = Rule("entry-points")
+SCRIPT_NAME = Rule("script-name", only_for_pypi=True)
+
+_VALID_SCRIPT_NAME = re.compile(r"[\w.-]+")
 
 
-class _EntryPoints(configparser.ConfigParser):
+class _CaseSensitiveParser(configparser.ConfigParser):
+    """An INI parser that keeps the case of keys, since that matters in an entry point's name."""
+
     def optionxform(self, optionstr: str) -> str:
-        return optionstr  # Names are case-sensitive.
+        return optionstr
 
 
-def script_findings(entry_points: bytes) -> Iterator[Finding]:
-    groups = _EntryPoints(delimiters=("=",))
+def check_entry_points(content: bytes) -> Iterator[Finding]:
+    """Report an entry_points.txt that cannot be read, and script names that PyPI refuses."""
+    groups = _CaseSensitiveParser(delimiters=("=",))
     try:
-        groups.read_string(entry_points.decode(), "entry_points.txt")
+        groups.read_string(content.decode(), "entry_points.txt")
     except (UnicodeError, configparser.Error) as error:
-        reason = " ".join(str(error).split())
-        yield Finding("entry-points", f"entry_points.txt is not a UTF-8 INI file: {reason}")
+        one_line = " ".join(str(error).split())
+        yield Finding(ENTRY_POINTS, f"entry_points.txt is not a UTF-8 INI file: {one_line}")
         return
-    for group in filter(groups.has_section, ("console_scripts", "gui_scripts")):
+
+    for group in ("console_scripts", "gui_scripts"):
+        if not groups.has_section(group):
+            continue
         for name in groups[group]:
-            if not _SCRIPT_NAME.fullmatch(name):
-                way_out = "Use only letters, digits, dots, dashes and underscores."
-                yield Finding("script-name", f"PyPI refuses the script name {name!r}. {way_out}")
+            if not _VALID_SCRIPT_NAME.fullmatch(name):
+                hint = "Use only letters, digits, dots, dashes and underscores."
+                yield Finding(SCRIPT_NAME, f"PyPI refuses the script name {name!r}. {hint}")

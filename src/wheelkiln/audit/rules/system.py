@@ -1,113 +1,198 @@
-"""Rules for what a wheel's binaries ask of the user's machine."""
+"""Checks what a wheel's binaries ask of the user's machine."""
 
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 
-from wheelkiln.audit.rules.checked import Checked
-from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, some
-from wheelkiln.binary.dynamic import Dynamic
+from wheelkiln.audit.rules.checked import CheckedWheel, is_bundled
+from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, Rule, some
+from wheelkiln.binary.model import Binary
 from wheelkiln.wheel.policies import Policy, policy_of
 
-_FROM_THE_WHEEL_OR_SYSTEM = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}|(/usr)?/lib(64)?(/[\w-]+-gnu)?/?$")
+PLATFORM_POLICY = Rule("platform-policy")
+EXECUTABLE_STACK = Rule("executable-stack")
+RPATH = Rule("run-path")
+CPU_LEVEL = Rule("processor-level")
+
+# The flag -Wl,-z,execstack in any of its spellings, but not noexecstack.
+_EXECSTACK_FLAG = re.compile(r"(^|,|-z)execstack\b")
+# An rpath that starts at the binary, or is one of the system's own library directories.
+_HARMLESS_RPATH = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}|(/usr)?/lib(64)?(/[\w-]+-gnu)?/?$")
+# An empty or relative rpath starts at the current directory. The others are temporary directories.
 _ANYONE_CAN_WRITE = re.compile(r"$|[^/]|(/var)?/tmp(/|$)|/dev/shm(/|$)")
+# A name such as liba_avx2.so shows that the package has several builds, and chooses among them.
 _ONE_OF_SEVERAL_BUILDS = re.compile(r"avx|sse\d|hwcaps|x86.64.v\d", re.IGNORECASE)
+# Current distributions require x86-64-v2 themselves.
+_COMMON_X86_LEVEL = 2
 
 
-def policy_findings(wheel: Checked) -> Iterator[Finding]:
-    binaries = wheel.breakdown.binaries
-    bundled = set(map(posixpath.basename, binaries))
-    policies = {tag.platform: p for tag in wheel.tags if (p := policy_of(tag.platform))}
-    for name, binary in binaries.items():
-        # The oldest tag says it all.
-        for platform, policy in sorted(policies.items(), key=lambda item: item[1].libc):
-            if policy.cpu == binary.cpu and (beyond := list(_beyond(policy, binary, bundled))):
-                yield Finding(
-                    "platform-policy",
-                    f"{name} needs {some(beyond)}, which {platform} does not promise. Build with "
-                    "an older toolchain (`wheelkiln toolchain list`), or with manylinux: auto.",
-                    WARNING if _is_optional(wheel, name, policy) else ERROR,
-                )
-                break
+def check(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report what a binary needs of the system's libraries, stack, directories and CPU."""
+    yield from _check_platform_policy(wheel)
+    yield from _check_executable_stacks(wheel)
+    yield from _check_rpaths(wheel)
+    yield from _check_cpu_levels(wheel)
 
 
-def _beyond(policy: Policy, binary: Dynamic, bundled: Set[str]) -> Iterator[str]:
-    for library in (name for name in binary.needed if name in policy.libraries - bundled):
-        too_new = [v for v in binary.versions_needed.get(library, ()) if not policy.allows(v)]
+def _check_platform_policy(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report binaries that need more of the system's libraries than a Linux tag promises."""
+    policies = {}
+    for tag in wheel.file.tags:
+        tag_policy = policy_of(tag.platform)
+        if tag_policy:
+            policies[tag.platform] = tag_policy
+    oldest_first = sorted(policies, key=lambda platform: policies[platform].libc)
+    own_libraries = {posixpath.basename(name) for name in wheel.binaries}
+
+    for name, binary in wheel.binaries.items():
+        for platform in oldest_first:
+            policy = policies[platform]
+            if policy.cpu != binary.cpu:
+                continue
+            violations = _list_policy_violations(policy, binary, own_libraries)
+            if not violations:
+                continue
+            message = (
+                f"{name} needs {some(violations)}, which {platform} does not promise. Build with "
+                "an older toolchain (`wheelkiln toolchain list`), or with manylinux: auto."
+            )
+            severity = WARNING if _is_optional_backend(wheel, name, policy) else ERROR
+            yield Finding(PLATFORM_POLICY, message, severity)
+            break  # A newer tag would add nothing.
+
+
+def _list_policy_violations(policy: Policy, binary: Binary, own_libraries: Set[str]) -> list[str]:
+    """Return the symbol versions and symbols that the binary needs, and the policy lacks.
+
+    Each is a phrase such as "GLIBC_2.25 of libc.so.6 (for getrandom)". `own_libraries` has the file
+    names of the wheel's binaries, which the policy does not limit.
+    """
+    violations = []
+    for library in binary.needed:
+        if library not in policy.libraries or library in own_libraries:
+            continue
+        needed_versions = binary.versions_needed.get(library, ())
+        too_new = [version for version in needed_versions if not policy.allows(version)]
         if too_new:
-            newest = max(too_new, key=lambda text: list(map(int, re.findall(r"\d{1,9}", text))))
-            user = next((s.name for s in binary.imports if s.version == newest), "")
-            yield f"{newest} of {library}{f' (for {user})' * bool(user)}"
-        forbidden = policy.forbidden.get(library, ())
-        used = (s.name for s in binary.imports if s.name in forbidden and not s.is_weak)
-        yield from (f"{name} of {library}" for name in used)
+            newest = max(too_new, key=_extract_numbers)
+            violations.append(_describe_version(binary, library, newest))
+
+        forbidden_symbols = policy.forbidden.get(library, ())
+        for symbol in binary.imports:
+            if symbol.name in forbidden_symbols and not symbol.is_weak:
+                violations.append(f"{symbol.name} of {library}")
+    return violations
 
 
-def _is_optional(wheel: Checked, name: str, policy: Policy) -> bool:
-    """One of several back ends: nothing links it, and it needs a runtime that few machines have."""
-    binaries, file_name = wheel.breakdown.binaries, posixpath.basename(name)
-    if wheel.expected.is_own or name in wheel.extensions or len(binaries) == 1:
+def _extract_numbers(symbol_version: str) -> list[int]:
+    """Return the numbers in a symbol version, to sort by: [2, 25] for GLIBC_2.25."""
+    return [int(number) for number in re.findall(r"\d{1,9}", symbol_version)]
+
+
+def _describe_version(binary: Binary, library: str, version: str) -> str:
+    """Return a phrase for a library's symbol version, with a symbol that makes `binary` need it."""
+    for symbol in binary.imports:
+        if symbol.version == version and symbol.name:
+            return f"{version} of {library} (for {symbol.name})"
+    return f"{version} of {library}"
+
+
+def _is_optional_backend(wheel: CheckedWheel, member: str, policy: Policy) -> bool:
+    """Return whether a library in somebody else's wheel is one of several optional back ends.
+
+    It is if nothing links it, and it needs a runtime that neither the wheel nor the system has.
+    """
+    if wheel.expected.is_own or member in wheel.extensions or len(wheel.binaries) == 1:
         return False
-    outside = set(binaries[name].needed) - set(map(posixpath.basename, binaries))
-    is_linked = any(file_name in binary.needed for binary in binaries.values())
-    return not is_linked and not all(map(policy.provides, outside))
+    file_name = posixpath.basename(member)
+    if any(file_name in binary.needed for binary in wheel.binaries.values()):
+        return False
+    own_libraries = {posixpath.basename(name) for name in wheel.binaries}
+    external_libraries = set(wheel.binaries[member].needed) - own_libraries
+    return not all(policy.provides(library) for library in external_libraries)
 
 
-def stack_findings(wheel: Checked) -> Iterator[Finding]:
-    """A program gets its stack from the kernel, which still allows it."""
-    is_asked = any(re.search(r"(^|,|-z)execstack\b", flag) for flag in wheel.expected.link_flags)
-    for name, binary in wheel.breakdown.binaries.items():
+def _check_executable_stacks(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report libraries that ask for an executable stack. Only warn if the link flags ask for it."""
+    is_meant = any(_EXECSTACK_FLAG.search(flag) for flag in wheel.expected.link_flags)
+    for name, binary in wheel.binaries.items():
+        # A program gets its stack from the kernel, which still allows an executable one.
         if binary.has_executable_stack and not binary.is_program:
-            yield Finding(
-                "executable-stack",
+            message = (
                 f"{name} asks for an executable stack, so glibc 2.41 and later refuse to load it. "
-                "Link it with -Wl,-z,noexecstack.",
-                WARNING if is_asked else ERROR,
+                "Link it with -Wl,-z,noexecstack."
             )
+            yield Finding(EXECUTABLE_STACK, message, WARNING if is_meant else ERROR)
 
 
-def rpath_findings(wheel: Checked) -> Iterator[Finding]:
-    """Most are dead ends. One that others can fill with libraries is the project's to mend."""
-    expected = wheel.expected
-    asked = {word for flag in expected.link_flags for word in re.split("[,:=]", flag)}
-    members = defaultdict(list)
-    for name, binary in wheel.breakdown.binaries.items():
-        directories = tuple(f for f in binary.rpaths if not _FROM_THE_WHEEL_OR_SYSTEM.match(f))
-        if directories and any(binary.rpaths):  # The loader ignores a wholly empty list.
-            members[directories].append(name)
-    for directories, names in members.items():
-        is_open = any(_ANYONE_CAN_WRITE.match(f) for f in directories if f not in asked)
-        yield Finding(
-            "run-path",
-            f"{some(names)} look{'s' * (len(names) == 1)} for libraries in "
-            f"{some([f or '.' for f in directories])}, outside the wheel. "
-            "Link with rpaths that start with $ORIGIN.",
-            ERROR if is_open and expected.is_own else WARNING,
+def _check_rpaths(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report rpaths that lead out of the wheel, with one finding for binaries that share them.
+
+    Most are dead ends, which give a warning. One that other people can fill with libraries is an
+    error in the project's own wheel, unless its link flags ask for that directory.
+    """
+    members_by_directories = defaultdict(list)
+    for name, binary in wheel.binaries.items():
+        if not any(binary.rpaths):  # The loader ignores a wholly empty list.
+            continue
+        directories = tuple(path for path in binary.rpaths if not _HARMLESS_RPATH.match(path))
+        if directories:
+            members_by_directories[directories].append(name)
+
+    words_in_flags = set()
+    for flag in wheel.expected.link_flags:
+        words_in_flags.update(re.split("[,:=]", flag))
+
+    for directories, members in members_by_directories.items():
+        unintended = set(directories) - words_in_flags
+        is_unsafe = any(_ANYONE_CAN_WRITE.match(directory) for directory in unintended)
+        verb = "looks" if len(members) == 1 else "look"
+        shown = [directory or "." for directory in directories]
+        message = (
+            f"{some(members)} {verb} for libraries in {some(shown)}, outside the wheel. "
+            "Link with rpaths that start with $ORIGIN."
         )
+        yield Finding(RPATH, message, ERROR if is_unsafe and wheel.expected.is_own else WARNING)
 
 
-def processor_findings(wheel: Checked) -> Iterator[Finding]:
-    """No tag states a level. One that the project names is a choice, and `native` never is."""
-    for name, binary in wheel.breakdown.binaries.items():
-        is_bundled = name.partition("/")[0].endswith(".libs")
-        flags = binary.cpu_flags or (() if is_bundled else wheel.expected.backend_cpu_flags)
-        level = f"x86-64-v{binary.x86_level}"
-        if native := [flag for flag in flags if flag.endswith("=native")]:
-            baseline = "x86-64-v3" if binary.cpu == "x86_64" else "armv8.2-a"
-            yield Finding(
-                "processor-level",
-                f"{name} was compiled with {native[0]}, for the build machine's processor, but "
-                f"the wheel is tagged for every {binary.cpu} processor. Remove the flag, or name "
-                f"the level that you require, as in -march={baseline}.",
-            )
+def _check_cpu_levels(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report binaries that need more than the baseline CPU, which no tag can say.
+
+    A level that the project names is a choice, but -march=native never is.
+    """
+    for name, binary in wheel.binaries.items():
+        cpu_flags = binary.cpu_flags
+        if not cpu_flags and not is_bundled(name):
+            cpu_flags = wheel.expected.backend_cpu_flags
+        native_flags = [flag for flag in cpu_flags if flag.endswith("=native")]
+        if native_flags:
+            yield _report_native_flag(name, binary, native_flags[0])
         elif binary.x86_level > 1:
-            # Current distributions require the second level themselves.
-            is_meant = flags or binary.x86_level == 2 or _ONE_OF_SEVERAL_BUILDS.search(name)
-            way_out = f"Compile it for x86-64, or require that level with -march={level} in copts."
-            yield Finding(
-                "processor-level",
-                f"{name} needs an {level} processor, but the wheel is tagged for every x86_64 "
-                f"one. {'Tell your users, or choose the code at run time.' if flags else way_out}",
-                WARNING if is_meant else ERROR,
-            )
+            yield _report_x86_level(name, binary.x86_level, cpu_flags)
+
+
+def _report_native_flag(member: str, binary: Binary, flag: str) -> Finding:
+    """Return the error for a binary that was compiled with a flag such as -march=native."""
+    example_level = "x86-64-v3" if binary.cpu == "x86_64" else "armv8.2-a"
+    message = (
+        f"{member} was compiled with {flag}, for the build machine's processor, but "
+        f"the wheel is tagged for every {binary.cpu} processor. Remove the flag, or name "
+        f"the level that you require, as in -march={example_level}."
+    )
+    return Finding(CPU_LEVEL, message)
+
+
+def _report_x86_level(member: str, level: int, cpu_flags: Sequence[str]) -> Finding:
+    """Return the finding for a binary that needs x86-64-v`level`: a warning, if that is meant."""
+    level_name = f"x86-64-v{level}"
+    if cpu_flags:
+        hint = "Tell your users, or choose the code at run time."
+    else:
+        hint = f"Compile it for x86-64, or require that level with -march={level_name} in copts."
+    message = (
+        f"{member} needs an {level_name} processor, but the wheel is tagged for every x86_64 "
+        f"one. {hint}"
+    )
+    is_meant = cpu_flags or level == _COMMON_X86_LEVEL or _ONE_OF_SEVERAL_BUILDS.search(member)
+    return Finding(CPU_LEVEL, message, WARNING if is_meant else ERROR)

@@ -1,141 +1,137 @@
-"""Applies an index's rules to wheels and sdists, offline."""
+"""Applies the rules that an index has for an upload to wheels and sdists, offline."""
 
-import gzip
-import tarfile
-import tomllib
-import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
-
-from packaging.requirements import Requirement
+from typing import NamedTuple
 
 from wheelkiln import sizes
-from wheelkiln.audit.rules import container, metadata, names, scripts
-from wheelkiln.audit.rules.findings import WARNING, Finding
+from wheelkiln.audit.rules import container, metadata, names, scripts, sdist
+from wheelkiln.audit.rules.findings import MISSING_FILE, Finding, Rule
 from wheelkiln.files import sha256_of
-from wheelkiln.wheel.archive import ESCAPING_PATH, Archive, BadArchive, content_limit, open_archive
-from wheelkiln.wheel.names import info_directory, name_and_version
+from wheelkiln.wheel.archive import BadArchive
+from wheelkiln.wheel.names import name_and_version
+from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 
-MAX_SDIST_MEMBERS = 200_000
-_LARGEST_METADATA = 16 << 20
-
-
-def file_findings(path: Path, granted: int = sizes.PYPI_DEFAULT_LIMIT) -> Iterator[Finding]:
-    """`granted` is the project's own limit. Above PyPI's default, it declares a grant."""
-    limit = min(max(granted, sizes.PYPI_DEFAULT_LIMIT), sizes.PYPI_HIGHEST_LIMIT)
-    if (size := path.stat().st_size) > limit:
-        grant = " If it has granted more, say so with size_limit or --limit."
-        message = f"It is {sizes.exact(size)}, and PyPI takes {sizes.exact(limit)}."
-        yield Finding("file-size", message + grant * (limit < sizes.PYPI_HIGHEST_LIMIT))
-    try:
-        if path.name.endswith(".whl"):
-            with open_archive(path) as archive:
-                yield from _wheel_findings(archive)
-        else:
-            yield from _sdist_findings(path)
-    except BadArchive as error:
-        yield Finding("archive", error.fault)
+ARCHIVE = Rule("archive", means_damage=True)
+SECOND_SDIST = Rule("second-sdist")
+NAME_TAKEN = Rule("name-taken")
+FILE_SIZE = Rule("file-size", only_for_pypi=True)
+PROJECT_SIZE = Rule("project-size", only_for_pypi=True)
 
 
-def set_findings(
+class Upload(NamedTuple):
+    """A file to which an index's rules have been applied."""
+
+    findings: list[Finding]
+    sound_wheel: WheelFile | None  # None for an sdist, and for a wheel that is damaged
+
+
+@contextmanager
+def open_upload(path: Path, size_limit: int = sizes.PYPI_DEFAULT_LIMIT) -> Iterator[Upload]:
+    """Apply an index's rules to a wheel or an sdist, and keep a sound wheel open for more rules.
+
+    `size_limit` is the project's own limit, in bytes.
+    """
+    findings = list(_check_file_size(path, size_limit))
+    wheel = None
+    with ExitStack() as stack:
+        try:
+            if path.name.endswith(".whl"):
+                wheel = stack.enter_context(open_wheel(path))
+                pending = _check_wheel(wheel)
+            else:
+                pending = sdist.check_sdist(path)
+            # One at a time, so that those found before any damage are kept.
+            for finding in pending:
+                findings.append(finding)
+        except BadArchive as error:
+            findings.append(Finding(ARCHIVE, error.fault))
+
+        is_damaged = any(finding.means_damage for finding in findings)
+        yield Upload(findings, sound_wheel=None if is_damaged else wheel)
+
+
+def file_findings(path: Path, size_limit: int = sizes.PYPI_DEFAULT_LIMIT) -> list[Finding]:
+    """Return what an index's rules find in one wheel or sdist, and close the file again."""
+    with open_upload(path, size_limit) as upload:
+        return upload.findings
+
+
+def _check_file_size(path: Path, size_limit: int) -> Iterator[Finding]:
+    """Report a file that is too large for PyPI.
+
+    A `size_limit` above PyPI's default declares that PyPI has granted the project that much.
+    """
+    granted = max(size_limit, sizes.PYPI_DEFAULT_LIMIT)
+    granted = min(granted, sizes.PYPI_HIGHEST_LIMIT)
+    size = path.stat().st_size
+    if size > granted:
+        message = f"It is {sizes.exact(size)}, and PyPI takes {sizes.exact(granted)}."
+        if granted < sizes.PYPI_HIGHEST_LIMIT:
+            message += " If it has granted more, say so with size_limit or --limit."
+        yield Finding(FILE_SIZE, message)
+
+
+def _check_wheel(wheel: WheelFile) -> Iterator[Finding]:
+    """Report what is wrong with a wheel's ZIP structure, name, metadata, scripts and RECORD."""
+    yield from container.zip_findings(wheel)
+
+    # PyPI looks only in the directory that the file's name implies.
+    dist_info = wheel.expected_dist_info
+    contents = {}
+    for name in ("METADATA", "WHEEL", "RECORD"):
+        contents[name] = wheel.read_member(f"{dist_info}/{name}")
+        if contents[name] is None:
+            yield Finding(MISSING_FILE, f"{dist_info}/{name} is missing.")
+
+    core_metadata = contents["METADATA"]
+    yield from names.check_file_name(wheel.path.name, core_metadata)
+    if core_metadata is not None:
+        yield from metadata.check_metadata(core_metadata, _list_license_files(wheel))
+    entry_points = wheel.read_member(f"{dist_info}/entry_points.txt")
+    if entry_points is not None:
+        yield from scripts.check_entry_points(entry_points)
+    yield from container.record_findings(wheel, f"{dist_info}/RECORD", contents["RECORD"])
+
+
+def _list_license_files(wheel: WheelFile) -> set[str]:
+    """Return the files in .dist-info/licenses, by their paths from that directory."""
+    prefix = f"{wheel.expected_dist_info}/licenses/"
+    return {name.removeprefix(prefix) for name in wheel.members_by_name if name.startswith(prefix)}
+
+
+def check_together(
     paths: Sequence[Path], quota: int = sizes.PYPI_PROJECT_LIMIT
 ) -> Iterator[tuple[Path, Finding]]:
-    """For files that would be uploaded together."""
-    taken: dict[object, Path] = {}
-    totals: dict[str, int] = {}
+    """Report files that an index would refuse because of an earlier one in the same upload.
+
+    `quota` is the most bytes that all files of one project may have.
+    """
+    first_files: dict[object, Path] = {}
+    bytes_by_project: dict[str, int] = defaultdict(int)
     for path in paths:
         release = name_and_version(path.name)
         is_sdist = not path.name.endswith(".whl")
-        other = taken.setdefault(release if is_sdist and release else path.name, path)
-        if other != path and (other.name != path.name or sha256_of(other) != sha256_of(path)):
-            rule = "second-sdist" if is_sdist else "name-taken"
-            what = "an sdist of the same release" if is_sdist else "another file of the same name"
-            yield path, Finding(rule, f"{other} is {what}. Give each variant a name_suffix.")
-        if release and other == path:
-            totals[release[0]] = totals.get(release[0], 0) + path.stat().st_size
-            if totals[release[0]] > quota:
+        # An index takes one file of each name, and one sdist of each release.
+        slot = release if is_sdist and release else path.name
+        first = first_files.setdefault(slot, path)
+        if first != path:
+            is_copy = first.name == path.name and sha256_of(first) == sha256_of(path)
+            if not is_copy:
+                yield path, _report_clash(first, is_sdist=is_sdist)
+        elif release:
+            project, _version = release
+            bytes_by_project[project] += path.stat().st_size
+            if bytes_by_project[project] > quota:
                 message = f"With it, the project is over PyPI's {sizes.exact(quota)}."
-                yield path, Finding("project-size", message)
+                yield path, Finding(PROJECT_SIZE, message)
 
 
-def _wheel_findings(archive: Archive) -> Iterator[Finding]:
-    yield from container.zip_findings(archive)
-    members = {member.filename: member for member in archive.members}
-    info = info_directory(archive.path.name)
-    contents: dict[str, bytes] = {}
-    for name in ("METADATA", "WHEEL", "RECORD"):
-        if member := members.get(f"{info}/{name}"):
-            contents[name] = archive.read(member)
-        else:
-            yield Finding("missing-file", f"{info}/{name} is missing.")
-    yield from names.name_findings(archive.path.name, contents.get("METADATA"))
-    if "METADATA" in contents:
-        yield from metadata.metadata_findings(
-            contents["METADATA"], lambda name: f"{info}/licenses/{name}" in members
-        )
-    if member := members.get(f"{info}/entry_points.txt"):
-        yield from scripts.script_findings(archive.read(member))
-    yield from container.record_findings(archive, f"{info}/RECORD", contents.get("RECORD"))
-
-
-def _sdist_findings(path: Path) -> Iterator[Finding]:
-    try:
-        with gzip.open(path) as stream:
-            members, contents = _read_sdist(path, stream)  # type: ignore[arg-type]
-    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadArchive(path, f"is not a whole .tar.gz file: {error}.") from None
-    yield from names.name_findings(path.name, contents.get("PKG-INFO"))
-    if "PKG-INFO" in contents:
-        yield from metadata.metadata_findings(contents["PKG-INFO"], members.__contains__)
-    else:
-        yield Finding("missing-file", "PKG-INFO is missing.")
-    yield from _build_requirement_findings(contents.get("pyproject.toml", b""))
-
-
-def _read_sdist(path: Path, stream: IO[bytes]) -> tuple[set[str], dict[str, bytes]]:
-    members, contents, limit = set[str](), {}, content_limit(path.stat().st_size)
-    with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as tar:
-        for count, member in enumerate(tar):
-            if ESCAPING_PATH.search(member.name):
-                raise BadArchive(path, "would unpack outside its directory.", member.name)
-            if member.offset_data + member.size > limit or count >= MAX_SDIST_MEMBERS:
-                fault = f"is past the limit of {limit:,} bytes or {MAX_SDIST_MEMBERS:,} members."
-                raise BadArchive(path, fault, member.name)
-            members.add(name := member.name.partition("/")[2])
-            is_wanted = name in ("PKG-INFO", "pyproject.toml") and member.isfile()
-            if is_wanted and (file := tar.extractfile(member)):
-                contents[name] = file.read(_LARGEST_METADATA)
-    # gzip checks its CRC at the end of the stream.
-    while stream.read(1 << 20):
-        if stream.tell() > limit:
-            raise BadArchive(path, f"is past the limit of {limit:,} bytes.")
-    return members, contents
-
-
-class _BoundedHeader(tarfile.TarInfo):
-    """tarfile reads an extended header into memory, however large it says it is."""
-
-    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
-        if not self.isreg() and self.size > _LARGEST_METADATA:
-            raise tarfile.ReadError("a header is too large")
-        return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
-
-
-def _build_requirement_findings(pyproject: bytes) -> Iterator[Finding]:
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
-        table = tomllib.loads(pyproject.decode())["build-system"]
-        requirements = [Requirement(text) for text in table["requires"]]
-        faults = [
-            f"{r.name} comes from a path or a private address"
-            for r in requirements
-            if r.url and not r.url.removeprefix("git+").startswith(("https:", "http:"))
-        ]
-        own = [r for r in requirements if r.name.lower() == "wheelkiln"]
-        if table["build-backend"] == "wheelkiln.backend" and not any(r.url for r in own):
-            faults.append("wheelkiln, which is not on PyPI, is not named by a URL")
-        for fault in faults:
-            message = f"Others cannot build this sdist: in build-system.requires, {fault}."
-            way_out = "Write NAME @ git+https://..., with a public repository."
-            yield Finding("build-requirements", f"{message} {way_out}", WARNING)
+def _report_clash(first: Path, *, is_sdist: bool) -> Finding:
+    """Return the error for a file whose place in the index is taken by the file `first`."""
+    hint = "Give each variant a name_suffix."
+    if is_sdist:
+        return Finding(SECOND_SDIST, f"{first} is an sdist of the same release. {hint}")
+    return Finding(NAME_TAKEN, f"{first} is another file of the same name. {hint}")

@@ -1,0 +1,51 @@
+"""Checks that a wheel runs on the GPUs that its project asks for."""
+
+from collections.abc import Iterable, Iterator
+
+from wheelkiln.audit.rules.checked import CheckedWheel
+from wheelkiln.audit.rules.findings import ERROR, UNREADABLE, WARNING, Finding, Rule
+from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.gpu.vendors import Code
+
+GPUS = Rule("gpus")
+
+
+def check(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report GPU code that is unreadable or absent, or does not run on a GPU that is asked for."""
+    request = wheel.expected.gpus
+    if request is None:
+        return
+    for name, fault in wheel.breakdown.unreadable.items():
+        yield Finding(UNREADABLE, f"{name!r} {fault}.")
+
+    target_names = []
+    for capability in request.capabilities:
+        if capability not in capabilities.KEYWORDS:  # A keyword names no particular GPU.
+            # An AMD target may have features after a colon, as in gfx90a:xnack+.
+            target_names.append(capability.partition(":")[0])
+    codes = vendors.parse(target_names)
+
+    libraries = wheel.breakdown.libraries
+    asked_for = f"which {request.origin} asks for"
+    if not libraries:
+        yield Finding(GPUS, f"It has no GPU code, {asked_for}.")
+        return
+    for vendor in vendors.by_vendor(codes).keys() - coverage.of_each_vendor(libraries).keys():
+        yield Finding(GPUS, f"It has no GPU code for {vendor.name}, {asked_for}.")
+
+    # A target with capabilities of its own leaves some GPUs out on purpose.
+    has_meant_gaps = any(target.capabilities for target in wheel.expected.targets)
+    severity = WARNING if has_meant_gaps else ERROR
+    for name, gpu, outcome in coverage.shortfalls(libraries, _list_wanted_gpus(codes)):
+        verdict = f"{name} is {outcome.verdict} on {vendors.key(gpu)}"
+        yield Finding(GPUS, f"{verdict}, {asked_for}: {outcome.figures}.", severity)
+
+
+def _list_wanted_gpus(codes: Iterable[Code]) -> list[tuple[int, bool]]:
+    """Return each GPU that the codes name, with whether it needs machine code and not just PTX."""
+    must_be_native: dict[int, bool] = {}
+    for code in codes:
+        for gpu in code.gpus:
+            must_be_native[gpu] = must_be_native.get(gpu, False) or not code.is_ptx
+    return list(must_be_native.items())
