@@ -19,7 +19,9 @@ def take(env: BuildEnv) -> dict[str, list[dict[str, Any]]]:
     origins = [None, *recipes.installed()]
     searches = (hosts.Search(env, Platform(cpu), {"c++"}, origins) for cpu in CPUS)
     return {
-        "compilers": [_compiler(host.main) for search in searches for host in hosts.found(search)],
+        "compilers": [
+            _compiler(host.main) for search in searches for host in hosts.find_hosts(search)
+        ],
         "toolkits": list({entry["root"]: entry for entry in _toolkits(env)}.values()),
         "pythons": [_python(python) for python in pythons.every(env)],
         "toolchains": [_recipe(recipe) for recipe in (*recipes.recipes(), *recipes.pythons())],

@@ -1,4 +1,4 @@
-"""Which toolchains would give a build the compilers that its search does not find."""
+"""Works out which toolchains would give a build the compilers that this machine lacks."""
 
 from collections.abc import Iterator, Set
 
@@ -9,120 +9,184 @@ from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.cuda import cudacompilers, cudasearch
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
-from wheelkiln.toolchain.hosts import search as hosts
 from wheelkiln.toolchain.hosts.compilers import parse_version
-from wheelkiln.toolchain.install import recipes as installed
+from wheelkiln.toolchain.hosts.search import (
+    Search,
+    find_named_host,
+    names_a_compiler,
+    pinned_toolchain,
+)
+from wheelkiln.toolchain.install import recipes
 from wheelkiln.toolchain.install.recipes import Recipe
 
 
 def for_compilers(env: BuildEnv, resolved: Settings, languages: Set[str]) -> list[Recipe]:
-    """Any one of them will do, and the first is the best. Empty if nothing is lacking."""
-    if pinned := absent_pinned(resolved):
-        return (
-            _with_toolkit([pinned], resolved) if pinned.cuda and "cuda" in languages else [pinned]
-        )
+    """Return the toolchains that would give a build its compilers, or none if it has them.
+
+    Installing any one of them is enough, and the first is the best. If the build cannot find its
+    compilers and no toolchain would help, raise ConfigError.
+    """
+    pinned = absent_pinned(resolved)
+    if pinned:
+        if pinned.cuda and "cuda" in languages:
+            return _require_fitting_toolkit([pinned], resolved)
+        return [pinned]
+
     try:
-        found = choice.choose(env, resolved, languages)
+        toolchain = choice.choose(env, resolved, languages)
     except ConfigError:
-        if resolved[settings.TOOLCHAIN] or not (
-            recipes := _after_failure(env, resolved, languages)
-        ):
+        if resolved[settings.TOOLCHAIN]:  # The build would use no other.
             raise
-        return recipes
-    return _for_older_glibc(found, resolved)
+        helpful = _toolchains_for_failed_search(env, resolved, languages)
+        if not helpful:
+            raise
+        return helpful
+    return _toolchains_with_older_glibc(toolchain, resolved)
 
 
 def absent_pinned(resolved: Settings) -> Recipe | None:
-    """The toolchain that the settings insist on, unless it is installed."""
-    if (name := resolved[settings.TOOLCHAIN]).lower() in ("", cudasearch.SYSTEM):
-        return None
-    recipe = installed.recipe(name, resolved.location(settings.TOOLCHAIN))
-    return None if recipe.is_installed else recipe
+    """Return the toolchain that the setting `toolchain` names, if it is not installed."""
+    recipe = pinned_toolchain(resolved)
+    if recipe and not recipe.is_installed:
+        return recipe
+    return None
 
 
 def toolkits(env: BuildEnv, resolved: Settings) -> Iterator[Toolkit]:
-    """Those on this machine that have the version and know the capabilities."""
-    found = (toolkit for toolkit, _ in cudasearch.toolkits(env, resolved, []))
-    return (toolkit for toolkit in found if not _objection(toolkit, resolved))
+    """Yield the CUDA toolkits on this machine that fit cuda.version and cuda.capabilities."""
+    for found in cudasearch.find_toolkits(env, resolved):
+        if not _find_capabilities_problem(found.toolkit, resolved):
+            yield found.toolkit
 
 
 def promised_toolkit(recipe: Recipe) -> Toolkit:
-    """What is known of its toolkit before there is an nvcc to ask."""
-    root, version = str(recipe.prefix), parse_version(recipe.cuda)
-    architectures = tuple(recipe.architectures)
-    return Toolkit(root, "", version, root, "", architectures, {}, (), "", recipe.cross_cpu)
+    """Return the toolkit that a toolchain will have once it is installed, as its recipe tells.
+
+    What only nvcc itself can tell is left empty.
+    """
+    return Toolkit(
+        root=str(recipe.prefix),
+        nvcc="",
+        version=parse_version(recipe.cuda),
+        target=str(recipe.prefix),
+        libraries="",
+        architectures=tuple(recipe.architectures),
+        newest_host={},
+        seed_flags=(),
+        fingerprint="",
+        cross_cpu=recipe.cross_cpu,
+    )
 
 
-def _after_failure(env: BuildEnv, resolved: Settings, languages: Set[str]) -> list[Recipe]:
-    """Empty where no download would help."""
-    search = hosts.Search(env, resolved.platform, {"c++"}, cudasearch.origins(resolved))
-    is_named = hosts.named_by(resolved, search) is not None
-    has_cuda, absent = "cuda" in languages, _absent(resolved)
-    if has_cuda and not any(toolkits(env, resolved)):
-        with_cuda = [r for r in installed.recipes() if r.cuda and r.builds_for(resolved.platform)]
+def _toolchains_for_failed_search(
+    env: BuildEnv, resolved: Settings, languages: Set[str]
+) -> list[Recipe]:
+    """Return the toolchains that would let a failed search for compilers succeed, if any would."""
+    # This raises if cc or cxx names a compiler that is absent or broken, which no download fixes.
+    named_host = find_named_host(resolved, Search.for_build(env, resolved, {"c++"}))
+    needs_cuda = "cuda" in languages
+    uninstalled = _uninstalled_toolchains(resolved)
+
+    if needs_cuda and not any(toolkits(env, resolved)):
+        with_cuda = [recipe for recipe in _toolchains_for_platform(resolved) if recipe.cuda]
         if resolved[settings.CUDA_ROOT] or not with_cuda:
             return []
-        return [recipe for recipe in _with_toolkit(with_cuda, resolved) if recipe in absent]
-    if has_cuda and resolved[settings.CUDA_COMPILER] == "clang":
+        fitting = _require_fitting_toolkit(with_cuda, resolved)
+        return [recipe for recipe in fitting if recipe in uninstalled]
+    if needs_cuda and resolved[settings.CUDA_COMPILER] == "clang":
         # A clang works only with some toolkits, so it comes with its own.
-        pairs = (recipe for recipe in absent if recipe.cuda and "clang" in recipe.compilers)
-        return [recipe for recipe in pairs if not _objection(promised_toolkit(recipe), resolved)]
-    if is_named or (has_cuda and _fails_with_any_host(env, resolved)):
+        with_clang = [recipe for recipe in uninstalled if "clang" in recipe.compilers]
+        return [recipe for recipe in with_clang if _has_fitting_toolkit(recipe, resolved)]
+
+    if named_host:
         return []
-    return _with_family(absent, resolved)
+    if needs_cuda and _has_host_compiler_for_nvcc(env, resolved):
+        return []  # The search failed for another reason.
+    return _with_wanted_host_compiler(uninstalled, resolved)
 
 
-def _fails_with_any_host(env: BuildEnv, resolved: Settings) -> bool:
-    """Whether the machine has a compiler that a fitting toolkit takes, so the fault is another."""
+def _has_host_compiler_for_nvcc(env: BuildEnv, resolved: Settings) -> bool:
+    """Return whether a toolkit that fits the settings accepts this machine's C++ compiler."""
     try:
-        host = choice.choose(env, resolved, {"c++"}).host.main
+        compiler = choice.choose(env, resolved, {"c++"}).host.main
     except ConfigError:
         return False
-    return any(toolkit.accepts(host) for toolkit in toolkits(env, resolved))
+    return any(toolkit.accepts(compiler) for toolkit in toolkits(env, resolved))
 
 
-def _for_older_glibc(found: Toolchain, resolved: Settings) -> list[Recipe]:
-    wanted, has = parse_version(resolved[settings.MANYLINUX]), tuple(found.host.main.glibc)
-    is_named = resolved[settings.TOOLCHAIN] or resolved[settings.CC] or resolved[settings.CXX]
-    if is_named or not wanted or has <= wanted:
+def _toolchains_with_older_glibc(chosen: Toolchain, resolved: Settings) -> list[Recipe]:
+    """Return the toolchains to install if the chosen compiler's glibc is too new for manylinux."""
+    if resolved[settings.TOOLCHAIN] or names_a_compiler(resolved):
         return []
-    older = [recipe for recipe in _absent(resolved) if parse_version(recipe.glibc) < has]
-    if found.cuda and found.cuda.by_clang:
-        return [r for r in older if r.cuda and not _objection(promised_toolkit(r), resolved)]
-    return _with_family(older, resolved)
+    wanted_glibc = parse_version(resolved[settings.MANYLINUX])
+    chosen_glibc = chosen.host.main.glibc
+    if not wanted_glibc or chosen_glibc <= wanted_glibc:
+        return []
+
+    uninstalled = _uninstalled_toolchains(resolved)
+    older = [recipe for recipe in uninstalled if parse_version(recipe.glibc) < chosen_glibc]
+    if chosen.cuda and chosen.cuda.by_clang:
+        return [recipe for recipe in older if _has_fitting_toolkit(recipe, resolved)]
+    return _with_wanted_host_compiler(older, resolved)
 
 
-def _absent(resolved: Settings) -> list[Recipe]:
-    fitting = (recipe for recipe in installed.recipes() if recipe.builds_for(resolved.platform))
-    return [recipe for recipe in fitting if not recipe.is_installed]
+def _toolchains_for_platform(resolved: Settings) -> list[Recipe]:
+    """Return the toolchains, installed or not, that compile for the build's platform."""
+    return [recipe for recipe in recipes.recipes() if recipe.builds_for(resolved.platform)]
 
 
-def _with_family(recipes: list[Recipe], resolved: Settings) -> list[Recipe]:
-    """The smallest first, and then the oldest, whose compilers the most toolkits take."""
-    family = resolved[settings.HOST_COMPILER].replace("auto", "gcc")
-    fitting = (recipe for recipe in recipes if family in recipe.compilers and not recipe.parts)
+def _uninstalled_toolchains(resolved: Settings) -> list[Recipe]:
+    """Return the toolchains that compile for the build's platform and are not installed."""
+    return [recipe for recipe in _toolchains_for_platform(resolved) if not recipe.is_installed]
+
+
+def _with_wanted_host_compiler(candidates: list[Recipe], resolved: Settings) -> list[Recipe]:
+    """Return the candidates that hold the compiler which host_compiler asks for, the best first.
+
+    One without CUDA comes first, since it is the smallest. Then the oldest CUDA does, since the
+    most toolkits accept its compilers.
+    """
+    family = resolved[settings.HOST_COMPILER]
+    if family == "auto":
+        family = "gcc"
+    fitting = [recipe for recipe in candidates if family in recipe.compilers and not recipe.parts]
     return sorted(fitting, key=lambda recipe: parse_version(recipe.cuda))
 
 
-def _with_toolkit(recipes: list[Recipe], resolved: Settings) -> list[Recipe]:
-    objections = [_objection(promised_toolkit(recipe), resolved) for recipe in recipes]
-    if fitting := [recipe for recipe, no in zip(recipes, objections, strict=True) if not no]:
+def _require_fitting_toolkit(candidates: list[Recipe], resolved: Settings) -> list[Recipe]:
+    """Return the candidates that fit cuda.version and cuda.capabilities. Raise if none does."""
+    fitting = [recipe for recipe in candidates if _has_fitting_toolkit(recipe, resolved)]
+    if fitting:
         return fitting
+
+    for recipe in candidates:
+        toolkit = promised_toolkit(recipe)
+        if cudasearch.has_wanted_version(toolkit, resolved):
+            problem = _find_capabilities_problem(toolkit, resolved)
+            if problem:
+                raise ConfigError.of([problem])
+
     version = resolved[settings.CUDA_VERSION]
-    of_version = [r for r in recipes if cudasearch.has_version(promised_toolkit(r), resolved)]
-    if of_version and (problem := objections[recipes.index(of_version[0])]):
-        raise ConfigError.of([problem])
-    offered = ", ".join(recipe.name for recipe in recipes)
+    names = ", ".join(recipe.name for recipe in candidates)
     raise ConfigError(
-        f"CUDA {version} is asked for, and wheelkiln can install only {offered} for this build.",
+        f"CUDA {version} is asked for, and wheelkiln can install only {names} for this build.",
         "Install that CUDA yourself and name it with cuda.root, or change cuda.version.",
         at=resolved.location(settings.CUDA_VERSION),
     )
 
 
-def _objection(toolkit: Toolkit, resolved: Settings) -> Problem | None:
-    if not cudasearch.has_version(toolkit, resolved):
-        return Problem(f"{toolkit} is another version.")
+def _has_fitting_toolkit(recipe: Recipe, resolved: Settings) -> bool:
+    """Return whether a toolchain holds a toolkit that fits cuda.version and cuda.capabilities."""
+    if not recipe.cuda:
+        return False
+    toolkit = promised_toolkit(recipe)
+    if not cudasearch.has_wanted_version(toolkit, resolved):
+        return False
+    return _find_capabilities_problem(toolkit, resolved) is None
+
+
+def _find_capabilities_problem(toolkit: Toolkit, resolved: Settings) -> Problem | None:
+    """Return why a toolkit cannot build for cuda.capabilities, or None if it can."""
     location = resolved.location(settings.CUDA_CAPABILITIES)
     codes = cudacompilers.codes_of(resolved[settings.CUDA_CAPABILITIES], toolkit, location)
     return cudacompilers.toolkit_objection(toolkit, codes, location)

@@ -1,144 +1,191 @@
-"""Lists the CUDA toolkits that a build's settings allow."""
+"""Lists the CUDA toolkits that a build's settings allow, and explains why if there is none."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Problem
 from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.toolchain.cuda.toolkits import Toolkit, candidates, probe
-from wheelkiln.toolchain.hosts.compilers import parse_version
+from wheelkiln.toolchain.cuda.toolkits import FoundToolkit, Toolkit, candidates, nvcc_of, probe
+from wheelkiln.toolchain.hosts.compilers import parse_version, version_matches
+from wheelkiln.toolchain.hosts.search import search_order
 from wheelkiln.toolchain.install import recipes
 from wheelkiln.toolchain.install.recipes import Recipe
 
-SYSTEM = "system"
+
+class _Nvcc(NamedTuple):
+    """An nvcc that is still to be probed, and the installed toolchain that it is in, if any."""
+
+    path: str
+    recipe: Recipe | None
 
 
-def origins(resolved: Settings) -> list[Recipe | None]:
-    """Where compilers may come from: the machine's own (None), and installed toolchains."""
-    name, location = resolved[settings.TOOLCHAIN], resolved.location(settings.TOOLCHAIN)
-    if not name:
-        return [None, *recipes.installed()]
-    if name.lower() == SYSTEM:
-        return [None]
-    recipe = recipes.recipe(name, location)
-    if recipe.parts and not recipe.builds_for(resolved.platform):
-        message = f"{recipe.name} cross-compiles, and this build is for {resolved.platform.cpu}."
-        hint = f"Add --config arm, or name the toolchain {recipe.parts[0]}."
-        raise ConfigError(message, hint, at=location)
-    if not recipe.is_installed:
-        message = f"the toolchain {recipe.name} is not installed, and a build downloads none."
-        raise ConfigError(message, f"Install it: {recipe.install_command}", at=location)
-    return [*recipe.included] or [recipe]
+def find_toolkits(env: BuildEnv, resolved: Settings) -> Iterator[FoundToolkit]:
+    """Yield each working toolkit that the settings allow, the likeliest choice first.
 
-
-def toolkits(
-    env: BuildEnv, resolved: Settings, objections: list[Problem]
-) -> Iterator[tuple[Toolkit, Recipe | None]]:
-    """The likeliest choice first. Why others are passed over goes to `objections`, at the end."""
+    A toolkit is probed only when the caller asks for the next result.
+    """
     if not resolved.platform.is_host:
         from wheelkiln.toolchain.cuda import cross
 
-        yield from cross.toolkits(resolved, _named_toolkit(env, resolved), objections)
+        yield from cross.find_toolkits(resolved, _probe_named_toolkit(env, resolved))
         return
-    seen: dict[str, Toolkit] = {}
-    broken: list[Problem] = []
-    for nvcc, recipe in _programs(env, resolved):
+
+    seen_roots: set[str] = set()
+    for nvcc in _allowed_nvccs(env, resolved):
         try:
-            toolkit = probe(nvcc, resolved.location(settings.CUDA_ROOT))
-        except ConfigError as error:
-            broken += error.problems
+            toolkit = probe(nvcc.path, resolved.location(settings.CUDA_ROOT))
+        except ConfigError:
+            continue  # `explain_no_toolkit` reports it, if no other toolkit is found.
+        if toolkit.root in seen_roots:
             continue
-        if toolkit.root not in seen:
-            seen[toolkit.root] = toolkit
-            if has_version(toolkit, resolved):
-                yield toolkit, recipe
-    objections += broken
-    if resolved[settings.CUDA_VERSION] and seen:
-        objections.append(_wrong_version(resolved, list(seen.values())))
+        seen_roots.add(toolkit.root)
+        if has_wanted_version(toolkit, resolved):
+            yield FoundToolkit(toolkit=toolkit, recipe=nvcc.recipe)
 
 
-def has_version(toolkit: Toolkit, resolved: Settings) -> bool:
-    wanted = parse_version(resolved[settings.CUDA_VERSION])
-    return toolkit.version[: len(wanted)] == wanted
+def explain_no_toolkit(env: BuildEnv, resolved: Settings) -> Problem:
+    """Return why `find_toolkits` yields nothing: a broken toolkit, another version, or none."""
+    if not resolved.platform.is_host:
+        from wheelkiln.toolchain.cuda import cross
+
+        return cross.explain_no_toolkit(resolved, _probe_named_toolkit(env, resolved))
+
+    toolkit_by_root: dict[str, Toolkit] = {}
+    for nvcc in _allowed_nvccs(env, resolved):
+        try:
+            toolkit = probe(nvcc.path, resolved.location(settings.CUDA_ROOT))
+        except ConfigError as error:
+            return error.problems[0]
+        toolkit_by_root.setdefault(toolkit.root, toolkit)
+    if resolved[settings.CUDA_VERSION] and toolkit_by_root:
+        return _wrong_version_problem(resolved, list(toolkit_by_root.values()))
+    return _no_toolkit_problem(resolved)
+
+
+def has_wanted_version(toolkit: Toolkit, resolved: Settings) -> bool:
+    """Return whether a toolkit fits the setting cuda.version. Any does if that is unset."""
+    return version_matches(toolkit.version, resolved[settings.CUDA_VERSION])
 
 
 def is_available(env: BuildEnv, resolved: Settings) -> bool:
+    """Return whether `cuda.enable: auto` finds a toolkit.
+
+    In a native build any nvcc counts, even a broken one or one of another version.
+    """
     if not resolved.platform.is_host:
-        return any(toolkits(env, resolved, []))
-    return any(_programs(env, resolved))
+        return any(find_toolkits(env, resolved))
+    return any(_allowed_nvccs(env, resolved))
 
 
-def none_found(resolved: Settings) -> Problem:
-    recipe = _recipe_for(resolved[settings.CUDA_VERSION])
-    return Problem(
-        "CUDA is on, but no CUDA toolkit was found.",
-        resolved.location(settings.CUDA_ENABLE),
-        (
-            *(
-                (
-                    f"Install one:   {recipe.install_command}",
-                    f"or from PyPI:  {recipes.CUDA_FROM_PYPI}",
-                )
-                if resolved.platform.cpu == "x86_64"  # The toolchains run on no other.
-                else (f"Install one:   {recipes.CUDA_FROM_PYPI}",)
-            ),
-            "or name yours: --set cuda.root=DIR",
-        ),
-    )
-
-
-def _programs(env: BuildEnv, resolved: Settings) -> Iterator[tuple[str, Recipe | None]]:
-    allowed = origins(resolved)
-    pinned = allowed[0] if allowed[0] and allowed[0].cuda else None
-    if named := resolved[settings.CUDA_ROOT]:
-        yield _named(env.directory(named), resolved, pinned)
+def _allowed_nvccs(env: BuildEnv, resolved: Settings) -> Iterator[_Nvcc]:
+    """Yield each nvcc that the settings cuda.root and toolchain allow, the likeliest first."""
+    if resolved[settings.CUDA_ROOT]:
+        yield _find_named_nvcc(env, resolved)
         return
-    if not pinned:
-        yield from ((nvcc, None) for nvcc in candidates(env))
-    yield from ((str(r.prefix / "bin/nvcc"), r) for r in allowed if r and r.cuda)
+    order = search_order(resolved)
+    if not _pinned_cuda_toolchain(order):
+        for path in candidates(env):
+            yield _Nvcc(path=path, recipe=None)
+    for recipe in order:
+        if recipe and recipe.cuda:
+            yield _Nvcc(path=nvcc_of(recipe), recipe=recipe)
 
 
-def _named_toolkit(env: BuildEnv, resolved: Settings) -> tuple[Toolkit, Recipe | None] | None:
+def _pinned_cuda_toolchain(order: list[Recipe | None]) -> Recipe | None:
+    """Return the toolchain with nvcc that the setting `toolchain` put first in a search order."""
+    # Unless that setting names a toolchain, the order starts with None, for the system.
+    first = order[0]
+    if first and first.cuda:
+        return first
+    return None
+
+
+def _probe_named_toolkit(env: BuildEnv, resolved: Settings) -> FoundToolkit | None:
+    """Return the toolkit that cuda.root names, or None if that is unset."""
     if not resolved[settings.CUDA_ROOT]:
         return None
-    nvcc, recipe = next(_programs(env, resolved))
-    return probe(nvcc, resolved.location(settings.CUDA_ROOT)), recipe
+    nvcc = _find_named_nvcc(env, resolved)
+    toolkit = probe(nvcc.path, resolved.location(settings.CUDA_ROOT))
+    return FoundToolkit(toolkit=toolkit, recipe=nvcc.recipe)
 
 
-def _named(directory: Path, resolved: Settings, pinned: Recipe | None) -> tuple[str, Recipe | None]:
+def _find_named_nvcc(env: BuildEnv, resolved: Settings) -> _Nvcc:
+    """Return the nvcc in the directory that cuda.root names.
+
+    Raise ConfigError if it has none, or if the setting `toolchain` asks for another.
+    """
+    pinned = _pinned_cuda_toolchain(search_order(resolved))
+    directory = env.directory(resolved[settings.CUDA_ROOT])
     location = resolved.location(settings.CUDA_ROOT)
-    if not (directory / "bin/nvcc").exists():
+    nvcc = directory / "bin/nvcc"
+    if not nvcc.exists():
         hint = "Name the directory above bin/, or remove the setting so that a toolkit is found."
         raise ConfigError(f"{directory} is no CUDA toolkit: it has no bin/nvcc.", hint, at=location)
-    owner = next((r for r in recipes.installed() if r.prefix.samefile(directory)), None)
-    if pinned and pinned != owner:
+
+    recipe = _toolchain_installed_at(directory)
+    if pinned and pinned != recipe:
         raise ConfigError(
             f"this names the toolkit {directory}, but {resolved.location(settings.TOOLCHAIN)}"
             f" asks for that of the toolchain {pinned.name}.",
             "Remove one of the two.",
             at=location,
         )
-    return os.path.abspath(directory / "bin/nvcc"), owner
+    return _Nvcc(path=os.path.abspath(nvcc), recipe=recipe)
 
 
-def _wrong_version(resolved: Settings, found: list[Toolkit]) -> Problem:
-    version = resolved[settings.CUDA_VERSION]
-    namer = resolved.location(settings.CUDA_ROOT, settings.TOOLCHAIN)
-    there = f"{namer} gives" if namer else "this machine has only"
-    recipe = _recipe_for(version)
-    provides = f"{recipe.cuda}.".startswith(f"{version}.") and not recipe.is_installed
+def _toolchain_installed_at(directory: Path) -> Recipe | None:
+    """Return the toolchain that wheelkiln installed into this directory, if it did."""
+    for recipe in recipes.installed():
+        if recipe.prefix.samefile(directory):
+            return recipe
+    return None
+
+
+def _no_toolkit_problem(resolved: Settings) -> Problem:
+    """Return the problem that the machine has no CUDA toolkit, with the ways to get one."""
+    if resolved.platform.cpu == "x86_64":  # The toolchains run on no other.
+        recipe = _toolchain_to_suggest(resolved[settings.CUDA_VERSION])
+        hints = [
+            f"Install one:   {recipe.install_command}",
+            f"or from PyPI:  {recipes.CUDA_FROM_PYPI}",
+        ]
+    else:
+        hints = [f"Install one:   {recipes.CUDA_FROM_PYPI}"]
+    hints.append("or name yours: --set cuda.root=DIR")
     return Problem(
-        f"CUDA {version} is asked for, but {there} {', '.join(map(str, found))}.",
-        resolved.location(settings.CUDA_VERSION),
-        (
-            *([f"Install it: {recipe.install_command}"] if provides else []),
-            "Name another toolkit with cuda.root, or change cuda.version.",
-        ),
+        message="CUDA is on, but no CUDA toolkit was found.",
+        location=resolved.location(settings.CUDA_ENABLE),
+        hints=tuple(hints),
     )
 
 
-def _recipe_for(version: str) -> Recipe:
-    with_cuda = [recipe for recipe in recipes.recipes() if recipe.cuda and not recipe.parts]
-    return next((r for r in with_cuda if r.cuda[:2] == version[:2]), with_cuda[0])
+def _wrong_version_problem(resolved: Settings, toolkits: list[Toolkit]) -> Problem:
+    """Return the problem that none of these toolkits has the version in cuda.version."""
+    version = resolved[settings.CUDA_VERSION]
+    pin_location = resolved.location(settings.CUDA_ROOT, settings.TOOLCHAIN)
+    source = f"{pin_location} gives" if pin_location else "this machine has only"
+    available = ", ".join(map(str, toolkits))
+
+    hints = []
+    recipe = _toolchain_to_suggest(version)
+    if version_matches(parse_version(recipe.cuda), version) and not recipe.is_installed:
+        hints.append(f"Install it: {recipe.install_command}")
+    hints.append("Name another toolkit with cuda.root, or change cuda.version.")
+    return Problem(
+        message=f"CUDA {version} is asked for, but {source} {available}.",
+        location=resolved.location(settings.CUDA_VERSION),
+        hints=tuple(hints),
+    )
+
+
+def _toolchain_to_suggest(version: str) -> Recipe:
+    """Return the installable CUDA toolchain with the same major version, or else the newest."""
+    major, _, _ = version.partition(".")
+    newest_first = [recipe for recipe in recipes.recipes() if recipe.cuda and not recipe.parts]
+    for recipe in newest_first:
+        if recipe.cuda.startswith(f"{major}."):
+            return recipe
+    return newest_first[0]
