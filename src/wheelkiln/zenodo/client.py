@@ -1,9 +1,8 @@
-"""Talks to Zenodo's records API. Each URL is built here, and none is taken from an answer."""
+"""The client of Zenodo's records API builds each URL itself, and takes none from a response."""
 
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import count
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -11,121 +10,156 @@ import requests
 
 from wheelkiln import console, http
 from wheelkiln.errors import WheelkilnError
-
-Json = dict[str, Any]
+from wheelkiln.zenodo.value import Json
 
 _PAGE_SIZE = 25
-_TRIES_WHEN_LIMITED, _LONGEST_WAIT = 5, 300
-_AGAIN = "Run the command again: it goes on with the same draft."
-# A draft has this fault until its first file has arrived.
-_NO_FILES_YET = "files.enabled"
+_TRIES_WHEN_RATE_LIMITED = 5
+_LONGEST_WAIT_SECONDS = 300
+_DEFAULT_WAIT_SECONDS = 60  # Zenodo limits the requests of each minute.
+_RETRY_HINT = "Run the command again: it goes on with the same draft."
+# A draft has an error in this field until its first file has arrived.
+_NO_FILES_YET_FIELD = "files.enabled"
 
 
 class NotFound(WheelkilnError):
-    pass
+    """Zenodo answered a request with 404."""
 
 
 class Client:
+    """A client sends authenticated requests to one Zenodo server, within its rate limit."""
+
     def __init__(self, url: str, token: str, timeout: float) -> None:
-        self.site = url.rstrip("/").removesuffix("/api")
+        self.site_url = url.rstrip("/").removesuffix("/api")
         self._session = http.HomeSession(timeout)
         self._session.headers["Accept"] = "application/vnd.inveniordm.v1+json"
-        self._token, self._free_at = token, 0.0
+        self._token = token
+        self._next_request_time = 0.0
 
-    def call(self, method: str, path: str, body: object = None) -> Json:
-        """A Path as `body` is streamed. Faults that come with a 2xx status are errors too."""
-        for _ in range(_TRIES_WHEN_LIMITED):
-            answer = self._send(method, path, body)
-            if answer.status_code != 429:  # A limited request was not acted on.
+    def request(self, method: str, path: str, body: object = None) -> Json:
+        """Send a request to a path under /api, and return the JSON of the response.
+
+        A Path as `body` is streamed, and anything else is sent as JSON. Raise NotFound for a 404,
+        and WheelkilnError for any other failure. A write also fails if its 2xx response lists
+        errors.
+        """
+        for _ in range(_TRIES_WHEN_RATE_LIMITED):
+            response = self._send(method, path, body)
+            # A request over the rate limit was not acted on, so even a write can be repeated.
+            if response.status_code != HTTPStatus.TOO_MANY_REQUESTS:
                 break
-        try:
-            content = answer.json() if answer.content else {}
-        except ValueError:
-            content = None
-        faults = (
-            list(_faults(content)) if isinstance(content, dict) else ["The answer is not JSON."]
-        )
-        if 200 <= answer.status_code < 300 and not (
-            faults and (method != "GET" or content is None)
-        ):
-            return dict(content or {})
-        raise self._failure(f"{method} {path}", answer, content, faults)
 
-    def search(self, path: str) -> Iterator[Json]:
-        seen = 0
-        for page in count(1):
-            hits = self.call("GET", f"{path}?allversions=true&size={_PAGE_SIZE}&page={page}")[
-                "hits"
-            ]
-            yield from hits["hits"]
-            seen += len(hits["hits"])
-            if not hits["hits"] or seen >= hits["total"]:
-                return
+        content = _parse_json(response)
+        errors = _list_errors(content)
+        is_readable_get = method == "GET" and content is not None
+        if 200 <= response.status_code < 300 and (is_readable_get or not errors):
+            return dict(content or {})
+
+        status = response.status_code
+        server_message = content.get("message", "") if isinstance(content, dict) else ""
+        message = f"Zenodo answered {method} {path} with {status}. {server_message}".strip()
+        details = [console.printable(error) for error in errors]
+        error_class = NotFound if status == HTTPStatus.NOT_FOUND else WheelkilnError
+        raise error_class(console.printable(message), *details, *self._hints_for_status(status))
+
+    def search(self, path: str) -> list[Json]:
+        """Return the records on all pages of a search, in all their versions."""
+        records: list[Json] = []
+        page_number = 1
+        while True:
+            query = f"allversions=true&size={_PAGE_SIZE}&page={page_number}"
+            page = self.request("GET", f"{path}?{query}")["hits"]
+            records.extend(page["hits"])
+            if not page["hits"] or len(records) >= page["total"]:
+                return records
+            page_number += 1
 
     def _send(self, method: str, path: str, body: object) -> requests.Response:
-        if (wait := min(self._free_at - time.time(), _LONGEST_WAIT)) > 0:
-            console.note(f"Waiting {wait:.0f} s for Zenodo's rate limit")
-            time.sleep(wait)
-        with ExitStack() as stack:
-            payload: Json = {"json": body}
+        """Wait until the rate limit allows a request, then send it once."""
+        wait_seconds = min(self._next_request_time - time.time(), _LONGEST_WAIT_SECONDS)
+        if wait_seconds > 0:
+            console.note(f"Waiting {wait_seconds:.0f} s for Zenodo's rate limit")
+            time.sleep(wait_seconds)
+
+        with ExitStack() as open_files:
+            payload: dict[str, Any] = {"json": body}
             if isinstance(body, Path):
-                file = stack.enter_context(body.open("rb"))
+                file = open_files.enter_context(body.open("rb"))
                 payload = {"data": file, "headers": {"Content-Type": "application/octet-stream"}}
             try:
-                answer = self._session.request(
+                response = self._session.request(
                     method,
-                    f"{self.site}/api{path}",
-                    auth=self._sign,
+                    f"{self.site_url}/api{path}",
+                    auth=self._add_token,
                     allow_redirects=method == "GET",
                     **payload,
                 )
             except requests.RequestException as error:
                 message = f"The connection to Zenodo failed: {http.cause(error)}"
-                raise WheelkilnError(message, _AGAIN) from None
-        self._free_at = _free_at(answer)
-        return answer
+                raise WheelkilnError(message, _RETRY_HINT) from None
+        self._next_request_time = _read_next_request_time(response)
+        return response
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        """As `auth`, because a plain header would lose to an entry in .netrc."""
+    def _add_token(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """Add the bearer token to a request.
+
+        This is passed as `auth`, because a plain header would lose to an entry in .netrc.
+        """
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _failure(
-        self, step: str, answer: requests.Response, content: object, faults: list[str]
-    ) -> WheelkilnError:
-        status = answer.status_code
-        said = content.get("message", "") if isinstance(content, dict) else ""
-        way_out = {
-            2: "Zenodo would drop these. Correct them, and run the command again.",
-            3: f"It redirects away from {self.site}, and the token stays there. Check --url.",
-            5: _AGAIN,
-        }.get(status // 100, _AGAIN if status == 429 else "")
-        if status in (401, 403):
-            way_out = (
-                "ZENODO_TOKEN must be for this server, with deposit:write and deposit:actions."
-            )
-        return (NotFound if status == 404 else WheelkilnError)(
-            console.printable(f"Zenodo answered {step} with {status}. {said}".strip()),
-            *map(console.printable, faults),
-            way_out,
-        )
+    def _hints_for_status(self, status: int) -> list[str]:
+        """Return what the user can do about a request that failed with this HTTP status."""
+        if 200 <= status < 300:  # The response lists errors.
+            return ["Zenodo would drop these. Correct them, and run the command again."]
+        if 300 <= status < 400:
+            return [
+                f"It redirects away from {self.site_url}, and the token stays there. Check --url."
+            ]
+        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            return ["ZENODO_TOKEN must be for this server, with deposit:write and deposit:actions."]
+        if status == HTTPStatus.TOO_MANY_REQUESTS or 500 <= status < 600:
+            return [_RETRY_HINT]
+        return []
 
 
-def _faults(content: Json) -> Iterator[str]:
+def _parse_json(response: requests.Response) -> Any:
+    """Return the parsed body of a response: {} if it has none, and None if it is not JSON."""
+    if not response.content:
+        return {}
+    try:
+        return response.json()
+    except ValueError:
+        return None
+
+
+def _list_errors(content: object) -> list[str]:
+    """Return one line for each error that the parsed body of a response lists."""
+    if not isinstance(content, dict):
+        return ["The answer is not JSON."]
+    lines = []
     for error in content.get("errors") or ():
         if not isinstance(error, dict):
-            yield str(error)
-        elif "message" in error:  # as from a community
-            yield str(error["message"])
-        elif error.get("field") != _NO_FILES_YET and error.get("severity", "error") == "error":
-            yield f"{error.get('field')}: {' '.join(map(str, error.get('messages', ())))}"
+            lines.append(str(error))
+        elif "message" in error:  # A community refuses in this form.
+            lines.append(str(error["message"]))
+        elif error.get("field") == _NO_FILES_YET_FIELD:
+            continue
+        elif error.get("severity", "error") == "error":
+            messages = " ".join(str(message) for message in error.get("messages", ()))
+            lines.append(f"{error.get('field')}: {messages}")
+    return lines
 
 
-def _free_at(answer: requests.Response) -> float:
-    """When the next request may go."""
-    if answer.status_code != 429 and answer.headers.get("X-RateLimit-Remaining") != "0":
+def _read_next_request_time(response: requests.Response) -> float:
+    """Return the Unix time at which the rate limit allows the next request, or 0 for at once."""
+    was_refused = response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+    was_last_allowed = response.headers.get("X-RateLimit-Remaining") == "0"
+    if not was_refused and not was_last_allowed:
         return 0
-    if (seconds := answer.headers.get("Retry-After", "")).isdigit():
-        return time.time() + int(seconds)
-    reset = answer.headers.get("X-RateLimit-Reset", "")
-    return float(reset) if reset.isdigit() else time.time() + 60
+    retry_after_seconds = response.headers.get("Retry-After", "")
+    if retry_after_seconds.isdigit():
+        return time.time() + int(retry_after_seconds)
+    reset_time = response.headers.get("X-RateLimit-Reset", "")
+    if reset_time.isdigit():
+        return float(reset_time)
+    return time.time() + _DEFAULT_WAIT_SECONDS

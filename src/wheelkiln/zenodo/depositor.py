@@ -1,4 +1,4 @@
-"""Prepares a Zenodo deposit of a project's files."""
+"""The depositor gathers all that a Zenodo deposit needs from the project and the environment."""
 
 import json
 import os
@@ -12,91 +12,149 @@ from wheelkiln import console
 from wheelkiln.config import Project
 from wheelkiln.errors import ConfigError, Location, listing, needs_extra
 from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
-from wheelkiln.zenodo.metadata import Metadata, gather
+from wheelkiln.zenodo.metadata import Metadata, gather_metadata
+from wheelkiln.zenodo.value import Json
 
 with needs_extra("publish"):
-    from wheelkiln.zenodo import catalogue
+    from wheelkiln.zenodo import lookup
     from wheelkiln.zenodo.client import Client
     from wheelkiln.zenodo.deposit import Deposit, Outcome
 
-ZENODO = "https://zenodo.org"
-NEW = "new"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_ZENODO_URL = "https://zenodo.org"
+_NEW_RECORD = "new"  # what a user writes in place of a record's number
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+_VISIBLE_ASCII = re.compile("[!-~]+")
 
 
 class Depositor:
-    """Made before anything is built or uploaded, so that a fault stops the run early."""
+    """A depositor puts a project's files on Zenodo: first `prepare`, and then `publish`.
+
+    Making one checks the metadata and the token's form, and looks up grants and communities. Do
+    that before anything is built or uploaded, so that a mistake stops the run early.
+    """
+
+    _deposit: Deposit  # set by `prepare`
 
     def __init__(
         self, project: Project, url: str | None, asked_record: str, timeout: float
     ) -> None:
-        configured = project.release.get("zenodo_record")
-        self._record = asked_record or (configured.text if configured else NEW)
-        if not re.fullmatch(f"[0-9]+|{NEW}", self._record):
-            message = f"{self._record!r} is neither a record's number nor {NEW}."
-            raise ConfigError(message, at=Location("--record"))
-        self._insists_on_new = asked_record == NEW
-        self._metadata = _metadata(project)
+        """Set up a deposit to the server at `url`, or to Zenodo itself.
+
+        `asked_record` is the value of --record: a record's number, "new", or empty if not given.
+        """
+        self._record_id = _choose_record_id(project, asked_record)
+        # Only the flag can ask for a second record with the same title. The config cannot.
+        self._allow_same_title = asked_record == _NEW_RECORD
+
+        self._metadata = _load_metadata(project)
         if not self._metadata.fields.get("creators"):
-            message = "A record needs creators."
-            raise ConfigError(message, "Add authors to pyproject.toml or CITATION.cff.")
-        if keys := record.left_out(self._metadata):
-            console.warn(f"A deposit cannot carry {listing(keys)}: add that on the record's page.")
-        self._client = Client(_safe(url or ZENODO), _token(), timeout)
-        grants = dict.fromkeys(grant["id"] for grant in self._metadata.fields.get("grants") or ())
-        self._funding = [catalogue.funding(self._client, grant) for grant in grants]
-        names = (entry["identifier"] for entry in self._metadata.fields.get("communities") or ())
-        self._communities = {catalogue.community_id(self._client, name): name for name in names}
+            hint = "Add authors to pyproject.toml or CITATION.cff."
+            raise ConfigError("A record needs creators.", hint)
+        unsupported_keys = record.find_unsupported_keys(self._metadata)
+        if unsupported_keys:
+            keys = listing(unsupported_keys)
+            console.warn(f"A deposit cannot carry {keys}: add that on the record's page.")
+
+        url = url or _ZENODO_URL
+        _require_safe_url(url)
+        self._client = Client(url, _read_token(), timeout)
+        self._funding = self._look_up_funding()
+        self._community_name_by_id = self._look_up_communities()
 
     def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
+        """Make a complete draft with these files and release notes, unless it is published."""
         today = datetime.now(UTC).date().isoformat()
-        draft = record.draft(self._metadata, self._funding, version, today, notes)
-        self._deposit = Deposit(self._client, draft, files)
-        existing = "" if self._record == NEW else self._record
-        outcome = self._deposit.prepare(existing, beside_namesake=self._insists_on_new)
-        if self._communities and not outcome.published:
-            names = listing(list(self._communities.values()))
+        project_record = record.build_record(self._metadata, self._funding, version, today, notes)
+        self._deposit = Deposit(self._client, project_record, files)
+        outcome = self._deposit.prepare(self._record_id, allow_same_title=self._allow_same_title)
+        if self._community_name_by_id and not outcome.published:
+            names = listing(self._community_name_by_id.values())
             console.note(f"The record is submitted to {names} when wheelkiln publishes it.")
         return outcome
 
     def publish(self, draft: Outcome) -> Outcome:
+        """Publish the draft that `prepare` returned, and submit it to the project's communities."""
         outcome = self._deposit.publish(draft)
-        if self._communities and not outcome.from_github:
-            self._deposit.submit(outcome, self._communities)
+        if self._community_name_by_id and not outcome.from_github:
+            self._deposit.submit_to_communities(outcome, self._community_name_by_id)
         return outcome
 
+    def _look_up_funding(self) -> list[Json]:
+        """Return the server's funding entry for each distinct grant of the project."""
+        grants = self._metadata.fields.get("grants") or ()
+        grant_ids = dict.fromkeys(grant["id"] for grant in grants)
+        return [lookup.look_up_funding(self._client, grant_id) for grant_id in grant_ids]
 
-def _metadata(project: Project) -> Metadata:
-    """A .zenodo.json that was written by hand is what its author wants deposited."""
-    gathered, content = gather(project, for_deposit=True), committed.read(project.root)
-    if not content or committed.compare(content, gathered.fields).state != "hand-made":
-        return gathered
+    def _look_up_communities(self) -> dict[str, str]:
+        """Return the name of each of the project's communities, under its id on the server."""
+        name_by_id = {}
+        for community in self._metadata.fields.get("communities") or ():
+            name = community["identifier"]
+            name_by_id[lookup.look_up_community_id(self._client, name)] = name
+        return name_by_id
+
+
+def _choose_record_id(project: Project, asked_record: str) -> str | None:
+    """Return the number of the record to add a version to, or None for a new record.
+
+    `asked_record` is the value of --record, which wins over release.zenodo_record.
+    """
+    choice = asked_record
+    if not choice:
+        configured = project.release.get("zenodo_record")
+        choice = configured.text if configured else _NEW_RECORD
+    if choice == _NEW_RECORD:
+        return None
+    if not re.fullmatch("[0-9]+", choice):
+        message = f"{choice!r} is neither a record's number nor {_NEW_RECORD}."
+        raise ConfigError(message, at=Location("--record"))
+    return choice
+
+
+def _load_metadata(project: Project) -> Metadata:
+    """Return the project's metadata, with the fields of a hand-made .zenodo.json laid over it.
+
+    A file that was written by hand is what its author wants deposited.
+    """
+    metadata = gather_metadata(project, for_deposit=True)
+    content = committed.read(project.root)
+    if not content or committed.compare(content, metadata.fields).state != "hand-made":
+        return metadata
+
     upkeep.require_acceptable(project.root)
-    fields = {k: v for k, v in json.loads(content).items() if k in rules.KEYS and v}
-    stated = fields.get("license")
-    name = stated["id"] if isinstance(stated, dict) else stated
-    if name:
-        licenses = (vocabulary.licenses()[vocabulary.license_id(name) or ""],)
-        gathered = gathered._replace(licenses=licenses, custom_licenses=())
-    defaulted = gathered.defaulted.difference(fields)
-    return gathered._replace(fields=gathered.fields | fields, defaulted=defaulted)
+    document = record.without_empty_fields(json.loads(content))
+    hand_made_fields = {key: value for key, value in document.items() if key in rules.KEYS}
+    license_name = hand_made_fields.get("license")
+    if isinstance(license_name, dict):
+        license_name = license_name["id"]
+    if license_name:
+        license_id = vocabulary.find_records_api_license_id(license_name)
+        assert license_id  # A file with an unknown licence was refused above.
+        metadata = metadata._replace(licenses=(license_id,), custom_licenses=())
+    return metadata._replace(
+        fields=metadata.fields | hand_made_fields,
+        defaulted_keys=metadata.defaulted_keys.difference(hand_made_fields),
+    )
 
 
-def _token() -> str:
+def _read_token() -> str:
+    """Return $ZENODO_TOKEN, and hide it in all output. Raise ConfigError if it is no token."""
     token = os.environ.get("ZENODO_TOKEN", "").strip()
     console.conceal(token)
-    if not re.fullmatch("[!-~]+", token):
-        message = "ZENODO_TOKEN holds more than a token." if token else "ZENODO_TOKEN is not set."
-        hint = "Make one in Zenodo's settings, with deposit:write and deposit:actions."
-        raise ConfigError(message, hint)
+    hint = "Make one in Zenodo's settings, with deposit:write and deposit:actions."
+    if not token:
+        raise ConfigError("ZENODO_TOKEN is not set.", hint)
+    if not _VISIBLE_ASCII.fullmatch(token):
+        raise ConfigError("ZENODO_TOKEN holds more than a token.", hint)
     return token
 
 
-def _safe(url: str) -> str:
+def _require_safe_url(url: str) -> None:
+    """Raise ConfigError unless a URL is https or loopback, and has no user name and no query."""
     parts = urlsplit(url)
-    is_private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
-    if not is_private or not parts.hostname or parts.username or parts.query:
+    is_loopback = parts.scheme == "http" and parts.hostname in _LOOPBACK_HOSTS
+    keeps_token_private = parts.scheme == "https" or is_loopback
+    if not keeps_token_private or not parts.hostname or parts.username or parts.query:
         message = "Zenodo's URL must start with https://, and hold no credentials."
         hint = "The token goes in ZENODO_TOKEN. Plain http is for loopback only."
         raise ConfigError(message, hint)
-    return url

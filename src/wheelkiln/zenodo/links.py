@@ -1,85 +1,100 @@
-"""Zenodo's rules for keys that point elsewhere: identifiers, grants and communities."""
+"""These are Zenodo's rules for keys that point elsewhere: identifiers, grants and communities."""
 
 from wheelkiln.zenodo import vocabulary
 from wheelkiln.zenodo.findings import Findings
 from wheelkiln.zenodo.value import Value
 
 _IDENTIFIER_HINT = "Write a DOI, a URL with https://, an arXiv id or an ISBN."
+_RELATION_HINT = "Add one, such as cites, isSupplementTo or isDocumentedBy."
+_GRANT_HINT = "Write FUNDER::AWARD, where FUNDER is the funder's DOI."
 
 
-def related_identifiers(value: Value, name: str, findings: Findings) -> None:
-    keys = ("identifier", "relation", "resource_type", "scheme")
+def check_related_identifiers(links: Value, key: str, findings: Findings) -> None:
+    """Check a list of links to other works, each with an identifier and a relation."""
+    link_keys = ("identifier", "relation", "resource_type", "scheme")
     example = '{"identifier": "10.1234/abc", "relation": "cites"}'
-    for link in findings.objects(value, name, keys, example):
-        if findings.required_text(link, "identifier", "a related identifier", _IDENTIFIER_HINT):
-            _identifier(link.get("identifier"), findings)
-        hint = "Add one, such as cites, isSupplementTo or isDocumentedBy."
-        if findings.required_text(link, "relation", "a related identifier", hint):
-            _relation(link.get("relation"), findings)
-        if link.get("resource_type").data:
-            findings.one_of(link.get("resource_type"), "resource_type", vocabulary.RESOURCE_TYPES)
-    if isinstance(value.data, list):
-        message = f"{name} replaces Zenodo's own link to the release's tag."
-        findings.warn("tag-link", message, value.location, "Have the repository's URL among them.")
+    for link in findings.expect_objects(links, key, link_keys, example):
+        if findings.expect_text_field(link, "identifier", "a related identifier", _IDENTIFIER_HINT):
+            _check_identifier(link.get("identifier"), findings)
+        if findings.expect_text_field(link, "relation", "a related identifier", _RELATION_HINT):
+            _check_relation(link.get("relation"), findings)
+        resource_type = link.get("resource_type")
+        if resource_type.data:
+            findings.expect_one_of(resource_type, "resource_type", vocabulary.RESOURCE_TYPES)
+
+    if isinstance(links.data, list):
+        message = f"{key} replaces Zenodo's own link to the release's tag."
+        findings.warn("tag-link", message, links.location, "Have the repository's URL among them.")
 
 
-def _identifier(value: Value, findings: Findings) -> None:
-    import idutils
+def _check_identifier(identifier: Value, findings: Findings) -> None:
+    """Report an identifier whose scheme (DOI, URL, ...) Zenodo cannot detect or may not allow."""
+    import idutils  # The server detects schemes with this library too.
 
     try:
-        schemes = idutils.detect_identifier_schemes(value.text.strip())
-    except ValueError:  # a malformed URL, which stops the server too
+        schemes = idutils.detect_identifier_schemes(identifier.text.strip())
+    except ValueError:  # A malformed URL, which stops the server too.
         schemes = []
     if not schemes:
-        message = f"Zenodo cannot tell what kind of identifier {value.shown()} is."
-        findings.error("identifier", message, value.location, _IDENTIFIER_HINT)
-    elif not set(schemes) & set(vocabulary.IDENTIFIER_SCHEMES):
-        message = f"{value.shown()} is of the kind {schemes[0]}, which Zenodo may not allow."
-        findings.dropped("identifier", message, value.location, _IDENTIFIER_HINT)
-
-
-def _relation(value: Value, findings: Findings) -> None:
-    alternate = vocabulary.ALTERNATE_IDENTIFIER
-    if value.text.lower() == alternate.lower():
-        findings.one_of(value, "relation", [alternate])
-    else:
-        findings.one_of(value, "relation", [*vocabulary.RELATIONS, alternate], any_case=True)
-
-
-def grants(value: Value, name: str, findings: Findings) -> None:
-    hint = "Write FUNDER::AWARD, where FUNDER is the funder's DOI."
-    for grant in findings.objects(value, name, ["id"], '{"id": "FUNDER::AWARD"}'):
-        if not findings.required_text(grant, "id", "a grant", hint):
-            continue
-        award = grant.get("id")
-        if not all(award.text.split("::", 1)):
-            findings.error("grant", f"{award.shown()} is not a grant id.", award.location, hint)
-        else:
-            message = f"the release fails unless Zenodo knows the award {award.shown()}."
-            findings.warn(
-                "unverified", message, award.location, "Look it up in Zenodo's upload form."
-            )
-
-
-def communities(value: Value, name: str, findings: Findings) -> None:
-    if value.data is None:
-        return
-    for community in findings.objects(value, name, ["identifier"], '{"identifier": "NAME"}'):
-        findings.required_text(community, "identifier", "a community", "Add the name in its URL.")
-    if value.items:
-        message = "communities has no effect on a GitHub release."
-        findings.warn(
-            "no-effect", message, value.location, "Submit the record from its Zenodo page."
+        message = f"Zenodo cannot tell what kind of identifier {identifier.describe()} is."
+        findings.error("identifier", message, identifier.location, _IDENTIFIER_HINT)
+    elif set(schemes).isdisjoint(vocabulary.IDENTIFIER_SCHEMES):
+        first_scheme = schemes[0]
+        message = (
+            f"{identifier.describe()} is of the kind {first_scheme}, which Zenodo may not allow."
         )
+        findings.report_dropped("identifier", message, identifier.location, _IDENTIFIER_HINT)
 
 
-def doi(value: Value, name: str, findings: Findings) -> None:
+def _check_relation(relation: Value, findings: Findings) -> None:
+    """Report an unknown relation. Zenodo takes each in any case, but for isAlternateIdentifier."""
+    alternate = vocabulary.ALTERNATE_IDENTIFIER
+    if relation.text.lower() == alternate.lower():
+        findings.expect_one_of(relation, "relation", [alternate])
+    else:
+        choices = [*vocabulary.RELATIONS, alternate]
+        findings.expect_one_of(relation, "relation", choices, any_case=True)
+
+
+def check_grants(grants: Value, key: str, findings: Findings) -> None:
+    """Check the form of each grant's id, and warn that only the server knows if it exists."""
+    for grant in findings.expect_objects(grants, key, ["id"], '{"id": "FUNDER::AWARD"}'):
+        if not findings.expect_text_field(grant, "id", "a grant", _GRANT_HINT):
+            continue
+        grant_id = grant.get("id")
+        # The id is FUNDER::AWARD, or the award alone.
+        parts = grant_id.text.split("::", 1)
+        if "" in parts:
+            message = f"{grant_id.describe()} is not a grant id."
+            findings.error("grant", message, grant_id.location, _GRANT_HINT)
+        else:
+            message = f"the release fails unless Zenodo knows the award {grant_id.describe()}."
+            hint = "Look it up in Zenodo's upload form."
+            findings.warn("unverified", message, grant_id.location, hint)
+
+
+def check_communities(communities: Value, key: str, findings: Findings) -> None:
+    """Check that each community has an identifier, and warn that a GitHub release ignores them."""
+    if communities.data is None:
+        return
+    example = '{"identifier": "NAME"}'
+    for community in findings.expect_objects(communities, key, ["identifier"], example):
+        hint = "Add the name in its URL."
+        findings.expect_text_field(community, "identifier", "a community", hint)
+    if communities.items:
+        message = "communities has no effect on a GitHub release."
+        hint = "Submit the record from its Zenodo page."
+        findings.warn("no-effect", message, communities.location, hint)
+
+
+def check_doi(doi: Value, key: str, findings: Findings) -> None:
+    """Report a DOI: a malformed one fails a GitHub release, and a valid one is ignored."""
     import idutils
 
-    if not value.data or not findings.is_text(value, name):
+    if not doi.data or not findings.expect_text(doi, key):
         return
     hint = "Remove it: Zenodo makes a DOI for each release."
-    if idutils.is_doi(value.text):
-        findings.warn("no-effect", "doi has no effect on a GitHub release.", value.location, hint)
+    if idutils.is_doi(doi.text):
+        findings.warn("no-effect", "doi has no effect on a GitHub release.", doi.location, hint)
     else:
-        findings.error("doi", f"{value.shown()} is not a DOI.", value.location, hint)
+        findings.error("doi", f"{doi.describe()} is not a DOI.", doi.location, hint)

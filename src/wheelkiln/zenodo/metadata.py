@@ -1,82 +1,144 @@
-"""A project's Zenodo metadata: pyproject.toml, then CITATION.cff, then the `zenodo:` block."""
+"""This module merges a project's Zenodo metadata from its three sources.
+
+They are pyproject.toml, CITATION.cff and the `zenodo:` block. A later one wins.
+"""
 
 import html
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wheelkiln.config import PYPROJECT, Project
 from wheelkiln.errors import ConfigError, Problem
-from wheelkiln.zenodo import licensing, rules, vocabulary
+from wheelkiln.zenodo import rules, vocabulary
 from wheelkiln.zenodo.block import read_block
 from wheelkiln.zenodo.citation import read_citation
 from wheelkiln.zenodo.findings import Findings
-from wheelkiln.zenodo.packaged import creators_of, read_packaged
-from wheelkiln.zenodo.value import Value
+from wheelkiln.zenodo.licensing import Licensing, choose_licenses
+from wheelkiln.zenodo.pyproject import convert_authors, read_pyproject
+from wheelkiln.zenodo.value import Json, Value
 
 _DEFAULTS = {"upload_type": "software", "access_right": "open"}
-_ORDER = ("title", "description", "license", "upload_type", "creators", "access_right", "keywords")
+# These keys open the file. The others follow in alphabetical order.
+_LEADING_KEYS = (
+    "title",
+    "description",
+    "license",
+    "upload_type",
+    "creators",
+    "access_right",
+    "keywords",
+)
 
 
 class Metadata(NamedTuple):
-    fields: dict[str, Any]  # the keys of .zenodo.json, which has room for one licence
+    """A project's merged metadata, with what a deposit can say beyond .zenodo.json."""
+
+    fields: Json  # the content of .zenodo.json, which has room for one licence
     licenses: tuple[str, ...]  # every licence, by its id in the records API
-    organizations: frozenset[str]  # the names of those creators that are not people
+    custom_licenses: tuple[str, ...]  # the licences that Zenodo has no id for
+    organizations: frozenset[str]  # the names of the creators that are not people
+    defaulted_keys: frozenset[str]  # the keys of `fields` that the project does not state
     warnings: tuple[Problem, ...]
-    custom_licenses: tuple[str, ...] = ()  # those that Zenodo has no id for
-    defaulted: frozenset[str] = frozenset()  # the keys that the project does not state
 
 
-def gather(project: Project, *, for_deposit: bool = False) -> Metadata:
-    """Merged and judged. Raises ConfigError with every problem, each at its source."""
+def gather_metadata(project: Project, *, for_deposit: bool = False) -> Metadata:
+    """Merge and check a project's metadata. Raise ConfigError with every error, at its source.
+
+    `for_deposit` allows licences that Zenodo has no id for, since a deposit can carry them.
+    """
     findings = Findings(strict=True)
-    packaged = read_packaged(project.root, project.pyproject, findings)
-    cited, organizations = read_citation(project.root, findings)
-    block = read_block(project.zenodo, findings)
-    in_block, in_citation, in_package = (s.pop("license", None) for s in (block, cited, packaged))
-    terms = licensing.settle(in_block, in_citation, in_package, findings, takes_custom=for_deposit)
-    fields = {key: Value(text, PYPROJECT) for key, text in _DEFAULTS.items()}
-    fields |= packaged | cited | _joined_keywords(cited, packaged) | block
-    if "creators" in packaged and "creators" not in cited | block:
-        fields["creators"] = creators_of(packaged["creators"], findings)
-    fields = {key: value for key, value in fields.items() if value.data != []}
-    rules.judge(Value(fields, PYPROJECT), findings)
-    _report_gaps(fields, terms, findings)
-    if errors := findings.problems("error"):
+    pyproject_fields = read_pyproject(project.root, project.pyproject, findings)
+    citation = read_citation(project.root, findings)
+    block_fields = read_block(project.zenodo, findings)
+
+    licensing = choose_licenses(
+        in_block=block_fields.pop("license", None),
+        in_citation=citation.fields.pop("license", None),
+        in_pyproject=pyproject_fields.pop("license", None),
+        findings=findings,
+        allow_custom=for_deposit,
+    )
+    fields = _merge_sources(pyproject_fields, citation.fields, block_fields, findings)
+    rules.check_document(Value(fields, PYPROJECT), findings)
+    _report_missing_fields(fields, licensing, findings)
+    errors = findings.problems("error")
+    if errors:
         raise ConfigError.of(errors)
+
+    records_api_ids = [vocabulary.load_licenses()[license_id] for license_id in licensing.ids]
+    stated_keys = {*pyproject_fields, *citation.fields, *block_fields}
     return Metadata(
-        _document(fields, terms),
-        tuple(dict.fromkeys(vocabulary.licenses()[name] for name in terms.ids)),
-        organizations,
-        tuple(findings.problems("warning")),
-        terms.custom,
-        frozenset(_DEFAULTS.keys() - {*packaged, *cited, *block}),
+        fields=_build_document(fields, licensing),
+        licenses=tuple(dict.fromkeys(records_api_ids)),
+        custom_licenses=licensing.custom_names,
+        organizations=citation.organizations,
+        defaulted_keys=frozenset(_DEFAULTS.keys() - stated_keys),
+        warnings=tuple(findings.problems("warning")),
     )
 
 
-def _joined_keywords(*sources: dict[str, Value]) -> dict[str, Value]:
-    lists = [source["keywords"] for source in sources if "keywords" in source]
-    unique: dict[str, Value] = {}
-    for word in (word for words in lists for word in words.items):
-        unique.setdefault(word.text.casefold(), word)
-    return {"keywords": lists[0]._replace(data=list(unique.values()))} if lists else {}
+def _merge_sources(
+    pyproject_fields: dict[str, Value],
+    citation_fields: dict[str, Value],
+    block_fields: dict[str, Value],
+    findings: Findings,
+) -> dict[str, Value]:
+    """Lay the three sources over the defaults, and leave out fields that are an empty list."""
+    fields = {key: Value(text, PYPROJECT) for key, text in _DEFAULTS.items()}
+    fields.update(pyproject_fields)
+    fields.update(citation_fields)
+    keyword_lists = []
+    for source in (citation_fields, pyproject_fields):
+        if "keywords" in source:
+            keyword_lists.append(source["keywords"])
+    if keyword_lists:
+        fields["keywords"] = _join_keywords(keyword_lists)
+    fields.update(block_fields)
+
+    # The authors of pyproject.toml are converted, and so checked, only if they are used.
+    has_other_creators = "creators" in citation_fields or "creators" in block_fields
+    if "creators" in pyproject_fields and not has_other_creators:
+        fields["creators"] = convert_authors(pyproject_fields["creators"], findings)
+    return {key: value for key, value in fields.items() if value.data != []}
 
 
-def _report_gaps(fields: dict[str, Value], terms: licensing.Licensing, findings: Findings) -> None:
+def _join_keywords(keyword_lists: list[Value]) -> Value:
+    """Join lists of keywords into one. Of those that differ only in case, the first stays."""
+    unique_keywords: dict[str, Value] = {}
+    for keywords in keyword_lists:
+        for keyword in keywords.items:
+            unique_keywords.setdefault(keyword.text.casefold(), keyword)
+    return keyword_lists[0]._replace(data=list(unique_keywords.values()))
+
+
+def _report_missing_fields(
+    fields: dict[str, Value], licensing: Licensing, findings: Findings
+) -> None:
+    """Report a missing title as an error, and missing creators or licences as warnings."""
     if "title" not in fields:
         hint = "Give [project] a name, or CITATION.cff or the zenodo block a title."
         findings.error("title", "the project has no name to use as a title.", PYPROJECT, hint)
     if "creators" not in fields:
         message = "no authors are named, so Zenodo will choose the creators."
         findings.warn("creators", message, PYPROJECT, "Add authors here or in CITATION.cff.")
-    if not (terms.ids or terms.custom):
+    if not licensing.ids and not licensing.custom_names:
         message = "no licence id is stated, so Zenodo will choose the licence."
         findings.warn("license", message, PYPROJECT, 'Add an SPDX id, as in license = "MIT".')
 
 
-def _document(fields: dict[str, Value], terms: licensing.Licensing) -> dict[str, Any]:
-    document = {key: value.plain() for key, value in fields.items()}
-    if terms.ids:
-        document["license"] = terms.ids[0]
-    if terms.statement:
-        note = f"<p>License: {html.escape(terms.statement)}</p>"
-        document["notes"] = "\n".join(filter(None, (document.get("notes"), note)))
-    return {key: document[key] for key in (*_ORDER, *sorted(document)) if key in document}
+def _build_document(fields: dict[str, Value], licensing: Licensing) -> Json:
+    """Return the content of .zenodo.json: the fields and the licence, in the file's order.
+
+    The file holds one licence id, so a longer SPDX expression is added to its notes.
+    """
+    document = {key: value.to_plain() for key, value in fields.items()}
+    if licensing.ids:
+        document["license"] = licensing.ids[0]
+    if licensing.expression:
+        license_note = f"<p>License: {html.escape(licensing.expression)}</p>"
+        if document.get("notes"):
+            document["notes"] += f"\n{license_note}"
+        else:
+            document["notes"] = license_note
+
+    key_order = [*_LEADING_KEYS, *sorted(document)]
+    return {key: document[key] for key in key_order if key in document}

@@ -1,140 +1,249 @@
-"""Says the keys of .zenodo.json in the words of the records API."""
+"""This module converts the fields of .zenodo.json to those of Zenodo's records API."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wheelkiln.zenodo import vocabulary
-from wheelkiln.zenodo.markup import from_plain_text
+from wheelkiln.zenodo.markup import plain_text_to_html
 from wheelkiln.zenodo.metadata import Metadata
+from wheelkiln.zenodo.people import PERSON_ID_SCHEMES
+from wheelkiln.zenodo.value import Json
 
-Json = dict[str, Any]
+RELEASE_NOTES_HEADING = "<p><strong>Release notes</strong></p>"
 
-_CARRIED = {
-    *("title", "description", "license", "creators", "contributors", "thesis_supervisors"),
-    *("keywords", "subjects", "references", "notes", "method", "language", "dates", "locations"),
-    *("related_identifiers", "grants", "upload_type", "publication_type", "image_type"),
-    *("access_right", "embargo_date", "publication_date", "version", "communities", "custom"),
+# The keys of .zenodo.json that a deposit can carry.
+_SUPPORTED_KEYS = {
+    "access_right",
+    "communities",
+    "contributors",
+    "creators",
+    "custom",
+    "dates",
+    "description",
+    "embargo_date",
+    "grants",
+    "image_type",
+    "keywords",
+    "language",
+    "license",
+    "locations",
+    "method",
+    "notes",
+    "publication_date",
+    "publication_type",
+    "references",
+    "related_identifiers",
+    "subjects",
+    "thesis_supervisors",
+    "title",
+    "upload_type",
+    "version",
 }
-NOTES_HEADING = "<p><strong>Release notes</strong></p>"
 
 
-class Draft(NamedTuple):
-    stated: Json  # the metadata that the project gives
-    defaults: Json  # for those that neither it nor the server's draft gives
+class ProjectRecord(NamedTuple):
+    """What a project says about one version, in the form of the records API."""
+
+    metadata: Json
+    default_metadata: Json  # for the fields that neither the project nor the server's draft gives
     custom_fields: Json
     access: Json  # empty unless the project states it
 
 
-def draft(
+def build_record(
     metadata: Metadata, funding: list[Json], version: str, today: str, release_notes: str
-) -> Draft:
-    fields = {key: v for key, v in metadata.fields.items() if key not in metadata.defaulted}
-    kind = fields.get("upload_type")
-    language = fields.get("language", "").lower()
-    supervisors = [
-        {**person, "type": "supervisor"} for person in fields.get("thesis_supervisors", ())
-    ]
-    texts = (("notes", fields.get("notes")), ("methods", fields.get("method")))
-    texts_and_notes = (
-        *texts,
-        ("other", release_notes and NOTES_HEADING + from_plain_text(release_notes)),
-    )
+) -> ProjectRecord:
+    """Convert a project's metadata for one version to the form of the records API.
+
+    `funding` is in that form already. `today` is YYYY-MM-DD, and `release_notes` is plain text.
+    """
+    # A default of .zenodo.json must not replace what somebody typed on the record's page.
+    fields = {
+        key: value for key, value in metadata.fields.items() if key not in metadata.defaulted_keys
+    }
+    creators = fields.get("creators", ())
     links = fields.get("related_identifiers", ())
-    described = {
+    record_metadata = {
         "title": fields["title"],
         "description": fields.get("description"),
         "version": version,
         "publication_date": fields.get("publication_date"),
-        "resource_type": _filled(id="-".join(filter(None, (kind, fields.get(f"{kind}_type"))))),
-        "creators": [_person(person, metadata) for person in fields.get("creators", ())],
-        "contributors": [
-            _person(p, metadata) for p in (*fields.get("contributors", ()), *supervisors)
-        ],
-        "rights": [
-            *({"id": name} for name in metadata.licenses),
-            *({"title": {"en": name}} for name in metadata.custom_licenses),
-        ],
-        "subjects": [{"subject": word} for word in _subjects(fields)],
-        "languages": [{"id": vocabulary.LANGUAGES.get(language, language)}] if language else [],
+        "resource_type": _convert_resource_type(fields),
+        "creators": [_convert_person(person, metadata.organizations) for person in creators],
+        "contributors": _convert_contributors(fields, metadata.organizations),
+        "rights": _convert_licenses(metadata),
+        "subjects": _convert_subjects(fields),
+        "languages": _convert_language(fields),
         "references": [{"reference": text} for text in fields.get("references", ())],
-        "additional_descriptions": [
-            {"description": t, "type": {"id": k}} for k, t in texts_and_notes if t
-        ],
-        "related_identifiers": [_link(link) for link in links if not _is_alternate(link)],
-        "identifiers": [_identifier(link) for link in links if _is_alternate(link)],
-        "dates": [_date(entry) for entry in fields.get("dates", ())],
-        "locations": _filled(features=[*map(_feature, fields.get("locations") or ())]),
+        "additional_descriptions": _convert_descriptions(fields, release_notes),
+        "related_identifiers": [_convert_link(link) for link in links if not _is_alternate(link)],
+        "identifiers": [_convert_identifier(link) for link in links if _is_alternate(link)],
+        "dates": [_convert_period(period) for period in fields.get("dates", ())],
+        "locations": _convert_locations(fields),
         "funding": funding,
     }
-    defaults = {
-        "publication_date": today,
-        "publisher": "Zenodo",
-        "resource_type": {"id": "software"},
-    }
-    return Draft(_filled(**described), defaults, fields.get("custom") or {}, _access(fields))
-
-
-def left_out(metadata: Metadata) -> list[str]:
-    """Keys that a deposit cannot carry."""
-    return [key for key, value in metadata.fields.items() if key not in _CARRIED and value]
-
-
-def _person(person: Json, metadata: Metadata) -> Json:
-    name, affiliation, role = person["name"], person.get("affiliation"), person.get("type")
-    family, given = map(str.strip, name.split(",") if name.count(",") == 1 else (name, ""))
-    who: Json = {"type": "personal", "family_name": family, **_filled(given_name=given)}
-    if name in metadata.organizations:
-        who = {"type": "organizational", "name": name}
-    ids = [{"scheme": s, "identifier": person[s]} for s in ("orcid", "gnd") if person.get(s)]
-    return _filled(
-        person_or_org=who | _filled(identifiers=ids),
-        affiliations=affiliation and [{"name": affiliation}],
-        role=role and {"id": role.lower()},
+    return ProjectRecord(
+        metadata=without_empty_fields(record_metadata),
+        default_metadata={
+            "publication_date": today,
+            "publisher": "Zenodo",
+            "resource_type": {"id": "software"},
+        },
+        custom_fields=fields.get("custom") or {},
+        access=_convert_access(fields),
     )
 
 
-def _filled(**fields: object) -> Json:
+def find_unsupported_keys(metadata: Metadata) -> list[str]:
+    """Return the keys that the project gives a value, and that a deposit cannot carry."""
+    return [key for key in without_empty_fields(metadata.fields) if key not in _SUPPORTED_KEYS]
+
+
+def without_empty_fields(fields: Json) -> Json:
+    """Return a copy of an object without the fields that are null, false or empty."""
     return {key: value for key, value in fields.items() if value}
 
 
-def _subjects(fields: Json) -> Iterator[str]:
-    yield from fields.get("keywords") or ()
-    yield from (subject["term"] for subject in fields.get("subjects", ()) if subject.get("term"))
+def _convert_resource_type(fields: Json) -> Json | None:
+    """Join upload_type and its subtype into one id, such as software or publication-article."""
+    upload_type = fields.get("upload_type")
+    if not upload_type:
+        return None
+    subtype = fields.get(f"{upload_type}_type")
+    if subtype:
+        return {"id": f"{upload_type}-{subtype}"}
+    return {"id": upload_type}
+
+
+def _convert_contributors(fields: Json, organizations: frozenset[str]) -> list[Json]:
+    """Return the contributors, and after them the thesis supervisors in that role."""
+    people = list(fields.get("contributors", ()))
+    for supervisor in fields.get("thesis_supervisors", ()):
+        people.append({**supervisor, "type": "supervisor"})
+    return [_convert_person(person, organizations) for person in people]
+
+
+def _convert_person(person: Json, organizations: frozenset[str]) -> Json:
+    """Convert a creator or contributor. `organizations` has the names that are not people's."""
+    person_or_org = _convert_name(person["name"], organizations)
+    identifiers = []
+    for scheme in PERSON_ID_SCHEMES:
+        if person.get(scheme):
+            identifiers.append({"scheme": scheme, "identifier": person[scheme]})
+    if identifiers:
+        person_or_org["identifiers"] = identifiers
+
+    converted: Json = {"person_or_org": person_or_org}
+    if person.get("affiliation"):
+        converted["affiliations"] = [{"name": person["affiliation"]}]
+    if person.get("type"):
+        converted["role"] = {"id": person["type"].lower()}
+    return converted
+
+
+def _convert_name(name: str, organizations: frozenset[str]) -> Json:
+    """Convert a name. As on Zenodo, exactly one comma splits a person's into "Family, Given"."""
+    if name in organizations:
+        return {"type": "organizational", "name": name}
+    if name.count(",") != 1:
+        return {"type": "personal", "family_name": name.strip()}
+    family_name, given_name = name.split(",")
+    converted = {"type": "personal", "family_name": family_name.strip()}
+    if given_name.strip():
+        converted["given_name"] = given_name.strip()
+    return converted
+
+
+def _convert_licenses(metadata: Metadata) -> list[Json]:
+    """Return the record's `rights`: known licences by their id, and custom ones by a title."""
+    rights: list[Json] = [{"id": license_id} for license_id in metadata.licenses]
+    for name in metadata.custom_licenses:
+        rights.append({"title": {"en": name}})
+    return rights
+
+
+def _convert_subjects(fields: Json) -> list[Json]:
+    """Return the keywords and the terms of the subjects, all as free keywords."""
+    words = list(fields.get("keywords") or ())
+    for subject in fields.get("subjects", ()):
+        if subject.get("term"):
+            words.append(subject["term"])
+    return [{"subject": word} for word in words]
+
+
+def _convert_language(fields: Json) -> list[Json]:
+    """Return the language, if there is one, in a list and by its three-letter code."""
+    code = fields.get("language", "").lower()
+    if not code:
+        return []
+    return [{"id": vocabulary.LANGUAGES.get(code, code)}]
+
+
+def _convert_descriptions(fields: Json, release_notes: str) -> list[Json]:
+    """Return the notes, the method and the release notes as additional descriptions."""
+    html_by_type = {"notes": fields.get("notes"), "methods": fields.get("method")}
+    if release_notes:
+        html_by_type["other"] = RELEASE_NOTES_HEADING + plain_text_to_html(release_notes)
+    descriptions = []
+    for type_id, html in html_by_type.items():
+        if html:
+            descriptions.append({"description": html, "type": {"id": type_id}})
+    return descriptions
 
 
 def _is_alternate(link: Json) -> bool:
+    """Return whether a related identifier is another name for this very work."""
     return bool(link["relation"] == vocabulary.ALTERNATE_IDENTIFIER)
 
 
-def _identifier(link: Json) -> Json:
+def _convert_identifier(link: Json) -> Json:
+    """Return the identifier of a link, with the scheme that it states or else the detected one."""
     import idutils
 
-    text = link["identifier"].strip()
-    scheme = link.get("scheme") or idutils.detect_identifier_schemes(text)[0]
-    return {"identifier": text, "scheme": scheme}
+    identifier = link["identifier"].strip()
+    scheme = link.get("scheme") or idutils.detect_identifier_schemes(identifier)[0]
+    return {"identifier": identifier, "scheme": scheme}
 
 
-def _link(link: Json) -> Json:
-    kind = {"resource_type": {"id": link["resource_type"]}} if link.get("resource_type") else {}
-    return {**_identifier(link), "relation_type": {"id": link["relation"].lower()}, **kind}
+def _convert_link(link: Json) -> Json:
+    """Convert a related identifier, with its relation and perhaps its resource type."""
+    converted = _convert_identifier(link)
+    converted["relation_type"] = {"id": link["relation"].lower()}
+    if link.get("resource_type"):
+        converted["resource_type"] = {"id": link["resource_type"]}
+    return converted
 
 
-def _date(entry: Json) -> Json:
-    span = "/".join(dict.fromkeys(entry[end] for end in ("start", "end") if entry.get(end)))
-    note = {"description": entry["description"]} if entry.get("description") else {}
-    return {"date": span, "type": {"id": entry["type"].lower()}, **note}
+def _convert_period(period: Json) -> Json:
+    """Convert an item of `dates`, whose start and end become START/END or a single date."""
+    bounds = [period[key] for key in ("start", "end") if period.get(key)]
+    date = "/".join(dict.fromkeys(bounds))
+    converted = {"date": date, "type": {"id": period["type"].lower()}}
+    if period.get("description"):
+        converted["description"] = period["description"]
+    return converted
 
 
-def _feature(site: Json) -> Json:
-    feature = {key: site[key] for key in ("place", "description") if site.get(key)}
-    if "lat" in site and "lon" in site:
-        feature["geometry"] = {"type": "Point", "coordinates": [site["lon"], site["lat"]]}
-    return feature
+def _convert_locations(fields: Json) -> Json | None:
+    """Return the geographic places as GeoJSON-like features, or None if there are none."""
+    features = []
+    for place in fields.get("locations") or ():
+        feature = {key: place[key] for key in ("place", "description") if place.get(key)}
+        if "lat" in place and "lon" in place:
+            feature["geometry"] = {"type": "Point", "coordinates": [place["lon"], place["lat"]]}
+        features.append(feature)
+    if not features:
+        return None
+    return {"features": features}
 
 
-def _access(fields: Json) -> Json:
-    right = fields.get("access_right")
-    if right == "open":
+def _convert_access(fields: Json) -> Json:
+    """Convert access_right and embargo_date. The result is empty if the project states neither."""
+    access_right = fields.get("access_right")
+    if not access_right:
+        return {}
+    if access_right == "open":
         return {"record": "public", "files": "public"}
-    embargo = right == "embargoed" and {"active": True, "until": fields["embargo_date"]}
-    return _filled(files=right and "restricted", embargo=embargo)
+    access: Json = {"files": "restricted"}
+    if access_right == "embargoed":
+        access["embargo"] = {"active": True, "until": fields["embargo_date"]}
+    return access

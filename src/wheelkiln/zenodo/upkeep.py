@@ -1,4 +1,4 @@
-"""Writing .zenodo.json, and judging one."""
+"""This module keeps .zenodo.json in sync with the project, and checks it before a release."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,67 +7,118 @@ from wheelkiln import console, files
 from wheelkiln.config import Project, load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.zenodo import committed, rules
-from wheelkiln.zenodo.committed import FILE, Comparison
+from wheelkiln.zenodo.committed import FILE_NAME, Comparison
 from wheelkiln.zenodo.findings import Finding
-from wheelkiln.zenodo.metadata import Metadata, gather
+from wheelkiln.zenodo.metadata import Metadata, gather_metadata
 
-_KEEP = "Move what you want to keep into CITATION.cff or the zenodo block of wheelkiln.yaml,"
-_REPLACE = "then run: wheelkiln zenodo write --force"
-_RUN = "Run: wheelkiln zenodo write"
+_WRITE_HINT = "Run: wheelkiln zenodo write"
 
 
-class Update(NamedTuple):
+class SyncResult(NamedTuple):
+    """What `zenodo write` found and did."""
+
     metadata: Metadata
-    found: Comparison
-    written: bool
-    refusal: WheelkilnError | None
+    comparison: Comparison  # of the file as it was before
+    was_written: bool
+    error: WheelkilnError | None  # to raise once the result has been printed
 
 
-def write(root: Path, *, check: bool, force: bool) -> Update:
-    """Bring .zenodo.json up to date. With `check`, refuse it if it is not, and write nothing."""
-    metadata, content = gather(load_project(root)), committed.read(root)
-    found, text = committed.compare(content, metadata.fields), committed.render(metadata.fields)
-    ok = found.state == "current" or (not check and (force or found.state != "hand-made"))
-    # A current file without the marker is still its author's.
-    wanted = ok and not check and (force or found.marked or found.state != "current")
-    if written := wanted and content != text.encode():
-        files.write_if_changed(root / FILE, text)
-    return Update(metadata, found, written, None if ok else _refusal(found, check))
+class CheckResult(NamedTuple):
+    """What `zenodo check` found."""
+
+    path: Path  # of the file that was checked, as the user would name it
+    findings: list[Finding]
 
 
-def _refusal(found: Comparison, check: bool) -> WheelkilnError:
-    if found.state == "missing":
-        return WheelkilnError("is missing or empty.", _RUN, at=Location(FILE))
-    if found.state == "outdated":
-        return WheelkilnError("is out of date.", *found.differences, _RUN, at=Location(FILE))
-    verdict = "is out of date" if check else "was left as it is"
-    message = f"{verdict}: it was written or edited by hand, and differs from the project."
-    return WheelkilnError(message, *found.differences, _KEEP, _REPLACE, at=Location(FILE))
+def sync_file(root: Path, *, check_only: bool, force: bool) -> SyncResult:
+    """Bring a project's .zenodo.json up to date with its metadata.
+
+    `check_only` writes nothing, and `force` replaces hand-made content too. The result holds an
+    error if the file is left out of date.
+    """
+    metadata = gather_metadata(load_project(root))
+    old_content = committed.read(root)
+    comparison = committed.compare(old_content, metadata.fields)
+    new_text = committed.render(metadata.fields)
+
+    may_write = not check_only and (force or _is_safe_to_replace(comparison))
+    must_write = may_write and old_content != new_text.encode()
+    if must_write:
+        files.write_if_changed(root / FILE_NAME, new_text)
+
+    error = None
+    if not may_write and comparison.state != "current":
+        error = _make_out_of_date_error(comparison, check_only=check_only)
+    return SyncResult(metadata, comparison, must_write, error)
 
 
-def check(root: Path, file: Path | None) -> tuple[Path, list[Finding]]:
-    """The file that was judged, and the findings. Nothing else of the project is read."""
-    if not file and not (root / FILE).exists():
-        hint = "Name a file, or make this one: wheelkiln zenodo write"
-        raise ConfigError("does not exist.", hint, at=Location(FILE))
-    shown = file / FILE if file and (root / file).is_dir() else file or Path(FILE)
-    return shown, rules.judge_file(files.read_input(root / shown, str(shown)), str(shown))
+def _is_safe_to_replace(comparison: Comparison) -> bool:
+    """Return whether .zenodo.json is missing, or is as wheelkiln wrote it."""
+    if comparison.state == "current":
+        # A current file without the marker is still its author's.
+        return comparison.has_marker
+    return comparison.state != "hand-made"
+
+
+def _make_out_of_date_error(comparison: Comparison, *, check_only: bool) -> WheelkilnError:
+    """Return the error that says how .zenodo.json differs from the project, and what to run."""
+    location = Location(FILE_NAME)
+    if comparison.state == "missing":
+        return WheelkilnError("is missing or empty.", _WRITE_HINT, at=location)
+    if comparison.state == "outdated":
+        return WheelkilnError("is out of date.", *comparison.differences, _WRITE_HINT, at=location)
+    verdict = "is out of date" if check_only else "was left as it is"
+    return WheelkilnError(
+        f"{verdict}: it was written or edited by hand, and differs from the project.",
+        *comparison.differences,
+        "Move what you want to keep into CITATION.cff or the zenodo block of wheelkiln.yaml,",
+        "then run: wheelkiln zenodo write --force",
+        at=location,
+    )
+
+
+def check_path(root: Path, given_path: Path | None) -> CheckResult:
+    """Check a file against Zenodo's rules. Nothing else of the project is read.
+
+    `given_path` is the file or its directory. Without one, the project's own file is checked.
+    """
+    if given_path is None:
+        path = Path(FILE_NAME)
+        if not (root / path).exists():
+            hint = "Name a file, or make this one: wheelkiln zenodo write"
+            raise ConfigError("does not exist.", hint, at=Location(FILE_NAME))
+    elif (root / given_path).is_dir():
+        path = given_path / FILE_NAME
+    else:
+        path = given_path
+    content = files.read_input(root / path, str(path))
+    return CheckResult(path, rules.judge_file(content, str(path)))
 
 
 def require_acceptable(root: Path) -> None:
-    """Zenodo reads the file only after a release has been made, and then fails silently."""
-    if (content := committed.read(root)) is not None:
-        findings = rules.judge_file(content, FILE)
-        if errors := [finding.problem for finding in findings if finding.severity == "error"]:
-            raise WheelkilnError.of(errors)
+    """Raise an error if the project has a .zenodo.json that Zenodo would refuse.
+
+    Zenodo reads the file only after a release has been made, and then fails silently.
+    """
+    content = committed.read(root)
+    if content is None:
+        return
+    findings = rules.judge_file(content, FILE_NAME)
+    errors = [finding.problem for finding in findings if finding.severity == "error"]
+    if errors:
+        raise WheelkilnError.of(errors)
 
 
 def warn_if_outdated(project: Project) -> None:
-    """Only a generated file is meant to follow the project."""
+    """Warn if a generated .zenodo.json lags behind the project. A hand-made one may differ."""
     content = committed.read(project.root)
-    # Asked first, because a project with a hand-made file may have metadata that `gather` refuses.
+    # Compared with no fields, any generated file is outdated. This is asked first, because a
+    # project with a hand-made file may have metadata that `gather_metadata` refuses.
     is_generated = committed.compare(content, {}).state == "outdated"
     if not is_generated:
         return
-    if committed.compare(content, gather(project, for_deposit=True).fields).state == "outdated":
-        console.warn(f"{FILE} is out of date, and Zenodo reads it after a GitHub release. {_RUN}")
+    metadata = gather_metadata(project, for_deposit=True)
+    if committed.compare(content, metadata.fields).state == "outdated":
+        console.warn(
+            f"{FILE_NAME} is out of date, and Zenodo reads it after a GitHub release. {_WRITE_HINT}"
+        )

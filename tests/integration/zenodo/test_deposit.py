@@ -99,7 +99,7 @@ def test_errors_in_a_2xx_answer_stop_it(project, deposit, zenodo):
     assert zenodo.handle.published() == []
 
 
-def test_a_damaged_upload_is_noticed_and_mended(deposit, zenodo):
+def test_a_damaged_upload_is_noticed_and_fixed(deposit, zenodo):
     def damaging(request, act):
         return zenodo.handle(*request[:3], request[3] + b"!") if "content" in request[1] else act()
 

@@ -46,8 +46,8 @@ def test_licence_ids_map_to_what_the_server_stored():
     assert stored
     for case in stored:
         named = json.loads(case["file"])["license"]
-        known = vocabulary.license_id(named if isinstance(named, str) else named["id"])
-        assert [{"id": vocabulary.licenses()[known]}] == case["stored_as"]["rights"]
+        known = vocabulary.find_license_id(named if isinstance(named, str) else named["id"])
+        assert [{"id": vocabulary.load_licenses()[known]}] == case["stored_as"]["rights"]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_what_is_mangled_or_ignored_is_a_warning(findings, fields, said):
         pytest.param("[" * 100_000, None, "nested", id="deep"),
     ],
 )
-def test_a_refusal_gives_the_line_and_the_mend(findings, content, line, said):
+def test_a_refusal_gives_the_line_and_the_fix(findings, content, line, said):
     (found,) = (each for each in findings(content, status=1) if each["severity"] == "error")
     assert found["line"] == line
     assert said in f"{found['message']} {found['mend']}"
@@ -125,6 +125,6 @@ JSON = st.recursive(
 @given(st.dictionaries(st.sampled_from(rules.KEYS), JSON, max_size=6))
 def test_any_json_is_read_exactly_and_judged_at_a_line_it_has(fields):
     content = json.dumps(fields, indent=1, ensure_ascii=False).encode()
-    assert jsonfile.parse(content, "file", Findings()).plain() == fields
+    assert jsonfile.parse(content, "file", Findings()).to_plain() == fields
     for found in rules.judge_file(content, "file"):
         assert 1 < found.problem.location.line <= content.count(b"\n")

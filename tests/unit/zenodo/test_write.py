@@ -8,7 +8,7 @@ from support.inprocess import InProcessProject
 from support.project import PYPROJECT
 
 from wheelkiln.config.project import load_project
-from wheelkiln.zenodo.metadata import gather
+from wheelkiln.zenodo.metadata import gather_metadata
 
 CITABLE = PYPROJECT + 'license = "MIT"\nauthors = [{ name = "Given Family" }]\nkeywords = ["GPU"]\n'
 ORCID = "0000-0002-1825-0097"  # ORCID's own example
@@ -134,7 +134,7 @@ def test_the_data_holds_every_licence_and_tells_organisations(project, file):
             "wheelkiln.yaml": "zenodo: {license: GPL-3.0-only}",
         }
     )
-    metadata = gather(load_project(project.root))
+    metadata = gather_metadata(load_project(project.root))
     assert metadata.fields["license"] == "GPL-3.0-only"
     assert metadata.licenses == ("gpl-3.0-only", "mit")
     assert (metadata.organizations, metadata.warnings) == ({"Team"}, ())
