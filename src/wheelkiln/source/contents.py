@@ -3,62 +3,75 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.patterns import matcher, relative
 from wheelkiln.source import checkout
-from wheelkiln.source.ownership import Ownership, Standing
-from wheelkiln.source.rules import Rules
-from wheelkiln.source.tree import Entry, Walk, location_fault, require_files
+from wheelkiln.source.gitstatus import GitStatus, WorkingTree
+from wheelkiln.source.paths import find_location_fault, require_files
+from wheelkiln.source.rules import MADE_BY_A_TOOL, Rules
+from wheelkiln.source.walk import PackageWalk, Walk
 from wheelkiln.wheel.members import Marked, Members
 
-_EXTENSION = re.compile(r"(.+?)(\.[\w-]+)?\.(so|pyd)")
+# The file of an extension module, with or without a tag: demo/_c.so or demo/_c.abi3.so.
+_EXTENSION_FILE = re.compile(r"(?P<module_path>.+?)(\.[\w-]+)?\.(so|pyd)")
+_EXECUTABLE_MODE = 0o755
 
 
 class Contents:
-    """For one archive. `scopes` are the directories and files that it may take from."""
+    """Chooses the files of one archive, and remembers what it took and what it excluded.
+
+    `scopes` are the directories and files that it may take from, with "" for everything.
+    Paths that are text are relative to the project's `root`.
+    """
 
     def __init__(self, root: Path, scopes: Sequence[str] = ("",)) -> None:
         self._root = root
-        self._ownership = Ownership(root, scopes)
-        self._held_back, self._taken = dict[str, str](), set[str]()
-        self._forced = list[str]()
+        self._tree = WorkingTree(root, scopes)
+        self._taken: set[str] = set()
+        self._taken_despite_git: list[str] = []
+        # Only for what the user did not ask to exclude. A directory's path ends with a slash.
+        self._exclusion_reasons: dict[str, str] = {}
 
     @property
     def may_lack_files(self) -> bool:
-        repository = self._ownership.repository
+        """Whether the checkout is sparse, or has submodules that are not known to be complete."""
+        repository = self._tree.repository
+        if not repository:
+            return False
         return bool(
-            repository and (repository.unfetched or repository.sparse or repository.unasked)
+            repository.unfetched_submodules
+            or repository.skipped_by_sparse_checkout
+            or repository.unread_submodules
         )
 
     def is_ignored(self, path: str) -> bool:
-        return self._ownership.standing(path).is_ignored
+        """Return whether .gitignore or export-ignore keeps a path out of an archive."""
+        return self._tree.git_status(path).is_ignored
 
     def with_modes(self, files: Mapping[str, Path]) -> Members:
-        """Windows keeps no executable bit, so there it is the one that git has recorded."""
-        if os.name != "nt" or not (repository := self._ownership.repository):
+        """Return an archive's members, on Windows with those marked that git has as executable.
+
+        Windows keeps no executable bit. Elsewhere, each file's own mode is used.
+        """
+        repository = self._tree.repository
+        if os.name != "nt" or not repository:
             return files
-        marked = {self._root / path for path in repository.executables}
-        return {name: Marked(p, 0o755) if p in marked else p for name, p in files.items()}
+        executables = {self._root / path for path in repository.executables}
+        return {
+            name: Marked(file, _EXECUTABLE_MODE) if file in executables else file
+            for name, file in files.items()
+        }
 
     def require_checked_out(self, patterns: Iterable[str]) -> None:
-        """All that these globs could match must be there, or they would match less in silence."""
-        if not (repository := self._ownership.repository):
-            return
-        problems, globs = Problems(), list(patterns)
+        """Raise ConfigError if a glob could match in an unfetched submodule or a sparse gap.
 
-        def reached(paths: Iterable[str]) -> list[str]:
-            return [path for path in paths if any(checkout.reaches(g, path) for g in globs)]
-
-        while submodules := reached(repository.unasked):
-            repository.reach(f"{submodules[0]}/")
-        for path in reached(repository.unfetched | repository.sparse):
-            if path in repository.unfetched or not os.path.lexists(self._root / path):
-                checkout.report_absent(repository, path, problems)
-        problems.raise_any()
+        It would otherwise match fewer files, and nothing would say so.
+        """
+        if self._tree.repository:
+            checkout.require_checked_out(self._root, self._tree.repository, list(patterns))
 
     def package_files(
         self,
@@ -67,114 +80,173 @@ class Contents:
         include: Sequence[str],
         extensions: Collection[str] = (),
     ) -> dict[str, Path]:
-        """Each wheel member and its file, which is `root / path` with no symlink resolved."""
-        problems, members = Problems(), dict[str, str]()
+        """Take the packages' files, and return them by their names in the wheel, sorted.
+
+        `places` maps each package's path to its path in the wheel, as in {"src/demo": "demo"}.
+        `extensions` are the modules that the build makes, whose older files are not taken.
+        Each file is `root / path`, with no symlink resolved.
+        """
+        problems = Problems()
+        paths_by_member: dict[str, str] = {}
         for package, place in places.items():
             rules = Rules(self._root, exclude, include, for_sdist=False)
             with problems.gathering():
-                for member, path in self._package(package, place, rules, problems).items():
-                    if _module_of(member) in extensions:
-                        self._held_back[path] = "an older build of an extension"
-                    elif members.setdefault(member, path) != path:
-                        both = f"{members[member]} and {path}"
-                        problems.add(f"packages: {both} would both be {member}.", "Exclude one.")
+                for member, path in self._list_package(package, place, rules, problems).items():
+                    if _extension_module_of(member) in extensions:
+                        self._exclusion_reasons[path] = "an older build of an extension"
+                        continue
+                    first_path = paths_by_member.setdefault(member, path)
+                    if first_path != path:
+                        message = f"packages: {first_path} and {path} would both be {member}."
+                        problems.add(message, "Exclude one.")
         problems.raise_any()
-        self._taken.update(members.values())
-        return {member: self._root / members[member] for member in sorted(members)}
+        self._taken.update(paths_by_member.values())
+        return {member: self._root / paths_by_member[member] for member in sorted(paths_by_member)}
 
     def source_files(
         self, needed: Iterable[str], exclude: Sequence[str], include: Sequence[str]
     ) -> list[str]:
-        """The sdist's files, sorted. Those in `needed` are taken whatever the rules say."""
-        problems, rules = Problems(), Rules(self._root, exclude, include, for_sdist=True)
-        files = set(Walk(self._ownership, lambda e: rules.admit(e, e.path), problems).files())
+        """Take the sdist's files, and return them sorted, with all that was taken before.
+
+        The files in `needed` are taken whatever git and `exclude` say.
+        """
+        problems = Problems()
+        rules = Rules(self._root, exclude, include, for_sdist=True)
+        files = set(Walk(self._tree, rules, problems).list_files())
         with problems.gathering():
-            added = set(require_files(self._root, set(needed) - files)) - files - self._taken
-            self._forced += filter(self.is_ignored, added)
+            also_needed = require_files(self._root, set(needed) - files)
+            added = set(also_needed) - files - self._taken
+            self._taken_despite_git += [path for path in added if self.is_ignored(path)]
             files |= added
-        self._account("", "", files - self._taken, rules, problems)
+
+        self._exclusion_reasons |= rules.exclusion_reasons
+        new_files = files - self._taken
+        self._report_stand_ins(new_files, rules, problems)
+        self._explain_missed_files(new_files, rules, problems, below="", prefix="")
         problems.raise_any()
         self._taken |= files
         return sorted(self._taken)
 
     def name_held_back(self) -> None:
-        """Also names what goes in against the word of a .gitignore."""
-        for path, reason in sorted(self._held_back.items()):
-            is_below_another = os.path.dirname(path.rstrip("/")) + "/" in self._held_back
-            if path not in self._taken and not is_below_another:
+        """Tell the user what was excluded unasked, and what was taken against a .gitignore."""
+        for path, reason in sorted(self._exclusion_reasons.items()):
+            parent = os.path.dirname(path.rstrip("/"))
+            is_parent_excluded = f"{parent}/" in self._exclusion_reasons
+            if path not in self._taken and not is_parent_excluded:
                 console.note_once(f"Left out {console.printable(path)}: {reason}.")
-        for path in sorted(self._forced):
+        for path in sorted(self._taken_despite_git):
             console.note(f"Took {path}, which git leaves out: a build may need it.")
-        for path in self._taken_for_lack_of_git():
+        for path in self._find_taken_for_lack_of_git():
             console.warn(f"Took {path}: outside a git repository, .gitignore has no effect.")
 
-    def _taken_for_lack_of_git(self) -> list[str]:
-        if not (self._ownership.repository or self._ownership.is_sdist):
-            with suppress(OSError, ValueError, re.error):
-                lines = (self._root / ".gitignore").read_text("utf-8-sig").splitlines()
-                return sorted(filter(matcher(lines), self._taken))
-        return []
+    def _find_taken_for_lack_of_git(self) -> list[str]:
+        """Return the taken files that .gitignore would have kept out, had there been a git."""
+        if self._tree.repository or self._tree.is_sdist:
+            return []
+        try:
+            patterns = (self._root / ".gitignore").read_text("utf-8-sig").splitlines()
+            is_ignored = matcher(patterns)
+            return sorted(path for path in self._taken if is_ignored(path))
+        except (OSError, ValueError, re.error):  # There is no .gitignore, or it cannot be used.
+            return []
 
-    def _package(
+    def _list_package(
         self, package: str, place: str, rules: Rules, problems: Problems
     ) -> dict[str, str]:
-        start, ignored = _package_path(self._root, package), False
-        parent = start.removesuffix(place)
+        """Return the paths of one package's files, by their names in the wheel.
 
-        def wanted(entry: Entry) -> bool:
-            nonlocal ignored
-            ignored |= entry.ignored and entry.name.endswith(".py")
-            member = entry.path.removeprefix(parent)
-            return entry.name != ".gitignore" and rules.admit(entry, entry.path, member)
+        `package` is its path in the project, such as src/demo, and `place` that in the wheel.
+        """
+        package_path = _require_package_path(self._root, package)
+        prefix = package_path.removesuffix(place)
+        walk = PackageWalk(self._tree, rules, problems, prefix)
+        paths = walk.list_files(package_path)
+        if walk.met_ignored_module and not paths:
+            hint = f"To ship it all the same, add `include: [{package_path}]` to wheelkiln.yaml."
+            raise ConfigError(f"packages: git's rules leave nothing of {package_path}.", hint)
 
-        paths = list(Walk(self._ownership, wanted, problems).files(start))
-        if ignored and not paths:
-            hint = f"To ship it all the same, add `include: [{start}]` to wheelkiln.yaml."
-            raise ConfigError(f"packages: git's rules leave nothing of {start}.", hint)
-        self._account(f"{start}/", parent, set(paths), rules, problems)
-        return {path.removeprefix(parent): path for path in paths}
+        self._exclusion_reasons |= rules.exclusion_reasons
+        files = set(paths)
+        self._report_stand_ins(files, rules, problems)
+        self._explain_missed_files(files, rules, problems, below=f"{package_path}/", prefix=prefix)
+        return {path.removeprefix(prefix): path for path in paths}
 
-    def _account(
-        self, directory: str, parent: str, found: set[str], rules: Rules, problems: Problems
+    def _report_stand_ins(self, files: set[str], rules: Rules, problems: Problems) -> None:
+        """Add a problem for each file that is a Git LFS pointer, or a symlink written as text.
+
+        A pointer passes if `include` names it, or if it comes from an sdist.
+        """
+        if not self._tree.is_sdist:
+            not_named = [
+                path for path in files if path.rpartition("/")[2] not in rules.included_names
+            ]
+            checkout.report_lfs_pointers(self._root, not_named, problems)
+        if self._tree.repository:
+            checkout.report_symlinks_as_text(self._root, self._tree.repository, files, problems)
+
+    def _explain_missed_files(
+        self, listed: set[str], rules: Rules, problems: Problems, *, below: str, prefix: str
     ) -> None:
-        """Compares what was found in `directory` with what git says should be there."""
-        self._held_back |= rules.held_back
-        if not self._ownership.is_sdist:
-            unnamed = (path for path in found if path.rpartition("/")[2] not in rules.named)
-            checkout.report_lfs_pointers(self._root, unnamed, problems)
-        if not (repository := self._ownership.repository):
+        """Account for each file that git tracks, but that a walk has not `listed`.
+
+        One that was never checked out is a problem. One that was deleted only gets a note.
+        `below` is the directory that was walked, such as "src/demo/", and `prefix` the part of
+        a path that is dropped in the archive, such as "src/". Both are "" for an sdist.
+        """
+        repository = self._tree.repository
+        if not repository:
             return
-        checkout.report_links_as_text(self._root, repository, found, problems)
-        missed = set(repository.files) - found - self._taken
-        for path in (path for path in missed if f"{path}/".startswith(directory)):
-            is_submodule = path in repository.unfetched
-            is_excluded = rules.excludes(is_submodule, path, path.removeprefix(parent))
-            if is_excluded or self._ownership.standing(path) is Standing.EXPORT_IGNORED:
+        for path in set(repository.tracked_files_in_scope) - listed - self._taken:
+            if not f"{path}/".startswith(below):
                 continue
-            if is_submodule or not os.path.lexists(self._root / path):
-                if not checkout.report_absent(repository, path, problems):
-                    self._held_back[path] = "tracked by git, but deleted"
-            elif "__pycache__" in path.split("/"):
-                self._held_back[path] = "made by a tool"
+            is_unfetched = path in repository.unfetched_submodules
+            member = path.removeprefix(prefix)
+            if rules.is_excluded_by_pattern(path, member, is_directory=is_unfetched):
+                continue
+            if self._tree.git_status(path) is GitStatus.EXPORT_IGNORED:
+                continue
+
+            if is_unfetched:
+                checkout.report_unfetched_submodule(path, problems)
+            elif os.path.lexists(self._root / path):
+                if "__pycache__" in path.split("/"):
+                    self._exclusion_reasons[path] = MADE_BY_A_TOOL
+            elif path in repository.skipped_by_sparse_checkout:
+                checkout.report_sparse_checkout(problems)
+            else:
+                self._exclusion_reasons[path] = "tracked by git, but deleted"
 
 
 def present_files(root: Path) -> list[str]:
-    """The project's own files as far as they are there, for looking at and not for packing."""
-    rules = Rules(root, (), (), for_sdist=True)
-    return sorted(Walk(Ownership(root, ()), lambda e: rules.admit(e, e.path), Problems()).files())
+    """Return the project's own files, sorted, without a complaint about any that are missing.
+
+    The list is for looking at, and not for packing: it heeds no `exclude` and no export-ignore.
+    """
+    rules = Rules(root, exclude=(), include=(), for_sdist=True)
+    unreported_problems = Problems()
+    walk = Walk(WorkingTree(root, scopes=()), rules, unreported_problems)
+    return sorted(walk.list_files())
 
 
-def _module_of(member: str) -> str | None:
-    """demo._c for demo/_c.so and demo/_c.cpython-311-x86_64-linux-gnu.so."""
-    found = _EXTENSION.fullmatch(member) if member.endswith((".so", ".pyd")) else None
-    return found[1].replace("/", ".") if found else None
+def _extension_module_of(member: str) -> str | None:
+    """Return demo._c for demo/_c.so or demo/_c.abi3.so, and None for a file that is no module."""
+    if not member.endswith((".so", ".pyd")):
+        return None
+    match = _EXTENSION_FILE.fullmatch(member)
+    return match["module_path"].replace("/", ".") if match else None
 
 
-def _package_path(root: Path, package: str) -> str:
+def _require_package_path(root: Path, package: str) -> str:
+    """Return an item of `packages` as a path relative to `root`.
+
+    Raise ConfigError unless it is a directory or a .py file inside the project.
+    """
     path = relative(root, package)
-    if fault := location_fault(root, path):
+    fault = find_location_fault(root, path)
+    if fault:
         raise ConfigError(f"packages: {package} {fault}")
-    if path == "." or not (path.endswith(".py") or (root / path).is_dir()):
+    is_importable = path.endswith(".py") or (root / path).is_dir()
+    if path == "." or not is_importable:
         hint = "Name a directory inside the project, such as src/NAME, or a .py file."
         raise ConfigError(f"packages: {package} is not a package or module.", hint)
     return path

@@ -2,70 +2,126 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.errors import Location, Problem, Problems
 from wheelkiln.patterns import normal
-from wheelkiln.source.tree import location_fault
+from wheelkiln.source.paths import find_location_fault
 
+# Strings are matched too, so that a // or /* inside one does not pass for a comment.
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _INCLUDE = re.compile(
-    r'\s*(?:#\s*include\s*|\.include\s+|\.incbin\s+|include\s+|cdef\s+extern\s+from\s+)(["<])(.+?)[">]'
+    r"\s*(?:"
+    r"#\s*include\s*"  # C, C++ and CUDA
+    r"|\.include\s+|\.incbin\s+"  # assembly
+    r"|include\s+|cdef\s+extern\s+from\s+"  # Cython
+    r')(?P<opener>["<])(?P<name>.+?)[">]'
 )
-_CONDITION = re.compile(r"\s*#\s*(if|endif)")
-_GUARD = re.compile(r"#\s*ifndef\s+(\w+)\s*#\s*define\s+\1\b")
+# "if" is also the start of #ifdef and #ifndef.
+_IF_OR_ENDIF = re.compile(r"\s*#\s*(?P<directive>if|endif)")
+_INCLUDE_GUARD = re.compile(r"#\s*ifndef\s+(\w+)\s*#\s*define\s+\1\b")
 
 
 class _Include(NamedTuple):
+    """One line of a source file that includes another file."""
+
     name: str
-    is_quoted: bool
+    is_quoted: bool  # "name", and not <name>
     line: int
-    is_certain: bool  # It is under no #if.
+    is_unconditional: bool  # It is under no #if.
 
 
 def require_included_files(
-    root: Path, sources: Iterable[str], directories: Sequence[str], packed: Container[str]
+    root: Path, sources: Iterable[str], include_dirs: Sequence[str], packed: Container[str]
 ) -> None:
-    """Only a compiler knows whether an #if holds, so what is under one gives a warning."""
-    problems, lacking = Problems(), dict[Problem, bool]()
-    certain = dict.fromkeys(sources, True)
-    waiting = list(certain)
-    while waiting:
-        for include in _includes(root / (file := waiting.pop())):
-            beside = [os.path.dirname(file)] * include.is_quoted
-            paths = (normal(os.path.join(f, include.name)) for f in (*beside, *directories))
-            if not (path := next((p for p in paths if os.path.isfile(root / p)), None)):
+    """Raise ConfigError if the sources include a file that is there, but not among the `packed`.
+
+    Includes are followed from header to header. Only a compiler knows whether an #if holds, so
+    a file that is included under one gives just a warning. All paths are relative to `root`.
+    """
+    # Each file that was reached, and whether it was reached through no #if at all.
+    is_always_compiled = dict.fromkeys(sources, True)
+    is_error_by_problem: dict[Problem, bool] = {}
+    to_scan = list(is_always_compiled)
+    while to_scan:
+        file = to_scan.pop()
+        for include in _scan_includes(root / file):
+            path = _resolve_include(root, include, file, include_dirs)
+            if not path:
                 continue
-            is_certain = certain[file] and include.is_certain
+            is_certain = is_always_compiled[file] and include.is_unconditional
             if path not in packed:
-                lacking[_problem(root, path, Location(file, include.line))] = is_certain
-            elif path not in certain or is_certain > certain[path]:
-                certain[path] = is_certain
-                waiting.append(path)
-    for problem, is_certain in lacking.items():
-        (problems.found.append if is_certain else console.warn)(problem)
+                problem = _describe_unpacked_file(root, path, Location(file, include.line))
+                is_error_by_problem[problem] = is_certain
+            elif path not in is_always_compiled or (is_certain and not is_always_compiled[path]):
+                # A header is scanned a second time if it turns out to be always compiled.
+                is_always_compiled[path] = is_certain
+                to_scan.append(path)
+
+    problems = Problems()
+    for problem, is_error in is_error_by_problem.items():
+        if is_error:
+            problems.add(problem.message, *problem.hints, at=problem.location)
+        else:
+            console.warn(problem)
     problems.raise_any()
 
 
-def _problem(root: Path, path: str, location: Location) -> Problem:
-    hint = f"To pack it, add `sdist: {{include: [{path}]}}` to wheelkiln.yaml."
-    if location_fault(root, path):
+def _resolve_include(
+    root: Path, include: _Include, including_file: str, include_dirs: Sequence[str]
+) -> str | None:
+    """Return the file that a compiler would find for an include, or None for a system header."""
+    directories = list(include_dirs)
+    if include.is_quoted:
+        directories.insert(0, os.path.dirname(including_file))
+    for directory in directories:
+        path = normal(os.path.join(directory, include.name))
+        if os.path.isfile(root / path):
+            return path
+    return None
+
+
+def _describe_unpacked_file(root: Path, path: str, location: Location) -> Problem:
+    """Return the problem that the line at `location` includes a file that the sdist lacks."""
+    if find_location_fault(root, path):
         hint = "It is outside the project: move or copy it in."
+    else:
+        hint = f"To pack it, add `sdist: {{include: [{path}]}}` to wheelkiln.yaml."
     return Problem(f"this includes {path}, which the sdist would lack.", location, (hint,))
 
 
-def _includes(file: Path) -> Iterator[_Include]:
+def _scan_includes(file: Path) -> list[_Include]:
+    """Return what a source file includes, outside its comments and by a relative name."""
     text = file.read_text("utf-8-sig", "replace")
-    text = _STRING_OR_COMMENT.sub(
-        lambda m: m[0] if m[0][0] == '"' else "\n" * m[0].count("\n"), text
-    )
-    depth = -1 if _GUARD.match(text.lstrip()) else 0
-    for number, line in enumerate(text.split("\n"), 1):
-        if condition := _CONDITION.match(line):
-            depth += 1 if condition[1] == "if" else -1
+    text = _STRING_OR_COMMENT.sub(_blank_if_comment, text)
+    # An include guard's #ifndef holds the first time, so it does not count as a condition.
+    open_conditions = -1 if _INCLUDE_GUARD.match(text.lstrip()) else 0
+
+    includes = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        condition = _IF_OR_ENDIF.match(line)
+        if condition:
+            open_conditions += 1 if condition["directive"] == "if" else -1
+            continue
+        match = _INCLUDE.match(line)
         # An absolute path names a file of the machine, as <stdio.h> does.
-        elif (found := _INCLUDE.match(line)) and not found[2].startswith("/"):
-            yield _Include(found[2], found[1] == '"', number, depth <= 0)
+        if match and not match["name"].startswith("/"):
+            include = _Include(
+                name=match["name"],
+                is_quoted=match["opener"] == '"',
+                line=number,
+                is_unconditional=open_conditions <= 0,
+            )
+            includes.append(include)
+    return includes
+
+
+def _blank_if_comment(match: re.Match[str]) -> str:
+    """Return a string as it is, and of a comment only the line breaks, to keep line numbers."""
+    text = match.group()
+    if text.startswith('"'):
+        return text
+    return "\n" * text.count("\n")

@@ -1,9 +1,12 @@
-"""Reads and checks the [project] table, and applies a variant's identity to it."""
+"""Reads and checks pyproject.toml's [project] table, and applies a variant's identity to it.
+
+pyproject-metadata does the parsing. The checks here come first: they find what it would let
+through, and take out what would stop it, so that one run reports every problem.
+"""
 
 import re
 import warnings
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,108 +19,149 @@ from pyproject_metadata.errors import ConfigurationWarning
 
 from wheelkiln.config import PYPROJECT
 from wheelkiln.config.pyproject import location_of
-from wheelkiln.errors import ConfigError, Problems, suggestion
-from wheelkiln.source import entrypoints
-from wheelkiln.source.tree import file_fault
+from wheelkiln.errors import ConfigError, Location, Problems, suggestion
+from wheelkiln.source.entrypoints import Key, KeyFault, find_entry_point_faults
+from wheelkiln.source.paths import find_file_fault
 from wheelkiln.wheel.metadata import Identity, following_rename
 
-Key = tuple[str, ...]
+# Every control character but the tab, and Unicode's own line breaks.
+_CONTROL_CHARACTER = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
+_MULTILINE_KEYS = {("license", "text"), ("readme", "text")}
 
-_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
-_MULTILINE = {("license", "text"), ("readme", "text")}
 
-
-class _Report(Problems):
-    """Problems with keys of [project], each at its line."""
+class _ProjectProblems(Problems):
+    """Gathers problems with the keys of [project], each at its line in pyproject.toml."""
 
     def __init__(self, root: Path) -> None:
         super().__init__()
-        self.at = partial(location_of, root, "project")
+        self._root = root
 
-    def about(self, key: Key, fault: str, *hints: str) -> None:
-        shown = ".".join(("project", *key))
-        self.add(
-            f"{shown if shown.isprintable() else repr(shown)} {fault}", *hints, at=self.at(*key)
-        )
+    def locate(self, key: Key) -> Location:
+        """Return the line of pyproject.toml that a key of [project] is on."""
+        return location_of(self._root, "project", *key)
+
+    def add_for_key(self, key: Key, reason: str, *hints: str) -> None:
+        """Add a problem that reads "project.KEY REASON"."""
+        dotted_key = ".".join(("project", *key))
+        if not dotted_key.isprintable():
+            dotted_key = repr(dotted_key)
+        self.add(f"{dotted_key} {reason}", *hints, at=self.locate(key))
 
 
 def read_project(
     root: Path, pyproject: dict[str, Any], identity: Identity, version: str | None
 ) -> StandardMetadata:
+    """Return the parsed [project] table, with what a variant's `identity` adds to it.
+
+    `version` supplies a dynamic version. Raise one ConfigError with all of the problems.
+    """
     if not isinstance(pyproject.get("project"), dict):
         message = "has no [project] table."
         raise ConfigError(message, "Add one with a name and version.", at=PYPROJECT)
-    report, table = _Report(root), dict(pyproject["project"])
-    _settle_dynamic(table, version, report)
-    _drop_unknown_keys(table, report)
-    _drop_unreadable_files(root, table, report)
-    _normalise(table, report)
-    for key, fault in (*_line_faults(table, ()), *_name_faults(table), *entrypoints.faults(table)):
-        report.about(key, fault)
-    standard = _parse(root, table, report)
-    added = _added_requirements(identity, report)
-    if standard:
-        _relabel(standard, identity, report)
-        _require(standard, added, table["name"])
-    report.raise_any()
-    assert standard
-    return standard
+    problems = _ProjectProblems(root)
+    table = dict(pyproject["project"])  # a copy, since the steps below change it
+
+    _resolve_dynamic_keys(table, version, problems)
+    _drop_unknown_keys(table, problems)
+    _drop_unreadable_files(root, table, problems)
+    _normalise_description_and_license(table, problems)
+    faults = [
+        *_find_control_characters(table, key=()),
+        *_find_url_label_faults(table),
+        *_find_extra_name_faults(table),
+        *find_entry_point_faults(table),
+    ]
+    for fault in faults:
+        problems.add_for_key(fault.key, fault.reason)
+
+    project = _parse_table(root, table, problems)
+    added_requirements = _parse_added_requirements(identity, problems)
+    if project:
+        _apply_name_and_version(project, identity, problems)
+        _update_requirements(project, added_requirements, plain_name=table["name"])
+    problems.raise_any()
+    assert project  # A table that could not be parsed has left a problem.
+    return project
 
 
-def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    """Wrong types are pyproject-metadata's to report."""
-    return child if isinstance(child := parent.get(key), dict) else {}
+def _get_subtable(table: dict[str, Any], key: str) -> dict[str, Any]:
+    """Return the table under `key`, or {} if there is none. pyproject-metadata reports types."""
+    value = table.get(key)
+    return value if isinstance(value, dict) else {}
 
 
-def _settle_dynamic(table: dict[str, Any], version: str | None, report: _Report) -> None:
-    dynamic = table.pop("dynamic", [])
-    if not isinstance(dynamic, list):
-        report.about(("dynamic",), "must be a list of keys.")
+def _resolve_dynamic_keys(
+    table: dict[str, Any], version: str | None, problems: _ProjectProblems
+) -> None:
+    """Take `dynamic` out of [project], and put the dynamic `version` in.
+
+    Only the version and the dependencies can be dynamic: wheelkiln supplies nothing else.
+    """
+    dynamic_keys = table.pop("dynamic", [])
+    if not isinstance(dynamic_keys, list):
+        problems.add_for_key(("dynamic",), "must be a list of keys.")
         return
-    for field in dynamic:
-        if field == "version":
-            _supply_version(table, version, report)
-        elif field != "dependencies":
+    for key in dynamic_keys:
+        if key == "version":
+            _supply_version(table, version, problems)
+        elif key != "dependencies":
             hint = "State it in [project], and take it out of dynamic."
-            report.about(("dynamic",), f"lists {field!r}, but nothing supplies it.", hint)
-    if version and "version" not in dynamic and not _is_version(table.get("version"), version):
+            problems.add_for_key(("dynamic",), f"lists {key!r}, but nothing supplies it.", hint)
+
+    is_static = "version" not in dynamic_keys
+    if version and is_static and not _is_same_version(table.get("version"), version):
         hint = 'Put dynamic = ["version"] in its place, or drop `version` from wheelkiln.yaml.'
-        report.about(("version",), f"is not dynamic, so {version} cannot be used.", hint)
+        problems.add_for_key(("version",), f"is not dynamic, so {version} cannot be used.", hint)
 
 
-def _supply_version(table: dict[str, Any], version: str | None, report: _Report) -> None:
+def _supply_version(table: dict[str, Any], version: str | None, problems: _ProjectProblems) -> None:
+    """Put `version` into a [project] table that lists the version as dynamic."""
     if "version" in table:
-        report.about(("version",), "is both stated and listed in dynamic.", "Remove one of them.")
-    elif not version:
+        reason = "is both stated and listed in dynamic."
+        problems.add_for_key(("version",), reason, "Remove one of them.")
+    elif version:
+        table["version"] = version
+    else:
         hint = "Set `version` in wheelkiln.yaml, or state it in [project]."
-        report.about(("dynamic",), "lists 'version', but nothing supplies it.", hint)
-    table.setdefault("version", version or "0")  # so that the other keys are still checked
+        problems.add_for_key(("dynamic",), "lists 'version', but nothing supplies it.", hint)
+        table["version"] = "0"  # so that the other keys are still checked
 
 
-def _is_version(stated: object, version: str) -> bool:
+def _is_same_version(stated: object, version: str) -> bool:
+    """Return whether both are valid and name one version, as 1.0 and 1.0.0 do."""
     try:
         return Version(str(stated)) == Version(version)
     except InvalidVersion:
         return False
 
 
-def _drop_unknown_keys(table: dict[str, Any], report: _Report) -> None:
+def _drop_unknown_keys(table: dict[str, Any], problems: _ProjectProblems) -> None:
+    """Report each key that [project] cannot have, and take it out of the table."""
     for key in sorted(table.keys() - KNOWN_PROJECT_FIELDS):
-        report.about((key,), "is not a known key.", suggestion(key, KNOWN_PROJECT_FIELDS))
+        problems.add_for_key((key,), "is not a known key.", suggestion(key, KNOWN_PROJECT_FIELDS))
         del table[key]
 
 
-def _drop_unreadable_files(root: Path, table: dict[str, Any], report: _Report) -> None:
-    """pyproject-metadata would stop at these, or read a file from outside the project."""
-    named = {key: _table(table, key).get("file") for key in ("readme", "license")}
-    named["readme"] = named["readme"] or table.get("readme")
-    for key, name in named.items():
-        if isinstance(name, str) and (fault := file_fault(root, name) or _text_fault(root / name)):
-            report.about((key,), f"names {name!r}, which {fault}")
+def _drop_unreadable_files(root: Path, table: dict[str, Any], problems: _ProjectProblems) -> None:
+    """Report a `readme` or `license` whose file cannot be used, and take it out of the table.
+
+    pyproject-metadata would stop at it, or read a file from outside the project.
+    """
+    file_by_key = {
+        "readme": _get_subtable(table, "readme").get("file") or table.get("readme"),
+        "license": _get_subtable(table, "license").get("file"),
+    }
+    for key, file in file_by_key.items():
+        if not isinstance(file, str):
+            continue
+        fault = find_file_fault(root, file) or _find_text_fault(root / file)
+        if fault:
+            problems.add_for_key((key,), f"names {file!r}, which {fault}")
             del table[key]
 
 
-def _text_fault(path: Path) -> str | None:
+def _find_text_fault(path: Path) -> str | None:
+    """Return why a file cannot be read as UTF-8, as the end of a sentence, or None if it can."""
     try:
         path.read_text(encoding="utf-8")
     except UnicodeDecodeError as error:
@@ -127,98 +171,146 @@ def _text_fault(path: Path) -> str | None:
     return None
 
 
-def _normalise(table: dict[str, Any], report: _Report) -> None:
-    if isinstance(summary := table.get("description"), str):
-        table["description"] = " ".join(summary.split())
-    if isinstance(expression := table.get("license"), str):
+def _normalise_description_and_license(table: dict[str, Any], problems: _ProjectProblems) -> None:
+    """Put the description on one line, and spell the licence expression as SPDX does."""
+    description = table.get("description")
+    if isinstance(description, str):
+        table["description"] = " ".join(description.split())
+
+    expression = table.get("license")
+    if isinstance(expression, str):
         from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
         try:
             table["license"] = canonicalize_license_expression(expression)
         except InvalidLicenseExpression:
             hint = 'Write one such as "MIT", "Apache-2.0 OR MIT" or "LicenseRef-Proprietary".'
-            report.about(("license",), f"is not an SPDX expression: {expression!r}.", hint)
+            problems.add_for_key(("license",), f"is not an SPDX expression: {expression!r}.", hint)
 
 
-def _line_faults(value: object, key: Key) -> Iterator[tuple[Key, str]]:
-    """A line break in a name or value would add a header or an entry point."""
+def _find_control_characters(value: object, key: Key) -> Iterator[KeyFault]:
+    """Yield a fault for each name or text with a control character, anywhere within `value`.
+
+    `key` is where `value` lies in [project]. A line break there would add a header to METADATA,
+    or an entry point.
+    """
     if isinstance(value, dict):
         for name, child in value.items():
-            yield from _line_faults(name, key)
-            yield from _line_faults(child, (*key, name))
+            yield from _find_control_characters(name, key)
+            yield from _find_control_characters(child, (*key, name))
     elif isinstance(value, list):
         for child in value:
-            yield from _line_faults(child, key)
-    elif isinstance(value, str) and key not in _MULTILINE and _CONTROL.search(value):
-        yield key, f"holds a line break or control character: remove it from {value!r}."
+            yield from _find_control_characters(child, key)
+    elif isinstance(value, str) and key not in _MULTILINE_KEYS and _CONTROL_CHARACTER.search(value):
+        yield KeyFault(key, f"holds a line break or control character: remove it from {value!r}.")
 
 
-def _name_faults(table: dict[str, Any]) -> Iterator[tuple[Key, str]]:
-    for label in _table(table, "urls"):
+def _find_url_label_faults(table: dict[str, Any]) -> Iterator[KeyFault]:
+    """Yield a fault for each label in [project.urls] that "Project-URL: LABEL, URL" cannot hold."""
+    for label in _get_subtable(table, "urls"):
         if "," in label:
-            yield ("urls", label), "has a comma, which would end the label: remove it."
-    seen: dict[str, str] = {}
-    for extra in _table(table, "optional-dependencies"):
+            yield KeyFault(("urls", label), "has a comma, which would end the label: remove it.")
+
+
+def _find_extra_name_faults(table: dict[str, Any]) -> Iterator[KeyFault]:
+    """Yield a fault for each extra whose name is not valid, or is another's spelt differently."""
+    first_spellings: dict[str, str] = {}
+    for extra in _get_subtable(table, "optional-dependencies"):
         key = ("optional-dependencies", extra)
-        if not _is_name(extra):
-            yield key, "is not a valid extra: use letters and digits, with - between them."
-        elif (first := seen.setdefault(canonicalize_name(extra), extra)) != extra:
-            yield key, f"is the same extra as {first!r} to an installer: merge them."
+        if not _is_valid_name(extra):
+            reason = "is not a valid extra: use letters and digits, with - between them."
+            yield KeyFault(key, reason)
+            continue
+        first = first_spellings.setdefault(canonicalize_name(extra), extra)
+        if first != extra:
+            yield KeyFault(key, f"is the same extra as {first!r} to an installer: merge them.")
 
 
-def _is_name(name: str) -> bool:
+def _is_valid_name(name: str) -> bool:
+    """Return whether a distribution or an extra can have this name."""
     try:
         canonicalize_name(name, validate=True)
     except InvalidName:
         return False
-    return not name.endswith("\n")
+    return not name.endswith("\n")  # A pattern that ends with $ lets a final line break through.
 
 
-def _parse(root: Path, table: dict[str, Any], report: _Report) -> StandardMetadata | None:
+def _parse_table(
+    root: Path, table: dict[str, Any], problems: _ProjectProblems
+) -> StandardMetadata | None:
+    """Parse [project] with pyproject-metadata. If it refuses, add its errors and return None."""
     try:
         # Its warnings are about style, or about faults that are errors here.
         with warnings.catch_warnings(action="ignore", category=ConfigurationWarning):
             return StandardMetadata.from_pyproject({"project": table}, root, all_errors=True)
     except ExceptionGroup as group:
         for error in group.exceptions:
-            key = re.findall(r"[\w-]+", getattr(error, "key", None) or "")
-            report.add(f"{str(error).rstrip('.')}.", at=report.at(*key[1:]))
+            dotted_key = getattr(error, "key", None) or ""  # such as project.readme.file
+            key_below_project = tuple(re.findall(r"[\w-]+", dotted_key)[1:])
+            sentence = str(error).rstrip(".") + "."
+            problems.add(sentence, at=problems.locate(key_below_project))
     except (ValueError, IndexError) as error:  # how pathlib refuses a glob
-        report.about(("license-files",), f"has a pattern that cannot be used: {error}.")
+        problems.add_for_key(("license-files",), f"has a pattern that cannot be used: {error}.")
     return None
 
 
-def _added_requirements(identity: Identity, report: _Report) -> list[Requirement]:
-    added = []
+def _parse_added_requirements(identity: Identity, problems: Problems) -> list[Requirement]:
+    """Return the requirements that a variant adds, and report those that are not valid."""
+    requirements = []
     for text in identity.dependencies:
-        try:
-            if _CONTROL.search(text):
-                raise InvalidRequirement(text)
-            added.append(Requirement(text))
-        except InvalidRequirement:
+        requirement = _parse_requirement(text)
+        if requirement:
+            requirements.append(requirement)
+        else:
             hint = "Write one such as numpy>=2."
-            report.add(f"dependencies: {text!r} is not a requirement.", hint)
-    return added
+            problems.add(f"dependencies: {text!r} is not a requirement.", hint)
+    return requirements
 
 
-def _relabel(standard: StandardMetadata, identity: Identity, report: _Report) -> None:
-    standard.name += identity.name_suffix
-    if not _is_name(standard.name):
-        hint = "Use letters, digits and hyphens, as in -cu13."
-        report.add(f"name_suffix: {standard.name!r} is not a valid name.", hint)
+def _parse_requirement(text: str) -> Requirement | None:
+    """Return the requirement, or None if it is not valid or holds a control character."""
+    if _CONTROL_CHARACTER.search(text):
+        return None
     try:
-        standard.version = identity.labelled(standard.version or Version("0"))
+        return Requirement(text)
+    except InvalidRequirement:
+        return None
+
+
+def _apply_name_and_version(
+    project: StandardMetadata, identity: Identity, problems: Problems
+) -> None:
+    """Add a variant's suffix to the project's name, and its local label to the version."""
+    project.name += identity.name_suffix
+    if not _is_valid_name(project.name):
+        hint = "Use letters, digits and hyphens, as in -cu13."
+        problems.add(f"name_suffix: {project.name!r} is not a valid name.", hint)
+    try:
+        project.version = identity.labelled(project.version or Version("0"))
     except InvalidVersion:
         hint = "Use letters, digits and dots, as in cu129."
-        report.add(f"local_version: {identity.local_version!r} is not a valid label.", hint)
+        problems.add(f"local_version: {identity.local_version!r} is not a valid label.", hint)
 
 
-def _require(standard: StandardMetadata, added: list[Requirement], plain_name: str) -> None:
-    def follow(requirements: list[Requirement]) -> list[Requirement]:
-        renamed = (following_rename(each, plain_name, standard.name) for each in requirements)
-        return list(dict.fromkeys(renamed))
+def _update_requirements(
+    project: StandardMetadata, added: list[Requirement], plain_name: str
+) -> None:
+    """Make the project's requirements on itself use its new name, and append the `added` ones.
 
+    `plain_name` is the name before a variant's suffix. No requirement is listed twice.
+    """
+    dependencies = _follow_rename(project.dependencies, plain_name, project.name)
     # The variant's own are taken as written: a plug-in may well require the plain distribution.
-    standard.dependencies = list(dict.fromkeys([*follow(standard.dependencies), *added]))
-    extras = standard.optional_dependencies
-    standard.optional_dependencies = {extra: follow(extras[extra]) for extra in extras}
+    project.dependencies = list(dict.fromkeys(dependencies + added))
+    project.optional_dependencies = {
+        extra: _follow_rename(requirements, plain_name, project.name)
+        for extra, requirements in project.optional_dependencies.items()
+    }
+
+
+def _follow_rename(
+    requirements: list[Requirement], old_name: str, new_name: str
+) -> list[Requirement]:
+    """Return the requirements, each once, with those on `old_name` changed to `new_name`."""
+    renamed = [following_rename(requirement, old_name, new_name) for requirement in requirements]
+    return list(dict.fromkeys(renamed))

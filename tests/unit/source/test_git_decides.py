@@ -63,7 +63,7 @@ def test_what_is_tracked_is_packed(project, kind):
 
 @both
 @symlinks
-def test_what_is_held_back_is_named(project, kind):
+def test_what_is_excluded_is_named(project, kind):
     held = ("demo/.env", "demo/.ssh/key", "demo/draft.md", "demo/notes/a", "demo/gone.txt")
     project.write({**PURE, **dict.fromkeys((*held, "token", "demo/__pycache__/a.pyc"), "")})
     project.write(
