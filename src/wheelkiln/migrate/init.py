@@ -1,8 +1,11 @@
-"""`init`: the files that a project starts with. None that exists is replaced."""
+"""Writes the files that a project starts with, for `wheelkiln init`.
+
+No file that exists is replaced. Only pyproject.toml is edited, to name wheelkiln as the backend.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,237 +13,187 @@ from urllib.parse import urlsplit
 import tomlkit
 
 from wheelkiln import console
-from wheelkiln.config import OWN_BACKEND, Project, load_project
+from wheelkiln.config import OWN_BACKEND, load_project
 from wheelkiln.config.catalogue import shipped, yaml_file
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
-from wheelkiln.migrate.survey import Proposed, propose
-from wheelkiln.migrate.torchsetup.carrying import Carried, carry_over
+from wheelkiln.migrate.firstconfig import render_for_other_backend, render_for_own_backend
+from wheelkiln.migrate.torchsetup.convert import ConvertedSetup, convert_setup
 from wheelkiln.source.contents import present_files
 
-_STARTER = Path(__file__).with_name("starter")
+# What became of a file, in the words that the user reads.
+_WRITTEN = "written"
+_KEPT = "kept"
+_BACKEND_SET = "given wheelkiln as its backend"
+
+_STARTER_TEMPLATES = Path(__file__).with_name("starter")
+_CODE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".pyx")
 _NOXFILE = "from wheelkiln import sessions\n\nsessions.register()\n"
-_CI_FILES = {
+# For each CI system, the files of its pipeline in a project, and the shipped file behind each.
+_CI_PIPELINES = {
     "github": {".github/workflows/wheels.yml": "github.yml"},
     "gitlab": {".gitlab-ci.yml": "gitlab.yml", "ci/gitlab-jobs.yml": "gitlab-jobs.yml"},
 }
-_DEFAULTS = "\ndefaults:\n  manylinux: auto # PyPI takes no other Linux wheels.\n"
-_TORCH_VERSION = (
-    '  # torch.version: "2.14" # Without it, pip installs the newest torch anew for each build.\n'
+# Both match a requirement on these very packages, and not on setuptools-scm or torch-scatter.
+_REPLACED_BUILD_TOOL = re.compile(
+    r"(?i)(setuptools|wheel|scikit.build.core|meson|meson.python|cmake|ninja)\b(?![-_.]\w)"
 )
-_CAPABILITIES = "    cuda.capabilities: [sm_75, sm_80, sm_86, compute_90]\n"
-_VARIANTS = f"""
-variants: # one wheel each
-  cpu: {{}}
-  cuda:
-    uses: [cuda]
-{_CAPABILITIES}    name_suffix: -cuda # On an index, two wheels cannot have one name.
-"""
+_TORCH_REQUIREMENT = re.compile(r"(?i)torch(?![-.\w])")
+# The user and password in a URL's host part. The git@ of an SSH address is no secret.
+_CREDENTIALS = re.compile(r"^(?!git@).*@")
 _COULD_TAKE_OVER = (
     "setup.py builds extensions for torch. For wheelkiln to build them instead, delete"
     " wheelkiln.yaml and run: wheelkiln init --take-over"
 )
 
 
-def start(root: Path, *, ci: str | None, url: str | None, takes_over: bool) -> dict[str, str]:
-    """Gives what became of each file."""
-    project, states = load_project(root), dict[str, str]()
-    has_backend = bool(project.build_system or (root / "setup.py").exists())
-    keeps_backend = has_backend and project.backend != OWN_BACKEND and not takes_over
-    carried = carry_over(root, _files(root)) if (root / "setup.py").exists() else None
-    if not keeps_backend and project.backend != OWN_BACKEND:
-        requirement = f"wheelkiln @ {url or _own_url()}"
-        is_empty = not any(
-            name.endswith((".py", ".c", ".cc", ".cpp", ".cu", ".pyx")) for name in _files(root)
-        )
-        states |= _write(root, _starter(root) if is_empty else {})
-        states["pyproject.toml"] = _set_backend(root, requirement, carried)
+def init_project(root: Path, *, ci: str | None, url: str | None, take_over: bool) -> dict[str, str]:
+    """Write the files that the project lacks. Return what became of each, such as "kept".
+
+    `ci` is github or gitlab, to write a pipeline too. `url` is where builds get wheelkiln.
+    A project that has another build backend keeps it, unless `take_over` is set.
+    """
+    project = load_project(root)
+    has_setup_py = (root / "setup.py").exists()
+    has_backend = bool(project.build_system) or has_setup_py
+    uses_wheelkiln = project.backend == OWN_BACKEND
+    keeps_other_backend = has_backend and not uses_wheelkiln and not take_over
+    torch_setup = convert_setup(root, present_files(root)) if has_setup_py else None
+
+    outcomes: dict[str, str] = {}
+    if not uses_wheelkiln and not keeps_other_backend:
+        requirement = f"wheelkiln @ {url or _find_own_url()}"
+        has_code = any(name.endswith(_CODE_SUFFIXES) for name in present_files(root))
+        if not has_code:
+            outcomes |= _write_missing_files(root, _starter_files(root))
+        outcomes["pyproject.toml"] = _set_backend(root, requirement, torch_setup)
         project = load_project(root)
-    files = {"noxfile.py": _NOXFILE, **(_ci_files(ci) if ci else {})}
-    if existing := yaml_file(root, "wheelkiln"):
-        return states | {existing.name: "kept"} | _write(root, files)
-    has_starter = states.get("csrc/add.cu") == "written"
-    if keeps_backend:
-        config = _for_other_backend(project)
-        if carried:
+
+    other_files = {"noxfile.py": _NOXFILE}
+    if ci:
+        other_files |= _ci_files(ci)
+
+    existing_config = yaml_file(root, "wheelkiln")
+    if existing_config:
+        outcomes[existing_config.name] = _KEPT
+        return outcomes | _write_missing_files(root, other_files)
+
+    if keeps_other_backend:
+        config = render_for_other_backend(project)
+        if torch_setup:
             console.note(_COULD_TAKE_OVER)
     else:
-        config = _for_own_backend(project, has_starter, carried)
-    return states | _write(root, {"wheelkiln.yaml": config, **files})
+        is_starter = outcomes.get("csrc/add.cu") == _WRITTEN
+        config = render_for_own_backend(project, torch_setup, is_starter=is_starter)
+    return outcomes | _write_missing_files(root, {"wheelkiln.yaml": config, **other_files})
 
 
-def _write(root: Path, files: dict[str, str]) -> dict[str, str]:
-    states = {name: "kept" if (root / name).exists() else "written" for name in files}
-    for name in (name for name, state in states.items() if state == "written"):
-        write_if_changed(root / name, files[name])
-    return states
+def _write_missing_files(root: Path, text_by_name: dict[str, str]) -> dict[str, str]:
+    """Write those of the files that do not exist. Return "written" or "kept" for each."""
+    outcomes = {}
+    for name, text in text_by_name.items():
+        if (root / name).exists():
+            outcomes[name] = _KEPT
+        else:
+            write_if_changed(root / name, text)
+            outcomes[name] = _WRITTEN
+    return outcomes
 
 
-def _files(root: Path) -> list[str]:
-    return present_files(root)
-
-
-def _name(root: Path) -> str:
+def _choose_project_name(root: Path) -> str:
+    """Return the name that the project states, or else one made from its directory's name."""
     from_directory = re.sub(r"[^a-z0-9]+", "-", root.name.lower()).strip("-")
     return load_project(root).name or from_directory or "package"
 
 
-def _starter(root: Path) -> dict[str, str]:
-    module = re.sub(r"\W+", "_", _name(root)).lower()
+def _starter_files(root: Path) -> dict[str, str]:
+    """Return the text of each file of a small package with one extension, by its path."""
+    module = re.sub(r"\W+", "_", _choose_project_name(root)).lower()
     if not module.isidentifier():
         raise ConfigError(f"{module} cannot be a Python package's name.", "Rename the directory.")
-    return {
-        f"src/{module}/__init__.py": f'from {module}._core import add\n\n__all__ = ["add"]\n',
-        **{f"csrc/{path.stem}": path.read_text("utf-8") for path in sorted(_STARTER.iterdir())},
-        ".gitignore": "__pycache__/\n/.nox/\n/build/\n/dist/\n",
-    }
+    files = {f"src/{module}/__init__.py": f'from {module}._core import add\n\n__all__ = ["add"]\n'}
+    for template in sorted(_STARTER_TEMPLATES.iterdir()):
+        # A template has one more suffix than the file that it becomes.
+        files[f"csrc/{template.stem}"] = template.read_text("utf-8")
+    files[".gitignore"] = "__pycache__/\n/.nox/\n/build/\n/dist/\n"
+    return files
 
 
-def _set_backend(root: Path, requirement: str, carried: Carried | None) -> str:
-    path, name = root / "pyproject.toml", _name(root)
+def _set_backend(root: Path, requirement: str, torch_setup: ConvertedSetup | None) -> str:
+    """Make pyproject.toml name wheelkiln as the backend. Return what became of the file.
+
+    `requirement` is how a build gets wheelkiln. A missing [project] table is added, with what
+    was read from a setup.py for torch, if there is one.
+    """
+    path = root / "pyproject.toml"
+    name = _choose_project_name(root)
     existed = path.exists()
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if existed else "")
-    table = document.setdefault("build-system", tomlkit.table())
-    replaced = re.compile(
-        r"(?i)(setuptools|wheel|scikit.build.core|meson|meson.python|cmake|ninja)\b(?![-_.]\w)"
+
+    build_system = document.setdefault("build-system", tomlkit.table())
+    still_needed = _keep_needed_build_requirements(
+        build_system.get("requires", ()), drop_torch=torch_setup is not None
     )
-    kept = [text for text in table.get("requires", ()) if not replaced.match(text)]
-    for text in [text for text in kept if carried and re.match(r"(?i)torch(?![-.\w])", text)]:
-        kept.remove(text)  # Otherwise each build would install it, even with torch.version.
-        console.note(f"{text} is no build requirement any more: torch.version chooses a release.")
-    table["requires"] = [requirement, *kept]
-    table["build-backend"] = OWN_BACKEND
-    table.pop("backend-path", None)
-    usual = {"name": name, "version": "0.1.0", "requires-python": ">=3.11"}
-    stated = dict(carried.metadata) if carried else {}
-    if carried:  # The build adds torch's release to them.
-        stated["dynamic"] = ["dependencies"]
-    project = document.setdefault("project", usual | stated)
-    for key in [key for key in project.get("dynamic", ()) if key in stated]:
-        project["dynamic"].remove(key)  # setup.py gave it, and will no longer run.
-        project[key] = stated[key]
+    build_system["requires"] = [requirement, *still_needed]
+    build_system["build-backend"] = OWN_BACKEND
+    build_system.pop("backend-path", None)
+
+    defaults = {"name": name, "version": "0.1.0", "requires-python": ">=3.11"}
+    from_setup_py = {}
+    if torch_setup:
+        # The dependencies are dynamic because the build adds torch's release to them.
+        from_setup_py = {**torch_setup.metadata, "dynamic": ["dependencies"]}
+    project = document.setdefault("project", defaults | from_setup_py)
+    for key in list(project.get("dynamic", ())):
+        if key in from_setup_py:  # setup.py supplied it, and wheelkiln does not run that.
+            project["dynamic"].remove(key)
+            project[key] = from_setup_py[key]
+
     write_if_changed(path, tomlkit.dumps(document))
-    return "given wheelkiln as its backend" if existed else "written"
+    return _BACKEND_SET if existed else _WRITTEN
 
 
-def _defaults(project: Project, carried: Carried | None) -> str:
-    if carried and "dependencies" in project.pyproject.get("project", {}).get("dynamic", ()):
-        return f"{_DEFAULTS}  dependencies: {_flow(carried.requirements)}\n"
-    return _DEFAULTS
+def _keep_needed_build_requirements(requirements: Iterable[str], *, drop_torch: bool) -> list[str]:
+    """Return the build requirements without the backends and tools that wheelkiln replaces.
+
+    With `drop_torch`, torch goes too. Each build would install it, even with torch.version set.
+    """
+    kept = []
+    for text in requirements:
+        if drop_torch and _TORCH_REQUIREMENT.match(text):
+            console.note(
+                f"{text} is no build requirement any more: torch.version chooses a release."
+            )
+        elif not _REPLACED_BUILD_TOOL.match(text):
+            kept.append(text)
+    return kept
 
 
-def _own_url() -> str:
-    """Where this wheelkiln was installed from. Its bare name would fetch a stranger's package."""
-    origin = json.loads(metadata.distribution("wheelkiln").read_text("direct_url.json") or "{}")
+def _find_own_url() -> str:
+    """Return the URL that this wheelkiln was installed from, without any credentials in it.
+
+    A project must require it by URL, since its bare name would fetch a stranger's package.
+    """
+    direct_url = metadata.distribution("wheelkiln").read_text("direct_url.json")
+    origin = json.loads(direct_url or "{}")
     if "url" not in origin:
         message = "It is unknown where this wheelkiln came from."
         raise ConfigError(message, "Say so: --url git+https://...")
     parts = urlsplit(origin["url"])
-    url = parts._replace(netloc=re.sub(r"^(?!git@).*@", "", parts.netloc)).geturl()
-    vcs = origin.get("vcs_info")
-    return f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else str(url)
+    host = _CREDENTIALS.sub("", parts.netloc)
+    url: str = parts._replace(netloc=host).geturl()
+    vcs_info = origin.get("vcs_info")
+    if vcs_info:
+        return f"{vcs_info['vcs']}+{url}@{vcs_info['commit_id']}"
+    return url
 
 
 def _ci_files(system: str) -> dict[str, str]:
-    names = ("install.sh", "build.sh", "release.sh", "publishing.py", f"publish_{system}.py")
-    scripts = {f"ci/{name}": name for name in names}
+    """Return the text of each file of a github or gitlab pipeline, by its path in the project."""
+    scripts = ("install.sh", "build.sh", "release.sh", "publishing.py", f"publish_{system}.py")
+    shipped_name_by_path = {f"ci/{script}": script for script in scripts}
+    shipped_name_by_path |= _CI_PIPELINES[system]
     return {
-        to: (shipped("ci") / name).read_text("utf-8")
-        for to, name in (scripts | _CI_FILES[system]).items()
+        path: (shipped("ci") / shipped_name).read_text("utf-8")
+        for path, shipped_name in shipped_name_by_path.items()
     }
-
-
-def _for_other_backend(project: Project) -> str:
-    head = f"# {project.backend} goes on building, and is given these settings.\n"
-    has_cuda = any(name.endswith(".cu") for name in _files(project.root))
-    head += (
-        "# Its build script must read the variable WHEELKILN_CUDA, which is 1 or 0.\n" * has_cuda
-    )
-    return head + _DEFAULTS + (_VARIANTS if has_cuda else "")
-
-
-def _for_own_backend(project: Project, has_starter: bool, carried: Carried | None) -> str:
-    files = _files(project.root)
-    lines = ["# `wheelkiln plan` shows the commands that follow from this file."]
-    try:
-        packages = project.package_paths()
-    except ConfigError:
-        found = (
-            re.fullmatch(r"((src/|lib/|python/)?(?!tests?/)\w+)/__init__\.py", name)
-            for name in files
-        )
-        packages = [match[1] for match in found if match]
-        lines.append(f"packages: {_flow(packages)}")
-    if "version" in project.pyproject.get("project", {}).get("dynamic", ()):
-        lines.append("version: git # or {file: PATH}, for a file that states __version__")
-    if carried:
-        lines += _leftovers(carried)
-        if carried.extensions:
-            return "\n".join((*lines, *_extensions(carried))) + "\n" + _settings(project, carried)
-    targets = propose(project.root, files, packages)
-    for heading, is_extension in (("libraries", False), ("extensions", True)):
-        if group := [target for target in targets if target.is_extension == is_extension]:
-            lines.append(f"\n{heading}:")
-            lines += (line for t in group for line in _target(t, len(targets), has_starter))
-    has_cuda = any(target.cuda_sources for target in targets)
-    return "\n".join(lines) + "\n" + _defaults(project, carried) + (_VARIANTS if has_cuda else "")
-
-
-def _leftovers(carried: Carried) -> Iterator[str]:
-    """They are said once, and kept as comments."""
-    if carried.leftovers:
-        yield "\n# Check what setup.py says in these lines:"
-    for line, text, reason in carried.leftovers:
-        shown = console.printable(text if len(text) <= 80 else f"{text[:77]}...")
-        console.warn(message := f"setup.py:{line}: `{shown}` {reason}.")
-        yield f"# {message}"
-
-
-def _extensions(carried: Carried) -> Iterator[str]:
-    yield "\nextensions:"
-    for name, parts in carried.extensions.items():
-        yield f"  {_scalar(name)}:"
-        yield from (f"    {key}: {_flow(items)}" for key, items in parts.get("", {}).items())
-        if conditions := [condition for condition in parts if condition]:
-            yield "    when:"
-        for condition in conditions:
-            yield f"      {condition}:"
-            yield from (f"        {key}: {_flow(each)}" for key, each in parts[condition].items())
-
-
-def _settings(project: Project, carried: Carried) -> str:
-    text = _defaults(project, carried) + _TORCH_VERSION
-    text += "".join(
-        f"  {key}: {_flow(value) if isinstance(value, list) else value}\n"
-        for key, value in carried.settings.items()
-    )
-    conditions = {condition for parts in carried.extensions.values() for condition in parts}
-    if conditions == {"cuda"}:
-        return f"{text}  uses: [cuda] # Nothing is built without it.\n"
-    has_gpus = "cuda.capabilities" in carried.settings
-    variants = _VARIANTS.replace(_CAPABILITIES, "") if has_gpus else _VARIANTS
-    return text + (variants if "cuda" in conditions else "")
-
-
-def _target(target: Proposed, count: int, has_starter: bool) -> Iterator[str]:
-    yield f"  {_scalar(target.name)}:"
-    if count == 1 and not target.is_extension:
-        yield "    shared: true # No extension module was found, so this is a library for ctypes."
-    for key in ("sources", "include_dirs", "deps"):
-        if items := getattr(target, key):
-            yield f"    {key}: {_flow(items)}"
-    if target.cuda_sources:
-        yield "    when:\n      cuda: # only in builds with CUDA"
-        yield f"        sources: {_flow(target.cuda_sources)}"
-        yield f"        {'' if has_starter else '# '}defines: {{WITH_CUDA: 1}}"
-        if target.cuda_deps:
-            yield f"        deps: {_flow(target.cuda_deps)}"
-
-
-def _flow(items: Sequence[str]) -> str:
-    return f"[{', '.join(map(_scalar, items))}]"
-
-
-def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"(?a)[A-Za-z_][\w./*-]*", text) and text.lower() != "null"
-    return text if is_plain else json.dumps(text, ensure_ascii=False)

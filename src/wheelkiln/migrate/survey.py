@@ -1,133 +1,268 @@
-"""Looks at a tree's C, C++, CUDA and Cython files, and proposes targets for them."""
+"""Looks at a tree's C, C++, CUDA and Cython files, and proposes targets for them.
+
+All paths here are relative to the project.
+"""
 
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.migrate.setuppy import stated_extensions
+from wheelkiln.migrate.setuppy import StatedExtension, find_stated_extensions
 from wheelkiln.toolchain.libraries import KNOWN
 from wheelkiln.toolchain.libraries.model import KnownLibrary
 
-_SOURCES, _HEADERS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx"), (".h", ".hh", ".hpp", ".cuh")
-_NOT_THE_PRODUCT = re.compile(r"(^|/)(tests?|benchmarks?|bench|examples?|docs?|tools|fuzz\w*)/")
-_MODULE = re.compile(r"(?:PYBIND11_MODULE|NB_MODULE)\s*\(\s*(\w+)|PyInit_(\w+)\s*\([^)]*\)\s*\{")
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh")
+# Directories whose code is not part of what the project ships.
+_AUXILIARY_DIRECTORY = re.compile(r"(^|/)(tests?|benchmarks?|bench|examples?|docs?|tools|fuzz\w*)/")
+_MODULE_DEFINITION = re.compile(
+    r"(?:PYBIND11_MODULE|NB_MODULE)\s*\(\s*(?P<in_macro>\w+)"  # pybind11 and nanobind
+    r"|PyInit_(?P<in_function>\w+)\s*\([^)]*\)\s*\{"  # the C API: a body, not a declaration
+)
+# The start of a path, up to and with the last directory that is named include.
+_INCLUDE_DIRECTORY = re.compile(r"(.*/)?include(?=/)")
 
 
-class Proposed(NamedTuple):
+class ProposedTarget(NamedTuple):
+    """An extension or a library to write into wheelkiln.yaml."""
+
     name: str
     is_extension: bool
-    sources: list[str]
-    cuda_sources: list[str]
+    sources: list[str]  # files or globs
     include_dirs: list[str]
     deps: list[str]
+    # These two apply only in builds with CUDA.
+    cuda_sources: list[str]
     cuda_deps: list[str]
 
 
-def propose(root: Path, files: Sequence[str], packages: Sequence[str]) -> list[Proposed]:
-    files = [name for name in files if not _NOT_THE_PRODUCT.search(name)]
-    stems = [name.removesuffix(".pyx") for name in files if name.endswith(".pyx")]
-    from_cython = {stem + suffix for stem in stems for suffix in (".c", ".cpp")}
-    native = (name for name in files if name.endswith((*_SOURCES, *_HEADERS)))
-    texts = {name: (root / name).read_text("latin-1") for name in native if name not in from_cython}
-    sources = [name for name in texts if name.endswith(_SOURCES)]
-    modules = {name: module for name in sources if (module := _module(name, texts[name], packages))}
-    owned = _extensions(modules, sources, stated := stated_extensions(root))
-    if len(owned) == 1:
-        return [_extension(module, sources, texts, files) for module in owned]
-    extensions = [_extension(module, own, texts, files) for module, own in owned.items()]
-    for_cpu = {name for name, listed in stated if not any(f.endswith(".cu") for f in listed)}
-    extensions = [each if each.name in for_cpu else _only_with_cuda(each) for each in extensions]
-    taken = {file for own in owned.values() for file in own}
-    if not (common := [name for name in sources if name not in taken]):
+def propose_targets(
+    root: Path, files: Sequence[str], packages: Sequence[str]
+) -> list[ProposedTarget]:
+    """Return targets that would build the native code among a project's files.
+
+    Each source that defines a Python module gives an extension. If there is just one, it gets
+    all sources. Otherwise those that no extension claims form a library that all of them use.
+    """
+    files = [name for name in files if not _AUXILIARY_DIRECTORY.search(name)]
+    code_by_file = _read_native_code(root, files)
+    sources = [name for name in code_by_file if name.endswith(_SOURCE_SUFFIXES)]
+    module_by_file = {}
+    for source in sources:
+        module = _guess_module_name(source, code_by_file[source], packages)
+        if module:
+            module_by_file[source] = module
+    stated = find_stated_extensions(root)
+    sources_by_extension = _assign_sources(module_by_file, sources, stated)
+
+    if len(sources_by_extension) == 1:
+        (name,) = sources_by_extension
+        return [_propose_extension(name, sources, code_by_file, files)]
+
+    extensions = []
+    claimed_sources = set()
+    for name, own_sources in sources_by_extension.items():
+        extension = _propose_extension(name, own_sources, code_by_file, files)
+        # Beside other extensions, one with kernels of its own is the package's GPU part.
+        if extension.cuda_sources and not _is_stated_without_cuda(name, stated):
+            all_sources = extension.sources + extension.cuda_sources
+            extension = extension._replace(sources=[], cuda_sources=all_sources)
+        extensions.append(extension)
+        claimed_sources.update(own_sources)
+
+    shared_sources = [source for source in sources if source not in claimed_sources]
+    if not shared_sources:
         return extensions
-    library = _extension(_unused("native", owned), common, texts, files)
-    library = library._replace(is_extension=False)
-    users = (each._replace(deps=[library.name, *each.deps], include_dirs=[]) for each in extensions)
-    return [library, *users]
+    library_name = _make_unique("native", sources_by_extension)
+    library = _propose_extension(library_name, shared_sources, code_by_file, files)
+    targets = [library._replace(is_extension=False)]
+    for extension in extensions:
+        # The include directories come with the library.
+        targets.append(extension._replace(deps=[library_name, *extension.deps], include_dirs=[]))
+    return targets
 
 
-def _extensions(
-    modules: dict[str, str], sources: list[str], stated: list[tuple[str, list[str]]]
-) -> dict[str, list[str]]:
-    """The sources of each, by a name that no other has. setup.py knows best, where it says."""
-    owned: dict[str, list[str]] = {}
-    for file, guess in sorted(modules.items(), key=lambda item: item[0].endswith(".cu")):
-        # A setup.py may build one file under two names, or one name with and without CUDA.
-        listed_by_name: dict[str, list[str]] = defaultdict(list)
-        for name, listed in (call for call in stated if file in call[1]):
-            listed_by_name[name] += (each for each in listed if each not in modules)
-        for name, listed in (listed_by_name or {guess: []}).items():
-            unused = _unused(_importable(name), owned)
-            owned[unused] = [each for each in sources if each == file or each in listed]
-            if unused != name:
-                message = f"{file} is written as the extension {unused}, as it cannot be {name}."
-                console.warn(f"{message} Check that name in wheelkiln.yaml.")
-    return owned
+def _read_native_code(root: Path, files: Sequence[str]) -> dict[str, str]:
+    """Return the text of each source and header, less the C and C++ that Cython has generated."""
+    generated_by_cython: set[str] = set()
+    for name in files:
+        if name.endswith(".pyx"):
+            stem = name.removesuffix(".pyx")
+            generated_by_cython.update((f"{stem}.c", f"{stem}.cpp"))
+
+    code_by_file = {}
+    for name in files:
+        if name.endswith(_SOURCE_SUFFIXES + _HEADER_SUFFIXES) and name not in generated_by_cython:
+            code_by_file[name] = (root / name).read_text("latin-1")  # which decodes any bytes
+    return code_by_file
 
 
-def _importable(name: str) -> str:
-    return ".".join(re.sub(r"(?a)\W|^(?=\d)|^$", "_", part) for part in name.split("."))
+def _guess_module_name(file: str, code: str, packages: Sequence[str]) -> str | None:
+    """Return the dotted name of the module that a source defines, or None if it defines none.
+
+    A source that lies in one of `packages` gives a module at that place. Any other gives a
+    module at the top of the first package.
+    """
+    name = Path(file).stem if file.endswith(".pyx") else _find_defined_module(code)
+    if not name:
+        return None
+    if name == "TORCH_EXTENSION_NAME":  # a macro, which the build sets to the extension's name
+        name = "_C"
+
+    package_directories = [package for package in packages if not package.endswith(".py")]
+    for package in package_directories:
+        if file.startswith(f"{package}/"):
+            directory = Path(file).parent.relative_to(Path(package).parent)
+            parents = [part for part in directory.parts if part not in ("src", "csrc")]
+            return ".".join([*parents, name])
+    if package_directories:
+        return f"{Path(package_directories[0]).name}.{name}"
+    return name
 
 
-def _unused(name: str, taken: Container[str]) -> str:
-    names = chain([name], (f"{name}_{number}" for number in count(2)))
-    return next(each for each in names if each not in taken)
-
-
-def _only_with_cuda(extension: Proposed) -> Proposed:
-    """Beside other extensions, one with kernels of its own is the package's GPU part."""
-    if not extension.cuda_sources:
-        return extension
-    return extension._replace(sources=[], cuda_sources=extension.sources + extension.cuda_sources)
-
-
-def _extension(name: str, own: list[str], texts: dict[str, str], files: Sequence[str]) -> Proposed:
-    code = "\n".join(texts[file] for file in texts if file in own or file.endswith(_HEADERS))
-    used = libraries_used(code)
-    deps = [known.name for known in used if not known.condition]
-    return Proposed(
-        name,
-        True,
-        as_globs([file for file in own if not file.endswith(".cu")], files),
-        as_globs([file for file in own if file.endswith(".cu")], files),
-        sorted({m[0] for file in texts if (m := re.match(r"(.*/)?include(?=/)", file))}),
-        [dep for dep in deps if not (dep == "pybind11" and "torch" in deps)],
-        [known.name for known in used if known.condition == "cuda"],
-    )
-
-
-def libraries_used(code: str) -> list[KnownLibrary]:
-    return [known for known in KNOWN.values() if known.usage and re.search(known.usage, code)]
+def _find_defined_module(code: str) -> str | None:
+    """Return the undotted name of the Python module that C or C++ code defines, if it does."""
+    match = _MODULE_DEFINITION.search(code)
+    if not match:
+        return None
+    return match["in_macro"] or match["in_function"]
 
 
 def defines_module(code: str) -> bool:
-    return bool(_MODULE.search(code))
+    """Return whether C or C++ code defines a Python module."""
+    return _find_defined_module(code) is not None
 
 
-def _module(file: str, text: str, packages: Sequence[str]) -> str:
-    found = _MODULE.search(text)
-    name = Path(file).stem if file.endswith(".pyx") else found and (found[1] or found[2])
-    if not name:
-        return ""
-    name = "_C" if name == "TORCH_EXTENSION_NAME" else name
-    directories = [package for package in packages if not package.endswith(".py")]
-    for package in (package for package in directories if file.startswith(f"{package}/")):
-        inside = Path(file).parent.relative_to(Path(package).parent).parts
-        return ".".join((*(part for part in inside if part not in ("src", "csrc")), name))
-    return ".".join((*(Path(package).name for package in directories[:1]), name))
+def _assign_sources(
+    module_by_file: dict[str, str], sources: list[str], stated: list[StatedExtension]
+) -> dict[str, list[str]]:
+    """Return the sources of each extension, by a name that can be imported and that no other has.
+
+    `module_by_file` has a guessed name for each source that defines a module. Where setup.py has
+    `stated` an extension with that source, its name and its other sources are used instead.
+    """
+    sources_by_extension: dict[str, list[str]] = {}
+    # Where two files want one name, the one that needs no CUDA gets it.
+    for module_file in sorted(module_by_file, key=lambda file: file.endswith(".cu")):
+        companions_by_name = _find_stated_companions(module_file, module_by_file, stated)
+        if not companions_by_name:
+            companions_by_name = {module_by_file[module_file]: []}
+
+        for wanted_name, companions in companions_by_name.items():
+            name = _make_unique(_make_importable(wanted_name), sources_by_extension)
+            own_files = {module_file, *companions}
+            sources_by_extension[name] = [source for source in sources if source in own_files]
+            if name != wanted_name:
+                console.warn(
+                    f"{module_file} is written as the extension {name}, as it cannot be"
+                    f" {wanted_name}. Check that name in wheelkiln.yaml."
+                )
+    return sources_by_extension
 
 
-def as_globs(own: Sequence[str], files: Sequence[str]) -> list[str]:
-    """DIRECTORY/*.cpp wherever that means exactly these files."""
-    groups = defaultdict(list)
-    for file in files:
-        groups[posixpath.join(posixpath.dirname(file), f"*{Path(file).suffix}")].append(file)
-    whole = {
-        file: glob for glob, group in groups.items() if set(group) <= set(own) for file in group
-    }
-    return list(dict.fromkeys(whole.get(file, file) for file in own))
+def _find_stated_companions(
+    module_file: str, all_module_files: Container[str], stated: list[StatedExtension]
+) -> dict[str, list[str]]:
+    """Return each name that setup.py builds `module_file` under, with the sources that go along.
+
+    Those that define a module themselves are left out. A setup.py may build one file under two
+    names, or one name with and without CUDA.
+    """
+    companions_by_name: dict[str, list[str]] = {}
+    for extension in stated:
+        if module_file in extension.sources:
+            companions = [source for source in extension.sources if source not in all_module_files]
+            companions_by_name.setdefault(extension.name, []).extend(companions)
+    return companions_by_name
+
+
+def _is_stated_without_cuda(name: str, stated: list[StatedExtension]) -> bool:
+    """Return whether setup.py has a way to build the extension `name` with no .cu file."""
+    for extension in stated:
+        has_kernels = any(source.endswith(".cu") for source in extension.sources)
+        if extension.name == name and not has_kernels:
+            return True
+    return False
+
+
+def _make_importable(name: str) -> str:
+    """Return a dotted name with each part made an identifier: fast_sum._3d for fast-sum.3d."""
+    parts = []
+    for part in name.split("."):
+        identifier = re.sub(r"\W", "_", part, flags=re.ASCII)
+        if not identifier or identifier[0].isdigit():
+            identifier = f"_{identifier}"
+        parts.append(identifier)
+    return ".".join(parts)
+
+
+def _make_unique(name: str, taken: Container[str]) -> str:
+    """Return the first of NAME, NAME_2, NAME_3 and so on that is not taken."""
+    candidate = name
+    number = 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+def _propose_extension(
+    name: str, sources: list[str], code_by_file: dict[str, str], all_files: Sequence[str]
+) -> ProposedTarget:
+    """Return an extension with these sources, and the libraries that they or any header use."""
+    relevant_code = [
+        code
+        for file, code in code_by_file.items()
+        if file in sources or file.endswith(_HEADER_SUFFIXES)
+    ]
+    libraries = find_libraries_used("\n".join(relevant_code))
+    deps = [library.name for library in libraries if not library.condition]
+    if "torch" in deps and "pybind11" in deps:
+        deps.remove("pybind11")  # torch brings its own.
+
+    include_dirs = set()
+    for file in code_by_file:
+        match = _INCLUDE_DIRECTORY.match(file)
+        if match:
+            include_dirs.add(match.group())
+
+    host_sources = [source for source in sources if not source.endswith(".cu")]
+    cuda_sources = [source for source in sources if source.endswith(".cu")]
+    return ProposedTarget(
+        name=name,
+        is_extension=True,
+        sources=as_globs(host_sources, all_files),
+        include_dirs=sorted(include_dirs),
+        deps=deps,
+        cuda_sources=as_globs(cuda_sources, all_files),
+        cuda_deps=[library.name for library in libraries if library.condition == "cuda"],
+    )
+
+
+def find_libraries_used(code: str) -> list[KnownLibrary]:
+    """Return the libraries known to `deps` that source text shows signs of, such as a header."""
+    return [
+        library for library in KNOWN.values() if library.usage and re.search(library.usage, code)
+    ]
+
+
+def as_globs(chosen: Sequence[str], all_files: Sequence[str]) -> list[str]:
+    """Return the chosen files, with a glob such as csrc/*.cpp wherever that matches no other."""
+    files_by_glob = defaultdict(list)
+    for file in all_files:
+        glob = posixpath.join(posixpath.dirname(file), f"*{Path(file).suffix}")
+        files_by_glob[glob].append(file)
+
+    chosen_set = set(chosen)
+    glob_by_file = {}
+    for glob, matching_files in files_by_glob.items():
+        if chosen_set.issuperset(matching_files):
+            for file in matching_files:
+                glob_by_file[file] = glob
+
+    patterns = [glob_by_file.get(file, file) for file in chosen]
+    return list(dict.fromkeys(patterns))

@@ -32,7 +32,7 @@ def imported(project, text, others=None):
         {name: content.encode() for name, content in {".bazelrc": text, **(others or {})}.items()}
     )
     result = import_bazelrc(project.root, project.root / ".bazelrc", force=False)
-    project.write({"wheelkiln.yaml": f"defaults: {{uses: [{result.base}]}}"})
+    project.write({"wheelkiln.yaml": f"defaults: {{uses: [{result.base or ''}]}}"})
     return result
 
 

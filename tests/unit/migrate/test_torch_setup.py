@@ -222,12 +222,12 @@ def test_registering_operators_counts_as_a_module(project, init, code, warns):
         ('os.environ["CXX"] = "clang++"', "the setting env"),
     ],
 )
-def test_a_variable_that_the_file_sets_is_carried_or_listed(project, init, line, expected):
+def test_a_variable_that_the_file_sets_is_converted_or_listed(project, init, line, expected):
     init(f'{line}\nCUDAExtension("demo._C", ["csrc/gpu/l.cu"])')
     assert expected in written(project)
 
 
-def test_metadata_is_carried_over(project, init):
+def test_metadata_is_converted(project, init):
     project.write({"README.md": "# Demo"})
     _, said = init("""
         setup(name="demo", version="1", description="Adds", license="mit", keywords="a, b",

@@ -1,1 +1,1 @@
-"""Reads a .bazelrc as Bazel does, and says it as configs."""
+"""Reads a .bazelrc as Bazel does, and converts it to wheelkiln's configs."""

@@ -1,30 +1,35 @@
-"""Imports a .bazelrc into configs/."""
+"""Imports a .bazelrc into a project's configs/ directory."""
 
 from pathlib import Path
 
 from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import write_if_changed
-from wheelkiln.migrate.bazelrc.conversion import Import, convert
-from wheelkiln.migrate.bazelrc.reading import Reader
+from wheelkiln.migrate.bazelrc.conversion import Conversion, convert_bazelrc
+from wheelkiln.migrate.bazelrc.reading import read_bazelrc
 
 
-def import_bazelrc(root: Path, file: Path, *, force: bool) -> Import:
-    reader = Reader(file.absolute().parent)
-    reader.read(file.absolute())
-    imported = convert(reader, Catalogue.built_in_names())
-    if not imported.files:
+def import_bazelrc(root: Path, file: Path, *, force: bool) -> Conversion:
+    """Write each config of the .bazelrc `file` into configs/, and return what was converted.
+
+    Unless `force` is set, nothing is written if any of the files exists with other content.
+    """
+    conversion = convert_bazelrc(read_bazelrc(file), Catalogue.built_in_names())
+    if not conversion.files:
         raise ConfigError("has no options to import.", at=Location(str(file)))
-    directory, problems = root / "configs", Problems()
-    paths = {
-        name: yaml_file(directory, name) or directory / f"{name}.yaml" for name in imported.files
-    }
-    for name, path in paths.items():
-        if not force and path.exists() and path.read_bytes() != imported.files[name].encode():
+
+    directory = root / "configs"
+    problems = Problems()
+    text_by_path = {}
+    for name, text in conversion.files.items():
+        path = yaml_file(directory, name) or directory / f"{name}.yaml"  # It may exist as .yml.
+        text_by_path[path] = text
+        if not force and path.exists() and path.read_bytes() != text.encode():
             location = Location(f"configs/{path.name}")
-            message = "exists, with other content."
-            problems.add(message, "Move it away, or add --force.", at=location)
+            hint = "Move it away, or add --force."
+            problems.add("exists, with other content.", hint, at=location)
     problems.raise_any()
-    for name, path in paths.items():
-        write_if_changed(path, imported.files[name])
-    return imported
+
+    for path, text in text_by_path.items():
+        write_if_changed(path, text)
+    return conversion

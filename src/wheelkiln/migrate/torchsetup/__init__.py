@@ -1,1 +1,1 @@
-"""Carries over the extensions of a setup.py that builds them with torch. It is never run."""
+"""Converts the extensions of a setup.py that builds them with torch. It is never run."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from wheelkiln.errors import ConfigError
 from wheelkiln.gpu.nvidia import capabilities
-from wheelkiln.migrate.survey import defines_module, libraries_used
+from wheelkiln.migrate.survey import defines_module, find_libraries_used
 from wheelkiln.migrate.torchsetup.tracing import OF_TORCH, Extension, Leftover
 from wheelkiln.migrate.torchsetup.values import Unknown, Word, is_known
 from wheelkiln.toolchain.libraries import condition_of
@@ -190,7 +190,7 @@ class Converted:
     def _add_deps(self, code: str, is_of_torch: bool) -> None:
         used = (
             library.name
-            for library in libraries_used(code)
+            for library in find_libraries_used(code)
             if library.is_python_package or (library.condition == "cuda" and self._has_cuda)
         )
         deps = [*(["torch"] if is_of_torch else []), *used, *self.keys["deps"]]

@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.gpu.nvidia import capabilities, dialects
-from wheelkiln.migrate.setuppy import parsed
+from wheelkiln.migrate.setuppy import parse_setup_py
 from wheelkiln.migrate.survey import as_globs
 from wheelkiln.migrate.torchsetup import metadata
 from wheelkiln.migrate.torchsetup.conversion import TARGET_KEYS, UNREADABLE, Converted
@@ -22,7 +22,7 @@ from wheelkiln.migrate.torchsetup.values import Unknown
 Keys = dict[str, list[str]]
 
 
-class Carried(NamedTuple):
+class ConvertedSetup(NamedTuple):
     extensions: dict[str, dict[str, Keys]]  # by name, and by condition: "", cuda or not cuda
     settings: dict[str, str | list[str]]
     metadata: dict[str, Any]  # keys of [project]
@@ -30,9 +30,9 @@ class Carried(NamedTuple):
     leftovers: list[Leftover]
 
 
-def carry_over(root: Path, files: Sequence[str]) -> Carried | None:
-    """Nothing, unless setup.py uses torch's extensions."""
-    tree, root = parsed(root), root.resolve()
+def convert_setup(root: Path, files: Sequence[str]) -> ConvertedSetup | None:
+    """Convert setup.py to targets and settings. Return None unless it uses torch's extensions."""
+    tree, root = parse_setup_py(root), root.resolve()
     if not tree or not _uses_torch(tree):
         return None
     traces = [_traced(root, tree, has_cuda) for has_cuda in (False, True)]
@@ -47,7 +47,7 @@ def carry_over(root: Path, files: Sequence[str]) -> Carried | None:
     requirements = list(_requirements(traces[0].setup.get("install_requires") or [], leftovers))
     table, left = metadata.table(traces[0].setup, files)
     leftovers += (_left_of_setup(traces[0], argument) for argument in left)
-    return Carried(extensions, settings, table, requirements, sorted(set(leftovers)))
+    return ConvertedSetup(extensions, settings, table, requirements, sorted(set(leftovers)))
 
 
 def _left_of_setup(trace: Trace, argument: str) -> Leftover:
