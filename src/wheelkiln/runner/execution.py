@@ -1,4 +1,4 @@
-"""A plan on its way to being carried out."""
+"""The state of one plan while it is being carried out."""
 
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
@@ -11,30 +11,49 @@ from wheelkiln.runner.staleness.schedule import Schedule
 
 
 class Execution:
+    """A plan, with the steps that it has yet to run, what it has cost, and how it failed."""
+
     def __init__(self, plan: Plan, name: str = "") -> None:
-        """`name` tells it from others in the same run."""
-        self.plan, self.label = plan, f"{name}: " if name else ""
+        """Start with no steps pending. `name` tells the plan from others in the same run."""
+        self.plan = plan
+        self.title_prefix = f"{name}: " if name else ""  # starts each line of its progress
         self.pending: list[Step] = []
         self.failure: WheelkilnError | OSError | None = None
-        self.seconds = 0.0  # of its own steps, added up
-        self.taken = 0  # objects that other cells had compiled
-        self._has_log = False
+        self.seconds = 0.0  # the durations of its own steps, added up
+        self.taken = 0  # how many objects came from other cells, and were not compiled here
+        self._has_opened_transcript = False
 
     @cached_property
     def schedule(self) -> Schedule:
+        """The judge of which steps are out of date.
+
+        It is made on first use, because `plan` is replaced once the subprojects are installed.
+        """
         return Schedule(self.plan)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether steps are pending and nothing has failed."""
+        return bool(self.pending) and not self.failure
 
     @contextmanager
     def keeping_failure(self) -> Iterator[None]:
+        """Store an error of the block in `failure` instead of raising it."""
         try:
             yield
         except (WheelkilnError, OSError) as error:
             self.failure = error
 
-    def settle(self, outputs: Set[str]) -> None:
+    def remove_pending(self, outputs: Set[str]) -> None:
+        """Take the steps that make these outputs off the pending list."""
         self.pending = [step for step in self.pending if step.output not in outputs]
 
-    def open_log(self) -> TextIO:
-        path, adds = self.plan.root / self.plan.directory / "build.log", self._has_log
-        self._has_log = True
-        return path.open("a" if adds else "w", encoding="utf-8")
+    def open_transcript(self) -> TextIO:
+        """Open build.log, which gets all that the steps print.
+
+        The first call empties the file, and later ones append, so it holds every run of Ninja.
+        """
+        path = self.plan.root / self.plan.directory / "build.log"
+        should_append = self._has_opened_transcript
+        self._has_opened_transcript = True
+        return path.open("a" if should_append else "w", encoding="utf-8")

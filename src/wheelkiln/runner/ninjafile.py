@@ -1,8 +1,9 @@
-"""Writes a plan in Ninja's language."""
+"""Writes steps as a Ninja file, or as lines for a shell."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from wheelkiln.planner.plan import LANGUAGES, Plan, Step
 
@@ -17,45 +18,88 @@ rule run
   command = $words
   description = $title
 """
-_VERBS = {"cython": "translate", **dict.fromkeys(LANGUAGES, "compile")}
-_VERBS |= dict.fromkeys(("c-header", "c++-header"), "precompile")
-_quote = cache(shlex.quote)
+# What the progress line calls a kind of step. Any other kind, such as link, is its own verb.
+_VERBS = {
+    "cython": "translate",
+    "c-header": "precompile",
+    "c++-header": "precompile",
+    **dict.fromkeys(LANGUAGES, "compile"),
+}
+_GPU_KINDS = ("cuda", "hip")
+
+# Steps share most of their arguments, so each is quoted once.
+_shell_quote = cache(shlex.quote)
 
 
-def render(shares: Sequence[tuple[str, Plan, Sequence[Step]]], cuda_jobs: int) -> str:
-    """Each share has the start of its titles. The file belongs in the first one's directory."""
-    head = _HEAD.format(directory=_value(shares[0][1].directory), cuda_jobs=cuda_jobs)
-    edges = ((label, plan, step) for label, plan, steps in shares for step in steps)
-    # Among equals Ninja goes by this order, and CUDA files take longest.
-    ordered = sorted(edges, key=lambda edge: edge[2].kind not in ("cuda", "hip"))
-    return "\n".join((head, *(line for edge in ordered for line in _edge(*edge)), ""))
+class Edge(NamedTuple):
+    """One build statement of a Ninja file."""
+
+    plan: Plan
+    step: Step
+    title_prefix: str  # names the plan in the progress line, where several run together
+
+
+def render(edges: Sequence[Edge], directory: str, cuda_jobs: int) -> str:
+    """Return the text of a Ninja file with these edges.
+
+    Ninja keeps its own log in `directory`, and compiles at most `cuda_jobs` GPU sources at once.
+    """
+    gpu_edges = [edge for edge in edges if edge.step.kind in _GPU_KINDS]
+    other_edges = [edge for edge in edges if edge.step.kind not in _GPU_KINDS]
+    lines = [_HEAD.format(directory=_escape_value(directory), cuda_jobs=cuda_jobs)]
+    # Among equals Ninja goes by the order of the file, and CUDA files take longest.
+    for edge in gpu_edges + other_edges:
+        lines += _render_edge(edge)
+    return "\n".join(lines) + "\n"
 
 
 def command_lines(plan: Plan) -> Iterator[str]:
+    """Yield a shell command for each of the plan's CMake subprojects, and then for each step."""
     for subproject in plan.subprojects:
         yield shlex.join(("cmake", *subproject.arguments))
-    yield from (command_line(plan, step) for step in plan.steps)
+    for step in plan.steps:
+        yield _command_line(plan, step)
 
 
-def command_line(plan: Plan, step: Step) -> str:
-    line = " ".join(map(_quote, (*plan.launchers.get(step.kind, ()), *step.arguments)))
-    return f"{line} > {_quote(step.output)}" if step.captures_output else line
+def _command_line(plan: Plan, step: Step) -> str:
+    """Return the shell command of one step, with its launcher and any redirection of its output."""
+    launcher = plan.launchers.get(step.kind, ())
+    line = " ".join(map(_shell_quote, (*launcher, *step.arguments)))
+    if step.captures_output:
+        line += f" > {_shell_quote(step.output)}"
+    return line
 
 
-def _edge(label: str, plan: Plan, step: Step) -> Iterator[str]:
-    assignments = (variable.partition("=") for variable in step.variables)
-    words = [*(f"{name}={_quote(text)}" for name, _, text in assignments), command_line(plan, step)]
-    yield f"build {_path(step.output)}: run {' '.join(map(_path, step.inputs))}"
-    yield f"  words = {_value(' '.join(words))}"
-    yield f"  title = {_value(label)}{_VERBS.get(step.kind, step.kind)} {_value(step.label)}"
-    if step.kind in ("cuda", "hip"):
-        yield "  pool = cuda"
+def _render_edge(edge: Edge) -> list[str]:
+    """Return the lines of one build statement: its files, its command, its title and its pool."""
+    step = edge.step
+    words = []
+    for variable in step.variables:
+        name, _, value = variable.partition("=")
+        words.append(f"{name}={_shell_quote(value)}")
+    words.append(_command_line(edge.plan, step))
+    command = " ".join(words)
+    inputs = " ".join(map(_escape_path, step.inputs))
+    verb = _VERBS.get(step.kind, step.kind)
+    title = f"{edge.title_prefix}{verb} {step.label}"
+
+    lines = [
+        f"build {_escape_path(step.output)}: run {inputs}",
+        f"  words = {_escape_value(command)}",
+        f"  title = {_escape_value(title)}",
+    ]
+    if step.kind in _GPU_KINDS:
+        lines.append("  pool = cuda")
+    return lines
 
 
-def _value(text: str) -> str:
+def _escape_value(text: str) -> str:
+    """Escape text for the right side of a Ninja variable."""
     return text.replace("$", "$$")
 
 
-def _path(path: str) -> str:
+def _escape_path(path: str) -> str:
+    """Escape a path for a Ninja build statement."""
+    escaped = _escape_value(path).replace(" ", "$ ").replace(":", "$:")
     # Ninja has no escape for |, but a variable may hold one.
-    return _value(path).replace(" ", "$ ").replace(":", "$:").replace("|", "${pipe}")
+    return escaped.replace("|", "${pipe}")

@@ -1,6 +1,5 @@
-"""One run of Ninja, for the steps of one plan or of several, in one pool of jobs."""
+"""Runs Ninja once, for the steps of one plan or of several, in one pool of jobs."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
@@ -10,38 +9,69 @@ from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import Step
 from wheelkiln.runner import ninjafile
 from wheelkiln.runner.execution import Execution
-from wheelkiln.runner.progress import Progress
-from wheelkiln.runner.staleness.schedule import seconds_by_output
+from wheelkiln.runner.progress import STATUS_FORMAT, Progress, parse_step_title
+from wheelkiln.runner.staleness.schedule import read_ninja_durations
 
 
-def run(shares: Mapping[Execution, Sequence[Step]], jobs: Jobs) -> None:
-    """The plans have one project and one environment. A failure ends only its own execution."""
-    first = next(iter(shares))
-    plan, ninja_log = first.plan, first.schedule.ninja_log
-    ninja_file, keeps_going = f"{plan.directory}/build.ninja", ["-k0"] * (len(shares) > 1)
-    command = (process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}", *keeps_going)
+def run_batch(batch: Mapping[Execution, Sequence[Step]], jobs: Jobs) -> None:
+    """Run the given steps of each execution with one Ninja, and log those that succeed.
+
+    The plans have one project and one environment. The Ninja file and Ninja's log go into the
+    first plan's build directory. A failed step sets the `failure` of its own execution only.
+    """
+    first = next(iter(batch))
+    plan = first.plan
+    ninja_log = first.schedule.ninja_log
+    ninja_file = f"{plan.directory}/build.ninja"
+    command = [process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}"]
+    if len(batch) > 1:
+        command.append("-k0")  # One plan's failure must not stop the others.
+    env = {**plan.env, "NINJA_STATUS": STATUS_FORMAT}
+
     with ExitStack() as stack:
-        progress = {each: Progress(stack.enter_context(each.open_log())) for each in shares}
-        instrumented = [
-            (each.label, each.plan, stack.enter_context(each.schedule.running(steps, ninja_log)))
-            for each, steps in shares.items()
-        ]
-        write_if_changed(plan.root / ninja_file, ninjafile.render(instrumented, jobs.cuda))
-        speaker = first
+        progress = {}
+        for execution in batch:
+            transcript = stack.enter_context(execution.open_transcript())
+            progress[execution] = Progress(transcript)
+        edges = []
+        for execution, steps in batch.items():
+            instrumented = stack.enter_context(execution.schedule.running(steps, ninja_log))
+            for step in instrumented:
+                edges.append(ninjafile.Edge(execution.plan, step, execution.title_prefix))
+        write_if_changed(plan.root / ninja_file, ninjafile.render(edges, plan.directory, jobs.cuda))
 
-        def show(line: str) -> None:
-            nonlocal speaker  # A step's output follows its title.
-            if status := re.match(r"\[\d+/\d+\] ", line):
-                speaker = next((e for e in shares if line.startswith(e.label, status.end())), first)
-            progress[speaker].show(line)
-
-        env = {**plan.env, "NINJA_STATUS": "[%f/%t] "}
+        router = _OutputRouter(progress, default=first)
         try:
-            status = process.stream(command, show, cwd=plan.root, env=env)
+            status = process.stream(command, router.show, cwd=plan.root, env=env)
         finally:
-            progress[first].clear()
-    seconds = seconds_by_output(ninja_log)
-    for each, steps in shares.items():
-        each.seconds += sum(seconds.get(step.output, 0) for step in steps)
-        if status and (len(shares) == 1 or any(step.output not in seconds for step in steps)):
-            each.failure = progress[each].failure(jobs)
+            progress[first].clear_status_line()
+
+    durations = read_ninja_durations(ninja_log)  # It has only the steps that succeeded.
+    for execution, steps in batch.items():
+        execution.seconds += sum(durations.get(step.output, 0) for step in steps)
+        all_succeeded = all(step.output in durations for step in steps)
+        if status and (len(batch) == 1 or not all_succeeded):
+            execution.failure = progress[execution].explain_failure(jobs)
+
+
+class _OutputRouter:
+    """Hands each line that Ninja prints to the progress display of the plan that it is about."""
+
+    def __init__(self, progress: Mapping[Execution, Progress], default: Execution) -> None:
+        self._progress = progress
+        self._default = default
+        self._current = default
+
+    def show(self, line: str) -> None:
+        """Pass a line on. A step's output follows its title, so it goes where the title went."""
+        title = parse_step_title(line)
+        if title is not None:
+            self._current = self._find_owner(title)
+        self._progress[self._current].show(line)
+
+    def _find_owner(self, title: str) -> Execution:
+        """Return the execution whose name starts a step's title, or else the default one."""
+        for execution in self._progress:
+            if title.startswith(execution.title_prefix):
+                return execution
+        return self._default

@@ -1,4 +1,4 @@
-"""Shows what Ninja says, in short, and explains a failure."""
+"""Shows what Ninja prints, in short, and explains a failed build."""
 
 import re
 import sys
@@ -9,15 +9,31 @@ from wheelkiln.errors import WheelkilnError
 from wheelkiln.machine import Jobs
 from wheelkiln.toolchain.libraries import KNOWN, tensorrt
 
-_STATUS = re.compile(r"\[(\d+/\d+)\] (.*)")
-_PACKAGES = "|".join(name for name, library in KNOWN.items() if library.is_python_package)
-_MISSING_DEP = re.compile(rf"fatal error: '?({_PACKAGES})/\S+ (No such file|file not found)")
-_KILLED = re.compile(
+# With this as NINJA_STATUS, Ninja announces a step as "[3/20] compile a.c".
+STATUS_FORMAT = "[%f/%t] "
+_STATUS_LINE = re.compile(r"\[\d+/\d+\] (?P<title>.*)")
+
+# Ninja's last line after a failure, which says less than wheelkiln's own message.
+_BUILD_STOPPED = ("ninja: build stopped: subcommand failed", "ninja: build stopped: cannot make")
+
+# How compilers, shells and Ninja report a process that was killed or could not allocate.
+_OUT_OF_MEMORY = re.compile(
     r"Killed signal|^Killed$|signal 9\b|unable to execute command: Killed|\[code=137\]"
     r"|out of memory|memory exhausted|Cannot allocate memory"
 )
-_ERROR = re.compile(r"(?i)error\b[^:]{0,12}:|undefined (reference|symbol)|\.p(yx|xd|xi):\d+:\d+: ")
-_HINTS = {
+_ERROR_LINE = re.compile(
+    r"error\b[^:]{0,12}:"  # a compiler
+    r"|undefined (reference|symbol)"  # a linker
+    r"|\.p(yx|xd|xi):\d+:\d+: ",  # Cython
+    re.IGNORECASE,
+)
+
+# A header such as numpy/arrayobject.h was not found, in the words of gcc or of clang.
+_PYTHON_PACKAGES = "|".join(name for name, library in KNOWN.items() if library.is_python_package)
+_MISSING_PACKAGE_HEADER = re.compile(
+    rf"fatal error: '?(?P<package>{_PYTHON_PACKAGES})/\S+ (No such file|file not found)"
+)
+_HINTS_BY_PATTERN = {
     "PyInit_.*version|version.*PyInit_|defines neither PyInit_": (
         "An extension's name must end in that of its PyInit_ function or PYBIND11_MODULE."
     ),
@@ -36,40 +52,68 @@ _HINTS = {
         " Make it an ordinary function, or add -Wl,-z,execstack to linkopts."
     ),
 }
-_STOPPED = tuple(f"ninja: build stopped: {why}" for why in ("subcommand failed", "cannot make"))
-_WIDEST_LINE, _MOST_FOR_A_STEP = 400, 4000
+
+_MOST_CHARACTERS_PER_LINE = 400
+_MOST_CHARACTERS_PER_STEP = 4000
+
+# Escape sequences for a terminal.
+_ERASE_LINE = "\r\x1b[K"
+_WRAPPING_OFF = "\x1b[?7l"
+_WRAPPING_ON = "\x1b[?7h"
+
+
+def parse_step_title(line: str) -> str | None:
+    """Return "compile a.c" for Ninja's line "[3/20] compile a.c", and None for other output."""
+    match = _STATUS_LINE.match(line)
+    return match["title"] if match else None
 
 
 class Progress:
-    """One changing line on a terminal, and one line for each step in a file. `log` gets it all."""
+    """Displays Ninja's output for one plan, and watches it for the cause of a failure.
 
-    def __init__(self, log: TextIO) -> None:
-        self._log, self._is_terminal = log, sys.stderr.isatty()
-        self._ran_out_of_memory = self._has_failed = self._command_follows = False
-        self._hint = self._first_error = ""
-        self._shown = 0
+    A terminal gets one status line that changes, and a file gets one line for each step. Long
+    output is cut, but `transcript` gets all of it.
+    """
+
+    def __init__(self, transcript: TextIO) -> None:
+        self._transcript = transcript
+        self._is_terminal = sys.stderr.isatty()
+        self._characters_shown = 0  # of the current step's output
+        self._has_failed = False
+        self._next_line_is_command = False
+        self._ran_out_of_memory = False
+        self._first_error: str | None = None
+        self._hint: str | None = None
 
     def show(self, line: str) -> None:
-        self._log.write(console.without_secrets(line))
+        """Write one line of Ninja's output to the transcript, and display it as fits its kind."""
+        self._transcript.write(console.without_secrets(line))
         line = line.rstrip("\n")
-        if line.startswith(_STOPPED):
+        if line.startswith(_BUILD_STOPPED):
             return
-        self.clear()
-        if _STATUS.fullmatch(line):
+        self.clear_status_line()
+        if parse_step_title(line) is not None:
             self._show_status(line)
-        elif self._command_follows or line.startswith("FAILED: "):
-            self._read(line if not self._command_follows else "")
-            self._has_failed, self._command_follows = True, not self._command_follows
+        elif self._next_line_is_command:
+            # The command that failed is shown whole, and is not searched for causes.
+            self._next_line_is_command = False
+            console.note(line)
+        elif line.startswith("FAILED: "):
+            self._look_for_causes(line)
+            self._has_failed = True
+            self._next_line_is_command = True
             console.note(line)
         else:
-            self._read(line)
-            self._show_output(line)
+            self._look_for_causes(line)
+            self._show_step_output(line)
 
-    def clear(self) -> None:
+    def clear_status_line(self) -> None:
+        """Erase the status line, if the output is a terminal."""
         if self._is_terminal:
-            sys.stderr.write("\r\x1b[K")
+            sys.stderr.write(_ERASE_LINE)
 
-    def failure(self, jobs: Jobs) -> WheelkilnError:
+    def explain_failure(self, jobs: Jobs) -> WheelkilnError:
+        """Return the error for a failed run of Ninja, with the cause that its output showed."""
         if self._ran_out_of_memory:
             return WheelkilnError(
                 "A compiler was killed, most likely for lack of memory.",
@@ -77,39 +121,65 @@ class Progress:
                 f"Run fewer:  --set jobs={max(1, jobs.total // 2)}",
                 "or say what one CUDA job needs: --set cuda.job_memory=6G",
             )
-        where = "The first error:" if self._first_error else "The command and its words are above."
-        whole = f"The whole log: {self._log.name}"
-        return WheelkilnError(f"The build failed. {where}", self._first_error, self._hint, whole)
+        details = []
+        if self._first_error:
+            message = "The build failed. The first error:"
+            details.append(self._first_error)
+        else:
+            message = "The build failed. The command and its words are above."
+        if self._hint:
+            details.append(self._hint)
+        details.append(f"The whole log: {self._transcript.name}")
+        return WheelkilnError(message, *details)
 
-    def _read(self, line: str) -> None:
-        self._ran_out_of_memory |= bool(_KILLED.search(line))
-        self._hint = self._hint or _hint_for(line)
-        if self._has_failed and not self._first_error and _ERROR.search(line):
-            self._first_error = _cut(line)
+    def _look_for_causes(self, line: str) -> None:
+        """Remember what a line says about a failure: lack of memory, a hint, or the first error."""
+        if _OUT_OF_MEMORY.search(line):
+            self._ran_out_of_memory = True
+        if not self._hint:
+            self._hint = _find_hint(line)
+        if self._has_failed and not self._first_error and _ERROR_LINE.search(line):
+            self._first_error = _shorten(line)
 
     def _show_status(self, line: str) -> None:
-        self._shown = 0
+        """Display the line that announces a step, and start counting that step's output."""
+        self._characters_shown = 0
         if self._is_terminal:
-            sys.stderr.write(f"\x1b[?7l{line}\x1b[?7h")  # Cut at the window's edge, not wrapped.
+            # The line is cut at the window's edge, so that erasing one row removes all of it.
+            sys.stderr.write(f"{_WRAPPING_OFF}{line}{_WRAPPING_ON}")
             sys.stderr.flush()
         else:
             console.note(line)
 
-    def _show_output(self, line: str) -> None:
-        if self._shown <= _MOST_FOR_A_STEP:
-            console.note(line := _cut(line))
-            self._shown += len(line) + 1
-            if self._shown > _MOST_FOR_A_STEP:
-                console.note(f"... The rest of this step's output is in {self._log.name}")
+    def _show_step_output(self, line: str) -> None:
+        """Display a line that a step printed, unless that step has printed too much already."""
+        if self._characters_shown > _MOST_CHARACTERS_PER_STEP:
+            return
+        line = _shorten(line)
+        console.note(line)
+        self._characters_shown += len(line) + 1
+        if self._characters_shown > _MOST_CHARACTERS_PER_STEP:
+            console.note(f"... The rest of this step's output is in {self._transcript.name}")
 
 
-def _cut(line: str) -> str:
-    """From the middle: a long line starts with the place, and ends with the cause."""
-    line, half = console.without_secrets(line), _WIDEST_LINE // 2
-    return line if len(line) <= _WIDEST_LINE else f"{line[:half]} ... {line[-half:]}"
+def _shorten(line: str) -> str:
+    """Return the line with secrets masked, and without its middle if it is long.
+
+    The ends stay, because a long line starts with the place and ends with the cause.
+    """
+    line = console.without_secrets(line)
+    if len(line) <= _MOST_CHARACTERS_PER_LINE:
+        return line
+    half = _MOST_CHARACTERS_PER_LINE // 2
+    return f"{line[:half]} ... {line[-half:]}"
 
 
-def _hint_for(line: str) -> str:
-    if missing := _MISSING_DEP.search(line):
-        return f"For that header, the target needs deps: [{missing[1]}] in wheelkiln.yaml."
-    return next((hint for words, hint in _HINTS.items() if re.search(words, line)), "")
+def _find_hint(line: str) -> str | None:
+    """Return advice if the line is a compiler's or linker's error with a known fix."""
+    missing = _MISSING_PACKAGE_HEADER.search(line)
+    if missing:
+        return f"For that header, the target needs deps: [{missing['package']}] in wheelkiln.yaml."
+    for pattern, hint in _HINTS_BY_PATTERN.items():
+        if re.search(pattern, line):
+            return hint
+    return None

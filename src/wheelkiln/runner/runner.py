@@ -1,4 +1,4 @@
-"""Carries out a plan with Ninja."""
+"""Carries out plans: their CMake subprojects first, then their generators, then all the rest."""
 
 import json
 from collections.abc import Sequence
@@ -8,74 +8,110 @@ from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import Plan, Step
 from wheelkiln.platforms import Platform
-from wheelkiln.runner import compilercache, entries, stableabi
+from wheelkiln.runner import symbolchecks
 from wheelkiln.runner.execution import Execution
 from wheelkiln.runner.staleness.schedule import Schedule
 
 
 def install_subprojects(plan: Plan, platform: Platform, jobs: Jobs) -> Plan:
-    """Gives the plan of what is left to do. The caller holds the build directory's lock."""
+    """Build and install the plan's CMake subprojects, and return the plan of what is left to do.
+
+    The caller holds the build directory's lock.
+    """
     if not plan.with_installed:
         return plan
-    from wheelkiln.runner.cmake.building import Builder
-    from wheelkiln.runner.cmake.installation import installed_by
+    from wheelkiln.runner.cmake.building import SubprojectBuilder
+    from wheelkiln.runner.cmake.installation import find_installed
 
     installed = {}
     for subproject in plan.subprojects:
-        Builder(plan, subproject, jobs).update()
-        installed[subproject.target.name] = installed_by(subproject, plan.root, platform)
+        SubprojectBuilder(plan, subproject, jobs).update()
+        installed[subproject.target.name] = find_installed(subproject, plan.root, platform)
     return plan.with_installed(installed)
 
 
 def execute(executions: Sequence[Execution], jobs: Jobs) -> None:
-    """The plans have one project and one environment, and the caller holds their locks.
+    """Run the out-of-date steps of several plans, and check the symbols of their binaries.
 
-    Each failure is left in its execution.
+    The plans have one project and one environment, and the caller holds their locks. A failure
+    is not raised, but left in the `failure` of its execution, and the others go on.
     """
-    for each in executions:
-        with each.keeping_failure():
-            _prepare(each, jobs)
-    if busy := [each for each in executions if each.pending and not each.failure]:
-        with compilercache.reporting_hits([each.plan for each in busy]):
-            _run_waves(busy, jobs)
-    for each in (each for each in executions if not each.failure):
-        with each.keeping_failure():
-            entries.require_exported(each.plan)
-            stableabi.enforce(each.plan)
+    for execution in executions:
+        with execution.keeping_failure():
+            _write_planned_files(execution.plan)
+            # Generators come first, so that one which writes the same again causes no compiling.
+            _run_generators(execution, jobs)
+            steps = [step for step in execution.plan.steps if step.kind != "generate"]
+            execution.pending = execution.schedule.find_out_of_date(steps)
+
+    _run_pending_steps(executions, jobs)
+
+    for execution in executions:
+        if not execution.failure:
+            with execution.keeping_failure():
+                symbolchecks.require_init_functions(execution.plan)
+                symbolchecks.require_stable_abis(execution.plan)
 
 
-def _prepare(execution: Execution, jobs: Jobs) -> None:
-    plan = execution.plan
-    commands = {f"{plan.directory}/compile_commands.json": json.dumps(plan.compile_commands())}
-    for path, text in {**plan.files, **commands}.items():
+def _write_planned_files(plan: Plan) -> None:
+    """Write compile_commands.json, and the files whose text the plan holds."""
+    files = dict(plan.files)
+    files[f"{plan.directory}/compile_commands.json"] = json.dumps(plan.compile_commands())
+    for path, text in files.items():
         write_if_changed(plan.root / path, text)
-    # Generators come first, so that one which writes the same again causes no compiling.
-    if generators := _generators_to_run(plan, execution.schedule):
+
+
+def _run_generators(execution: Execution, jobs: Jobs) -> None:
+    """Run the plan's generators that are out of date."""
+    generators = _reset_generators(execution.plan, execution.schedule)
+    if generators:
         from wheelkiln.runner import ninjarun
 
-        ninjarun.run({execution: generators}, jobs)
-    execution.pending = execution.schedule.stale([s for s in plan.steps if s.kind != "generate"])
+        ninjarun.run_batch({execution: generators}, jobs)
 
 
-def _run_waves(busy: Sequence[Execution], jobs: Jobs) -> None:
-    from wheelkiln.runner import batches, ninjarun
+def _reset_generators(plan: Plan, schedule: Schedule) -> list[Step]:
+    """Return the generators that must run, and remove their old outputs.
 
-    while busy := [each for each in busy if each.pending and not each.failure]:
-        if wave := batches.next_wave(busy):
-            ninjarun.run(wave, jobs)
-        for each, steps in wave.items():
-            each.settle({step.output for step in steps})
-
-
-def _generators_to_run(plan: Plan, schedule: Schedule) -> list[Step]:
-    """Their old outputs are removed, with any file that one of them left beside its output."""
+    Files that a generator left beside its output are removed too. Nothing tells which generator
+    left one, so all of them then run.
+    """
     generators = [step for step in plan.steps if step.kind == "generate"]
-    if not (stale := schedule.stale(generators) if generators else []) and generators:
-        return []
+    to_run = []
+    if generators:
+        to_run = schedule.find_out_of_date(generators)
+        if not to_run:
+            return []
+
+    leftovers = _find_unplanned_generated_files(plan)
+    if leftovers:
+        to_run = generators
+    for path in leftovers:
+        path.unlink(missing_ok=True)
+    for step in to_run:
+        (plan.root / step.output).unlink(missing_ok=True)
+    return to_run
+
+
+def _find_unplanned_generated_files(plan: Plan) -> list[Path]:
+    """Return the files in the build directory's generated/ that are no generator's output."""
     planned = {plan.root / path for path in plan.generated.values()}
     present = (plan.root / plan.directory / "generated").rglob("*")
-    unplanned: list[Path] = [path for path in present if path not in planned and not path.is_dir()]
-    stale = generators if unplanned else stale
-    for path in (*unplanned, *(plan.root / step.output for step in stale)):
-        path.unlink(missing_ok=True)
-    return stale
+    return [path for path in present if path not in planned and not path.is_dir()]
+
+
+def _run_pending_steps(executions: Sequence[Execution], jobs: Jobs) -> None:
+    """Run batch after batch, until each execution has failed or has no step left."""
+    unfinished = [execution for execution in executions if execution.has_work]
+    if not unfinished:
+        return
+    from wheelkiln.runner import batches, compilercache, ninjarun
+
+    with compilercache.reporting_hits([execution.plan for execution in unfinished]):
+        while unfinished:
+            batch = batches.prepare_next_batch(unfinished)
+            if batch:  # It is empty if the object cache had all that was ready.
+                ninjarun.run_batch(batch, jobs)
+            for execution, steps in batch.items():
+                execution.remove_pending({step.output for step in steps})
+            unfinished = [execution for execution in unfinished if execution.has_work]

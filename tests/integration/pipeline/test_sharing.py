@@ -56,7 +56,7 @@ def test_only_what_reads_the_headers_of_python_is_compiled_for_each(project, env
     assert again.stdout.split() == [wheel["path"] for wheel in wheels(first)]
 
     project.write({"csrc/seven.h": "#define SEVEN 8\n"})
-    # The cell that took the object knows what went into it, and its neighbour's is out of date.
+    # The cell that took the object knows what went into it, and the other cell's is out of date.
     assert compiled(project.run("wheel", f"--python={OTHER}", env=env)) == ["part.cpp"]
     last = project.run("wheel", "--python=all", "--json", env=env)
     assert compiled(last) == []

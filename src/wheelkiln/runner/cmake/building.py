@@ -1,13 +1,12 @@
-"""Brings a subproject's installation up to date.
+"""Brings a CMake subproject's installation up to date.
 
 CMake's cache keeps old answers, and Ninja goes by times. So after any change, CMake starts in a
-directory that holds only objects, and of those only the ones stay that the ledger vouches for.
+directory that holds only objects, and of those only the ones that the build log has as up to date.
 """
 
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -17,144 +16,218 @@ from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import LANGUAGES, Plan, Subproject
-from wheelkiln.runner.cmake.reads import Witness
+from wheelkiln.runner.cmake.reads import SubprojectReads
 from wheelkiln.runner.staleness import tools
-from wheelkiln.runner.staleness.ledger import Ledger, Reads
-from wheelkiln.runner.staleness.reads import compiler_of
+from wheelkiln.runner.staleness.buildlog import BuildLog
 
-_KEPT = (".o", ".o.d", ".ninja_log", ".ninja_deps")
-_HEADERS = ("*.h", "*.hh", "*.hpp", "*.hxx", "*.cuh")
-_LONG_AGO = (1, 1)
+# The files that outlive a new configuration: objects, their depfiles, and Ninja's record of them.
+_KEPT_SUFFIXES = (".o", ".o.d", ".ninja_log", ".ninja_deps")
+_HEADER_PATTERNS = ("*.h", "*.hh", "*.hpp", "*.hxx", "*.cuh")
+_LONG_AGO = (1, 1)  # as a file's atime and mtime
+_MOST_ERROR_LINES = 40
 
 
-class Builder:
-    """The caller holds the build directory's lock."""
+class SubprojectBuilder:
+    """Configures, compiles and installs one CMake subproject.
+
+    The subproject has a build log of its own. That has one step for each object, and one for the
+    whole installation, whose output is the prefix. The caller holds the build directory's lock.
+    """
 
     def __init__(self, plan: Plan, subproject: Subproject, jobs: Jobs) -> None:
-        self._plan, self._subproject, self._jobs = plan, subproject, jobs
-        self._name, self._directory = subproject.target.name, plan.root / subproject.directory
-        self._build, self._env = self._directory / "build", {**plan.env, **subproject.env}
-        self._ledger = Ledger(plan.root, self._directory)
-        self._witness = Witness(plan, subproject)
+        self._plan = plan
+        self._subproject = subproject
+        self._jobs = jobs
+        self._name = subproject.target.name
+        self._directory = plan.root / subproject.directory
+        self._cmake_build_directory = self._directory / "build"
+        self._env = {**plan.env, **subproject.env}
+        self._build_log = BuildLog(plan.root, self._directory)
+        self._reads = SubprojectReads(plan, subproject)
 
     def update(self) -> None:
+        """Build and install the subproject, unless its installation is up to date."""
         for path, text in self._subproject.files.items():
             write_if_changed(self._plan.root / path, text)
-        cmake, context = self._cmake(), self._context()
-        whole = {self._subproject.prefix: digest((cmake, context, self._subproject.arguments))}
-        self._ledger.refresh()
-        if self._ledger.holds(*next(iter(whole.items()))):
-            self._ledger.save()
-            return
-        self._build.mkdir(parents=True, exist_ok=True)
-        self._ledger.begin(whole, set(self._objects()))
-        self._clear()
-        with (self._directory / "build.log").open("w", encoding="utf-8") as log:
-            self._configure(cmake, log)
-            # A header that is configured anew may shadow another.
-            made = (str(path) for pattern in _HEADERS for path in self._build.rglob(pattern))
-            self._drop_outdated_objects(key := digest((context, sorted(made))))
-            try:
-                self._compile(log)
-                self._run("install", (cmake, "--install", str(self._build)), log)
-            except (WheelkilnError, KeyboardInterrupt):
-                self._enter(self._witness.objects(), key, {})
-                raise
-        objects = self._witness.objects()
-        objects[self._subproject.prefix] = self._witness.whole(objects.values(), [cmake])
-        self._enter(objects, key, whole)
+        cmake = self._find_cmake()
+        context = self._digest_context()
+        installation_key = digest((cmake, context, self._subproject.arguments))
+        self._build_log.refresh()
+        if self._build_log.is_up_to_date(self._subproject.prefix, installation_key):
+            self._build_log.save()
+        else:
+            self._rebuild(cmake, context, installation_key)
 
-    def _cmake(self) -> str:
+    def _rebuild(self, cmake: str, context: str, installation_key: str) -> None:
+        """Configure anew, compile the objects that are out of date, install, and log the results.
+
+        `context` is the digest from `_digest_context`.
+        """
+        prefix = self._subproject.prefix
+        self._cmake_build_directory.mkdir(parents=True, exist_ok=True)
+        self._build_log.begin({prefix: installation_key}, planned_outputs=set(self._list_objects()))
+        self._empty_installation()
+        self._remove_all_but_objects()
+
+        with (self._directory / "build.log").open("w", encoding="utf-8") as transcript:
+            self._configure(cmake, transcript)
+            # A header that is configured anew may shadow another, so their names are in the key.
+            object_key = digest((context, self._list_configured_headers()))
+            self._remove_out_of_date_objects(object_key)
+            self._backdate_configured_files()
+            try:
+                self._compile(transcript)
+                install_command = (cmake, "--install", str(self._cmake_build_directory))
+                self._run_cmake("install", install_command, transcript)
+            except (WheelkilnError, KeyboardInterrupt):
+                self._log_objects_only(object_key)
+                raise
+
+        objects = self._reads.collect_for_objects()
+        installation = self._reads.collect_for_installation(objects.values(), cmake)
+        keys = dict.fromkeys(objects, object_key)
+        keys[prefix] = installation_key
+        self._build_log.finish({**objects, prefix: installation}, keys)
+
+    def _log_objects_only(self, object_key: str) -> None:
+        """Log the objects that a failed build did compile, so that the next one keeps them."""
+        objects = self._reads.collect_for_objects()
+        self._build_log.finish(objects, dict.fromkeys(objects, object_key))
+
+    def _find_cmake(self) -> str:
+        """Return the path of cmake, or raise with how to install it."""
         try:
             return process.program("cmake")
         except ConfigError:
-            message = f"{self._name} is built with CMake, which was not found."
-            hints = (
+            raise ConfigError(
+                f"{self._name} is built with CMake, which was not found.",
                 "Install it: pip install cmake",
                 "or build through nox or pip, which provide it.",
-            )
-            raise ConfigError(message, *hints, at=self._subproject.location) from None
+                at=self._subproject.location,
+            ) from None
 
-    def _context(self) -> str:
-        """What bears on an object without showing in its command."""
-        compilers = filter(None, (compiler_of(self._plan, kind) for kind in LANGUAGES))
-        declared = sorted(item for item in self._env.items() if item[1] is not None)
-        return digest((declared, [tools.identity(self._plan, each) for each in compilers]))
+    def _digest_context(self) -> str:
+        """Return a digest of what bears on an object without showing in its command."""
+        identities = []
+        for language in LANGUAGES:
+            compiler = tools.compiler_for(self._plan, language)
+            if compiler:
+                identities.append(tools.identify_compiler(self._plan, compiler))
+        return digest((tools.declared_variables(self._env), identities))
 
-    def _objects(self) -> Iterator[str]:
-        return (str(path.relative_to(self._plan.root)) for path in self._build.rglob("*.o"))
+    def _list_objects(self) -> list[str]:
+        """Return the objects in CMake's build directory, by their paths from the project."""
+        objects = self._cmake_build_directory.rglob("*.o")
+        return [str(path.relative_to(self._plan.root)) for path in objects]
 
-    def _clear(self) -> None:
+    def _list_configured_headers(self) -> list[str]:
+        """Return the sorted paths of the headers that CMake wrote into its build directory."""
+        headers: list[Path] = []
+        for pattern in _HEADER_PATTERNS:
+            headers += self._cmake_build_directory.rglob(pattern)
+        return sorted(str(path) for path in headers)
+
+    def _empty_installation(self) -> None:
+        """Remove all that the last build installed, and leave an empty include directory."""
         shutil.rmtree(self._directory / "install", ignore_errors=True)
         # The flags name it, and -Wmissing-include-dirs would object.
         (self._plan.root / self._subproject.prefix / "include").mkdir(parents=True)
-        for directory, subdirectories, files in os.walk(self._build, topdown=False):
-            for path in (Path(directory, name) for name in (*files, *subdirectories)):
-                if path.is_symlink() or not (path.is_dir() or path.name.endswith(_KEPT)):
+
+    def _remove_all_but_objects(self) -> None:
+        """Empty CMake's build directory, except for objects and what Ninja knows of them."""
+        for parent, subdirectories, files in os.walk(self._cmake_build_directory, topdown=False):
+            for name in (*files, *subdirectories):
+                path = Path(parent, name)
+                if path.is_symlink():
                     path.unlink()
-                elif path.is_dir() and not os.listdir(path):
-                    path.rmdir()
+                elif path.is_dir():
+                    if not os.listdir(path):
+                        path.rmdir()
+                elif not name.endswith(_KEPT_SUFFIXES):
+                    path.unlink()
 
-    def _configure(self, cmake: str, log: TextIO) -> None:
-        self._witness.ask_cmake()
-        ninja = f"-DCMAKE_MAKE_PROGRAM={process.program('ninja')}"
-        said = self._run("configure", (cmake, *self._subproject.arguments, ninja), log)
-        unused = said.partition("variables were not used by the project:")[2].split()
-        for name, (_, location) in self._subproject.target.cmake_options.items():
-            if name.partition(":")[0] in unused:
-                console.warn(f"{location}: the CMake project of {self._name} does not use {name}.")
+    def _configure(self, cmake: str, transcript: TextIO) -> None:
+        """Have CMake write its Ninja file, and warn of each of the user's options it ignored."""
+        self._reads.request_cmake_replies()
+        ninja_option = f"-DCMAKE_MAKE_PROGRAM={process.program('ninja')}"
+        command = (cmake, *self._subproject.arguments, ninja_option)
+        output = self._run_cmake("configure", command, transcript)
+        unused = output.partition("variables were not used by the project:")[2].split()
+        for name, value in self._subproject.target.cmake_options.items():
+            variable = name.partition(":")[0]  # A name may carry a type, as in NAME:BOOL.
+            if variable in unused:
+                console.warn(
+                    f"{value.location}: the CMake project of {self._name} does not use {name}."
+                )
 
-    def _drop_outdated_objects(self, key: str) -> None:
-        self._ledger.refresh()
-        for name in list(self._objects()):
+    def _remove_out_of_date_objects(self, object_key: str) -> None:
+        """Delete each object that is not up to date under this key, so that Ninja compiles it."""
+        self._build_log.refresh()
+        for path in self._list_objects():
             # The depfile of a HIP source lacks the headers that only device code includes.
-            if name.endswith(".hip.o") or not self._ledger.holds(name, key):
-                for path in (name, f"{name}.d"):
-                    (self._plan.root / path).unlink(missing_ok=True)
-        # Ninja would take a header that was configured again, to the same text, for changed.
-        for file in self._build.rglob("*"):
-            if file.is_file() and not (file.is_symlink() or file.name.endswith(_KEPT)):
-                os.utime(file, _LONG_AGO)
+            if path.endswith(".hip.o") or not self._build_log.is_up_to_date(path, object_key):
+                (self._plan.root / path).unlink(missing_ok=True)
+                (self._plan.root / f"{path}.d").unlink(missing_ok=True)
 
-    def _compile(self, log: TextIO) -> None:
+    def _backdate_configured_files(self) -> None:
+        """Make all that CMake has just written older than the objects.
+
+        Otherwise Ninja would take a header that was configured again, to the same text, for
+        changed.
+        """
+        for path in self._cmake_build_directory.rglob("*"):
+            if path.is_file() and not path.is_symlink() and not path.name.endswith(_KEPT_SUFFIXES):
+                os.utime(path, _LONG_AGO)
+
+    def _compile(self, transcript: TextIO) -> None:
+        """Run Ninja in CMake's build directory and show its progress. Raise if it fails."""
         from wheelkiln.runner import compilercache
-        from wheelkiln.runner.progress import Progress
+        from wheelkiln.runner.progress import STATUS_FORMAT, Progress
 
-        has_cuda = any(self._build.glob("CMakeFiles/*/CMakeCUDACompiler.cmake"))
-        count, progress = self._jobs.cuda if has_cuda else self._jobs.total, Progress(log)
-        command = (process.program("ninja"), "-d", "keepdepfile", f"-j{count}")
-        env = {**self._env, "NINJA_STATUS": "[%f/%t] ", "CMAKE_BUILD_PARALLEL_LEVEL": str(count)}
+        has_cuda = any(self._cmake_build_directory.glob("CMakeFiles/*/CMakeCUDACompiler.cmake"))
+        job_count = self._jobs.cuda if has_cuda else self._jobs.total
+        # Ninja would delete each depfile, and the build log needs them.
+        command = (process.program("ninja"), "-d", "keepdepfile", f"-j{job_count}")
+        env = {
+            **self._env,
+            "NINJA_STATUS": STATUS_FORMAT,
+            "CMAKE_BUILD_PARALLEL_LEVEL": str(job_count),
+        }
         compilercache.start_server(self._plan)
+        progress = Progress(transcript)
         try:
-            status = process.stream(command, progress.show, cwd=self._build, env=env)
+            status = process.stream(
+                command, progress.show, cwd=self._cmake_build_directory, env=env
+            )
         finally:
-            progress.clear()
+            progress.clear_status_line()
         if status:
-            raise progress.failure(self._jobs)
+            raise progress.explain_failure(self._jobs)
 
-    def _run(self, verb: str, command: process.Command, log: TextIO) -> str:
+    def _run_cmake(self, verb: str, command: process.Command, transcript: TextIO) -> str:
+        """Run CMake quietly, and return its output with secrets masked. Raise if it fails.
+
+        `verb` is what messages call the work: configure or install.
+        """
         console.note(f"{verb} {self._name} with CMake")
         lines: list[str] = []
         status = process.stream(command, lines.append, cwd=self._plan.root, env=self._env)
-        log.write(said := console.without_secrets("".join(lines)))
+        output = console.without_secrets("".join(lines))
+        transcript.write(output)
         if status:
             raise WheelkilnError(
                 f"CMake could not {verb} {self._name}:",
-                *_complaint(said),
-                f"The whole log: {log.name}",
+                *_pick_error_lines(output),
+                f"The whole log: {transcript.name}",
                 at=self._subproject.location,
             )
-        return said
-
-    def _enter(self, reads: dict[str, Reads], key: str, whole: dict[str, str]) -> None:
-        """Which objects there are is known only now."""
-        assert self._ledger.run
-        self._ledger.run = self._ledger.run._replace(keys=dict.fromkeys(reads, key) | whole)
-        self._ledger.finish(reads)
+        return output
 
 
-def _complaint(said: str) -> list[str]:
-    """From its first error on, without the lines of progress."""
-    start = re.search(r"(?m)^CMake Error", said)
-    lines = (line for line in said[start.start() if start else 0 :].splitlines() if line.strip())
-    return [line for line in lines if not line.startswith("-- ")][:40]
+def _pick_error_lines(output: str) -> list[str]:
+    """Return CMake's output from its first error on, without blank lines and lines of progress."""
+    first_error = re.search(r"(?m)^CMake Error", output)
+    if first_error:
+        output = output[first_error.start() :]
+    lines = [line for line in output.splitlines() if line.strip() and not line.startswith("-- ")]
+    return lines[:_MOST_ERROR_LINES]

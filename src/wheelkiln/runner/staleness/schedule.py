@@ -1,152 +1,231 @@
-"""Picks the steps that must run, and enters into the ledger those that then succeed."""
+"""Picks the steps that must run, and enters those that then succeed into the build log."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
-from functools import cache
-from hashlib import sha256
+from contextlib import contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln.cache import digest, stamp
 from wheelkiln.planner.plan import LANGUAGES, Plan, Step
-from wheelkiln.runner.staleness import offers, tools
-from wheelkiln.runner.staleness.ledger import Ledger, Reads
-from wheelkiln.runner.staleness.offers import Offer, Portable
-from wheelkiln.runner.staleness.reads import Tracker, compiler_of
+from wheelkiln.runner.staleness import commandlines, tools
+from wheelkiln.runner.staleness.buildlog import BuildLog, Reads
+from wheelkiln.runner.staleness.contents import change_time, digest_of_text
 
+# A build with nothing to do needs none of these, so they are imported where they are used.
 if TYPE_CHECKING:
-    from wheelkiln.runner.staleness.sharing import Neighbours
+    from wheelkiln.runner.staleness.cacheentries import ShareableCommand
+    from wheelkiln.runner.staleness.objectcache import ObjectCache
+    from wheelkiln.runner.staleness.reads import ReadTracker
 
 
 class Schedule:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._tracker = plan, Tracker(plan)
-        self._ledger = Ledger(plan.root, plan.root / plan.directory)
-        self.ninja_log = plan.root / plan.directory / ".ninja_log"
-        self._contexts = cache(self._context)
-        self._keys = {s.output: _key(s, self._contexts(s.kind, s.arguments[0])) for s in plan.steps}
-        self._portable = cache(self._as_portable)
-        if self._ledger.run:  # That build was killed. What it had finished need not be lost.
-            self._enter_results()
-        self._is_refreshed = False
+    """Knows which steps of one plan are up to date, and keeps that true while steps run."""
 
-    def stale(self, steps: Sequence[Step]) -> list[Step]:
-        """Of `steps`, with those among them that follow from one."""
-        if not self._is_refreshed:
-            self._ledger.refresh()
-            self._is_refreshed = True
-        outputs = {
-            s.output for s in steps if not self._ledger.holds(s.output, self._keys[s.output])
-        }
-        outputs = with_followers(outputs, steps)
-        if not outputs:
-            self._ledger.save()
-        return [step for step in steps if step.output in outputs]
+    def __init__(self, plan: Plan) -> None:
+        """Load the plan's build log, and work out the key of each step."""
+        self._plan = plan
+        self.ninja_log = plan.root / plan.directory / ".ninja_log"
+        self._build_log = BuildLog(plan.root, plan.root / plan.directory)
+        self._is_log_refreshed = False
+        self._cached_context = cache(self._digest_context)
+        self._cached_shareable_command = cache(self._describe_for_cache)
+        self._keys = {step.output: self._step_key(step) for step in plan.steps}
+        if self._build_log.unfinished_run:
+            # That build was killed. What it had finished need not be lost.
+            self._log_ninja_results()
+
+    def find_out_of_date(self, steps: Sequence[Step]) -> list[Step]:
+        """Return those of `steps` whose command or files changed, and all that depend on them."""
+        if not self._is_log_refreshed:
+            self._build_log.refresh()
+            self._is_log_refreshed = True
+        changed = set()
+        for step in steps:
+            if not self._build_log.is_up_to_date(step.output, self._keys[step.output]):
+                changed.add(step.output)
+        if not changed:
+            # No run will save the log, and its new stamps spare the next build some hashing.
+            self._build_log.save()
+            return []
+        out_of_date = with_dependents(changed, steps)
+        return [step for step in steps if step.output in out_of_date]
 
     @contextmanager
     def running(self, steps: Sequence[Step], ninja_log: Path) -> Iterator[list[Step]]:
-        """Gives the steps as Ninja is to run them. Its log may be in another cell's directory."""
-        instrumented = [self._tracker.instrumented(step) for step in steps]
-        self._begin(steps)
+        """Yield the steps as Ninja is to run them in the block, and then log those that succeeded.
+
+        `ninja_log` is where that Ninja writes its own log, perhaps in another cell's directory.
+        """
+        instrumented = [self._tracker.instrument(step) for step in steps]
+        self._begin_run(steps)
         if ninja_log != self.ninja_log:
+            # Through the link, the next build finds the results too, should this one be killed.
             self.ninja_log.symlink_to(ninja_log)
         yield instrumented
-        self._enter_results()
+        self._log_ninja_results()
 
-    def neighbours(self, steps: Sequence[Step]) -> "Neighbours":
-        from wheelkiln.runner.staleness.sharing import Neighbours
+    def is_shareable(self, step: Step) -> bool:
+        """Return whether the step compiles an object that could come from another cell."""
+        return step.kind in LANGUAGES and self._cached_shareable_command(step) is not None
 
-        headers = [step for step in self._plan.steps if step.kind.endswith("-header")]
-        commands = {s.output: command for s in (*steps, *headers) if (command := self._portable(s))}
-        return Neighbours(self._plan, commands)
+    def open_object_cache(self, steps: Sequence[Step]) -> "ObjectCache":
+        """Return what the project's other build directories have for these steps."""
+        from wheelkiln.runner.staleness.objectcache import ObjectCache
 
-    def is_portable(self, step: Step) -> bool:
-        return step.kind in LANGUAGES and self._portable(step) is not None
+        # Precompiled headers are never taken, but an object matches only if its header does.
+        header_steps = [step for step in self._plan.steps if step.kind.endswith("-header")]
+        commands = {}
+        for step in (*steps, *header_steps):
+            command = self._cached_shareable_command(step)
+            if command:
+                commands[step.output] = command
+        return ObjectCache(self._plan, commands)
 
-    def take(self, steps: Sequence[Step], neighbours: "Neighbours") -> set[str]:
-        """Gives the outputs that other cells had. The inputs of `steps` must be up to date."""
-        from wheelkiln.runner.staleness.sharing import present_and_sought
+    def take_from_cache(self, steps: Sequence[Step], object_cache: "ObjectCache") -> set[str]:
+        """Copy the objects that the cache has for `steps`, log them, and return their paths.
 
-        self._begin(steps)  # First, so that a file which changes from now on is noticed.
-        taken = {step: read for step in steps if (read := neighbours.take(step))}
-        given = self._tracker.reads_given
-        self._finish({s: given(s, *present_and_sought(read)) for s, read in taken.items()})
-        return {step.output for step in taken}
+        The inputs of `steps` must be up to date.
+        """
+        self._begin_run(steps)  # First, so that a file which changes from now on is noticed.
+        succeeded = {}
+        for step in steps:
+            taken = object_cache.take(step)
+            if taken:
+                succeeded[step] = self._tracker.adopt(step, taken.files, taken.sought)
+        self._finish_run(succeeded)
+        return {step.output for step in succeeded}
 
-    def _begin(self, steps: Sequence[Step]) -> None:
+    @cached_property
+    def _tracker(self) -> "ReadTracker":
+        from wheelkiln.runner.staleness.reads import ReadTracker
+
+        return ReadTracker(self._plan)
+
+    def _begin_run(self, steps: Sequence[Step]) -> None:
+        """Take the steps out of the build log, and remove the log of the last Ninja."""
         # Without its log, Ninja runs all that it is given, and then lists what succeeded.
         self.ninja_log.unlink(missing_ok=True)
-        self._ledger.begin({s.output: self._keys[s.output] for s in steps}, self._keys.keys())
+        keys = {step.output: self._keys[step.output] for step in steps}
+        self._build_log.begin(keys, planned_outputs=self._keys.keys())
 
-    def _enter_results(self) -> None:
-        assert self._ledger.run
-        ran, logged, reads = self._ledger.run.keys, seconds_by_output(self.ninja_log), {}
-        ended = stamp(self.ninja_log)[2:3]
+    def _log_ninja_results(self) -> None:
+        """End the unfinished run, and log each step that Ninja completed and that still counts."""
+        run = self._build_log.unfinished_run
+        assert run
+        completed = read_ninja_durations(self.ninja_log)
+        ninja_ended = change_time(stamp(self.ninja_log)) or 0
+        succeeded = {}
         for step in self._plan.steps:
-            if (
-                step.output in logged
-                and ran.get(step.output) == self._keys[step.output]
-                and stamp(self._plan.root / step.output)[2:3] <= ended
-                and (read := self._tracker.reads(step))
-            ):
-                reads[step] = read
-        self._finish(reads)
+            if step.output not in completed:
+                continue
+            # If the run was that of a killed build, its plan or its outputs may have changed since.
+            if run.keys.get(step.output) != self._keys[step.output]:
+                continue
+            output_changed = change_time(stamp(self._plan.root / step.output))
+            if output_changed is not None and output_changed > ninja_ended:
+                continue
+            reads = self._tracker.collect(step)
+            if reads is not None:
+                succeeded[step] = reads
+        self._finish_run(succeeded)
 
-    def _finish(self, reads: Mapping[Step, Reads]) -> None:
-        self._ledger.finish({step.output: read for step, read in reads.items()})
-        self._is_refreshed = False
-        root, offered = str(self._plan.root), {}
-        for step, read in reads.items():
-            if command := self._portable(step):
-                seen = offers.witnesses(root, command.directories, read.files)
-                key = self._keys[step.output]
-                offered[command.key] = Offer(
-                    step.output, key, command.directories, command.limited_api, seen
-                )
-        if offered:
-            offers.add(self._plan.root / self._plan.directory, offered, self._keys)
+    def _finish_run(self, succeeded: Mapping[Step, Reads]) -> None:
+        """Enter the steps into the build log, and their objects into the object cache."""
+        reads_by_output = {step.output: reads for step, reads in succeeded.items()}
+        self._build_log.finish(reads_by_output, self._keys)
+        self._is_log_refreshed = False
+        self._add_cache_entries(succeeded)
 
-    def _as_portable(self, step: Step) -> Portable | None:
-        context = self._contexts(step.kind, step.arguments[0])
-        return offers.portable(step, context, self._plan.directory) if step.depfile else None
+    def _add_cache_entries(self, succeeded: Mapping[Step, Reads]) -> None:
+        """List the shareable outputs of these steps, so that other cells can find them."""
+        from wheelkiln.runner.staleness import cacheentries
 
-    def _context(self, kind: str, program: str) -> str:
-        """What bears on a result without showing in the command. Variables may hold secrets."""
-        plan, compiler = self._plan, compiler_of(self._plan, kind)
-        declared = sorted(item for item in plan.env.items() if item[1] is not None)
+        root = str(self._plan.root)
+        entries = {}
+        for step, reads in succeeded.items():
+            command = self._cached_shareable_command(step)
+            if command is None:
+                continue
+            samples = cacheentries.pick_sample_headers(root, command.system_includes, reads.files)
+            entries[command.key] = cacheentries.CacheEntry(
+                output=step.output,
+                step_key=self._keys[step.output],
+                system_includes=command.system_includes,
+                limited_api_flag=command.limited_api_flag,
+                sample_headers=samples,
+            )
+        if entries:
+            cacheentries.add_entries(self._plan.root / self._plan.directory, entries, self._keys)
+
+    def _describe_for_cache(self, step: Step) -> "ShareableCommand | None":
+        """Return the step as the object cache sees it, or None if its output cannot be shared."""
+        from wheelkiln.runner.staleness.cacheentries import describe_command
+
+        if not step.depfile:  # It compiles nothing.
+            return None
+        context = self._cached_context(step.kind, commandlines.program_of(step))
+        return describe_command(step, context, self._plan.directory)
+
+    def _step_key(self, step: Step) -> str:
+        """Return a digest of a step's command, its inputs' names and its context.
+
+        With the contents of its files, this decides whether the step is up to date.
+        """
+        context = self._cached_context(step.kind, commandlines.program_of(step))
+        words = (context, str(step.declares_inputs), *step.arguments, "", *step.inputs)
+        return digest_of_text("\0".join(words))
+
+    def _digest_context(self, kind: str, program: str) -> str:
+        """Return a digest of what bears on a kind of step's result without showing in its command.
+
+        Only the digest is ever stored, because variables may hold secrets.
+        """
+        plan = self._plan
+        variables = tools.declared_variables(plan.env)
+        compiler = tools.compiler_for(plan, kind)
         if compiler:
-            behind = (plan.launchers.get(kind), tools.identity(plan, compiler))
-            return digest((declared, behind, plan.root))  # Debug info names the directory.
-        found = (tools.which(plan, program), os.environ.get("PYTHONPATH"))
-        return digest((declared, found, sorted(plan.generated) if kind == "generate" else ()))
+            programs = (plan.launchers.get(kind), tools.identify_compiler(plan, compiler))
+            return digest((variables, programs, plan.root))  # Debug info names the directory.
+        lookups = (tools.find_program(plan, program), os.environ.get("PYTHONPATH"))
+        generated = sorted(plan.generated) if kind == "generate" else ()
+        return digest((variables, lookups, generated))
 
 
-def _key(step: Step, context: str) -> str:
-    words = (context, str(step.declares_inputs), *step.arguments, "", *step.inputs)
-    return sha256("\0".join(words).encode(errors="surrogateescape")).hexdigest()[:32]
-
-
-def with_followers(outputs: Set[str], steps: Sequence[Step]) -> set[str]:
-    """And the outputs of those among `steps` that follow from one."""
-    readers: dict[str, list[str]] = {}
-    for step in steps if outputs else ():
+def with_dependents(outputs: Set[str], steps: Sequence[Step]) -> set[str]:
+    """Return `outputs`, and the outputs of all among `steps` that need one, however indirectly."""
+    if not outputs:
+        return set()
+    dependents: dict[str, list[str]] = {}  # the outputs that are made from a path
+    for step in steps:
         for path in step.inputs:
-            readers.setdefault(path, []).append(step.output)
-    found, unvisited = set(outputs), list(outputs)
-    while unvisited:
-        unvisited += (following := set(readers.get(unvisited.pop(), ())) - found)
-        found |= following
-    return found
+            dependents.setdefault(path, []).append(step.output)
+
+    reached = set(outputs)
+    to_visit = list(outputs)
+    while to_visit:
+        for dependent in dependents.get(to_visit.pop(), ()):
+            if dependent not in reached:
+                reached.add(dependent)
+                to_visit.append(dependent)
+    return reached
 
 
-def seconds_by_output(ninja_log: Path) -> dict[str, float]:
-    """Of the steps that succeeded."""
-    with suppress(FileNotFoundError, ValueError):
-        entries = (line.split("\t", 3) for line in os.fsdecode(ninja_log.read_bytes()).split("\n"))
-        return {
-            fields[3].rpartition("\t")[0]: (int(fields[1]) - int(fields[0])) / 1000
-            for fields in entries
-            if len(fields) == 4
-        }
-    return {}
+def read_ninja_durations(ninja_log: Path) -> dict[str, float]:
+    """Return the seconds that each step in a .ninja_log took, by its output.
+
+    Ninja lists only the steps that succeeded. A log that is missing or damaged lists none.
+    """
+    durations = {}
+    try:
+        for line in os.fsdecode(ninja_log.read_bytes()).split("\n"):
+            # A line has a start and an end in milliseconds, an mtime, the output and a hash.
+            if line.count("\t") < 3:
+                continue
+            start, end, _mtime, output_and_hash = line.split("\t", 3)
+            output = output_and_hash.rpartition("\t")[0]  # The output may have tabs of its own.
+            durations[output] = (int(end) - int(start)) / 1000
+    except (FileNotFoundError, ValueError):
+        return {}
+    return durations

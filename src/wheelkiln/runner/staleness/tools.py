@@ -1,4 +1,4 @@
-"""The programs behind a compiler's command, and where they look for files by themselves."""
+"""Finds the programs behind a compiler's command, and where they look for files by themselves."""
 
 import glob
 import os
@@ -6,112 +6,185 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wheelkiln import process
 from wheelkiln.cache import Files, cached
 from wheelkiln.planner.plan import Plan
+from wheelkiln.runner.staleness import commandlines
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.hosts import compilers
 from wheelkiln.toolchain.hosts.compilers import Compiler
 
-_CHOOSES_TOOLS = re.compile(
-    r"-B.|--sysroot=|--gcc-|--target=|--ld-path=|-fuse-ld=|-stdlib=|-nostd|-specs=|-flto"
-)
-_CUDA_PROGRAMS = ("nvcc", "nvcc.profile", "cudafe++", "ptxas", "fatbinary", "nvlink")
+_BESIDE_NVCC = ("nvcc", "nvcc.profile", "cudafe++", "ptxas", "fatbinary", "nvlink")
+_BESIDE_HIP_CLANG = ("lld", "clang-offload-bundler")
 
 
 class Tools(NamedTuple):
-    programs: Sequence[str] = ()
-    directories: Sequence[str] = ()
-    lists_reads: bool = False  # The linker has --dependency-file, as GNU ld does from 2.35 on.
+    """What a compiler uses although its command does not name it."""
+
+    programs: Sequence[str] = ()  # and the files that they always load, such as GPU bitcode
+    directories: Sequence[str] = ()  # that it searches for headers or libraries
+    linker_writes_depfile: bool = False
 
 
-def which(plan: Plan, program: str) -> str:
-    """As the step's shell finds it, or nothing."""
-    path = plan.env.get("PATH") or os.environ.get("PATH")
-    return program if "/" in program else shutil.which(program, path=path) or ""
+def compiler_for(plan: Plan, kind: str) -> Compiler | None:
+    """Return the compiler that runs this kind of step, or None for a kind such as generate."""
+    toolchain = plan.toolchain
+    if not toolchain:
+        return None
+    kind = kind.removesuffix("-header")
+    if kind == "hip":
+        return toolchain.hip.compiler if toolchain.hip else None
+    if kind == "cuda":
+        return toolchain.cuda.compiler if toolchain.cuda else None
+    if kind == "link":
+        return toolchain.host.main
+    return toolchain.host.compilers.get(kind)
 
 
-def identity(plan: Plan, compiler: Compiler) -> list[str]:
-    """What decides which programs run. Their contents are among what each step read."""
-    on_path = [which(plan, name) for name in ("as", "ld")]
-    if not compiler.is_wrapped:
-        return on_path
-    # A wrapper can choose its compiler and flags by anything, so only asking it will tell.
-    question = ("-###", "-save-temps", "-x", "c", os.devnull)
-    return [*on_path, _ask(plan, (*compiler.command, *question)).stderr]
+def find_program(plan: Plan, program: str) -> str | None:
+    """Return the path at which a step's shell finds a program, or None if it does not."""
+    if "/" in program:
+        return program
+    search_path = plan.env.get("PATH") or os.environ.get("PATH")
+    return shutil.which(program, path=search_path)
 
 
-def choosing_flags(arguments: Sequence[str]) -> tuple[str, ...]:
-    return tuple(filter(_CHOOSES_TOOLS.match, arguments))
+def declared_variables(env: process.Changes) -> list[tuple[str, str]]:
+    """Return the names and values of the variables that `env` sets, sorted for use in a key."""
+    return sorted((name, value) for name, value in env.items() if value is not None)
 
 
-def of_compiler(plan: Plan, compiler: Compiler, kind: str, flags: tuple[str, ...]) -> Tools:
-    """`kind` is c, c++ or link."""
+def identify_compiler(plan: Plan, compiler: Compiler) -> list[str | None]:
+    """Return a value that changes when the same compiler command would start other programs.
+
+    The contents of those programs are not part of it. They count among what each step read.
+    """
+    identity = [find_program(plan, "as"), find_program(plan, "ld")]
+    if compiler.is_wrapped:
+        # A wrapper can choose its compiler and flags by anything, so only asking it will tell.
+        identity.append(_ask(plan, compiler.command, commandlines.PRINT_COMMANDS).stderr)
+    return identity
+
+
+def find_tools(plan: Plan, kind: str, flags: tuple[str, ...]) -> Tools:
+    """Return the programs and directories that a kind of step uses without naming them.
+
+    `kind` is a language or link, and any other has no tools. `flags` are those of the step that
+    choose tools, such as -fuse-ld=lld.
+    """
+    compiler = compiler_for(plan, kind)
+    if not compiler:
+        return Tools()
+    assert plan.toolchain
+    if kind == "hip" and plan.toolchain.hip:
+        host = _find_host_tools(plan, compiler, "c++", flags)
+        device_files = _find_hip_files(compiler, plan.toolchain.hip.bitcode)
+        return host._replace(programs=[*host.programs, *device_files])
+    if kind == "cuda" and plan.toolchain.cuda:
+        host = _find_host_tools(plan, compiler, "c++", flags)
+        device = _find_cuda_tools(plan.toolchain.cuda.toolkit)
+        return Tools([*host.programs, *device.programs], [*host.directories, *device.directories])
+    return _find_host_tools(plan, compiler, kind, flags)
+
+
+def _find_host_tools(plan: Plan, compiler: Compiler, kind: str, flags: tuple[str, ...]) -> Tools:
+    """Ask gcc or clang for its tools, where `kind` is c, c++ or link.
+
+    The answer is kept in the user's cache until one of the programs changes. It is not kept for
+    a wrapper, or under `flags` that choose tools.
+    """
     command = (*compiler.command, *flags)
 
-    def survey() -> tuple[Any, Files | None]:
-        tools = _linking(plan, command) if kind == "link" else _compiling(plan, command, kind)
-        return tools, None if compiler.is_wrapped or flags else tools.programs
+    def ask_compiler() -> tuple[Tools, Files | None]:
+        if kind == "link":
+            tools = _ask_for_link_tools(plan, command)
+        else:
+            tools = _ask_for_compile_tools(plan, command, kind)
+        if compiler.is_wrapped or flags:
+            return tools, None
+        return tools, tools.programs
 
-    declared = sorted(item for item in plan.env.items() if item[1] is not None)
-    return Tools(*cached(("tools", command, kind, declared, identity(plan, compiler)), survey))
-
-
-def of_toolkit(toolkit: Toolkit) -> Tools:
-    programs = [f"{os.path.dirname(toolkit.nvcc)}/{name}" for name in _CUDA_PROGRAMS]
-    programs += glob.glob(f"{glob.escape(toolkit.root)}/nvvm/libdevice/*.bc")
-    programs.append(f"{toolkit.root}/nvvm/bin/cicc")
-    directories = (toolkit.include, f"{toolkit.include}/cccl")
-    return Tools(list(filter(os.path.exists, programs)), directories)
+    key = ("tools", command, kind, declared_variables(plan.env), identify_compiler(plan, compiler))
+    return Tools(*cached(key, ask_compiler))
 
 
-def of_hip(plan: Plan, clang: Compiler, bitcode: Path, flags: tuple[str, ...]) -> Tools:
-    host, beside = of_compiler(plan, clang, "c++", flags), Path(clang.path).resolve().parent
-    helpers = (beside / name for name in ("lld", "clang-offload-bundler"))
-    files = filter(Path.exists, (*helpers, *sorted(bitcode.glob("*.bc"))))
-    return host._replace(programs=[*host.programs, *map(str, files)])
-
-
-def _compiling(plan: Plan, command: tuple[str, ...], language: str) -> Tools:
-    said = _ask(plan, (*command, "-x", language, "-E", "-v", os.devnull)).stderr
-    listed = said.partition("search starts here:\n")[2].partition("End of search list")[0]
-    directories = re.findall(r"(?m)^ (.+)", listed)
-    directories += re.findall(r'(?m)^ignoring nonexistent directory "(.+)"', said)
-    programs = (*command, *compilers.programs_behind(said), _companion(plan, command, "as"))
-    return Tools(_existing(plan, programs), directories)
-
-
-def _linking(plan: Plan, command: tuple[str, ...]) -> Tools:
-    flavours = [flag.partition("=")[2] for flag in command if flag.startswith("-fuse-ld=")]
-    names = ["collect2", "ld", *(f"ld.{flavour}" for flavour in flavours)]
-    names += ["lto1"] * any(flag.startswith("-flto") for flag in command)
-    programs = _compiling(plan, command, "c").programs
-    directories = re.findall(
-        r"(?m)^libraries: =(.*)", _ask(plan, (*command, "-print-search-dirs")).stdout
-    )
-    manual = _ask(plan, (*command, "-Wl,--help")).stdout
-    directories += re.findall(
-        r'SEARCH_DIR\("=?(.+?)"', _ask(plan, (*command, "-Wl,--verbose")).stdout
-    )
+def _find_cuda_tools(toolkit: Toolkit) -> Tools:
+    """Return the programs and bitcode that nvcc uses, and the header directories that it adds."""
+    bin_directory = os.path.dirname(toolkit.nvcc)
+    candidates = [f"{bin_directory}/{name}" for name in _BESIDE_NVCC]
+    candidates += glob.glob(f"{glob.escape(toolkit.root)}/nvvm/libdevice/*.bc")
+    candidates.append(f"{toolkit.root}/nvvm/bin/cicc")
     return Tools(
-        [*programs, *_existing(plan, [_companion(plan, command, name) for name in names])],
-        sorted(
-            {os.path.realpath(plan.root / f) for listed in directories for f in listed.split(":")}
-        ),
-        "--dependency-file" in manual,
+        programs=[path for path in candidates if os.path.exists(path)],
+        directories=[toolkit.include, f"{toolkit.include}/cccl"],
     )
 
 
-def _companion(plan: Plan, command: tuple[str, ...], name: str) -> str:
-    return _ask(plan, (*command, f"-print-prog-name={name}")).stdout.strip()
+def _find_hip_files(clang: Compiler, bitcode_directory: Path) -> list[str]:
+    """Return the programs and bitcode that clang uses for AMD GPUs, beyond those for the host."""
+    bin_directory = Path(clang.path).resolve().parent
+    candidates = [bin_directory / name for name in _BESIDE_HIP_CLANG]
+    candidates += sorted(bitcode_directory.glob("*.bc"))
+    return [str(path) for path in candidates if path.exists()]
 
 
-def _existing(plan: Plan, words: Sequence[str]) -> list[str]:
-    paths = (which(plan, word) for word in words if word and not word.startswith("-"))
-    return [path for path in paths if path and (plan.root / path).is_file()]
+def _ask_for_compile_tools(plan: Plan, command: Sequence[str], language: str) -> Tools:
+    """Run a compiler to learn its driver, compiler proper, assembler and header directories."""
+    answer = _ask(plan, command, commandlines.print_header_directories(language)).stderr
+    search_list = answer.partition("search starts here:\n")[2].partition("End of search list")[0]
+    directories = re.findall(r"(?m)^ (.+)", search_list)
+    # A header could appear in one of these later.
+    directories += re.findall(r'(?m)^ignoring nonexistent directory "(.+)"', answer)
+    assembler = _ask_for_program(plan, command, "as")
+    programs = [*command, *compilers.programs_behind(answer), assembler]
+    return Tools(_find_existing_programs(plan, programs), directories)
 
 
-def _ask(plan: Plan, command: tuple[str, ...]) -> process.Finished:
-    return process.run(command, cwd=plan.root, env={**plan.env, "LC_ALL": "C"})
+def _ask_for_link_tools(plan: Plan, command: Sequence[str]) -> Tools:
+    """Run a compiler to learn the programs that link for it, and its library directories."""
+    compile_tools = _ask_for_compile_tools(plan, command, "c")
+    linker_names = commandlines.name_linker_programs(command)
+    linkers = [_ask_for_program(plan, command, name) for name in linker_names]
+    linker_help = _ask(plan, command, commandlines.PRINT_LINKER_HELP).stdout
+    return Tools(
+        programs=[*compile_tools.programs, *_find_existing_programs(plan, linkers)],
+        directories=_ask_for_library_directories(plan, command),
+        linker_writes_depfile=commandlines.LINKER_DEPFILE_OPTION in linker_help,
+    )
+
+
+def _ask_for_library_directories(plan: Plan, command: Sequence[str]) -> list[str]:
+    """Return the real paths of the directories in which a compiler or its linker seeks -lNAME."""
+    compiler_answer = _ask(plan, command, commandlines.PRINT_LIBRARY_DIRECTORIES).stdout
+    linker_script = _ask(plan, command, commandlines.PRINT_LINKER_SCRIPT).stdout
+    search_paths = re.findall(r"(?m)^libraries: =(.*)", compiler_answer)
+    search_paths += re.findall(r'SEARCH_DIR\("=?(.+?)"', linker_script)
+    directories = set()
+    for search_path in search_paths:
+        for directory in search_path.split(":"):
+            directories.add(os.path.realpath(plan.root / directory))
+    return sorted(directories)
+
+
+def _ask_for_program(plan: Plan, command: Sequence[str], name: str) -> str:
+    """Return the path, or the bare name, by which a compiler starts a program such as ld."""
+    return _ask(plan, command, commandlines.print_program_path(name)).stdout.strip()
+
+
+def _find_existing_programs(plan: Plan, words: Sequence[str]) -> list[str]:
+    """Return the path of each word that names an existing program. Flags are passed over."""
+    paths = []
+    for word in words:
+        if not word or word.startswith("-"):
+            continue
+        path = find_program(plan, word)
+        if path and (plan.root / path).is_file():
+            paths.append(path)
+    return paths
+
+
+def _ask(plan: Plan, command: Sequence[str], question: Sequence[str]) -> process.Finished:
+    """Run a compiler with more arguments, in the build's environment but answering in English."""
+    return process.run((*command, *question), cwd=plan.root, env={**plan.env, "LC_ALL": "C"})
