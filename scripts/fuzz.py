@@ -1,4 +1,7 @@
-"""Usage: fuzz.py PARSER [libFuzzer options]. Any error but a clear refusal is a finding."""
+"""Fuzzes one of wheelkiln's parsers. Any error but a clear refusal is a finding.
+
+Usage: fuzz.py PARSER [libFuzzer options]
+"""
 
 import io
 import struct
@@ -30,8 +33,8 @@ with atheris.instrument_imports(include=["wheelkiln"]):
     from wheelkiln.zenodo import rules
 
 EXAMPLE = Path(__file__).parents[1] / "examples/fastops"
-PLACE = Location("fuzz")
-RC = """\
+LOCATION = Location("fuzz")
+BAZELRC = """\
 build --copt=-O1 --enable_platform_specific_config
 common:linux --cxxopt '-std=c++17' --jobs=4 --action_env A=b
 build:cuda --repo_env TF_NEED_CUDA=1 --repo_env=TF_CUDA_COMPUTE_CAPABILITIES="sm_80,compute_90"
@@ -42,37 +45,45 @@ try-import %workspace%/none
 
 
 def read_and_edit(vendor: GpuVendor, data: bytes) -> None:
-    """What was read must read again after an edit, with the kept images."""
+    """Keep only the last image of each container that can be edited, and read them all again."""
     file = io.BytesIO(data)
     try:
-        found = list(vendor.containers(file, 0, len(data)))
+        containers = list(vendor.containers(file, 0, len(data)))
     except Unreadable:
         return
-    for number, images in enumerate(found):
+    expected_labels = []
+    for images in containers:
+        kept = images
         if images and not vendor.oddity(file, images):
-            found[number] = images[-1:]
-            vendor.keep_only(file, images, images[-1:])
-    again = vendor.containers(file, 0, len(data))
-    assert [[i.label for i in each] for each in again] == [[i.label for i in e] for e in found]
+            kept = images[-1:]
+            vendor.keep_only(file, images, kept)
+        expected_labels.append([image.label for image in kept])
+    labels = []
+    for images in vendor.containers(file, 0, len(data)):
+        labels.append([image.label for image in images])
+    assert labels == expected_labels
 
 
-def fuzz_fatbin(data: bytes, _: Path) -> None:
+def fuzz_fatbin(data: bytes, _directory: Path) -> None:
+    """Read and edit the data as CUDA's containers."""
     read_and_edit(NVIDIA, data)
 
 
-def fuzz_bundles(data: bytes, _: Path) -> None:
+def fuzz_bundles(data: bytes, _directory: Path) -> None:
+    """Read and edit the data as HIP's offload bundles."""
     read_and_edit(AMD, data)
 
 
 def fuzz_stripping(data: bytes, directory: Path) -> None:
+    """Strip the data as an ELF file."""
     with (directory / "binary").open("w+b", buffering=0) as file, suppress(Unreadable):
         file.write(data)
-        if formats.sections(file, "elf"):
+        if formats.sections(file, formats.ELF):
             Stripper(file).strip()
 
 
 def fuzz_bazelrc(data: bytes, directory: Path) -> None:
-    """What is imported must load, unless it names a config that does not exist."""
+    """Import the data as a .bazelrc. The result must load, unless its configs refer wrongly."""
     (directory / "rc").write_bytes(data)
     for name in import_bazelrc(directory, directory / "rc", force=True).files:
         try:
@@ -81,83 +92,110 @@ def fuzz_bazelrc(data: bytes, directory: Path) -> None:
             assert "there is no config" in str(error) or "use each other" in str(error), error
 
 
-def fuzz_capabilities(data: bytes, _: Path) -> None:
-    for read in dialects.VARIABLES.values():
-        words = read(data.decode(errors="surrogateescape"), PLACE)
+def fuzz_capabilities(data: bytes, _directory: Path) -> None:
+    """Read the data as each tool's list of capabilities. The result must be canonical."""
+    for read_list in dialects.VARIABLES.values():
+        words = read_list(data.decode(errors="surrogateescape"), LOCATION)
         assert capabilities.canonical(words) == words
 
 
-def fuzz_sizes(data: bytes, _: Path) -> None:
-    size = sizes.parse_size(data.decode(errors="surrogateescape"), PLACE)
-    assert sizes.parse_size(f"{size}c", PLACE) == size and sizes.exact(size)
+def fuzz_sizes(data: bytes, _directory: Path) -> None:
+    """Read the data as a size such as 100M. The result must print, and read back the same."""
+    size = sizes.parse_size(data.decode(errors="surrogateescape"), LOCATION)
+    assert sizes.parse_size(f"{size}c", LOCATION) == size
+    assert sizes.exact(size)
 
 
 def fuzz_config(data: bytes, directory: Path) -> None:
+    """Load the data as wheelkiln.yaml, and resolve each of its variants."""
     (directory / "wheelkiln.yaml").write_bytes(data)
     project = load_project(directory)
     for variant in project.variants:
         resolve(project, Selection(variant), {})
 
 
-def fuzz_zenodo(data: bytes, _: Path) -> None:
+def fuzz_zenodo(data: bytes, _directory: Path) -> None:
+    """Check the data as a .zenodo.json."""
     rules.judge_file(data, "fuzz")
 
 
 def fuzz_wheel(data: bytes, directory: Path) -> None:
-    (wheel := directory / "a-1-py3-none-any.whl").write_bytes(data)
+    """Check the data as a wheel that is to be uploaded, and break down its size."""
+    wheel = directory / "a-1-py3-none-any.whl"
+    wheel.write_bytes(data)
     list(upload.file_findings(wheel))
     breakdown.break_down(wheel)
 
 
-def small_library() -> bytes:
+def make_small_library() -> bytes:
+    """Compile and return a tiny shared library that has debug info."""
+    command = ["cc", "-g", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro", "-xc", "-"]
     with TemporaryDirectory() as directory:
-        command = [
-            "cc",
-            "-g",
-            "-shared",
-            "-nostdlib",
-            "-Wl,-z,noseparate-code,-z,norelro",
-            "-xc",
-            "-",
-        ]
         subprocess.run(command, input=b"int answer = 42;", cwd=directory, check=True)
         return Path(directory, "a.out").read_bytes()
 
 
-def seeds() -> dict[str, bytes]:
-    entry = struct.pack("<2HIQI8xI8xQ8xQ", 1, 0x101, 64, 8, 7, 80, 0x2000, 6) + b"\x60.entry\0"
-    with zipfile.ZipFile(wheel := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def make_fatbin() -> bytes:
+    """Return a container with two images of ptx_80, each compressed with LZ4."""
+    # The kind, version, header size, padded size, compressed size, capability, flags and size.
+    header = struct.pack("<2HIQI8xI8xQ8xQ", 1, 0x101, 64, 8, 7, 80, fatbin.LZ4, 6)
+    images = 2 * (header + b"\x60.entry\0")
+    return fatbin.CONTAINER_START + struct.pack("<Q", len(images)) + images
+
+
+def make_bundles() -> bytes:
+    """Return a plain offload bundle with two images of one byte, and then the same compressed."""
+    entry_ids = (b"hipv4-amdgcn-amd-amdhsa--gfx942", b"hipv4-amdgcn-amd-amdhsa--gfx90a")
+    table_size = bundles.HEADER.size + sum(bundles.ENTRY.size + len(name) for name in entry_ids)
+    plain = bundles.HEADER.pack(bundles.PLAIN_MAGIC, len(entry_ids))
+    for offset, entry_id in enumerate(entry_ids, table_size):
+        plain += bundles.ENTRY.pack(offset, 1, len(entry_id)) + entry_id
+    plain += b"ab"
+
+    stream = bytes(cramjam.zstd.compress(plain))
+    # The magic, version 2, the method zstd, the total size and the expanded size.
+    header = struct.Struct("<4s2H2I8x")
+    total_size = header.size + len(stream)
+    return plain + header.pack(bundles.COMPRESSED_MAGIC, 2, 1, total_size, len(plain)) + stream
+
+
+def make_wheel() -> bytes:
+    """Return a wheel with the start of a binary, and the three files of a .dist-info directory."""
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.so", Path(sys.executable).read_bytes()[:256])
         for name in ("METADATA", "WHEEL", "RECORD"):
             archive.writestr(f"a-1.dist-info/{name}", "Metadata-Version: 2.4\nName: a\n")
-    ids = (b"hipv4-amdgcn-amd-amdhsa--gfx942", b"hipv4-amdgcn-amd-amdhsa--gfx90a")
-    table = b"".join(bundles.ENTRY.pack(142 + n, 1, len(id)) + id for n, id in enumerate(ids))
-    bundle = bundles.HEADER.pack(bundles.PLAIN, 2) + table + b"ab"
-    stream = bytes(cramjam.zstd.compress(bundle))
-    packed = struct.pack("<4s2H2I8x", b"CCOB", 2, 1, 24 + len(stream), len(bundle)) + stream
+    return wheel.getvalue()
+
+
+def make_seeds() -> dict[str, bytes]:
+    """Return the first input for each parser, from which the fuzzer derives the others."""
     return {
-        "fatbin": struct.pack("<4sHHQ", fatbin.MAGIC, 1, 16, 2 * len(entry)) + 2 * entry,
-        "bundles": bundle + packed,
-        "stripping": small_library(),
-        "bazelrc": RC.encode(),
+        "fatbin": make_fatbin(),
+        "bundles": make_bundles(),
+        "stripping": make_small_library(),
+        "bazelrc": BAZELRC.encode(),
         "capabilities": b"sm_80,9.0a+PTX;100f-real compute_120 ptx_90",
         "sizes": b"1.5 MiB",
         "config": (EXAMPLE / "wheelkiln.yaml").read_bytes(),
         "zenodo": (EXAMPLE / ".zenodo.json").read_bytes(),
-        "wheel": wheel.getvalue(),
+        "wheel": make_wheel(),
     }
 
 
-def main(name: str, *options: str) -> None:
-    def one_input(data: bytes) -> None:
+def main(parser_name: str, *options: str) -> None:
+    """Run libFuzzer with these options on the function `fuzz_PARSER_NAME`."""
+    fuzz = globals()[f"fuzz_{parser_name}"]
+
+    def try_input(data: bytes) -> None:
         with TemporaryDirectory() as directory, suppress(WheelkilnError):
-            globals()[f"fuzz_{name}"](data, Path(directory))
+            fuzz(data, Path(directory))
 
     with TemporaryDirectory() as corpus:
-        Path(corpus, "seed").write_bytes(seeds()[name])
-        atheris.Setup(
-            [sys.argv[0], "-timeout=5", "-rss_limit_mb=1000", *options, corpus], one_input
-        )
+        Path(corpus, "seed").write_bytes(make_seeds()[parser_name])
+        arguments = [sys.argv[0], "-timeout=5", "-rss_limit_mb=1000", *options, corpus]
+        atheris.Setup(arguments, try_input)
         atheris.Fuzz()
 
 

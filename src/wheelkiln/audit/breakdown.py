@@ -1,27 +1,34 @@
-"""What a wheel's bytes are: by member, by GPU target, and by what else could be cut."""
+"""What a wheel's bytes are: by member, by GPU target, and by what else could be cut.
+
+Every size here is in compressed bytes, since those are what an index limits.
+"""
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln import console
-from wheelkiln.audit.gpucode import GpuCode, gpu_code_of
+from wheelkiln.audit.gpucode import GpuCode, read_gpu_code
 from wheelkiln.binary import formats
-from wheelkiln.binary.dynamic import Dynamic, read_dynamic
-from wheelkiln.binary.sections import Unreadable
+from wheelkiln.binary.model import Binary
+from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.binary.stripping import DEBUG_PREFIXES, Stripper
 from wheelkiln.errors import listing
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.coverage import Library
 from wheelkiln.gpu.vendors import Code, label_order
-from wheelkiln.wheel.archive import Archive, Positions, open_archive
+from wheelkiln.wheel.archive import Positions
+from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 
-DEBUG, SYMBOLS, DUPLICATES, REST, HEADERS = (
-    "debug_info", "symbol_tables", "duplicates", "other", "zip_headers",
-)  # fmt: skip
+# The parts of a wheel that are not GPU code, by their keys in JSON.
+DEBUG = "debug_info"
+SYMBOLS = "symbol_tables"
+DUPLICATES = "duplicates"
+REST = "other"
+HEADERS = "zip_headers"
 TITLES = {
     DEBUG: "debug info",
     SYMBOLS: "symbol tables",
@@ -29,179 +36,277 @@ TITLES = {
     REST: "other code and data",
     HEADERS: "ZIP headers",
 }
-_SMALLEST_DUPLICATE = 1024
+_SYMBOL_SECTIONS = (".symtab", ".strtab")
+_MIN_DUPLICATE_BYTES = 1024
 
 
 class Member(NamedTuple):
+    """What the bytes of one file in a wheel are."""
+
     name: str
-    size: int  # compressed, like every figure here
-    other: dict[str, int]
+    size: int
+    other: dict[str, int]  # the bytes that are not GPU code, by part, such as DEBUG
     gpu: GpuCode = GpuCode()
-    unreadable: str = ""
-    copy_of: str = ""
-    format: str = ""  # as `formats.format_of` names it
-    dynamic: Dynamic | None = None
-    unloadable: str = ""  # why the dynamic loader could not read it
-    strippable: int = 0  # what `shrink` would remove
+    unreadable: str | None = None  # why its GPU code could not be read
+    copy_of: str | None = None  # the name of an earlier member with the same content
+    format: str = ""  # as `binaries.format_of` names it
+    dynamic: Binary | None = None  # what it imports and exports, if that was asked for
+    unloadable: str | None = None  # why the dynamic loader could not read it
+    strippable: int = 0  # the bytes that `shrink` would strip from it
 
 
 class Breakdown(NamedTuple):
+    """The sizes and the GPU code of a wheel's members.
+
+    A label names one kind of GPU image, such as sm_80, lto_90 or gfx942.
+    """
+
     path: Path
     size: int
     members: list[Member]
 
     @property
     def files(self) -> dict[str, int]:
-        return dict(_summed({member.name: member.size} for member in self.members).most_common())
+        """The size of each member by its name, the largest first."""
+        sizes = Counter[str]()
+        for member in self.members:
+            sizes[member.name] += member.size
+        return dict(sizes.most_common())
 
     @property
     def gpu_code(self) -> dict[str, int]:
-        summed = _summed(member.gpu.costs for member in self.members)
-        return {label: summed[label] for label in sorted(summed, key=label_order)}
+        """The bytes of GPU code by label, in the order of the GPUs."""
+        sizes = _add_up(member.gpu.costs for member in self.members)
+        return {label: sizes[label] for label in sorted(sizes, key=label_order)}
 
     @property
     def other(self) -> dict[str, int]:
-        """With `gpu_code`, it adds up to the size of the file."""
-        summed = _summed(member.other for member in self.members)
-        summed[HEADERS] = self.size - sum(member.size for member in self.members)
-        return {part: summed[part] for part in TITLES}
+        """The bytes that are not GPU code, by part. With `gpu_code`, they add up to `size`."""
+        sizes = _add_up(member.other for member in self.members)
+        sizes[HEADERS] = self.size - sum(member.size for member in self.members)
+        return {part: sizes[part] for part in TITLES}
 
     @property
     def parts(self) -> dict[str, int]:
-        """Both, by their titles, without those that have no bytes."""
-        titled = self.gpu_code | {TITLES[part]: size for part, size in self.other.items()}
-        return {title: size for title, size in titled.items() if size}
+        """The GPU code by label and the other parts by title, without those that have no bytes."""
+        sizes = self.gpu_code
+        for part, size in self.other.items():
+            sizes[TITLES[part]] = size
+        return {title: size for title, size in sizes.items() if size}
 
     @property
     def libraries(self) -> dict[str, Library]:
-        """By member. If one has code for both vendors, the second has its vendor's name too."""
-        return {
-            f"{member.name} ({library.vendor.name})" if index else member.name: library
-            for member in self.members
-            for index, library in enumerate(member.gpu.libraries)
-        }
+        """The GPU code of each member that has any, by the member's name.
+
+        If a member has code for two vendors, the second is listed as in "a.so (AMD)".
+        """
+        libraries = {}
+        for member in self.members:
+            for position, library in enumerate(member.gpu.libraries):
+                if position == 0:
+                    libraries[member.name] = library
+                else:
+                    libraries[f"{member.name} ({library.vendor.name})"] = library
+        return libraries
 
     @property
     def estimated(self) -> list[str]:
-        """The labels whose bytes are shares of a compressed stream."""
-        return sorted({label for m in self.members for label in m.gpu.estimated}, key=label_order)
+        """The labels whose bytes are estimates, because they are shares of a compressed stream."""
+        labels: set[str] = set()
+        for member in self.members:
+            labels |= member.gpu.estimated
+        return sorted(labels, key=label_order)
 
     @property
     def target_ids(self) -> list[str]:
-        found = {each for member in self.members for each in member.gpu.target_ids}
-        return sorted(found, key=label_order)
-
-    @property
-    def recompressible(self) -> int:
-        return sum(member.gpu.recompressible for member in self.members)
+        """The AMD targets that the wheel has code for, with features, such as gfx90a:xnack-."""
+        target_ids: set[str] = set()
+        for member in self.members:
+            target_ids |= member.gpu.target_ids
+        return sorted(target_ids, key=label_order)
 
     @property
     def codes(self) -> frozenset[Code]:
-        """Also those that only stubs have."""
-        return frozenset(code for member in self.members for code in member.gpu.codes)
+        """Every kind of GPU code in the wheel, even one that only images without functions have."""
+        codes: set[Code] = set()
+        for member in self.members:
+            codes |= member.gpu.codes
+        return frozenset(codes)
+
+    @property
+    def recompressible(self) -> int:
+        """The bytes of GPU code that `shrink` could store with zstd."""
+        return sum(member.gpu.recompressible for member in self.members)
 
     @property
     def strippable(self) -> int:
+        """The bytes of symbol tables and debug info that `shrink` would remove."""
         return sum(member.strippable for member in self.members)
 
     @property
     def oldest_driver(self) -> int | None:
-        """The branch, such as 580, that all of its GPU code needs. None without any."""
-        return max((lib.oldest_driver for lib in self.libraries.values()), default=0) or None
+        """The oldest driver branch, such as 580, that all its GPU code allows, or None for any."""
+        drivers = [library.oldest_driver for library in self.libraries.values()]
+        return max(drivers, default=0) or None
 
     @property
-    def binaries(self) -> dict[str, Dynamic]:
-        """Of a breakdown that was made `with_dynamic`."""
+    def binaries(self) -> dict[str, Binary]:
+        """The libraries and programs by member name, if the breakdown was made `with_dynamic`."""
         return {member.name: member.dynamic for member in self.members if member.dynamic}
 
     @property
     def unreadable(self) -> dict[str, str]:
+        """The members whose GPU code could not be read, each with the reason."""
         return {member.name: member.unreadable for member in self.members if member.unreadable}
 
 
 def break_down(path: Path, *, with_dynamic: bool = False, with_sizes: bool = True) -> Breakdown:
-    """Without sizes it is quicker, and all of a member's bytes count as other code and data."""
-    with open_archive(path) as archive:
-        originals = dict(_duplicates(archive)) if with_sizes else {}
-        members = [_member(archive, entry, with_dynamic, with_sizes) for entry in archive.members]
-    for index, member in enumerate(members):
-        if original := originals.get(member.name):
-            copied = {DUPLICATES: sum(member.other.values())}
-            members[index] = member._replace(other=copied, copy_of=original)
-    return Breakdown(path, archive.size, members)
+    """Open the wheel at a path, and return its sizes and GPU code as `break_down_wheel` does."""
+    with open_wheel(path) as wheel:
+        return break_down_wheel(wheel, with_dynamic=with_dynamic, with_sizes=with_sizes)
 
 
-def estimate_notes(wheel: Breakdown) -> Iterator[str]:
-    if labels := wheel.estimated:
-        yield (
-            f"The bytes of {listing(labels)} are estimates: targets share compressed streams,"
-            " which are divided by the targets' uncompressed sizes."
-        )
+def break_down_wheel(
+    wheel: WheelFile, *, with_dynamic: bool = False, with_sizes: bool = True
+) -> Breakdown:
+    """Return the sizes and the GPU code of an open wheel. Each binary in it is unpacked once.
+
+    `with_dynamic` also reads what each binary imports and exports while it is unpacked. The wheel
+    keeps that, so that `wheel.binaries` need not unpack them again.
+    Without `with_sizes` it is quicker, and all of a member's bytes count as other code and data.
+    """
+    originals = _find_duplicates(wheel) if with_sizes else {}
+    members = []
+    for entry in wheel.members:
+        member = _read_member(wheel, entry, with_dynamic=with_dynamic, with_sizes=with_sizes)
+        if member.name in originals:
+            # A copy's GPU code still counts as such. All its other bytes count as duplicates.
+            duplicated = {DUPLICATES: sum(member.other.values())}
+            member = member._replace(other=duplicated, copy_of=originals[member.name])
+        members.append(member)
+    return Breakdown(wheel.path, wheel.size, members)
 
 
-def warn_of_unreadable(wheel: Breakdown) -> None:
-    """Members with the same fault share a line."""
-    alike = defaultdict(list)
-    for name, fault in wheel.unreadable.items():
-        alike[fault].append(name)
-    for fault, (name, *others) in alike.items():
-        more = f" So is that of {len(others):,} more like it." if others else ""
-        said = console.printable(f"{name} {fault}")
-        console.warn(f"{wheel.path}: {said}. Its GPU code is unknown.{more}")
+def note_on_estimates(breakdown: Breakdown) -> str | None:
+    """Return a sentence that says which sizes are only estimates, or None if all are exact."""
+    labels = breakdown.estimated
+    if not labels:
+        return None
+    return (
+        f"The bytes of {listing(labels)} are estimates: targets share compressed streams,"
+        " which are divided by the targets' uncompressed sizes."
+    )
 
 
-def _member(archive: Archive, entry: ZipInfo, with_dynamic: bool, with_sizes: bool) -> Member:
-    head = archive.head(entry, formats.HEAD_BYTES)
-    kind = binaries.format_of(entry.filename, head)
-    member = Member(entry.filename, entry.compress_size, {REST: entry.compress_size}, format=kind)
-    if not kind:
+def warn_of_unreadable(breakdown: Breakdown) -> None:
+    """Print a warning for the members whose GPU code could not be read, one for each reason."""
+    names_by_fault = defaultdict(list)
+    for name, fault in breakdown.unreadable.items():
+        names_by_fault[fault].append(name)
+    for fault, names in names_by_fault.items():
+        cause = console.printable(f"{names[0]} {fault}")
+        message = f"{breakdown.path}: {cause}. Its GPU code is unknown."
+        if len(names) > 1:
+            message += f" So is that of {len(names) - 1:,} more like it."
+        console.warn(message)
+
+
+def _read_member(
+    wheel: WheelFile, entry: ZipInfo, *, with_dynamic: bool, with_sizes: bool
+) -> Member:
+    """Return what one member's bytes are. A damaged binary is noted in the result."""
+    file_format = binaries.format_of(entry.filename, wheel.head(entry, formats.HEAD_BYTES))
+    size = entry.compress_size
+    member = Member(entry.filename, size, other={REST: size}, format=file_format)
+    if not file_format:
         return member
-    positions = Positions()
-    with archive.unpacked(entry, positions if with_sizes else None) as file:
+
+    positions = Positions()  # If it is not filled in, every part of the member costs 0.
+    with wheel.unpacked(entry, positions if with_sizes else None) as file:
+        if with_dynamic and file_format in formats.READ_AS_BINARY:
+            try:
+                member = member._replace(dynamic=_read_binary(wheel, entry, file, file_format))
+            except Unreadable as fault:
+                member = member._replace(unloadable=str(fault))
         try:
-            if with_dynamic and kind == "elf":
-                member = member._replace(dynamic=read_dynamic(file))
-        except Unreadable as fault:
-            member = member._replace(unloadable=str(fault))
-        try:
-            return _with_sections(member, file, positions)
+            return _measure_sections(member, file, positions)
         except Unreadable as fault:
             return member._replace(unreadable=str(fault))
 
 
-def _with_sections(member: Member, file: IO[bytes], positions: Positions) -> Member:
-    other, kind = Counter[str](), member.format
-    gpu = gpu_code_of(file, sections := binaries.sections(file, kind), positions)
-    if not gpu.costs:
-        where = "an unusual place" if kind in ("elf", "pe") else kind
-        binaries.refuse_stray_containers(file, f"has GPU code in {where}, which is not read")
-    for name, start, end in sections:
-        if name.startswith(DEBUG_PREFIXES):
-            other[DEBUG] += positions.cost(start, end)
-        elif name in (".symtab", ".strtab"):
-            other[SYMBOLS] += positions.cost(start, end)
-    removable = Stripper(file).removable().values() if other and kind == "elf" else ()
-    strippable = sum(positions.cost(start, end) for _, start, end in removable)
-    other[REST] = member.size - sum(gpu.costs.values()) - other.total()
-    return member._replace(other=other, gpu=gpu, strippable=strippable)
+def _read_binary(
+    wheel: WheelFile, entry: ZipInfo, file: IO[bytes], file_format: str
+) -> Binary | None:
+    """Return what an unpacked member imports and exports, and let the wheel remember it."""
+    if wheel.members_by_name[entry.filename] is not entry:
+        # A later member has the same name, and that is the one that the wheel knows by it.
+        return formats.read_binary(file, file_format)
+    return wheel.binary(entry.filename, file)
 
 
-def _duplicates(archive: Archive) -> Iterator[tuple[str, str]]:
-    alike = defaultdict(list)
-    for entry in archive.members:
-        if entry.file_size >= _SMALLEST_DUPLICATE:
-            alike[entry.file_size, entry.CRC].append(entry)
-    first: dict[bytes, str] = {}
-    for entry in (entry for group in alike.values() if len(group) > 1 for entry in group):
-        digest = hashlib.sha256()
-        for chunk in archive.chunks(entry):
-            digest.update(chunk)
-        if (original := first.setdefault(digest.digest(), entry.filename)) != entry.filename:
-            yield entry.filename, original
+def _measure_sections(member: Member, file: IO[bytes], positions: Positions) -> Member:
+    """Return a member with its bytes divided into GPU code, debug info, symbols and the rest.
+
+    `file` is the unpacked member, and `positions` maps its offsets to compressed ones.
+    """
+    sections = binaries.sections(file, member.format)
+    gpu_code = read_gpu_code(file, sections, positions)
+    if not gpu_code.costs and binaries.has_stray_containers(file):
+        has_sections = member.format in (formats.ELF, formats.PE)
+        place = "an unusual place" if has_sections else member.format
+        raise Unreadable(f"has GPU code in {place}, which is not read")
+
+    other = _measure_debug_info_and_symbols(sections, positions)
+    strippable = 0
+    if other and member.format == formats.ELF:
+        for section in Stripper(file).removable().values():
+            strippable += positions.cost(section.start, section.end)
+    other[REST] = member.size - sum(gpu_code.costs.values()) - other.total()
+    return member._replace(other=other, gpu=gpu_code, strippable=strippable)
 
 
-def _summed(parts: Iterator[Mapping[str, int]]) -> Counter[str]:
+def _measure_debug_info_and_symbols(sections: list[Section], positions: Positions) -> Counter[str]:
+    """Return the compressed bytes of DEBUG and SYMBOLS, each only if a section holds some."""
+    sizes = Counter[str]()
+    for section in sections:
+        if section.name.startswith(DEBUG_PREFIXES):
+            sizes[DEBUG] += positions.cost(section.start, section.end)
+        elif section.name in _SYMBOL_SECTIONS:
+            sizes[SYMBOLS] += positions.cost(section.start, section.end)
+    return sizes
+
+
+def _find_duplicates(wheel: WheelFile) -> dict[str, str]:
+    """Return the name of each member that is a copy, with the name of the first one like it."""
+    # The ZIP's directory has sizes and CRCs, so only members that agree in both need be read.
+    candidates = defaultdict(list)
+    for entry in wheel.members:
+        if entry.file_size >= _MIN_DUPLICATE_BYTES:
+            candidates[entry.file_size, entry.CRC].append(entry)
+
+    originals = {}
+    first_by_digest: dict[bytes, str] = {}
+    for entries in candidates.values():
+        if len(entries) == 1:
+            continue
+        for entry in entries:
+            first = first_by_digest.setdefault(_hash_member(wheel, entry), entry.filename)
+            if first != entry.filename:
+                originals[entry.filename] = first
+    return originals
+
+
+def _hash_member(wheel: WheelFile, entry: ZipInfo) -> bytes:
+    """Return the SHA-256 digest of a member's content."""
+    digest = hashlib.sha256()
+    for chunk in wheel.chunks(entry):
+        digest.update(chunk)
+    return digest.digest()
+
+
+def _add_up(tables: Iterable[Mapping[str, int]]) -> Counter[str]:
+    """Return the sum for each key over several tables of sizes."""
     total = Counter[str]()
-    for part in parts:
-        total.update(part)
+    for table in tables:
+        total.update(table)
     return total

@@ -1,35 +1,25 @@
-"""Finds the lists of capabilities that bring a wheel under a limit and hurt the fewest users."""
+"""Finds the lists of capabilities that bring a wheel under a limit and hurt the fewest users.
+
+docs/explanation/size.md says how harm is ranked.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
-from itertools import combinations
-from operator import add
+from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
+from wheelkiln.gpu import vendors
 from wheelkiln.gpu.coverage import NONE, VERDICTS, Library, Outcome, gpus_to_judge
-from wheelkiln.gpu.nvidia.models import FUTURE
-from wheelkiln.gpu.vendors import Code, runs_on, vendor_of
+from wheelkiln.gpu.model import Gpu
+from wheelkiln.gpu.vendors import Code
 
-_SHOWN = 3
-_MOST_KEPT_OF_MANY = 2
-_MANY = 6
-
-
-class Harm(NamedTuple):
-    """Compared in this order. GPUs count by their `popularity`."""
-
-    lost: int = 0
-    lost_future: int = 0
-    now_jit: int = 0
-    dropped: int = 0
-
-
-class Option(NamedTuple):
-    harm: Harm
-    size: int
-    kept: frozenset[Code]
+_MAX_PROPOSALS = 3
+# Up to this many codes, all their subsets are tried.
+_MAX_CODES_FOR_ALL_SUBSETS = 6
+# Up to this many, all their pairs still are.
+_MAX_CODES_FOR_PAIRS = 24
 
 
 class Change(NamedTuple):
@@ -38,171 +28,298 @@ class Change(NamedTuple):
     member: str
     before: Outcome
     after: Outcome
-    loses_units: bool
+    loses_units: bool  # Some translation unit ran before, and does not after.
+
+
+# The libraries that get another verdict or lose a unit, for each GPU that has any. A vendor's
+# stand-in for the GPUs to come is a key too.
+Changes = dict[Gpu, list[Change]]
 
 
 class Proposal(NamedTuple):
+    """One way to make a wheel smaller by dropping GPU code."""
+
     kept: frozenset[Code]
     dropped: frozenset[Code]
-    size: int
-    changes: dict[int, list[Change]]  # with FUTURE for the GPUs to come
-
-
-def worst_verdict(changes: Iterable[Change]) -> str:
-    return max((change.after.verdict for change in changes), key=VERDICTS.index)
-
-
-def changes_between(old: Breakdown, new: Breakdown) -> dict[int, list[Change]]:
-    """For each GPU, the libraries that got another verdict or lost a unit."""
-    changes, olds, news = defaultdict(list), old.libraries, new.libraries
-    for gpu in _gpus_and_future(olds.values()):
-        for member, library in (each for each in olds.items() if each[1].is_for(gpu)):
-            before = library.outcome(gpu)
-            left = news.get(member)
-            after = left.outcome(gpu) if left else Outcome(NONE, 0, before.units)
-            if after.verdict != before.verdict or after.running < before.running:
-                changes[gpu].append(Change(member, before, after, after.running < before.running))
-    return dict(changes)
+    size: int  # the wheel's predicted size
+    changes: Changes
 
 
 class Advice(NamedTuple):
+    """The ways to bring a wheel under a limit."""
+
     breakdown: Breakdown
-    proposals: list[Proposal]
+    proposals: list[Proposal]  # the least harmful first, and none if nothing fits
     floor: Proposal  # the smallest wheel that still has GPU code
 
 
-def advise(path: Path, limit: int, protected: Set[int]) -> Advice:
-    warn_of_unreadable(wheel := break_down(path))
-    return advice_for(wheel, limit, protected)
+def advise(path: Path, limit: int, protected: Set[Gpu]) -> Advice:
+    """Read a wheel, and return ways to fit it into `limit` bytes that spare the `protected`."""
+    breakdown = break_down(path)
+    warn_of_unreadable(breakdown)
+    return advice_for(breakdown, limit, protected)
 
 
-def advice_for(wheel: Breakdown, limit: int, protected: Set[int]) -> Advice:
-    return Advice(wheel, *_Fitter(wheel, protected).propose(limit))
+def advice_for(breakdown: Breakdown, limit: int, protected: Set[Gpu]) -> Advice:
+    """Return ways to fit a wheel into `limit` bytes that change nothing on the `protected` GPUs."""
+    return _Search(breakdown, protected).advise(limit)
 
 
-def advice_without_rebuild(wheel: Breakdown, limit: int, protected: Set[int]) -> Advice:
-    """Only a rebuild takes a target out of a compressed bundle, so those all stay."""
-    return Advice(wheel, *_Fitter(wheel, protected, wheel.estimated).propose(limit))
+def advice_without_rebuild(breakdown: Breakdown, limit: int, protected: Set[Gpu]) -> Advice:
+    """Return only those ways to fit a wheel into `limit` bytes that `shrink` can carry out.
+
+    Only a rebuild takes a target out of a compressed bundle, so those targets all stay.
+    """
+    return _Search(breakdown, protected, fixed_labels=breakdown.estimated).advise(limit)
 
 
-class _Fitter:
+def worst_verdict(changes: Iterable[Change]) -> str:
+    """Return the worst verdict that any of the changed libraries is left with."""
+    return max((change.after.verdict for change in changes), key=VERDICTS.index)
+
+
+def changes_between(old: Breakdown, new: Breakdown) -> Changes:
+    """Return, for each GPU, the libraries that got another verdict or lost a unit in `new`."""
+    old_libraries = old.libraries
+    new_libraries = new.libraries
+    changes = defaultdict(list)
+    for gpu in _gpus_now_and_to_come(old_libraries.values()):
+        for member, library in old_libraries.items():
+            if not library.is_for(gpu):
+                continue
+            before = library.outcome(gpu)
+            if member in new_libraries:
+                after = new_libraries[member].outcome(gpu)
+            else:
+                after = Outcome(NONE, running=0, units=before.units)
+            loses_units = after.running < before.running
+            if loses_units or after.verdict != before.verdict:
+                changes[gpu].append(Change(member, before, after, loses_units))
+    return dict(changes)
+
+
+class _Harm(NamedTuple):
+    """What dropping some code costs users. An earlier field outweighs all later ones."""
+
+    lost: int = 0  # the summed popularity of the GPUs that lose kernels
+    lost_future: int = 0  # 1 if the GPUs to come lose kernels
+    now_jit: int = 0  # the summed popularity of the GPUs whose driver must compile instead
+    dropped: int = 0  # how many kinds of code go
+
+    def plus(self, other: "_Harm") -> "_Harm":
+        """Return the harm of both together."""
+        return _Harm(
+            self.lost + other.lost,
+            self.lost_future + other.lost_future,
+            self.now_jit + other.now_jit,
+            self.dropped + other.dropped,
+        )
+
+
+class _Option(NamedTuple):
+    """A set of code to keep, with the bytes that it takes and the harm of dropping the rest."""
+
+    harm: _Harm
+    size: int
+    kept: frozenset[Code]
+
+    def plus(self, other: "_Option") -> "_Option":
+        """Return the option that keeps the code of both, which are about different codes."""
+        return _Option(self.harm.plus(other.harm), self.size + other.size, self.kept | other.kept)
+
+    def rank(self) -> tuple[_Harm, int, list[Code]]:
+        """Return a sort key that puts the least harmful first, and among those the smallest."""
+        return self.harm, self.size, sorted(self.kept)
+
+
+class _Baseline(NamedTuple):
+    """How a library fares on one GPU before anything is dropped."""
+
+    outcome: Outcome
+    unit_verdicts: list[str]
+
+
+class _Search:
+    """Tries sets of GPU code that a wheel could keep, and ranks them by their harm.
+
+    No set may change anything on a `protected` GPU, or drop machine code of the `fixed_labels`.
+    """
+
     def __init__(
-        self, breakdown: Breakdown, protected: Set[int], staying: Collection[str] = ()
+        self, breakdown: Breakdown, protected: Set[Gpu], fixed_labels: Collection[str] = ()
     ) -> None:
+        self._breakdown = breakdown
+        self._protected = protected
         self._libraries = breakdown.libraries
-        distinct = set(self._libraries.values())
-        self._codes = frozenset(code for library in distinct for code in library.codes)
-        self._staying = frozenset(code for code in self._codes if str(code) in staying)
-        sizes = breakdown.gpu_code
-        self._sizes = {code: sizes[str(code)] for code in self._codes}
-        self._base = breakdown.size - sum(self._sizes.values())
-        self._gpus = sorted({*_gpus_and_future(distinct), *protected})
-        self._before = {
-            (library, gpu): (library.outcome(gpu), library.unit_verdicts(gpu))
-            for library in distinct
-            for gpu in filter(library.is_for, self._gpus)
-        }
-        self._protected, self._groups = protected, _sharing_code(self._gpus, self._codes)
+        distinct_libraries = set(self._libraries.values())
 
-    def propose(self, limit: int) -> tuple[list[Proposal], Proposal]:
-        ptx = [code for code in self._codes if code.is_ptx]
-        options = sorted((o for kept in _subsets(ptx) for o in self._with_ptx(kept)), key=_rank)
-        usable = [option for option in options if self._is_usable(option.kept)]
-        best: list[Option] = []
-        for option in (option for option in usable if option.size <= limit):
+        codes: set[Code] = set()
+        for library in distinct_libraries:
+            codes |= library.codes
+        self._codes = frozenset(codes)
+        self._ptx_codes = [code for code in codes if code.is_ptx]
+        self._machine_codes = [code for code in codes if not code.is_ptx]
+        self._fixed_codes = frozenset(code for code in codes if str(code) in fixed_labels)
+
+        sizes_by_label = breakdown.gpu_code
+        self._sizes = {code: sizes_by_label[str(code)] for code in codes}
+        self._size_without_code = breakdown.size - self._size_of(codes)
+
+        self._gpus = sorted({*_gpus_now_and_to_come(distinct_libraries), *protected})
+        self._groups = _group_by_shared_code(self._gpus, self._machine_codes)
+        self._baselines: dict[tuple[Library, Gpu], _Baseline] = {}
+        for library in distinct_libraries:
+            for gpu in filter(library.is_for, self._gpus):
+                baseline = _Baseline(library.outcome(gpu), library.unit_verdicts(gpu))
+                self._baselines[library, gpu] = baseline
+
+    def advise(self, limit: int) -> Advice:
+        """Return the least harmful ways to fit into `limit` bytes, and the smallest of all."""
+        options = []
+        for kept_ptx in _subsets_to_try(self._ptx_codes):
+            options += self._options_with_ptx(kept_ptx)
+        options.sort(key=_Option.rank)
+        usable = [option for option in options if self._leaves_code_in_all(option.kept)]
+
+        best: list[_Option] = []
+        for option in usable:
             # A list that only drops more than a better one is no alternative to it.
-            if len(best) < _SHOWN and not any(option.kept <= better.kept for better in best):
-                best.append(option)
-        floor = min(usable or options, key=lambda option: option.size)
-        return list(map(self._proposal, best)), self._proposal(floor)
+            if option.size > limit or any(option.kept <= better.kept for better in best):
+                continue
+            best.append(option)
+            if len(best) == _MAX_PROPOSALS:
+                break
+        smallest = min(usable or options, key=lambda option: option.size)
+        proposals = [self._make_proposal(option) for option in best]
+        return Advice(self._breakdown, proposals, self._make_proposal(smallest))
 
-    def _with_ptx(self, ptx: frozenset[Code]) -> list[Option]:
-        """Machine code serves one group of GPUs only, so each is chosen by itself."""
-        dropped = sum(code.is_ptx for code in self._codes) - len(ptx)
-        options = [Option(Harm(dropped=dropped), self._base + self._size(ptx), ptx)]
+    def _options_with_ptx(self, kept_ptx: frozenset[Code]) -> list[_Option]:
+        """Return the options for the whole wheel that keep exactly this PTX, and are worth having.
+
+        Machine code serves one group of GPUs only, so each group's is chosen by itself.
+        """
+        harm = _Harm(dropped=len(self._ptx_codes) - len(kept_ptx))
+        size = self._size_without_code + self._size_of(kept_ptx)
+        options = [_Option(harm, size, kept_ptx)]
         for gpus in self._groups:
-            choices = list(self._choices(gpus, ptx))
-            options = _undominated(
-                Option(Harm(*map(add, a.harm, b.harm)), a.size + b.size, a.kept | b.kept)
-                for a in options
-                for b in choices
-            )
+            group_options = self._options_for_group(gpus, kept_ptx)
+            combined = [option.plus(added) for option, added in product(options, group_options)]
+            options = _pareto_front(combined)
         return options
 
-    def _choices(self, gpus: list[int], ptx: frozenset[Code]) -> Iterator[Option]:
-        sass = [code for code in self._codes if not code.is_ptx and code.number in gpus]
-        staying = self._staying.intersection(sass)
-        for kept in map(staying.union, _subsets([code for code in sass if code not in staying])):
-            changes = self._changes(gpus, kept | ptx)
-            lost = [gpu for gpu, each in changes.items() if any(c.loses_units for c in each)]
+    def _options_for_group(self, gpus: list[Gpu], kept_ptx: frozenset[Code]) -> list[_Option]:
+        """Return the allowed choices of machine code for one group of GPUs, given the PTX."""
+        machine_codes = [code for code in self._machine_codes if min(code.gpus) in gpus]
+        fixed = self._fixed_codes.intersection(machine_codes)
+        droppable = [code for code in machine_codes if code not in fixed]
+        options = []
+        for chosen in _subsets_to_try(droppable):
+            kept = fixed | chosen
+            changes = self._predict_changes(gpus, kept | kept_ptx)
+            if not self._protected.isdisjoint(changes):
+                continue
             # A list that names a GPU promises to keep it, so it may take no unit from it.
-            listed = {gpu for code in kept | ptx for gpu in code.gpus}
-            if not self._protected & changes.keys() and listed.isdisjoint(lost):
-                known = [gpu for gpu in lost if gpu != FUTURE]
-                jit = changes.keys() - lost
-                harm = Harm(
-                    _popularity(known), FUTURE in lost, _popularity(jit), len(sass) - len(kept)
-                )
-                yield Option(harm, self._size(kept), kept)
+            if _gpus_losing_units(changes) & vendors.gpus_named_by(kept | kept_ptx):
+                continue
+            harm = _weigh_harm(changes, dropped_count=len(machine_codes) - len(kept))
+            options.append(_Option(harm, self._size_of(kept), kept))
+        return options
 
-    def _changes(self, gpus: Sequence[int], kept: frozenset[Code]) -> dict[int, list[Change]]:
-        """For each GPU, the libraries that get another verdict or lose a unit."""
+    def _predict_changes(self, gpus: Sequence[Gpu], kept: frozenset[Code]) -> Changes:
+        """Return the libraries that get another verdict or lose a unit if only `kept` stays."""
         changes = defaultdict(list)
         for member, library in self._libraries.items():
             narrowed = library.keeping(kept)
             for gpu in filter(library.is_for, gpus):
-                (before, units), after = self._before[library, gpu], narrowed.outcome(gpu)
-                pairs = zip(units, narrowed.unit_verdicts(gpu), strict=True)
-                loses_units = any(old != NONE and new == NONE for old, new in pairs)
-                if loses_units or after.verdict != before.verdict:
-                    changes[gpu].append(Change(member, before, after, loses_units))
+                baseline = self._baselines[library, gpu]
+                after = narrowed.outcome(gpu)
+                verdicts = zip(baseline.unit_verdicts, narrowed.unit_verdicts(gpu), strict=True)
+                loses_units = any(old != NONE and new == NONE for old, new in verdicts)
+                if loses_units or after.verdict != baseline.outcome.verdict:
+                    changes[gpu].append(Change(member, baseline.outcome, after, loses_units))
         return dict(sorted(changes.items()))
 
-    def _is_usable(self, kept: frozenset[Code]) -> bool:
-        """Every library must keep some code, or there is no list to build it with."""
+    def _leaves_code_in_all(self, kept: frozenset[Code]) -> bool:
+        """Return whether each library keeps some code. If not, there is no list to build it for."""
         return all(library.codes & kept for library in self._libraries.values())
 
-    def _size(self, codes: Iterable[Code]) -> int:
+    def _size_of(self, codes: Iterable[Code]) -> int:
+        """Return the compressed bytes that these kinds of code take in the wheel."""
         return sum(self._sizes[code] for code in codes)
 
-    def _proposal(self, option: Option) -> Proposal:
-        changes = self._changes(self._gpus, option.kept)
+    def _make_proposal(self, option: _Option) -> Proposal:
+        """Return an option for the whole wheel, with what it drops and changes on every GPU."""
+        changes = self._predict_changes(self._gpus, option.kept)
         return Proposal(option.kept, self._codes - option.kept, option.size, changes)
 
 
-def _gpus_and_future(libraries: Collection[Library]) -> list[int]:
-    return sorted({*gpus_to_judge(libraries), *(g for lib in libraries for g in lib.vendor.future)})
+def _gpus_losing_units(changes: Changes) -> set[Gpu]:
+    """Return the GPUs on which some translation unit stops running."""
+    gpus = set()
+    for gpu, gpu_changes in changes.items():
+        if any(change.loses_units for change in gpu_changes):
+            gpus.add(gpu)
+    return gpus
 
 
-def _sharing_code(gpus: list[int], codes: Iterable[Code]) -> list[list[int]]:
-    """The GPUs in groups, so that no machine code runs in two."""
-    groups = {gpu: {gpu} for gpu in gpus}
-    for code in (code for code in codes if not code.is_ptx):
-        joined = {each for gpu in gpus if runs_on(code, gpu) for each in groups[gpu]}
-        groups.update(dict.fromkeys(joined, joined))
-    return [sorted(group) for gpu, group in groups.items() if gpu == min(group)]
+def _weigh_harm(changes: Changes, dropped_count: int) -> _Harm:
+    """Return the harm of some changes, which come from dropping that many kinds of code."""
+    losing = _gpus_losing_units(changes)
+    lost = 0
+    lost_future = 0
+    now_jit = 0
+    for gpu in changes:
+        if gpu not in losing:
+            now_jit += vendors.popularity(gpu)
+        elif vendors.is_future(gpu):
+            lost_future += 1
+        else:
+            lost += vendors.popularity(gpu)
+    return _Harm(lost, lost_future, now_jit, dropped_count)
 
 
-def _popularity(gpus: Iterable[int]) -> int:
-    return sum(vendor_of(gpu).popularity(gpu) for gpu in gpus)
+def _gpus_now_and_to_come(libraries: Collection[Library]) -> list[Gpu]:
+    """Return the GPUs that reports on these libraries cover, and the stand-ins for future ones."""
+    future_gpus: set[Gpu] = set()
+    for library in libraries:
+        future_gpus.update(library.vendor.future)
+    return gpus_to_judge(libraries, also=future_gpus)
 
 
-def _subsets(codes: list[Code]) -> Iterator[frozenset[Code]]:
-    """All of them. Of many codes, only the small ones and the nearly whole, to stay quick."""
+def _group_by_shared_code(gpus: list[Gpu], machine_codes: Iterable[Code]) -> list[list[Gpu]]:
+    """Return the GPUs in the smallest groups such that none of the codes runs in two groups."""
+    group_of = {gpu: {gpu} for gpu in gpus}
+    for code in machine_codes:
+        joined: set[Gpu] = set()
+        for gpu in filter(code.runs_on, gpus):
+            joined |= group_of[gpu]
+        for gpu in joined:
+            group_of[gpu] = joined
+    # Each group is listed once, under its first GPU.
+    return [sorted(group) for gpu, group in group_of.items() if gpu == min(group)]
+
+
+def _subsets_to_try(codes: list[Code]) -> Iterator[frozenset[Code]]:
+    """Yield every subset of a few codes. Of many, yield only the small and the nearly whole ones.
+
+    Trying every subset of many codes would take too long.
+    """
     count = len(codes)
-    for size in range(count + 1):
-        if count <= _MANY or size <= _MOST_KEPT_OF_MANY - (count > 4 * _MANY) or size >= count - 1:
-            yield from map(frozenset, combinations(sorted(codes), size))
+    if count <= _MAX_CODES_FOR_ALL_SUBSETS:
+        subset_sizes = list(range(count + 1))
+    elif count <= _MAX_CODES_FOR_PAIRS:
+        subset_sizes = [0, 1, 2, count - 1, count]
+    else:
+        subset_sizes = [0, 1, count - 1, count]
+    for subset_size in subset_sizes:
+        for subset in combinations(sorted(codes), subset_size):
+            yield frozenset(subset)
 
 
-def _rank(option: Option) -> tuple[Harm, int, list[Code]]:
-    return option.harm, option.size, sorted(option.kept)
-
-
-def _undominated(options: Iterable[Option]) -> list[Option]:
-    """Those that are smaller than every less harmful one."""
-    front: list[Option] = []
-    for option in sorted(options, key=_rank):
+def _pareto_front(options: Iterable[_Option]) -> list[_Option]:
+    """Return the options that are smaller than every less harmful one, the least harmful first."""
+    front: list[_Option] = []
+    for option in sorted(options, key=_Option.rank):
         if not front or option.size < front[-1].size:
             front.append(option)
     return front

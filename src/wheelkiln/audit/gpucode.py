@@ -6,41 +6,72 @@ from typing import IO, NamedTuple
 
 from wheelkiln.binary.sections import Section
 from wheelkiln.gpu.coverage import Library
-from wheelkiln.gpu.nvidia import editing, fatbin
-from wheelkiln.gpu.vendors import VENDORS, Code
+from wheelkiln.gpu.vendors import VENDORS, Code, GpuVendor, Image
 from wheelkiln.wheel.archive import Positions
 
 
 class GpuCode(NamedTuple):
-    """Its figures are by label, such as sm_80 or gfx942."""
+    """The GPU code in one binary. A label names one kind of image, such as sm_80 or gfx942."""
 
-    costs: Mapping[str, int] = {}  # bytes in the wheel
-    libraries: tuple[Library, ...] = ()  # one for each vendor
-    expanded: Mapping[str, int] = {}  # bytes once decompressed
-    codes: frozenset[Code] = frozenset()  # also those that only stubs have
-    estimated: frozenset[str] = frozenset()  # Their costs are shares of one compressed stream.
-    target_ids: frozenset[str] = frozenset()  # AMD's, with their features
+    costs: Mapping[str, int] = {}  # compressed bytes in the wheel, by label
+    libraries: tuple[Library, ...] = ()  # one for each vendor that it has code for
+    expanded: Mapping[str, int] = {}  # bytes once decompressed, by label
+    codes: frozenset[Code] = frozenset()  # also those that only images without functions have
+    estimated: frozenset[str] = frozenset()  # labels whose costs are shares of a compressed stream
+    target_ids: frozenset[str] = frozenset()  # AMD's targets, with their features
     recompressible: int = 0  # the cost of what `shrink` could store with zstd
 
 
-def gpu_code_of(file: IO[bytes], sections: list[Section], positions: Positions) -> GpuCode:
-    costs, expanded, libraries = Counter[str](), Counter[str](), []
-    codes, estimated, target_ids, recompressible = set[Code](), set[str](), set[str](), 0
+def read_gpu_code(file: IO[bytes], sections: list[Section], positions: Positions) -> GpuCode:
+    """Return the GPU code of every vendor that the sections of an unpacked binary hold.
+
+    `positions` maps the file's offsets to compressed ones. Raise Unreadable for damaged code.
+    """
+    totals = _ImageTotals()
+    libraries = []
     for vendor in VENDORS:
-        units = vendor.units(file)
-        for name, start, end in (each for each in sections if each.name in vendor.sections):
-            for images in vendor.containers(file, start, end):
-                units.add(images, name)
+        units = vendor.unit_counter(file)
+        for section in sections:
+            if section.name not in vendor.sections:
+                continue
+            for images in vendor.containers(file, section.start, section.end):
+                units.add(images, section.name)
                 for image in images:
-                    costs[image.label] += (cost := positions.cost(image.start, image.end))
-                    expanded[image.label] += image.expanded
-                    codes.update([image.code] if image.code else ())
-                    if isinstance(image, fatbin.Image):
-                        recompressible += cost * editing.can_recompress(image)
-                    else:
-                        estimated.update([image.label] * image.shares_stream)
-                        target_ids.update([image.target_id] if image.code else ())
-        if any(counted := units.counted()):
-            libraries.append(Library(counted[0], counted[1], vendor))
-    labels = (frozenset(codes), frozenset(estimated), frozenset(target_ids))
-    return GpuCode(costs, tuple(libraries), expanded, *labels, recompressible)
+                    totals.add(vendor, image, positions.cost(image.start, image.end))
+        loaded, relocatable = units.totals()
+        if loaded or relocatable:
+            libraries.append(Library(loaded, relocatable, vendor))
+    return GpuCode(
+        costs=totals.costs,
+        libraries=tuple(libraries),
+        expanded=totals.expanded,
+        codes=frozenset(totals.codes),
+        estimated=frozenset(totals.estimated),
+        target_ids=frozenset(totals.target_ids),
+        recompressible=totals.recompressible,
+    )
+
+
+class _ImageTotals:
+    """Adds up the images of one binary. Its fields mean what those of `GpuCode` do."""
+
+    def __init__(self) -> None:
+        self.costs = Counter[str]()
+        self.expanded = Counter[str]()
+        self.codes: set[Code] = set()
+        self.estimated: set[str] = set()
+        self.target_ids: set[str] = set()
+        self.recompressible = 0
+
+    def add(self, vendor: GpuVendor, image: Image, cost: int) -> None:
+        """Count one image of that vendor, which takes `cost` compressed bytes in the wheel."""
+        self.costs[image.label] += cost
+        self.expanded[image.label] += image.expanded
+        if image.code:
+            self.codes.add(image.code)
+            if image.target_id:
+                self.target_ids.add(image.target_id)
+        if image.shares_stream:
+            self.estimated.add(image.label)
+        if vendor.can_recompress(image):
+            self.recompressible += cost

@@ -1,6 +1,6 @@
-"""`gpus`: whether a wheel runs on the GPUs that are required of it."""
+"""Judges whether a wheel runs on the GPUs that are required of it, for the command `gpus`."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,32 +8,53 @@ from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.console import printable
 from wheelkiln.errors import Location, Problem
 from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.coverage import Shortfall
+from wheelkiln.gpu.model import Gpu
 
 
 class GpuReport(NamedTuple):
+    """A wheel's GPU code, and the ways in which it falls short of what is required."""
+
     breakdown: Breakdown
     problems: list[Problem]
 
 
-def gpu_report(
-    path: Path, required: Set[int], *, must_be_native: bool, driver: int | None = None
+def judge_gpus(
+    path: Path, required: Set[Gpu], *, must_be_native: bool, driver: int | None = None
 ) -> GpuReport:
-    wheel, wanted = break_down(path), [(gpu, must_be_native) for gpu in required]
-    return GpuReport(wheel, list(_shortfalls(wheel, wanted, driver)))
+    """Read a wheel, and report each library that cannot be read or fails a `required` GPU.
+
+    With `must_be_native`, running only by the driver's JIT is a failure too. `driver` is the
+    branch to judge under, such as 550, or None for the newest.
+    """
+    breakdown = break_down(path)
+    messages = []
+    for name, fault in breakdown.unreadable.items():
+        messages.append(printable(f"{name} {fault}") + ". Where it runs is unknown.")
+    if not breakdown.unreadable:  # What could not be read may be the code that seems missing.
+        messages += _describe_missing_code(breakdown, required)
+    wanted = [(gpu, must_be_native) for gpu in required]
+    for shortfall in coverage.shortfalls(breakdown.libraries, wanted, driver):
+        messages.append(_describe_shortfall(shortfall, driver))
+    location = Location(str(breakdown.path))
+    return GpuReport(breakdown, [Problem(message, location) for message in messages])
 
 
-def _shortfalls(
-    wheel: Breakdown, wanted: list[tuple[int, bool]], driver: int | None
-) -> Iterator[Problem]:
-    location = Location(str(wheel.path))
-    for name, fault in wheel.unreadable.items():
-        yield Problem(f"{printable(f'{name} {fault}')}. Where it runs is unknown.", location)
-    absent = {vendors.vendor_of(gpu) for gpu, _ in wanted}
-    absent -= {library.vendor for library in wheel.libraries.values()}
-    if absent and not wheel.unreadable:
-        whose = f" for {absent.pop().name}" if wheel.libraries else ""
-        yield Problem(f"has no GPU code{whose}, and --require asks for some.", location)
-    under = f" with driver {driver}" if driver else ""
-    for name, gpu, outcome in coverage.shortfalls(wheel.libraries, wanted, driver):
-        said = f"{printable(name)} is {outcome.verdict} on {vendors.named([gpu])}{under}"
-        yield Problem(f"{said}: {outcome.figures}.", location)
+def _describe_missing_code(breakdown: Breakdown, required: Set[Gpu]) -> list[str]:
+    """Return a message for each vendor of a `required` GPU that the wheel has no code for."""
+    libraries = breakdown.libraries.values()
+    if required and not libraries:
+        return ["has no GPU code, and --require asks for some."]
+    required_vendors = {vendors.BY_ID[gpu.vendor] for gpu in required}
+    missing_vendors = required_vendors - {library.vendor for library in libraries}
+    names = sorted(vendor.name for vendor in missing_vendors)
+    return [f"has no GPU code for {name}, and --require asks for some." for name in names]
+
+
+def _describe_shortfall(shortfall: Shortfall, driver: int | None) -> str:
+    """Return a sentence such as "a.so is partial on 8.6 (A10): 7 of 13 translation units run."."""
+    place = vendors.named([shortfall.gpu])
+    if driver:
+        place += f" with driver {driver}"
+    outcome = shortfall.outcome
+    return f"{printable(shortfall.library)} is {outcome.verdict} on {place}: {outcome.figures}."

@@ -5,32 +5,67 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.audit import breakdown as parts
-from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.breakdown import REST, TITLES, Breakdown, Member, note_on_estimates
 from wheelkiln.audit.size import SizeReport
 from wheelkiln.gpu import coverage
+from wheelkiln.gpu.coverage import Library, Outcome
+from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.sizes import rounded
 
-_MOST_TILES = 120
-_WIDTH, _HEIGHT = 1000, 420
-_KINDS = {
-    "sm": "machine code",
-    "ptx": "PTX",
-    "cut": "debug info, symbols, duplicates",
-    "rest": "other",
+# The classes in page.css that colour the tiles of the treemap.
+_MACHINE_CODE = "sm"
+_PTX = "ptx"
+_REMOVABLE = "cut"
+_OTHER = "rest"
+_LEGEND = {
+    _MACHINE_CODE: "machine code",
+    _PTX: "PTX",
+    _REMOVABLE: "debug info, symbols, duplicates",
+    _OTHER: "other",
 }
+_MAX_TILES = 120
+_MAP_WIDTH = 1000
+_MAP_HEIGHT = 420
+# A tile must be larger than this to have room for text.
+_TEXT_WIDTH = 48
+_TEXT_HEIGHT = 30
 
 
 class _Tile(NamedTuple):
+    """Some bytes of a wheel, which get one rectangle of the treemap."""
+
     size: int
-    kind: str
+    css_class: str
     label: str
     member: str
 
 
+class _Box(NamedTuple):
+    """A rectangle of the treemap."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+    def split(self, part: int, whole: int) -> tuple["_Box", "_Box"]:
+        """Cut the longer side, so that the first rectangle gets `part` out of `whole` of it."""
+        if self.width > self.height:
+            width = self.width * part / whole
+            remainder = self._replace(left=self.left + width, width=self.width - width)
+            return self._replace(width=width), remainder
+        height = self.height * part / whole
+        remainder = self._replace(top=self.top + height, height=self.height - height)
+        return self._replace(height=height), remainder
+
+
 def render(reports: Sequence[SizeReport]) -> str:
+    """Return an HTML page with one section for each wheel."""
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
-    body = "\n".join(line for report in reports for line in _section(report))
+    lines: list[str] = []
+    for report in reports:
+        lines += _render_section(report)
+    body = "\n".join(lines)
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width">\n'
@@ -38,83 +73,142 @@ def render(reports: Sequence[SizeReport]) -> str:
     )
 
 
-def _section(report: SizeReport) -> Iterator[str]:
-    breakdown, limit = report.breakdown, report.limit.bytes
-    scale, verdict = max(breakdown.size, limit, 1) / 100, report.limit.verdict(breakdown.size)
+def _render_section(report: SizeReport) -> Iterator[str]:
+    """Yield the HTML for one wheel: its verdict, a treemap, and tables of its parts and GPUs."""
+    breakdown = report.breakdown
+    verdict = report.limit.verdict(breakdown.size)
     yield f"<section><h1>{escape(breakdown.path.name)}</h1><p>{escape(verdict)}.</p>"
-    yield (
-        f'<div class="gauge {"over" if breakdown.size > limit else ""}">'
-        f'<div style="width:{breakdown.size / scale:.2f}%"></div>'
-        f'<span style="right:{100 - limit / scale:.2f}%">limit</span></div>'
-    )
+    yield _render_gauge(breakdown.size, report.limit.bytes)
+
     yield '<div class="map">'
-    yield from _placed(_tiles(breakdown), 0, 0, _WIDTH, _HEIGHT)
-    legend = "".join(f'<i class="{kind}"></i>{title} ' for kind, title in _KINDS.items())
+    yield from _render_treemap(_list_tiles(breakdown), _Box(0, 0, _MAP_WIDTH, _MAP_HEIGHT))
+    legend = "".join(f'<i class="{name}"></i>{title} ' for name, title in _LEGEND.items())
     yield f'</div><p class="legend">{legend}</p>'
+
     for name, fault in breakdown.unreadable.items():
         yield f'<p class="none">{escape(name)} {escape(fault)}.</p>'
-    yield from (f"<p>{escape(note)}</p>" for note in parts.estimate_notes(breakdown))
+    note = note_on_estimates(breakdown)
+    if note:
+        yield f"<p>{escape(note)}</p>"
+
     yield '<div class="tables">'
-    yield from _parts_table(breakdown)
-    yield from _gpu_table(breakdown)
+    yield from _render_parts_table(breakdown)
+    yield from _render_gpu_tables(breakdown)
     yield "</div></section>"
 
 
-def _tiles(breakdown: Breakdown) -> list[_Tile]:
+def _render_gauge(size: int, limit: int) -> str:
+    """Return the HTML for a bar of a wheel's size, with a mark at the limit."""
+    one_percent = max(size, limit, 1) / 100
+    css_class = "over" if size > limit else ""
+    return (
+        f'<div class="gauge {css_class}">'
+        f'<div style="width:{size / one_percent:.2f}%"></div>'
+        f'<span style="right:{100 - limit / one_percent:.2f}%">limit</span></div>'
+    )
+
+
+def _list_tiles(breakdown: Breakdown) -> list[_Tile]:
+    """Return the wheel's largest parts and one tile for all the rest, the largest first."""
     tiles = []
     for member in breakdown.members:
-        for label, size in member.gpu.costs.items():
-            tiles.append(
-                _Tile(size, "sm" if label.startswith(("sm", "gfx")) else "ptx", label, member.name)
-            )
-        for part, size in member.other.items():
-            kind = "rest" if part == parts.REST else "cut"
-            label = member.name.rpartition("/")[2] if kind == "rest" else parts.TITLES[part]
-            tiles.append(_Tile(size, kind, label, member.name))
-    tiles = sorted(tiles, reverse=True)[:_MOST_TILES]
-    tiles.append(_Tile(breakdown.size - sum(tile.size for tile in tiles), "rest", "the rest", ""))
-    return sorted((tile for tile in tiles if tile.size > 0), reverse=True)
+        tiles += _list_tiles_of_member(member)
+    largest = sorted(tiles, reverse=True)[:_MAX_TILES]
+    remaining_size = breakdown.size - sum(tile.size for tile in largest)
+    largest.append(_Tile(remaining_size, _OTHER, "the rest", member=""))
+    return sorted((tile for tile in largest if tile.size > 0), reverse=True)
 
 
-def _placed(tiles: list[_Tile], x: float, y: float, width: float, height: float) -> Iterator[str]:
-    """Halves the bytes, and cuts the longer side in that proportion."""
+def _list_tiles_of_member(member: Member) -> list[_Tile]:
+    """Return a tile for each kind of GPU code in a member, and for each of its other parts."""
+    machine_code_labels = {str(code) for code in member.gpu.codes if not code.is_ptx}
+    tiles = []
+    for label, size in member.gpu.costs.items():
+        css_class = _MACHINE_CODE if label in machine_code_labels else _PTX
+        tiles.append(_Tile(size, css_class, label, member.name))
+    for part, size in member.other.items():
+        if part == REST:
+            tiles.append(_Tile(size, _OTHER, _base_name(member.name), member.name))
+        else:
+            tiles.append(_Tile(size, _REMOVABLE, TITLES[part], member.name))
+    return tiles
+
+
+def _render_treemap(tiles: list[_Tile], box: _Box) -> Iterator[str]:
+    """Yield the HTML for tiles that fill a box, each with an area in proportion to its bytes.
+
+    It divides the tiles into two runs of about equal bytes, and cuts the box in that proportion.
+    """
     if len(tiles) == 1:
-        size, kind, label, member = tiles[0]
-        box = (x / _WIDTH, y / _HEIGHT, width / _WIDTH, height / _HEIGHT)
-        style = "left:{:.3%};top:{:.3%};width:{:.3%};height:{:.3%}".format(*box)
-        text = f"<b>{escape(label)}</b><span>{rounded(size)}</span><small>{escape(member)}</small>"
-        title = escape(f"{member} {label}: {size:,} bytes")
-        shown = text if width > 48 and height > 30 else ""
-        yield f'<div class="{kind}" style="{style}" title="{title}">{shown}</div>'
+        yield _render_tile(tiles[0], box)
         return
-    total, cut, first = sum(tile.size for tile in tiles), 1, tiles[0].size
-    while cut < len(tiles) - 1 and first + tiles[cut].size / 2 < total / 2:
-        first, cut = first + tiles[cut].size, cut + 1
-    dx, dy = (width * first / total, 0.0) if width > height else (0.0, height * first / total)
-    yield from _placed(tiles[:cut], x, y, dx or width, dy or height)
-    yield from _placed(tiles[cut:], x + dx, y + dy, width - dx, height - dy)
+    total_size = sum(tile.size for tile in tiles)
+    first_count = 1
+    first_size = tiles[0].size
+    for tile in tiles[1:-1]:
+        # A tile joins the first run if its middle lies in the first half of the bytes.
+        if first_size + tile.size / 2 >= total_size / 2:
+            break
+        first_count += 1
+        first_size += tile.size
+    first_box, second_box = box.split(first_size, total_size)
+    yield from _render_treemap(tiles[:first_count], first_box)
+    yield from _render_treemap(tiles[first_count:], second_box)
 
 
-def _parts_table(breakdown: Breakdown) -> Iterator[str]:
+def _render_tile(tile: _Tile, box: _Box) -> str:
+    """Return the HTML for one tile at its place. A small one has its text only as a tooltip."""
+    style = (
+        f"left:{box.left / _MAP_WIDTH:.3%};top:{box.top / _MAP_HEIGHT:.3%};"
+        f"width:{box.width / _MAP_WIDTH:.3%};height:{box.height / _MAP_HEIGHT:.3%}"
+    )
+    tooltip = escape(f"{tile.member} {tile.label}: {tile.size:,} bytes")
+    text = ""
+    if box.width > _TEXT_WIDTH and box.height > _TEXT_HEIGHT:
+        text = (
+            f"<b>{escape(tile.label)}</b><span>{rounded(tile.size)}</span>"
+            f"<small>{escape(tile.member)}</small>"
+        )
+    return f'<div class="{tile.css_class}" style="{style}" title="{tooltip}">{text}</div>'
+
+
+def _render_parts_table(breakdown: Breakdown) -> Iterator[str]:
+    """Yield the HTML for a table of the wheel's parts, with the bytes and the share of each."""
     yield '<table><tr><th>Part<th class="n">Bytes<th class="n">Share'
     for title, size in breakdown.parts.items():
         yield f'<tr><td>{title}<td class="n">{size:,}<td class="n">{size / breakdown.size:.1%}'
     yield "</table>"
 
 
-def _gpu_table(breakdown: Breakdown) -> Iterator[str]:
-    if not (libraries := breakdown.libraries):
-        yield f"<p>No GPU code{' in what could be read' if breakdown.unreadable else ''}.</p>"
-        return
-    for vendor, its in coverage.of_each_vendor(libraries).items():
-        heads = "".join(f'<th title="{escape(n)}">{escape(n.rpartition("/")[2])}' for n in its)
-        yield f"<table><tr><th>{vendor.heading.lstrip('>')}<th>GPUs{heads}"
-        for gpu in coverage.gpus_to_judge(its.values()):
-            cells = "".join(_cell(library.outcome(gpu)) for library in its.values())
-            yield f"<tr><td>{vendor.key(gpu)}<td>{vendor.models.get(gpu, '')}{cells}"
-        yield "</table>"
+def _render_gpu_tables(breakdown: Breakdown) -> Iterator[str]:
+    """Yield the HTML for one table of verdicts for each vendor, or say that there is no code."""
+    libraries = breakdown.libraries
+    if libraries:
+        for vendor, vendor_libraries in coverage.of_each_vendor(libraries).items():
+            yield from _render_gpu_table(vendor, vendor_libraries)
+    elif breakdown.unreadable:
+        yield "<p>No GPU code in what could be read.</p>"
+    else:
+        yield "<p>No GPU code.</p>"
 
 
-def _cell(outcome: coverage.Outcome) -> str:
-    verdict, units = outcome.verdict, f"<small>{outcome.share} units</small>"
-    return f'<td class="{verdict}" title="{coverage.MEANINGS[verdict]}">{verdict} {units}'
+def _render_gpu_table(vendor: GpuVendor, libraries: dict[str, Library]) -> Iterator[str]:
+    """Yield the HTML for a table with a row for each GPU, and a column for each library."""
+    heads = [f'<th title="{escape(name)}">{escape(_base_name(name))}' for name in libraries]
+    yield f"<table><tr><th>{vendor.heading}<th>GPUs{''.join(heads)}"
+    for gpu in coverage.gpus_to_judge(libraries.values()):
+        cells = "".join(_render_outcome(library.outcome(gpu)) for library in libraries.values())
+        yield f"<tr><td>{vendor.key(gpu)}<td>{vendor.models.get(gpu, '')}{cells}"
+    yield "</table>"
+
+
+def _render_outcome(outcome: Outcome) -> str:
+    """Return the HTML for a table's cell with a verdict, and how many units run."""
+    verdict = outcome.verdict
+    meaning = coverage.MEANINGS[verdict]
+    return f'<td class="{verdict}" title="{meaning}">{verdict} <small>{outcome.share} units</small>'
+
+
+def _base_name(member_name: str) -> str:
+    """Return a member's name without its directories."""
+    return member_name.rpartition("/")[2]

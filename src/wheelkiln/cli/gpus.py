@@ -1,206 +1,302 @@
-"""`gpus` and `fit`: where a wheel runs, and where it still would if it were smaller."""
+"""The commands `gpus` and `fit`: where a wheel runs, and where it would if it were smaller."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from wheelkiln import console, sizes
-from wheelkiln.audit import breakdown as parts
 from wheelkiln.audit import savings
-from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.fit import Proposal, advice_without_rebuild, advise
-from wheelkiln.audit.gpus import gpu_report
+from wheelkiln.audit.breakdown import (
+    DEBUG,
+    DUPLICATES,
+    SYMBOLS,
+    TITLES,
+    Breakdown,
+    note_on_estimates,
+)
+from wheelkiln.audit.fit import Advice, Proposal, advice_without_rebuild, advise
+from wheelkiln.audit.gpus import judge_gpus
 from wheelkiln.cli import tables
 from wheelkiln.cli.changes import change_entries, change_lines, words_of
 from wheelkiln.cli.options import Options, Parser, artifacts_of
-from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
+from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError, listing
 from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.coverage import Library, Outcome
+from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.nvidia import drivers
-from wheelkiln.gpu.vendors import AMD, Code, GpuVendor
+from wheelkiln.gpu.vendors import Code, GpuVendor
 
 
 def define_gpus(parser: Parser) -> None:
+    """Add the options and the examples of `wheelkiln gpus` to its parser."""
     parser.add_paths()
     parser.add_repeatable("--require LIST", "fail unless it runs on these")
     parser.add_switch("--native", "for --require, jit does not count")
     parser.add_value("--driver VERSION", "judge under this NVIDIA driver, such as 550")
     parser.add_json()
-    parser.runs(_gpus, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0 --driver 550")
+    parser.runs(_run_gpus, "gpus some.whl", "gpus dist/cuda --require 7.5,8.0,9.0 --driver 550")
 
 
 def define_fit(parser: Parser) -> None:
+    """Add the options and the examples of `wheelkiln fit` to its parser."""
     parser.add_paths()
     parser.add_limit()
     parser.add_repeatable("--keep LIST", "GPUs that must keep their verdict and all their kernels")
     parser.add_json()
-    parser.runs(_fit, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
+    parser.runs(_run_fit, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
 
 
-def _numbers(lists: list[str], option: str) -> set[int]:
+def _parse_gpu_lists(lists: list[str], option: str) -> set[Gpu]:
+    """Return the GPUs that the values of a repeatable option name, such as 7.5,8.0 and gfx942."""
     codes = vendors.parse(words_of(lists, option), Location(option))
-    return {gpu for code in codes for gpu in code.gpus}
+    return vendors.gpus_named_by(codes)
 
 
-def _gpus(options: Options) -> None:
-    required = _numbers(options.require, "--require")
+def _run_gpus(options: Options) -> None:
+    """Report where each wheel runs, and then fail if any falls short of --require."""
+    required = _parse_gpu_lists(options.require, "--require")
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
-    driver = None if options.driver is None else drivers.parse(options.driver, Location("--driver"))
-    reports = [
-        gpu_report(artifact.path, required, must_be_native=options.native, driver=driver)
-        for artifact in artifacts_of(options)
-    ]
+    driver = None
+    if options.driver is not None:
+        driver = drivers.parse(options.driver, Location("--driver"))
+
+    breakdowns = []
+    problems: list[Problem] = []
+    for artifact in artifacts_of(options):
+        report = judge_gpus(artifact.path, required, must_be_native=options.native, driver=driver)
+        breakdowns.append(report.breakdown)
+        problems += report.problems
     if options.json:
-        entries = [_coverage_entry(wheel, required, driver) for wheel, _ in reports]
+        entries = [_coverage_as_json(breakdown, required, driver) for breakdown in breakdowns]
         console.result_json({"driver": driver, "wheels": entries})
-    for wheel, _ in () if options.json else reports:
-        _show_coverage(wheel, required, driver)
-    if problems := [problem for report in reports for problem in report.problems]:
+    else:
+        for breakdown in breakdowns:
+            _print_coverage(breakdown, required, driver)
+    if problems:
         raise WheelkilnError.of(problems)
 
 
-def _coverage_entry(wheel: Breakdown, required: set[int], driver: int | None) -> dict[str, Any]:
-    outcomes = coverage.outcomes(wheel.libraries, required, driver)
-
-    def table(cell: Callable[[Outcome], object]) -> dict[str, dict[str, object]]:
-        return {
-            name: {gpu: cell(outcome) for gpu, outcome in row.items() if cell(outcome)}
-            for name, row in outcomes.items()
+def _coverage_as_json(
+    breakdown: Breakdown, required: set[Gpu], driver: int | None
+) -> dict[str, Any]:
+    """Return the JSON object that says how each library of a wheel fares on each GPU."""
+    verdicts = {}
+    units = {}
+    needed_drivers = {}
+    for name, row in coverage.judge_libraries(breakdown.libraries, required, driver).items():
+        verdicts[name] = {gpu: outcome.verdict for gpu, outcome in row.items()}
+        units[name] = {gpu: [outcome.running, outcome.units] for gpu, outcome in row.items()}
+        needed_drivers[name] = {
+            gpu: outcome.needed_driver for gpu, outcome in row.items() if outcome.needed_driver
         }
-
     return {
-        "path": str(wheel.path),
-        "libraries": table(lambda outcome: outcome.verdict),
-        "units": table(lambda outcome: [outcome.running, outcome.units]),
-        "needs_driver": table(lambda outcome: outcome.needed_driver),
-        "oldest_driver": wheel.oldest_driver,
-        "target_ids": wheel.target_ids,
-        "unreadable": wheel.unreadable,
+        "path": str(breakdown.path),
+        "libraries": verdicts,
+        "units": units,
+        "needs_driver": needed_drivers,
+        "oldest_driver": breakdown.oldest_driver,
+        "target_ids": breakdown.target_ids,
+        "unreadable": breakdown.unreadable,
     }
 
 
-def _show_coverage(wheel: Breakdown, required: set[int], driver: int | None) -> None:
-    under = f", with driver {driver}" if driver else ""
-    console.result(wheel.path.name + under)
-    if not (libraries := wheel.libraries):
-        console.result(f"No GPU code{' in what could be read' if wheel.unreadable else ''}.\n")
+def _print_coverage(breakdown: Breakdown, required: set[Gpu], driver: int | None) -> None:
+    """Print a wheel's libraries and their verdicts for each vendor, and what the verdicts mean."""
+    title = breakdown.path.name
+    if driver:
+        title += f", with driver {driver}"
+    console.result(title)
+    libraries = breakdown.libraries
+    if not libraries:
+        scope = " in what could be read" if breakdown.unreadable else ""
+        console.result(f"No GPU code{scope}.\n")
         return
-    shown = {
-        cell
-        for vendor, its in coverage.of_each_vendor(libraries).items()
-        for cell in _show_table(wheel.path.name + under, vendor, its, required, driver)
-    }
-    console.result("\n".join(f"{v}: {text}" for v, text in coverage.MEANINGS.items() if v in shown))
-    if featured := [console.printable(each) for each in wheel.target_ids if ":" in each]:
-        console.result(f"Code for {listing(featured)} runs only on a GPU in that mode.")
+
+    shown_cells: set[str] = set()
+    for vendor, vendor_libraries in coverage.of_each_vendor(libraries).items():
+        _print_library_list(vendor_libraries)
+        rows = _make_verdict_rows(vendor, vendor_libraries, required, driver)
+        _print_verdict_table(title, vendor, list(vendor_libraries), rows)
+        for row in rows:
+            shown_cells.update(row)
+    for verdict, meaning in coverage.MEANINGS.items():
+        if verdict in shown_cells:
+            console.result(f"{verdict}: {meaning}")
+
+    with_features = [target_id for target_id in breakdown.target_ids if ":" in target_id]
+    if with_features:
+        names = listing(map(console.printable, with_features))
+        console.result(f"Code for {names} runs only on a GPU in that mode.")
 
 
-def _show_table(
-    title: str,
-    vendor: GpuVendor,
-    libraries: dict[str, Library],
-    required: set[int],
-    driver: int | None,
-) -> set[str]:
-    """Gives its cells."""
+def _print_library_list(libraries: dict[str, Library]) -> None:
+    """Print a numbered list of libraries, each with its kinds of code and the driver it needs."""
     for number, (name, library) in enumerate(libraries.items(), 1):
-        held = " ".join(vendor.spell(library.codes))
-        needs = f" (from driver {oldest})" if (oldest := library.oldest_driver) else ""
-        console.result(f"  [{number}] {console.printable(name)}: {held}{needs}")
+        codes = " ".join(library.vendor.spell(library.codes))
+        line = f"  [{number}] {console.printable(name)}: {codes}"
+        oldest_driver = library.oldest_driver
+        if oldest_driver:
+            line += f" (from driver {oldest_driver})"
+        console.result(line)
     console.result("")
-    also = (gpu for gpu in required if vendors.vendor_of(gpu) is vendor)
-    gpus = sorted({*coverage.gpus_to_judge(libraries.values()), *also})
-    names = {gpu: (vendor.key(gpu), vendor.models.get(gpu, "")) for gpu in gpus}
-    names |= dict.fromkeys(vendor.future, ("later", ""))
-    rows = [(*name, *_cells(libraries, gpu, driver)) for gpu, name in names.items()]
-    numbered = [f"[{number}]" for number in range(1, len(libraries) + 1)]
-    legend = ", ".join(map(" ".join, zip(numbered, libraries, strict=True)))
-    heads = (head for number in numbered for head in (number, "Units that run"))
-    tables.show(f"{title}: {legend}", (vendor.heading, "GPUs", *heads), rows)
-    return {cell for row in rows for cell in row}
 
 
-def _cells(libraries: dict[str, Library], gpu: int, driver: int | None) -> Iterator[str]:
-    for outcome in (library.outcome(gpu, driver) for library in libraries.values()):
-        needs = f", needs driver {outcome.needed_driver}" if outcome.needed_driver else ""
-        yield from (outcome.verdict, outcome.share + needs)
+def _make_verdict_rows(
+    vendor: GpuVendor, libraries: dict[str, Library], required: set[Gpu], driver: int | None
+) -> list[list[str]]:
+    """Return a row for each of a vendor's GPUs: its key, its models, and two cells per library."""
+    own_required = [gpu for gpu in required if gpu.vendor is vendor.id]
+    gpus = coverage.gpus_to_judge(libraries.values(), also=own_required)
+    rows = []
+    for gpu in (*gpus, *vendor.future):
+        key = "later" if vendors.is_future(gpu) else vendor.key(gpu)
+        row = [key, vendor.models.get(gpu, "")]
+        for library in libraries.values():
+            row += _make_outcome_cells(library.outcome(gpu, driver))
+        rows.append(row)
+    return rows
 
 
-def _fit(options: Options) -> None:
-    protected = _numbers(options.keep, "--keep")
-    artifact, *others = artifacts_of(options)
-    if others:
-        hint = f"Choose from: {', '.join(str(each.path) for each in (artifact, *others))}."
-        raise ConfigError(f"fit takes one wheel, and was given {len(others) + 1}.", hint)
-    limit = artifact.limit.bytes
-    wheel, proposals, floor = advise(artifact.path, limit, protected)
+def _make_outcome_cells(outcome: Outcome) -> tuple[str, str]:
+    """Return a cell with the verdict, and one with how many units run and any driver needed."""
+    units = outcome.share
+    if outcome.needed_driver:
+        units += f", needs driver {outcome.needed_driver}"
+    return outcome.verdict, units
+
+
+def _print_verdict_table(
+    title: str, vendor: GpuVendor, library_names: list[str], rows: list[list[str]]
+) -> None:
+    """Print rows of verdicts under heads that refer to the libraries by number, as in [1]."""
+    key_head = vendor.heading
+    if vendor.has_numeric_keys:
+        key_head = tables.ALIGN_RIGHT + key_head
+    heads = [key_head, "GPUs"]
+    legend = []
+    for number, name in enumerate(library_names, 1):
+        heads += [f"[{number}]", "Units that run"]
+        legend.append(f"[{number}] {name}")
+    tables.show(f"{title}: {', '.join(legend)}", heads, rows)
+
+
+def _run_fit(options: Options) -> None:
+    """Report which lists of GPUs would bring one wheel under its limit, and fail if none would."""
+    protected = _parse_gpu_lists(options.keep, "--keep")
+    artifacts = artifacts_of(options)
+    if len(artifacts) > 1:
+        paths = ", ".join(str(artifact.path) for artifact in artifacts)
+        message = f"fit takes one wheel, and was given {len(artifacts)}."
+        raise ConfigError(message, f"Choose from: {paths}.")
+    limit = artifacts[0].limit.bytes
+    advice = advise(artifacts[0].path, limit, protected)
+
+    codes = advice.breakdown.codes
     for gpu in sorted(protected):
-        if not any(vendors.runs_on(code, gpu) for code in wheel.codes):
+        if not any(code.runs_on(gpu) for code in codes):
             console.warn(f"--keep: nothing in the wheel runs on {vendors.key(gpu)} even now.")
     if options.json:
-        plans = [_plan_entry(wheel, proposal) for proposal in proposals]
-        console.result_json(
-            {"limit": limit, "bytes": wheel.size, "plans": plans, "floor": floor.size}
-        )
-    elif wheel.size <= limit:
-        console.result(f"It fits as it is: {sizes.exact(wheel.size)}, within {sizes.exact(limit)}.")
+        console.result_json(_advice_as_json(advice, limit))
     else:
-        console.result(f"It is {sizes.exact(wheel.size)}, and the limit is {sizes.exact(limit)}.")
-        if hints := savings.shrink_hints(wheel, limit):
-            console.result("\n".join(("", *hints)))
-        shrinking = _without_rebuild(wheel, proposals[0], limit, protected) if proposals else ()
-        if lines := [*_proposal_lines(wheel, proposals), *shrinking, *_other_savings(wheel)]:
-            console.result("\n".join(lines))
-    if not proposals:
-        held = ", ".join(chain(*_lists(wheel, floor.kept).values())) or "no GPU code"
-        raise WheelkilnError(
-            f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {held}.",
-            f"See what the other bytes are: wheelkiln size {console.typed([wheel.path])}",
-        )
+        console.result("\n".join(_describe_advice(advice, limit, protected)))
+    if not advice.proposals:
+        raise _nothing_fits_error(advice)
 
 
-def _lists(wheel: Breakdown, codes: Iterable[Code]) -> dict[GpuVendor, Sequence[str]]:
-    """For each vendor's setting. AMD's targets get back the features that the wheel has."""
-    lists = {vendor: vendor.spell(its) for vendor, its in vendors.by_vendor(codes).items()}
-    if AMD in lists:
-        lists[AMD] = [each for each in wheel.target_ids if each.partition(":")[0] in lists[AMD]]
-    return lists
+def _nothing_fits_error(advice: Advice) -> WheelkilnError:
+    """Return the error that says how small the wheel can get, which is still over the limit."""
+    floor = advice.floor
+    kept = ", ".join(_list_capabilities(advice.breakdown, floor.kept)) or "no GPU code"
+    return WheelkilnError(
+        f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {kept}.",
+        f"See what the other bytes are: wheelkiln size {console.typed([advice.breakdown.path])}",
+    )
 
 
-def _plan_entry(wheel: Breakdown, proposal: Proposal) -> dict[str, Any]:
-    return {
-        "capabilities": list(chain(*_lists(wheel, proposal.kept).values())),
-        "predicted_bytes": proposal.size,
-        **change_entries(proposal.changes),
-    }
+def _settings_for(breakdown: Breakdown, codes: Iterable[Code]) -> dict[str, Sequence[str]]:
+    """Return the settings that build only these codes of a wheel, such as cuda.capabilities."""
+    settings = {}
+    for vendor, vendor_codes in vendors.by_vendor(codes).items():
+        settings[vendor.setting] = vendor.spell_for_setting(vendor_codes, breakdown.target_ids)
+    return settings
 
 
-def _proposal_lines(wheel: Breakdown, proposals: list[Proposal]) -> Iterator[str]:
-    for number, proposal in enumerate(proposals, 1):
-        dropped = listing(sorted(proposal.dropped))
-        yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
-        for vendor, words in _lists(wheel, proposal.kept).items():
-            yield f"     {vendor.setting}: [{console.printable(', '.join(words))}]"
-        yield from (f"   {line}" for line in change_lines(wheel, proposal.changes))
-    yield from (f"\n{note}" for note in parts.estimate_notes(wheel))
+def _list_capabilities(breakdown: Breakdown, codes: Iterable[Code]) -> list[str]:
+    """Return some codes of a wheel in one list, spelled as their vendors' settings take them."""
+    names: list[str] = []
+    for value in _settings_for(breakdown, codes).values():
+        names += value
+    return names
 
 
-def _without_rebuild(
-    wheel: Breakdown, first: Proposal, limit: int, protected: set[int]
+def _advice_as_json(advice: Advice, limit: int) -> dict[str, Any]:
+    """Return the JSON object of `fit`, with one plan for each proposal."""
+    plans = []
+    for proposal in advice.proposals:
+        plan = {
+            "capabilities": _list_capabilities(advice.breakdown, proposal.kept),
+            "predicted_bytes": proposal.size,
+            **change_entries(proposal.changes),
+        }
+        plans.append(plan)
+    size = advice.breakdown.size
+    return {"limit": limit, "bytes": size, "plans": plans, "floor": advice.floor.size}
+
+
+def _describe_advice(advice: Advice, limit: int, protected: set[Gpu]) -> Iterator[str]:
+    """Yield the lines that `fit` prints: the size, and each way to get under the limit."""
+    breakdown = advice.breakdown
+    size = sizes.exact(breakdown.size)
+    if breakdown.size <= limit:
+        yield f"It fits as it is: {size}, within {sizes.exact(limit)}."
+        return
+    yield f"It is {size}, and the limit is {sizes.exact(limit)}."
+    hints = savings.shrink_hints(breakdown, limit)
+    if hints:
+        yield ""
+        yield from hints
+    for number, proposal in enumerate(advice.proposals, 1):
+        yield from _describe_proposal(breakdown, number, proposal)
+    note = note_on_estimates(breakdown)
+    if note:
+        yield f"\n{note}"
+    if advice.proposals:
+        yield from _describe_way_without_rebuild(breakdown, advice.proposals[0], limit, protected)
+    yield from _describe_other_savings(breakdown)
+
+
+def _describe_proposal(breakdown: Breakdown, number: int, proposal: Proposal) -> Iterator[str]:
+    """Yield a numbered paragraph with a proposal's size, its settings, and what it changes."""
+    dropped = listing(sorted(proposal.dropped))
+    yield f"\n{number}. About {sizes.exact(proposal.size)}, without {dropped}:"
+    for setting, value in _settings_for(breakdown, proposal.kept).items():
+        yield f"     {setting}: [{console.printable(', '.join(value))}]"
+    for line in change_lines(breakdown, proposal.changes):
+        yield f"   {line}"
+
+
+def _describe_way_without_rebuild(
+    breakdown: Breakdown, first: Proposal, limit: int, protected: set[Gpu]
 ) -> Iterator[str]:
-    if savings.can_drop(wheel, first.dropped):
+    """Yield the `shrink` command for the first proposal, or else for the best that it can do."""
+    if savings.can_drop(breakdown, first.dropped):
         yield "\nThis gives the first with no rebuild:"
-        yield f"  {savings.dropping(wheel.path, sorted(first.dropped))}"
+        yield f"  {savings.drop_command(breakdown.path, first.dropped)}"
         return
     yield "\nThe first takes a rebuild, because shrink cannot edit AMD's compressed bundles."
-    for other in advice_without_rebuild(wheel, limit, protected).proposals[:1]:
-        yield f"This gives about {sizes.exact(other.size)} with no rebuild:"
-        yield f"  {savings.dropping(wheel.path, sorted(other.dropped))}"
-        yield from (f"   {line}" for line in change_lines(wheel, other.changes))
+    alternatives = advice_without_rebuild(breakdown, limit, protected).proposals
+    if not alternatives:
+        return
+    best = alternatives[0]
+    yield f"This gives about {sizes.exact(best.size)} with no rebuild:"
+    yield f"  {savings.drop_command(breakdown.path, best.dropped)}"
+    for line in change_lines(breakdown, best.changes):
+        yield f"   {line}"
 
 
-def _other_savings(wheel: Breakdown) -> Iterator[str]:
-    for part in (parts.DEBUG, parts.SYMBOLS, parts.DUPLICATES):
-        if (size := wheel.other[part]) > wheel.size // 100:
-            yield f"\nRemoving its {parts.TITLES[part]} saves {sizes.rounded(size)} too."
+def _describe_other_savings(breakdown: Breakdown) -> Iterator[str]:
+    """Yield a line for each removable part, such as debug info, that is over 1% of the wheel."""
+    part_sizes = breakdown.other
+    for part in (DEBUG, SYMBOLS, DUPLICATES):
+        if part_sizes[part] > breakdown.size // 100:
+            yield f"\nRemoving its {TITLES[part]} saves {sizes.rounded(part_sizes[part])} too."

@@ -1,20 +1,22 @@
-"""`size`: the verdict on a wheel's size, and what its bytes are."""
+"""The command `size`: the verdict on a wheel's size, and what its bytes are."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.audit.breakdown import estimate_notes
-from wheelkiln.audit.size import SizeReport, size_reports
+from wheelkiln.audit.breakdown import Breakdown, note_on_estimates
+from wheelkiln.audit.size import SizeReport, judge_sizes
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
-from wheelkiln.errors import WheelkilnError
+from wheelkiln.errors import Problem, WheelkilnError
 from wheelkiln.files import write_if_changed
 
-_ROWS = 10
+_MAX_MEMBERS_SHOWN = 10
 
 
 def define_size(parser: Parser) -> None:
+    """Add the options and the examples of `wheelkiln size` to its parser."""
     parser.add_paths()
     parser.add_limit()
     parser.add_value("--html FILE", "also write a page with a treemap", type=Path)
@@ -22,74 +24,117 @@ def define_size(parser: Parser) -> None:
     parser.add_value("--max-growth SIZE|N%", "fail if it grew by more than this")
     parser.add_json()
     parser.runs(
-        _size,
+        _run_size,
         "size dist/ --limit 100M --html size.html",
         "size new.whl --baseline old.whl --max-growth 5%",
     )
 
 
-def _size(options: Options) -> None:
+def _run_size(options: Options) -> None:
+    """Report on the size of each wheel, and then fail if any is too large or grew too much."""
     wheels = [(artifact.path, artifact.limit) for artifact in artifacts_of(options)]
-    reports = size_reports(wheels, baseline_of(options), options.max_growth)
+    reports = judge_sizes(wheels, baseline_of(options), options.max_growth)
     if options.json:
-        console.result_json({"wheels": list(map(_entry, reports))})
-    for report in () if options.json else reports:
-        _show(report)
+        console.result_json({"wheels": [_report_as_json(report) for report in reports]})
+    else:
+        for report in reports:
+            _print_report(report)
     if options.html:
         from wheelkiln.audit import page
 
         write_if_changed(options.html, page.render(reports))
-    if problems := [problem for report in reports for problem in report.problems]:
+    problems: list[Problem] = []
+    for report in reports:
+        problems += report.problems
+    if problems:
         raise WheelkilnError.of(problems)
 
 
-def _entry(report: SizeReport) -> dict[str, Any]:
-    wheel, limit, problems, old = report
+def _report_as_json(report: SizeReport) -> dict[str, Any]:
+    """Return the JSON object for one wheel, with its growth if it has a baseline."""
+    breakdown = report.breakdown
+    members = breakdown.members
+    expanded = {member.name: member.gpu.expanded for member in members if member.gpu.expanded}
     entry = {
-        "path": str(wheel.path),
-        "bytes": wheel.size,
-        "limit": limit.bytes,
-        "ok": not problems,
-        "files": wheel.files,
-        "gpu_code": wheel.gpu_code,
-        "estimated": wheel.estimated,
-        "gpu_code_expanded": {m.name: m.gpu.expanded for m in wheel.members if m.gpu.expanded},
-        "other": wheel.other,
-        "duplicates": {member.name: member.copy_of for member in wheel.members if member.copy_of},
-        "unreadable": wheel.unreadable,
+        "path": str(breakdown.path),
+        "bytes": breakdown.size,
+        "limit": report.limit.bytes,
+        "ok": not report.problems,
+        "files": breakdown.files,
+        "gpu_code": breakdown.gpu_code,
+        "estimated": breakdown.estimated,
+        "gpu_code_expanded": expanded,
+        "other": breakdown.other,
+        "duplicates": _originals_by_copy(breakdown),
+        "unreadable": breakdown.unreadable,
     }
-    if old:
-        changes = {
-            key: _changes(getattr(old, key), entry[key]) for key in ("files", "gpu_code", "other")
+    baseline = report.baseline
+    if baseline:
+        entry["growth"] = {
+            "bytes": breakdown.size - baseline.size,
+            "files": _compare_sizes(baseline.files, breakdown.files),
+            "gpu_code": _compare_sizes(baseline.gpu_code, breakdown.gpu_code),
+            "other": _compare_sizes(baseline.other, breakdown.other),
         }
-        entry["growth"] = {"bytes": wheel.size - old.size, **changes}
     return entry
 
 
-def _changes(old: dict[str, int], new: Any) -> dict[str, int]:
-    """Largest first."""
-    changes = {key: new.get(key, 0) - old.get(key, 0) for key in new | old}
-    return {
-        key: changes[key] for key in sorted(changes, key=lambda k: -abs(changes[k])) if changes[key]
-    }
+def _originals_by_copy(breakdown: Breakdown) -> dict[str, str]:
+    """Return the name of each member that is a copy, with the name of the first one like it."""
+    return {member.name: member.copy_of for member in breakdown.members if member.copy_of}
 
 
-def _show(report: SizeReport) -> None:
-    wheel, limit, _, old = report
-    title = f"{wheel.path.name} is {limit.verdict(wheel.size)}."
-    console.result(f"{title}\n")
-    copies = {m.name: f" (a copy of {m.copy_of})" for m in wheel.members if m.copy_of}
-    files = [(name + copies.get(name, ""), size) for name, size in wheel.files.items()]
-    if rest := files[_ROWS:]:
-        files[_ROWS:] = [(f"{len(rest):,} more", sum(size for _, size in rest))]
-    for caption, head, rows in ((title, "Part", wheel.parts.items()), ("Members", "Member", files)):
-        cells = ((n, f"{s:,}", f"{s / wheel.size:.1%}", tables.bar(s, wheel.size)) for n, s in rows)
-        tables.show(caption, (head, ">Bytes", ">Share", ""), cells)
-    for note in estimate_notes(wheel):
+def _compare_sizes(old: dict[str, int], new: dict[str, int]) -> dict[str, int]:
+    """Return by how much each size grew or shrank, the largest change first and none for 0."""
+    growth = {}
+    for name in new | old:
+        difference = new.get(name, 0) - old.get(name, 0)
+        if difference:
+            growth[name] = difference
+    largest_first = sorted(growth, key=lambda name: -abs(growth[name]))
+    return {name: growth[name] for name in largest_first}
+
+
+def _print_report(report: SizeReport) -> None:
+    """Print the verdict on a wheel, and tables of its parts, its members and its growth."""
+    breakdown = report.breakdown
+    verdict = f"{breakdown.path.name} is {report.limit.verdict(breakdown.size)}."
+    console.result(f"{verdict}\n")
+    _print_shares(verdict, "Part", breakdown.parts.items(), breakdown.size)
+    _print_shares("Members", "Member", _list_largest_members(breakdown), breakdown.size)
+    note = note_on_estimates(breakdown)
+    if note:
         console.result(f"{note}\n")
-    if old:
-        changes = [("the wheel", wheel.size - old.size), *_changes(old.parts, wheel.parts).items()]
-        changes += list(_changes(old.files, wheel.files).items())[:_ROWS]
-        tables.show(
-            "Growth", (f"Since {old.path.name}", ">Bytes"), ((n, f"{c:+,}") for n, c in changes)
-        )
+    if report.baseline:
+        _print_growth(report.baseline, breakdown)
+
+
+def _list_largest_members(breakdown: Breakdown) -> list[tuple[str, int]]:
+    """Return a caption and a size for each of the largest members, and one for all the others."""
+    originals = _originals_by_copy(breakdown)
+    members = list(breakdown.files.items())
+    rows = []
+    for name, size in members[:_MAX_MEMBERS_SHOWN]:
+        caption = f"{name} (a copy of {originals[name]})" if name in originals else name
+        rows.append((caption, size))
+    other_sizes = [size for _name, size in members[_MAX_MEMBERS_SHOWN:]]
+    if other_sizes:
+        rows.append((f"{len(other_sizes):,} more", sum(other_sizes)))
+    return rows
+
+
+def _print_shares(title: str, head: str, sizes: Iterable[tuple[str, int]], total: int) -> None:
+    """Print a table of named sizes, each with its share of `total` as a figure and as a bar."""
+    rows = []
+    for name, size in sizes:
+        rows.append((name, f"{size:,}", f"{size / total:.1%}", tables.bar(size, total)))
+    tables.show(title, (head, ">Bytes", ">Share", ""), rows)
+
+
+def _print_growth(old: Breakdown, new: Breakdown) -> None:
+    """Print a table of how much the wheel, its parts and its most changed members grew."""
+    changes = [("the wheel", new.size - old.size)]
+    changes += _compare_sizes(old.parts, new.parts).items()
+    changes += list(_compare_sizes(old.files, new.files).items())[:_MAX_MEMBERS_SHOWN]
+    rows = [(name, f"{growth:+,}") for name, growth in changes]
+    tables.show("Growth", (f"Since {old.path.name}", ">Bytes"), rows)

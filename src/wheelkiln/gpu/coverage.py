@@ -1,11 +1,17 @@
 """Whether a library runs on a GPU, judged for each of its translation units."""
 
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import Iterable, Set
 from typing import NamedTuple, Self
 
-from wheelkiln.gpu.vendors import NVIDIA, VENDORS, Code, GpuVendor, key, runs_on, vendor_of
+from wheelkiln.gpu import vendors
+from wheelkiln.gpu.model import Gpu
+from wheelkiln.gpu.vendors import NVIDIA, VENDORS, Code, CountedUnits, GpuVendor, Unit
 
-NATIVE, JIT, PARTIAL, NONE = VERDICTS = ("native", "jit", "partial", "none")
+NATIVE = "native"
+JIT = "jit"
+PARTIAL = "partial"
+NONE = "none"
+VERDICTS = (NATIVE, JIT, PARTIAL, NONE)  # from best to worst
 MEANINGS = {
     NATIVE: "all of it has machine code",
     JIT: "all of it runs, some only after the driver has compiled its PTX",
@@ -13,138 +19,231 @@ MEANINGS = {
     NONE: "no kernel runs",
 }
 
-# The code of each image in a translation unit, with the oldest driver that loads it.
-Unit = frozenset[tuple[Code, int]]
-Counted = tuple[tuple[Unit, int], ...]
-
 
 class Outcome(NamedTuple):
     """How a library fares on one GPU."""
 
     verdict: str
-    running: int
-    units: int
-    needed_driver: int | None = None  # if a newer one than was given does better
+    running: int  # how many of its translation units run
+    units: int  # how many it has
+    needed_driver: int | None = None  # set if a newer driver than was given does better
 
     @property
     def share(self) -> str:
+        """How many translation units run, such as "7 of 13"."""
         return f"{self.running:,} of {self.units:,}"
 
     @property
     def figures(self) -> str:
-        needs = f", and it needs driver {self.needed_driver}" if self.needed_driver else ""
-        return f"{self.share} translation units run{needs}"
+        """A clause that says how many translation units run, and any driver that is needed."""
+        clause = f"{self.share} translation units run"
+        if self.needed_driver:
+            clause += f", and it needs driver {self.needed_driver}"
+        return clause
 
 
 class Library(NamedTuple):
-    """The distinct sets of code among its translation units, with how many have each."""
+    """The GPU code that one binary has for one vendor, by translation unit.
 
-    loaded: Counted
-    relocatable: Counted = ()
+    A driver is the number of its branch, such as 580. Code that asks for none has driver 0.
+    """
+
+    loaded: CountedUnits  # the units that a driver loads as they are
+    relocatable: CountedUnits = ()  # the parts that device-linked units were linked from
     vendor: GpuVendor = NVIDIA
 
     @property
     def codes(self) -> set[Code]:
-        return {code for unit, _ in self.loaded + self.relocatable for code, _ in unit}
+        """Every kind of code that some unit has."""
+        codes: set[Code] = set()
+        for unit, _count in self.loaded + self.relocatable:
+            codes.update(code for code, _driver in unit)
+        return codes
 
     @property
     def oldest_driver(self) -> int:
-        """For the GPUs that it has machine code for, and for units that have only PTX."""
-        gpus = {
-            code.number
-            for unit, _ in self._judged
-            for code, _ in unit
-            if not code.is_ptx or all(other.is_ptx for other, _ in unit)
-        }
-        return max(map(self._driver_for, gpus), default=0)
+        """The oldest driver under which the library runs as well as under the newest.
 
-    def is_for(self, gpu: int) -> bool:
-        """A library is judged only on its own vendor's GPUs."""
-        return vendor_of(gpu) is self.vendor
+        Only the GPUs that it has machine code for count, and those of units that have only PTX.
+        """
+        gpus: set[Gpu] = set()
+        for unit, _count in self._judged_units:
+            codes = [code for code, _driver in unit]
+            machine_codes = [code for code in codes if not code.is_ptx]
+            gpus |= vendors.gpus_named_by(machine_codes or codes)
+        return max(map(self._oldest_driver_for, gpus), default=0)
+
+    def is_for(self, gpu: Gpu) -> bool:
+        """Return whether a GPU is from this library's vendor. It is judged on no other."""
+        return gpu.vendor is self.vendor.id
 
     def keeping(self, kept: Set[Code]) -> Self:
-        return self._with(lambda code, _: code in kept)
-
-    def outcome(self, gpu: int, driver: int | None = None) -> Outcome:
-        if driver is not None and driver < (needed := self._driver_for(gpu)):
-            return self._under(driver).outcome(gpu)._replace(needed_driver=needed)
-        found, counts = self.unit_verdicts(gpu), [count for _, count in self._judged]
-        running = sum(count for each, count in zip(found, counts, strict=True) if each != NONE)
-        if NONE in found:
-            return Outcome(PARTIAL if running else NONE, running, sum(counts))
-        return Outcome(JIT if JIT in found else NATIVE, running, running)
-
-    def unit_verdicts(self, gpu: int) -> list[str]:
-        """In an order that `keeping` preserves."""
-        # Device-linked code has no PTX of its own. The driver links it again from its parts.
-        can_relink = bool(self.relocatable) and all(
-            any(runs_on(code, gpu) for code, _ in part) for part, _ in self.relocatable
+        """Return the library as it would be with only the `kept` kinds of code."""
+        return self._replace(
+            loaded=_keep_codes(self.loaded, kept), relocatable=_keep_codes(self.relocatable, kept)
         )
-        return [_unit_verdict(unit, gpu, can_relink) for unit, _ in self._judged]
+
+    def outcome(self, gpu: Gpu, driver: int | None = None) -> Outcome:
+        """Return how the library fares on a GPU, under that driver or else under the newest."""
+        if driver is not None:
+            needed_driver = self._oldest_driver_for(gpu)
+            if driver < needed_driver:
+                outcome = self._as_loaded_by(driver).outcome(gpu)
+                return outcome._replace(needed_driver=needed_driver)
+
+        verdicts = self.unit_verdicts(gpu)
+        running = 0
+        total = 0
+        for verdict, (_unit, count) in zip(verdicts, self._judged_units, strict=True):
+            total += count
+            if verdict != NONE:
+                running += count
+        if NONE in verdicts:
+            return Outcome(PARTIAL if running else NONE, running, total)
+        return Outcome(JIT if JIT in verdicts else NATIVE, running, total)
+
+    def unit_verdicts(self, gpu: Gpu) -> list[str]:
+        """Return the verdict on each distinct unit, in an order that `keeping` preserves."""
+        can_relink = self._can_relink(gpu)
+        return [_judge_unit(unit, gpu, can_relink) for unit, _count in self._judged_units]
 
     @property
-    def _judged(self) -> Counted:
+    def _judged_units(self) -> CountedUnits:
+        """The units that verdicts are about: the loaded ones, or else the relocatable ones."""
         return self.loaded or self.relocatable
 
-    def _driver_for(self, gpu: int) -> int:
-        """The oldest that does as well on `gpu` as the newest."""
+    def _can_relink(self, gpu: Gpu) -> bool:
+        """Return whether the driver can link the library's device code again for a GPU.
+
+        Device-linked code has no PTX of its own. The driver links it again from its parts, so
+        each of those must run.
+        """
+        if not self.relocatable:
+            return False
+        for part, _count in self.relocatable:
+            if not any(code.runs_on(gpu) for code, _driver in part):
+                return False
+        return True
+
+    def _oldest_driver_for(self, gpu: Gpu) -> int:
+        """Return the oldest driver that does as well on a GPU as the newest."""
+        drivers = {0}
+        for unit, _count in self.loaded + self.relocatable:
+            drivers.update(driver for _code, driver in unit)
+        *older_drivers, newest_driver = sorted(drivers)
         best = self.outcome(gpu)
-        drivers = {driver for unit, _ in self.loaded + self.relocatable for _, driver in unit}
-        return next(d for d in sorted({0, *drivers}) if self._under(d).outcome(gpu) == best)
+        for driver in older_drivers:
+            if self._as_loaded_by(driver).outcome(gpu) == best:
+                return driver
+        return newest_driver
 
-    def _under(self, driver: int) -> Self:
-        return self._with(lambda _, needed: needed <= driver)
-
-    def _with(self, stays: Callable[[Code, int], bool]) -> Self:
-        def narrowed(units: Counted) -> Counted:
-            return tuple((frozenset(i for i in unit if stays(*i)), count) for unit, count in units)
-
-        return self._replace(loaded=narrowed(self.loaded), relocatable=narrowed(self.relocatable))
+    def _as_loaded_by(self, driver: int) -> Self:
+        """Return the library without the images that need a newer driver than this one."""
+        return self._replace(
+            loaded=_keep_loadable(self.loaded, driver),
+            relocatable=_keep_loadable(self.relocatable, driver),
+        )
 
 
-def _unit_verdict(unit: Unit, gpu: int, can_relink: bool) -> str:
-    if running := [code for code, _ in unit if runs_on(code, gpu)]:
+def _keep_codes(units: CountedUnits, kept: Set[Code]) -> CountedUnits:
+    """Return the same units in the same order, each with only its images of `kept` code."""
+    narrowed = []
+    for unit, count in units:
+        images = frozenset((code, driver) for code, driver in unit if code in kept)
+        narrowed.append((images, count))
+    return tuple(narrowed)
+
+
+def _keep_loadable(units: CountedUnits, driver: int) -> CountedUnits:
+    """Return the same units in the same order, each with only the images that `driver` loads."""
+    narrowed = []
+    for unit, count in units:
+        images = frozenset((code, needed) for code, needed in unit if needed <= driver)
+        narrowed.append((images, count))
+    return tuple(narrowed)
+
+
+def _judge_unit(unit: Unit, gpu: Gpu, can_relink: bool) -> str:
+    """Return whether one translation unit is native on a GPU, needs the JIT, or does not run.
+
+    `can_relink` says whether the driver can link device-linked code again for that GPU.
+    """
+    running = [code for code, _driver in unit if code.runs_on(gpu)]
+    if running:
         return JIT if all(code.is_ptx for code in running) else NATIVE
-    return JIT if can_relink and not any(code.is_ptx for code, _ in unit) else NONE
+    # A unit that has PTX of its own was not device-linked.
+    if can_relink and not any(code.is_ptx for code, _driver in unit):
+        return JIT
+    return NONE
 
 
-def gpus_to_judge(libraries: Collection[Library]) -> list[int]:
-    """Their vendors' known GPUs, and any other that the code names."""
-    known = (gpu for library in libraries for gpu in library.vendor.models)
-    return sorted({*known, *(g for each in libraries for code in each.codes for g in code.gpus)})
+def gpus_to_judge(libraries: Iterable[Library], also: Iterable[Gpu] = ()) -> list[Gpu]:
+    """Return the GPUs that a report on some libraries covers, in sorted order.
+
+    Those are their vendors' well-known GPUs, any other that their code names, and `also`.
+    """
+    gpus = set(also)
+    for library in libraries:
+        gpus.update(library.vendor.models)
+        gpus |= vendors.gpus_named_by(library.codes)
+    return sorted(gpus)
 
 
 def of_each_vendor(libraries: dict[str, Library]) -> dict[GpuVendor, dict[str, Library]]:
-    grouped = {v: {n: lib for n, lib in libraries.items() if lib.vendor is v} for v in VENDORS}
-    return {vendor: its for vendor, its in grouped.items() if its}
+    """Return libraries, which are given by name, in a group for each vendor that has any."""
+    groups = {}
+    for vendor in VENDORS:
+        group = {name: library for name, library in libraries.items() if library.vendor is vendor}
+        if group:
+            groups[vendor] = group
+    return groups
 
 
-def outcomes(
-    libraries: dict[str, Library], also: Iterable[int] = (), driver: int | None = None
+def judge_libraries(
+    libraries: dict[str, Library], also: Iterable[Gpu] = (), driver: int | None = None
 ) -> dict[str, dict[str, Outcome]]:
-    gpus = sorted({*gpus_to_judge(libraries.values()), *also})
-    return {
-        name: {key(g): library.outcome(g, driver) for g in gpus if library.is_for(g)}
-        for name, library in libraries.items()
-    }
+    """Return how each library fares on each GPU of its vendor, by library name and GPU key.
+
+    The GPUs are the well-known ones, those that the code names, and `also`.
+    """
+    gpus = gpus_to_judge(libraries.values(), also)
+    outcomes = {}
+    for name, library in libraries.items():
+        own_gpus = filter(library.is_for, gpus)
+        outcomes[name] = {vendors.key(gpu): library.outcome(gpu, driver) for gpu in own_gpus}
+    return outcomes
 
 
 def table(libraries: dict[str, Library]) -> dict[str, dict[str, str]]:
-    return {
-        name: {gpu: outcome.verdict for gpu, outcome in row.items()}
-        for name, row in outcomes(libraries).items()
-    }
+    """Return each library's verdict on each GPU, such as {"a.so": {"8.0": "native"}}."""
+    verdicts = {}
+    for name, outcomes in judge_libraries(libraries).items():
+        verdicts[name] = {gpu_key: outcome.verdict for gpu_key, outcome in outcomes.items()}
+    return verdicts
+
+
+class Shortfall(NamedTuple):
+    """A library that runs worse on a GPU than was required."""
+
+    library: str
+    gpu: Gpu
+    outcome: Outcome
 
 
 def shortfalls(
-    libraries: dict[str, Library], wanted: Iterable[tuple[int, bool]], driver: int | None = None
-) -> list[tuple[str, int, Outcome]]:
-    """`wanted` has each GPU with whether it must be native. Gives library, GPU and outcome."""
-    return [
-        (name, gpu, outcome)
-        for gpu, must_be_native in sorted(set(wanted))
-        for name, library in libraries.items()
-        if library.is_for(gpu)
-        and (outcome := library.outcome(gpu, driver)).verdict != NATIVE
-        and (must_be_native or outcome.verdict != JIT)
-    ]
+    libraries: dict[str, Library], wanted: Iterable[tuple[Gpu, bool]], driver: int | None = None
+) -> list[Shortfall]:
+    """Return each case of a library that does not run in full on a wanted GPU.
+
+    `wanted` has each GPU with whether it must be native. If not, running by the JIT is enough.
+    """
+    failures = []
+    for gpu, must_be_native in sorted(set(wanted)):
+        accepted = (NATIVE,) if must_be_native else (NATIVE, JIT)
+        for name, library in libraries.items():
+            if not library.is_for(gpu):
+                continue
+            outcome = library.outcome(gpu, driver)
+            if outcome.verdict not in accepted:
+                failures.append(Shortfall(name, gpu, outcome))
+    return failures

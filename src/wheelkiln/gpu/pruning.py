@@ -4,57 +4,88 @@ from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple, Self
 
 from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.gpu.vendors import Code, Image, by_vendor, parse, runs_on, vendor_of
+from wheelkiln.gpu import vendors
+from wheelkiln.gpu.model import Gpu
+from wheelkiln.gpu.vendors import Code, Image
 
-_DROP, _KEEP = Location("--drop"), Location("--keep")
+_DROP = Location("--drop")
+_KEEP = Location("--keep")
 
 
 class Pruning(NamedTuple):
+    """The GPU code that `shrink` is to drop, and the GPUs that must not suffer by it."""
+
     dropped: frozenset[Code]
-    protected: frozenset[int]  # GPUs that keep their best image in each container
-    served: frozenset[int]  # GPUs that keep some image there
+    protected: frozenset[Gpu]  # These keep their best image in each container.
+    served: frozenset[Gpu]  # These keep some image that runs on them, if a container has one.
 
     @classmethod
     def of(cls, held: Set[Code], drop: list[str], keep: list[str]) -> Self:
-        """`held` is what the wheel has. Without `drop`, all goes that `keep` does not need."""
-        unwanted, wanted = parse(drop, _DROP), parse(keep, _KEEP)
-        has = f"It has {', '.join(map(str, sorted(held))) or 'no GPU code'}."
-        problems = Problems()
-        for word in drop:
-            if held.isdisjoint(parse([word])):
-                problems.add(f"the wheel has no code that is spelled {word}.", has, at=_DROP)
-        for word in keep:
-            if not any(runs_on(code, gpu) for code in held for gpu in min(parse([word])).gpus):
-                problems.add(f"nothing in the wheel runs on {word}.", has, at=_KEEP)
-        for code in sorted(unwanted & wanted):
-            problems.add(f"{code} is in --drop too.", "Leave it out of one list.", at=_KEEP)
-        problems.raise_any()
-        for vendor, codes in by_vendor(held).items():
+        """Work out what the words of --drop and --keep mean for a wheel with the code `held`.
+
+        Without `drop`, all code goes that `keep` does not need, of each vendor that it names.
+        """
+        unwanted = vendors.parse(drop, _DROP)
+        wanted = vendors.parse(keep, _KEEP)
+        _check_lists(held, drop, keep)
+        for vendor, codes in vendors.by_vendor(held).items():
             if unwanted.issuperset(codes):
                 message = f"this would drop all GPU code for {vendor.name}."
                 raise ConfigError(message, "Keep some of it.", at=_DROP)
-        named = by_vendor(wanted)
-        unlisted = {code for code in held - wanted if vendor_of(code.number) in named}
-        dropped = held & unwanted if drop else unlisted
-        protected = frozenset(gpu for code in wanted if not code.is_ptx for gpu in code.gpus)
-        served = frozenset(gpu for code in {*(held - dropped), *wanted} for gpu in code.gpus)
-        return cls(frozenset(dropped), protected, served)
+
+        if drop:
+            dropped = held & unwanted
+        else:
+            named_vendors = {code.vendor for code in wanted}
+            dropped = {code for code in held - wanted if code.vendor in named_vendors}
+        protected = vendors.gpus_named_by(code for code in wanted if not code.is_ptx)
+        served = vendors.gpus_named_by((held - dropped) | wanted)
+        return cls(frozenset(dropped), frozenset(protected), frozenset(served))
 
     def kept(self, images: Sequence[Image]) -> list[Image]:
-        """Never none: no driver is known to take an empty container."""
+        """Return the images that stay, out of all that one container has.
+
+        At least one stays, since no driver is known to take an empty container.
+        """
         held = {image.code for image in images if image.code}
-        codes = held - self.dropped
+        staying = held - self.dropped
         for gpu in sorted(self.protected):
-            codes.update(_best(held, gpu))
+            best = _best_code_for(gpu, held)
+            if best:
+                staying.add(best)
         for gpu in sorted(self.served):
-            if not _best(codes, gpu):
-                codes.update(_best(held, gpu))
-        if held and not codes:
-            codes = {max(held, key=lambda code: (not code.is_ptx, code))}
-        return [image for image in images if not image.code or image.code in codes]
+            if any(code.runs_on(gpu) for code in staying):
+                continue
+            best = _best_code_for(gpu, held)
+            if best:
+                staying.add(best)
+        if held and not staying:
+            # The newest machine code, or else the newest PTX.
+            staying = {max(held, key=lambda code: (not code.is_ptx, code))}
+        return [image for image in images if not image.code or image.code in staying]
 
 
-def _best(codes: Iterable[Code], gpu: int) -> list[Code]:
-    """The one that the driver would load, if any runs."""
-    running = (code for code in codes if runs_on(code, gpu))
-    return sorted(running, key=vendor_of(gpu).preference)[-1:]
+def _check_lists(held: Set[Code], drop: list[str], keep: list[str]) -> None:
+    """Raise a ConfigError for words that match none of the code `held`, or are in both lists."""
+    held_names = ", ".join(map(str, sorted(held)))
+    hint = f"It has {held_names or 'no GPU code'}."
+    problems = Problems()
+    for word in drop:
+        if held.isdisjoint(vendors.parse([word])):
+            problems.add(f"the wheel has no code that is spelled {word}.", hint, at=_DROP)
+    for word in keep:
+        gpus = vendors.gpus_named_by(vendors.parse([word]))
+        if not any(_best_code_for(gpu, held) for gpu in gpus):
+            problems.add(f"nothing in the wheel runs on {word}.", hint, at=_KEEP)
+    for code in sorted(vendors.parse(drop) & vendors.parse(keep)):
+        problems.add(f"{code} is in --drop too.", "Leave it out of one list.", at=_KEEP)
+    problems.raise_any()
+
+
+def _best_code_for(gpu: Gpu, codes: Iterable[Code]) -> Code | None:
+    """Return the code that the driver would load on a GPU, or None if none of them runs there."""
+    running = [code for code in codes if code.runs_on(gpu)]
+    if not running:
+        return None
+    running.sort(key=lambda code: code.preference)
+    return running[-1]

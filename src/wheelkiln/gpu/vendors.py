@@ -1,115 +1,160 @@
-"""What differs between the makers of GPUs.
+"""What differs between the makers of GPUs, behind one interface."""
 
-A GPU is a number: NVIDIA's capability such as 86, or AMD's target such as 0x942.
-"""
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any, Protocol
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import IO, Any
+from wheelkiln.binary.sections import Section
+from wheelkiln.errors import Location, Problems
+from wheelkiln.gpu.amd import bundles, targets
+from wheelkiln.gpu.amd.vendor import Amd
+from wheelkiln.gpu.model import Gpu, VendorId
+from wheelkiln.gpu.nvidia import capabilities, fatbin
+from wheelkiln.gpu.nvidia.vendor import Nvidia
 
-from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.gpu.amd import bundles, spellings, targets
-from wheelkiln.gpu.amd import editing as amd_editing
-from wheelkiln.gpu.amd import models as amd_models
-from wheelkiln.gpu.amd import units as amd_units
-from wheelkiln.gpu.nvidia import capabilities, compatibility, editing, fatbin, models, units
-
+# One kind of GPU code, such as sm_80, ptx_90 or gfx942. Codes sort by their numbers, which puts
+# NVIDIA's before AMD's.
 Code = capabilities.Code | targets.Target
+# The code of one kind that one translation unit was compiled to, and its place in a binary.
 Image = fatbin.Image | bundles.Image
 
+# A translation unit: the code of each of its images, with the oldest driver that loads that image.
+Unit = frozenset[tuple[Code, int]]
+# The distinct translation units of a binary, each with how often it occurs.
+CountedUnits = tuple[tuple[Unit, int], ...]
 
-@dataclass(frozen=True, eq=False)
-class GpuVendor:
-    """Its functions take its own kinds of code and image."""
 
+class UnitCounter(Protocol):
+    """Counts the translation units of one binary, by the code that each holds."""
+
+    def add(self, images: Any, section: str) -> None:
+        """Count the unit that has these images, and lies in the section of that name."""
+
+    def totals(self) -> tuple[CountedUnits, CountedUnits]:
+        """Return the units that a driver loads as they are, and then the relocatable ones."""
+
+
+class GpuVendor(Protocol):
+    """A maker of GPUs: how it names them, and how binaries hold the code for them.
+
+    A container holds the images of one translation unit. A method takes only its own vendor's
+    GPUs, codes and images.
+    """
+
+    id: VendorId
     name: str
-    setting: str  # that lists what to build for
-    heading: str  # of a column of its GPUs
-    models: Mapping[int, str]
-    future: tuple[int, ...]  # stands for the GPUs to come, if any code can serve them
-    key: Callable[[int], str]  # 8.6 or gfx942
-    spell: Callable[[Any], Sequence[str]]  # codes, for its setting
-    runs_on: Callable[[Any, int], bool]
-    preference: Callable[[Any], tuple[object, ...]]  # The driver loads the highest that runs.
-    popularity: Callable[[int], int]
-    sections: tuple[str, ...]
-    container_starts: tuple[bytes, ...]
-    containers: Callable[[IO[bytes], int, int], Iterator[Sequence[Image]]]
-    units: Callable[[IO[bytes]], Any]
-    oddity: Callable[[IO[bytes], Any], str]
-    keep_only: Callable[[IO[bytes], Any, Any], None]
+    setting: str  # the setting that lists the GPUs to build for
+    heading: str  # the title of a table's column of its GPUs
+    has_numeric_keys: bool  # whether `key` gives numbers, which a table aligns to the right
+    models: Mapping[Gpu, str]  # the well-known GPUs, each with the names that it is sold under
+    future: tuple[Gpu, ...]  # a stand-in for the GPUs to come, if any code can serve them
+    sections: tuple[str, ...]  # the names of the sections that hold containers
+    container_starts: tuple[bytes, ...]  # the bytes that a container may start with
+    loose_format: str  # the format's name for a file that is nothing but containers
+    loose_starts: tuple[bytes, ...]  # the bytes that such a file may start with
+
+    def key(self, gpu: Gpu) -> str:
+        """Return a GPU as reports spell it, such as 8.6 or gfx942."""
+
+    def popularity(self, gpu: Gpu) -> int:
+        """Return a guess at how many users a GPU has, relative to the others."""
+
+    def parse_word(self, word: str, location: Location | None) -> Sequence[Code] | None:
+        """Return the code that a word names, or None if the word is left to another vendor."""
+
+    def spell(self, codes: Iterable[Any]) -> Sequence[str]:
+        """Return the names of some codes, in sorted order."""
+
+    def spell_for_setting(self, codes: Iterable[Any], target_ids: Sequence[str]) -> Sequence[str]:
+        """Return the value of `setting` that builds these codes again, as a wheel has them.
+
+        `target_ids` are the wheel's targets with their features, such as gfx90a:xnack-.
+        """
+
+    def label_order(self, label: str) -> tuple[int, bool] | None:
+        """Return a sort key for an image's label, or None if it names no GPU of this vendor."""
+
+    def loose_sections(self, file: IO[bytes]) -> list[Section]:
+        """Return the sections that a file of nothing but containers is taken to have."""
+
+    def containers(self, file: IO[bytes], start: int, end: int) -> Iterator[Sequence[Image]]:
+        """Yield the images of each container between two offsets of a file."""
+
+    def unit_counter(self, file: IO[bytes]) -> UnitCounter:
+        """Return an empty counter for the translation units of that file."""
+
+    def oddity(self, file: IO[bytes], images: Any) -> str | None:
+        """Return what keeps the container of these images from being edited, or None."""
+
+    def keep_only(self, file: IO[bytes], images: Any, kept: Any) -> None:
+        """Edit the container of `images` in place, so that only those in `kept` remain."""
+
+    def can_recompress(self, image: Any) -> bool:
+        """Return whether `shrink` could store an image with zstd."""
 
 
-NVIDIA = GpuVendor(
-    name="NVIDIA",
-    setting="cuda.capabilities",
-    heading=">Capability",
-    models=models.NAMES,
-    future=(models.FUTURE,),
-    key=capabilities.dotted,
-    spell=capabilities.spell,
-    runs_on=compatibility.runs_on,
-    preference=lambda code: (not code.is_ptx, code.number, code.suffix == "a", code.suffix),
-    popularity=compatibility.popularity,
-    sections=(*fatbin.LOADED, *fatbin.RELOCATABLE),
-    container_starts=(fatbin.CONTAINER_START,),
-    containers=fatbin.containers,
-    units=units.Units,
-    oddity=editing.oddity,
-    keep_only=editing.keep_only,
-)
-AMD = GpuVendor(
-    name="AMD",
-    setting="rocm.targets",
-    heading="Target",
-    models=amd_models.NAMES,
-    future=(),
-    key=targets.gfx,
-    spell=lambda codes: tuple(map(str, sorted(codes))),
-    runs_on=targets.runs_on,
-    preference=lambda target: (-len(target.gpus), target.number),
-    popularity=amd_models.popularity,
-    sections=bundles.SECTIONS,
-    container_starts=(bundles.PLAIN, bundles.COMPRESSED),
-    containers=bundles.containers,
-    units=amd_units.Units,
-    oddity=amd_editing.oddity,
-    keep_only=amd_editing.keep_only,
-)
+NVIDIA: GpuVendor = Nvidia()
+AMD: GpuVendor = Amd()
 VENDORS = (NVIDIA, AMD)
+BY_ID = {vendor.id: vendor for vendor in VENDORS}
 BY_SECTION = {section: vendor for vendor in VENDORS for section in vendor.sections}
 
-
-def vendor_of(gpu: int) -> GpuVendor:
-    return AMD if gpu > models.FUTURE else NVIDIA
-
-
-def key(gpu: int) -> str:
-    return vendor_of(gpu).key(gpu)
+# NVIDIA comes last, because its spellings share no prefix: it takes every word that is left.
+_PARSING_ORDER = (AMD, NVIDIA)
 
 
-def runs_on(code: Code, gpu: int) -> bool:
-    return (vendor := vendor_of(gpu)) is vendor_of(code.number) and vendor.runs_on(code, gpu)
+def key(gpu: Gpu) -> str:
+    """Return a GPU as reports spell it, such as 8.6 or gfx942."""
+    return BY_ID[gpu.vendor].key(gpu)
 
 
-def named(gpus: Iterable[int]) -> str:
-    def name(gpu: int) -> str:
-        known = vendor_of(gpu).models.get(gpu)
-        return f"{key(gpu)} ({known})" if known else key(gpu)
+def is_future(gpu: Gpu) -> bool:
+    """Return whether this is a vendor's stand-in for the GPUs that are still to come."""
+    return gpu in BY_ID[gpu.vendor].future
 
-    return ", ".join("GPUs still to come" if gpu == models.FUTURE else name(gpu) for gpu in gpus)
+
+def popularity(gpu: Gpu) -> int:
+    """Return a guess at how many users a GPU has, relative to the others."""
+    return BY_ID[gpu.vendor].popularity(gpu)
+
+
+def named(gpus: Iterable[Gpu]) -> str:
+    """Return a list of GPUs for a message, such as "8.0 (A100), gfx908 (MI100)"."""
+    return ", ".join(map(_describe_gpu, gpus))
+
+
+def _describe_gpu(gpu: Gpu) -> str:
+    """Return a GPU's key, followed by the names that it is sold under if they are known."""
+    if is_future(gpu):
+        return "GPUs still to come"
+    models = BY_ID[gpu.vendor].models.get(gpu)
+    if models:
+        return f"{key(gpu)} ({models})"
+    return key(gpu)
+
+
+def gpus_named_by(codes: Iterable[Code]) -> set[Gpu]:
+    """Return the GPUs that some codes are named after. The codes may run on more."""
+    gpus: set[Gpu] = set()
+    for code in codes:
+        gpus.update(code.gpus)
+    return gpus
 
 
 def by_vendor(codes: Iterable[Code]) -> dict[GpuVendor, list[Code]]:
-    found: dict[GpuVendor, list[Code]] = {}
+    """Return the codes in a sorted list for each vendor that has any."""
+    grouped: dict[GpuVendor, list[Code]] = {}
     for code in sorted(codes):
-        found.setdefault(vendor_of(code.number), []).append(code)
-    return found
+        grouped.setdefault(BY_ID[code.vendor], []).append(code)
+    return grouped
 
 
 def parse(words: Iterable[str], location: Location | None = None) -> set[Code]:
-    """The code of any vendor that `words` name."""
-    problems, codes = Problems(), set[Code]()
+    """Return the code of any vendor that words such as 8.0, compute_90 and gfx942 name.
+
+    Raise one ConfigError for all the words that name none.
+    """
+    problems = Problems()
+    codes: set[Code] = set()
     for word in words:
         with problems.gathering():
             codes.update(_parse_word(word, location))
@@ -118,18 +163,21 @@ def parse(words: Iterable[str], location: Location | None = None) -> set[Code]:
 
 
 def _parse_word(word: str, location: Location | None) -> Sequence[Code]:
-    if not (word.lower().startswith("gfx") or amd_models.gpu_named(word)):
-        return capabilities.parse([word], location)
-    target = spellings.target_named(word, location)
-    if ":" in word:
-        message = f"{word} names features, and a target is judged with all of its features."
-        raise ConfigError(message, f"Write {target}.", at=location)
-    return [target]
+    """Return the code that a word names, as read by the first vendor that takes the word."""
+    for vendor in _PARSING_ORDER:
+        codes = vendor.parse_word(word, location)
+        if codes is not None:
+            return codes
+    raise AssertionError(f"No vendor took {word!r}.")
 
 
-def label_order(label: str) -> tuple[int, bool, str]:
-    """For the label of any image, such as sm_90a, lto_80, gfx942 or spirv."""
-    if target := targets.target_of(label):
-        return target.number, False, label
-    kind, _, architecture = label.rstrip("af").partition("_")
-    return int(architecture) if architecture.isdigit() else 1 << 16, kind != "sm", label
+def label_order(label: str) -> tuple[int, tuple[int, bool], str]:
+    """Return a sort key for the label of any image, such as sm_90a, lto_80, gfx942 or spirv.
+
+    Labels sort by vendor and then by GPU. Those that name no GPU come last.
+    """
+    for position, vendor in enumerate(VENDORS):
+        order = vendor.label_order(label)
+        if order is not None:
+            return position, order, label
+    return len(VENDORS), (0, False), label

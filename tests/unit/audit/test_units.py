@@ -13,8 +13,8 @@ from support.reports import messages, report
 from wheelkiln.audit.breakdown import Breakdown, Member
 from wheelkiln.audit.fit import advice_for
 from wheelkiln.audit.gpucode import GpuCode
+from wheelkiln.gpu.model import Gpu, VendorId
 from wheelkiln.gpu.nvidia.capabilities import parse
-from wheelkiln.gpu.nvidia.compatibility import runs_on
 
 pytestmark = pytest.mark.in_process
 
@@ -27,7 +27,7 @@ ONNXRUNTIME = [
     "sm_120a",
 ]
 CODES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_120a", "ptx_80", "ptx_90"]
-GPUS = [75, 80, 86, 87, 89, 90, 100, 120]
+GPUS = [Gpu(VendorId.NVIDIA, number) for number in (75, 80, 86, 87, 89, 90, 100, 120)]
 
 
 def test_fit_keeps_the_only_code_of_some_units_for_a_gpu_that_is_partial_already(project, tmp_path):
@@ -58,7 +58,9 @@ def test_fit_says_how_many_units_a_gpu_is_left_with(project, tmp_path):
     protected=st.sets(st.sampled_from(GPUS), max_size=2),
     percent=st.integers(10, 100),
 )
-@example(libraries=[ONNXRUNTIME], protected={86, 89}, percent=90)
+@example(
+    libraries=[ONNXRUNTIME], protected={gpu for gpu in GPUS if gpu.number in (86, 89)}, percent=90
+)
 def test_no_unit_is_lost_on_a_gpu_that_is_kept_listed_or_not_reported(
     libraries, protected, percent
 ):
@@ -72,10 +74,11 @@ def test_no_unit_is_lost_on_a_gpu_that_is_kept_listed_or_not_reported(
     advice = advice_for(Breakdown(Path("a.whl"), size, members), size * percent // 100, protected)
 
     for proposal in (*advice.proposals, advice.floor):
-        listed, unreported = {code.number for code in proposal.kept}, {*GPUS} - {*proposal.changes}
+        listed = {Gpu(code.vendor, code.number) for code in proposal.kept}
+        unreported = {*GPUS} - {*proposal.changes}
         for gpu in protected | listed | unreported:
             for unit in (parse(unit.split()) for units in libraries for unit in units):
-                running = {code for code in unit if runs_on(code, gpu)}
+                running = {code for code in unit if code.runs_on(gpu)}
                 assert not running or running & proposal.kept
 
 

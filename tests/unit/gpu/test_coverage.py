@@ -3,7 +3,13 @@
 import pytest
 from support.gpu_code import library
 
-from wheelkiln.gpu.nvidia import capabilities, compatibility
+from wheelkiln.gpu import vendors
+from wheelkiln.gpu.model import Gpu, VendorId
+from wheelkiln.gpu.nvidia import capabilities
+
+
+def nvidia(number):
+    return Gpu(VendorId.NVIDIA, number)
 
 
 @pytest.mark.parametrize(
@@ -16,7 +22,7 @@ from wheelkiln.gpu.nvidia import capabilities, compatibility
     ],
 )
 def test_every_translation_unit_counts(units, verdict):
-    assert library(*units).outcome(86).verdict == verdict
+    assert library(*units).outcome(nvidia(86)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -33,7 +39,7 @@ def test_every_translation_unit_counts(units, verdict):
 )
 def test_what_runs_where(code, runs, does_not):
     (parsed,) = capabilities.parse([code])
-    assert [gpu for gpu in (*runs, *does_not) if compatibility.runs_on(parsed, gpu)] == runs
+    assert [gpu for gpu in (*runs, *does_not) if parsed.runs_on(nvidia(gpu))] == runs
 
 
 @pytest.mark.parametrize(
@@ -50,13 +56,13 @@ def test_what_runs_where(code, runs, does_not):
     ],
 )
 def test_units_are_counted_under_a_driver(units, gpu, driver, outcome):
-    assert library(*units).outcome(gpu, driver) == outcome
+    assert library(*units).outcome(nvidia(gpu), driver) == outcome
 
 
 def test_linking_again_needs_the_driver_of_the_parts():
     linked = library("sm_80:525", relocatable=["sm_80:525 ptx_80:575"])
-    assert linked.outcome(90, 575) == ("jit", 1, 1, None)
-    assert linked.outcome(90, 570) == ("none", 0, 1, 575)
+    assert linked.outcome(nvidia(90), 575) == ("jit", 1, 1, None)
+    assert linked.outcome(nvidia(90), 570) == ("none", 0, 1, 575)
 
 
 @pytest.mark.parametrize(
@@ -70,3 +76,18 @@ def test_linking_again_needs_the_driver_of_the_parts():
 )
 def test_the_oldest_driver_minds_only_ptx_that_machine_code_does_not_replace(units, oldest):
     assert library(*units).oldest_driver == oldest
+
+
+def test_code_runs_only_on_its_own_vendors_gpus_whatever_their_numbers():
+    ptx, target = sorted(vendors.parse(["ptx_80", "gfx942"]))
+    amd = Gpu(VendorId.AMD, 0x942)
+
+    assert (ptx.vendor, target.vendor) == (VendorId.NVIDIA, VendorId.AMD)
+    assert ptx.runs_on(nvidia(0x942)) and not ptx.runs_on(amd)
+    assert target.runs_on(amd) and not target.runs_on(nvidia(0x942))
+
+
+def test_labels_sort_by_vendor_and_gpu_with_machine_code_first():
+    labels = ["sm_90", "sm_90a", "lto_90", "ptx_90", "sm_100f", "gfx90a", "gfx1100", "other_hip"]
+    alphabetical = sorted(labels)
+    assert sorted(alphabetical, key=vendors.label_order) == labels

@@ -1,56 +1,82 @@
-"""AMD's targets as people write them, and as clang takes them."""
+"""AMD's targets as people write them, and as clang takes them.
+
+A target ID is a target's name with any features, such as gfx942 or gfx90a:xnack+.
+"""
 
 import re
 from collections.abc import Iterable
 
 from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.gpu.amd.models import NAMES, gpu_named
-from wheelkiln.gpu.amd.targets import Target, gfx, target_of
+from wheelkiln.gpu.amd import models
+from wheelkiln.gpu.amd.targets import Target, find_target, gfx_name, strip_features
 
+_WORD = re.compile(r"[^\s,;]+")
 _FEATURE = re.compile(r"(sramecc|xnack)[+-]")
+# The start of sm_80, compute_90, ptx_90 or 8.0.
+_NVIDIA_CAPABILITY = re.compile(r"(sm|compute|ptx)_|\d+\.\d")
 
 
 def canonical(texts: Iterable[str], location: Location | None = None) -> tuple[str, ...]:
-    """In lower case, sorted, and each once. A text may list several."""
-    problems, ids = Problems(), set()
-    for word in (word for text in texts for word in re.findall(r"[^\s,;]+", text)):
-        with problems.gathering():
-            ids.add(_target_id(word, location))
+    """Return the target IDs that some texts list: in lower case, sorted, and each once."""
+    problems = Problems()
+    target_ids = set()
+    for text in texts:
+        for word in _WORD.findall(text):
+            with problems.gathering():
+                target_ids.add(_parse_target_id(word, location))
     problems.raise_any()
-    ordered = tuple(sorted(ids, key=lambda each: (target_of(each), each)))
+    ordered = sorted(target_ids, key=lambda target_id: (find_target(target_id), target_id))
     _refuse_overlap(ordered, location)
-    return ordered
+    return tuple(ordered)
 
 
-def target_named(word: str, location: Location | None) -> Target:
-    if not (target := target_of(word.lower())):
-        hint = _instead_of(word.lower().partition(":")[0])
+def parse_target(word: str, location: Location | None) -> Target:
+    """Return the target that a word names, ignoring any features, or raise a ConfigError."""
+    target = find_target(word.lower())
+    if not target:
+        hint = _hint_for_unknown(strip_features(word.lower()))
         raise ConfigError(f"{word} is no target of AMD's.", hint, at=location)
     return target
 
 
-def _target_id(word: str, location: Location | None) -> str:
-    name, features = target_named(word, location).name, word.lower().split(":")[1:]
-    is_repeated = len({feature[:-1] for feature in features}) < len(features)
-    if is_repeated or not all(map(_FEATURE.fullmatch, features)):
+def _parse_target_id(word: str, location: Location | None) -> str:
+    """Return a word as a target ID in lower case, with its features checked and sorted."""
+    name = parse_target(word, location).name
+    features = word.lower().split(":")[1:]
+    without_signs = {feature[:-1] for feature in features}
+    has_repeats = len(without_signs) < len(features)
+    if has_repeats or not all(map(_FEATURE.fullmatch, features)):
         hint = f"They are sramecc and xnack, each once and with + or -, as in {name}:xnack+"
         raise ConfigError(f"{word} has features that cannot be read.", hint, at=location)
     return ":".join((name, *sorted(features)))
 
 
-def _instead_of(name: str) -> str:
-    if re.match(r"(sm|compute|ptx)_|\d+\.\d", name):
+def _hint_for_unknown(name: str) -> str:
+    """Return advice on what to write instead of a name that is no target."""
+    if _NVIDIA_CAPABILITY.match(name):
         return "NVIDIA's GPUs belong in cuda.capabilities."
-    if gpu := gpu_named(name) or next((gpu for gpu in NAMES if name == f"{gpu:x}"), None):
-        return f"Did you mean {gfx(gpu)}?"
+    model = models.find_model(name)
+    if model:
+        return f"Did you mean {gfx_name(model)}?"
+    if f"gfx{name}" in map(gfx_name, models.NAMES):
+        return f"Did you mean gfx{name}?"
     return "Write one such as gfx942, gfx90a:xnack+ or gfx11-generic. rocminfo names your GPU's."
 
 
-def _refuse_overlap(ids: Iterable[str], location: Location | None) -> None:
-    """The runtime could not choose between two that both fit a GPU."""
-    first: dict[str, str] = {}
-    for each in ids:
-        other = first.setdefault(each.partition(":")[0], each)
-        if re.findall(r":(\w+)", other) != re.findall(r":(\w+)", each):
+def _refuse_overlap(target_ids: Iterable[str], location: Location | None) -> None:
+    """Raise a ConfigError if two IDs of one target do not state the same features.
+
+    Both would fit some GPU, and the runtime could not choose between them.
+    """
+    first_by_name: dict[str, str] = {}
+    for target_id in target_ids:
+        first = first_by_name.setdefault(strip_features(target_id), target_id)
+        if _feature_names(first) != _feature_names(target_id):
+            message = f"{first} and {target_id} cannot be in one binary."
             hint = "Keep one, or state the same features in both, such as :xnack+ and :xnack-."
-            raise ConfigError(f"{other} and {each} cannot be in one binary.", hint, at=location)
+            raise ConfigError(message, hint, at=location)
+
+
+def _feature_names(target_id: str) -> list[str]:
+    """Return the features that a target ID states, without their signs."""
+    return re.findall(r":(\w+)", target_id)

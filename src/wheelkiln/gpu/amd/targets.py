@@ -1,7 +1,9 @@
-"""AMD's targets, and which runs where. A GPU is its name read as a number: gfx90a is 0x90A."""
+"""AMD's targets, such as gfx942, and the GPUs that the code for each runs on."""
 
 import re
 from typing import NamedTuple
+
+from wheelkiln.gpu.model import Gpu, VendorId
 
 # From the table of generic processors in LLVM's guide to its AMDGPU backend.
 FAMILIES = {
@@ -12,41 +14,69 @@ FAMILIES = {
     "gfx11-generic": (0x1100, 0x1101, 0x1102, 0x1103, 0x1150, 0x1151, 0x1152, 0x1153),
     "gfx12-generic": (0x1200, 0x1201),
 }
-_PROCESSOR = re.compile(r"gfx((?:[6-9]|[1-9][0-9])[0-9][0-9a-f])")
-_GENERIC = re.compile(r"gfx([6-9]|[1-9][0-9])(?:-([0-9]))?-generic")
+_MAJOR = r"[6-9]|[1-9][0-9]"
+# A major version, a minor version and a stepping, as in gfx90a and gfx1100.
+_SINGLE_GPU = re.compile(rf"gfx(?P<number>(?:{_MAJOR})[0-9][0-9a-f])")
+_FAMILY = re.compile(rf"gfx(?P<major>{_MAJOR})(?:-(?P<minor>[0-9]))?-generic")
 
 
 class Target(NamedTuple):
-    """A processor or a family of them, without features such as :xnack+."""
+    """One kind of HIP code: for one GPU or a family of them, without features such as :xnack+."""
 
-    number: int  # a family has its first GPU's
+    number: int  # A family has the number of its first GPU.
     name: str
-
-    @property
-    def is_ptx(self) -> bool:
-        return False  # Nothing is compiled at load time.
-
-    @property
-    def gpus(self) -> tuple[int, ...]:
-        return FAMILIES.get(self.name, (self.number,))
 
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def vendor(self) -> VendorId:
+        """The maker of the GPUs that it is for."""
+        return VendorId.AMD
 
-def target_of(target_id: str) -> Target | None:
-    """Of gfx942, gfx90a:xnack+ or gfx11-generic, in lower case."""
-    name = target_id.partition(":")[0]
-    if processor := _PROCESSOR.fullmatch(name):
-        return Target(int(processor[1], 16), name)
-    if family := _GENERIC.fullmatch(name):
-        return Target(int(f"{family[1]}{family[2] or 0}0", 16), name)
+    @property
+    def is_ptx(self) -> bool:
+        """Whether the driver compiles it when it is loaded, which AMD's never does."""
+        return False
+
+    @property
+    def gpus(self) -> tuple[Gpu, ...]:
+        """The GPUs that it runs on, from the lowest number up."""
+        return tuple(Gpu(VendorId.AMD, number) for number in self._gpu_numbers)
+
+    @property
+    def preference(self) -> tuple[object, ...]:
+        """A sort key. Among code that runs, the runtime loads the highest: the most specific."""
+        return -len(self._gpu_numbers), self.number
+
+    def runs_on(self, gpu: Gpu) -> bool:
+        """Return whether code for this target runs on a GPU."""
+        return gpu.vendor is VendorId.AMD and gpu.number in self._gpu_numbers
+
+    @property
+    def _gpu_numbers(self) -> tuple[int, ...]:
+        """The numbers of a family's GPUs, or else the target's own number alone."""
+        return FAMILIES.get(self.name, (self.number,))
+
+
+def strip_features(target_id: str) -> str:
+    """Return the name in a target ID, such as gfx90a in gfx90a:xnack+."""
+    return target_id.partition(":")[0]
+
+
+def find_target(target_id: str) -> Target | None:
+    """Return the target in a lower-case ID such as gfx90a:xnack+ or gfx11-generic, or None."""
+    name = strip_features(target_id)
+    single_gpu = _SINGLE_GPU.fullmatch(name)
+    if single_gpu:
+        return Target(int(single_gpu["number"], 16), name)
+    family = _FAMILY.fullmatch(name)
+    if family:
+        first_gpu = f"{family['major']}{family['minor'] or 0}0"
+        return Target(int(first_gpu, 16), name)
     return None
 
 
-def runs_on(target: Target, gpu: int) -> bool:
-    return gpu in target.gpus
-
-
-def gfx(gpu: int) -> str:
-    return f"gfx{gpu:x}"
+def gfx_name(number: int) -> str:
+    """Return the name of a GPU's target, such as gfx90a for 0x90A."""
+    return f"gfx{number:x}"

@@ -1,24 +1,28 @@
-"""A binary's translation units, by the targets that each has."""
+"""Counts a binary's translation units of HIP code, by the targets that each has."""
 
 from collections import Counter
-from typing import IO
 
 from wheelkiln.gpu.amd.bundles import Image
 from wheelkiln.gpu.amd.targets import Target
 
+# The target of each image in a unit, with the oldest driver that loads it.
 _Unit = frozenset[tuple[Target, int]]
-_Counted = tuple[tuple[_Unit, int], ...]
+_CountedUnits = tuple[tuple[_Unit, int], ...]
+_ANY_DRIVER = 0
 
 
-class Units:
-    """No image asks for a driver, and none is linked at load time."""
+class UnitCounter:
+    """Counts the units of one binary. No image asks for a driver, or is linked at load time."""
 
-    def __init__(self, _stream: IO[bytes]) -> None:
-        self._units = Counter[_Unit]()
+    def __init__(self) -> None:
+        self._counts = Counter[_Unit]()
 
-    def add(self, images: list[Image], _section: str) -> None:
+    def add(self, images: list[Image], section: str) -> None:
+        """Count the unit that has these images. Its section makes no difference."""
         if images:
-            self._units[frozenset((image.code, 0) for image in images if image.code)] += 1
+            unit = frozenset((image.code, _ANY_DRIVER) for image in images if image.code)
+            self._counts[unit] += 1
 
-    def counted(self) -> tuple[_Counted, _Counted]:
-        return tuple(self._units.items()), ()
+    def totals(self) -> tuple[_CountedUnits, _CountedUnits]:
+        """Return the loaded units with their counts, and the relocatable ones, which are none."""
+        return tuple(self._counts.items()), ()

@@ -1,62 +1,106 @@
-"""One model for every spelling of a compute capability."""
+"""CUDA code by compute capability: every spelling of it, and the GPUs that it runs on."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wheelkiln.errors import ConfigError, Location, Problems
+from wheelkiln.gpu.model import Gpu, VendorId
 from wheelkiln.gpu.nvidia import models
 
 # These stand for lists that only the machine or the toolkit can give.
 KEYWORDS = ("all", "all-major", "native")
 
-_NUMBER = r"(?P<number>[1-9][0-9]{1,2})(?P<suffix>[af]?)"
-_DOTTED = r"(?P<number>[1-9][0-9]?\.[0-9])(?P<suffix>[af]?)"
-# Each spelling, with whether it means machine code and whether it means PTX.
-_SPELLINGS = (
-    (f"sm_?{_NUMBER}", True, False),
-    (f"compute_?{_NUMBER}", True, True),
-    (f"ptx_?{_NUMBER}", False, True),
-    (_DOTTED, True, False),
-    (rf"{_DOTTED}\+ptx", True, True),
-    (f"{_NUMBER}-real", True, False),
-    (f"{_NUMBER}-virtual", False, True),
-    (_NUMBER, True, True),
-)
-_OLDEST_NUMBER = 20
-_FIRST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
-
 
 class Code(NamedTuple):
-    """One kind of GPU code: machine code (SASS) or PTX, for one capability such as 90a."""
+    """One kind of CUDA code: machine code (SASS) or PTX, for one capability such as 90a."""
 
-    number: int
-    suffix: str = ""
+    number: int  # the capability without its dot
+    suffix: str = ""  # a for code that only this GPU runs, f for code that only its family runs
     is_ptx: bool = False
+
+    def __str__(self) -> str:
+        kind = "ptx" if self.is_ptx else "sm"
+        return f"{kind}_{self.architecture}"
+
+    @property
+    def vendor(self) -> VendorId:
+        """The maker of the GPUs that it is for."""
+        return VendorId.NVIDIA
 
     @property
     def architecture(self) -> str:
+        """The number with its suffix, such as 90a."""
         return f"{self.number}{self.suffix}"
 
     @property
-    def gpus(self) -> tuple[int, ...]:
-        """Those that it is named after. It may run on more."""
-        return (self.number,)
+    def gpus(self) -> tuple[Gpu, ...]:
+        """The one GPU that it is named after. It may run on more."""
+        return (Gpu(VendorId.NVIDIA, self.number),)
 
-    def __str__(self) -> str:
-        return f"{'ptx' if self.is_ptx else 'sm'}_{self.architecture}"
+    @property
+    def preference(self) -> tuple[object, ...]:
+        """A sort key. Among code that runs, the driver loads the highest.
+
+        Machine code beats PTX, then the newer capability wins, and then the more specific suffix.
+        """
+        return not self.is_ptx, self.number, self.suffix == "a", self.suffix
+
+    def runs_on(self, gpu: Gpu) -> bool:
+        """Return whether this code runs on a GPU, as it is or after the driver has compiled it."""
+        if gpu.vendor is not VendorId.NVIDIA:
+            return False
+        if self.number == gpu.number:
+            return True
+        if self.suffix == "a" or self.number > gpu.number:
+            return False
+        if self.is_ptx and not self.suffix:
+            return True
+        # The rest runs on later GPUs of its own major version. A Jetson shares it with no other.
+        if self.number in models.TEGRA or gpu.number in models.TEGRA:
+            return False
+        return self.number // 10 == gpu.number // 10
+
+
+class _Spelling(NamedTuple):
+    """One way to write a capability, and the kinds of code that it asks for."""
+
+    pattern: str
+    has_sass: bool
+    has_ptx: bool
+
+
+_NUMBER = r"(?P<number>[1-9][0-9]{1,2})(?P<suffix>[af]?)"  # 86 or 100f
+_DOTTED = r"(?P<number>[1-9][0-9]?\.[0-9])(?P<suffix>[af]?)"  # 8.6 or 10.0f
+_SPELLINGS = (
+    _Spelling(f"sm_?{_NUMBER}", has_sass=True, has_ptx=False),
+    _Spelling(f"compute_?{_NUMBER}", has_sass=True, has_ptx=True),
+    _Spelling(f"ptx_?{_NUMBER}", has_sass=False, has_ptx=True),
+    _Spelling(_DOTTED, has_sass=True, has_ptx=False),
+    _Spelling(rf"{_DOTTED}\+ptx", has_sass=True, has_ptx=True),
+    _Spelling(f"{_NUMBER}-real", has_sass=True, has_ptx=False),
+    _Spelling(f"{_NUMBER}-virtual", has_sass=False, has_ptx=True),
+    _Spelling(_NUMBER, has_sass=True, has_ptx=True),
+)
+_OLDEST_NUMBER = 20
+_FIRST_NUMBER_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
 
 
 def dotted(number: int) -> str:
+    """Return a capability with its dot, such as 8.6 for 86."""
     return f"{number // 10}.{number % 10}"
 
 
 def split(text: str) -> list[str]:
+    """Return the words of a list that spaces, commas or semicolons separate."""
     return [word for word in re.split(r"[\s,;]+", text) if word]
 
 
 def parse(words: Iterable[str], location: Location | None = None) -> tuple[Code, ...]:
-    """The code that `words` ask for, sorted by number."""
+    """Return the code that words such as sm_80 and 9.0+PTX ask for, sorted by number.
+
+    Raise one ConfigError for all the words that are no capability.
+    """
     problems = Problems()
     codes: set[Code] = set()
     for word in words:
@@ -66,52 +110,77 @@ def parse(words: Iterable[str], location: Location | None = None) -> tuple[Code,
     return tuple(sorted(codes))
 
 
-def spell(codes: Iterable[Code]) -> tuple[str, ...]:
-    """The canonical list: SASS and PTX of one capability are joined as `compute_NN`."""
-    present = set(codes)
-    names = (
-        f"compute_{code.architecture}"
-        if code._replace(is_ptx=not code.is_ptx) in present
-        else str(code)
-        for code in sorted(present)
-    )
-    return tuple(dict.fromkeys(names))
-
-
-def canonical(words: Iterable[str], location: Location | None = None) -> tuple[str, ...]:
-    """Like `spell(parse(words))`, but keywords are kept, at the end."""
-    words = list(words)
-    keywords = sorted({word.lower() for word in words}.intersection(KEYWORDS))
-    return (*spell(parse((w for w in words if w.lower() not in KEYWORDS), location)), *keywords)
-
-
 def _parse_word(word: str, location: Location | None) -> list[Code]:
-    for pattern, has_sass, has_ptx in _SPELLINGS:
-        match = re.fullmatch(pattern, word.lower())
-        if match and (number := int(match["number"].replace(".", ""))) >= _OLDEST_NUMBER:
-            suffix = match["suffix"]
-            if number < _FIRST_WITH_SUFFIX[suffix]:
-                first = dotted(_FIRST_WITH_SUFFIX[suffix])
-                message = f"{word} does not exist: the suffix {suffix} starts at {first}."
-                raise ConfigError(message, f"Write sm_{number}.", at=location)
-            kinds = [False] * has_sass + [True] * has_ptx
-            return [Code(number, suffix, is_ptx) for is_ptx in kinds]
-    raise ConfigError(f"{word!r} is not a compute capability.", _hint_for(word), at=location)
+    """Return the machine code, the PTX, or both, that one word asks for."""
+    for spelling in _SPELLINGS:
+        match = re.fullmatch(spelling.pattern, word.lower())
+        if not match:
+            continue
+        number = int(match["number"].replace(".", ""))
+        if number < _OLDEST_NUMBER:
+            continue
+        suffix = match["suffix"]
+        first_number = _FIRST_NUMBER_WITH_SUFFIX[suffix]
+        if number < first_number:
+            first = dotted(first_number)
+            message = f"{word} does not exist: the suffix {suffix} starts at {first}."
+            raise ConfigError(message, f"Write sm_{number}.", at=location)
+        codes = []
+        if spelling.has_sass:
+            codes.append(Code(number, suffix))
+        if spelling.has_ptx:
+            codes.append(Code(number, suffix, is_ptx=True))
+        return codes
+    message = f"{word!r} is not a compute capability."
+    raise ConfigError(message, _hint_for_unknown(word), at=location)
 
 
-def _hint_for(word: str) -> str:
-    for number, names in models.NAMES.items():
-        if word.upper() in names.upper().split(", "):
-            return f"That GPU has {dotted(number)}: write that."
+def _hint_for_unknown(word: str) -> str:
+    """Return advice on what to write instead of a word that is no capability."""
+    number = models.find_model(word)
+    if number:
+        return f"That GPU has {dotted(number)}: write that."
     return (
         "Write sm_80 or 8.0 for machine code, compute_90 or 9.0+PTX to add PTX,"
         " or ptx_90 for PTX alone."
     )
 
 
+def spell(codes: Iterable[Code]) -> tuple[str, ...]:
+    """Return wheelkiln's own names for some codes, in sorted order.
+
+    Machine code is sm_80, PTX is ptx_80, and both together are compute_80.
+    """
+    ordered = tuple(sorted(codes))
+    return tuple(spelled_as(ordered, sass="sm_{n}{s}", both="compute_{n}{s}", ptx="ptx_{n}{s}"))
+
+
 def spelled_as(codes: tuple[Code, ...], sass: str, both: str, ptx: str) -> Iterator[str]:
-    """In another tool's forms, where {n} is 86, {d} is 8.6 and {s} is a suffix."""
-    for number, suffix in dict.fromkeys(code[:2] for code in codes):
-        kinds = {code.is_ptx for code in codes if code[:2] == (number, suffix)}
-        form = both if len(kinds) == 2 else ptx if True in kinds else sass
+    """Yield one name for each capability among the codes, in the forms that some tool takes.
+
+    `sass` is the form for machine code alone, `ptx` for PTX alone, and `both` for the two
+    together. In a form, {n} is a number such as 86, {d} is 8.6, and {s} is the suffix.
+    """
+    architectures = dict.fromkeys((code.number, code.suffix) for code in codes)
+    for number, suffix in architectures:
+        has_sass = Code(number, suffix) in codes
+        has_ptx = Code(number, suffix, is_ptx=True) in codes
+        if has_sass and has_ptx:
+            form = both
+        elif has_ptx:
+            form = ptx
+        else:
+            form = sass
         yield form.format(n=number, s=suffix, d=dotted(number))
+
+
+def canonical(words: Iterable[str], location: Location | None = None) -> tuple[str, ...]:
+    """Return a list of capabilities in wheelkiln's own names, with any keywords at its end."""
+    keywords = set()
+    other_words = []
+    for word in words:
+        if word.lower() in KEYWORDS:
+            keywords.add(word.lower())
+        else:
+            other_words.append(word)
+    return (*spell(parse(other_words, location)), *sorted(keywords))

@@ -1,45 +1,40 @@
-"""Which code runs on which GPU. A GPU is its capability's number, such as 86."""
+"""Which CUDA code a target gets if it has a list of capabilities of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.nvidia.capabilities import Code
-
-# Jetson Thor is 10.1 before CUDA 13, and 11.0 from then on.
-TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})
-
-
-def runs_on(code: Code, gpu: int) -> bool:
-    if code.number == gpu:
-        return True
-    if code.suffix == "a" or code.number > gpu:
-        return False
-    if code.is_ptx and not code.suffix:
-        return True
-    return code.number // 10 == gpu // 10 and not TEGRA & {code.number, gpu}
 
 
 def narrow(build: Sequence[Code], allowed: Sequence[Code]) -> tuple[Code, ...]:
-    """What a target that is limited to `allowed` should hold in a build for `build`.
+    """Return the code for a target that is limited to `allowed`, in a build that asks for `build`.
 
     Each GPU of the build gets the best allowed code that runs on it. If none runs on any, the
     target keeps its whole list, since its dependents must still link.
     """
-    best: set[Code] = set()
-    for gpu in {code.number for code in build}:
-        if running := [code for code in allowed if runs_on(code, gpu)]:
-            best.add(max(running, key=lambda code: (not code.is_ptx, code)))
+    chosen: set[Code] = set()
+    for gpu in _gpus_named_by(build):
+        running = [code for code in allowed if code.runs_on(gpu)]
+        if running:
+            # The newest machine code, or else the newest PTX.
+            chosen.add(max(running, key=lambda code: (not code.is_ptx, code)))
+    if not chosen:
+        return tuple(sorted(allowed))
     allowed_ptx = [code for code in allowed if code.is_ptx]
-    if best and allowed_ptx and any(code.is_ptx for code in build):
-        best.add(max(allowed_ptx))
-    return tuple(sorted(best or allowed))
+    if allowed_ptx and any(code.is_ptx for code in build):
+        chosen.add(max(allowed_ptx))
+    return tuple(sorted(chosen))
 
 
 def missed(build: Sequence[Code], held: Sequence[Code]) -> list[int]:
-    """The build's GPUs on which nothing in `held` runs."""
-    gpus = sorted({code.number for code in build})
-    return [gpu for gpu in gpus if not any(runs_on(code, gpu) for code in held)]
+    """Return the capabilities of the build, such as 86, on which none of the code `held` runs."""
+    numbers = []
+    for gpu in _gpus_named_by(build):
+        if not any(code.runs_on(gpu) for code in held):
+            numbers.append(gpu.number)
+    return numbers
 
 
-def popularity(gpu: int) -> int:
-    """A guess at how many users it has: twice as many with each generation, few on Jetson."""
-    return 1 if gpu in TEGRA else 1 << min(gpu // 10, 9)
+def _gpus_named_by(codes: Iterable[Code]) -> list[Gpu]:
+    """Return the GPUs that some codes are named after, sorted and each once."""
+    return sorted({Gpu(code.vendor, code.number) for code in codes})

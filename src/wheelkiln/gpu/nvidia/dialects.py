@@ -1,4 +1,4 @@
-"""Capability lists as TensorFlow, PyTorch and CMake read their environment variables."""
+"""Reads lists of capabilities as TensorFlow, PyTorch and CMake read them from the environment."""
 
 import re
 from collections.abc import Callable
@@ -26,24 +26,34 @@ _TORCH_GENERATIONS = {
 
 
 def tensorflow(text: str, location: Location) -> tuple[str, ...]:
-    """In a list of dotted numbers alone, the highest also gets PTX."""
+    """Return the canonical capabilities for a list that is written as TensorFlow takes it.
+
+    In a list of dotted numbers alone, such as 7.5,8.0, the highest also gets PTX.
+    """
     words = capabilities.split(text)
     if words and all(re.fullmatch(r"\d+\.\d", word) for word in words):
-        words.append(f"ptx_{capabilities.parse(words, location)[-1].number}")
+        highest = max(capabilities.parse(words, location))
+        words.append(f"ptx_{highest.number}")
     return capabilities.canonical(words, location)
 
 
 def torch(text: str, location: Location) -> tuple[str, ...]:
-    """Generations may be named, as in `Ampere;Hopper`."""
-    expanded = (_TORCH_GENERATIONS.get(word.lower(), word) for word in capabilities.split(text))
-    return cmake(" ".join(expanded), location)
+    """Return the canonical capabilities for a list that is written as PyTorch takes it.
+
+    It may name generations, as in Ampere;Hopper.
+    """
+    words = []
+    for word in capabilities.split(text):
+        words += _TORCH_GENERATIONS.get(word.lower(), word).split()
+    return capabilities.canonical(words, location)
 
 
 def cmake(text: str, location: Location) -> tuple[str, ...]:
+    """Return the canonical capabilities for a list in CMake's form, such as 80-real;90."""
     return capabilities.canonical(capabilities.split(text), location)
 
 
-# In order of precedence.
+# Each environment variable with its reader, in order of precedence.
 VARIABLES: dict[str, Callable[[str, Location], tuple[str, ...]]] = {
     "TF_CUDA_COMPUTE_CAPABILITIES": tensorflow,
     "TORCH_CUDA_ARCH_LIST": torch,

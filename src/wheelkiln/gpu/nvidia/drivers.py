@@ -4,7 +4,8 @@ import re
 
 from wheelkiln.errors import ConfigError, Location
 
-# Both tables, and this, are NVIDIA's. docs/reference/capabilities.md names the sources.
+# These figures are NVIDIA's, and each is the oldest driver that will do.
+# docs/reference/capabilities.md names the sources.
 FOR_ZSTD = 550
 _BY_CUDA_MAJOR = {11: 450, 12: 525, 13: 580}
 _BY_PTX_ISA = {
@@ -15,38 +16,50 @@ _BY_PTX_ISA = {
     (8, 7): 570, (8, 8): 575,
     (9, 0): 580, (9, 1): 590, (9, 2): 595, (9, 3): 610, (9, 4): 615,
 }  # fmt: skip
-_ASK_THE_MACHINE = "nvidia-smi --query-gpu=driver_version --format=csv,noheader"
+
+_DRIVER_VERSION = re.compile(r"[rv]?(?P<branch>[1-9][0-9]{2})(\.[0-9]+){0,2}")  # 550.54.15, r550
+_CUDA_VERSION = re.compile(r"(cuda[ -]?)?[1-9][0-9]?(\.[0-9]+){0,2}|cu[0-9]{2,3}")  # 12.4, cu124
+_VERSION_QUERY = "nvidia-smi --query-gpu=driver_version --format=csv,noheader"
 
 
 def for_cuda_major(major: int) -> int | None:
-    """The oldest driver for that CUDA's runtime and machine code, if it is known."""
+    """Return the oldest driver for that CUDA's runtime and machine code, or None if unknown."""
     return _BY_CUDA_MAJOR.get(major)
 
 
 def cuda_major_under(driver: int) -> int | None:
-    return max(
-        (major for major, oldest in _BY_CUDA_MAJOR.items() if oldest <= driver), default=None
-    )
+    """Return the newest major version of CUDA that a driver runs, or None if it runs none."""
+    majors = [major for major, oldest in _BY_CUDA_MAJOR.items() if oldest <= driver]
+    return max(majors, default=None)
 
 
 def for_toolkit(major: int) -> int:
-    """A toolkit after the table's end needs at least what the last one did."""
-    return max((driver for known, driver in _BY_CUDA_MAJOR.items() if known <= major), default=0)
+    """Return the oldest driver for machine code from that CUDA, or 0 if it is too old to know.
+
+    A toolkit after the table's end needs at least what the last one did.
+    """
+    drivers = [driver for known, driver in _BY_CUDA_MAJOR.items() if known <= major]
+    return max(drivers, default=0)
 
 
 def for_ptx(isa: tuple[int, int]) -> int:
-    return max((driver for known, driver in _BY_PTX_ISA.items() if known <= isa), default=0)
+    """Return the oldest driver for PTX of a version such as (8, 4), or 0 if it is too old to know.
+
+    A version after the table's end needs at least what the last one did.
+    """
+    drivers = [driver for known, driver in _BY_PTX_ISA.items() if known <= isa]
+    return max(drivers, default=0)
 
 
 def parse(text: str, location: Location) -> int:
-    """The branch of 550, 550.54.15 or r550."""
+    """Return the branch of a version such as 550, 550.54.15 or r550, or raise a ConfigError."""
     word = text.strip().lower()
-    if driver := re.fullmatch(r"[rv]?([1-9][0-9]{2})(\.[0-9]+){0,2}", word):
-        return int(driver[1])
-    is_cuda = re.fullmatch(r"(cuda[ -]?)?[1-9][0-9]?(\.[0-9]+){0,2}|cu[0-9]{2,3}", word)
-    what = "a CUDA version, not a driver's" if is_cuda else "not a driver version"
-    raise ConfigError(
-        f"{text!r} is {what}.",
-        f"Write one such as 550 or 550.54.15. This prints a machine's: {_ASK_THE_MACHINE}",
-        at=location,
-    )
+    match = _DRIVER_VERSION.fullmatch(word)
+    if match:
+        return int(match["branch"])
+    if _CUDA_VERSION.fullmatch(word):
+        message = f"{text!r} is a CUDA version, not a driver's."
+    else:
+        message = f"{text!r} is not a driver version."
+    hint = f"Write one such as 550 or 550.54.15. This prints a machine's: {_VERSION_QUERY}"
+    raise ConfigError(message, hint, at=location)

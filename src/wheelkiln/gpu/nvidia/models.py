@@ -1,4 +1,6 @@
-"""The GPUs that people know, by compute capability."""
+"""NVIDIA's well-known GPUs. A GPU's number is its compute capability without the dot."""
+
+from wheelkiln.gpu.model import Gpu, VendorId
 
 NAMES = {
     35: "K40", 37: "K80",
@@ -10,5 +12,27 @@ NAMES = {
     100: "B200", 103: "B300", 107: "Rubin", 110: "Jetson Thor",
     120: "RTX 50", 121: "GB10",
 }  # fmt: skip
+# The Jetson GPUs. Jetson Thor is 10.1 before CUDA 13, and 11.0 from then on.
+TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})
 # Stands for the GPUs to come, on which only plain PTX runs.
-FUTURE = 1000
+FUTURE = Gpu(VendorId.NVIDIA, 1000)
+
+_LAST_GENERATION_OF_GROWTH = 9
+
+
+def popularity(number: int) -> int:
+    """Return a guess at how many users a GPU has.
+
+    It has twice as many with each generation up to 9.0, and few if it is a Jetson.
+    """
+    if number in TEGRA:
+        return 1
+    return 1 << min(number // 10, _LAST_GENERATION_OF_GROWTH)
+
+
+def find_model(word: str) -> int | None:
+    """Return the number of the GPU that is sold under a name such as A100, or None."""
+    for number, names in NAMES.items():
+        if word.upper() in names.upper().split(", "):
+            return number
+    return None
