@@ -1,4 +1,4 @@
-"""`index`."""
+"""This module defines the command `index`, which adds files to a static package index."""
 
 from pathlib import Path
 
@@ -11,31 +11,38 @@ from wheelkiln.release.manifest import released_files
 
 
 def define_index(parser: Parser) -> None:
+    """Add the arguments and examples of `wheelkiln index` to its parser."""
     parser.add_input("paths PATH", "a wheel, an sdist or a directory", nargs="+")
     parser.add_value("-o --output DIR", "the index's directory", type=Path, required=True)
-    help = "link to the files there, and do not copy them"
-    parser.add_value("--base-url URL", help, default="")
-    help = "with --base-url: write NAME.whl.metadata beside each wheel, to be served with it"
-    parser.add_switch("--with-metadata", help)
-    help = "where the index is served, for the commands on its front page"
-    parser.add_value("--url URL", help, default="")
+    parser.add_value("--base-url URL", "link to the files there, and do not copy them", default="")
+    parser.add_switch(
+        "--with-metadata",
+        "with --base-url: write NAME.whl.metadata beside each wheel, to be served with it",
+    )
+    parser.add_value(
+        "--url URL", "where the index is served, for the commands on its front page", default=""
+    )
     parser.add_switch("--dry-run", "compare, and write nothing")
     parser.add_json()
     parser.runs(
-        _index,
+        _run_index,
         "index dist/release-1.0 -o site",
         "index wheelhouse -o site --base-url https://example.org/releases/v1.0",
     )
 
 
-def _index(options: Options) -> None:
+def _run_index(options: Options) -> None:
+    """Add wheels and sdists to a static index, and print for each whether it was new."""
     if options.output.is_file():
         raise ConfigError(f"-o {options.output} is a file.", "Name a directory.")
+    paths = released_files(options.paths, WHEELS_AND_SDISTS)
+    base_url = directory_url(options.base_url, Location("--base-url"))
+    index_url = directory_url(options.url, Location("--url"))
     states = add_to_index(
-        released_files(options.paths, WHEELS_AND_SDISTS),
+        paths,
         options.output,
-        directory_url(options.base_url, Location("--base-url")),
-        url=directory_url(options.url, Location("--url")),
+        base_url,
+        url=index_url,
         with_metadata=options.with_metadata,
         dry_run=options.dry_run,
     )
@@ -43,5 +50,5 @@ def _index(options: Options) -> None:
         files = [{"path": str(path), "state": state} for path, state in states.items()]
         console.result_json({"folder": str(options.output), "files": files})
     else:
-        lines = (console.printable(f"{path.name}: {state}") for path, state in states.items())
+        lines = [console.printable(f"{path.name}: {state}") for path, state in states.items()]
         console.result("\n".join(lines))

@@ -1,1 +1,1 @@
-"""Package indexes: where an upload goes, what is there already, and the upload itself."""
+"""This package uploads files to a package index such as PyPI, and writes static indexes."""

@@ -1,9 +1,8 @@
-"""PEP 740 attestations, which lie beside their file as FILE.KIND.attestation."""
+"""This module finds PEP 740 attestations, which lie beside their file as FILE.KIND.attestation."""
 
 import base64
 import glob
 import json
-from contextlib import suppress
 from pathlib import Path
 
 from wheelkiln.errors import WheelkilnError
@@ -11,22 +10,33 @@ from wheelkiln.files import sha256_of
 
 
 def pattern(file: Path) -> str:
+    """Return the glob pattern that matches the names of a file's attestations."""
     return f"{glob.escape(file.name)}.*.attestation"
 
 
 def beside(file: Path) -> list[Path]:
-    """PyPI would refuse the file for one that is left from another build."""
-    found = sorted(file.parent.glob(pattern(file)))
-    for attestation in found:
-        if (digest := _attested_digest(attestation)) and digest != sha256_of(file):
+    """Return the attestations in a file's directory, and raise if one is about other bytes.
+
+    PyPI would refuse the file for an attestation that is left from another build.
+    """
+    attestations = sorted(file.parent.glob(pattern(file)))
+    for attestation in attestations:
+        attested_sha256 = _read_attested_sha256(attestation)
+        if attested_sha256 and attested_sha256 != sha256_of(file):
             message = f"{attestation} is about other bytes than those of {file.name}."
             raise WheelkilnError(message, "Sign the file again, or remove the attestation.")
-    return found
+    return attestations
 
 
-def _attested_digest(attestation: Path) -> str:
-    """The index judges everything else about it."""
-    with suppress(ValueError, LookupError, TypeError):
-        statement = json.loads(attestation.read_bytes())["envelope"]["statement"]
-        return str(json.loads(base64.b64decode(statement))["subject"][0]["digest"]["sha256"])
-    return ""
+def _read_attested_sha256(attestation: Path) -> str | None:
+    """Return the digest of the file that an attestation is about, or None if it is malformed.
+
+    The index checks everything else about it.
+    """
+    try:
+        envelope = json.loads(attestation.read_bytes())["envelope"]
+        statement = json.loads(base64.b64decode(envelope["statement"]))
+        subject = statement["subject"][0]
+        return str(subject["digest"]["sha256"])
+    except (ValueError, LookupError, TypeError):
+        return None

@@ -1,4 +1,7 @@
-"""Which index an upload goes to. Only PyPI has all of PyPI's rules."""
+"""This module decides which index an upload goes to, and whether PyPI's rules apply there.
+
+A repository, as twine calls it, is the name of a section in .pypirc, or an upload URL.
+"""
 
 from os import environ
 from typing import NamedTuple
@@ -8,23 +11,33 @@ from wheelkiln.config.sections import NO_REPOSITORY
 
 
 class Destination(NamedTuple):
-    """A repository is a section of .pypirc, or an upload URL."""
+    """What the command line says about the index to upload to."""
 
-    repository: str
-    index_url: str
-    timeout: float
+    repository: str  # --repository or --repository-url; empty without either
+    index_url: str  # --index-url, which is where pip would look; empty without it
+    timeout: float  # in seconds
 
     def chosen(self, configured: str) -> str:
-        """A flag wins over TWINE_*, and those win over wheelkiln.yaml, unless it says none."""
-        if self.repository or configured == NO_REPOSITORY:
-            return self.repository or configured
+        """Return the repository to upload to. `configured` is the one in wheelkiln.yaml, if any.
+
+        A flag wins over TWINE_*, and those win over wheelkiln.yaml, unless it says none.
+        """
+        if self.repository:
+            return self.repository
+        if configured == NO_REPOSITORY:
+            return configured
         from_environment = environ.get("TWINE_REPOSITORY_URL") or environ.get("TWINE_REPOSITORY")
         return from_environment or configured or "pypi"
 
 
+def is_url(repository: str) -> bool:
+    """Return whether a repository is given as an upload URL, and not as a section of .pypirc."""
+    return "://" in repository
+
+
 def is_pypi(repository: str) -> bool:
-    """TestPyPI counts."""
-    if "://" not in repository:
+    """Return whether a repository, given by its name or its upload URL, is PyPI or TestPyPI."""
+    if not is_url(repository):
         return repository in ("pypi", "testpypi")
     try:
         from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
@@ -32,5 +45,5 @@ def is_pypi(repository: str) -> bool:
         # Nothing can be uploaded then, and `check` only asks whose rules apply.
         # That path is the upload API of Warehouse, the software that PyPI runs.
         return urlsplit(repository).path.strip("/") == "legacy"
-    hosts = {urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY)}
-    return urlsplit(repository).hostname in hosts
+    pypi_hosts = {urlsplit(url).hostname for url in (DEFAULT_REPOSITORY, TEST_REPOSITORY)}
+    return urlsplit(repository).hostname in pypi_hosts

@@ -1,7 +1,8 @@
-"""Tells a project's page on an index from any other answer, such as a sign-in page."""
+"""This module parses an index's pages, and tells them from others such as a sign-in page."""
 
 import re
 from datetime import datetime
+from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -9,55 +10,82 @@ import pypi_simple
 import requests
 from packaging.utils import canonicalize_name
 
-_UNSUPPORTED = (pypi_simple.UnsupportedContentTypeError, pypi_simple.UnsupportedRepoVersionError)
+_PARSE_ERRORS = (
+    ValueError,
+    pypi_simple.UnsupportedContentTypeError,
+    pypi_simple.UnsupportedRepoVersionError,
+)
+# The group is the text of a <title> or an <h1>.
 _HEADING = re.compile(r"(?is)<(?:title|h1)\b[^>]*>([^<]*)")
-_OF_A_LIST = re.compile(r"(?i)^.*\b(?:links|index|listing) (?:for|of) ")
-_BARE_MARKUP = re.compile(
+# What comes before the name in a heading such as "Links for demo" or "Index of /simple/demo/".
+_HEADING_PREFIX = re.compile(r"(?i)^.*\b(?:links|index|listing) (?:for|of) ")
+_PASSWORD_FIELD = re.compile(r"(?i)type=.?password")
+# Comments, and the tags that even a page with nothing on it may have.
+_BOILERPLATE = re.compile(
     r"(?is)<!--.*?-->|<(?:!doctype|/?(?:html|head|title|body|ul|pre|br)\b|meta charset)[^>]*>"
 )
 
 
 class ListedFile(NamedTuple):
-    """Only the JSON form of a page has sizes and times."""
+    """What an index says about one file. Only the JSON form of a page has sizes and times."""
 
-    digests: dict[str, str]
+    digests: dict[str, str]  # in hex, by the name of the algorithm
     size: int | None
-    uploaded: datetime | None
+    upload_time: datetime | None
 
 
-def files_on(answer: requests.Response, project: str) -> dict[str, ListedFile]:
-    """Raises ValueError for anything but that project's list of files."""
+def parse_project_page(response: requests.Response, project: str) -> dict[str, ListedFile]:
+    """Return the files on a project's page by name. Raise ValueError for any other page."""
     try:
-        page = pypi_simple.ProjectPage.from_response(answer, project)
-    except (ValueError, *_UNSUPPORTED):
+        page = pypi_simple.ProjectPage.from_response(response, project)
+    except _PARSE_ERRORS:
         raise ValueError("it is in no format of the simple API") from None
-    has_own = any(canonicalize_name(each.project or "") == project for each in page.packages)
-    if not (has_own or page.repository_version or _is_empty_list(answer.text, project)):
+
+    # Any HTML parses, so the page must also show that it is this project's list.
+    has_own_file = any(canonicalize_name(file.project or "") == project for file in page.packages)
+    if not (has_own_file or page.repository_version or _is_empty_file_list(response.text, project)):
         raise ValueError("it is no list of files, and may be a sign-in page")
-    return {p.filename: ListedFile(p.digests, p.size, p.upload_time) for p in page.packages}
+
+    files = {}
+    for file in page.packages:
+        files[file.filename] = ListedFile(file.digests, file.size, file.upload_time)
+    return files
 
 
-def names_project(url: str, project: str) -> bool:
-    return _last_part(unquote(urlsplit(url).path)) == project
+def is_url_of_project(url: str, project: str) -> bool:
+    """Return whether a URL's path ends in the project's name, as /simple/demo/ does for demo."""
+    return _project_name_in_path(unquote(urlsplit(url).path)) == project
 
 
-def lists_only_others(answer: requests.Response, project: str) -> bool:
-    """Whether this is an index's list of projects, and `project` is not on it."""
+def is_root_page_without(response: requests.Response, project: str) -> bool:
+    """Return whether a response is an index's list of projects, and `project` is not on it."""
     try:
-        names = pypi_simple.IndexPage.from_response(answer).projects
-    except (ValueError, *_UNSUPPORTED):
+        names = pypi_simple.IndexPage.from_response(response).projects
+    except _PARSE_ERRORS:
         return False
-    is_list = answer.status_code == 200 and not answer.history
-    return is_list and all(canonicalize_name(name) != project for name in names)
+    was_redirected = bool(response.history)
+    if response.status_code != HTTPStatus.OK or was_redirected:
+        return False
+    return all(canonicalize_name(name) != project for name in names)
 
 
-def _is_empty_list(html: str, project: str) -> bool:
-    """It is headed as the project's list, or is a page with nothing on it."""
-    headings = (_OF_A_LIST.sub("", text.strip()) for text in _HEADING.findall(html))
-    if project in map(_last_part, headings):
-        return not re.search(r"(?i)type=.?password", html)
-    return bool(html.strip()) and not _BARE_MARKUP.sub("", html).strip()
+def _is_empty_file_list(html: str, project: str) -> bool:
+    """Return whether a page with none of the project's files is still the project's list.
+
+    It is if its heading names the project and it asks for no password, or if it has only markup.
+    """
+    for heading in _HEADING.findall(html):
+        subject = _HEADING_PREFIX.sub("", heading.strip())
+        if _project_name_in_path(subject) == project:
+            return not _PASSWORD_FIELD.search(html)
+    if not html.strip():
+        return False
+    content = _BOILERPLATE.sub("", html)
+    return not content.strip()
 
 
-def _last_part(path: str) -> str:
-    return canonicalize_name(path.removesuffix("index.html").rstrip("/").rpartition("/")[2])
+def _project_name_in_path(path: str) -> str:
+    """Return the normalised last directory of a path: demo for /simple/Demo/index.html."""
+    directory = path.removesuffix("index.html").rstrip("/")
+    _, _, last_part = directory.rpartition("/")
+    return canonicalize_name(last_part)

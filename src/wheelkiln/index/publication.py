@@ -1,7 +1,8 @@
-"""Uploads files to an index: all are checked and compared first, and confirmed afterwards."""
+"""This module uploads files to an index. All are compared first, and confirmed afterwards."""
 
+import hashlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,120 +15,210 @@ from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.errors import ConfigError, Problem, WheelkilnError, listing, needs_extra
 from wheelkiln.index import admission
-from wheelkiln.index.admission import Addition, Holdings
+from wheelkiln.index.admission import Addition, FilesByProject
 from wheelkiln.index.destination import Destination, is_pypi
 
 if TYPE_CHECKING:
-    from wheelkiln.index.listing import Listing
+    from twine.package import PackageFile
 
-SKIPPED, UPLOADED, PENDING = "already there", "uploaded", "to upload"
+    from wheelkiln.index.reader import IndexReader
+
+# The states of a file, as they are printed.
+_SKIPPED = "already there"
+_PENDING = "to upload"
+_UPLOADED = "uploaded"
+
+# The pause between two looks at the index doubles from the first value to the second.
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 15
 
 
 def configured_repository(project: Project) -> str:
-    return str(project.release["repository"].text) if "repository" in project.release else ""
+    """Return release.repository from wheelkiln.yaml, or an empty string if it is not set."""
+    if "repository" not in project.release:
+        return ""
+    return str(project.release["repository"].text)
 
 
 class Publication:
+    """A publication is the upload of a set of files to one index.
+
+    Call `compare` with the files, and then `upload`. `states` says for each file whether it is
+    "already there", "to upload" or "uploaded". A run that was cut off can simply be repeated.
+    """
+
     def __init__(self, destination: Destination, project: Project) -> None:
-        configured = configured_repository(project)
-        if destination.chosen(configured) == NO_REPOSITORY:
+        repository = destination.chosen(configured_repository(project))
+        if repository == NO_REPOSITORY:
             hint = "Name one with --repository or --repository-url."
             raise ConfigError("This project has no repository to upload to.", hint)
         with needs_extra("publish"):
             from wheelkiln.index.uploader import Uploader
-        self._destination, self._uploader = destination, Uploader(destination, configured)
-        self.url, self.timeout = self._uploader.url, destination.timeout
+
+        self._destination = destination
+        self._uploader = Uploader(repository, destination.timeout)
+        self.url = self._uploader.url
         self.is_for_pypi = is_pypi(self.url)
-        usual_quota = sizes.PYPI_PROJECT_LIMIT if self.is_for_pypi else None
-        self._quota: int | None = project.release.get("project_limit", usual_quota)
+        default_quota = sizes.PYPI_PROJECT_LIMIT if self.is_for_pypi else None
+        self._quota_bytes: int | None = project.release.get("project_limit", default_quota)
+        self._packages: dict[Path, PackageFile] = {}
         self.states: dict[Path, str] = {}
 
     @cached_property
-    def _listing(self) -> "Listing":
+    def _reader(self) -> "IndexReader":
+        """The reader of the index. It is made on first use, since that may contact the index."""
         with needs_extra("publish"):
-            from wheelkiln.index.listing import Listing
-        return Listing(self._uploader, self._destination)
+            from wheelkiln.index.reader import IndexReader
+        return IndexReader(self._uploader, self._destination)
 
     @property
     def is_urgent(self) -> bool:
         """Whether the upload must not wait for other work, because its token would expire."""
-        return PENDING in self.states.values() and self._uploader.has_one_exchange
+        return _PENDING in self.states.values() and self._uploader.has_unrenewable_token
 
-    def holdings(self, projects: Iterable[str]) -> Holdings:
-        return {project: self._listing.files(project) for project in sorted(set(projects))}
+    def holdings(self, projects: Iterable[str]) -> FilesByProject:
+        """Fetch the files that the index lists for each project, or None for one that it lacks."""
+        return {project: self._reader.list_files(project) for project in sorted(set(projects))}
 
-    def foresee(self, built: Sequence[Path], unbuilt: Sequence[Addition], held: Holdings) -> None:
-        """Refuses what would stop the upload, as far as that is known before the wheels are."""
-        if self._admit(built, unbuilt, held):
-            self._uploader.foresee_credentials()
+    def foresee(
+        self, built: Sequence[Path], unbuilt: Sequence[Addition], listed: FilesByProject
+    ) -> None:
+        """Raise an error for whatever would stop the upload, as far as is known before the build.
+
+        `built` are the files that exist already, and `unbuilt` stands for the wheels to come.
+        `listed` is what the index has, for at least the projects of `unbuilt`.
+        """
+        self._plan_upload(built, unbuilt, listed)
+        if unbuilt or _PENDING in self.states.values():
+            self._uploader.preflight_credentials()
 
     def compare(self, paths: Sequence[Path]) -> None:
-        """Refuses what the index would. It changes nothing there."""
-        self._admit(paths, (), {})
+        """Work out which files the index lacks, and raise an error if it would refuse them.
 
-    def _admit(self, paths: Sequence[Path], unbuilt: Sequence[Addition], held: Holdings) -> bool:
-        """Gives whether there is anything to upload."""
-        # Wheels go first: with only the sdist there, pip would start to compile.
-        ordered = sorted({p.name: p for p in paths}.values(), key=lambda p: p.suffix != ".whl")
-        self._packages = {path: self._uploader.prepare(path) for path in ordered}
-        held = {**held, **self.holdings(self._projects() - held.keys())}
-        there = self._among(held)
-        self.states = {path: SKIPPED if path in there else PENDING for path in ordered}
-        additions = [*unbuilt, *(self._addition(path) for path in ordered if path not in there)]
-        problems = list(admission.over_quota(additions, held, self._quota)) if self._quota else []
-        if self.is_for_pypi:
-            problems += admission.closed_releases(additions, held)
-        if self._uploader.is_trusted:
-            problems += admission.several_new_names(additions, held)
-        if problems:
-            raise WheelkilnError.of(problems)
-        return bool(additions)
-
-    def _addition(self, path: Path) -> Addition:
-        package = self._packages[path]
-        name = canonicalize_name(package.safe_name)
-        return Addition(name, Version(package.version), path.stat().st_size)
+        This sets `states`, and changes nothing on the index.
+        """
+        self._plan_upload(paths, unbuilt=(), already_fetched={})
 
     def require_credentials(self) -> None:
-        if PENDING in self.states.values():
-            self._uploader.credentials()
+        """Raise ConfigError if there is something to upload, and no credentials for it."""
+        if _PENDING in self.states.values():
+            self._uploader.resolve_credentials()
 
     def upload(self) -> None:
-        for path in [path for path, state in self.states.items() if state == PENDING]:
+        """Upload the files that `compare` found missing, and wait until the index lists them."""
+        pending_paths = [path for path, state in self.states.items() if state == _PENDING]
+        for path in pending_paths:
             try:
                 self._uploader.upload(self._packages[path])
-            except WheelkilnError as error:
-                # The answer may have been lost, or another job was quicker.
-                if error.exit_code != 1 or path not in self._on_index():
+            except ConfigError:
+                raise
+            except WheelkilnError:
+                # The file may be there anyway: the response was lost, or another job was quicker.
+                if path not in self._fetch_paths_on_index():
                     raise
-            self.states[path] = UPLOADED
-        self._confirm()
+            self.states[path] = _UPLOADED
+        self._wait_until_listed()
 
-    def _confirm(self) -> None:
-        """An index behind a cache takes a while to show new files."""
-        deadline, pause = time.monotonic() + self.timeout, 0.5
-        while lacking := [path.name for path in self._packages.keys() - self._on_index()]:
-            if time.monotonic() + pause > deadline:
-                message = f"{self._listing.url} does not list {listing(sorted(lacking))}."
+    def _plan_upload(
+        self, paths: Sequence[Path], unbuilt: Sequence[Addition], already_fetched: FilesByProject
+    ) -> None:
+        """Set the state of each file, and raise an error if the index would refuse the new ones.
+
+        `unbuilt` are files that count as new though they do not exist yet. The index is not asked
+        again about the projects in `already_fetched`.
+        """
+        path_by_name = {path.name: path for path in paths}
+        # Wheels go first: with only the sdist there, pip would start to compile.
+        ordered_paths = sorted(path_by_name.values(), key=lambda path: path.suffix != ".whl")
+        self._packages = {path: self._uploader.read_package(path) for path in ordered_paths}
+
+        unfetched_projects = self._list_projects() - already_fetched.keys()
+        listed = {**already_fetched, **self.holdings(unfetched_projects)}
+        paths_on_index = self._find_listed_paths(listed)
+
+        self.states = {}
+        additions = list(unbuilt)
+        for path, package in self._packages.items():
+            if path in paths_on_index:
+                self.states[path] = _SKIPPED
+                continue
+            self.states[path] = _PENDING
+            project = canonicalize_name(package.safe_name)
+            additions.append(Addition(project, Version(package.version), path.stat().st_size))
+        self._require_index_accepts(additions, listed)
+
+    def _require_index_accepts(self, additions: Sequence[Addition], listed: FilesByProject) -> None:
+        """Raise an error if new files break the quota, or another rule of this kind of index."""
+        problems = []
+        if self._quota_bytes:
+            problems += admission.check_quota(additions, listed, self._quota_bytes)
+        if self.is_for_pypi:
+            problems += admission.check_releases_are_open(additions, listed)
+        if self._uploader.uses_trusted_publishing:
+            problems += admission.check_one_new_project(additions, listed)
+        if problems:
+            raise WheelkilnError.of(problems)
+
+    def _wait_until_listed(self) -> None:
+        """Poll the index until it lists every file, and raise an error after the timeout.
+
+        An index behind a cache takes a while to show new files.
+        """
+        deadline = time.monotonic() + self._destination.timeout
+        pause_seconds = _FIRST_PAUSE_SECONDS
+        while True:
+            missing_paths = self._packages.keys() - self._fetch_paths_on_index()
+            if not missing_paths:
+                return
+            if time.monotonic() + pause_seconds > deadline:
+                missing_names = sorted(path.name for path in missing_paths)
+                message = f"{self._reader.url} does not list {listing(missing_names)}."
                 raise WheelkilnError(message, "Check --index-url, and run the command again.")
-            console.note(f"Waiting for the index to list {len(lacking)} more")
-            time.sleep(pause)
-            pause = min(pause * 2, 15)
+            console.note(f"Waiting for the index to list {len(missing_paths)} more")
+            time.sleep(pause_seconds)
+            pause_seconds = min(pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
 
-    def _projects(self) -> set[str]:
+    def _list_projects(self) -> set[str]:
+        """Return the normalised names of the projects that this publication's files belong to."""
         return {canonicalize_name(package.safe_name) for package in self._packages.values()}
 
-    def _on_index(self) -> set[Path]:
-        return self._among(self.holdings(self._projects()))
+    def _fetch_paths_on_index(self) -> set[Path]:
+        """Ask the index afresh which of this publication's files it has."""
+        listed = self.holdings(self._list_projects())
+        return self._find_listed_paths(listed)
 
-    def _among(self, held: Holdings) -> set[Path]:
-        """Refuses other bytes under a taken name."""
-        listed = {name: f.digests for files in held.values() for name, f in (files or {}).items()}
-        taken = [path for path in self._packages if path.name in listed]
-        if other := [p for p in taken if not self._listing.has_digest(p, listed[p.name])]:
-            way_out = ("A file's name can be used only once: release a new version.",)
-            raise WheelkilnError.of(
-                Problem(f"The index has other bytes under the name {path.name}.", None, way_out)
-                for path in other
-            )
-        return set(taken)
+    def _find_listed_paths(self, listed: FilesByProject) -> set[Path]:
+        """Return those of this publication's files that the index lists.
+
+        Raise an error if it lists other bytes under one of their names.
+        """
+        digests_by_name = {}
+        for files in listed.values():
+            for name, file in (files or {}).items():
+                digests_by_name[name] = file.digests
+
+        listed_paths = [path for path in self._packages if path.name in digests_by_name]
+        problems = []
+        for path in listed_paths:
+            if not _matches_listed_digest(path, digests_by_name[path.name]):
+                message = f"The index has other bytes under the name {path.name}."
+                hint = "A file's name can be used only once: release a new version."
+                problems.append(Problem(message, hints=(hint,)))
+        if problems:
+            raise WheelkilnError.of(problems)
+        return set(listed_paths)
+
+
+def _matches_listed_digest(path: Path, digests: Mapping[str, str]) -> bool:
+    """Return whether a file has the digest that an index lists for it. SHA-256 is preferred.
+
+    `digests` is by the name of the algorithm. Raise an error if it holds none that can be computed.
+    """
+    usable_algorithms = digests.keys() & hashlib.algorithms_guaranteed
+    if not usable_algorithms:
+        message = f"The index has {path.name} but gives no digest, so it cannot be compared."
+        raise WheelkilnError(message, "Compare it by hand, and leave it out of the command.")
+    algorithm = "sha256" if "sha256" in usable_algorithms else min(usable_algorithms)
+    with path.open("rb") as file:
+        actual_digest = hashlib.file_digest(file, algorithm).hexdigest()
+    return actual_digest == digests[algorithm].lower()

@@ -1,7 +1,11 @@
-"""Extends an index. Files come before the pages that link them, and each comes whole."""
+"""This module adds files to the directory of a static index.
+
+Files are written before the pages that link them, and each appears whole, so a run that is killed
+leaves a working index.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -12,116 +16,219 @@ from wheelkiln.files import copy, locked, remove_abandoned, replacing, sha256_of
 from wheelkiln.index.static import catalog, frontpage, pages
 from wheelkiln.index.static.catalog import Catalog, Entry
 
-ADDED, KNOWN, TO_ADD = "added", "already there", "to add"
-_UNFINISHED = ".unfinished"
+# The states of a file, as they are printed.
+_ADDED = "added"
+_ALREADY_THERE = "already there"
+_TO_ADD = "to add"
+
+# This file exists while the pages may lag behind the catalog.
+_UNFINISHED_MARKER = ".unfinished"
 
 
 class Offer(NamedTuple):
+    """A wheel or an sdist that is to be added to the index, unless it is listed already."""
+
     path: Path
     entry: Entry
-    metadata: bytes
+    metadata: bytes  # the content of its METADATA or PKG-INFO
 
 
-def extend(directory: Path, offers: Sequence[Offer], url: str, *, dry_run: bool) -> dict[Path, str]:
-    with nullcontext() if dry_run else locked(directory):
-        before = catalog.read(directory)
-        new = _new(offers, before.entries)
-        after = Catalog([*before.entries, *(offer.entry for offer in new)], url or before.url)
-        _refuse_taken_directories(directory, before.entries, after.entries)
+def extend(
+    directory: Path, candidates: Sequence[Offer], url: str, *, dry_run: bool
+) -> dict[Path, str]:
+    """Add files to the index in a directory, which is created if need be, and return their states.
+
+    A state is "added" or "already there", and in a dry run "to add". `url` is where the index is
+    served. If it is empty, the catalog keeps the one that it has.
+    """
+    lock = nullcontext() if dry_run else locked(directory)
+    with lock:
+        old_catalog = catalog.read(directory)
+        new_files = _select_new_files(candidates, old_catalog.entries)
+        new_entries = [candidate.entry for candidate in new_files]
+        new_catalog = Catalog(old_catalog.entries + new_entries, url or old_catalog.url)
+        _require_labels_differ_from_projects(new_catalog.entries)
+        _require_no_foreign_pages(directory, old_catalog.entries, new_catalog.entries)
         if not dry_run:
-            _write(directory, offers, after)
-    states = dict.fromkeys((offer.path for offer in offers), KNOWN)
-    return states | {offer.path: TO_ADD if dry_run else ADDED for offer in new}
+            _write_index(directory, candidates, new_catalog)
+
+    states = {candidate.path: _ALREADY_THERE for candidate in candidates}
+    for candidate in new_files:
+        states[candidate.path] = _TO_ADD if dry_run else _ADDED
+    return states
 
 
-def _new(offers: Sequence[Offer], entries: Iterable[Entry]) -> list[Offer]:
-    known, new, problems = {_key(entry): entry for entry in entries}, [], []
-    for offer in offers:
-        if (listed := known.setdefault(_key(offer.entry), offer.entry)) is offer.entry:
-            new.append(offer)
-        elif listed.sha256 != offer.entry.sha256:
-            message = f"{offer.path}: the index has other bytes under the name {listed.file}."
-            way_out = "Installers remember a file's hash: release a new version."
-            problems.append(Problem(message, None, (way_out,)))
-        elif listed.base_url != offer.entry.base_url:
-            where = listed.base_url or "the index's own directory"
-            console.warn(f"{listed.file} is listed already, and its link stays at {where}.")
+def _select_new_files(candidates: Sequence[Offer], listed_entries: Iterable[Entry]) -> list[Offer]:
+    """Return the files that are not listed yet, and raise if other bytes have one's name."""
+    entry_by_identity = {_identify_file(entry): entry for entry in listed_entries}
+    new_files = []
+    problems = []
+    for candidate in candidates:
+        identity = _identify_file(candidate.entry)
+        listed = entry_by_identity.get(identity)
+        if listed is None:
+            entry_by_identity[identity] = candidate.entry
+            new_files.append(candidate)
+        elif listed.sha256 != candidate.entry.sha256:
+            message = f"{candidate.path}: the index has other bytes under the name {listed.file}."
+            hint = "Installers remember a file's hash: release a new version."
+            problems.append(Problem(message, hints=(hint,)))
+        elif listed.base_url != candidate.entry.base_url:
+            link_target = listed.base_url or "the index's own directory"
+            console.warn(f"{listed.file} is listed already, and its link stays at {link_target}.")
     if problems:
         raise WheelkilnError.of(problems)
-    return new
+    return new_files
 
 
-def _key(entry: Entry) -> tuple[str, ...]:
-    """Demo-1.0 and demo-1.0 are one name to an installer."""
-    tags = entry.file.lower().split("-")[2:] if entry.file.endswith(".whl") else []
+def _identify_file(entry: Entry) -> tuple[str, ...]:
+    """Return what makes two files the same to an installer: project, version and a wheel's tags.
+
+    The file's name would not do, since Demo-1.0 and demo-1.0 are one name to an installer.
+    """
+    if not entry.file.endswith(".whl"):
+        return (entry.project, entry.version)
+    tags = entry.file.lower().split("-")[2:]  # all that follows NAME-VERSION-
     return (entry.project, entry.version, *tags)
 
 
-def _refuse_taken_directories(
-    directory: Path, before: Sequence[Entry], after: Sequence[Entry]
+def _require_labels_differ_from_projects(entries: Sequence[Entry]) -> None:
+    """Raise ConfigError if a local version, such as cu130, is also the name of a project."""
+    projects = {entry.project for entry in entries}
+    labels = {entry.label for entry in entries}
+    clashes = projects & labels
+    if clashes:
+        raise ConfigError(
+            f"{min(clashes)} is both a project and a local version, and each needs that directory.",
+            "Keep the two in separate indexes, or change the local version.",
+        )
+
+
+def _require_no_foreign_pages(
+    directory: Path, old_entries: Sequence[Entry], new_entries: Sequence[Entry]
 ) -> None:
-    if both := {entry.project for entry in after} & {entry.label for entry in after}:
-        message = (
-            f"{min(both)} is both a project and a local version, and each needs that directory."
-        )
-        raise ConfigError(message, "Keep the two in separate indexes, or change the local version.")
-    for name in sorted(_directories(after) - _directories(before)):
-        for page in filter(
-            Path.exists, (directory / name / f"index.{end}" for end in ("html", "json"))
-        ):
-            message = f"{page} is not from this index, and would be overwritten."
-            hint = (
-                f"Choose another directory. If the index's {catalog.FILE} is missing, restore that."
-            )
-            raise ConfigError(message, hint)
+    """Raise ConfigError if a directory that the index starts to use has an index page already."""
+    newly_used = _list_page_directories(new_entries) - _list_page_directories(old_entries)
+    for subdirectory in sorted(newly_used):
+        for page_name in (pages.HTML_PAGE, pages.JSON_PAGE):
+            page = directory / subdirectory / page_name
+            if page.exists():
+                raise ConfigError(
+                    f"{page} is not from this index, and would be overwritten.",
+                    "Choose another directory."
+                    f" If the index's {catalog.FILE_NAME} is missing, restore that.",
+                )
 
 
-def _directories(entries: Sequence[Entry]) -> set[str]:
-    return {name for entry in entries for name in ("", entry.project, entry.label)}
+def _list_page_directories(entries: Sequence[Entry]) -> set[str]:
+    """Return the top-level directories that hold pages for these entries. The root is ""."""
+    directories: set[str] = set()
+    for entry in entries:
+        directories.update(("", entry.project, entry.label))
+    return directories
 
 
-def _write(directory: Path, offers: Sequence[Offer], after: Catalog) -> None:
-    listed = set(after.entries)
-    for offer in (offer for offer in offers if offer.entry in listed):
-        _place(directory / offer.entry.project, offer)
-    # After a run that was killed, any page may lag behind the catalog.
-    is_behind = (directory / _UNFINISHED).exists()
-    (directory / _UNFINISHED).touch()
+def _write_index(directory: Path, candidates: Sequence[Offer], new_catalog: Catalog) -> None:
+    """Write the candidates' files, then the catalog, and then the pages that list them."""
+    listed_entries = set(new_catalog.entries)
+    for candidate in candidates:
+        # This includes a file that was listed before in the same way, in case it has gone missing.
+        if candidate.entry in listed_entries:
+            _place_file(directory / candidate.entry.project, candidate)
+
+    marker = directory / _UNFINISHED_MARKER
+    if marker.exists():
+        # After a run that was killed, any page may lag behind the catalog.
+        changed_entries = new_catalog.entries
+    else:
+        changed_entries = [candidate.entry for candidate in candidates]
+    marker.touch()
     remove_abandoned(directory)
-    catalog.write(directory, after)
-    touched = after.entries if is_behind else [offer.entry for offer in offers]
-    for name, texts in _pages(after, touched):
-        remove_abandoned(directory / name)
-        for file, text in texts.items():
-            write_if_changed(directory / name / file, text)
-    (directory / _UNFINISHED).unlink()
+    catalog.write(directory, new_catalog)
+    _write_pages(directory, new_catalog, changed_entries)
+    marker.unlink()
 
 
-def _place(own_directory: Path, offer: Offer) -> None:
-    entry, target = offer.entry, offer.path
-    if not entry.base_url:
-        target = own_directory / entry.file
-        if not (target.exists() and sha256_of(target) == entry.sha256):
-            copy(offer.path, target)
-    beside = target.with_name(f"{target.name}.metadata")
-    if entry.metadata_sha256 and not (beside.exists() and beside.read_bytes() == offer.metadata):
-        with replacing(beside) as stream:
-            stream.write(offer.metadata)
+def _place_file(project_directory: Path, candidate: Offer) -> None:
+    """Copy a file into its project's directory, and write its FILE.metadata beside it.
+
+    A file with a base URL is served from elsewhere. It stays where it is, and so gets its metadata
+    there. Whatever is in place already is not written again.
+    """
+    entry = candidate.entry
+    if entry.base_url:
+        served_path = candidate.path
+    else:
+        served_path = project_directory / entry.file
+        is_in_place = served_path.exists() and sha256_of(served_path) == entry.sha256
+        if not is_in_place:
+            copy(candidate.path, served_path)
+
+    if not entry.metadata_sha256:
+        return
+    metadata_path = served_path.with_name(f"{served_path.name}.metadata")
+    if metadata_path.exists() and metadata_path.read_bytes() == candidate.metadata:
+        return
+    with replacing(metadata_path) as stream:
+        stream.write(candidate.metadata)
 
 
-def _pages(after: Catalog, touched: Sequence[Entry]) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """By directory. The whole index has the label ""."""
-    indexes: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    for entry in sorted(after.entries):
-        for label in {"", entry.label}:
-            indexes[label][entry.project].append(entry)
-    for label, project in {(label, e.project) for e in touched for label in ("", e.label)}:
-        to_files = f"../../{project}/" if label else ""
-        yield (
-            f"{label or '.'}/{project}",
-            pages.of_project(project, indexes[label][project], to_files),
-        )
-    for label in {entry.label for entry in touched} - {""}:
-        yield label, pages.of_root(sorted(indexes[label]), label)
-    front = frontpage.render(indexes[""], after.url)
-    yield ".", pages.of_root(sorted(indexes[""]), "") | {"index.html": front}
+def _write_pages(directory: Path, new_catalog: Catalog, changed_entries: Sequence[Entry]) -> None:
+    """Write every page that shows one of `changed_entries`, each before the pages that link it.
+
+    Beside the whole index, each local version such as cu130 has an index of its own files, in a
+    directory of that name.
+    """
+    entries_by_project = _group_by_project(new_catalog.entries)
+    for project in sorted({entry.project for entry in changed_entries}):
+        project_pages = pages.render_project_pages(project, entries_by_project[project], "")
+        _write_texts(directory / project, project_pages)
+
+    entries_by_label = _group_by_label(new_catalog.entries)
+    for label, changed_in_label in sorted(_group_by_label(changed_entries).items()):
+        _write_label_pages(directory, label, entries_by_label[label], changed_in_label)
+
+    root_pages = pages.render_root_pages(sorted(entries_by_project), title="")
+    root_pages[pages.HTML_PAGE] = frontpage.render(entries_by_project, new_catalog.url)
+    _write_texts(directory, root_pages)
+
+
+def _write_label_pages(
+    directory: Path, label: str, entries: Sequence[Entry], changed_entries: Sequence[Entry]
+) -> None:
+    """Write the index of one local version, such as cu130, in the subdirectory of that name.
+
+    `entries` are all files with that label. Only the projects of `changed_entries` get new pages.
+    """
+    entries_by_project = _group_by_project(entries)
+    for project in sorted({entry.project for entry in changed_entries}):
+        path_to_files = f"../../{project}/"
+        project_entries = entries_by_project[project]
+        project_pages = pages.render_project_pages(project, project_entries, path_to_files)
+        _write_texts(directory / label / project, project_pages)
+    root_pages = pages.render_root_pages(sorted(entries_by_project), title=label)
+    _write_texts(directory / label, root_pages)
+
+
+def _group_by_project(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """Return the entries of each project, sorted by file name."""
+    entries_by_project = defaultdict(list)
+    for entry in sorted(entries):
+        entries_by_project[entry.project].append(entry)
+    return entries_by_project
+
+
+def _group_by_label(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """Return the entries of each local version. Those without one are left out."""
+    entries_by_label = defaultdict(list)
+    for entry in entries:
+        if entry.label:
+            entries_by_label[entry.label].append(entry)
+    return entries_by_label
+
+
+def _write_texts(directory: Path, text_by_file_name: Mapping[str, str]) -> None:
+    """Write text files into a directory, after removing the partial files of a killed run."""
+    remove_abandoned(directory)
+    for file_name, text in text_by_file_name.items():
+        write_if_changed(directory / file_name, text)
