@@ -3,7 +3,7 @@
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.audit.breakdown import break_down
+from wheelkiln.audit.breakdown import break_down_wheel
 from wheelkiln.audit.loading.resolution import SYSTEM
 from wheelkiln.audit.needs import Needs, find_needs
 from wheelkiln.cli.options import Options, Parser, artifacts_of
@@ -49,7 +49,7 @@ def _run_needs(options: Options) -> None:
     for artifact in artifacts_of(options):
         provided_libs = [*artifact.provided_libs, *options.provided]
         with open_wheel(artifact.path) as wheel:
-            breakdown = break_down(artifact.path, with_dynamic=True, with_sizes=False)
+            breakdown = break_down_wheel(wheel, with_dynamic=True, with_sizes=False)
             results.append(find_needs(wheel, breakdown, provided_libs, options.beside))
 
     if options.json:

@@ -7,7 +7,7 @@ from typing import Any
 from packaging.version import Version
 
 from wheelkiln import console, sizes
-from wheelkiln.audit.breakdown import break_down
+from wheelkiln.audit.breakdown import break_down_wheel
 from wheelkiln.audit.check import Findings, check_wheel_contents, require_no_errors, show
 from wheelkiln.audit.rules import upload
 from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
@@ -87,7 +87,7 @@ def _check_artifact(artifact: Artifact, baseline: Path | None) -> list[Finding]:
     with upload.open_upload(artifact.path, limit.bytes) as opened:
         if not opened.sound_wheel:
             return opened.findings
-        breakdown = break_down(artifact.path, with_dynamic=True)
+        breakdown = break_down_wheel(opened.sound_wheel, with_dynamic=True)
         if artifact.cell:
             vendors_in_wheel = of_each_vendor(breakdown.libraries).keys()
             expected = _work_out_expectation(artifact.cell, artifact.path, vendors_in_wheel)

@@ -7,7 +7,7 @@ from support.reports import messages
 from support.tools import readelf, with_toolchain
 from support.wheels import HEAD, make_wheel, patched
 
-from wheelkiln.audit.breakdown import break_down
+from wheelkiln.audit.breakdown import break_down_wheel
 from wheelkiln.audit.check import check_wheel_contents
 from wheelkiln.audit.limits import Limit
 from wheelkiln.audit.rules.checked import CheckedWheel, Expected
@@ -41,7 +41,7 @@ def found(tmp_path):
         wheel = make_wheel(tmp_path, files, name=f"demo-1.0-{tag}.whl")
         limit = Limit.of(Settings([]))
         with open_upload(wheel) as upload:
-            breakdown = break_down(wheel, with_dynamic=True)
+            breakdown = break_down_wheel(upload.sound_wheel, with_dynamic=True)
             checked = CheckedWheel(upload.sound_wheel, breakdown, Expected(**expected), limit)
             reported = upload.findings + check_wheel_contents(checked)
         return "\n".join(f"{f.severity} {f.message}" for f in reported if not f.is_only_for_pypi)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from wheelkiln.audit.rules.checked import CheckedWheel
 from wheelkiln.audit.rules.findings import ERROR, UNREADABLE, WARNING, Finding, Rule
 from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.gpu.vendors import Code
 
@@ -37,14 +38,15 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     # A target with capabilities of its own leaves some GPUs out on purpose.
     has_meant_gaps = any(target.capabilities for target in wheel.expected.targets)
     severity = WARNING if has_meant_gaps else ERROR
-    for name, gpu, outcome in coverage.shortfalls(libraries, _list_wanted_gpus(codes)):
-        verdict = f"{name} is {outcome.verdict} on {vendors.key(gpu)}"
+    for shortfall in coverage.shortfalls(libraries, _list_wanted_gpus(codes)):
+        outcome = shortfall.outcome
+        verdict = f"{shortfall.library} is {outcome.verdict} on {vendors.key(shortfall.gpu)}"
         yield Finding(GPUS, f"{verdict}, {asked_for}: {outcome.figures}.", severity)
 
 
-def _list_wanted_gpus(codes: Iterable[Code]) -> list[tuple[int, bool]]:
+def _list_wanted_gpus(codes: Iterable[Code]) -> list[tuple[Gpu, bool]]:
     """Return each GPU that the codes name, with whether it needs machine code and not just PTX."""
-    must_be_native: dict[int, bool] = {}
+    must_be_native: dict[Gpu, bool] = {}
     for code in codes:
         for gpu in code.gpus:
             must_be_native[gpu] = must_be_native.get(gpu, False) or not code.is_ptx
