@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,17 +11,33 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelkiln import console, process
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.platforms import Platform
+from wheelkiln.python import PythonVersion
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
-_NEWEST_GLIBC, _OLDEST_PYTHON, _NEWEST_PYTHON = 50, 9, 15
+# The minor versions of glibc 2 and of Python 3 whose wheels are taken, from new to old.
+_GLIBC_MINORS = range(50, 4, -1)
+_PYTHON_MINORS = range(15, 8, -1)
+
+# The `user:password@` of a URL.
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
-_NAMES_SOURCE = re.compile(r"(?im)^[ \t]*(?:(?:extra.)?index.url|find.links)\b.*(?:\n[ \t]+\S.*)*")
+# An index-url, extra-index-url or find-links in pip.conf, with the indented lines that continue it.
+_SOURCE_ENTRY = re.compile(r"(?im)^[ \t]*(?:(?:extra.)?index.url|find.links)\b.*(?:\n[ \t]+\S.*)*")
+# What pip prints if it cannot reach an index, or log in to it.
 _UNREACHABLE = re.compile(r"Retrying \(|Could not fetch URL|Credentials not correct|User for ")
 
 
+class _PipResult(NamedTuple):
+    """How a run of pip ended, and all that it printed."""
+
+    status: int
+    output: str
+
+
 class Index(NamedTuple):
+    """A package index, which is reached through pip."""
+
     url: str = ""  # Without one, whatever pip is set up to use.
 
     def __str__(self) -> str:
@@ -29,98 +45,143 @@ class Index(NamedTuple):
 
     @property
     def identity(self) -> list[str]:
-        """Differs when other wheels would come from it."""
-        return [_CREDENTIALS.sub("", text) for text in ([self.url] if self.url else _sources())]
+        """A cache key that differs if other wheels would come from this index. It has no secret."""
+        sources = [self.url] if self.url else _configured_sources()
+        return [_CREDENTIALS.sub("", source) for source in sources]
 
     def download(
         self, name: str, wanted: "SpecifierSet", platform: Platform, to: Path, at: Location | None
     ) -> Path:
-        """The newest such release. Headers are the same for every Python, so any wheel will do."""
-        offered, pre = set[str](), ["--pre"] if wanted.prereleases else []
-        for python in _pythons():
-            target = (*_for(platform), f"--python-version={python}", *pre)
-            offered.update(versions := self._versions(name, target, to, at))
+        """Download the newest wheel that fits `wanted` into the directory `to`, and return it.
+
+        Headers are the same for every Python, so a wheel for any Python will do. Errors point to
+        `at`, the setting that asks for the release.
+        """
+        all_versions: set[str] = set()
+        for python in _pythons_to_try():
+            selection = [*_platform_options(platform), f"--python-version={python}"]
+            if wanted.prereleases:
+                selection.append("--pre")
+            versions = self._list_versions(name, selection, to, at)
             if any(wanted.contains(version, prereleases=True) for version in versions):
-                command = ("download", "--no-deps", f"--dest={to}", *target, f"{name}{wanted}")
-                if said := self._failure(command, to):
-                    kind = ConfigError if "ResolutionImp" in said[-1] else WheelkilnError
-                    raise kind(f"pip could not fetch {name}{wanted}:", *said, at=at)
-                return next(to.glob("*.whl"))
+                return self._download_wheel(f"{name}{wanted}", selection, to, at)
+            all_versions.update(versions)
+
         from packaging.version import Version
 
-        listed = ", ".join(sorted(offered, key=Version, reverse=True))
-        raise ConfigError(
-            f"{self} has no wheel of {name}{wanted} for Linux on {platform.cpu}.",
-            f"It has: {listed}." if listed else f"It has no {name} at all: check its address.",
-            at=at,
-        )
+        if all_versions:
+            newest_first = sorted(all_versions, key=Version, reverse=True)
+            hint = f"It has: {', '.join(newest_first)}."
+        else:
+            hint = f"It has no {name} at all: check its address."
+        message = f"{self} has no wheel of {name}{wanted} for Linux on {platform.cpu}."
+        raise ConfigError(message, hint, at=at)
 
-    def _versions(
-        self, name: str, target: tuple[str, ...], work: Path, at: Location | None
+    def _list_versions(
+        self, name: str, selection: Sequence[str], directory: Path, at: Location | None
     ) -> list[str]:
-        _, said = self._run(("index", "versions", *target, name), work)
-        if listed := re.search(r"(?m)^Available versions: (.*)", said):
-            return listed[1].split(", ")
-        if _UNREACHABLE.search(said) or "No matching distribution" not in said:
-            message = f"pip could not list the versions of {name} in {self}:"
-            raise WheelkilnError(message, *said.splitlines()[-3:], at=at)
-        return []
+        """Return the versions of a package that have a wheel for pip's options in `selection`.
 
-    def _failure(self, arguments: tuple[str, ...], work: Path) -> list[str]:
-        status, said = self._run(arguments, work)
-        return [f"It ended with status {status}.", *said.splitlines()[-15:]] if status else []
+        If the index cannot be asked, raise WheelkilnError.
+        """
+        output = self._run_pip(("index", "versions", *selection, name), directory).output
+        match = re.search(r"(?m)^Available versions: (?P<versions>.*)", output)
+        if match:
+            return match["versions"].split(", ")
+        # pip also says that nothing matches after it has failed to reach the index.
+        if "No matching distribution" in output and not _UNREACHABLE.search(output):
+            return []
+        message = f"pip could not list the versions of {name} in {self}:"
+        raise WheelkilnError(message, *output.splitlines()[-3:], at=at)
 
-    def _run(self, arguments: tuple[str, ...], work: Path) -> tuple[int, str]:
-        # What a killed pip leaves in TMPDIR goes with the directory.
-        env = {"TMPDIR": str(work), "PIP_QUIET": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
-        if self.url:  # pip passes over an empty variable, and reads a blank one as an empty list.
-            env |= {"PIP_INDEX_URL": self.url, "PIP_EXTRA_INDEX_URL": " ", "PIP_FIND_LINKS": " "}
+    def _download_wheel(
+        self, requirement: str, selection: Sequence[str], directory: Path, at: Location | None
+    ) -> Path:
+        """Download one requirement's wheel, for pip's options in `selection`, and return it."""
+        arguments = ("download", "--no-deps", f"--dest={directory}", *selection, requirement)
+        result = self._run_pip(arguments, directory)
+        if result.status:
+            details = [f"It ended with status {result.status}.", *result.output.splitlines()[-15:]]
+            # pip ends a conflict between requirements with the word ResolutionImpossible.
+            error_class = ConfigError if "ResolutionImp" in details[-1] else WheelkilnError
+            raise error_class(f"pip could not fetch {requirement}:", *details, at=at)
+        return next(directory.glob("*.whl"))
+
+    def _run_pip(self, arguments: Sequence[str], directory: Path) -> _PipResult:
+        """Run pip against this index, with its temporary files in `directory`."""
+        # What a killed pip leaves in TMPDIR is removed with the directory.
+        env = {"TMPDIR": str(directory), "PIP_QUIET": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
+        if self.url:
+            env["PIP_INDEX_URL"] = self.url
             env["PIP_NO_INDEX"] = "0"
-            console.conceal(*(found[:-1] for found in _CREDENTIALS.findall(self.url)))
+            # pip ignores an empty variable, and reads a blank one as an empty list.
+            env["PIP_EXTRA_INDEX_URL"] = " "
+            env["PIP_FIND_LINKS"] = " "
+            for credentials in _CREDENTIALS.findall(self.url):
+                console.conceal(credentials.removesuffix("@"))
         lines: list[str] = []
         options = ("--no-input", "--no-cache-dir", "--disable-pip-version-check")
-        status = process.stream((*_pip(), *arguments, *options), lines.append, env=env)
-        return status, "".join(lines)
+        status = process.stream((*_pip_command(), *arguments, *options), lines.append, env=env)
+        return _PipResult(status=status, output="".join(lines))
 
 
 def install_with(python: Path, *requirements: str | Path, env: process.Changes) -> None:
-    """Into an environment that has no pip. That Python runs this one's, and so chooses wheels."""
+    """Install requirements into the environment of `python`, which needs no pip of its own.
+
+    That Python runs the running one's pip, and so chooses the wheels that fit it.
+    """
     options = ("--quiet", "--disable-pip-version-check", "--no-compile")
-    process.check((*_pip(), f"--python={python}", "install", *options, *requirements), env=env)
+    command = (*_pip_command(), f"--python={python}", "install", *options, *requirements)
+    process.check(command, env=env)
 
 
-def _pip() -> tuple[str, ...]:
-    """An isolated build has no pip of its own, and neither has an environment that uv made."""
+def _pip_command() -> tuple[str, ...]:
+    """Return the command that runs pip: the installed one, or else the copy inside virtualenv."""
     if find_spec("pip"):
         return (sys.executable, "-P", "-m", "pip")
+    # An isolated build has no pip of its own, and neither has an environment that uv made.
     from virtualenv.seed.wheels.embed import get_embed_wheel
 
-    wheel = get_embed_wheel("pip", f"3.{sys.version_info[1]}")
+    wheel = get_embed_wheel("pip", PythonVersion.running().number)
     assert wheel
     return (sys.executable, f"{wheel.path}/pip")
 
 
-def _pythons() -> list[str]:
-    minors = (sys.version_info[1], *range(_NEWEST_PYTHON, _OLDEST_PYTHON - 1, -1))
-    return [f"3.{minor}" for minor in dict.fromkeys(minors)]
+def _pythons_to_try() -> list[PythonVersion]:
+    """Return the Pythons to ask an index for: the running one's minor version, then all others."""
+    running_minor = PythonVersion.running().minor
+    other_minors = [minor for minor in _PYTHON_MINORS if minor != running_minor]
+    return [PythonVersion(minor=minor) for minor in (running_minor, *other_minors)]
 
 
-def _for(platform: Platform) -> list[str]:
-    """Nothing of the wheel is loaded, so this machine's glibc does not matter."""
-    tags = [platform.tag(f"2_{minor}") for minor in range(_NEWEST_GLIBC, 4, -1)]
-    tags += (f"manylinux2014_{platform.cpu}", platform.tag())
-    return ["--only-binary=:all:", *(f"--platform={tag}" for tag in tags)]
+def _platform_options(platform: Platform) -> list[str]:
+    """Return the options that make pip take any Linux wheel for a platform's architecture."""
+    # Nothing of the wheel is loaded, so this machine's glibc does not matter.
+    tags = [platform.tag(f"2_{minor}") for minor in _GLIBC_MINORS]
+    tags += [f"manylinux2014_{platform.cpu}", platform.tag()]
+    options = [f"--platform={tag}" for tag in tags]
+    return ["--only-binary=:all:", *options]
 
 
-def _sources() -> Iterator[str]:
-    """The variables and lines that tell pip where to look. Asking it would slow every build."""
-    yield from (os.getenv(f"PIP_{n}", "") for n in ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS"))
-    homes = (*os.getenv("XDG_CONFIG_DIRS", "/etc/xdg").split(":"), _user_config())
-    files = ["/etc/pip.conf", *(f"{home}/pip/pip.conf" for home in homes), "~/.pip/pip.conf"]
-    for file in (*files, f"{sys.prefix}/pip.conf", os.getenv("PIP_CONFIG_FILE", "")):
-        if os.path.isfile(path := os.path.expanduser(file)) and os.access(path, os.R_OK):
-            yield from _NAMES_SOURCE.findall(Path(path).read_text(errors="replace"))
+def _configured_sources() -> list[str]:
+    """Return the variables and the entries of pip.conf that tell pip where to look for wheels.
+
+    They are read here because asking pip would slow every build.
+    """
+    variables = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS")
+    sources = [os.getenv(variable, "") for variable in variables]
+    for file in _config_files():
+        if os.path.isfile(file) and os.access(file, os.R_OK):
+            sources += _SOURCE_ENTRY.findall(Path(file).read_text(errors="replace"))
+    return sources
 
 
-def _user_config() -> str:
-    return os.getenv("XDG_CONFIG_HOME") or "~/.config"
+def _config_files() -> list[str]:
+    """Return each path where pip looks for its configuration."""
+    system_directories = os.getenv("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
+    user_directory = os.getenv("XDG_CONFIG_HOME") or "~/.config"
+    files = ["/etc/pip.conf"]
+    for directory in (*system_directories, user_directory):
+        files.append(f"{directory}/pip/pip.conf")
+    files += ["~/.pip/pip.conf", f"{sys.prefix}/pip.conf", os.getenv("PIP_CONFIG_FILE", "")]
+    return [os.path.expanduser(file) for file in files]

@@ -18,38 +18,51 @@ from wheelkiln.toolchain.install.recipes import CUDA_FROM_PYPI, Recipe, marker
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
+_MIB = 1 << 20
+# A default rpath in gcc's specs file, or a line with one in clang's .cfg file.
+_RPATH_IN_COMPILER_CONFIG = r"%\{!static:-rpath [^}]*\}|(?m:^\$?-Wl,-rpath,.*$)"
+# An rpath among the link flags that a Python was built with.
+_RPATH_IN_SYSCONFIG = r"""-Wl,-rpath,[^\s'"]+"""
+
 
 class Download(NamedTuple):
-    """A recipe with its packages chosen."""
+    """A toolchain's recipe, with the exact conda packages that were chosen for it."""
 
     recipe: Recipe
-    records: "list[RepoDataRecord]"
+    records: "list[RepoDataRecord]"  # empty for a toolchain that comes from a wheel
 
     @property
     def size(self) -> int:
+        """The bytes of all its conda packages."""
         return sum(record.size or 0 for record in self.records)
 
 
 def install(recipe: Recipe) -> None:
-    if not _is_current(recipe):
+    """Install a toolchain, unless it is installed and up to date."""
+    if not _is_up_to_date(recipe):
         fetch(solve(recipe))
 
 
 def solve(recipe: Recipe, location: Location | None = None) -> Download:
-    if (cpu := Platform.of().cpu) != "x86_64":
-        message = f"The toolchains run on x86_64, and this machine is {cpu}."
+    """Choose the conda packages for a toolchain. Only conda-forge's index is downloaded.
+
+    If conda-forge has no such packages, raise ConfigError at `location`.
+    """
+    cpu = Platform.of().cpu
+    if cpu != "x86_64":
         raise ConfigError(
-            message,
+            f"The toolchains run on x86_64, and this machine is {cpu}.",
             "Install compilers with the system's package manager,",
             f"and CUDA from PyPI: {CUDA_FROM_PYPI}",
         )
     if recipe.runtime_wheel:
-        return Download(recipe, [])
+        return Download(recipe=recipe, records=[])
+
     with needs_extra("toolchain"):
         import rattler
         from rattler.exceptions import SolverError
     console.note(f"Resolving {', '.join(recipe.packages)}")
-    with _explained():
+    with _translate_rattler_errors():
         solving = rattler.solve(
             ["conda-forge"],
             list(recipe.packages),
@@ -58,35 +71,40 @@ def solve(recipe: Recipe, location: Location | None = None) -> Download:
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         try:
-            return Download(recipe, asyncio.run(solving))
+            records = asyncio.run(solving)
         except SolverError as error:
-            message, said = f"conda-forge cannot give {recipe.name}:", str(error).splitlines()
-            raise ConfigError(message, *said[:6], at=location) from None
+            message = f"conda-forge cannot give {recipe.name}:"
+            first_lines = str(error).splitlines()[:6]
+            raise ConfigError(message, *first_lines, at=location) from None
+    return Download(recipe=recipe, records=records)
 
 
 def fetch(download: Download) -> None:
+    """Download a toolchain and install it, in place of any older or half-installed copy."""
     recipe = download.recipe
-    with locked((prefix := recipe.prefix).parent):
-        if _is_current(recipe):  # by the install that was waited for
-            return
+    with locked(recipe.prefix.parent):
+        if _is_up_to_date(recipe):
+            return  # Another process installed it while this one waited for the lock.
         # Packages hold their own path, so the directory cannot be renamed into place afterwards.
-        shutil.rmtree(prefix, ignore_errors=True)
+        # Instead, the marker is written last.
+        shutil.rmtree(recipe.prefix, ignore_errors=True)
         if recipe.runtime_wheel:
-            _install_runtime(recipe)
+            _install_cuda_runtime(recipe)
         else:
-            _install_packages(download)
-        write_if_changed(marker(prefix), _listing(recipe))
+            _install_conda_packages(download)
+        write_if_changed(marker(recipe.prefix), _marker_text(recipe))
 
 
-def _install_packages(download: Download) -> None:
+def _install_conda_packages(download: Download) -> None:
+    """Download the chosen conda packages, and unpack them into the toolchain's directory."""
     import rattler
 
-    recipe, records = download
-    size = f"{download.size >> 20} MiB"
-    console.note(f"Installing {len(records)} packages ({size}) into {recipe.prefix}")
-    with _explained():
+    recipe = download.recipe
+    size = f"{download.size // _MIB} MiB"
+    console.note(f"Installing {len(download.records)} packages ({size}) into {recipe.prefix}")
+    with _translate_rattler_errors():
         installing = rattler.install(
-            records,
+            download.records,
             recipe.prefix,
             cache_dir=cache_directory() / "conda/packages",
             platform=rattler.Subdir(recipe.platform),
@@ -96,34 +114,46 @@ def _install_packages(download: Download) -> None:
     _remove_default_rpath(recipe.prefix)
 
 
-def _install_runtime(recipe: Recipe) -> None:
-    """Only the libraries: the headers are the same for every processor."""
+def _install_cuda_runtime(recipe: Recipe) -> None:
+    """Fill a cross toolchain's lib/ from NVIDIA's runtime wheel for the other architecture.
+
+    The wheel's headers are left out, since they are the same for every architecture.
+    """
     from packaging.requirements import Requirement
 
     from wheelkiln.toolchain.install import pip, sdkcache
 
-    wanted, work = Requirement(recipe.runtime_wheel), recipe.prefix / "download"
-    console.note(f"Installing {wanted} for {recipe.cross_cpu} into {recipe.prefix}")
-    work.mkdir(parents=True)
-    platform = Platform(recipe.cross_cpu)
-    wheel = pip.Index().download(wanted.name, wanted.specifier, platform, work, None)
-    sdkcache.unpack(sdkcache.Extract(wanted.name, r"nvidia/\w+/lib/.+"), wheel, work / "kept", None)
-    if not (archive := next(work.glob("kept/nvidia/*/lib/libcudart_static.a"), None)):
+    requirement = Requirement(recipe.runtime_wheel)
+    console.note(f"Installing {requirement} for {recipe.cross_cpu} into {recipe.prefix}")
+    scratch = recipe.prefix / "download"
+    scratch.mkdir(parents=True)
+    platform = Platform(cpu=recipe.cross_cpu)
+    wheel = pip.Index().download(requirement.name, requirement.specifier, platform, scratch, None)
+
+    unpacked = scratch / "kept"
+    only_libraries = sdkcache.Extract(distribution=requirement.name, files=r"nvidia/\w+/lib/.+")
+    sdkcache.unpack(only_libraries, wheel, unpacked, None)
+    static_runtimes = list(unpacked.glob("nvidia/*/lib/libcudart_static.a"))
+    if not static_runtimes:
         raise WheelkilnError(f"{wheel.name} has no CUDA runtime.", "Check the index's copy of it.")
-    archive.parent.rename(recipe.prefix / "lib")
-    shutil.rmtree(work)
+    static_runtimes[0].parent.rename(recipe.prefix / "lib")
+    shutil.rmtree(scratch)
 
 
-def _listing(recipe: Recipe) -> str:
-    return "\n".join(recipe.packages or [recipe.runtime_wheel]) + "\n"
+def _marker_text(recipe: Recipe) -> str:
+    """Return the text of the file that marks a finished install: the recipe's packages."""
+    packages = recipe.packages or [recipe.runtime_wheel]
+    return "\n".join(packages) + "\n"
 
 
-def _is_current(recipe: Recipe) -> bool:
-    return recipe.is_installed and marker(recipe.prefix).read_text() == _listing(recipe)
+def _is_up_to_date(recipe: Recipe) -> bool:
+    """Return whether a toolchain is installed, and with the packages that its recipe names."""
+    return recipe.is_installed and marker(recipe.prefix).read_text() == _marker_text(recipe)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_rattler_errors() -> Iterator[None]:
+    """Turn any failure of rattler, the conda client, into a WheelkilnError with a hint."""
     try:
         yield
     except WheelkilnError:
@@ -135,12 +165,17 @@ def _explained() -> Iterator[None]:
 
 
 def _remove_default_rpath(prefix: Path) -> None:
-    """These compilers, and setuptools on these Pythons, would write the directory into binaries."""
-    files = (*prefix.glob("lib/gcc/*/*/specs"), *prefix.glob("bin/*.cfg"))
-    for path in (path for path in files if not path.is_symlink()):
-        text = re.sub(r"%\{!static:-rpath [^}]*\}|(?m:^\$?-Wl,-rpath,.*$)", "", path.read_text())
-        write_if_changed(path, text)  # A new file: the old one may be a link into the downloads.
+    """Stop a toolchain from writing its own directory into binaries, as an rpath.
+
+    conda's compilers are set up to do so, and setuptools does so on conda's Pythons.
+    """
+    compiler_configs = [*prefix.glob("lib/gcc/*/*/specs"), *prefix.glob("bin/*.cfg")]
+    for path in compiler_configs:
+        if not path.is_symlink():
+            # This makes a new file, since the old one may be a hard link into the downloads.
+            write_if_changed(path, re.sub(_RPATH_IN_COMPILER_CONFIG, "", path.read_text()))
+
     for path in prefix.glob("lib/python3*/_sysconfigdata*.py"):
-        write_if_changed(path, re.sub(r"""-Wl,-rpath,[^\s'"]+""", "", path.read_text()))
-        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*"):
-            compiled.unlink()
+        write_if_changed(path, re.sub(_RPATH_IN_SYSCONFIG, "", path.read_text()))
+        for bytecode in path.parent.glob(f"__pycache__/{path.stem}.*"):
+            bytecode.unlink()
