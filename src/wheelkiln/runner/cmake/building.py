@@ -17,7 +17,7 @@ from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import LANGUAGES, Plan, Subproject
 from wheelkiln.runner.cmake.reads import SubprojectReads
-from wheelkiln.runner.staleness import tools
+from wheelkiln.runner.staleness import identity
 from wheelkiln.runner.staleness.buildlog import BuildLog
 
 # The files that outlive a new configuration: objects, their depfiles, and Ninja's record of them.
@@ -110,10 +110,10 @@ class SubprojectBuilder:
         """Return a digest of what bears on an object without showing in its command."""
         identities = []
         for language in LANGUAGES:
-            compiler = tools.compiler_for(self._plan, language)
+            compiler = identity.compiler_for(self._plan, language)
             if compiler:
-                identities.append(tools.identify_compiler(self._plan, compiler))
-        return digest((tools.declared_variables(self._env), identities))
+                identities.append(identity.identify_compiler(self._plan, compiler))
+        return digest((identity.declared_variables(self._env), identities))
 
     def _list_objects(self) -> list[str]:
         """Return the objects in CMake's build directory, by their paths from the project."""

@@ -1,6 +1,7 @@
 """Reads the command lines of gcc, clang and nvcc, and spells the flags that the runner adds.
 
-No other module of the runner looks inside a step's arguments, or knows a compiler's flags.
+The rest of the runner knows no compiler's flags. Of a step's arguments, it knows only that the
+first is the program.
 """
 
 import os
@@ -60,11 +61,6 @@ class SplitCommand(NamedTuple):
     system_includes: list[str]  # such as Python's headers, in the order of the search
     limited_api_flag: str | None  # the definition of Py_LIMITED_API
     may_name_build_directory: bool  # in the object's debug info, which is perhaps compressed
-
-
-def program_of(step: Step) -> str:
-    """Return the program that a step starts, as its command spells it."""
-    return step.arguments[0]
 
 
 def is_device_link(step: Step) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wheelkiln.cache import digest
 from wheelkiln.planner.plan import Plan, Step
-from wheelkiln.runner.staleness import commandlines, depscan, tools
+from wheelkiln.runner.staleness import commandlines, depscan, identity, tools
 from wheelkiln.runner.staleness.buildlog import Reads
 from wheelkiln.runner.staleness.contents import full_path
 from wheelkiln.runner.staleness.tools import Tools
@@ -116,7 +116,7 @@ class ReadTracker:
     def _resolved_command(self, step: Step) -> list[str]:
         """Return a step's whole command: its launcher, the path of its program, its arguments."""
         words = list(self._plan.launchers.get(step.kind, ()))
-        program = tools.find_program(self._plan, commandlines.program_of(step))
+        program = identity.find_program(self._plan, step.arguments[0])
         if program:
             words.append(program)
         words += step.arguments[1:]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from wheelkiln.cache import digest, stamp
 from wheelkiln.planner.plan import LANGUAGES, Plan, Step
-from wheelkiln.runner.staleness import commandlines, tools
+from wheelkiln.runner.staleness import identity
 from wheelkiln.runner.staleness.buildlog import BuildLog, Reads
 from wheelkiln.runner.staleness.contents import change_time, digest_of_text
 
@@ -165,7 +165,7 @@ class Schedule:
 
         if not step.depfile:  # It compiles nothing.
             return None
-        context = self._cached_context(step.kind, commandlines.program_of(step))
+        context = self._cached_context(step.kind, step.arguments[0])
         return describe_command(step, context, self._plan.directory)
 
     def _step_key(self, step: Step) -> str:
@@ -173,7 +173,7 @@ class Schedule:
 
         With the contents of its files, this decides whether the step is up to date.
         """
-        context = self._cached_context(step.kind, commandlines.program_of(step))
+        context = self._cached_context(step.kind, step.arguments[0])
         words = (context, str(step.declares_inputs), *step.arguments, "", *step.inputs)
         return digest_of_text("\0".join(words))
 
@@ -183,12 +183,12 @@ class Schedule:
         Only the digest is ever stored, because variables may hold secrets.
         """
         plan = self._plan
-        variables = tools.declared_variables(plan.env)
-        compiler = tools.compiler_for(plan, kind)
+        variables = identity.declared_variables(plan.env)
+        compiler = identity.compiler_for(plan, kind)
         if compiler:
-            programs = (plan.launchers.get(kind), tools.identify_compiler(plan, compiler))
+            programs = (plan.launchers.get(kind), identity.identify_compiler(plan, compiler))
             return digest((variables, programs, plan.root))  # Debug info names the directory.
-        lookups = (tools.find_program(plan, program), os.environ.get("PYTHONPATH"))
+        lookups = (identity.find_program(plan, program), os.environ.get("PYTHONPATH"))
         generated = sorted(plan.generated) if kind == "generate" else ()
         return digest((variables, lookups, generated))
 

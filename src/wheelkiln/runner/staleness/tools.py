@@ -3,15 +3,20 @@
 import glob
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln import process
 from wheelkiln.cache import Files, cached
 from wheelkiln.planner.plan import Plan
 from wheelkiln.runner.staleness import commandlines
+from wheelkiln.runner.staleness.identity import (
+    ask_compiler,
+    compiler_for,
+    declared_variables,
+    find_program,
+    identify_compiler,
+)
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.hosts import compilers
 from wheelkiln.toolchain.hosts.compilers import Compiler
@@ -26,46 +31,6 @@ class Tools(NamedTuple):
     programs: Sequence[str] = ()  # and the files that they always load, such as GPU bitcode
     directories: Sequence[str] = ()  # that it searches for headers or libraries
     linker_writes_depfile: bool = False
-
-
-def compiler_for(plan: Plan, kind: str) -> Compiler | None:
-    """Return the compiler that runs this kind of step, or None for a kind such as generate."""
-    toolchain = plan.toolchain
-    if not toolchain:
-        return None
-    kind = kind.removesuffix("-header")
-    if kind == "hip":
-        return toolchain.hip.compiler if toolchain.hip else None
-    if kind == "cuda":
-        return toolchain.cuda.compiler if toolchain.cuda else None
-    if kind == "link":
-        return toolchain.host.main
-    return toolchain.host.compilers.get(kind)
-
-
-def find_program(plan: Plan, program: str) -> str | None:
-    """Return the path at which a step's shell finds a program, or None if it does not."""
-    if "/" in program:
-        return program
-    search_path = plan.env.get("PATH") or os.environ.get("PATH")
-    return shutil.which(program, path=search_path)
-
-
-def declared_variables(env: process.Changes) -> list[tuple[str, str]]:
-    """Return the names and values of the variables that `env` sets, sorted for use in a key."""
-    return sorted((name, value) for name, value in env.items() if value is not None)
-
-
-def identify_compiler(plan: Plan, compiler: Compiler) -> list[str | None]:
-    """Return a value that changes when the same compiler command would start other programs.
-
-    The contents of those programs are not part of it. They count among what each step read.
-    """
-    identity = [find_program(plan, "as"), find_program(plan, "ld")]
-    if compiler.is_wrapped:
-        # A wrapper can choose its compiler and flags by anything, so only asking it will tell.
-        identity.append(_ask(plan, compiler.command, commandlines.PRINT_COMMANDS).stderr)
-    return identity
 
 
 def find_tools(plan: Plan, kind: str, flags: tuple[str, ...]) -> Tools:
@@ -97,7 +62,7 @@ def _find_host_tools(plan: Plan, compiler: Compiler, kind: str, flags: tuple[str
     """
     command = (*compiler.command, *flags)
 
-    def ask_compiler() -> tuple[Tools, Files | None]:
+    def ask_for_tools() -> tuple[Tools, Files | None]:
         if kind == "link":
             tools = _ask_for_link_tools(plan, command)
         else:
@@ -107,7 +72,7 @@ def _find_host_tools(plan: Plan, compiler: Compiler, kind: str, flags: tuple[str
         return tools, tools.programs
 
     key = ("tools", command, kind, declared_variables(plan.env), identify_compiler(plan, compiler))
-    return Tools(*cached(key, ask_compiler))
+    return Tools(*cached(key, ask_for_tools))
 
 
 def _find_cuda_tools(toolkit: Toolkit) -> Tools:
@@ -132,7 +97,7 @@ def _find_hip_files(clang: Compiler, bitcode_directory: Path) -> list[str]:
 
 def _ask_for_compile_tools(plan: Plan, command: Sequence[str], language: str) -> Tools:
     """Run a compiler to learn its driver, compiler proper, assembler and header directories."""
-    answer = _ask(plan, command, commandlines.print_header_directories(language)).stderr
+    answer = ask_compiler(plan, command, commandlines.print_header_directories(language)).stderr
     search_list = answer.partition("search starts here:\n")[2].partition("End of search list")[0]
     directories = re.findall(r"(?m)^ (.+)", search_list)
     # A header could appear in one of these later.
@@ -147,7 +112,7 @@ def _ask_for_link_tools(plan: Plan, command: Sequence[str]) -> Tools:
     compile_tools = _ask_for_compile_tools(plan, command, "c")
     linker_names = commandlines.name_linker_programs(command)
     linkers = [_ask_for_program(plan, command, name) for name in linker_names]
-    linker_help = _ask(plan, command, commandlines.PRINT_LINKER_HELP).stdout
+    linker_help = ask_compiler(plan, command, commandlines.PRINT_LINKER_HELP).stdout
     return Tools(
         programs=[*compile_tools.programs, *_find_existing_programs(plan, linkers)],
         directories=_ask_for_library_directories(plan, command),
@@ -157,8 +122,8 @@ def _ask_for_link_tools(plan: Plan, command: Sequence[str]) -> Tools:
 
 def _ask_for_library_directories(plan: Plan, command: Sequence[str]) -> list[str]:
     """Return the real paths of the directories in which a compiler or its linker seeks -lNAME."""
-    compiler_answer = _ask(plan, command, commandlines.PRINT_LIBRARY_DIRECTORIES).stdout
-    linker_script = _ask(plan, command, commandlines.PRINT_LINKER_SCRIPT).stdout
+    compiler_answer = ask_compiler(plan, command, commandlines.PRINT_LIBRARY_DIRECTORIES).stdout
+    linker_script = ask_compiler(plan, command, commandlines.PRINT_LINKER_SCRIPT).stdout
     search_paths = re.findall(r"(?m)^libraries: =(.*)", compiler_answer)
     search_paths += re.findall(r'SEARCH_DIR\("=?(.+?)"', linker_script)
     directories = set()
@@ -170,7 +135,7 @@ def _ask_for_library_directories(plan: Plan, command: Sequence[str]) -> list[str
 
 def _ask_for_program(plan: Plan, command: Sequence[str], name: str) -> str:
     """Return the path, or the bare name, by which a compiler starts a program such as ld."""
-    return _ask(plan, command, commandlines.print_program_path(name)).stdout.strip()
+    return ask_compiler(plan, command, commandlines.print_program_path(name)).stdout.strip()
 
 
 def _find_existing_programs(plan: Plan, words: Sequence[str]) -> list[str]:
@@ -183,8 +148,3 @@ def _find_existing_programs(plan: Plan, words: Sequence[str]) -> list[str]:
         if path and (plan.root / path).is_file():
             paths.append(path)
     return paths
-
-
-def _ask(plan: Plan, command: Sequence[str], question: Sequence[str]) -> process.Finished:
-    """Run a compiler with more arguments, in the build's environment but answering in English."""
-    return process.run((*command, *question), cwd=plan.root, env={**plan.env, "LC_ALL": "C"})
