@@ -1,7 +1,6 @@
 """Tells when a wheel is older than the project's sources."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from wheelkiln.audit.rules.findings import WARNING, Finding, some
@@ -11,25 +10,29 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.source.contents import present_files
 
 _READ_BY_BUILDS = re.compile(
-    r".*\.(c|cc|cpp|cxx|cu|hip|h|hh|hpp|hxx|cuh|inc|inl|pyx|pxd|cmake)"
-    r"|(.*/)?(CMakeLists\.txt|meson\.build)"
-    r"|pyproject\.toml|wheelkiln\.ya?ml|setup\.(py|cfg)|configs/.*\.ya?ml"
+    r".*\.(c|cc|cpp|cxx|cu|hip|h|hh|hpp|hxx|cuh|inc|inl|pyx|pxd|cmake)"  # sources
+    r"|(.*/)?(CMakeLists\.txt|meson\.build)"  # build files, in any directory
+    r"|pyproject\.toml|wheelkiln\.ya?ml|setup\.(py|cfg)|configs/.*\.ya?ml"  # the project's settings
 )
 
 
-def age_findings(wheel: Path, cell: Cell) -> Iterator[Finding]:
+def check_age(wheel: Path, cell: Cell) -> list[Finding]:
+    """Return a warning if a package's file, a source or a build file is newer than the wheel."""
     try:
-        packages = tuple(f"{path}/" for path in backend_of(cell).package_paths())
+        package_prefixes = tuple(f"{path}/" for path in backend_of(cell).package_paths())
     except ConfigError:  # That is for a build to report.
-        packages = ()
-    built = wheel.stat().st_mtime_ns
-    newer = [
-        name
-        for name in present_files(cell.root)
-        if (_READ_BY_BUILDS.fullmatch(name) or f"{name}/".startswith(packages))
-        and (path := cell.root / name).is_file()
-        and path.stat().st_mtime_ns > built
-    ]
-    if newer:
-        message = f"It is older than {some(newer)}. Build it again: {cell.wheel_command}"
-        yield Finding("age", message, WARNING)
+        package_prefixes = ()
+
+    built_at = wheel.stat().st_mtime_ns
+    newer = []
+    for name in present_files(cell.root):
+        is_in_package = f"{name}/".startswith(package_prefixes)  # or is a top-level module itself
+        if not is_in_package and not _READ_BY_BUILDS.fullmatch(name):
+            continue
+        path = cell.root / name
+        if path.is_file() and path.stat().st_mtime_ns > built_at:
+            newer.append(name)
+    if not newer:
+        return []
+    message = f"It is older than {some(newer)}. Build it again: {cell.wheel_command}"
+    return [Finding("age", message, WARNING)]

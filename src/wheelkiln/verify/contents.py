@@ -1,105 +1,131 @@
-"""What there is to import and load in a wheel."""
+"""Lists what there is to import and load in a wheel."""
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from packaging.metadata import parse_email
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
-from wheelkiln.audit.breakdown import break_down
-from wheelkiln.binary.dynamic import Dynamic
+from wheelkiln.binary.model import Binary
 from wheelkiln.config.settings import CPUS
 from wheelkiln.platforms import Platform
-from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.layout import installed_path, module_of
 from wheelkiln.wheel.names import WheelName
+from wheelkiln.wheel.wheelfile import WheelFile
 
-_TAGGED_AS_EXTENSION = re.compile(r"((?:\w+/)*\w+)\.(cpython-[\w-]+|abi3)\.so")
+# demo/_core.cpython-313-x86_64-linux-gnu.so or demo/_core.abi3.so
+_TAGGED_AS_EXTENSION = re.compile(r"(?P<module_path>(?:\w+/)*\w+)\.(cpython-[\w-]+|abi3)\.so")
+# six.py at the top, or an __init__.py at any depth
+_MODULE_OR_PACKAGE = re.compile(r"(?P<module>\w+)\.py|(?P<package>\w+(?:/\w+)*)/__init__\.py")
 
 
 class Contents(NamedTuple):
+    """What the import test needs to know of a wheel. A member is a file's name in the wheel."""
+
     path: Path
     name: WheelName
-    packages: Mapping[str, str]  # the members of the outermost ones, by their modules
-    binaries: Mapping[str, Dynamic]  # without programs, and those for other processors
-    damaged: Mapping[str, str]
+    platform: Platform  # this machine's, unless the wheel is for another that wheelkiln knows
+    # The top-level modules and outermost packages, each with its member, such as demo/__init__.py.
+    packages: Mapping[str, str]
+    # By member: the extensions, and the plain libraries that are for `platform`. No programs.
+    binaries: Mapping[str, Binary]
+    extensions: Mapping[str, str]  # the module name of each binary that has one, by member
+    damaged: Mapping[str, str]  # why a library cannot be read, by member
     requirements: Sequence[Requirement]
     requires_python: str
-    platform: Platform  # this machine's, unless the wheel is for another that wheelkiln knows
 
-    @classmethod
-    def of(cls, path: Path) -> Self:
-        members = break_down(path, with_dynamic=True).members
-        with open_archive(path) as archive:
-            pattern = re.compile(r"[^/]+\.dist-info/METADATA")
-            texts = [archive.read(m) for m in archive.members if pattern.fullmatch(m.filename)]
-        metadata, _ = parse_email(texts[0] if texts else b"")
-        loadable = {m.name: m.dynamic for m in members if m.dynamic and not m.dynamic.is_program}
-        wheel = WheelName.parse(path.name)
-        platform = next(filter(wheel.runs_on, map(Platform.of, ("", *CPUS))), Platform.of())
-        return cls(
-            path,
-            wheel,
-            dict(sorted(_packages([member.name for member in members]))),
-            {
-                name: binary
-                for name, binary in loadable.items()
-                if binary.cpu == platform.cpu or _module(name, binary)
-            },
-            {m.name: m.unloadable for m in members if m.unloadable and ".so" in m.name},
-            list(_requirements(metadata.get("requires_dist", ()))),
-            metadata.get("requires_python", ""),
-            platform,
-        )
+    def is_plain_library(self, member: str) -> bool:
+        """Return whether a member is a shared library that is no extension module."""
+        return member in self.binaries and member not in self.extensions
 
-    @property
-    def modules(self) -> dict[str, str]:
-        """By member. A plain library has none."""
-        return {name: _module(name, binary) for name, binary in self.binaries.items()}
-
-    def reached_from(self, member: str) -> list[str]:
-        """It, and the members that it needs, however indirectly."""
+    def find_linked_members(self, member: str) -> list[str]:
+        """Return the other members that a binary is linked against, however indirectly."""
         reached = [member]
-        for name in reached:
-            needed = self.binaries[name].needed
-            reached += [
-                other
-                for other, binary in self.binaries.items()
-                if other not in reached
-                and (posixpath.basename(other) in needed or binary.soname in needed)
-            ]
-        return reached
+        for current in reached:  # The list grows, so that indirect needs are followed too.
+            needed = self.binaries[current].needed
+            for other, binary in self.binaries.items():
+                is_needed = posixpath.basename(other) in needed or binary.soname in needed
+                if is_needed and other not in reached:
+                    reached.append(other)
+        return reached[1:]
 
-    def packages_for(self, member: str) -> list[str]:
-        """The package that it lies in. Any may be the user of one that lies in none."""
-        place = installed_path(member).replace("/", ".")
-        own = [package for package in self.packages if place.startswith(f"{package}.")]
-        return own or list(self.packages)
+    def find_packages_for(self, member: str) -> list[str]:
+        """Return the package that a member lies in. If it lies in none, any may use it: all."""
+        dotted_path = installed_path(member).replace("/", ".")
+        containing = [package for package in self.packages if dotted_path.startswith(f"{package}.")]
+        return containing or list(self.packages)
 
 
-def _module(member: str, binary: Dynamic) -> str:
+def read_contents(wheel: WheelFile) -> Contents:
+    """Return the packages, binaries and requirements of an open wheel."""
+    all_binaries = wheel.binaries
+    platform = _choose_platform(wheel.name)
+    binaries = {}
+    extensions = {}
+    for member, binary in all_binaries.items():
+        if binary.is_program:
+            continue
+        module = _find_module_name(member, binary)
+        if module:
+            extensions[member] = module
+        # A plain library for another architecture is only data here. An extension must import.
+        if module or binary.cpu == platform.cpu:
+            binaries[member] = binary
+
+    damaged = wheel.damaged_binaries
+    return Contents(
+        path=wheel.path,
+        name=wheel.name,
+        platform=platform,
+        packages=_find_outermost_packages(wheel.members_by_name),
+        binaries=binaries,
+        extensions=extensions,
+        damaged={member: reason for member, reason in damaged.items() if ".so" in member},
+        requirements=wheel.requirements,
+        requires_python=wheel.metadata.get("requires_python", ""),
+    )
+
+
+def _choose_platform(name: WheelName) -> Platform:
+    """Return this machine's platform, unless the wheel runs only on another known one."""
+    host = Platform.of()
+    if name.runs_on(host):
+        return host
+    for cpu in CPUS:
+        platform = Platform.of(cpu)
+        if name.runs_on(platform):
+            return platform
+    return host
+
+
+def _find_module_name(member: str, binary: Binary) -> str | None:
+    """Return the name that is meant to import a binary, or None if it is a plain library."""
+    module = module_of(member, binary.exports)
+    if module:
+        return module
+    # With the PyInit_ function of another name, it is an extension that nobody can import.
     tagged = _TAGGED_AS_EXTENSION.fullmatch(installed_path(member))
-    # With the function of another name, it is an extension that nobody can import.
-    is_misnamed = tagged and any(name.startswith("PyInit_") for name in binary.exports)
-    misnamed = tagged[1].replace("/", ".") if tagged and is_misnamed else ""
-    return module_of(member, binary.exports) or misnamed
+    if tagged and any(symbol.startswith("PyInit_") for symbol in binary.exports):
+        return tagged["module_path"].replace("/", ".")
+    return None
 
 
-def _packages(members: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Top-level modules, and the packages that lie in no other, as those of a namespace."""
-    pattern = re.compile(r"(\w+)\.py|(\w+(?:/\w+)*)/__init__\.py")
-    matches = ((pattern.fullmatch(installed_path(member)), member) for member in members)
-    found = {(match[1] or match[2]): member for match, member in matches if match}
-    for place, member in found.items():
-        if not any(str(parent) in found for parent in Path(place).parents):
-            yield place.replace("/", "."), member
+def _find_outermost_packages(members: Iterable[str]) -> dict[str, str]:
+    """Return the top-level modules and the packages that lie in no other, each with its member.
 
+    A package inside a namespace package counts too. The result is sorted by name.
+    """
+    members_by_path = {}
+    for member in members:
+        match = _MODULE_OR_PACKAGE.fullmatch(installed_path(member))
+        if match:
+            members_by_path[match["module"] or match["package"]] = member
 
-def _requirements(texts: Sequence[str]) -> Iterator[Requirement]:
-    for text in texts:
-        with suppress(InvalidRequirement):  # pip reports it.
-            yield Requirement(text)
+    outermost = {}
+    for path, member in members_by_path.items():
+        is_nested = any(str(parent) in members_by_path for parent in Path(path).parents)
+        if not is_nested:
+            outermost[path.replace("/", ".")] = member
+    return dict(sorted(outermost.items()))

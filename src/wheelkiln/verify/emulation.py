@@ -1,9 +1,9 @@
-"""Runs the Python of another processor under qemu."""
+"""Runs the Python of another architecture under qemu."""
 
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,97 +19,143 @@ from wheelkiln.verify.contents import Contents
 
 
 class DoesNotRun(ConfigError):
-    """The wheel may be sound: this machine cannot tell."""
+    """This machine cannot run the wheel, and so cannot tell whether it is sound."""
 
 
 class Emulator(NamedTuple):
+    """A qemu, with the glibc and the Python of the architecture that it emulates."""
+
     qemu: str
-    sysroot: Path  # with the other processor's glibc
-    prefix: Path  # of its Python
-    version: str
+    sysroot: Path  # It holds that glibc.
+    python_prefix: Path
+    python_version: str
 
     @property
-    def libraries(self) -> Path:
-        """Beside glibc's, manylinux counts on libstdc++ and others that Python brings."""
-        return self.prefix / "lib"
+    def library_directory(self) -> Path:
+        """The directory with libstdc++ and the others that manylinux counts on besides glibc."""
+        return self.python_prefix / "lib"
 
-    def command(self, python: Path, variables: Mapping[str, str]) -> tuple[str, ...]:
-        """`variables` are for the emulated loader. qemu's own would obey them too."""
-        given = (word for name, value in variables.items() for word in ("-E", f"{name}={value}"))
-        program = str(_program(self.prefix, self.version))
-        return (self.qemu, "-L", str(self.sysroot), *given, "-0", str(python), program)
+    def python_command(self, venv_python: Path, variables: Mapping[str, str]) -> list[str]:
+        """Return the command that starts the emulated Python as if it were `venv_python`.
+
+        `variables` are set only inside the emulation, as qemu's own loader would obey them too.
+        """
+        command = [self.qemu, "-L", str(self.sysroot)]
+        for name, value in variables.items():
+            command += ["-E", f"{name}={value}"]
+        command += ["-0", str(venv_python)]  # Python finds its environment through argv[0].
+        command.append(str(_python_executable(self.python_prefix, self.python_version)))
+        return command
 
     def create_environment(self, directory: Path) -> Path:
-        """Gives its site-packages. Its python is a script, so the kernel need not know qemu."""
-        site, python = (
-            directory / f"lib/python{self.version}/site-packages",
-            directory / "bin/python",
-        )
-        site.mkdir(parents=True)
-        python.parent.mkdir()
+        """Create a virtual environment for the emulated Python, and return its site-packages.
+
+        Its python is a script that starts qemu, so the kernel need not know about qemu.
+        """
+        site_packages = directory / f"lib/python{self.python_version}/site-packages"
+        site_packages.mkdir(parents=True)
         (directory / "pyvenv.cfg").write_text(
-            f"home = {self.prefix / 'bin'}\ninclude-system-site-packages = false\n"
+            f"home = {self.python_prefix / 'bin'}\ninclude-system-site-packages = false\n"
         )
-        for name in ("python", "python3", f"python{self.version}"):
-            script = python.with_name(name)
-            script.write_text(f'#!/bin/sh\nexec {shlex.join(self.command(python, {}))} "$@"\n')
+
+        bin_directory = directory / "bin"
+        bin_directory.mkdir()
+        command = shlex.join(self.python_command(bin_directory / "python", {}))
+        for name in ("python", "python3", f"python{self.python_version}"):
+            script = bin_directory / name
+            script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             script.chmod(0o755)
-        return site
+        return site_packages
 
 
-def emulator_for(contents: Contents, cell: Cell | None) -> Emulator:
-    platform, wheel = contents.platform, contents.path.name
-    recipe = next((r for r in recipes.recipes() if r.cross_cpu == platform.cpu), None)
-    refusal = f"{wheel} does not run on this machine"
-    if platform.is_host or not recipe:
+def find_emulator(contents: Contents, cell: Cell | None) -> Emulator:
+    """Return the qemu, glibc and Python that can run a wheel of another architecture.
+
+    Raise DoesNotRun, with what to install, if this machine lacks one of them.
+    """
+    platform = contents.platform
+    refusal = f"{contents.path.name} does not run on this machine"
+    has_cross_toolchain = any(recipe.cross_cpu == platform.cpu for recipe in recipes.recipes())
+    if platform.is_host or not has_cross_toolchain:
         raise DoesNotRun(f"{refusal}.", "Verify it on its own.")
-    names = (f"qemu-{platform.cpu}", f"qemu-{platform.cpu}-static")
-    if not (qemu := next(filter(None, map(shutil.which, names)), None)):
-        hint = "Verify it on its own, or install qemu. On Debian: apt-get install qemu-user"
-        raise DoesNotRun(f"{refusal}, which has no {names[0]}.", hint)
-    if not (sysroot := _sysroot(contents, platform)):
+
+    qemu_name = f"qemu-{platform.cpu}"
+    qemu = shutil.which(qemu_name) or shutil.which(f"{qemu_name}-static")
+    if not qemu:
+        raise DoesNotRun(
+            f"{refusal}, which has no {qemu_name}.",
+            "Verify it on its own, or install qemu. On Debian: apt-get install qemu-user",
+        )
+
+    sysroot = _find_sysroot(contents, platform)
+    if not sysroot:
         raise DoesNotRun(
             f"{refusal}, which has no glibc for {platform.cpu} that is new enough.",
             f"For manylinux_2_28 or older: {recipes.recipe('arm').install_command}",
             "or on Debian: apt-get install libc6-arm64-cross",
         )
-    versions = _versions(contents, cell)
+
+    versions = _rank_python_versions(contents, cell)
     for version in versions:
-        for prefix in _prefixes(version, cell):
-            if _program(prefix, version).exists():
+        for prefix in _list_python_prefixes(version, cell):
+            if _python_executable(prefix, version).exists():
                 return Emulator(qemu, sysroot, prefix, version)
-    wanted = recipes.python_recipe(versions[0], is_cross=True)
-    message = f"{refusal}, which has no Python {versions[0]} for {platform.cpu}."
-    raise DoesNotRun(message, f"Install it: {wanted.install_command}")
+    recipe = recipes.python_recipe(versions[0], is_cross=True)
+    raise DoesNotRun(
+        f"{refusal}, which has no Python {versions[0]} for {platform.cpu}.",
+        f"Install it: {recipe.install_command}",
+    )
 
 
-def _program(prefix: Path, version: str) -> Path:
+def _python_executable(prefix: Path, version: str) -> Path:
     return prefix / f"bin/python{version}"
 
 
-def _versions(contents: Contents, cell: Cell | None) -> list[str]:
-    """The likeliest to be installed first."""
-    first = cell.python if cell else BuildEnv.current(Path.cwd()).python
+def _rank_python_versions(contents: Contents, cell: Cell | None) -> list[str]:
+    """Return the Pythons that the wheel fits, with the likeliest to be installed first.
+
+    That is the cell's version, or without a cell the running one.
+    """
+    likeliest = cell.python if cell else BuildEnv.current(Path.cwd()).python
     versions = wheelpython.required_versions(contents.name, contents.requires_python)
-    return sorted(versions, key=lambda version: version != first)
+    if likeliest not in versions:
+        return versions
+    return [likeliest, *(version for version in versions if version != likeliest)]
 
 
-def _prefixes(version: str, cell: Cell | None) -> Iterator[Path]:
-    if (recipe := recipes.python_recipe(version, is_cross=True)).is_installed:
-        yield recipe.prefix
-    # /usr has the headers for every processor, and the program for this one.
-    if cell and (named := cell.settings[settings.PYTHON_ROOT]) and named.rstrip("/") != "/usr":
-        yield cell.env.directory(named)
+def _list_python_prefixes(version: str, cell: Cell | None) -> list[Path]:
+    """Return where the other architecture's Python may be: in a toolchain, or in `python_root`."""
+    prefixes = []
+    recipe = recipes.python_recipe(version, is_cross=True)
+    if recipe.is_installed:
+        prefixes.append(recipe.prefix)
+    if cell:
+        python_root = cell.settings[settings.PYTHON_ROOT]
+        # /usr has the headers for every architecture, but the program only for this one.
+        if python_root and python_root.rstrip("/") != "/usr":
+            prefixes.append(cell.env.directory(python_root))
+    return prefixes
 
 
-def _sysroot(contents: Contents, platform: Platform) -> Path | None:
-    """The toolchain's glibc is the older and so the harder test, if the wheel promises as much."""
+def _find_sysroot(contents: Contents, platform: Platform) -> Path | None:
+    """Return a directory with a glibc of the other architecture that suits the wheel, or None.
+
+    The toolchain's glibc is older than Debian's, and so the harder test. It is preferred if the
+    wheel's manylinux tag promises to run on it, and is of no use if that tag asks for a newer one.
+    """
+    recipe = recipes.recipe("arm")
+    of_toolchain = None
+    if recipe.is_installed:
+        of_toolchain = recipe.prefix / platform.conda_triple / "sysroot"
+    of_debian = None
+    if Path("/usr", platform.triple, "lib/libc.so.6").exists():
+        of_debian = Path("/usr", platform.triple)
+
     tags = " ".join(contents.name.platforms)
-    promised = min(map(parse_version, re.findall(r"manylinux_(\d+_\d+)", tags)), default=None)
-    recipe, debian = recipes.recipe("arm"), Path("/usr", platform.triple)
-    own = [recipe.prefix / platform.conda_triple / "sysroot"] * recipe.is_installed
-    system = [debian] * (debian / "lib/libc.so.6").exists()
     if "manylinux" not in tags:
-        return next(iter((*system, *own)), None)
-    is_old = not promised or promised <= parse_version(recipe.glibc)
-    return next(iter((*own, *system) if is_old else system), None)
+        return of_debian or of_toolchain
+    # A tag such as manylinux2014 states no version, and is older than the toolchain's glibc.
+    glibcs = [parse_version(text) for text in re.findall(r"manylinux_(\d+_\d+)", tags)]
+    if not glibcs or min(glibcs) <= parse_version(recipe.glibc):
+        return of_toolchain or of_debian
+    return of_debian

@@ -11,124 +11,195 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.install import pip
 from wheelkiln.toolchain.python import pythons, virtualenvs, wheelpython
-from wheelkiln.verify import probe, trace
+from wheelkiln.verify import loaderlog, probe
 from wheelkiln.verify.contents import Contents
 from wheelkiln.verify.emulation import Emulator
+from wheelkiln.verify.loaderlog import Load
 from wheelkiln.wheel.layout import installed_path
 
-SECONDS = 300  # for one import. The first of a framework takes a minute on a slow disk.
+# The time limit for one import. The first of a framework takes a minute on a slow disk.
+PROBE_SECONDS = 300
+
+# With any of these, pip would install elsewhere, or leave the requirements out.
 _MISLEADING_PIP = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_NO_DEPS", "PIP_PYTHON")
 
 
-class Outcome(NamedTuple):
-    status: int
+class ProbeResult(NamedTuple):
+    """How one process that imported a module or loaded a library has ended."""
+
+    status: int  # its exit status, or minus the number of the signal that ended it
     output: str
-    has_finished: bool
-    loads: list[trace.Load]
+    has_finished: bool  # whether it got to its end, and was not ended by the code under test
+    loads: list[Load]  # all that it asked of the dynamic loader
 
     @property
     def has_passed(self) -> bool:
+        """Whether the process got to its end, and then exited with status 0."""
         return self.has_finished and not self.status
 
     @property
-    def missing(self) -> trace.Load | None:
-        """The library that it failed for want of. Code may look for others and do without."""
+    def missing_library(self) -> Load | None:
+        """The request for a library whose absence made the process fail, if that was the cause.
+
+        Code may look for a library and do without it. So a failed request counts only if it was
+        the last one of all, or if the output names the library.
+        """
         if self.has_passed or self.status < 0:
             return None
-        absent = (load for load in reversed(self.loads) if not load.path)
-        return next((a for a in absent if a is self.loads[-1] or a.name in self.output), None)
+        for load in reversed(self.loads):
+            if not load.path and (load is self.loads[-1] or load.name in self.output):
+                return load
+        return None
 
 
 class Environment:
+    """A virtual environment in which a wheel is installed, and which runs processes for tests.
+
+    Those processes get none of the shell's LD_LIBRARY_PATH. They find a library there only once
+    it has been passed to `expose_library`.
+    """
+
     def __init__(
         self, directory: Path, contents: Contents, cell: Cell | None, emulator: Emulator | None
     ) -> None:
-        self.shell, self._directory = BuildEnv.current(directory / "work"), directory
-        self._venv, self._lent = directory / "venv", directory / "lent"
-        self._python = self._venv / "bin/python"
-        self.shell.root.mkdir()
-        self._lent.mkdir()
+        """Create the environment in `directory`, and install the wheel with its requirements."""
         self.emulator = emulator
-        extra = cell.project.verify.get("requires", ()) if cell else ()
-        unset = dict.fromkeys((*self._named("PYTHON"), *_MISLEADING_PIP))
-        if emulator:
-            self.site = emulator.create_environment(self._venv)
-            pip.install_with(self._python, contents.path, *extra, env=unset)
-        else:
-            self.site = virtualenvs.create(self._venv, self._base_python(contents, cell))
-            # Compiling all of a framework's modules takes longer than the tests, which use few.
-            virtualenvs.pip_install(self._python, "--no-compile", contents.path, *extra, env=unset)
-        self._members = {self.path_of(member): member for member in contents.binaries}
+        self.shell = BuildEnv.current(directory / "work")  # Tests start in that empty directory.
+        self._directory = directory
+        self._venv = directory / "venv"
+        self._python = self._venv / "bin/python"
+        self._exposed_libraries = directory / "exposed"
+        self.shell.root.mkdir()
+        self._exposed_libraries.mkdir()
+        self.site_packages = self._create_and_install(contents, cell)
+        self._members_by_path = {self.path_of(member): member for member in contents.binaries}
 
-    def _base_python(self, contents: Contents, cell: Cell | None) -> str:
+    def path_of(self, member: str) -> str:
+        """Return the path at which a member of the wheel is installed."""
+        return os.path.normpath(self.site_packages / installed_path(member))
+
+    def member_at(self, path: str | None) -> str | None:
+        """Return the member name of the wheel's binary at a path, or None if none is there."""
+        if not path:
+            return None
+        return self._members_by_path.get(os.path.realpath(path))
+
+    def contains(self, path: str) -> bool:
+        """Return whether a file is installed in the environment, by the wheel or a requirement."""
+        # The environment's python leads out of it, as a link or as a script.
+        if path in ("", str(self._python)):
+            return False
+        return Path(path).resolve().is_relative_to(self._venv)
+
+    def shorten_paths(self, text: str) -> str:
+        """Return the text with each path in site-packages made relative to that."""
+        return text.replace(f"{self.site_packages}/", "")
+
+    def expose_library(self, name: str, library: Path) -> bool:
+        """Let the loader find one library of this machine under `name`.
+
+        Return False, and change nothing, if a library of that name is exposed already.
+        """
+        link = self._exposed_libraries / name
+        if link.is_symlink():
+            return False
+        link.symlink_to(library.absolute())
+        return True
+
+    def probe(self, targets: Sequence[str], hidden_libraries: Iterable[str] = ()) -> ProbeResult:
+        """Import or load the targets in a new process, and record what its dynamic loader does.
+
+        A target is a module's name or a library's path. Only the last one is under test. The
+        loader is kept from finding the libraries that `hidden_libraries` names.
+        """
+        scratch = Path(mkdtemp(dir=self._directory))
+        output_file = scratch / "output"
+        output_file.touch()
+        for name in hidden_libraries:
+            (scratch / name).touch()  # The loader looks here first, and gives up at an empty file.
+        loader_variables = {
+            "LD_DEBUG": loaderlog.TOPICS,
+            "LD_DEBUG_OUTPUT": str(scratch / "loader"),  # The loader adds a process ID.
+            "LD_LIBRARY_PATH": f"{scratch}{os.pathsep}{self._library_path()}",
+        }
+        variables = self._test_variables()
+        if self.emulator:
+            python = self.emulator.python_command(self._python, loader_variables)
+        else:
+            python = [str(self._python)]
+            variables.update(loader_variables)
+
+        script = (probe.__file__, str(output_file), str(PROBE_SECONDS), *targets)
+        early_lines: list[str] = []  # printed before the probe has turned to its output file
+        status = process.stream(
+            (*python, "-I", "-u", *script), early_lines.append, cwd=self.shell.root, env=variables
+        )
+
+        output = "".join(early_lines) + output_file.read_text(encoding="utf-8", errors="replace")
+        log = "".join(os.fsdecode(path.read_bytes()) for path in scratch.glob("loader.*"))
+        return ProbeResult(
+            status=status,
+            output=self.shorten_paths(output.replace(probe.FINISHED, "")).strip(),
+            has_finished=probe.FINISHED in output,
+            loads=loaderlog.parse_loads(log),
+        )
+
+    def run(self, command: process.Command) -> int:
+        """Run a command in the environment, print its output indented, and return its status."""
+        return process.stream(
+            command, _print_indented, cwd=self.shell.root, env=self._test_variables()
+        )
+
+    def _create_and_install(self, contents: Contents, cell: Cell | None) -> Path:
+        """Create the virtual environment and install the wheel. Return its site-packages."""
+        packages: list[str | Path] = [contents.path, *requirements_for_tests(cell)]
+        unset = dict.fromkeys((*self._shell_variables_starting("PYTHON"), *_MISLEADING_PIP))
+        if self.emulator:
+            site_packages = self.emulator.create_environment(self._venv)
+            pip.install_with(self._python, *packages, env=unset)
+        else:
+            site_packages = virtualenvs.create(self._venv, self._find_base_python(contents, cell))
+            # Compiling all of a framework's modules takes longer than the tests, which use few.
+            virtualenvs.pip_install(self._python, "--no-compile", *packages, env=unset)
+        return site_packages
+
+    def _find_base_python(self, contents: Contents, cell: Cell | None) -> str:
+        """Return the Python to make the environment from: the cell's, or one the wheel fits."""
         if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
             return pythons.require(self.shell, cell.python, cell.python_location).executable
         return wheelpython.python_for(self.shell, contents.name, contents.requires_python)
 
-    def path_of(self, member: str) -> str:
-        return os.path.normpath(self.site / installed_path(member))
+    def _test_variables(self) -> dict[str, str | None]:
+        """Return the changes to the shell's variables under which tests run. None removes one.
 
-    def member_at(self, path: str) -> str:
-        return self._members.get(os.path.realpath(path), "")
-
-    def holds(self, path: str) -> bool:
-        """The environment's python leads out of it, as a link or as a script."""
-        return path not in ("", str(self._python)) and Path(path).resolve().is_relative_to(
-            self._venv
-        )
-
-    def shortened(self, text: str) -> str:
-        return text.replace(f"{self.site}/", "")
-
-    def lend(self, name: str, library: Path) -> bool:
-        """Lets the loader find this one library. False if it was lent already."""
-        if is_new := not (self._lent / name).is_symlink():
-            (self._lent / name).symlink_to(library.absolute())
-        return is_new
-
-    def probe(self, steps: Sequence[str], hidden: Iterable[str] = ()) -> Outcome:
-        logs = Path(mkdtemp(dir=self._directory))
-        (output := logs / "output").touch()
-        variables = {"LD_DEBUG": trace.TOPICS, "LD_DEBUG_OUTPUT": str(logs / "loader")}
-        variables["LD_LIBRARY_PATH"] = os.pathsep.join((str(logs), self._library_path()))
-        for name in hidden:
-            (logs / name).touch()  # The loader gives up at an empty file.
-        python: tuple[str, ...] = (str(self._python),)
+        They activate the environment, and clear all that steers Python or the dynamic loader.
+        """
+        cleared = self._shell_variables_starting("LD_", "PYTHON", "GLIBC_TUNABLES")
+        variables: dict[str, str | None] = dict.fromkeys(cleared)
+        variables["LD_LIBRARY_PATH"] = str(self._exposed_libraries)
         if self.emulator:
-            python, variables = self.emulator.command(self._python, variables), {}
-        command = (*python, "-I", "-u", probe.__file__, str(output), str(SECONDS), *steps)
-        early: list[str] = []
-        status = process.stream(
-            command, early.append, cwd=self.shell.root, env={**self._variables(), **variables}
-        )
-        said = "".join(early) + output.read_text(encoding="utf-8", errors="replace")
-        log = "".join(os.fsdecode(path.read_bytes()) for path in logs.glob("loader.*"))
-        shown = self.shortened(said.replace(probe.FINISHED, "")).strip()
-        return Outcome(status, shown, probe.FINISHED in said, trace.loads_in(log))
-
-    def run(self, command: process.Command) -> int:
-        return process.stream(
-            command,
-            lambda line: console.note(f"  {line.rstrip()}"),
-            cwd=self.shell.root,
-            env=self._variables(),
-        )
-
-    def _variables(self) -> process.Changes:
-        return {
-            **dict.fromkeys(self._named("LD_", "PYTHON", "GLIBC_TUNABLES")),
-            "LD_LIBRARY_PATH": str(self._lent),
-            **(
-                {"QEMU_SET_ENV": f"LD_LIBRARY_PATH={self._library_path()}"} if self.emulator else {}
-            ),
-            "PYTHONSAFEPATH": "1",
-            "VIRTUAL_ENV": str(self._venv),
-            "PATH": os.pathsep.join((str(self._python.parent), *self.shell.path)),
-        }
+            variables["QEMU_SET_ENV"] = f"LD_LIBRARY_PATH={self._library_path()}"
+        variables["PYTHONSAFEPATH"] = "1"
+        variables["VIRTUAL_ENV"] = str(self._venv)
+        variables["PATH"] = os.pathsep.join((str(self._python.parent), *self.shell.path))
+        return variables
 
     def _library_path(self) -> str:
-        emulated = [self.emulator.libraries] if self.emulator else []
-        return os.pathsep.join(map(str, (self._lent, *emulated)))
+        """Return LD_LIBRARY_PATH for the code under test: exposed and any emulated libraries."""
+        directories = [str(self._exposed_libraries)]
+        if self.emulator:
+            directories.append(str(self.emulator.library_directory))
+        return os.pathsep.join(directories)
 
-    def _named(self, *beginnings: str) -> list[str]:
-        return [name for name in self.shell.variables if name.startswith(beginnings)]
+    def _shell_variables_starting(self, *prefixes: str) -> list[str]:
+        """Return the names of the shell's variables that start with one of the prefixes."""
+        return [name for name in self.shell.variables if name.startswith(prefixes)]
+
+
+def requirements_for_tests(cell: Cell | None) -> Sequence[str]:
+    """Return the project's `verify.requires`, which are installed beside the wheel's own."""
+    return cell.project.verify.get("requires", ()) if cell else ()
+
+
+def _print_indented(line: str) -> None:
+    console.note(f"  {line.rstrip()}")

@@ -77,7 +77,7 @@ def test_a_cuda_runtime_from_the_loaders_cache_is_an_error(bench):
 
 
 @pytest.mark.parametrize("tag", [LINUX, MANYLINUX])
-def test_the_tag_decides_about_libraries_from_outside(bench, tag):
+def test_the_tag_decides_about_host_libraries(bench, tag):
     """Python's own, such as OpenSSL and libffi, are never the wheel's fault."""
     for name in ("libcublas.so.13", "libdeep.so", "libopened.so"):
         bench.library(name)
@@ -144,7 +144,7 @@ def test_a_namespace_package_whose_extension_is_broken(bench):
 
 
 def test_crashes_hangs_and_damage_are_all_found_in_one_run(bench, monkeypatch):
-    monkeypatch.setattr(environment, "SECONDS", 3)
+    monkeypatch.setattr(environment, "PROBE_SECONDS", 3)
     files = {
         "demo/__init__.py": b"from demo import _crash",
         "demo/_crash.so": bench.extension("_crash", "*(volatile int*)0 = 1"),
