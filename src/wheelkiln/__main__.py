@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m wheelkiln`."""
+
 from wheelkiln.cli import main
 
 raise SystemExit(main())

@@ -12,28 +12,41 @@ from wheelkiln import console
 from wheelkiln.errors import ConfigError, Location
 
 MAX_INPUT_BYTES = 4 << 20
-OWNER_MARKER, LOCK = ".wheelkiln", ".lock"
+# These two files lie in each directory of build state. See `owned`.
+OWNER_MARKER = ".wheelkiln"
+LOCK = ".lock"
+
 LFS_ADVICE = "Fetch it, in the repository that holds it: git lfs install && git lfs pull"
-_LFS_HEAD = b"version https://git-lfs.github.com/spec/v1\n"
-_LFS_SIZES = range(120, 1024)  # Its specification allows no larger pointer.
-_OPEN_FILES_STAY = os.name == "nt"  # Windows neither renames nor removes an open file.
+_LFS_FIRST_LINE = b"version https://git-lfs.github.com/spec/v1\n"
+_LFS_POINTER_SIZES = range(120, 1024)  # Its specification allows no larger pointer.
+
+_COPY_BLOCK_BYTES = 1 << 20
+# A partial file is named with twelve random hex digits.
+_PARTIAL_FILE_GLOB = "." + "[0-9a-f]" * 12 + ".partial"
+
+# This is all that is particular to Windows here: it neither renames nor removes an open file.
+_MUST_CLOSE_TO_RENAME = os.name == "nt"
 _SECONDS_TO_RENAME = 60
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A hidden file that takes the name `path` once the block has ended without an error."""
+    """Write a file atomically: yield a hidden one, and rename it to `path` if the block succeeds.
+
+    Missing parent directories are made. After an error, `path` is as it was before.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("x+b") as stream:
-            _lock(stream, blocking=True)
+            _lock(stream, blocking=True)  # It tells `remove_abandoned` that the writer lives.
             yield stream
             stream.flush()
-            if _OPEN_FILES_STAY:
+            if _MUST_CLOSE_TO_RENAME:
                 stream.close()
             partial.replace(path)
     except OSError as error:
+        # A failed write, as on a full disk, names no file by itself.
         error.filename = error.filename or str(path)
         raise
     finally:
@@ -41,36 +54,48 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def remove_abandoned(directory: Path) -> None:
-    """What `replacing` left when it was killed. A writer locks its file before the first byte."""
-    for partial in directory.glob(f".{'[0-9a-f]' * 12}.partial"):
+    """Remove the partial files that `replacing` left in a directory when its process was killed."""
+    for partial in directory.glob(_PARTIAL_FILE_GLOB):
         with suppress(OSError):
-            _remove_unless_written(partial)
+            _remove_if_abandoned(partial)
 
 
-def _remove_unless_written(partial: Path) -> None:
-    if _OPEN_FILES_STAY:  # Its writer may be between closing and renaming it.
-        if time.time() - partial.stat().st_mtime > _SECONDS_TO_RENAME:
+def _remove_if_abandoned(partial: Path) -> None:
+    """Remove a partial file, unless a process may still be writing it."""
+    if _MUST_CLOSE_TO_RENAME:
+        # Removing an open file fails there, but its writer may be between closing and renaming it.
+        age = time.time() - partial.stat().st_mtime
+        if age > _SECONDS_TO_RENAME:
             partial.unlink()
         return
     with partial.open("rb") as stream:
-        if stream.read(1) and _lock(stream, blocking=False):
+        # A writer locks its file before the first byte, so an empty one may just have been made.
+        has_content = bool(stream.read(1))
+        if has_content and _lock(stream, blocking=False):
             partial.unlink()
 
 
 def read_input(path: Path, shown_as: str) -> bytes:
-    """A file that people write."""
+    """Return the bytes of a file that people write, such as a config.
+
+    Raise ConfigError, which calls the file `shown_as`, if it is unreadable or too large.
+    """
+    location = Location(shown_as)
     try:
         with path.open("rb") as stream:
             content = stream.read(MAX_INPUT_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}.", at=Location(shown_as)) from None
+        raise ConfigError(f"cannot be read: {error.strerror}.", at=location) from None
     if len(content) > MAX_INPUT_BYTES:
-        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", at=Location(shown_as))
+        raise ConfigError(f"is over the limit of {MAX_INPUT_BYTES:,} bytes.", at=location)
     return content
 
 
 def write_if_changed(path: Path, text: str) -> None:
-    """An unchanged file keeps its timestamp, so nothing that depends on it is redone."""
+    """Write a text file atomically, unless it has this content already.
+
+    An unchanged file keeps its timestamp, so nothing that depends on it is redone.
+    """
     content = text.encode(errors="surrogateescape")
     with suppress(FileNotFoundError):
         if path.read_bytes() == content:
@@ -80,26 +105,32 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def copy(source: Path, target: Path) -> None:
+    """Copy a file's bytes. The target appears only once it is complete."""
     with source.open("rb") as original, replacing(target) as duplicate:
-        while block := original.read(1 << 20):
+        while block := original.read(_COPY_BLOCK_BYTES):
             duplicate.write(block)
 
 
 def is_lfs_pointer(path: str | Path) -> bool:
-    if os.path.getsize(path) not in _LFS_SIZES:
+    """Return whether a file is the stub that Git LFS leaves for content that was not fetched."""
+    if os.path.getsize(path) not in _LFS_POINTER_SIZES:
         return False
     with open(path, "rb", buffering=0) as stream:
-        return stream.read(len(_LFS_HEAD)) == _LFS_HEAD
+        return stream.read(len(_LFS_FIRST_LINE)) == _LFS_FIRST_LINE
 
 
 def sha256_of(path: str | Path) -> str:
+    """Return the SHA-256 of a file's bytes, in hex."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Hold `directory` against other processes. The lock always ends with its process."""
+    """Make a directory if it is missing, and lock it against other processes for the block.
+
+    If another process has the lock, say so and wait. A lock always ends with its process.
+    """
     directory.mkdir(parents=True, exist_ok=True)
     with (directory / LOCK).open("ab") as file:
         if not _lock(file, blocking=False):
@@ -110,33 +141,64 @@ def locked(directory: Path) -> Iterator[None]:
 
 @contextmanager
 def owned(directory: Path) -> Iterator[None]:
-    """Hold a directory of build state. An empty marker allows `clean` to remove all of it.
+    """Lock a directory of build state for the block, and mark what `clean` may remove from it.
 
-    A link, or a directory that had files before, is shared: its marker lists what was made there.
+    An empty marker file allows `clean` to remove the whole directory. In one that is shared with
+    the user's own files, the marker lists the names that wheelkiln made there.
     """
     with locked(directory):
-        marker, before = directory / OWNER_MARKER, set(os.listdir(directory))
+        names_before = set(os.listdir(directory))
         made = made_in(directory)
-        is_shared = made or directory.is_symlink() or not (marker.exists() or before == {LOCK})
-        write_if_changed(marker, "\0".join(sorted({*made, LOCK})) if is_shared else "")
-        if not (is_shared and ".gitignore" in before):
+        is_shared = bool(made) or _may_hold_users_files(directory, names_before)
+        if is_shared:
+            _write_marker(directory, made | {LOCK})
+        else:
+            _write_marker(directory, set())
+        keeps_gitignore = is_shared and ".gitignore" in names_before
+        if not keeps_gitignore:
             write_if_changed(directory / ".gitignore", "*\n")
         try:
             yield
         finally:
             if is_shared:
-                made = made_in(directory) | set(os.listdir(directory)) - before
-                write_if_changed(marker, "\0".join(sorted(made)))
+                new_names = set(os.listdir(directory)) - names_before
+                _write_marker(directory, made_in(directory) | new_names)
+
+
+def _may_hold_users_files(directory: Path, names: set[str]) -> bool:
+    """Return whether a directory is a link, or had files before wheelkiln first marked it.
+
+    `names` are those of its entries, after it was locked.
+    """
+    if directory.is_symlink():
+        return True
+    is_marked = (directory / OWNER_MARKER).exists()
+    was_empty = names == {LOCK}
+    return not is_marked and not was_empty
+
+
+def _write_marker(directory: Path, names: set[str]) -> None:
+    """Write the marker that lists the names which wheelkiln made in a directory."""
+    write_if_changed(directory / OWNER_MARKER, "\0".join(sorted(names)))
 
 
 def made_in(directory: Path) -> set[str]:
-    """The names that the marker of a shared directory lists."""
-    with suppress(FileNotFoundError):
-        return set(os.fsdecode((directory / OWNER_MARKER).read_bytes()).split("\0")) - {""}
-    return set()
+    """Return the names that wheelkiln made in a directory which it shares with the user.
+
+    The set is empty if the directory has no marker, or is wheelkiln's alone.
+    """
+    try:
+        marker = (directory / OWNER_MARKER).read_bytes()
+    except FileNotFoundError:
+        return set()
+    return {name for name in os.fsdecode(marker).split("\0") if name}
 
 
 def _lock(file: BinaryIO, *, blocking: bool) -> bool:
+    """Lock an open file until it is closed, and return whether that worked.
+
+    With `blocking`, wait for another holder to let go.
+    """
     from filelock import lock_descriptor
 
     return lock_descriptor(file.fileno(), blocking=blocking)

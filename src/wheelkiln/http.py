@@ -1,6 +1,5 @@
 """HTTP sessions that time out, retry only what reads, and keep credentials on their host."""
 
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -13,19 +12,25 @@ from urllib3.util import Retry
 from wheelkiln import __version__, console
 from wheelkiln.errors import WheelkilnError
 
-_CONNECT_SECONDS, _LONGEST_WAIT = 15, 300
+_CONNECT_SECONDS = 15
+_LONGEST_WAIT_SECONDS = 300
 
 
-class _Patient(Retry):
-    """Obeys Retry-After, unless that would look like a hang."""
+class _BoundedRetry(Retry):
+    """This retry policy obeys Retry-After, unless the wait would look like a hang."""
 
     RETRY_AFTER_STATUS_CODES = frozenset[int]()  # The header alone is no reason to try again.
 
     def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
-        seconds = None
-        with suppress(InvalidHeader):
+        """Announce and return the seconds that the server asks to wait, if it names any.
+
+        Raise WheelkilnError if that is too long.
+        """
+        try:
             seconds = super().get_retry_after(response)
-        if seconds and seconds > _LONGEST_WAIT:
+        except InvalidHeader:
+            return None
+        if seconds and seconds > _LONGEST_WAIT_SECONDS:
             message = f"The server answers {response.status}, and asks to wait {seconds:.0f} s."
             raise WheelkilnError(message, "Run the command again after that.")
         if seconds:
@@ -33,8 +38,9 @@ class _Patient(Retry):
         return seconds
 
 
-# Rate limits are left to a caller that writes: they apply to writing too.
-_READS_AGAIN = _Patient(
+# A GET is tried again after a server error. Rate limits are left to a caller that writes, since
+# they apply to writing too.
+_READS_AGAIN = _BoundedRetry(
     total=3,
     backoff_factor=0.5,
     allowed_methods=["GET"],
@@ -43,8 +49,11 @@ _READS_AGAIN = _Patient(
 )
 
 
-class _Timed(HTTPAdapter):
+class _TimeoutAdapter(HTTPAdapter):
+    """This adapter gives every request a timeout, and retries a GET that failed."""
+
     def __init__(self, seconds: float, also_retried: tuple[int, ...]) -> None:
+        """Retry the statuses in `also_retried` as well as the usual server errors."""
         statuses = [*_READS_AGAIN.status_forcelist, *also_retried]
         super().__init__(max_retries=_READS_AGAIN.new(status_forcelist=statuses))
         self._seconds = seconds
@@ -52,44 +61,64 @@ class _Timed(HTTPAdapter):
     def send(
         self, request: requests.PreparedRequest, *args: Any, **options: Any
     ) -> requests.Response:
-        # While a body is sent, the first figure is the one that counts.
-        first = self._seconds if request.body else min(self._seconds, _CONNECT_SECONDS)
-        options["timeout"] = (first, self._seconds)
+        """Send a request with this adapter's timeouts, in place of any that the caller gave."""
+        connect_seconds = min(self._seconds, _CONNECT_SECONDS)
+        if request.body:
+            # The timeout for connecting is also the one that counts while a body is sent.
+            connect_seconds = self._seconds
+        options["timeout"] = (connect_seconds, self._seconds)
         return super().send(request, *args, **options)
 
 
 class HomeSession(requests.Session):
-    """Follows no redirect to another host: the caller gets the redirect itself."""
+    """This session follows no redirect to another host: the caller gets the redirect itself."""
 
     def __init__(self, seconds: float, also_retried: tuple[int, ...] = ()) -> None:
+        """Time out after `seconds`, and retry a GET after a server error or these statuses."""
         super().__init__()
         self.headers["User-Agent"] = f"wheelkiln/{__version__}"
         add_timeout(self, seconds, also_retried)
 
     def get_redirect_target(self, resp: requests.Response) -> str | None:
+        """Return where a response redirects to, if that has the same scheme, host and port."""
         target = super().get_redirect_target(resp)
-        return target if target and origin(urljoin(resp.url, target)) == origin(resp.url) else None
+        if not target:
+            return None
+        if origin(urljoin(resp.url, target)) != origin(resp.url):
+            return None
+        return target
 
 
 def add_timeout(
     session: requests.Session, seconds: float, also_retried: tuple[int, ...] = ()
 ) -> None:
+    """Make a session time out after `seconds`, and retry a GET after a server error.
+
+    `also_retried` lists more HTTP statuses after which a GET is tried again.
+    """
     for scheme in ("http://", "https://"):
-        session.mount(scheme, _Timed(seconds, also_retried))
+        session.mount(scheme, _TimeoutAdapter(seconds, also_retried))
 
 
 def origin(url: str) -> tuple[str, str]:
+    """Return a URL's scheme and its host with any port, such as ("https", "pypi.org")."""
     parts = urlsplit(url)
-    return parts.scheme, parts.netloc.rpartition("@")[2].lower()
+    _credentials, _, host = parts.netloc.rpartition("@")
+    return parts.scheme, host.lower()
 
 
 def without_credentials(url: str) -> str:
-    return urlsplit(url)._replace(netloc=origin(url)[1]).geturl()
+    """Return a URL without the `user:password@` before its host."""
+    _scheme, host = origin(url)
+    return urlsplit(url)._replace(netloc=host).geturl()
 
 
 def cause(error: requests.RequestException) -> str:
-    """The innermost reason, without the layers of objects around it."""
-    inner: BaseException = error
-    while deeper := inner.__cause__ or inner.__context__:
-        inner = deeper
-    return str(inner) or type(inner).__name__
+    """Return the message of the innermost exception behind a failed request.
+
+    The outer ones wrap it in layers of objects that tell the user nothing.
+    """
+    innermost: BaseException = error
+    while deeper := innermost.__cause__ or innermost.__context__:
+        innermost = deeper
+    return str(innermost) or type(innermost).__name__

@@ -7,36 +7,52 @@ from pathlib import Path
 
 
 def slashed(path: str | Path) -> str:
+    """Return a path as text with / between its parts, also on Windows."""
     return str(path).replace(os.sep, "/")
 
 
 def normal(path: str | Path) -> str:
+    """Return a path with / between its parts, and with needless `.` and `..` taken out."""
     return slashed(os.path.normpath(path))
 
 
 def relative(root: Path, path: str | Path) -> str:
-    """`path` is absolute, or starts from `root`. On another drive, it stays absolute."""
-    full = root / path
-    return slashed(
-        os.path.relpath(full, root) if full.drive.lower() == root.drive.lower() else full
-    )
+    """Return a path relative to `root`, with / between its parts.
+
+    `path` is absolute, or starts from `root`. On another drive of Windows, it stays absolute.
+    """
+    absolute = root / path
+    if absolute.drive.lower() != root.drive.lower():
+        return slashed(absolute)
+    return slashed(os.path.relpath(absolute, root))
 
 
 def expand(root: Path, pattern: str) -> list[str]:
-    """The files that a glob names, sorted and relative to `root`. `**` crosses directories."""
-    if pattern != slashed(pattern):  # It would match nothing on Linux, where the build runs.
+    """Return the files that a glob matches, sorted and relative to `root`.
+
+    `**` crosses directories.
+    """
+    if pattern != slashed(pattern):
+        # Windows' backslashes would match nothing on Linux, where the build runs.
         return []
     # A file's own name wins, so that `table[0].c` needs no escaping.
     if os.path.isfile(os.path.join(root, pattern)):
         return [normal(pattern)]
-    found = glob.iglob(pattern, root_dir=root, recursive=True)
-    return sorted(normal(p) for p in found if os.path.isfile(os.path.join(root, p)))
+    files = []
+    for path in glob.iglob(pattern, root_dir=root, recursive=True):
+        if os.path.isfile(os.path.join(root, path)):
+            files.append(normal(path))
+    return sorted(files)
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Tests relative paths. As in .gitignore, a pattern with no slash matches at any depth."""
+    """Return a function that says whether a relative path matches these patterns.
+
+    They work as in .gitignore, so one with no slash matches at any depth.
+    """
     if not patterns:
         return lambda _path: False
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(p.removeprefix("./") for p in patterns).match_file
+    lines = [pattern.removeprefix("./") for pattern in patterns]
+    return GitIgnoreSpec.from_lines(lines).match_file

@@ -3,8 +3,14 @@
 import atexit
 import gc
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+
 
 def spare_collections() -> None:
-    """Imports and plans make many objects and little garbage. Looking for it takes a tenth."""
-    gc.set_threshold(200_000)
+    """Make the garbage collector run rarely, and skip the objects that are alive at exit.
+
+    Imports and plans make many objects and little garbage, and looking for it takes a tenth of
+    the time.
+    """
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
