@@ -6,54 +6,71 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelkiln import __version__, console, startup
 from wheelkiln.errors import ConfigError, WheelkilnError, suggestion
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # the exit code after Ctrl-C
 
-# Each module has `define_COMMAND(parser)`, which adds the options and sets `run`.
-_COMMANDS = {
-    "init": ("migrating", "write a starting wheelkiln.yaml and noxfile.py"),
-    "import-bazelrc": ("migrating", "turn a .bazelrc into configs"),
-    "configs": ("configs", "list the configs and variants"),
-    "explain": ("configs", "show each setting with its file and line"),
-    "plan": ("building", "print every compiler invocation, and run none"),
-    "compile": ("building", "compile the extensions and libraries"),
-    "wheel": ("building", "build a wheel and enforce its size limit"),
-    "sdist": ("building", "build a source distribution"),
-    "clean": ("building", "remove build state"),
-    "size": ("size", "enforce the size limit and explain a wheel's bytes"),
-    "gpus": ("gpus", "say which GPUs a wheel runs on"),
-    "fit": ("gpus", "propose capability lists that fit a size limit"),
-    "shrink": ("shrink", "make a smaller wheel from a wheel, with no rebuild"),
-    "needs": ("needs", "say what a wheel needs in order to load, and what is unmet"),
-    "check": ("checks", "apply PyPI's rules and the project's own"),
-    "verify": ("checks", "install a wheel into a new environment and test it"),
-    "zenodo": ("zenodo", "write and check Zenodo metadata, or deposit files"),
-    "publish": ("releasing", "check files and upload them to an index"),
-    "index": ("indexing", "write or extend a static package index"),
-    "release": ("releasing", "build, check and, if told to, upload a whole release"),
-    "matrix": ("releasing", "print the CI matrix of variants and Python versions"),
-    "toolchain": ("toolchain", "list and install compilers"),
+
+class _Command(NamedTuple):
+    """This names the module of this package that has a command, and says what the command does.
+
+    The module has `define_COMMAND(parser)`, which adds the options and sets `run`.
+    """
+
+    module: str
+    help: str
+
+
+COMMANDS = {
+    "init": _Command("migrating", "write a starting wheelkiln.yaml and noxfile.py"),
+    "import-bazelrc": _Command("migrating", "turn a .bazelrc into configs"),
+    "configs": _Command("configs", "list the configs and variants"),
+    "explain": _Command("configs", "show each setting with its file and line"),
+    "plan": _Command("building", "print every compiler invocation, and run none"),
+    "compile": _Command("building", "compile the extensions and libraries"),
+    "wheel": _Command("building", "build a wheel and enforce its size limit"),
+    "sdist": _Command("building", "build a source distribution"),
+    "clean": _Command("building", "remove build state"),
+    "size": _Command("size", "enforce the size limit and explain a wheel's bytes"),
+    "gpus": _Command("gpus", "say which GPUs a wheel runs on"),
+    "fit": _Command("gpus", "propose capability lists that fit a size limit"),
+    "shrink": _Command("shrink", "make a smaller wheel from a wheel, with no rebuild"),
+    "needs": _Command("needs", "say what a wheel needs in order to load, and what is unmet"),
+    "check": _Command("checks", "apply PyPI's rules and the project's own"),
+    "verify": _Command("checks", "install a wheel into a new environment and test it"),
+    "zenodo": _Command("zenodo", "write and check Zenodo metadata, or deposit files"),
+    "publish": _Command("releasing", "check files and upload them to an index"),
+    "index": _Command("indexing", "write or extend a static package index"),
+    "release": _Command("releasing", "build, check and, if told to, upload a whole release"),
+    "matrix": _Command("releasing", "print the CI matrix of variants and Python versions"),
+    "toolchain": _Command("toolchain", "list and install compilers"),
 }
-# These find, install or run compilers, or load what those made. Each has its way out.
+# These commands find, install or run compilers, or load what those made, so Windows refuses them.
+# Each has a hint at what works there instead, if anything does.
 _NEED_LINUX = {
     "plan": "`wheelkiln explain` shows the settings here.",
-    "compile": "",
+    "compile": None,
     "verify": "`wheelkiln check` and `wheelkiln needs` judge a wheel here, without loading it.",
     "release": "`publish`, `index` and `zenodo deposit` upload finished files from here.",
-    "toolchain": "",
+    "toolchain": None,
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 success, 1 the work failed or a check said no, 2 wrong usage or config."""
+    """Run one command, by default the one in `sys.argv`, and return its exit code.
+
+    That is 0 for success, 1 if the work failed or a check said no, and 2 for wrong usage or config.
+    """
     if arguments is None:
+        # The process is wheelkiln's own, and ends with this command.
         startup.spare_collections()
+        arguments = sys.argv[1:]
     console.use_utf8()
     try:
-        options = _parse(sys.argv[1:] if arguments is None else arguments)
+        options = _parse_arguments(arguments)
         status: int | None = options.run(options)
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again when it exits.
@@ -68,31 +85,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def summary(command: str) -> str:
-    text = _COMMANDS[command][1]
+    """Return what a command does as a sentence, such as "Remove build state."."""
+    text = COMMANDS[command].help
     return f"{text[0].upper()}{text[1:]}."
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
+    """Import a command's module, and return the parser with the options that it defines."""
     from wheelkiln.cli.options import Parser
 
     parser = Parser(prog=f"wheelkiln {name}", description=summary(name), allow_abbrev=False)
-    commands = importlib.import_module(f"wheelkiln.cli.{_COMMANDS[name][0]}")
-    getattr(commands, f"define_{name.replace('-', '_')}")(parser)
+    module = importlib.import_module(f"wheelkiln.cli.{COMMANDS[name].module}")
+    define_command = getattr(module, "define_" + name.replace("-", "_"))
+    define_command(parser)
     return parser
 
 
-def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    top = _top_parser()
-    given = top.parse_args(arguments)
-    if not given.command:
-        top.print_help(sys.stderr)
+def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    """Return the options of the command that the arguments name, or raise ConfigError.
+
+    Among them, `root` is the project's directory and `run` is the function that does the command.
+    """
+    parser = global_parser()
+    global_options = parser.parse_args(arguments)
+    if not global_options.command:
+        parser.print_help(sys.stderr)
         raise ConfigError("Name a command.")
-    name, *rest = given.command
-    if name not in _COMMANDS:
-        raise ConfigError(f"{name} is not a command.", suggestion(name, _COMMANDS))
-    if not given.root.is_dir():
-        raise ConfigError(f"-C {given.root}: there is no such directory.")
-    options = command_parser(name).parse_args(rest, argparse.Namespace(root=given.root.resolve()))
+    name, *command_arguments = global_options.command
+    if name not in COMMANDS:
+        raise ConfigError(f"{name} is not a command.", suggestion(name, COMMANDS))
+    if not global_options.root.is_dir():
+        raise ConfigError(f"-C {global_options.root}: there is no such directory.")
+
+    with_root = argparse.Namespace(root=global_options.root.resolve())
+    options = command_parser(name).parse_args(command_arguments, with_root)
     if name in _NEED_LINUX:
         from wheelkiln.platforms import refuse_windows
 
@@ -100,8 +126,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _top_parser() -> argparse.ArgumentParser:
-    commands = "\n".join(f"  {name:<15} {text}" for name, (_, text) in _COMMANDS.items())
+def global_parser() -> argparse.ArgumentParser:
+    """Return the parser of the options before the command. It leaves the rest in `command`."""
+    commands = "\n".join(f"  {name:<15} {command.help}" for name, command in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="wheelkiln",
         usage="wheelkiln [-C DIR] COMMAND ...",

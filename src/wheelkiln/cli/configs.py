@@ -1,94 +1,130 @@
 """`configs` and `explain`: what can be selected, and what a selection means."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser, selections_of
 from wheelkiln.config import Project, load_project, texts
 from wheelkiln.config.explanation import explanation
+from wheelkiln.config.layers import Layer
 from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline.cell import resolve_cell
 
 
 def define_configs(parser: Parser) -> None:
+    """Add the options of `wheelkiln configs` to its parser."""
     parser.add_json()
-    parser.runs(_configs, "configs", "configs --json")
+    parser.runs(_run_configs, "configs", "configs --json")
 
 
 def define_explain(parser: Parser) -> None:
+    """Add the options of `wheelkiln explain` to its parser."""
     parser.add_selection()
     parser.add_json()
-    parser.runs(_explain, "explain --config cuda_clang", "explain --variant cuda --set mode=dbg")
+    parser.runs(
+        _run_explain, "explain --config cuda_clang", "explain --variant cuda --set mode=dbg"
+    )
 
 
-def _configs(options: Options) -> None:
+def _run_configs(options: Options) -> None:
+    """Print the project's configs and variants, each with its description and what it uses."""
     project = load_project(options.root)
-    listed = {
-        "configs": [_config_entry(project, name) for name in project.catalogue.names()],
-        "variants": [
-            {
-                "name": name,
-                "description": layer.description,
-                "uses": texts(layer.uses),
-                "matrix": layer.group or None,
-            }
-            for name, layer in project.variants.items()
-        ],
-    }
+    configs = [_describe_config(project, name) for name in project.catalogue.names()]
+    variants = [_describe_variant(name, layer) for name, layer in project.variants.items()]
+    sections = {"configs": configs, "variants": variants}
     if options.json:
-        console.result_json(listed)
+        console.result_json(sections)
         return
-    for heading, entries in listed.items():
+    for heading, entries in sections.items():
         console.result(f"{heading}:")
         for entry in entries:
-            uses = f"(uses {', '.join(entry['uses'])})" if entry["uses"] else ""
-            summary = f"{entry['description']} {uses}".strip()
-            console.result(f"  {entry['name']:<16} {summary}".rstrip())
+            summary = entry["description"]
+            if entry["uses"]:
+                summary += f" (uses {', '.join(entry['uses'])})"
+            line = f"  {entry['name']:<16} {summary.strip()}"
+            console.result(line.rstrip())
 
 
-def _config_entry(project: Project, name: str) -> dict[str, Any]:
+def _describe_config(project: Project, name: str) -> dict[str, Any]:
+    """Return a config's entry in `configs --json`. One that cannot be read is marked unusable."""
     try:
-        layers = project.catalogue.layers(name, None)
+        layers = project.catalogue.layers(name, named_at=None)
     except ConfigError as error:
         # Projects keep unrelated YAML in configs/, which is an error only when selected.
         summary = f"(not a usable config: {error.problems[0].location})"
         return {"name": name, "description": summary, "uses": [], "usable": False}
+    uses: list[str] = []
+    for layer in layers:
+        uses += texts(layer.uses)
+    # The built-in file comes first, and has no layer if the project's own replaces it.
+    files = list(project.catalogue.files(name))
+    applied_files = files[-len(layers) :]
     return {
         "name": name,
         "description": layers[-1].description or layers[0].description,
-        "uses": [used.text for layer in layers for used in layer.uses],
+        "uses": uses,
         "usable": True,
-        "files": list(project.catalogue.files(name))[-len(layers) :],
+        "files": applied_files,
     }
 
 
-def _explain(options: Options) -> None:
+def _describe_variant(name: str, layer: Layer) -> dict[str, Any]:
+    """Return a variant's entry in `configs --json`."""
+    return {
+        "name": name,
+        "description": layer.description,
+        "uses": texts(layer.uses),
+        "matrix": layer.group or None,
+    }
+
+
+def _run_explain(options: Options) -> None:
+    """Print every setting of the selected builds, with where its value came from."""
     project = load_project(options.root)
-    cells = [resolve_cell(project, selection) for selection in selections_of(options, project)]
-    explained = {cell.selection.variant: explanation(cell.settings) for cell in cells}
-    first, *others = explained.values()
-    if options.json:
-        console.result_json({"variants": explained} if others else first)
-    elif others:
-        parts = ((f"variant: {name}", *_explanation_lines(e)) for name, e in explained.items())
-        console.result("\n\n".join(map("\n".join, parts)))
+    by_variant = {}
+    for selection in selections_of(options, project):
+        cell = resolve_cell(project, selection)
+        by_variant[cell.selection.variant] = explanation(cell.settings)
+
+    if len(by_variant) == 1:
+        [explained] = by_variant.values()
+        if options.json:
+            console.result_json(explained)
+        else:
+            console.result(_format_explanation(explained))
+    elif options.json:
+        console.result_json({"variants": by_variant})
     else:
-        console.result("\n".join(_explanation_lines(first)))
+        blocks = []
+        for variant, explained in by_variant.items():
+            blocks.append(f"variant: {variant}\n{_format_explanation(explained)}")
+        console.result("\n\n".join(blocks))
 
 
-def _explanation_lines(explained: dict[str, Any]) -> Iterator[str]:
-    yield f"configs: {', '.join(explained['configs']) or 'none'}"
+def _format_explanation(explained: dict[str, Any]) -> str:
+    """Return one build's `explain --json` as a table, with overridden values under each setting."""
+    configs = ", ".join(explained["configs"]) or "none"
+    lines = [f"configs: {configs}"]
     for key, entry in explained["settings"].items():
-        yield f"{key:<20} {_shown(entry['value']):<36} {', '.join(entry['origins']) or 'default'}"
+        origins = ", ".join(entry["origins"]) or "default"
+        lines.append(_format_row(key, entry["value"], origins))
         for lost in reversed(entry["overridden"]):
-            yield f"{'  overrides':<20} {_shown(lost['value']):<36} {lost['origin']}"
+            lines.append(_format_row("  overrides", lost["value"], lost["origin"]))
+    return "\n".join(lines)
 
 
-def _shown(value: Any) -> str:
+def _format_row(label: str, value: Any, origin: str) -> str:
+    """Return one line of the table that `explain` prints."""
+    return f"{label:<20} {_format_value(value):<36} {origin}"
+
+
+def _format_value(value: Any) -> str:
+    """Return a JSON value for people: a list with spaces between its items, and - for nothing."""
     if value in (None, [], {}):
         return "-"
     if isinstance(value, list):
-        return " ".join(map(_shown, value))
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return " ".join(_format_value(item) for item in value)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)

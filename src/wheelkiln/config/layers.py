@@ -1,217 +1,281 @@
 """A layer of settings: a config file, `defaults`, a variant or one `--set`."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wheelkiln.config import arguments, settings, values, yamlnodes
 from wheelkiln.config.settings import Merge, Setting
-from wheelkiln.config.shapes import (
-    Boolean,
-    Field,
-    ListOf,
-    Prose,
-    Record,
-    Schema,
-    Shape,
-    Text,
-    entries_of,
-    items_of,
-    or_empty,
-)
+from wheelkiln.config.shapes import Boolean, Field, Prose, Record, Schema, Shape, Text, or_null
 from wheelkiln.config.yamlnodes import Entry, Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 
 COMMAND_LINE = Location("--set")
-_ELSEWHERE = {
-    **dict.fromkeys(("python", "pythons"), "List them as pythons, at the top of wheelkiln.yaml."),
+
+_SET_ARGUMENT = r"(?s)\s*(?P<key>[^=+\s]+)\s*(?P<plus>\+?)=(?P<value>.*)"
+# A version starts with a number and a dot, or with two digits. A lone 1 may mean on.
+_START_OF_VERSION = r"[0-9]+\.|[0-9]{2}"
+# People try these keys in a matrix or after --set, where only settings go.
+_HINTS_FOR_OTHER_KEYS = {
+    "python": "List them as pythons, at the top of wheelkiln.yaml.",
+    "pythons": "List them as pythons, at the top of wheelkiln.yaml.",
     "exclude": "To leave out combinations, write matrix_exclude beside matrix.",
     "uses": "Configs apply to a whole variant: write uses beside matrix, or pass --config.",
 }
 
 
 class Assignment(NamedTuple):
+    """An assignment gives one setting a value, in one place such as a line of a config."""
+
     setting: Setting[Any]
     value: Any
     location: Location
-    merge: Merge
+    merge: Merge  # how the value combines with earlier ones
 
 
 class Layer(NamedTuple):
+    """A layer holds the settings of one config file, of one variant, or of `defaults`."""
+
     assignments: tuple[Assignment, ...] = ()
-    uses: tuple[Located, ...] = ()
+    uses: tuple[Located, ...] = ()  # the configs that apply before it
     description: str = ""
-    replace: bool = False
-    by_default: bool = True
+    replace: bool = False  # whether a config applies instead of the built-in one of its name
+    by_default: bool = True  # whether a bare `nox` builds a variant
     group: str = ""  # the variant whose matrix made this one
     location: Location | None = None  # of a variant's name
 
 
 class LayerShape(Shape[Layer]):
-    """Settings may be nested, as `cuda: {version: 13}`, or dotted, as `cuda.version: 13`."""
+    """This shape is a mapping of settings, with a few keys of its own such as `uses`.
+
+    Settings may be nested, as `cuda: {version: 13}`, or dotted, as `cuda.version: 13`.
+    """
 
     label = "a mapping of settings"
 
     def __init__(self, **own_fields: Field) -> None:
+        """Take the keys that this kind of layer has beside settings, `uses` and `description`."""
         self.own_fields = {
             "uses": Field(values.NAMES, "Configs to apply first, in order."),
             "description": Field(Prose(), "One line, shown by `wheelkiln configs`."),
             **own_fields,
         }
-        declared = {key: Field(shape_in_a_file(s), s.doc) for key, s in settings.BY_KEY.items()}
-        self._flat = _SettingsRecord(**self.own_fields, **declared)
+        setting_fields = {}
+        for key, setting in settings.BY_KEY.items():
+            setting_fields[key] = Field(shape_in_a_file(setting), setting.doc)
+        self._record = _SettingsRecord(**self.own_fields, **setting_fields)
 
     def read(self, node: Node, key: str) -> Layer:
-        return self.read_with_extras(node, key)[0]
+        """Return the layer in a mapping, or raise ConfigError with all its problems."""
+        layer, _own_values = self.read_with_own_values(node, key)
+        return layer
 
-    def read_with_extras(self, node: Node, key: str) -> tuple[Layer, dict[str, Any]]:
-        """Also gives the keys that are not settings."""
+    def read_with_own_values(self, node: Node, key: str) -> tuple[Layer, dict[str, Any]]:
+        """Return the layer in a mapping, and the values of its keys that are not settings."""
         problems = Problems()
-        entries = setting_entries(self, node, key, problems)
+        entries = index_by_dotted_key(self.entries_of(node, key), problems)
         with problems.gathering():
-            found = self._flat.read(yamlnodes.Mapping(entries, node.location), key)
+            values_by_key = self._record.read(yamlnodes.Mapping(entries, node.location), key)
         problems.raise_any()
-        assignments = tuple(
-            Assignment(setting, value, entries[name].key.location, setting.merge)
-            for name, value in found.items()
-            if (setting := settings.BY_KEY.get(name))
-        )
-        own = {name: value for name, value in found.items() if name in self.own_fields}
-        return Layer(assignments, **{k: v for k, v in own.items() if k in Layer._fields}), own
+
+        assignments = []
+        own_values = {}
+        for name, value in values_by_key.items():
+            if name in self.own_fields:
+                own_values[name] = value
+            else:
+                setting = settings.BY_KEY[name]
+                location = entries[name].key.location
+                assignments.append(Assignment(setting, value, location, setting.merge))
+        # A variant's `matrix` is an own key too, but it is no part of a layer.
+        attributes = {name: value for name, value in own_values.items() if name in Layer._fields}
+        return Layer(tuple(assignments), **attributes), own_values
 
     def schema(self) -> Schema:
-        return settings_schema(self._flat.fields)
+        return settings_schema(self._record.fields)
 
 
-def setting_entries(
-    shape: Shape[Any], node: Node, key: str, problems: Problems
-) -> dict[str, Entry]:
-    """By dotted name."""
-    entries: dict[str, Entry] = {}
-    for name, value in _dotted(entries_of(shape, node, key), problems):
-        if earlier := entries.get(name.text):
-            message = f"{name.text} is set twice, here and at {earlier.key.location}."
-            problems.add(message, at=name.location)
-        entries[name.text] = Entry(name, value)
-    return entries
+class _SettingsRecord(Record):
+    """This is a record whose keys include the dotted keys of all settings."""
+
+    def hint_for(self, unknown_key: str) -> str:
+        return _suggest_setting(unknown_key, list(self.fields))
 
 
-def settings_schema(dotted: dict[str, Field]) -> Schema:
-    schema = Record(**dotted).schema()
-    for group in sorted(settings.GROUPS):
-        members = {
-            key.removeprefix(f"{group}."): field
-            for key, field in dotted.items()
-            if key.startswith(f"{group}.")
-        }
-        schema["properties"][group] = or_empty(Record(**members).schema())
-    return schema
+def _suggest_setting(unknown_key: str, known_keys: list[str]) -> str:
+    """Return a hint at what an unknown key may mean, such as cuda.capabilities for capabilities."""
+    lower_case = unknown_key.lower()
+    if lower_case != unknown_key and lower_case in settings.GROUPS:
+        return f"Did you mean {lower_case}?"
+    for key in known_keys:
+        if key.endswith(f".{unknown_key}"):
+            return f"Did you mean {key}?"
+    return suggestion(unknown_key, known_keys)
 
 
 def setting_named(key: str, at: Location) -> Setting[Any]:
+    """Return the setting with this dotted key. If there is none, raise ConfigError with a hint."""
     if key not in settings.BY_KEY:
-        hint = _ELSEWHERE.get(key) or _setting_hint(key, list(settings.BY_KEY))
+        hint = _HINTS_FOR_OTHER_KEYS.get(key) or _suggest_setting(key, list(settings.BY_KEY))
         raise ConfigError(f"{key} is not a setting.", hint, at=at)
     return settings.BY_KEY[key]
 
 
-def is_collection(setting: Setting[Any]) -> bool:
-    return setting in (settings.ROCM_TARGETS, settings.SHRINK) or isinstance(
-        setting.shape,
-        ListOf | arguments.Flags | arguments.Command | arguments.Variables | values.Capabilities,
-    )
+def index_by_dotted_key(entries: list[Entry], problems: Problems) -> dict[str, Entry]:
+    """Return a mapping's entries by dotted key, so `cuda: {version: 13}` is under cuda.version.
+
+    A setting that is written both ways is added to `problems`.
+    """
+    by_key: dict[str, Entry] = {}
+    for written in entries:
+        for entry in _expand_group(written, problems):
+            key = entry.key.text
+            if key in by_key:
+                message = f"{key} is set twice, here and at {by_key[key].key.location}."
+                problems.add(message, at=entry.key.location)
+            by_key[key] = entry
+    return by_key
+
+
+def _expand_group(entry: Entry, problems: Problems) -> list[Entry]:
+    """Return the entries inside a group such as `cuda:` with dotted keys, or any other as it is."""
+    group = entry.key.text
+    if group not in settings.GROUPS:
+        return [entry]
+    if yamlnodes.is_null(entry.value):
+        return []
+    if not isinstance(entry.value, yamlnodes.Mapping):
+        hint = _hint_for_group_with_value(group, entry.value)
+        problems.add(f"{group} must be a mapping of settings.", hint, at=entry.key.location)
+        return []
+    members = []
+    for member in entry.value.entries.values():
+        dotted_key = member.key._replace(text=f"{group}.{member.key.text}")
+        members.append(Entry(dotted_key, member.value))
+    return members
+
+
+def _hint_for_group_with_value(group: str, value: Node) -> str:
+    """Return a hint for a value that is given to a whole group, as `cuda: on` or `torch: 2.9`."""
+    is_versions = all(_looks_like_version(item) for item in yamlnodes.flatten(value))
+    if is_versions and f"{group}.version" in settings.BY_KEY:
+        return f"Did you mean {group}.version?"
+    if f"{group}.enable" in settings.BY_KEY:
+        return f"To turn it on, write {group}: {{enable: on}} or uses: [{group}]."
+    return f"To build with it, add {group} to the deps of an extension."
+
+
+def _looks_like_version(node: Node) -> bool:
+    return isinstance(node, Scalar) and bool(re.match(_START_OF_VERSION, node.text))
+
+
+def settings_schema(fields: dict[str, Field]) -> Schema:
+    """Return the JSON Schema of a mapping with these fields, whose dotted keys may be nested."""
+    schema = Record(**fields).schema()
+    for group in sorted(settings.GROUPS):
+        prefix = f"{group}."
+        members = {}
+        for key, field in fields.items():
+            if key.startswith(prefix):
+                members[key.removeprefix(prefix)] = field
+        schema["properties"][group] = or_null(Record(**members).schema())
+    return schema
 
 
 class _Clearable(Shape[Any]):
-    """Takes "" and [] for the setting's empty default."""
+    """This is a setting's own shape, except that "" and [] stand for its empty default."""
 
     def __init__(self, setting: Setting[Any]) -> None:
-        self._setting, self.label = setting, setting.shape.label
+        self._setting = setting
+        self.label = setting.shape.label
 
     def read(self, node: Node, key: str) -> Any:
-        is_empty = not (node.text if isinstance(node, Scalar) else items_of(node))
-        return self._setting.default if is_empty else self._setting.shape.read(node, key)
+        """Return the setting's default if the node is empty, and otherwise the node's value."""
+        content = node.text if isinstance(node, Scalar) else yamlnodes.flatten(node)
+        if not content:
+            return self._setting.default
+        return self._setting.shape.read(node, key)
 
     def schema(self) -> Schema:
         return self._setting.shape.schema()
 
 
 def shape_in_a_file(setting: Setting[Any]) -> Shape[Any]:
+    """Return the shape that reads a setting from a file.
+
+    Text or a command that is empty by default can be cleared again there, as by `launcher: ""`.
+    """
     is_text = isinstance(setting.shape, Text | arguments.Command)
-    return _Clearable(setting) if is_text and not setting.default else setting.shape
+    if is_text and not setting.default:
+        return _Clearable(setting)
+    return setting.shape
 
 
-class _SettingsRecord(Record):
-    def hint(self, unknown_key: str) -> str:
-        return _setting_hint(unknown_key, list(self.fields))
+def _shape_on_the_command_line(setting: Setting[Any]) -> Shape[Any]:
+    """Return the shape that reads a setting from `--set`: `KEY=` restores an empty default."""
+    if setting.default or isinstance(setting.shape, Boolean):
+        return setting.shape
+    return _Clearable(setting)
 
 
-def _setting_hint(key: str, known: list[str]) -> str:
-    if key.lower() in settings.GROUPS - {key}:
-        return f"Did you mean {key.lower()}?"
-    in_a_group = [name for name in known if name.endswith(f".{key}")]
-    return f"Did you mean {in_a_group[0]}?" if in_a_group else suggestion(key, known)
-
-
-def _dotted(entries: list[Entry], problems: Problems) -> Iterator[Entry]:
-    for name, value in entries:
-        if name.text not in settings.GROUPS:
-            yield Entry(name, value)
-        elif isinstance(value, yamlnodes.Mapping):
-            for inner, inner_value in value.entries.values():
-                yield Entry(inner._replace(text=f"{name.text}.{inner.text}"), inner_value)
-        elif not yamlnodes.is_null(value):
-            hint = f"To turn it on, write {name.text}: {{enable: on}} or uses: [{name.text}]."
-            if f"{name.text}.enable" not in settings.BY_KEY:
-                hint = f"To build with it, add {name.text} to the deps of an extension."
-            is_versions = all(
-                isinstance(item, Scalar) and re.match(r"[0-9]+\.|[0-9]{2}", item.text)
-                for item in items_of(value)
-            )
-            if is_versions and f"{name.text}.version" in settings.BY_KEY:
-                hint = f"Did you mean {name.text}.version?"
-            problems.add(f"{name.text} must be a mapping of settings.", hint, at=name.location)
-
-
-LAYER = LayerShape()
+DEFAULTS = LayerShape()
 CONFIG_FILE = LayerShape(
     replace=Field(Boolean(), "Stand instead of the built-in config of this name, not on top of it.")
 )
 
 
 def parse_set(argument: str) -> Assignment:
-    """`KEY=VALUE` replaces and `KEY+=VALUE` appends. `defines.NAME=VALUE` sets one name.
+    """Return the assignment that one argument of `--set` makes, or raise ConfigError.
 
-    `KEY=` clears a setting that is empty by default.
+    `KEY=VALUE` replaces and `KEY+=VALUE` appends. `defines.NAME=VALUE` sets one name, and `KEY=`
+    clears a setting that is empty by default.
     """
-    match = re.fullmatch(r"(?s)\s*([^=+\s]+)\s*(\+?)=(.*)", argument)
+    match = re.fullmatch(_SET_ARGUMENT, argument)
     if not match:
         message = f"{argument!r} is not KEY=VALUE or KEY+=VALUE."
         raise ConfigError(message, "For example: mode=dbg", at=COMMAND_LINE)
-    key, plus, text = match.groups()
-    owner, _, name = key.partition(".")
-    if name and not plus and owner in (settings.DEFINES.key, settings.ENV.key):
-        key, plus, text = owner, "+", f"{name}={text}"
+    key = match["key"]
+    text = match["value"]
+    appends = bool(match["plus"])
+
+    outer_key, _, name = key.partition(".")
+    if name and not appends and _is_mapping_setting(outer_key):
+        # `defines.NAME=VALUE` is short for `defines+=NAME=VALUE`.
+        key = outer_key
+        text = f"{name}={text}"
+        appends = True
+
     setting = setting_named(key, COMMAND_LINE)
-    is_optional = not (setting.default or isinstance(setting.shape, Boolean))
-    shape = _Clearable(setting) if is_optional else setting.shape
-    value = shape.read(_value_node(setting, text), key)
-    return Assignment(setting, value, COMMAND_LINE, _appending(setting) if plus else Merge.LAST)
+    node = _parse_set_value(setting, text)
+    value = _shape_on_the_command_line(setting).read(node, key)
+    merge = _merge_for_appending(setting) if appends else Merge.LAST
+    return Assignment(setting, value, COMMAND_LINE, merge)
 
 
-def _value_node(setting: Setting[Any], text: str) -> Node:
-    if is_collection(setting) and (not text or text.startswith(("[", "{"))):
-        problems = Problems()
-        from wheelkiln.config.yamlparser import parse
-
-        node = parse(text, COMMAND_LINE.source, problems)
-        problems.raise_any()
-        return node
-    return Scalar(text, COMMAND_LINE, quoted=True)
+def _is_mapping_setting(key: str) -> bool:
+    """Return whether a key is that of a setting with named entries, such as defines or env."""
+    return key in settings.BY_KEY and settings.BY_KEY[key].merge is Merge.PER_KEY
 
 
-def _appending(setting: Setting[Any]) -> Merge:
-    if setting in (settings.CUDA_CAPABILITIES, settings.ROCM_TARGETS):
+def _parse_set_value(setting: Setting[Any], text: str) -> Node:
+    """Return the text after `--set KEY=` as a node.
+
+    It is taken literally, except that a list or a mapping may be given in YAML's brackets.
+    """
+    looks_like_yaml = not text or text.startswith(("[", "{"))
+    if not (setting.shape.is_collection and looks_like_yaml):
+        return Scalar(text, COMMAND_LINE, quoted=True)
+    from wheelkiln.config import yamlparser
+
+    problems = Problems()
+    node = yamlparser.parse(text, COMMAND_LINE.source, problems)
+    problems.raise_any()
+    return node
+
+
+def _merge_for_appending(setting: Setting[Any]) -> Merge:
+    """Return how `--set KEY+=VALUE` adds to a setting. Raise ConfigError if it holds one value."""
+    if isinstance(setting.shape, values.GpuList):
+        # A later file replaces a list of GPUs, but += can still add to it.
         return Merge.APPEND
     if setting.merge is Merge.LAST:
         message = f"{setting.key} holds one value, so += cannot add to it."

@@ -1,7 +1,6 @@
 """Reads `variants`, and expands each matrix into ordinary variants."""
 
 import re
-from collections.abc import Iterator
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -11,245 +10,340 @@ from wheelkiln.config.layers import (
     Assignment,
     Layer,
     LayerShape,
-    is_collection,
-    setting_entries,
+    index_by_dotted_key,
     setting_named,
     settings_schema,
     shape_in_a_file,
 )
 from wheelkiln.config.settings import Merge, Setting
-from wheelkiln.config.shapes import Boolean, Field, ListOf, Schema, Shape, items_of
-from wheelkiln.config.yamlnodes import Node, Scalar
+from wheelkiln.config.shapes import Boolean, Field, ListOf, Schema, Shape
+from wheelkiln.config.yamlnodes import Entry, Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location, Problems, listing, suggestion
 
 MAX_CELLS = 1000
+# A matrix with more combinations is refused before they are listed, whatever it excludes.
 _MAX_BEFORE_EXCLUSIONS = 10 * MAX_CELLS
 _LONGEST_LABEL = 40
 
+# A combination gives the position of one value on each axis of a matrix.
+Combination = tuple[int, ...]
 
-class Value(NamedTuple):
+
+class AxisValue(NamedTuple):
+    """This is one of the values that a setting takes in a matrix."""
+
     assignment: Assignment
-    text: str  # as a name or a message shows it
+    text: str | None  # as a name or a message shows it, or None if it may be a secret
 
     @property
-    def meaning(self) -> str:
-        """Equal for two spellings of one value."""
+    def identity(self) -> str:
+        """Return text that is equal for two spellings of one value, such as `on` and `true`."""
         return repr(_without_locations(self.assignment.value))
 
 
+def _without_locations(value: Any) -> Any:
+    """Return a setting's value in a form to compare: with no locations, and mappings sorted."""
+    if isinstance(value, Located):
+        return value.text
+    if isinstance(value, dict):
+        return sorted(value.items())
+    if isinstance(value, tuple):
+        return [_without_locations(item) for item in value]
+    return value
+
+
 class Axis(NamedTuple):
+    """An axis is one setting of a matrix, with all the values that it takes."""
+
     setting: Setting[Any]
-    values: tuple[Value, ...]
+    values: tuple[AxisValue, ...]
     location: Location
 
     def labels(self) -> list[str]:
-        """Each value's part of a name. Values that make no good name are numbered instead."""
-        words = [re.sub(r"[^A-Za-z0-9.]+", "_", value.text).strip("_.") for value in self.values]
-        is_unfit = any(not 0 < len(word) <= _LONGEST_LABEL for word in words)
-        if is_unfit or len({word.lower() for word in words}) < len(words):
-            words = [str(number) for number, _ in enumerate(words, 1)]
-        first_word = re.split(r"[._]", self.setting.key)[0]
-        return [first_word + word for word in words]
+        """Return each value's part of a variant's name, such as cuda12.9 and cuda13.0.
+
+        If the values make no good names, they are numbered instead, as in env1 and env2.
+        """
+        words = []
+        for value in self.values:
+            word = re.sub(r"[^A-Za-z0-9.]+", "_", value.text or "")
+            words.append(word.strip("_."))
+        all_fit = all(0 < len(word) <= _LONGEST_LABEL for word in words)
+        all_differ = len({word.lower() for word in words}) == len(words)
+        if not (all_fit and all_differ):
+            words = [str(number) for number in range(1, len(words) + 1)]
+        first_word_of_key = re.split(r"[._]", self.setting.key)[0]
+        return [first_word_of_key + word for word in words]
 
 
 class Matrix(NamedTuple):
-    """An exclusion is one too: the part of a variant's matrix to leave out."""
+    """A matrix stands for every combination of its axes' values.
+
+    An exclusion is one too: the part of a variant's matrix to leave out.
+    """
 
     axes: tuple[Axis, ...]
     location: Location
 
 
-class _Matrices(Shape[Matrix]):
+class _MatrixShape(Shape[Matrix]):
+    """This shape is the value of `matrix`, or one item of `matrix_exclude`."""
+
     label = "a mapping of settings to lists of values"
 
-    def __init__(self, *, lists_alternatives: bool) -> None:
-        """Otherwise a list is one value, where the setting takes a list."""
-        self._lists_alternatives = lists_alternatives
+    def __init__(self, *, is_exclusion: bool) -> None:
+        self._is_exclusion = is_exclusion
 
     def read(self, node: Node, key: str) -> Matrix:
-        problems, axes = Problems(), list[Axis]()
-        for name, value in setting_entries(self, node, key, problems).values():
+        """Return the matrix in a mapping. Raise ConfigError if it has bad axes, or none."""
+        problems = Problems()
+        axes = []
+        entries = index_by_dotted_key(self.entries_of(node, key), problems)
+        for entry in entries.values():
             with problems.gathering():
-                axes.append(self._axis(setting_named(name.text, name.location), name, value))
+                axes.append(self._read_axis(entry))
         problems.raise_any()
         if not axes:
             hint = 'For example: {cuda.version: ["12.9", "13.0"]}'
             raise ConfigError(f"{key} names no setting.", hint, at=node.location)
         return Matrix(tuple(axes), node.location)
 
-    def _axis(self, setting: Setting[Any], name: Scalar, node: Node) -> Axis:
-        problems, values = Problems(), dict[str, Value]()
-        for item in self._alternatives(setting, node):
+    def _read_axis(self, entry: Entry) -> Axis:
+        """Return the axis in `setting: [values]`. Raise ConfigError if it is empty or repeats."""
+        setting = setting_named(entry.key.text, entry.key.location)
+        problems = Problems()
+        by_identity: dict[str, AxisValue] = {}
+        for node in self._split_into_values(setting, entry.value):
             with problems.gathering():
-                value = _value(setting, item)
-                if values.setdefault(value.meaning, value) is not value:
+                value = _read_axis_value(setting, node)
+                if value.identity in by_identity:
                     message = f"{setting.key} lists {value.text or 'one value'} twice."
-                    problems.add(message, "Remove one.", at=item.location)
+                    problems.add(message, "Remove one.", at=node.location)
+                else:
+                    by_identity[value.identity] = value
         problems.raise_any()
-        if not values:
+        if not by_identity:
             hint = "List at least one, or remove the line."
-            raise ConfigError(f"{setting.key} has no values.", hint, at=name.location)
-        return Axis(setting, tuple(values.values()), name.location)
+            raise ConfigError(f"{setting.key} has no values.", hint, at=entry.key.location)
+        return Axis(setting, tuple(by_identity.values()), entry.key.location)
 
-    def _alternatives(self, setting: Setting[Any], node: Node) -> list[Node]:
+    def _split_into_values(self, setting: Setting[Any], node: Node) -> list[Node]:
+        """Return one node for each of the values that `node` lists for a setting."""
         if not isinstance(node, yamlnodes.Sequence):
-            return items_of(node)
-        if is_collection(setting):
-            return list(node.items) if self._lists_alternatives else [node]
-        for item in filter(yamlnodes.is_null, node.items):
-            hint = 'Remove it, or write "" for a variant without this setting.'
-            raise ConfigError(f"an item of {setting.key} has no value.", hint, at=item.location)
-        return items_of(node)
+            return yamlnodes.flatten(node)
+        if setting.shape.is_collection:
+            # One value of this setting is a list itself. An exclusion names one such value, and a
+            # matrix has a list of them.
+            return [node] if self._is_exclusion else list(node.items)
+        for item in node.items:
+            if yamlnodes.is_null(item):
+                message = f"an item of {setting.key} has no value."
+                hint = 'Remove it, or write "" for a variant without this setting.'
+                raise ConfigError(message, hint, at=item.location)
+        return yamlnodes.flatten(node)
 
     def schema(self) -> Schema:
-        fields = {key: Field(ListOf(s.shape, ""), s.doc) for key, s in settings.BY_KEY.items()}
+        """Return the JSON Schema of a mapping in which any setting may have a list of values."""
+        fields = {}
+        for key, setting in settings.BY_KEY.items():
+            fields[key] = Field(ListOf(setting.shape, label=""), setting.doc)
         return settings_schema(fields)
 
 
-def _value(setting: Setting[Any], node: Node) -> Value:
+def _read_axis_value(setting: Setting[Any], node: Node) -> AxisValue:
+    """Read one value of a setting in a matrix, with the text that names and messages may show."""
     value = shape_in_a_file(setting).read(node, setting.key)
-    lists_gpus = setting in (settings.CUDA_CAPABILITIES, settings.ROCM_TARGETS)
-    words = value if lists_gpus else _words(node)
-    text = (value if isinstance(value, str) else " ".join(words)) or "none"
-    if isinstance(value, bool) or setting is settings.SHRINK:
-        text = text.lower()
-    may_be_secret = setting is settings.ENV or "://" in text
     assignment = Assignment(setting, value, node.location, setting.merge)
-    return Value(assignment, "" if may_be_secret else text)
+    typed = " ".join(_list_scalars(node))
+    text = setting.shape.spell(value, typed) or "none"
+    if setting.may_hold_secrets or "://" in text:  # A URL may hold a password.
+        return AxisValue(assignment, text=None)
+    return AxisValue(assignment, text)
 
 
-def _words(node: Node) -> Iterator[str]:
+def _list_scalars(node: Node) -> list[str]:
+    """Return the text of every scalar within a node, keys included, in the order of the file."""
     if isinstance(node, Scalar):
-        yield node.text
-    elif isinstance(node, yamlnodes.Sequence):
-        yield from (word for item in node.items for word in _words(item))
+        return [node.text]
+    texts = []
+    if isinstance(node, yamlnodes.Sequence):
+        for item in node.items:
+            texts += _list_scalars(item)
     else:
-        yield from (word for entry in node.entries.values() for n in entry for word in _words(n))
+        for entry in node.entries.values():
+            texts.append(entry.key.text)
+            texts += _list_scalars(entry.value)
+    return texts
 
 
-def _without_locations(value: Any) -> Any:
-    if isinstance(value, Located):
-        return value.text
-    if isinstance(value, dict):
-        return sorted(value.items())
-    return [*map(_without_locations, value)] if isinstance(value, tuple) else value
-
-
-class Declared(NamedTuple):
-    """One entry of `variants`."""
+class DeclaredVariant(NamedTuple):
+    """This is one entry of `variants`, before any matrix in it is expanded."""
 
     layer: Layer
     matrix: Matrix | None = None
     exclusions: tuple[Matrix, ...] = ()
 
 
-class _Variants(Shape[Declared]):
+class _VariantShape(Shape[DeclaredVariant]):
+    """This shape is one entry of `variants`: a layer of settings that may have a matrix."""
+
     label = LayerShape.label
-    _layer = LayerShape(
+    _layer_shape = LayerShape(
         by_default=Field(Boolean(), "With false, a bare `nox` leaves this variant out."),
         matrix=Field(
-            _Matrices(lists_alternatives=True),
+            _MatrixShape(is_exclusion=False),
             "Makes one variant for each combination, with a name such as gpu-torch2.9-cuda13.0.",
         ),
         matrix_exclude=Field(
-            ListOf(_Matrices(lists_alternatives=False), "a list of mappings of settings"),
+            ListOf(_MatrixShape(is_exclusion=True), "a list of mappings of settings"),
             "Combinations to leave out. Each names some of the matrix's settings, with values.",
         ),
     )
-    own_fields = _layer.own_fields
+    own_fields = _layer_shape.own_fields
 
-    def read(self, node: Node, key: str) -> Declared:
-        layer, own = self._layer.read_with_extras(node, key)
-        matrix, exclusions = own.get("matrix"), own.get("matrix_exclude", ())
+    def read(self, node: Node, key: str) -> DeclaredVariant:
+        """Return the variant in a mapping. Raise ConfigError if it has exclusions but no matrix."""
+        layer, own_values = self._layer_shape.read_with_own_values(node, key)
+        matrix = own_values.get("matrix")
+        exclusions = own_values.get("matrix_exclude", ())
         if exclusions and not matrix:
             message = f"{key} has matrix_exclude, but no matrix."
             raise ConfigError(message, "Put both at one indentation.", at=exclusions[0].location)
-        return Declared(layer, matrix, exclusions)
+        return DeclaredVariant(layer, matrix, exclusions)
 
     def schema(self) -> Schema:
-        return self._layer.schema()
+        return self._layer_shape.schema()
 
 
-VARIANT = _Variants()
+VARIANT = _VariantShape()
 
 
-def expand(declared: dict[Located, Declared], pythons: int, problems: Problems) -> dict[str, Layer]:
+def expand_variants(
+    declared: dict[Located, DeclaredVariant], python_count: int, problems: Problems
+) -> dict[str, Layer]:
+    """Return every variant by name, with each matrix replaced by the variants that it makes.
+
+    Names that clash, and more variants than the limit allows for so many Pythons, go to `problems`.
+    """
     variants: dict[str, Layer] = {}
-    taken = {name.text: name.location for name in declared}
-    for name, (layer, matrix, exclusions) in declared.items():
+    taken_names = {name.text: name.location for name in declared}
+    last_matrix = None
+    for name, variant in declared.items():
+        matrix = variant.matrix
         if not matrix:
-            variants[name.text] = layer._replace(location=name.location)
+            variants[name.text] = variant.layer._replace(location=name.location)
             continue
+        last_matrix = matrix
         with problems.gathering():
-            members = list(_members(name, layer, matrix, exclusions))
-            refuse_too_many(len(variants) + len(members), pythons, matrix.location)
-            for member, own in members:
-                if member in taken:
-                    message = f"this matrix makes a variant {member}, as {taken[member]} does."
+            members = _expand_matrix(name, variant.layer, matrix, variant.exclusions)
+            refuse_too_many(len(variants) + len(members), python_count, matrix.location)
+            for member, layer in members:
+                if member in taken_names:
+                    other = taken_names[member]
+                    message = f"this matrix makes a variant {member}, as {other} does."
                     problems.add(message, "Rename one of them.", at=matrix.location)
-                taken[member], variants[member] = matrix.location, own
-    if (last := [d.matrix for d in declared.values() if d.matrix]) and not problems.found:
+                taken_names[member] = matrix.location
+                variants[member] = layer
+    # The ordinary variants after the last matrix count too.
+    if last_matrix and not problems.found:
         with problems.gathering():
-            refuse_too_many(len(variants), pythons, last[-1].location)
+            refuse_too_many(len(variants), python_count, last_matrix.location)
     return variants
 
 
 def refuse_too_many(variants: int, pythons: int, at: Location | None) -> None:
-    if (cells := variants * max(pythons, 1)) > MAX_CELLS:
-        factors = f" ({variants:,} variants for {pythons} Pythons)" if pythons > 1 else ""
-        message = f"this makes {cells:,} cells{factors}, and the limit is {MAX_CELLS:,}."
-        raise ConfigError(message, "List fewer values, or fewer pythons.", at=at)
+    """Raise ConfigError if so many variants, each built for so many Pythons, are too many cells."""
+    cells = variants * max(pythons, 1)
+    if cells <= MAX_CELLS:
+        return
+    factors = ""
+    if pythons > 1:
+        factors = f" ({variants:,} variants for {pythons} Pythons)"
+    message = f"this makes {cells:,} cells{factors}, and the limit is {MAX_CELLS:,}."
+    raise ConfigError(message, "List fewer values, or fewer pythons.", at=at)
 
 
-def _members(
-    name: Located, layer: Layer, matrix: Matrix, exclusions: tuple[Matrix, ...]
-) -> Iterator[tuple[str, Layer]]:
-    axes = matrix.axes
-    if (count := prod(len(axis.values) for axis in axes)) > _MAX_BEFORE_EXCLUSIONS:
-        refuse_too_many(count, 1, matrix.location)
-    problems, excluded = Problems(), set[tuple[int, ...]]()
-    _check_set_once(layer, matrix, problems)
+def _expand_matrix(
+    name: Located, shared: Layer, matrix: Matrix, exclusions: tuple[Matrix, ...]
+) -> list[tuple[str, Layer]]:
+    """Return the name and the layer of each variant that the matrix of the variant `name` makes.
+
+    Each has the `shared` settings, and then one value from each axis.
+    """
+    count = prod(len(axis.values) for axis in matrix.axes)
+    if count > _MAX_BEFORE_EXCLUSIONS:
+        refuse_too_many(count, pythons=1, at=matrix.location)
+    problems = Problems()
+    _check_set_once(shared, matrix, problems)
+    excluded: set[Combination] = set()
     for exclusion in exclusions:
-        excluded.update(product(*_matched(exclusion, matrix, problems)))
+        excluded.update(_find_excluded(exclusion, matrix, problems))
     if len(excluded) == count:
         message = f"matrix_exclude leaves nothing of {name.text}."
         problems.add(message, "Remove an exclusion.", at=exclusions[-1].location)
     problems.raise_any()
-    labels = [axis.labels() for axis in axes]
-    for picks in product(*(range(len(axis.values)) for axis in axes)):
-        if picks not in excluded:
-            own = (axis.values[pick].assignment for axis, pick in zip(axes, picks, strict=True))
-            parts = (words[pick] for words, pick in zip(labels, picks, strict=True))
-            member = layer._replace(
-                assignments=(*layer.assignments, *own), group=name.text, location=name.location
-            )
-            yield "-".join((name.text, *parts)), member
+
+    labels_by_axis = [axis.labels() for axis in matrix.axes]
+    positions_by_axis = [range(len(axis.values)) for axis in matrix.axes]
+    members = []
+    for combination in product(*positions_by_axis):
+        if combination in excluded:
+            continue
+        name_parts = [name.text]
+        assignments = list(shared.assignments)
+        for axis, labels, position in zip(matrix.axes, labels_by_axis, combination, strict=True):
+            name_parts.append(labels[position])
+            assignments.append(axis.values[position].assignment)
+        layer = shared._replace(
+            assignments=tuple(assignments), group=name.text, location=name.location
+        )
+        members.append(("-".join(name_parts), layer))
+    return members
 
 
 def _check_set_once(layer: Layer, matrix: Matrix, problems: Problems) -> None:
-    """Flags and macros add up, so they may be in both places."""
-    varied = {axis.setting: axis.location for axis in matrix.axes}
-    for setting, _, location, merge in layer.assignments:
-        if setting in varied and merge is Merge.LAST:
-            message = f"{setting.key} is set here, and in the matrix at {varied[setting]}."
-            problems.add(message, "Remove one of the two.", at=location)
+    """Add a problem for each setting that a variant sets both directly and in its matrix.
+
+    Flags and macros add up, so they may be in both places.
+    """
+    axis_locations = {axis.setting: axis.location for axis in matrix.axes}
+    for assignment in layer.assignments:
+        setting = assignment.setting
+        if setting in axis_locations and assignment.merge is Merge.LAST:
+            message = f"{setting.key} is set here, and in the matrix at {axis_locations[setting]}."
+            problems.add(message, "Remove one of the two.", at=assignment.location)
 
 
-def _matched(exclusion: Matrix, matrix: Matrix, problems: Problems) -> list[list[int]]:
-    """For each axis of the matrix, the positions of the values that are excluded."""
+def _find_excluded(exclusion: Matrix, matrix: Matrix, problems: Problems) -> list[Combination]:
+    """Return the combinations of a matrix that one item of `matrix_exclude` leaves out.
+
+    A setting or a value that the matrix does not have is added to `problems`.
+    """
     axes = {axis.setting.key: axis for axis in matrix.axes}
-    matched = {key: list(range(len(axis.values))) for key, axis in axes.items()}
-    for setting, values, location in exclusion.axes:
-        if not (axis := axes.get(setting.key)):
-            message = f"this exclusion matches nothing: {setting.key} is not in the matrix."
-            problems.add(message, suggestion(setting.key, axes, list_all=True), at=location)
-            matched = {key: [] for key in matched}
+    # On an axis that the exclusion does not mention, every value matches.
+    positions = {key: list(range(len(axis.values))) for key, axis in axes.items()}
+    for excluded_axis in exclusion.axes:
+        key = excluded_axis.setting.key
+        if key in axes:
+            positions[key] = _find_positions(excluded_axis.values, axes[key], problems)
+        else:
+            message = f"this exclusion matches nothing: {key} is not in the matrix."
+            hint = suggestion(key, axes, list_all=True)
+            problems.add(message, hint, at=excluded_axis.location)
+            positions = {axis_key: [] for axis_key in axes}
+    return list(product(*positions.values()))
+
+
+def _find_positions(excluded: tuple[AxisValue, ...], axis: Axis, problems: Problems) -> list[int]:
+    """Return where the excluded values stand on an axis. Add a problem for each that it lacks."""
+    position_by_identity = {value.identity: index for index, value in enumerate(axis.values)}
+    positions = []
+    for value in excluded:
+        if value.identity in position_by_identity:
+            positions.append(position_by_identity[value.identity])
             continue
-        positions = {value.meaning: position for position, value in enumerate(axis.values)}
-        for value in (value for value in values if value.meaning not in positions):
-            message = f"this exclusion matches nothing: {setting.key} is never "
-            listed = listing(each.text or "***" for each in axis.values)
-            hint = f"{axis.location} lists {listed}."
-            problems.add(f"{message}{value.text or 'that'}.", hint, at=value.assignment.location)
-        matched[setting.key] = [positions[v.meaning] for v in values if v.meaning in positions]
-    return list(matched.values())
+        shown = value.text or "that"
+        message = f"this exclusion matches nothing: {axis.setting.key} is never {shown}."
+        listed = listing(known.text or "***" for known in axis.values)
+        problems.add(message, f"{axis.location} lists {listed}.", at=value.assignment.location)
+    return positions

@@ -5,12 +5,15 @@ import re
 from wheelkiln.config import settings
 from wheelkiln.config.resolve import Settings
 from wheelkiln.config.settings import Setting
-from wheelkiln.config.values import PLACEHOLDER, PLACEHOLDERS
+from wheelkiln.config.values import PLACEHOLDER
 from wheelkiln.errors import ConfigError, Problems
 
 
 def with_names_filled(resolved: Settings) -> Settings:
-    """Only settings count, never what is installed, so that every machine gives one name."""
+    """Return the settings with the placeholders in name_suffix and local_version filled in.
+
+    Only settings count, never what is installed, so that every machine gives a wheel one name.
+    """
     problems = Problems()
     for setting in (settings.NAME_SUFFIX, settings.LOCAL_VERSION):
         if "{" in resolved[setting]:
@@ -21,27 +24,42 @@ def with_names_filled(resolved: Settings) -> Settings:
 
 
 def filled(resolved: Settings, setting: Setting[str], toolkit: tuple[int, ...] = ()) -> str:
-    """`toolkit` is the version of CUDA that the build has found, if any."""
+    """Return a setting's text with versions in place of its placeholders: cu129 for cu{cuda}.
 
-    def text_of(found: re.Match[str]) -> str:
-        key, parts, separator = PLACEHOLDERS[found[1]]
-        version = resolved[settings.BY_KEY[key]]
-        if key == settings.CUDA_VERSION.key:
-            version = ".".join(map(str, toolkit)) or _stated_cuda(resolved)
-        if len(numbers := re.findall("[0-9]+", version)) < parts:
+    `toolkit` is the version of CUDA that the build has found, if any. It wins over the settings.
+    Raise ConfigError for a placeholder whose version is not set, or has too few numbers.
+    """
+
+    def fill_one(match: re.Match[str]) -> str:
+        """Return the first numbers of the version that the matched placeholder stands for."""
+        placeholder = settings.PLACEHOLDERS[match["name"]]
+        version_setting = settings.BY_KEY[placeholder.setting_key]
+        if version_setting is settings.CUDA_VERSION:
+            version = _cuda_version(resolved, toolkit)
+        else:
+            version = resolved[version_setting]
+        numbers = re.findall("[0-9]+", version)
+        if len(numbers) < placeholder.number_count:
             raise ConfigError(
-                f"{setting.key} has {found[0]}, which has no value in this build.",
-                f"Set {key} to a MAJOR.MINOR version, or move {setting.key} into a variant"
-                " that does.",
+                f"{setting.key} has {match.group()}, which has no value in this build.",
+                f"Set {version_setting.key} to a MAJOR.MINOR version,"
+                f" or move {setting.key} into a variant that does.",
                 at=resolved.location(setting),
             )
-        return separator.join(numbers[:parts])
+        return placeholder.separator.join(numbers[: placeholder.number_count])
 
-    return PLACEHOLDER.sub(text_of, resolved[setting])
+    return PLACEHOLDER.sub(fill_one, resolved[setting])
 
 
-def _stated_cuda(resolved: Settings) -> str:
-    """`toolchain: cuda-12.9` states it too."""
+def _cuda_version(resolved: Settings, toolkit: tuple[int, ...]) -> str:
+    """Return the version of the CUDA toolkit that was found, or else the one that settings state.
+
+    `toolchain: cuda-12.9` states one too. It counts if cuda.version is not set, or is just 12.
+    """
+    if toolkit:
+        return ".".join(str(number) for number in toolkit)
     version = resolved[settings.CUDA_VERSION]
-    named = resolved[settings.TOOLCHAIN].lower().partition("cuda-")[2]
-    return named if not version or named.startswith(f"{version}.") else version
+    _, _, toolchain_version = resolved[settings.TOOLCHAIN].lower().partition("cuda-")
+    if not version or toolchain_version.startswith(f"{version}."):
+        return toolchain_version
+    return version

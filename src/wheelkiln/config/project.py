@@ -7,27 +7,33 @@ from typing import Any, NamedTuple
 
 from wheelkiln.config import matrix, sections, settings, targets, values, yamlfile, yamlnodes
 from wheelkiln.config.catalogue import Catalogue, yaml_file
-from wheelkiln.config.layers import LAYER, Layer
-from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin
+from wheelkiln.config.layers import DEFAULTS, Layer
+from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin_sdist
 from wheelkiln.config.selection import DEFAULT_VARIANT, Selection
-from wheelkiln.config.shapes import Field, Integer, LocatedText, Named, Record, Unread
+from wheelkiln.config.shapes import Field, Integer, Named, Record, Unread, located_text
 from wheelkiln.config.targets import DeclaredTarget
 from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 from wheelkiln.patterns import normal
 
 FORMAT = 1
 OWN_BACKEND = "wheelkiln.backend"
+# A key under `when` is one of these, or the name of a config.
 BUILT_IN_CONDITIONS = ("cuda", "rocm", "tensorrt", *settings.MODES, *settings.CPUS)
 
-_MODULE_NAME = LocatedText("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
-_PLAIN_NAME = LocatedText("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
+_DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"  # as PEP 517 has it
+_LATER_FORMAT = "[2-9]|[1-9][0-9]+"  # any number above FORMAT
+_MODULE_NAME = located_text("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
+_PLAIN_NAME = located_text("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
 
 
 class _ProjectRecord(Record):
-    def hint(self, unknown_key: str) -> str:
+    """This shape is the top level of wheelkiln.yaml."""
+
+    def hint_for(self, unknown_key: str) -> str:
+        """Return a hint for a key that does not belong at the top, which is often a setting."""
         if unknown_key in (*settings.BY_KEY, *settings.GROUPS, "uses"):
             return "It is a setting: move it under defaults, or under a variant."
-        return super().hint(unknown_key)
+        return super().hint_for(unknown_key)
 
 
 PROJECT_FILE = _ProjectRecord(
@@ -41,7 +47,7 @@ PROJECT_FILE = _ProjectRecord(
     extensions=Field(Named(_MODULE_NAME, targets.EXTENSION), "Extension modules, by import name."),
     generate=Field(sections.GENERATE, "Files that a template or a command makes, by their path."),
     version=Field(sections.VERSION, "Where a dynamic version comes from: git, or a file."),
-    defaults=Field(LAYER, "Settings for every build, `pip install .` included."),
+    defaults=Field(DEFAULTS, "Settings for every build, `pip install .` included."),
     variants=Field(Named(_PLAIN_NAME, matrix.VARIANT), "Named sets of settings, one wheel each."),
     sdist=Field(
         Record(
@@ -63,12 +69,17 @@ PROJECT_FILE = _ProjectRecord(
 
 
 class Project(NamedTuple):
+    """A project holds all that its two files declare, before any build is selected.
+
+    From `defaults` to `release`, each field is the key of that name in wheelkiln.yaml.
+    """
+
     root: Path
-    file: str | None
+    file: str | None  # wheelkiln.yaml or wheelkiln.yml, if it has one
     pyproject: dict[str, Any]
     catalogue: Catalogue
-    targets: tuple[DeclaredTarget, ...]
-    variants: Mapping[str, Layer]
+    targets: tuple[DeclaredTarget, ...]  # the libraries, and then the extensions
+    variants: Mapping[str, Layer]  # with each matrix expanded
     defaults: Layer = Layer()
     packages: tuple[Located, ...] | None = None
     exclude: tuple[Located, ...] = ()
@@ -85,61 +96,92 @@ class Project(NamedTuple):
 
     @property
     def name(self) -> str:
-        table = self.pyproject.get("project")
-        return str(table.get("name", "")) if isinstance(table, dict) else ""
+        """Return the name in pyproject.toml's [project] table, which is empty if it has none."""
+        return str(self._pyproject_table("project").get("name", ""))
 
     @property
     def backend(self) -> str:
-        return str(self.build_system.get("build-backend", "setuptools.build_meta:__legacy__"))
+        """Return the build backend that pyproject.toml names, or setuptools if it names none."""
+        return str(self.build_system.get("build-backend", _DEFAULT_BACKEND))
 
     @property
     def build_system(self) -> dict[str, Any]:
-        table = self.pyproject.get("build-system")
+        """Return pyproject.toml's [build-system] table, which is empty if it is missing."""
+        return self._pyproject_table("build-system")
+
+    def _pyproject_table(self, name: str) -> dict[str, Any]:
+        """Return a table of pyproject.toml. One that is missing, or no table, counts as empty."""
+        table = self.pyproject.get(name)
         return table if isinstance(table, dict) else {}
 
     def variants_named(self, name: str) -> list[str]:
-        """The variant of that name, or all that its matrix makes."""
+        """Return the variants that `--variant NAME` means: that one, or all that its matrix makes.
+
+        Raise ConfigError if there is neither.
+        """
         if name in self.variants:
             return [name]
-        members = [member for member, layer in self.variants.items() if layer.group == name]
-        if name and members:
-            pinned = [m for m in members if self.pinned and m == self.pinned.variant]
-            return pinned or members
-        groups = (layer.group for layer in self.variants.values() if layer.group)
-        raise ConfigError(
-            f"there is no variant {name}.",
-            f"{name} is a config: use --config {name}." if name in self.catalogue.names() else "",
-            suggestion(name, (*self.variants, *groups), list_all=True),
-            at=Location("--variant"),
-        )
+        members = self._members_of_matrix(name)
+        if not members:
+            raise self._unknown_variant_error(name)
+        # In the sdist of one variant, the name of its matrix stands for that variant.
+        if self.pinned and self.pinned.variant in members:
+            return [self.pinned.variant]
+        return members
+
+    def _members_of_matrix(self, name: str) -> list[str]:
+        """Return the variants that the matrix of this name makes. An unknown name has none."""
+        if not name:  # An ordinary variant has an empty group.
+            return []
+        return [variant for variant, layer in self.variants.items() if layer.group == name]
+
+    def _unknown_variant_error(self, name: str) -> ConfigError:
+        """Return the error for a --variant that names nothing, with the names to choose from."""
+        hints = []
+        if name in self.catalogue.names():
+            hints.append(f"{name} is a config: use --config {name}.")
+        matrices = [layer.group for layer in self.variants.values() if layer.group]
+        hints.append(suggestion(name, [*self.variants, *matrices], list_all=True))
+        return ConfigError(f"there is no variant {name}.", *hints, at=Location("--variant"))
 
     def one_variant(self, name: str) -> str:
-        first, *others = members = self.variants_named(name)
-        if others:
-            message = f"{name} is a matrix of {len(members)} variants, and this takes one."
-            hint = f"Choose from: {', '.join(members)}."
+        """Return the one variant that a name means. Raise ConfigError for a matrix of several."""
+        variants = self.variants_named(name)
+        if len(variants) > 1:
+            message = f"{name} is a matrix of {len(variants)} variants, and this takes one."
+            hint = f"Choose from: {', '.join(variants)}."
             raise ConfigError(message, hint, at=Location("--variant"))
-        return first
+        return variants[0]
 
     def selecting(self, asked: Selection) -> Selection:
-        """The sdist of one variant builds that variant."""
-        if asked.variant and any(layer.group == asked.variant for layer in self.variants.values()):
+        """Return the selection to build when the user asks for this one.
+
+        The name of a matrix becomes that of its only variant. The sdist of one variant builds that
+        variant, with its configs and settings before those that were asked for, and refuses others.
+        """
+        if asked.variant and self._members_of_matrix(asked.variant):
             asked = asked._replace(variant=self.one_variant(asked.variant))
-        if not (pinned := self.pinned):
+        pinned = self.pinned
+        if pinned is None:
             return asked
         if asked.variant not in (None, pinned.variant):
             message = f"this is the sdist of {pinned.name}, so it cannot build {asked.variant}."
             hint = "Build from the project's own sdist, or from its repository."
             raise ConfigError(message, hint, at=PYPROJECT)
+        more_configs = [name for name in asked.configs if name not in pinned.configs]
+        more_sets = [argument for argument in asked.sets if argument not in pinned.sets]
         return Selection(
-            pinned.variant,
-            (*pinned.configs, *(name for name in asked.configs if name not in pinned.configs)),
-            (*pinned.sets, *(setting for setting in asked.sets if setting not in pinned.sets)),
+            pinned.variant, (*pinned.configs, *more_configs), (*pinned.sets, *more_sets)
         )
 
     def package_paths(self) -> list[str]:
+        """Return the paths of the packages and modules to ship, relative to the root.
+
+        They are those of `packages`, or else the one named like the project. Raise ConfigError if
+        one is missing.
+        """
         if self.packages is None:
-            return [self._default_package()] if self._default_package() else self._no_package()
+            return self._default_package_paths()
         problems = Problems()
         for package in self.packages:
             if not (self.root / package.text).exists():
@@ -147,105 +189,159 @@ class Project(NamedTuple):
         problems.raise_any()
         return [Path(package.text).as_posix() for package in self.packages]
 
-    def declared_packages(self) -> list[str]:
-        """Whether or not they exist."""
-        named = (
-            [self._default_package()] if self.packages is None else [p.text for p in self.packages]
-        )
-        return [normal(path) for path in named if path]
-
-    def package_places(self) -> dict[str, str]:
-        """Each package's path, and its path in the wheel.
-
-        A target acme.demo._c shows that the directory acme in src/acme/demo is a namespace.
-        """
-        paths = [Path(path) for path in self.package_paths()]
-        dotted = (target.name.text.split(".") for target in self.targets)
-        tops = {parts[0] for parts in dotted if len(parts) > 1} - {path.name for path in paths}
-        places = {}
-        for path in paths:
-            named = (index for index, part in enumerate(path.parts) if part in tops)
-            places[path.as_posix()] = "/".join(path.parts[max(named, default=-1) :])
-        return places
-
-    def _default_package(self) -> str:
-        module = re.sub(r"[-_.]+", "_", self.name)
-        names = (module, module.lower(), self.name.partition(".")[0]) if module else ()
-        paths = (
-            f"{top}{name}{end}" for end in ("", ".py") for top in ("src/", "") for name in names
-        )
-        return next((path for path in paths if (self.root / path).exists()), "")
-
-    def _no_package(self) -> list[str]:
-        if self.targets and all("." not in target.name.text for target in self.targets):
+    def _default_package_paths(self) -> list[str]:
+        """Return the package named like the project, or raise ConfigError if one is needed."""
+        package = self._find_default_package()
+        if package:
+            return [package]
+        # Extensions whose names have no dot lie at the top of the wheel, in no package.
+        has_dotted_target = any("." in target.name.text for target in self.targets)
+        if self.targets and not has_dotted_target:
             return []
         message = f"no package was found for {self.name}, in src/ or beside pyproject.toml."
         hint = "Name it, as in packages: [src/mypackage], or write packages: [] for none."
         raise ConfigError(message, hint, at=Location(self.file or "wheelkiln.yaml"))
 
+    def _find_default_package(self) -> str | None:
+        """Return the path of the package or module named like the project, in src/ or the root."""
+        if not self.name:
+            return None
+        module = re.sub(r"[-_.]+", "_", self.name)
+        namespace, _, _ = self.name.partition(".")  # The project acme.demo may lie in acme/.
+        for suffix in ("", ".py"):
+            for parent in ("src/", ""):
+                for name in (module, module.lower(), namespace):
+                    path = f"{parent}{name}{suffix}"
+                    if (self.root / path).exists():
+                        return path
+        return None
+
+    def declared_packages(self) -> list[str]:
+        """Return the paths of the packages to ship, without checking that they exist."""
+        if self.packages is not None:
+            return [normal(package.text) for package in self.packages]
+        package = self._find_default_package()
+        return [normal(package)] if package else []
+
+    def package_places(self) -> dict[str, str]:
+        """Return each package's path in the wheel, by its path in the project.
+
+        That is usually its last part, as demo for src/demo. But a target acme.demo._c shows that
+        acme in src/acme/demo is a namespace, so that package goes to acme/demo.
+        """
+        paths = [Path(path) for path in self.package_paths()]
+        package_names = {path.name for path in paths}
+        namespaces = set()
+        for target in self.targets:
+            top_level, dot, _ = target.name.text.partition(".")
+            if dot and top_level not in package_names:
+                namespaces.add(top_level)
+        return {path.as_posix(): _path_in_wheel(path, namespaces) for path in paths}
+
+
+def _path_in_wheel(package: Path, namespaces: set[str]) -> str:
+    """Return a package's path from the last namespace in it onwards, or else just its name."""
+    start = -1
+    for index, part in enumerate(package.parts):
+        if part in namespaces:
+            start = index
+    return "/".join(package.parts[start:])
+
 
 def load_project(root: Path) -> Project:
-    """A directory with no wheelkiln.yaml is a project that declares nothing."""
+    """Read the project in a directory, or raise ConfigError with the problems of both its files.
+
+    A directory with no wheelkiln.yaml is a project that declares nothing.
+    """
     problems = Problems()
     path = yaml_file(root, "wheelkiln")
-    fields: dict[str, Any] = {}
     pyproject: dict[str, Any] = {}
     with problems.gathering():
         pyproject = load_pyproject(root)
-    with problems.gathering():
-        if path:
-            document = yamlfile.load(path, path.name, problems)
-            _refuse_later_format(document)
-            fields = PROJECT_FILE.read(document, path.name)
-    fields.pop("format", None)
-    if (pinned := unpin(pyproject)) is not None:
-        fields |= {"version": None, "pinned": pinned if any(pinned) else None}
-    declared = (
-        *(DeclaredTarget(name, False, keys) for name, keys in fields.pop("libraries", {}).items()),
-        *(DeclaredTarget(name, True, keys) for name, keys in fields.pop("extensions", {}).items()),
-    )
-    pythons = len(set(values.texts(fields.get("pythons", ()))))
-    variants = matrix.expand(fields.pop("variants", {}), pythons, problems)
+    fields: dict[str, Any] = {}
+    if path:
+        with problems.gathering():
+            fields = _read_project_file(path, problems)
+
+    sdist_selection = unpin_sdist(pyproject)
+    if sdist_selection is not None:
+        fields["version"] = None  # An sdist's pyproject.toml states the version.
+        if sdist_selection.variant or sdist_selection.configs or sdist_selection.sets:
+            fields["pinned"] = sdist_selection
+
+    declared_targets = []
+    for name, keys in fields.pop("libraries", {}).items():
+        declared_targets.append(DeclaredTarget(name, is_extension=False, fields=keys))
+    for name, keys in fields.pop("extensions", {}).items():
+        declared_targets.append(DeclaredTarget(name, is_extension=True, fields=keys))
+    pythons = set(values.texts(fields.get("pythons", ())))
+    variants = matrix.expand_variants(fields.pop("variants", {}), len(pythons), problems)
+
     project = Project(
-        root,
-        path.name if path else None,
-        pyproject,
-        Catalogue(root),
-        declared,
-        variants or {DEFAULT_VARIANT: Layer()},
+        root=root,
+        file=path.name if path else None,
+        pyproject=pyproject,
+        catalogue=Catalogue(root),
+        targets=tuple(declared_targets),
+        variants=variants or {DEFAULT_VARIANT: Layer()},
         **fields,
     )
-    _check_names(project, problems)
+    config_names = project.catalogue.names()
+    _check_used_configs_exist(project, config_names, problems)
+    _check_targets(project.targets, config_names, problems)
     problems.raise_any()
     return project
 
 
+def _read_project_file(path: Path, problems: Problems) -> dict[str, Any]:
+    """Return the values in wheelkiln.yaml by top-level key, but for `format`, which is checked."""
+    document = yamlfile.load(path, path.name, problems)
+    _refuse_later_format(document)
+    fields = PROJECT_FILE.read(document, path.name)
+    fields.pop("format", None)
+    return fields
+
+
 def _refuse_later_format(document: yamlnodes.Node) -> None:
-    entry = document.entries.get("format") if isinstance(document, yamlnodes.Mapping) else None
-    stated = entry.value if entry else None
-    if isinstance(stated, yamlnodes.Scalar) and re.fullmatch("[2-9]|[1-9][0-9]+", stated.text):
+    """Raise ConfigError if wheelkiln.yaml states a format that only a later wheelkiln reads."""
+    if not isinstance(document, yamlnodes.Mapping) or "format" not in document.entries:
+        return
+    stated = document.entries["format"].value
+    if isinstance(stated, yamlnodes.Scalar) and re.fullmatch(_LATER_FORMAT, stated.text):
         message = f"this file has format {stated.text}, and this wheelkiln reads format {FORMAT}."
         raise ConfigError(message, "Upgrade wheelkiln.", at=stated.location)
 
 
-def _check_names(project: Project, problems: Problems) -> None:
-    configs = project.catalogue.names()
+def _check_used_configs_exist(
+    project: Project, config_names: list[str], problems: Problems
+) -> None:
+    """Add a problem for each unknown config in the `uses` of the defaults or of a variant."""
     for layer in (project.defaults, *project.variants.values()):
-        for used in layer.uses:
-            if used.text not in configs:
+        for config in layer.uses:
+            if config.text not in config_names:
+                # Asking for it makes the catalogue raise its error, with a suggestion.
                 with problems.gathering():
-                    project.catalogue.layers(used.text, used.location)
-    known = [*BUILT_IN_CONDITIONS, *configs]
-    seen: dict[str, Location] = {}
-    for target in project.targets:
-        name, location = target.name
-        if seen.setdefault(name, location) != location:
-            problems.add(f"{name} is also a library, at {seen[name]}.", "Rename one.", at=location)
+                    project.catalogue.layers(config.text, config.location)
+
+
+def _check_targets(
+    declared_targets: tuple[DeclaredTarget, ...], config_names: list[str], problems: Problems
+) -> None:
+    """Add a problem for each name that two targets share, and each unknown key under `when`."""
+    known_conditions = [*BUILT_IN_CONDITIONS, *config_names]
+    first_locations: dict[str, Location] = {}
+    for target in declared_targets:
+        name = target.name
+        # Libraries come first, so a repeated name is an extension's.
+        first_location = first_locations.setdefault(name.text, name.location)
+        if first_location != name.location:
+            message = f"{name.text} is also a library, at {first_location}."
+            problems.add(message, "Rename one.", at=name.location)
         for condition in target.conditions():
-            if condition.text not in known:
+            if condition.text not in known_conditions:
                 problems.add(
                     f"{condition.text} is never true of a build.",
                     "A when key is cuda, rocm, tensorrt, a mode, a CPU or a config's name.",
-                    suggestion(condition.text, known),
+                    suggestion(condition.text, known_conditions),
                     at=condition.location,
                 )

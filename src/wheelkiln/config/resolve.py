@@ -1,6 +1,6 @@
 """Composes layers into the settings of one build."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 from wheelkiln.config import settings
@@ -9,14 +9,14 @@ from wheelkiln.config.environment import (
     environment_assignments,
     is_variable,
     passed_on_assignments,
-    variable_at,
+    variable_name,
 )
 from wheelkiln.config.layers import Assignment, Layer, parse_set
 from wheelkiln.config.project import OWN_BACKEND, Project
 from wheelkiln.config.selection import Selection
 from wheelkiln.config.settings import Merge, Setting
+from wheelkiln.config.values import GpuList
 from wheelkiln.errors import Located, Location, Problem, Problems
-from wheelkiln.gpu.nvidia import capabilities
 from wheelkiln.platforms import Platform
 from wheelkiln.python import PythonVersion
 
@@ -26,20 +26,35 @@ T = TypeVar("T")
 
 
 class Resolved(NamedTuple):
+    """This is one setting's value in a build, with the assignments that had a say in it."""
+
     value: Any
-    effective: tuple[Assignment, ...] = ()
-    overridden: tuple[Assignment, ...] = ()
+    effective: tuple[Assignment, ...] = ()  # those that made the value; none for a default
+    overridden: tuple[Assignment, ...] = ()  # those that lost to a later one
+
+
+class _Override(NamedTuple):
+    """An override says that a value set in one place lost to another value set elsewhere."""
+
+    key: str  # a setting's, or env.NAME for one entry of `env`
+    winner: Location
+    loser: Location
 
 
 class Settings:
-    """Every setting's value, with the assignments that made it and those that lost."""
+    """This holds every setting's value in one build, and where it came from.
+
+    Index it with a setting, as in `resolved[settings.MODE]`.
+    """
 
     def __init__(self, assignments: list[Assignment], configs: tuple[str, ...] = ()) -> None:
-        self.configs, self._assignments = configs, assignments
+        """Apply the assignments in order to the defaults. `configs` names the configs in use."""
+        self.configs = configs
+        self._assignments = assignments
         entries = {key: Resolved(setting.default) for key, setting in settings.BY_KEY.items()}
         for assignment in assignments:
             key = assignment.setting.key
-            entries[key] = _apply(entries[key], assignment)
+            entries[key] = _apply_assignment(entries[key], assignment)
         self.entries: Mapping[str, Resolved] = entries
 
     def __getitem__(self, setting: Setting[T]) -> T:
@@ -47,158 +62,228 @@ class Settings:
 
     @property
     def platform(self) -> Platform:
-        """The one to build for."""
+        """Return the platform to build for: that of the setting `cpu`, or else this machine's."""
         return Platform.of(self[settings.CPU])
 
     @property
     def abi3(self) -> PythonVersion | None:
-        """The oldest Python of the stable ABI that is asked for, if one is."""
+        """Return the oldest Python of the stable ABI that is asked for, or None if abi3 is off."""
         oldest = self[settings.ABI3]
         return PythonVersion.parse(oldest) if oldest else None
 
     @property
     def variables(self) -> dict[str, str]:
-        """The setting `env`, for a process."""
+        """Return the setting `env` as variables for a process. A name with no value is empty."""
         return {name: value or "" for name, value in self[settings.ENV].items()}
 
     @property
     def from_environment(self) -> list[str]:
-        """The variables that have a part in these settings."""
-        return _variables(a for entry in self.entries.values() for a in entry.effective)
+        """Return the names of the environment variables that have a part in these settings."""
+        effective: list[Assignment] = []
+        for entry in self.entries.values():
+            effective += entry.effective
+        return _variables_behind(effective)
 
     @property
     def lost_from_environment(self) -> list[str]:
-        return _variables(a for entry in self.entries.values() for a in entry.overridden)
+        """Return the names of the environment variables whose values a later setting overrode."""
+        overridden: list[Assignment] = []
+        for entry in self.entries.values():
+            overridden += entry.overridden
+        return _variables_behind(overridden)
 
     def after(self, last: Assignment) -> "Settings":
+        """Return a copy of these settings with one more assignment, applied after all others."""
         return Settings([*self._assignments, last], self.configs)
 
     def rewritten(self, setting: Setting[T], value: T) -> "Settings":
-        """The assignment that won keeps its place, with this value."""
+        """Return a copy in which a setting has another value, but still the same origin.
+
+        The setting must have been assigned somewhere.
+        """
         winner = self.entries[setting.key].effective[-1]
-        assignments = [a._replace(value=value) if a == winner else a for a in self._assignments]
+        assignments = []
+        for assignment in self._assignments:
+            if assignment == winner:
+                assignments.append(winner._replace(value=value))
+            else:
+                assignments.append(assignment)
         return Settings(assignments, self.configs)
 
+    def location(self, *candidates: Setting[Any]) -> Location | None:
+        """Return where the first of these settings that was assigned at all was last set.
+
+        Return None if all of them are left to their defaults.
+        """
+        for setting in candidates:
+            effective = self.entries[setting.key].effective
+            if effective:
+                return effective[-1].location
+        return None
+
     def variable_location(self, name: str) -> Location:
-        """Where this entry of `env` was last set."""
+        """Return where an entry of the setting `env` was last set. The entry must exist."""
         effective = self.entries[settings.ENV.key].effective
-        return [each.location for each in effective if name in each.value][-1]
+        with_this_name = [assignment for assignment in effective if name in assignment.value]
+        return with_this_name[-1].location
 
     def flags_in(self, *names: str) -> list[Located]:
-        """The words of these entries of `env`."""
-        texts = ((name, self.variables.get(name, "")) for name in names)
-        return [Located(w, self.variable_location(n)) for n, text in texts for w in text.split()]
+        """Return the words in these entries of the setting `env`, each with where it was set."""
+        variables = self.variables
+        flags = []
+        for name in names:
+            for word in variables.get(name, "").split():
+                flags.append(Located(word, self.variable_location(name)))
+        return flags
 
-    def location(self, *candidates: Setting[Any]) -> Location | None:
-        """Where the first of them that does not have its default was last set."""
-        assigned = (self.entries[setting.key].effective for setting in candidates)
-        return next((effective[-1].location for effective in assigned if effective), None)
+    def overrides_by_environment(self) -> list[Problem]:
+        """Return a warning for each value in a file that lost to an environment variable."""
+        warnings = []
+        for override in self._find_overrides():
+            if is_variable(override.winner):
+                message = f"{override.winner} overrides {override.key} from {override.loser}."
+                warnings.append(Problem(message))
+        return warnings
 
-    def overrides_by_environment(self) -> Iterator[Problem]:
-        """Values in files that lost to a variable."""
-        for key, winner, loser in self._contests():
-            if is_variable(winner):
-                yield Problem(f"{winner} overrides {key} from {loser}.")
+    def overrides_of_environment(self) -> list[Problem]:
+        """Return a warning for each environment variable that lost to a value set elsewhere."""
+        warnings = []
+        for override in self._find_overrides():
+            if is_variable(override.loser):
+                reason = f"{override.winner} sets {override.key}"
+                warnings.append(Problem(f"{override.loser} has no effect, because {reason}."))
+        return warnings
 
-    def overrides_of_environment(self) -> Iterator[Problem]:
-        for key, winner, loser in self._contests():
-            if is_variable(loser):
-                yield Problem(f"{loser} has no effect, because {winner} sets {key}.")
-
-    def _contests(self) -> Iterator[tuple[str, Location, Location]]:
-        for key, (value, effective, overridden) in self.entries.items():
-            for loser in overridden:
+    def _find_overrides(self) -> list[_Override]:
+        """Return each case in which an assigned value lost to a different one."""
+        overrides = []
+        for key, entry in self.entries.items():
+            for loser in entry.overridden:
                 if loser.setting is settings.ENV:
-                    yield from self._contested_variables(loser)
-                elif loser.value != value:
-                    yield key, effective[0].location, loser.location
+                    overrides += self._find_overrides_in_env(loser)
+                elif loser.value != entry.value:
+                    winner = entry.effective[0]
+                    overrides.append(_Override(key, winner.location, loser.location))
+        return overrides
 
-    def _contested_variables(self, loser: Assignment) -> Iterator[tuple[str, Location, Location]]:
-        kept, first = self[settings.ENV], self.entries[settings.ENV.key].effective[0]
+    def _find_overrides_in_env(self, loser: Assignment) -> list[_Override]:
+        """Return an override for each variable that a lost assignment of `env` set differently."""
+        key = settings.ENV.key
+        final = self.entries[key]
+        overrides = []
         for name, text in loser.value.items():
-            if name not in kept:
-                yield settings.ENV.key, first.location, loser.location
-            elif kept[name] != text:
-                yield f"{settings.ENV.key}.{name}", self.variable_location(name), loser.location
+            if name not in final.value:
+                # All of `env` was replaced, as `--set env=...` does.
+                overrides.append(_Override(key, final.effective[0].location, loser.location))
+            elif final.value[name] != text:
+                winner = self.variable_location(name)
+                overrides.append(_Override(f"{key}.{name}", winner, loser.location))
+        return overrides
 
 
-def _variables(assignments: Iterable[Assignment]) -> list[str]:
-    return sorted({variable_at(a.location) for a in assignments if is_variable(a.location)})
+def _variables_behind(assignments: Iterable[Assignment]) -> list[str]:
+    """Return the sorted names of the environment variables that made any of these assignments."""
+    names = set()
+    for assignment in assignments:
+        if is_variable(assignment.location):
+            names.add(variable_name(assignment.location))
+    return sorted(names)
 
 
-def _apply(before: Resolved, new: Assignment) -> Resolved:
+def _apply_assignment(before: Resolved, new: Assignment) -> Resolved:
+    """Return a setting's value and origins after one more assignment is merged into them."""
     if new.merge is Merge.LAST:
-        value, lost = new.value, before.effective
+        value = new.value
+        lost = list(before.effective)
     elif new.merge is Merge.PER_KEY:
         value = before.value | new.value
-        lost = tuple(old for old in before.effective if old.value.keys() <= new.value.keys())
+        # An earlier assignment is lost only if the new one sets every name that it had.
+        lost = [old for old in before.effective if old.value.keys() <= new.value.keys()]
     else:
-        value, lost = before.value + new.value, ()
-        if new.setting is settings.CUDA_CAPABILITIES:
-            value = capabilities.canonical(value)
-        elif new.setting is settings.ROCM_TARGETS:
-            from wheelkiln.gpu.amd import spellings
+        value = before.value + new.value
+        lost = []
+        if isinstance(new.setting.shape, GpuList):
+            value = new.setting.shape.canonical(value, new.location)
 
-            value = spellings.canonical(value, new.location)
-    return Resolved(
-        value,
-        (*(old for old in before.effective if old not in lost and old != new), new),
-        tuple(old for old in (*before.overridden, *lost) if old != new),
-    )
+    # A config that is applied again repeats its assignments, and none is to override itself.
+    still_effective = [old for old in before.effective if old not in lost and old != new]
+    overridden = [old for old in (*before.overridden, *lost) if old != new]
+    return Resolved(value, (*still_effective, new), tuple(overridden))
 
 
 def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) -> Settings:
-    """Applies defaults, the environment, the variant, each --config and each --set."""
+    """Return the settings of one build, or raise ConfigError with all that is wrong in them.
+
+    They apply in this order: defaults, the environment, the variant, each --config, each --set.
+    """
     problems = Problems()
     composer = _Composer(project.catalogue, problems)
     # These come first, since a project's `env` is there to decide what its compilers see.
-    is_other = project.backend != OWN_BACKEND
-    composer.assignments += passed_on_assignments(environ, to_other_backend=is_other)
-    composer.apply(project.defaults)
+    has_other_backend = project.backend != OWN_BACKEND
+    composer.assignments += passed_on_assignments(environ, to_other_backend=has_other_backend)
+    composer.apply_layer(project.defaults)
     composer.assignments += environment_assignments(environ, problems)
-    with problems.gathering():
-        if selection.variant is not None:
-            composer.apply(project.variants[project.one_variant(selection.variant)])
+    if selection.variant is not None:
+        with problems.gathering():
+            variant = project.one_variant(selection.variant)
+            composer.apply_layer(project.variants[variant])
     for name in selection.configs:
-        composer.insist_on(Located(name, Location("--config")))
+        composer.apply_config_option(Located(name, Location("--config")))
     for argument in selection.sets:
         with problems.gathering():
             composer.assignments.append(parse_set(argument))
     problems.raise_any()
-    return Settings(composer.assignments, tuple(composer.applied))
+    return Settings(composer.assignments, tuple(composer.applied_configs))
 
 
 class _Composer:
+    """Lists the assignments of layers in the order in which they apply, following their `uses`."""
+
     def __init__(self, catalogue: Catalogue, problems: Problems) -> None:
         self._catalogue = catalogue
         self._problems = problems
         self.assignments: list[Assignment] = []
-        self.applied: dict[str, None] = {}
+        self.applied_configs: dict[str, None] = {}  # a set that keeps its order
 
-    def apply(self, layer: Layer, chain: tuple[str, ...] = ()) -> None:
-        for used in layer.uses:
-            self._use(used, chain)
+    def apply_layer(self, layer: Layer, chain: tuple[str, ...] = ()) -> None:
+        """Add the assignments of the configs that a layer uses, and then its own.
+
+        `chain` names the configs whose `uses` led to this layer, outermost first.
+        """
+        for config in layer.uses:
+            self._apply_config_once(config, chain)
         self.assignments += layer.assignments
 
-    def insist_on(self, config: Located) -> None:
-        """A config that was applied before sets its values again, but adds no flag twice."""
-        if config.text not in self.applied:
-            self._use(config, ())
-            return
-        again = _Composer(self._catalogue, self._problems)
-        again._use(config, ())
-        self.assignments += [a for a in again.assignments if a.merge is not Merge.APPEND]
+    def apply_config_option(self, config: Located) -> None:
+        """Add the assignments of a config that `--config` names.
 
-    def _use(self, config: Located, chain: tuple[str, ...]) -> None:
-        name, location = config
+        People expect what they typed last to win. So a config that was applied before sets its
+        values again, but it adds no flag twice.
+        """
+        if config.text not in self.applied_configs:
+            self._apply_config_once(config, chain=())
+            return
+        fresh = _Composer(self._catalogue, self._problems)
+        fresh._apply_config_once(config, chain=())
+        for assignment in fresh.assignments:
+            if assignment.merge is not Merge.APPEND:
+                self.assignments.append(assignment)
+
+    def _apply_config_once(self, config: Located, chain: tuple[str, ...]) -> None:
+        """Add a config's assignments unless it was applied before. Record a cycle as a problem.
+
+        `chain` names the configs whose `uses` led to this one, outermost first.
+        """
+        name = config.text
         if name in chain:
-            cycle = " -> ".join((*chain[chain.index(name) :], name))
-            message = f"configs use each other: {cycle}."
-            self._problems.add(message, "Remove one `uses`.", at=location)
+            cycle = (*chain[chain.index(name) :], name)
+            message = f"configs use each other: {' -> '.join(cycle)}."
+            self._problems.add(message, "Remove one `uses`.", at=config.location)
         elif len(chain) >= MAX_USES_DEPTH:
-            self._problems.add(f"uses goes deeper than the limit of {MAX_USES_DEPTH}.", at=location)
-        elif name not in self.applied:
+            message = f"uses goes deeper than the limit of {MAX_USES_DEPTH}."
+            self._problems.add(message, at=config.location)
+        elif name not in self.applied_configs:
             with self._problems.gathering():
-                for layer in self._catalogue.layers(name, location):
-                    self.apply(layer, (*chain, name))
-            self.applied[name] = None
+                for layer in self._catalogue.layers(name, config.location):
+                    self.apply_layer(layer, (*chain, name))
+            self.applied_configs[name] = None

@@ -10,29 +10,34 @@ from wheelkiln.config.shapes import (
     Boolean,
     Field,
     ListOf,
-    LocatedText,
     Named,
     Record,
     Schema,
     Shape,
     Text,
+    WithLocation,
+    located_text,
 )
-from wheelkiln.config.subprojects import CMakeParts
+from wheelkiln.config.subprojects import CMakeShape
 from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
 NO_REPOSITORY = "none"
-_PATH = LocatedText("a path", values.ANY_PATH)
+_PATH = located_text("a path", values.ANY_PATH)
 
 
 class Generator(NamedTuple):
+    """A generator makes one file of `generate`, from a template or with a command."""
+
     template: Located | None = None
     values: Mapping[str, str | None] = {}
     command: tuple[str, ...] = ()
     inputs: tuple[Located, ...] = ()
 
 
-class _Generators(Shape[Generator]):
+class _GeneratorShape(Shape[Generator]):
+    """This shape is one entry of `generate`."""
+
     label = "a mapping"
     record = Record(
         template=Field(_PATH, "A file in which each @KEY@ is replaced."),
@@ -44,25 +49,31 @@ class _Generators(Shape[Generator]):
     )
 
     def read(self, node: Node, key: str) -> Generator:
-        keys = self.record.read(node, key)
-        if keys.keys() - {"values"} != {"template"} and keys.keys() - {"inputs"} != {"command"}:
+        """Return the generator, or raise ConfigError unless it has either template or command."""
+        fields = self.record.read(node, key)
+        keys = set(fields)
+        is_template = keys in ({"template"}, {"template", "values"})
+        is_command = keys in ({"command"}, {"command", "inputs"})
+        if not is_template and not is_command:
             message = f"{key} needs either template, with its values, or command, with its inputs."
             raise ConfigError(message, at=node.location)
-        return Generator(**keys)
+        return Generator(**fields)
 
     def schema(self) -> Schema:
         return self.record.schema()
 
 
 class VersionSource(NamedTuple):
-    """Without a file, git."""
+    """This says where a dynamic version comes from: a file, or git's tags if `file` is None."""
 
     location: Location
     file: Located | None = None
     pattern: Located | None = None
 
 
-class _VersionSources(Shape[VersionSource]):
+class _VersionShape(Shape[VersionSource]):
+    """This shape is the value of `version`."""
+
     label = "git, or a mapping with file and pattern"
     record = Record(
         file=Field(_PATH, "The file that states the version."),
@@ -74,6 +85,7 @@ class _VersionSources(Shape[VersionSource]):
     )
 
     def read(self, node: Node, key: str) -> VersionSource:
+        """Return the version's source. Raise ConfigError unless it is `git` or names a file."""
         if isinstance(node, Scalar):
             if node.text.lower() != "git":
                 raise self.mismatch(node, key, "A fixed version belongs in pyproject.toml.")
@@ -89,22 +101,29 @@ class _VersionSources(Shape[VersionSource]):
 
 
 class StaticIndex(NamedTuple):
+    """This says where a release writes its static package index, and where that is served."""
+
     location: Location
     directory: Path = Path("dist/index")
-    base_url: str = ""
-    metadata: bool = False
-    all_wheels: bool = False
-    url: str = ""
+    base_url: str = ""  # where the files are served, if the directory does not hold them
+    metadata: bool = False  # whether each wheel's .metadata file is served there too
+    all_wheels: bool = False  # whether it also gets the wheels that go to the repository
+    url: str = ""  # where the index itself is served
 
 
 class _BaseUrl(Text):
+    """This shape is a URL that may hold {tag} and {version}."""
+
     def read(self, node: Node, key: str) -> str:
+        """Return the URL. Raise ConfigError for any other placeholder, or one written as ${tag}."""
         text = Located(self.text_of(node, key), node.location)
         values.refuse_misspelt_placeholder(text, ("tag", "version"))
         return super().read(node, key)
 
 
-class _StaticIndexes(Shape[StaticIndex]):
+class _StaticIndexShape(Shape[StaticIndex]):
+    """This shape is the value of `release.static_index`."""
+
     label = "a mapping"
     record = Record(
         folder=Field(
@@ -126,7 +145,8 @@ class _StaticIndexes(Shape[StaticIndex]):
     )
 
     def read(self, node: Node, key: str) -> StaticIndex:
-        fields = dict(self.record.read(node, key))
+        """Return the static index that a mapping describes. Its key `folder` is the directory."""
+        fields = self.record.read(node, key)
         if "folder" in fields:
             fields["directory"] = Path(fields.pop("folder"))
         return StaticIndex(node.location, **fields)
@@ -135,18 +155,25 @@ class _StaticIndexes(Shape[StaticIndex]):
         return self.record.schema()
 
 
-class _Repository(LocatedText):
-    """The names of sections keep their letter case."""
+class _RepositoryName(Text):
+    """This shape is a section of .pypirc, an upload URL, or the word none."""
 
-    def read(self, node: Node, key: str) -> Located:
+    def __init__(self) -> None:
+        super().__init__("text", r"(?s).+")
+
+    def read(self, node: Node, key: str) -> str:
+        """Return the text. Only `none` is put in lower case: names of sections keep theirs."""
         name = super().read(node, key)
-        return name._replace(text=NO_REPOSITORY) if name.text.lower() == NO_REPOSITORY else name
+        if name.lower() == NO_REPOSITORY:
+            return NO_REPOSITORY
+        return name
 
 
-GENERATE = Named(
-    LocatedText("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+"), _Generators()
-)
-VERSION = _VersionSources()
+# Such a path is not absolute, and none of its parts is `..`.
+_PATH_IN_PROJECT = located_text("a path inside the project", r"(?!/|(.*/)?\.\.(/|$))[^\r\n]+")
+
+GENERATE = Named(_PATH_IN_PROJECT, _GeneratorShape())
+VERSION = _VersionShape()
 CONTENTS = Record(
     require=Field(values.PATTERNS, "Each pattern must match a member of the wheel."),
     forbid=Field(values.PATTERNS, "No pattern may match a member."),
@@ -155,31 +182,30 @@ VERIFY = Record(
     command=Field(
         arguments.Command(), "A smoke test. {project} stands for the project's directory."
     ),
-    requires=Field(ListOf(values.Requirement(), "a list of requirements"), "What the test needs."),
+    requires=Field(values.REQUIREMENTS, "What the test needs."),
 )
-PYTHONS = ListOf(
-    LocatedText("a version from 3.10, such as 3.12 or 3.14t", r"3\.[0-9]{2}t?", lowers=True),
-    "a list of versions",
-)
+PYTHONS = ListOf(WithLocation(values.ReleasePython()), "a list of versions")
 RELEASE = Record(
     repository=Field(
-        _Repository(), "A section of .pypirc, an upload URL, or none. The default is pypi."
+        WithLocation(_RepositoryName()),
+        "A section of .pypirc, an upload URL, or none. The default is pypi.",
     ),
     project_limit=Field(
         values.Size(), "The quota that PyPI granted to each project name. The default is 10G."
     ),
     static_index=Field(
-        _StaticIndexes(), "An index for the wheels that the repository would refuse."
+        _StaticIndexShape(), "An index for the wheels that the repository would refuse."
     ),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
     zenodo_record=Field(
-        LocatedText("a record's number, or new", r"[0-9]+|new", lowers=True),
+        located_text("a record's number, or new", r"[0-9]+|new", lower_case=True),
         "The Zenodo record that a release adds a version to, or new for the first one.",
     ),
 )
-NESTED = {
-    "`cmake`": CMakeParts.record,
-    "an entry of `generate`": _Generators.record,
-    "`version`": _VersionSources.record,
-    "`release.static_index`": _StaticIndexes.record,
+# The reference page has a table for each of these records, under this title.
+NESTED_RECORDS = {
+    "`cmake`": CMakeShape.record,
+    "an entry of `generate`": _GeneratorShape.record,
+    "`version`": _VersionShape.record,
+    "`release.static_index`": _StaticIndexShape.record,
 }

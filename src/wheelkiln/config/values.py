@@ -1,118 +1,198 @@
-"""Kinds of value that are particular to builds: paths, templates, GPUs, sizes."""
+"""Kinds of value that are particular to builds: paths, templates, GPUs, Pythons, sizes."""
 
 import re
-from collections.abc import Container
+from abc import abstractmethod
+from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
 from wheelkiln import sizes
 from wheelkiln.config import yamlnodes
 from wheelkiln.config.arguments import Flags
 from wheelkiln.config.shapes import (
-    ESCAPED,
-    SWITCH_WORDS,
+    CONTROL_CHARACTERS,
     TEXT_OR_LIST,
     Field,
     ListOf,
-    LocatedText,
     Record,
     Schema,
     Shape,
     Text,
-    items_of,
+    TextOrOff,
+    located_text,
+    means_off,
 )
 from wheelkiln.config.yamlnodes import Node, Scalar
-from wheelkiln.errors import ConfigError, Located, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Location, Problems, suggestion
 from wheelkiln.gpu.nvidia import capabilities
+from wheelkiln.python import PythonVersion
 
-ANY_PATH = f"[^{ESCAPED}]+"
-PORTABLE_PATH = rf"[^\\{ESCAPED}]+"
-PATHS = ListOf(LocatedText("a path", ANY_PATH), "a list of paths")
-PATTERNS = ListOf(LocatedText("a pattern", ANY_PATH), "a list of patterns")
-NAMES = ListOf(LocatedText("one name", r"[^\s,]+"), "a list of names")
+ANY_PATH = f"[^{CONTROL_CHARACTERS}]+"
+PORTABLE_PATH = rf"[^\\{CONTROL_CHARACTERS}]+"  # It has no backslash either.
+PATHS = ListOf(located_text("a path", ANY_PATH), "a list of paths")
+PATTERNS = ListOf(located_text("a pattern", ANY_PATH), "a list of patterns")
+NAMES = ListOf(located_text("one name", r"[^\s,]+"), "a list of names")
 
-PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-# The setting that each is made from, how many parts of that version it has, and what joins them.
-PLACEHOLDERS = {
-    "cuda": ("cuda.version", 2, ""),
-    "cuda_major": ("cuda.version", 1, ""),
-    "rocm": ("rocm.version", 2, "."),
-    "torch": ("torch.version", 2, "."),
-    "jax": ("jax.version", 2, "."),
-    "tensorflow": ("tensorflow.version", 2, "."),
-}
+PLACEHOLDER = re.compile(r"\{(?P<name>[^{}]*)\}")
+# It matches {name}, and also ${name} and {{ name }}.
+_PLACEHOLDER_IN_ANY_STYLE = r"\$?\{+\s*(?P<name>\w+)\s*\}+"
 
 
 def texts(words: tuple[Located, ...]) -> tuple[str, ...]:
+    """Return the text of each word, without its location."""
     return tuple(word.text for word in words)
 
 
 def refuse_misspelt_placeholder(text: Located, names: Container[str]) -> None:
-    """As shells and other templates write one. Its marks would stay in the value."""
-    for found in re.finditer(r"\$?\{+\s*(\w+)\s*\}+", text.text):
-        if (name := found[1].lower()) in names and found[0] != f"{{{name}}}":
-            message = f"{found[0]} is not a placeholder."
-            raise ConfigError(message, f"Write {{{name}}}.", at=text.location)
+    """Raise ConfigError if one of these placeholders is written as `${name}`, `{{name}}` or so.
+
+    Shells and other templates write them that way, but here the extra marks would stay in the
+    value. A name in capitals is refused too.
+    """
+    for match in re.finditer(_PLACEHOLDER_IN_ANY_STYLE, text.text):
+        name = match["name"].lower()
+        written = match.group()
+        correct = "{" + name + "}"
+        if name in names and written != correct:
+            message = f"{written} is not a placeholder."
+            raise ConfigError(message, f"Write {correct}.", at=text.location)
 
 
 class Template(Text):
-    """Text that fits the pattern once its placeholders are filled in."""
+    """This shape is text that matches a pattern once placeholders such as {cuda} are filled in."""
+
+    def __init__(self, label: str, pattern: str, placeholders: Collection[str]) -> None:
+        super().__init__(label, pattern)
+        self._placeholders = placeholders
 
     def read(self, node: Node, key: str) -> str:
+        """Return the text with its placeholders unfilled. Raise ConfigError for an unknown one."""
         if isinstance(node, yamlnodes.Mapping):
             raise self.mismatch(node, key, "Quote text that starts with a placeholder.")
-        problems, text = Problems(), self.text_of(node, key)
-        for name in (name for name in PLACEHOLDER.findall(text) if name not in PLACEHOLDERS):
-            hint = suggestion(name, PLACEHOLDERS, list_all=True)
-            problems.add(f"{key} has the unknown placeholder {{{name}}}.", hint, at=node.location)
+        text = self.text_of(node, key)
+        problems = Problems()
+        for name in PLACEHOLDER.findall(text):
+            if name not in self._placeholders:
+                message = f"{key} has the unknown placeholder {{{name}}}."
+                hint = suggestion(name, self._placeholders, list_all=True)
+                problems.add(message, hint, at=node.location)
         problems.raise_any()
-        refuse_misspelt_placeholder(Located(text, node.location), PLACEHOLDERS)
-        if not re.fullmatch(self._pattern, PLACEHOLDER.sub("0", text)):
+        refuse_misspelt_placeholder(Located(text, node.location), self._placeholders)
+        # Every placeholder becomes a version, for which a digit can stand.
+        if not self.accepts(PLACEHOLDER.sub("0", text)):
             raise self.mismatch(node, key)
         return text
 
 
-class Capabilities(Shape[tuple[str, ...]]):
-    label = "a list of compute capabilities"
+class GpuList(Shape[tuple[str, ...]]):
+    """This shape is a list of one vendor's GPUs, which is kept in one spelling and order."""
+
+    is_collection = True
+
+    @abstractmethod
+    def canonical(self, items: Iterable[str], location: Location) -> tuple[str, ...]:
+        """Return the GPUs that the items name, sorted, each once and in the standard spelling.
+
+        One item may name several. Raise ConfigError at `location` for a word that names none.
+        """
 
     def read(self, node: Node, key: str) -> tuple[str, ...]:
+        """Return the GPUs in their standard spelling, or raise ConfigError with every bad item."""
         problems = Problems()
-        words: list[str] = []
-        for item in items_of(node):
+        gpus: list[str] = []
+        for item in yamlnodes.flatten(node):
             with problems.gathering():
-                text = self.text_of(item, key)
-                words += capabilities.canonical(capabilities.split(text), item.location)
+                gpus += self.canonical([self.text_of(item, key)], item.location)
         problems.raise_any()
-        if not words:
-            message = f"{key} is empty."
-            raise ConfigError(message, "Name at least one, such as sm_80.", at=node.location)
-        return capabilities.canonical(words)
+        return self.canonical(gpus, node.location)
+
+    def spell(self, value: tuple[str, ...], typed: str) -> str:
+        """Return the GPUs in their standard spelling, for messages and names of variants."""
+        return " ".join(value)
+
+
+class Capabilities(GpuList):
+    """This shape is a list of NVIDIA's compute capabilities, such as sm_80 or 9.0+PTX."""
+
+    label = "a list of compute capabilities"
+
+    def canonical(self, items: Iterable[str], location: Location) -> tuple[str, ...]:
+        """Return the capabilities that the items name, sorted and spelled as sm_80 is."""
+        words = capabilities.split(" ".join(items))
+        return capabilities.canonical(words, location)
+
+    def read(self, node: Node, key: str) -> tuple[str, ...]:
+        """Return the capabilities in a node, or raise ConfigError if it names none."""
+        gpus = super().read(node, key)
+        if not gpus:
+            hint = "Name at least one, such as sm_80."
+            raise ConfigError(f"{key} is empty.", hint, at=node.location)
+        return gpus
 
     def schema(self) -> Schema:
         return TEXT_OR_LIST
 
 
-class AmdTargets(Shape[tuple[str, ...]]):
+class AmdTargets(GpuList):
+    """This shape is a list of AMD's targets, such as gfx942 or gfx90a:xnack+. It may be empty."""
+
     label = "a list of AMD targets"
 
-    def read(self, node: Node, key: str) -> tuple[str, ...]:
-        from wheelkiln.gpu.amd.spellings import canonical
+    def canonical(self, items: Iterable[str], location: Location) -> tuple[str, ...]:
+        """Return the targets that the items name, sorted and in lower case."""
+        from wheelkiln.gpu.amd import spellings
 
-        problems = Problems()
-        words: list[str] = []
-        for item in items_of(node):
-            with problems.gathering():
-                words += canonical([self.text_of(item, key)], item.location)
-        problems.raise_any()
-        return canonical(words, node.location)
+        return spellings.canonical(items, location)
 
     def schema(self) -> Schema:
         return {"type": ["string", "array"]}
 
 
+def _parse_python(text: str) -> PythonVersion | None:
+    """Return the Python that text such as 3.13 or 3.14t names, or None if it names none."""
+    if not text.isascii():  # `parse` takes the digits of every script.
+        return None
+    try:
+        return PythonVersion.parse(text)
+    except ValueError:
+        return None
+
+
+class ReleasePython(Text):
+    """This shape is a Python that a release is built for, as an item of `pythons`."""
+
+    def __init__(self) -> None:
+        super().__init__("a version from 3.10, such as 3.12 or 3.14t", lower_case=True)
+
+    def accepts(self, text: str) -> bool:
+        """Return whether text names a Python with a minor version of two digits."""
+        version = _parse_python(text)
+        if version is None:
+            return False
+        number = text.removesuffix(version.threading_suffix)
+        return len(number) == len("3.10")
+
+
+class Abi3Python(TextOrOff):
+    """This shape is the oldest Python that a wheel for the stable ABI serves, or off."""
+
+    def __init__(self) -> None:
+        super().__init__("off, or a Python version such as 3.11")
+
+    def accepts(self, text: str) -> bool:
+        """Return whether text names a Python with the GIL, and a minor version up to two digits."""
+        version = _parse_python(text)
+        if version is None or version.is_free_threaded:
+            return False
+        return len(text) <= len("3.10")
+
+
 class Size(Shape[int]):
+    """This shape is a size with its unit, such as 100M."""
+
     label = "a size such as 100M"
 
     def read(self, node: Node, key: str) -> int:
+        """Return the size in bytes, or raise ConfigError if the node holds none."""
         return sizes.parse_size(self.text_of(node, key), node.location)
 
     def schema(self) -> Schema:
@@ -120,13 +200,17 @@ class Size(Shape[int]):
 
 
 class Requirement(Shape[str]):
+    """This shape is a requirement as PEP 508 defines it, such as numpy>=2."""
+
     label = "a requirement such as numpy>=2"
 
     def read(self, node: Node, key: str) -> str:
+        """Return the requirement in its normal spelling, or raise ConfigError if it is invalid."""
         from packaging import requirements
 
+        text = self.text_of(node, key)
         try:
-            return str(requirements.Requirement(self.text_of(node, key)))
+            return str(requirements.Requirement(text))
         except requirements.InvalidRequirement:
             raise self.mismatch(node, key, "Quote a requirement that holds a comma.") from None
 
@@ -134,10 +218,16 @@ class Requirement(Shape[str]):
         return {"type": "string"}
 
 
+REQUIREMENTS = ListOf(Requirement(), "a list of requirements")
+
+
 class Regex(Shape[Located]):
+    """This shape is a regular expression for Python's re module."""
+
     label = "a regular expression"
 
     def read(self, node: Node, key: str) -> Located:
+        """Return the expression's text and location. Raise ConfigError if it does not compile."""
         text = self.text_of(node, key)
         try:
             re.compile(text)
@@ -150,6 +240,8 @@ class Regex(Shape[Located]):
 
 
 class FileRule(NamedTuple):
+    """A rule of the setting `per_file` gives `copts` to the sources that its patterns select."""
+
     match: tuple[Located, ...] = ()
     regex: tuple[Located, ...] = ()
     exclude: tuple[Located, ...] = ()
@@ -157,7 +249,9 @@ class FileRule(NamedTuple):
     copts: tuple[Located, ...] = ()
 
 
-class FileRules(Shape[FileRule]):
+class FileRuleShape(Shape[FileRule]):
+    """This shape is one rule of the setting `per_file`."""
+
     label = "a mapping"
     _regexes = ListOf(Regex(), "a list of regular expressions")
     record = Record(
@@ -169,8 +263,10 @@ class FileRules(Shape[FileRule]):
     )
 
     def read(self, node: Node, key: str) -> FileRule:
+        """Return the rule, or raise ConfigError unless it has both flags and a pattern."""
         rule = FileRule(**self.record.read(node, key))
-        if not rule.copts or rule == FileRule(copts=rule.copts):
+        has_pattern = rule.match or rule.regex or rule.exclude or rule.exclude_regex
+        if not rule.copts or not has_pattern:
             message = "a per_file rule needs copts, and one of match, regex and exclude."
             hint = "For example: {match: [csrc/hot/*.cpp], copts: [-O3]}"
             raise ConfigError(message, hint, at=node.location)
@@ -180,28 +276,39 @@ class FileRules(Shape[FileRule]):
         return self.record.schema()
 
 
-_INSTEAD_OF_SHRINKING = {
+_SHRINK_STEPS = ("strip", "deflate")
+# The command `shrink` has these steps too, but a build has other settings for them.
+_INSTEAD_OF_SHRINK_STEP = {
     "recompress": "A build does that with cuda.compress: size.",
     "drop": "Leave the GPUs out of cuda.capabilities.",
 }
 
 
 class ShrinkSteps(Shape[tuple[str, ...]]):
+    """This shape is the value of the setting `shrink`: some of strip and deflate, or off."""
+
     label = "off, or a list of strip and deflate"
-    _STEPS = ("strip", "deflate")
+    is_collection = True
 
     def read(self, node: Node, key: str) -> tuple[str, ...]:
-        if isinstance(node, Scalar) and SWITCH_WORDS.get(node.text.lower()) == "off":
+        """Return the steps that a node names, in a fixed order. Raise ConfigError for others."""
+        if isinstance(node, Scalar) and means_off(node.text):
             return ()
-        steps = set()
-        for item in items_of(node):
-            for word in capabilities.split(self.text_of(item, key).lower()):
-                if word not in self._STEPS:
-                    hint = _INSTEAD_OF_SHRINKING.get(word) or suggestion(word, self._STEPS)
+        named = set()
+        for item in yamlnodes.flatten(node):
+            # One item may name several, with spaces, commas or semicolons between them.
+            for word in re.findall(r"[^\s,;]+", self.text_of(item, key).lower()):
+                if word not in _SHRINK_STEPS:
+                    hint = _INSTEAD_OF_SHRINK_STEP.get(word) or suggestion(word, _SHRINK_STEPS)
                     raise self.mismatch(item, key, hint)
-                steps.add(word)
-        return tuple(step for step in self._STEPS if step in steps)
+                named.add(word)
+        return tuple(step for step in _SHRINK_STEPS if step in named)
+
+    def spell(self, value: tuple[str, ...], typed: str) -> str:
+        """Return the words that were typed, in lower case, for messages and names of variants."""
+        return typed.lower()
 
     def schema(self) -> Schema:
-        steps = {"type": "array", "items": {"enum": [*self._STEPS]}}
-        return {"anyOf": [steps, {"enum": [*self._STEPS, "off", False]}]}
+        as_list = {"type": "array", "items": {"enum": [*_SHRINK_STEPS]}}
+        as_word = {"enum": [*_SHRINK_STEPS, "off", False]}
+        return {"anyOf": [as_list, as_word]}

@@ -3,9 +3,12 @@
 Those that people use on purpose become entries of the setting `env`. The others are removed.
 """
 
+from wheelkiln.config import arguments, settings
+
 NVCC_FLAGS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
-# A name that ends in * stands for all that start so.
+# PLACES say where things are on this machine, and FLAGS say how to compile. A name that ends in *
+# stands for all that start so.
 # fmt: off
 PLACES = (
     "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH",
@@ -26,6 +29,7 @@ BACKEND_FLAGS = (
     "CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE",
 )
 
+# These would change what a tool makes, so a build runs without them.
 REMOVED = (
     # gcc. It takes PWD for the directory in debug info, which may be reached through a link.
     "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "GCC_COMPARE_DEBUG", "GCC_ROOT", "BINUTILS_ROOT",
@@ -41,15 +45,27 @@ REMOVED = (
 )
 # fmt: on
 
-_TOOLS = (*PLACES, *FLAGS)
-_BACKENDS = (*_TOOLS, *BACKEND_PLACES, *BACKEND_FLAGS)
+_READ_BY_TOOLS = (*PLACES, *FLAGS)
+_READ_BY_BACKENDS = (*_READ_BY_TOOLS, *BACKEND_PLACES, *BACKEND_FLAGS)
 
 
 def is_passed_on(name: str, *, to_other_backend: bool) -> bool:
-    listed = _BACKENDS if to_other_backend else _TOOLS
-    return name in listed or name.startswith(tuple(n[:-1] for n in listed if n.endswith("*")))
+    """Return whether a variable of the shell becomes an entry of the setting `env`.
+
+    More of them do when the project is built by a backend other than wheelkiln's.
+    """
+    listed = _READ_BY_BACKENDS if to_other_backend else _READ_BY_TOOLS
+    if name in listed:
+        return True
+    prefixes = [pattern.removesuffix("*") for pattern in listed if pattern.endswith("*")]
+    return name.startswith(tuple(prefixes))
 
 
 def holds_flags(name: str) -> bool:
-    """Such a variable says how to compile. The others say where things are on this machine."""
-    return name in ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", *FLAGS, *BACKEND_FLAGS)
+    """Return whether a variable says how to compile, as CFLAGS does, and not where things are."""
+    if name in FLAGS or name in BACKEND_FLAGS:
+        return True
+    for setting in settings.BY_KEY.values():
+        if name in setting.variables:
+            return isinstance(setting.shape, arguments.Flags)
+    return False
