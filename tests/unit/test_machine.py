@@ -1,4 +1,4 @@
-"""How many jobs the machine's processors and memory allow."""
+"""How many jobs the machine's CPUs and memory allow."""
 
 import os
 
