@@ -6,6 +6,9 @@ from support.reports import report
 from support.tools import require
 from support.wheels import make_wheel
 
+from wheelkiln.audit.breakdown import break_down_wheel
+from wheelkiln.wheel.wheelfile import open_wheel
+
 
 def test_debug_info_symbols_and_duplicates_are_what_cutting_them_saves(project, tmp_path):
     project.extension('std::regex_match("a", std::regex("a"))', "#include <regex>")
@@ -22,3 +25,13 @@ def test_debug_info_symbols_and_duplicates_are_what_cutting_them_saves(project, 
     )
     assert found["other"]["duplicates"] == found["files"]["b.so"]
     assert found["duplicates"] == {"b.so": "a.so"}
+
+
+def test_a_breakdown_spares_the_open_wheel_from_unpacking_its_binaries_again(project, monkeypatch):
+    project.extension("42")
+    with open_wheel(project.wheel()) as wheel:
+        breakdown = break_down_wheel(wheel, with_dynamic=True)
+        monkeypatch.setattr(wheel, "unpacked", lambda *_: pytest.fail("It was unpacked again."))
+
+        assert breakdown.binaries
+        assert wheel.binaries == breakdown.binaries
