@@ -1,34 +1,56 @@
-"""Reads static libraries, which are archives of objects in the format of ar."""
+"""Reads static libraries, which are archives of object files in the format of ar."""
 
 import io
 from collections.abc import Iterator
 from typing import IO
 
-from wheelkiln.binary.elf import text
-from wheelkiln.binary.sections import Unreadable
+from wheelkiln.binary.sections import Unreadable, decode_name
 
-ARCHIVE_MAGIC, THIN_ARCHIVE_MAGIC = b"!<arch>\n", b"!<thin>\n"
+ARCHIVE_MAGIC = b"!<arch>\n"
+THIN_ARCHIVE_MAGIC = b"!<thin>\n"
+
+# Each member has a header of text, with fields that are padded with spaces.
 _HEADER_BYTES = 60
+_NAME_FIELD = slice(0, 16)
+_SIZE_FIELD = slice(48, 58)
+_HEADER_ENDING = b"`\n"
 
 
 def members(file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    """Each one's name and content, without the tables of symbols and of long names."""
+    """Yield the name and the content of each object file in a static library.
+
+    The archive's own tables, of symbols and of long names, are left out.
+    """
     file.seek(len(ARCHIVE_MAGIC))
     long_names = b""
     while header := file.read(_HEADER_BYTES):
-        name, size = header[:16].rstrip(), header[48:58].strip()
-        is_sound = header[58:] == b"`\n" and size.isdigit()
-        if not is_sound or len(content := file.read(int(size))) < int(size):
-            raise Unreadable("is a corrupt archive, or is cut off")
-        file.read(int(size) % 2)
+        name = header[_NAME_FIELD].rstrip()
+        content = _read_content(file, header)
         if name == b"//":
             long_names = content
         elif name.startswith(b"/") and name[1:].isdigit():
-            yield text(long_names[int(name[1:]) :].partition(b"/\n")[0]), io.BytesIO(content)
-        elif (
-            name.startswith(b"#1/") and name[3:].isdigit()
-        ):  # BSD's long name precedes the content.
+            # GNU gives a long name as an offset into the table of long names.
+            offset = int(name[1:])
+            long_name, _, _ = long_names[offset:].partition(b"/\n")
+            yield decode_name(long_name), io.BytesIO(content)
+        elif name.startswith(b"#1/") and name[3:].isdigit():
+            # BSD gives a long name's length, and the name precedes the content.
             length = int(name[3:])
-            yield text(content[:length].rstrip(b"\0")), io.BytesIO(content[length:])
-        elif not name.startswith(b"/"):
-            yield text(name.removesuffix(b"/")), io.BytesIO(content)
+            long_name = content[:length].rstrip(b"\0")
+            yield decode_name(long_name), io.BytesIO(content[length:])
+        elif not name.startswith(b"/"):  # The table of symbols is named with a slash.
+            yield decode_name(name.removesuffix(b"/")), io.BytesIO(content)
+
+
+def _read_content(file: IO[bytes], header: bytes) -> bytes:
+    """Read the content that follows a member's header, and move on to the next header."""
+    corrupt = Unreadable("is a corrupt archive, or is cut off")
+    size_text = header[_SIZE_FIELD].strip()
+    if header[_SIZE_FIELD.stop :] != _HEADER_ENDING or not size_text.isdigit():
+        raise corrupt
+    size = int(size_text)
+    content = file.read(size)
+    if len(content) < size:
+        raise corrupt
+    file.read(size % 2)  # Headers start at even offsets.
+    return content

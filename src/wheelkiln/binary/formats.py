@@ -1,14 +1,16 @@
 """Tells a binary's format from its first bytes, and hands the file to that format's reader.
 
-The readers are imported late, since most commands need one of them at most.
+The larger readers are imported late, since most commands need none of them.
 """
 
 import os
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-from wheelkiln.binary.elf import ELF_MAGIC
-from wheelkiln.binary.model import Binary
+from wheelkiln.binary import elf
 from wheelkiln.binary.sections import Section, Unreadable
+
+if TYPE_CHECKING:
+    from wheelkiln.binary.model import Binary
 
 # `format_of` needs this much of a file's start.
 HEAD_BYTES = 64
@@ -23,7 +25,7 @@ STATIC_LIBRARY = "a static library"
 READ_AS_BINARY = (ELF,)
 
 _FORMATS_BY_MAGIC = {
-    ELF_MAGIC: ELF,
+    elf.ELF_MAGIC: ELF,
     b"MZ": PE,
     b"!<arch>": STATIC_LIBRARY,
     b"\xcf\xfa\xed\xfe": MACH_O,  # for one 64-bit architecture
@@ -50,7 +52,7 @@ def format_of(name: str, head: bytes) -> str:
     return _FORMATS_BY_SUFFIX.get(suffix, "")
 
 
-def read_binary(file: IO[bytes], file_format: str) -> Binary | None:
+def read_binary(file: IO[bytes], file_format: str) -> "Binary | None":
     """Return what a library or program imports and exports. Raise Unreadable if it is damaged.
 
     Return None for a format that is not in READ_AS_BINARY, and for a file that no loader takes,
@@ -63,19 +65,29 @@ def read_binary(file: IO[bytes], file_format: str) -> Binary | None:
     return read_dynamic(file)
 
 
+def architecture_of(file: IO[bytes]) -> str | None:
+    """Return the architecture of a library or program, such as x86_64, from its header alone.
+
+    Return None for any other file, for a damaged one, and for every format but ELF.
+    """
+    return elf.loadable_architecture(file)
+
+
 def sections(file: IO[bytes], file_format: str) -> list[Section]:
     """Return the sections that have bytes in the file, in the order in which they lie there.
 
     A format without a reader has none. Raise Unreadable if they overlap or run past the end.
     """
     if file_format == ELF:
-        from wheelkiln.binary.elf import sections as read_sections
+        listed = elf.sections(file)
     elif file_format == PE:
-        from wheelkiln.binary.pe import sections as read_sections
+        from wheelkiln.binary import pe
+
+        listed = pe.sections(file)
     else:
         return []
     file_size = os.fstat(file.fileno()).st_size
-    with_bytes = [section for section in read_sections(file) if section.end > section.start]
+    with_bytes = [section for section in listed if section.end > section.start]
     with_bytes.sort(key=lambda section: section.start)
     previous_end = 0
     for section in with_bytes:

@@ -2,95 +2,151 @@
 
 from typing import IO
 
-from wheelkiln.binary.dynamic import cpu_of
 from wheelkiln.binary.elf import SECTION_HEADER, ElfFile, SectionHeader, corrupt
 from wheelkiln.binary.sections import Section, move_up, zero_fill
 
-_SHT_NULL, _SHT_SYMTAB, _SHT_STRTAB, _SHT_NOBITS, _SHF_ALLOC = 0, 2, 3, 8, 2
-_LARGEST_ALIGNMENT = 1 << 16
 DEBUG_PREFIXES = (".debug", ".zdebug")
+
+_SHT_SYMTAB = 2
+_SHT_STRTAB = 3
+_SHF_ALLOC = 2
+_LARGEST_ALIGNMENT = 1 << 16
 
 
 class Stripper(ElfFile):
-    """For a file whose sections are known to lie inside it, and not to overlap."""
+    """An ELF library or program that can be stripped in place.
+
+    The caller must have checked that its sections lie inside it and do not overlap, as
+    `formats.sections` does. An object file, or a file without sections, has nothing to remove.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
-        fields = self.unpack(16, "16xQQ6xHHHHH", "12xII6xHHHHH")
-        segments, self._table, segment_size, segment_count, step, count, self._names = fields
-        self._segments = [range(segments, segments + segment_size * segment_count)]
+        (
+            segments_offset,  # e_phoff
+            self._table_offset,  # e_shoff
+            segment_row_size,  # e_phentsize
+            segment_count,  # e_phnum
+            section_row_size,  # e_shentsize
+            section_count,  # e_shnum
+            self._names_index,  # e_shstrndx
+        ) = self.unpack(16, "16xQQ6xHHHHH", "12xII6xHHHHH")
+        self._row = self.layout(*SECTION_HEADER)
+        # The parts of the file that the loader reads: the table of segments, and each segment.
+        self._loaded_ranges: list[range] = []
         self._headers: list[SectionHeader] = []
+        # The sections that have bytes in the file, by their indexes in `_headers`.
         self._sections: dict[int, Section] = {}
-        if not (cpu_of(file) and self._table and segment_count):
+        if not (self.is_loadable and self._table_offset and segment_count):
             return
-        if step != self.layout(*SECTION_HEADER).size:
+        if section_row_size != self._row.size:
             raise corrupt("table of sections")
-        for at in self._segments[0][:: segment_size or 1]:
-            offset, size = self.unpack(at, "8xQ16xQ", "4xI8xI")
-            self._segments.append(range(offset, offset + size))
-        rows = (self.unpack(self._table + n * step, *SECTION_HEADER) for n in range(count))
-        self._headers = [SectionHeader(*row) for row in rows]
-        with_bytes = (
-            n for n, h in enumerate(self._headers) if h.kind not in (_SHT_NULL, _SHT_NOBITS)
-        )
-        found = zip(with_bytes, self.sections(), strict=True)
-        self._sections = {n: section for n, section in found if section.end <= self.size}
+        self._read_loaded_ranges(segments_offset, segment_row_size, segment_count)
+        self._read_section_table(section_count)
 
     def removable(self) -> dict[int, Section]:
-        """By their numbers."""
-        unloaded = {n: self._headers[n] for n in self._sections if self._is_unloaded(n)}
-        tables = {n for n, header in unloaded.items() if header.kind == _SHT_SYMTAB}
-        found = tables | {
-            n
-            for n, header in unloaded.items()
-            if header.link in tables or self._sections[n].name.startswith(DEBUG_PREFIXES)
-        }
-        in_use = {self._names, *(h.link for n, h in enumerate(self._headers) if n not in found)}
-        strings = {n for n, header in unloaded.items() if header.kind == _SHT_STRTAB}
-        found |= strings & {unloaded[n].link for n in tables}
-        return {n: self._sections[n] for n in sorted(found - in_use)}
+        """Return the symbol tables and debug sections that `strip` removes, by their indexes.
+
+        A section stays if it is loaded, or if one that stays refers to it.
+        """
+        unloaded = {index for index in self._sections if self._is_unloaded(index)}
+        symbol_tables = {index for index in unloaded if self._headers[index].kind == _SHT_SYMTAB}
+        unwanted = set(symbol_tables)
+        for index in unloaded:
+            is_debug_info = self._sections[index].name.startswith(DEBUG_PREFIXES)
+            if is_debug_info or self._headers[index].link in symbol_tables:
+                unwanted.add(index)
+
+        in_use = {self._names_index}
+        for index, header in enumerate(self._headers):
+            if index not in unwanted:
+                in_use.add(header.link)
+
+        # A symbol table links to the string table that holds its names.
+        for index in symbol_tables:
+            linked = self._headers[index].link
+            if linked in unloaded and self._headers[linked].kind == _SHT_STRTAB:
+                unwanted.add(linked)
+        return {index: self._sections[index] for index in sorted(unwanted - in_use)}
 
     def strip(self) -> bool:
-        """Headers become empty ones, since symbols name their section by its number."""
-        if not (removed := self.removable()):
+        """Remove the symbol tables and debug info from the file. Return whether it had any."""
+        removed = self.removable()
+        if not removed:
             return False
-        row = self.layout(*SECTION_HEADER)
-        ends = (
-            self._table + len(self._headers) * row.size,
-            *(s.end for s in self._sections.values()),
-        )
-        fixed_end = max(segment.stop for segment in self._segments)
-        # A program may look for data that was appended to it.
-        can_shorten = self._table >= fixed_end and max(ends) == self.size
-        for number, section in removed.items():
-            self._headers[number] = SectionHeader()
-            del self._sections[number]
-            if not can_shorten or section.start < fixed_end:
+        loaded_end = max(loaded.stop for loaded in self._loaded_ranges)
+        can_shorten = self._table_offset >= loaded_end and not self._has_appended_data()
+        for index, section in removed.items():
+            # The header becomes an empty one, since symbols name their section by its index.
+            self._headers[index] = SectionHeader()
+            del self._sections[index]
+            if not can_shorten or section.start < loaded_end:
                 zero_fill(self._file, section.start, section.end)
         if can_shorten:
-            self._close_up(fixed_end)
-        self._file.seek(self._table)
-        self._file.writelines(row.pack(*header) for header in self._headers)
+            self._close_gaps_after(loaded_end)
+        self._file.seek(self._table_offset)
+        for header in self._headers:
+            self._file.write(self._row.pack(*header))
         return True
 
-    def _is_unloaded(self, number: int) -> bool:
-        header = self._headers[number]
-        return not header.flags & _SHF_ALLOC and not any(
-            segment.start < header.end and header.offset < segment.stop
-            for segment in self._segments
-        )
+    def _read_loaded_ranges(self, table_offset: int, row_size: int, count: int) -> None:
+        """Note which parts of the file the table of segments and the segments themselves take."""
+        table = range(table_offset, table_offset + row_size * count)
+        self._loaded_ranges.append(table)
+        for row_offset in table[:: row_size or 1]:
+            offset, size = self.unpack(row_offset, "8xQ16xQ", "4xI8xI")  # p_offset and p_filesz
+            self._loaded_ranges.append(range(offset, offset + size))
 
-    def _close_up(self, end: int) -> None:
-        """Moves the sections after the last segment together, with their table last."""
-        for number in sorted(self._sections, key=lambda n: self._headers[n].offset):
-            header = self._headers[number]
-            padding = -end % min(header.alignment or 1, _LARGEST_ALIGNMENT)
-            if header.offset > (start := end + padding):
+    def _read_section_table(self, count: int) -> None:
+        """Read the headers of all sections, and note those sections that lie within the file."""
+        for index in range(count):
+            fields = self.unpack(self._table_offset + index * self._row.size, *SECTION_HEADER)
+            self._headers.append(SectionHeader(*fields))
+        with_bytes = [index for index, header in enumerate(self._headers) if header.has_bytes]
+        for index, section in zip(with_bytes, self.sections(), strict=True):
+            if section.end <= self.size:
+                self._sections[index] = section
+
+    def _is_unloaded(self, index: int) -> bool:
+        """Return whether a section is neither marked as loaded nor overlaps a segment."""
+        header = self._headers[index]
+        if header.flags & _SHF_ALLOC:
+            return False
+        for loaded in self._loaded_ranges:
+            if loaded.start < header.end and header.offset < loaded.stop:
+                return False
+        return True
+
+    def _has_appended_data(self) -> bool:
+        """Return whether the file goes on after its sections and their table.
+
+        A program may look for data that was appended to it, so such a file keeps its length.
+        """
+        ends = [section.end for section in self._sections.values()]
+        ends.append(self._table_offset + len(self._headers) * self._row.size)
+        return bool(max(ends) != self.size)
+
+    def _close_gaps_after(self, end: int) -> None:
+        """Move the sections that lie after the offset `end` together, and cut the file there.
+
+        The table of sections gets its place after them. The caller then writes it.
+        """
+        for index in sorted(self._sections, key=lambda index: self._headers[index].offset):
+            header = self._headers[index]
+            start = _round_up(end, min(header.alignment or 1, _LARGEST_ALIGNMENT))
+            if header.offset > start:
                 zero_fill(self._file, end, start)
                 move_up(self._file, header.offset, header.end, to=start)
-                header = self._headers[number] = header._replace(offset=start)
-            end = max(end, header.end if header.size else 0)
-        self._table = end + -end % 8
+                header = header._replace(offset=start)
+                self._headers[index] = header
+            if header.size:
+                end = max(end, header.end)
+        self._table_offset = _round_up(end, 8)
         self._file.truncate(end)
-        self._file.seek(40 if self.is_wide else 32)
-        self._file.write(self.layout("Q", "I").pack(self._table))
+        self._file.seek(40 if self.is_64_bit else 32)  # e_shoff
+        self._file.write(self.layout("Q", "I").pack(self._table_offset))
+
+
+def _round_up(offset: int, alignment: int) -> int:
+    """Return the first multiple of `alignment` that is not below `offset`."""
+    return offset + -offset % alignment

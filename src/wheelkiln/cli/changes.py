@@ -1,57 +1,93 @@
-"""What `fit` and `shrink` share: lists of GPUs, and how their verdicts change."""
+"""What `fit` and `shrink` share: reading lists of GPUs, and showing how their verdicts change."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.fit import Change, worst_verdict
+from wheelkiln.audit.fit import Change, Changes, worst_verdict
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.gpu import coverage, vendors
-from wheelkiln.gpu.nvidia import capabilities, models
+from wheelkiln.gpu.model import Gpu
+from wheelkiln.gpu.nvidia import capabilities
+
+_BRACKETS_AND_QUOTES = re.compile(r"""[]['"]""")
+
+
+class _Effect(NamedTuple):
+    """What dropping code does to one GPU. GPUs with the same effect share a line."""
+
+    verdict: str  # the worst that a changed library has afterwards
+    partial: tuple[Change, ...]  # the libraries of which only a part still runs
+    only_in: tuple[str, ...]  # the libraries that stop running, if others go on
 
 
 def words_of(lists: list[str], option: str) -> list[str]:
-    """A list may come with the brackets and quotes that it has in YAML, as `fit` prints it."""
-    words = capabilities.split(re.sub(r"""[]['"]""", " ", " ".join(lists)))
+    """Split the values of a repeatable option, such as --drop, into the GPUs that they name.
+
+    A list may come with the brackets and quotes that it has in YAML, as `fit` prints it. Raise
+    ConfigError if the option was given and names nothing.
+    """
+    text = _BRACKETS_AND_QUOTES.sub(" ", " ".join(lists))
+    words = capabilities.split(text)
     if lists and not words:
         raise ConfigError(f"{option} names no GPU.", f"For example: {option} 8.0,9.0")
     return words
 
 
-def change_entries(changes: dict[int, list[Change]]) -> dict[str, object]:
-    known = {vendors.key(gpu): each for gpu, each in changes.items() if gpu != models.FUTURE}
+def change_entries(changes: Changes) -> dict[str, object]:
+    """Return the keys of --json that describe `changes`, which has the changed libraries by GPU.
+
+    "changes" has each GPU's new verdict. "units" has, by library and GPU, how many of the
+    library's compilation units still run, and how many there are.
+    """
+    verdicts = {}
     units: dict[str, dict[str, list[int]]] = {}
-    for gpu, each in known.items():
-        for member, _, after, _ in each:
-            units.setdefault(member, {})[gpu] = [after.running, after.units]
-    return {
-        "changes": {gpu: worst_verdict(each) for gpu, each in known.items()},
-        "units": units,
-        "loses_later_gpus": models.FUTURE in changes,
-    }
+    for gpu, gpu_changes in changes.items():
+        if vendors.is_future(gpu):
+            continue
+        gpu_name = vendors.key(gpu)
+        verdicts[gpu_name] = worst_verdict(gpu_changes)
+        for change in gpu_changes:
+            units_by_gpu = units.setdefault(change.member, {})
+            units_by_gpu[gpu_name] = [change.after.running, change.after.units]
+    loses_later_gpus = any(vendors.is_future(gpu) for gpu in changes)
+    return {"changes": verdicts, "units": units, "loses_later_gpus": loses_later_gpus}
 
 
-def change_lines(before: Breakdown, changes: dict[int, list[Change]]) -> Iterator[str]:
-    """GPUs that fare alike share a line."""
-    alike: dict[tuple[str, tuple[Change, ...], tuple[str, ...]], list[int]] = {}
-    for gpu, each in changes.items():
-        partly = tuple(change for change in each if change.after.verdict == coverage.PARTIAL)
-        alike.setdefault((worst_verdict(each), partly, _only_in(before, gpu, each)), []).append(gpu)
-    for key in sorted(alike, key=lambda key: coverage.VERDICTS.index(key[0])):
-        verdict, partly, only_in = key
-        yield f"Becomes {verdict}: {vendors.named(alike[key])}"
-        for member, old, new, _ in partly:
-            yield f"  {console.printable(member)}: {new.figures} (now {old.running:,})"
-        if only_in:
-            yield f"  only in {console.printable(listing(only_in))}"
-    if not alike:
+def change_lines(before: Breakdown, changes: Changes) -> Iterator[str]:
+    """Yield the lines that tell which GPUs get which new verdict, the mildest first.
+
+    `before` is the wheel with all its code, and `changes` has the changed libraries by GPU.
+    """
+    if not changes:
         yield "No GPU's verdict changes."
+        return
+    gpus_by_effect: dict[_Effect, list[Gpu]] = {}
+    for gpu, gpu_changes in changes.items():
+        partial = [change for change in gpu_changes if change.after.verdict == coverage.PARTIAL]
+        only_in = _libraries_lost_alone(before, gpu, gpu_changes)
+        effect = _Effect(worst_verdict(gpu_changes), tuple(partial), tuple(only_in))
+        gpus_by_effect.setdefault(effect, []).append(gpu)
+
+    effects = sorted(gpus_by_effect, key=lambda effect: coverage.VERDICTS.index(effect.verdict))
+    for effect in effects:
+        yield f"Becomes {effect.verdict}: {vendors.named(gpus_by_effect[effect])}"
+        for change in effect.partial:
+            library = console.printable(change.member)
+            yield f"  {library}: {change.after.figures} (now {change.before.running:,})"
+        if effect.only_in:
+            yield f"  only in {console.printable(listing(effect.only_in))}"
 
 
-def _only_in(wheel: Breakdown, gpu: int, changes: list[Change]) -> tuple[str, ...]:
-    """The libraries that stop running on it, if others go on."""
-    lost = tuple(change.member for change in changes if change.after.verdict == coverage.NONE)
-    others = (library for name, library in wheel.libraries.items() if name not in lost)
-    goes_on = any(library.is_for(gpu) and library.outcome(gpu).running for library in others)
-    return lost if goes_on else ()
+def _libraries_lost_alone(wheel: Breakdown, gpu: Gpu, changes: list[Change]) -> list[str]:
+    """Return the libraries that stop running on a GPU, if others of the wheel go on running there.
+
+    If no other library does, the whole wheel is lost on that GPU, and the list is empty.
+    """
+    lost = [change.member for change in changes if change.after.verdict == coverage.NONE]
+    for name, library in wheel.libraries.items():
+        if name not in lost and library.is_for(gpu) and library.outcome(gpu).running:
+            return lost
+    return []

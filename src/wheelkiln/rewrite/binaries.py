@@ -1,4 +1,4 @@
-"""What the steps that edit binaries share."""
+"""Edits the binaries of a wheel in working copies, for the steps that strip or drop code."""
 
 import hashlib
 import shutil
@@ -13,42 +13,51 @@ from wheelkiln.gpu import binaries
 from wheelkiln.wheel.members import Marked, Packed, Source, opened
 from wheelkiln.wheel.model import Wheel
 
-# Takes a member's name, format and file, and says whether it changed the file.
+# Takes a member's name, its format and its open file, and returns whether it changed the file.
 Edit = Callable[[str, str, IO[bytes]], bool]
 
 
-def edited(wheel: Wheel, work: Path, formats: Container[str], edit: Edit) -> Wheel:
-    """Members are copied into `work`. Those that an earlier step left there are edited there.
+def edit_binaries(wheel: Wheel, work: Path, formats: Container[str], edit: Edit) -> Wheel:
+    """Return the wheel with `edit` applied to each member that has one of these formats.
 
-    `edit` may raise Unreadable, before it has written anything. If it changes no member, the
-    result is `wheel` itself.
+    Members are copied into the directory `work`, and those that an earlier step left there are
+    edited there. If no member changes, the result is `wheel` itself.
+
+    `edit` may raise Unreadable before it has written anything. That member is then left alone,
+    with a warning.
     """
     changed = {}
     for name, source in wheel.members.items():
-        if (kind := binaries.format_of(name, _head(source))) not in formats:
+        file_format = binaries.format_of(name, _read_head(source))
+        if file_format not in formats:
             continue
-        copy = work / hashlib.sha256(name.encode()).hexdigest()
-        is_there = isinstance(source, Marked) and source.path == copy
-        marked = source if is_there else _copy(source, copy)
-        with copy.open("r+b") as file:
+        path = work / hashlib.sha256(name.encode()).hexdigest()
+        was_edited_before = isinstance(source, Marked) and source.path == path
+        working_copy = source if was_edited_before else _copy_member(source, path)
+        with path.open("r+b") as file:
             try:
-                if edit(name, kind, file):
-                    changed[name] = marked
+                if edit(name, file_format, file):
+                    changed[name] = working_copy
             except Unreadable as fault:
-                console.warn(f"{console.printable(f'{name} {fault}')}. It is left alone.")
-        if name not in changed and not is_there:
-            copy.unlink()
-    return wheel._replace(members={**wheel.members, **changed}) if changed else wheel
+                problem = console.printable(f"{name} {fault}")
+                console.warn(f"{problem}. It is left alone.")
+        if name not in changed and not was_edited_before:
+            path.unlink()
+    if not changed:
+        return wheel
+    return wheel._replace(members={**wheel.members, **changed})
 
 
-def _head(source: Source) -> bytes:
+def _read_head(source: Source) -> bytes:
+    """Return as many of a member's first bytes as it takes to tell its format."""
     if isinstance(source, Packed):
         return source.archive.head(source.entry, HEAD_BYTES)
     with opened(source) as content:
         return content.stream.read(HEAD_BYTES)
 
 
-def _copy(source: Source, path: Path) -> Marked:
+def _copy_member(source: Source, path: Path) -> Marked:
+    """Write a member's content to `path`, and return that file with the member's mode."""
     with opened(source) as content, path.open("wb") as file:
         if isinstance(source, Packed):
             source.archive.unpack(source.entry, file)

@@ -1,35 +1,33 @@
 """Deflates a wheel's members as hard as is worthwhile."""
 
-import csv
-from base64 import urlsafe_b64decode
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
-from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.members import Packed
 from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.record import read_own_digests
+from wheelkiln.wheel.wheelfile import open_wheel
 from wheelkiln.wheel.writer import write_wheel
 
 
-class Deflate(NamedTuple):
-    """Its result is to be written with `copies`, before `lifetime` ends."""
+@contextmanager
+def deflate_hard(wheel: Wheel, work: Path) -> Iterator[Wheel]:
+    """Yield the wheel with each member deflated at the best level, unless it was smaller before.
 
-    work: Path
-    lifetime: ExitStack
-
-    def __call__(self, wheel: Wheel) -> Wheel:
-        directory = Path(self.lifetime.enter_context(TemporaryDirectory(dir=self.work)))
-        packed = write_wheel(wheel, directory, epoch=0, compression="best")
-        archive = self.lifetime.enter_context(open_archive(packed))
-        record = archive.read(archive.zip.getinfo(f"{wheel.info}/RECORD")).decode()
-        hashes = {name: digest for name, digest, _ in csv.reader(record.split("\n")[:-1])}
-        members = {}
-        for name, old in wheel.members.items():
-            new = Packed(archive, archive.zip.getinfo(name))
-            if isinstance(old, Packed) and old.entry.compress_size <= new.entry.compress_size:
-                new = old
-            sha256 = urlsafe_b64decode(hashes[name].removeprefix("sha256=") + "=")
-            members[name] = new._replace(sha256=sha256)
-        return wheel._replace(members=members)
+    The deflated members lie in a temporary wheel under `work`. So write the result before the
+    `with` block ends, and with `copy_compressed`.
+    """
+    with TemporaryDirectory(dir=work) as directory:
+        path = write_wheel(wheel, Path(directory), epoch=0, compression="best")
+        with open_wheel(path) as deflated:
+            record = deflated.members_by_name[f"{wheel.dist_info}/RECORD"]
+            digests = read_own_digests(deflated.read(record))
+            members = {}
+            for name, old in wheel.members.items():
+                new = Packed(deflated, deflated.members_by_name[name])
+                if isinstance(old, Packed) and old.entry.compress_size <= new.entry.compress_size:
+                    new = old
+                members[name] = new._replace(sha256=digests[name])
+            yield wheel._replace(members=members)

@@ -4,8 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,105 +16,155 @@ from wheelkiln.errors import WheelkilnError
 from wheelkiln.platforms import refuse_windows
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel import tags
-from wheelkiln.wheel.archive import open_archive
-from wheelkiln.wheel.members import Source, opened
+from wheelkiln.wheel.members import Members, Source, opened
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
+from wheelkiln.wheel.wheelfile import open_wheel
 from wheelkiln.wheel.writer import write_wheel
+
+# The linker's options that name a directory of libraries: in the next word, or in the same one.
+_DIRECTORY_OPTIONS = ("-L", "--library-path", "-rpath-link")
+_JOINED_DIRECTORY_OPTION = re.compile(r"(?:-L|--library-path=|-rpath-link=)(?P<directory>.+)")
+# A word that is no option, has a directory, and ends like libz.so or libz.so.1.3.
+_SHARED_LIBRARY_PATH = re.compile(r"[^-].*/[^/]+\.so(\.\d+)*")
 
 
 class Repair(NamedTuple):
+    """The step that gives a wheel a manylinux tag, and copies in the libraries that it needs."""
+
     env: BuildEnv
     settings: Settings
-    work: Path
-    unbundled: Sequence[str]
+    work: Path  # a directory of its own, which holds the repaired files afterwards
+    unbundled: Sequence[str]  # patterns for the libraries that must stay out of the wheel
     library_directories: Sequence[Path] = ()
-    link_arguments: Sequence[str] = ()
+    link_arguments: Sequence[str] = ()  # the commands that linked the binaries
 
     def __call__(self, wheel: Wheel) -> Wheel:
+        """Return the repaired wheel, or `wheel` itself if it is pure or `manylinux` is not set."""
         if not self._glibc or wheel.name.platforms == ["any"]:
             return wheel
         binaries = {name: source for name, source in wheel.members.items() if _is_elf(source)}
-        # auditwheel gets only the binaries, and not deflated: the real wheel is packed once.
-        probe = wheel._replace(members={**binaries, **wheel.dist_info})
         key = ("repair", self.work, self._glibc, str(wheel.name), sorted(binaries), self._excluded)
-        file_name, names = cached(key, lambda: self._repair(probe, list(binaries.values())))
-        repaired = {name: self.work / "files" / name for name in names}
-        return Wheel(WheelName.parse(file_name), wheel.info, {**wheel.members, **repaired})
+        file_name, repaired_names = cached(key, lambda: self._repair_binaries(wheel, binaries))
+        members = dict(wheel.members)
+        for name in repaired_names:
+            members[name] = self._repaired_path(name)
+        return Wheel(WheelName.parse(file_name), wheel.dist_info, members)
 
     @property
     def _glibc(self) -> str:
+        """The setting `manylinux`: a version of glibc such as 2.28, "auto", or empty for none."""
         return self.settings[settings.MANYLINUX]
 
     @property
     def _excluded(self) -> list[str]:
+        """The patterns for all libraries that auditwheel must not bundle."""
         return [*self.unbundled, *self.settings[settings.PROVIDED_LIBS]]
 
-    @property
-    def _searched(self) -> list[str]:
-        """The linker's directories first: what is bundled must be what was linked."""
-        variables = self.settings.variables
-        flags = (*self.link_arguments, *texts(self.settings[settings.LINKOPTS]))
-        linked = _linker_directories((*flags, *variables.get("LDFLAGS", "").split()))
-        paths = [variables.get(name, "") for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH")]
-        listed = os.pathsep.join((*paths, self.env.variables.get("LD_LIBRARY_PATH", "")))
-        directories = (*linked, *map(str, self.library_directories), *listed.split(os.pathsep))
-        return list(
-            dict.fromkeys(str(self.env.root / directory) for directory in directories if directory)
-        )
+    def _repaired_path(self, member_name: str) -> Path:
+        """Return where a member lies once auditwheel has changed or added it."""
+        return self.work / "files" / member_name
 
-    def _repair(self, probe: Wheel, binaries: list[Source]) -> tuple[Any, Files | None]:
+    def _repair_binaries(self, wheel: Wheel, binaries: Members) -> tuple[Any, Files | None]:
+        """Run auditwheel on the wheel's binaries, and unpack what it gives into `work`.
+
+        Return two things for the cache. The first is the wheel's new file name and the names of
+        the unpacked members. The second is the files that this result follows from, or None if
+        it must not be cached.
+        """
         shutil.rmtree(self.work, ignore_errors=True)
-        unrepaired = write_wheel(probe, self.work, epoch=0, compression="none", copies=True)
-        path = self._auditwheel(unrepaired)
-        # Another backend's WHEEL file has the tags in it, so auditwheel's version is taken.
-        is_ours = f"{probe.info}/WHEEL" not in probe.members
-        with open_archive(path) as archive:
+        # auditwheel gets only the binaries, and not deflated: the real wheel is packed once.
+        probe = wheel._replace(members={**binaries, **wheel.dist_info_members})
+        unrepaired_path = write_wheel(
+            probe, self.work, epoch=0, compression="none", copy_compressed=True
+        )
+        repaired_path = self._run_auditwheel(unrepaired_path)
+
+        # wheelkiln writes the metadata of its own wheels itself. Another backend's WHEEL file
+        # has the tags in it, so there auditwheel's version is taken.
+        wheel_file = f"{wheel.dist_info}/WHEEL"
+        is_own_wheel = wheel_file not in wheel.members
+        skipped = {*wheel.dist_info_members, wheel_file} if is_own_wheel else set()
+        with open_wheel(repaired_path) as archive:
             repaired = Wheel.read(archive)
-            unwanted = {*probe.dist_info, f"{probe.info}/WHEEL"} if is_ours else set()
-            names = [name for name in repaired.members if name not in unwanted]
+            names = [name for name in repaired.members if name not in skipped]
             for name in names:
-                _unpack(repaired.members[name], self.work / "files" / name, is_ours)
-        path.unlink()
-        watched = [*filter(Path.is_file, self.work.rglob("*")), *binaries]
+                _unpack_member(repaired.members[name], self._repaired_path(name), is_own_wheel)
+        repaired_path.unlink()
+
+        wheel_name = self._with_requested_tag(repaired.name) if is_own_wheel else repaired.name
+        result = [str(wheel_name), names]
         # A bundled library can change unseen.
-        can_cache = is_ours and set(names) <= probe.members.keys()
-        name = str(self._narrowed(repaired.name) if is_ours else repaired.name)
-        return [name, names], list(map(str, watched)) if can_cache else None
+        has_bundled_libraries = any(name not in probe.members for name in names)
+        if not is_own_wheel or has_bundled_libraries:
+            return result, None
+        inputs_and_outputs = [str(path) for path in self.work.rglob("*") if path.is_file()]
+        inputs_and_outputs += [str(source) for source in binaries.values()]
+        return result, inputs_and_outputs
 
-    def _auditwheel(self, probe: Path) -> Path:
+    def _run_auditwheel(self, unrepaired: Path) -> Path:
+        """Run `auditwheel repair` on a wheel, delete that one, and return the repaired one."""
         refuse_windows("Certifying binaries as manylinux")
-        """Into a new directory, since a failed repair can leave a wheel behind."""
-        options = [f"--exclude={pattern}" for pattern in self._excluded]
-        # auditwheel can be asked for a given tag only on its own processor.
+        command: list[str | Path] = [sys.executable, "-m", "auditwheel", "repair", "-z", "0"]
+        command += [f"--exclude={pattern}" for pattern in self._excluded]
+        # auditwheel can be asked for a given tag only on its own architecture.
         if self._glibc != "auto" and self.settings.platform.is_host:
-            options += ("--plat", self.settings.platform.tag(self._glibc), "--only-plat")
-        patchelf = os.path.dirname(process.program("patchelf"))
-        variables = {
-            "PATH": os.pathsep.join((patchelf, *self.env.path)),
-            "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(self._searched),
-        }
-        command = (sys.executable, "-m", "auditwheel", "repair", "-z", "0", *options)
-        answer = process.run((*command, "-w", self.work / "out", probe), env=variables)
-        probe.unlink()
-        if unfound := re.search(r'library "(.+)" could not be located', answer.output):
-            raise self._not_found(unfound[1])
-        if answer.status:
-            raise self._refusal(answer.output.splitlines()[-1].rpartition(" error: ")[2])
-        return next((self.work / "out").glob("*.whl"))
+            command += ["--plat", self.settings.platform.tag(self._glibc), "--only-plat"]
+        # The output goes into a new directory, since a failed repair can leave a wheel behind.
+        output_directory = self.work / "out"
+        command += ["-w", output_directory, unrepaired]
 
-    def _narrowed(self, name: WheelName) -> WheelName:
-        """With exactly the tag that was asked for."""
+        patchelf_directory = os.path.dirname(process.program("patchelf"))
+        variables = {
+            "PATH": os.pathsep.join((patchelf_directory, *self.env.path)),
+            "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(self._library_search_path()),
+        }
+        finished = process.run(command, env=variables)
+        unrepaired.unlink()
+
+        missing = re.search(r'library "(?P<name>.+)" could not be located', finished.output)
+        if missing:
+            raise self._missing_library_error(missing["name"])
+        if finished.status:
+            last_line = finished.output.splitlines()[-1]
+            _, _, reason = last_line.rpartition(" error: ")
+            raise self._not_certified_error(reason)
+        return next(output_directory.glob("*.whl"))
+
+    def _library_search_path(self) -> list[str]:
+        """Return the directories in which auditwheel looks for the libraries to bundle.
+
+        The linker's directories come first: what is bundled must be what was linked.
+        """
+        variables = self.settings.variables
+        link_flags = [*self.link_arguments, *texts(self.settings[settings.LINKOPTS])]
+        link_flags += variables.get("LDFLAGS", "").split()
+
+        directories = _find_linker_directories(link_flags)
+        directories += [str(directory) for directory in self.library_directories]
+        directories += variables.get("LIBRARY_PATH", "").split(os.pathsep)
+        directories += variables.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        directories += self.env.variables.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        absolute = [str(self.env.root / directory) for directory in directories if directory]
+        return list(dict.fromkeys(absolute))
+
+    def _with_requested_tag(self, name: WheelName) -> WheelName:
+        """Return auditwheel's name for the wheel with exactly the tag that `manylinux` asks for.
+
+        Raise an error if auditwheel found that the wheel needs a newer glibc than that.
+        """
         if self._glibc == "auto":
             return name
         certified = ".".join(name.platforms)
-        if min(map(int, re.findall(r"manylinux_2_(\d+)", certified))) > int(self._glibc[2:]):
-            raise self._refusal(f"its symbols make it {certified}.")
-        return name._replace(
-            tags=tags.on_platform(name.tags, self.settings.platform.tag(self._glibc))
-        )
+        certified_minors = [int(minor) for minor in re.findall(r"manylinux_2_(\d+)", certified)]
+        requested_minor = int(self._glibc.removeprefix("2."))
+        if min(certified_minors) > requested_minor:
+            raise self._not_certified_error(f"its symbols make it {certified}.")
+        platform_tag = self.settings.platform.tag(self._glibc)
+        return name._replace(tags=tags.on_platform(name.tags, platform_tag))
 
-    def _not_found(self, library: str) -> WheelkilnError:
+    def _missing_library_error(self, library: str) -> WheelkilnError:
+        """Return the error for a library that auditwheel wants to bundle and cannot find."""
         return WheelkilnError(
             f"{library} must be bundled into a manylinux wheel, and was not found.",
             "Name its directory: as -LDIRECTORY in linkopts, or in LD_LIBRARY_PATH.",
@@ -123,50 +172,77 @@ class Repair(NamedTuple):
             at=self.settings.location(settings.MANYLINUX),
         )
 
-    def _refusal(self, reason: str) -> WheelkilnError:
-        recipe = "cuda-12.9" if self.settings[settings.CUDA_ENABLE] == "on" else "cpu"
-        recipe = recipe if self.settings.platform.is_host else "arm"
+    def _not_certified_error(self, reason: str) -> WheelkilnError:
+        """Return the error for a wheel that fails its tag. It names a toolchain to install."""
+        if not self.settings.platform.is_host:
+            toolchain = "arm"
+        elif self.settings[settings.CUDA_ENABLE] == "on":
+            toolchain = "cuda-12.9"
+        else:
+            toolchain = "cpu"
         return WheelkilnError(
             f"auditwheel does not certify the wheel as manylinux {self._glibc}:",
             reason,
-            f"To build for an old glibc: wheelkiln toolchain install {recipe}",
+            f"To build for an old glibc: wheelkiln toolchain install {toolchain}",
             "or take the tag that it has: --set manylinux=auto",
             at=self.settings.location(settings.MANYLINUX),
         )
 
 
-def _linker_directories(arguments: Sequence[str]) -> Iterator[str]:
-    """Those of -L and -rpath-link, and of the shared libraries that are named by their paths."""
-    words = [w for a in arguments for w in (a.split(",")[1:] if a.startswith("-Wl,") else [a])]
-    for before, word in pairwise(("", *words)):
-        if before in ("-L", "--library-path", "-rpath-link"):
-            yield word
-        elif joined := re.fullmatch(r"(?:-L|--library-path=|-rpath-link=)(.+)", word):
-            yield joined[1]
-        elif before != "-o" and re.fullmatch(r"[^-].*/[^/]+\.so(\.\d+)*", word):
-            yield os.path.dirname(word)
+def _find_linker_directories(arguments: Sequence[str]) -> list[str]:
+    """Return the directories from which a link with these arguments takes its libraries.
+
+    They are those of -L and -rpath-link, and of the shared libraries that are named by path.
+    """
+    words = []
+    for argument in arguments:
+        if argument.startswith("-Wl,"):
+            words += argument.removeprefix("-Wl,").split(",")
+        else:
+            words.append(argument)
+
+    directories = []
+    previous = None
+    for word in words:
+        joined = _JOINED_DIRECTORY_OPTION.fullmatch(word)
+        if previous in _DIRECTORY_OPTIONS:
+            directories.append(word)
+        elif joined:
+            directories.append(joined["directory"])
+        elif previous != "-o" and _SHARED_LIBRARY_PATH.fullmatch(word):
+            directories.append(os.path.dirname(word))
+        previous = word
+    return directories
 
 
-def _unpack(source: Source, path: Path, is_ours: bool) -> None:
+def _unpack_member(source: Source, path: Path, is_own_wheel: bool) -> None:
+    """Write a member of auditwheel's wheel to `path`.
+
+    A binary loses its absolute rpaths, and in a wheel that wheelkiln built it is made executable.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with opened(source) as content, path.open("wb") as file:
         shutil.copyfileobj(content.stream, file)
     is_binary = _is_elf(path)
-    path.chmod(0o755 if is_ours and is_binary else content.mode)
+    path.chmod(0o755 if is_own_wheel and is_binary else content.mode)
     if is_binary:
         _drop_absolute_rpaths(path)
 
 
 def _drop_absolute_rpaths(binary: Path) -> None:
-    """auditwheel leaves them, and they name directories of the build machine."""
+    """Remove a binary's absolute rpaths. They name the build machine, and auditwheel keeps them."""
     patchelf = process.program("patchelf")
-    listed = process.run((patchelf, "--print-rpath", binary)).stdout.strip().split(":")
-    if (kept := [path for path in listed if not path.startswith("/")]) != listed:
-        process.check((patchelf, "--remove-rpath", binary))
-        if kept:
-            process.check((patchelf, "--force-rpath", "--set-rpath", ":".join(kept), binary))
+    printed = process.run((patchelf, "--print-rpath", binary)).stdout
+    rpaths = printed.strip().split(":")
+    relative = [rpath for rpath in rpaths if not rpath.startswith("/")]
+    if relative == rpaths:
+        return
+    process.check((patchelf, "--remove-rpath", binary))
+    if relative:
+        process.check((patchelf, "--force-rpath", "--set-rpath", ":".join(relative), binary))
 
 
 def _is_elf(source: Source) -> bool:
+    """Return whether a member starts as an ELF file does."""
     with opened(source) as content:
         return content.stream.read(len(ELF_MAGIC)) == ELF_MAGIC

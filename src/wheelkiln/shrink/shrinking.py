@@ -1,167 +1,261 @@
 """`shrink`: a smaller wheel from anybody's wheel, checked before it gets its name."""
 
 from calendar import timegm
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, files, sizes
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.audit.fit import Change, changes_between
+from wheelkiln.audit.fit import Changes, changes_between
 from wheelkiln.audit.savings import ways_out
-from wheelkiln.audit.selfcheck import checked, examined
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.gpu.pruning import Pruning
+from wheelkiln.gpu.vendors import Code
 from wheelkiln.rewrite import Rewrite
-from wheelkiln.rewrite.deflate import Deflate
+from wheelkiln.rewrite.deflate import deflate_hard
 from wheelkiln.rewrite.gpucode import Drop, Recompress
 from wheelkiln.rewrite.strip import Strip
-from wheelkiln.wheel.archive import Archive, open_archive
+from wheelkiln.shrink.selfcheck import check_input, check_result
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import renaming_hint
+from wheelkiln.wheel.record import unhashed_members
+from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 from wheelkiln.wheel.writer import write_wheel
 
-STRIP, DEFLATE, DROP, RECOMPRESS = "strip", "deflate", "drop", "recompress"
-_OUTPUT = Location("-o")
+# The steps, by the names that the output has for them.
+STRIP = "strip"
+DEFLATE = "deflate"
+DROP = "drop"
+RECOMPRESS = "recompress"
+
+_OUTPUT_OPTION = Location("-o")
 
 
 class Request(NamedTuple):
-    limit: int | None = None
+    """What the user asked of `shrink`. The fields are its options."""
+
+    limit: int | None = None  # in bytes
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     recompress: bool = False
 
     @property
     def steps(self) -> list[str]:
-        asked = {DROP: self.drop or self.keep, RECOMPRESS: self.recompress}
-        return [STRIP, DEFLATE, *(step for step in asked if asked[step])]
+        """The steps that may be taken, in order. Those that edit GPU code must be asked for."""
+        steps = [STRIP, DEFLATE]
+        if self.drop or self.keep:
+            steps.append(DROP)
+        if self.recompress:
+            steps.append(RECOMPRESS)
+        return steps
+
+    def is_met_by(self, size: int) -> bool:
+        """Return whether there is a limit, and a wheel of this size is within it."""
+        return self.limit is not None and size <= self.limit
 
 
 class Shrunk(NamedTuple):
+    """What `shrink` did to a wheel."""
+
     before: Breakdown
     after: Breakdown
-    savings: dict[str, int]  # by step, adding up to the difference
-    changes: dict[int, list[Change]]
+    savings: dict[str, int]  # in bytes by the steps taken, adding up to the difference
+    changes: Changes  # by GPU, the libraries that run worse on it
     unwanted: frozenset[str] = frozenset()  # the labels of the code that was to go
 
     @property
     def has_edited_gpu_code(self) -> bool:
+        """Whether any GPU code was dropped or recompressed."""
         return any(self.savings.get(step) for step in (DROP, RECOMPRESS))
 
 
+class _Original(NamedTuple):
+    """The wheel that is being shrunk."""
+
+    file: WheelFile
+    wheel: Wheel  # the same, as a value to rewrite, and without signatures
+    breakdown: Breakdown
+
+
+class _Attempt(NamedTuple):
+    """A shrunk wheel that has passed its check, and still lies in the working directory."""
+
+    path: Path
+    breakdown: Breakdown
+    savings: dict[str, int]  # in bytes by the steps taken
+
+
 def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
-    target = _target(path, directory)
-    if hint := renaming_hint(path.name):
+    """Write a smaller version of the wheel at `path` into `directory`, under the same name.
+
+    With a limit, a wheel that is within it already is only copied, and one that cannot be brought
+    within it raises an error. The original is never changed.
+    """
+    target = _choose_target(path, directory)
+    hint = renaming_hint(path.name)
+    if hint:
         console.warn(f"{target}: {hint}")
-    with open_archive(path) as archive, console.without_repeats():
-        wheel, unlisted = _unsigned(Wheel.read(archive))
-        before = examined(archive, wheel.info)
+
+    # A second attempt would give the same warnings again.
+    with open_wheel(path) as file, console.without_repeats():
+        wheel = _without_signatures(Wheel.read(file))
+        before = check_input(file, wheel.dist_info)
         pruning = None
         if DROP in request.steps:
-            pruning = Pruning.of(before.codes, [*request.drop], [*request.keep])
-        if request.limit is not None and before.size <= request.limit:
-            with _work_in(directory):
+            pruning = Pruning.of(before.codes, list(request.drop), list(request.keep))
+
+        with _make_work_directory(directory) as work:
+            if request.is_met_by(before.size):
                 files.copy(path, target)
-            return Shrunk(before, before._replace(path=target), {}, {})
-        with _work_in(directory) as work:
-
-            def attempt(request: Request) -> tuple[Path, Breakdown, dict[str, int]]:
-                own = Path(mkdtemp(dir=work))
-                steps, result = _rewritten(archive, wheel, own, request, pruning)
-                after = checked(path, result, wheel.info, pruning, unlisted)
-                return result, after, _savings(steps, before, after, pruning)
-
-            result, after, savings = attempt(request)
-            if savings.get(RECOMPRESS, 0) < 0:
-                # Deflate finds what small images share, and a zstd frame for each hides that.
-                console.note("zstd would make this wheel larger, so its GPU code stays as it is.")
-                result, after, savings = attempt(request._replace(recompress=False))
-                savings[RECOMPRESS] = 0
+                return Shrunk(before, before._replace(path=target), savings={}, changes={})
+            result = _best_attempt(_Original(file, wheel, before), request, pruning, Path(work))
+            after = result.breakdown
             if request.limit is not None and after.size > request.limit:
-                raise _too_large(path, after, request, pruning)
-            result.replace(target)
-    unwanted = frozenset(map(str, pruning.dropped if pruning and DROP in savings else ()))
+                raise _too_large_error(path, after, request.limit, pruning, request.recompress)
+            result.path.replace(target)
+
+    unwanted: frozenset[str] = frozenset()
+    if pruning and DROP in result.savings:
+        unwanted = frozenset(str(code) for code in pruning.dropped)
     changes = changes_between(before, after)
-    return Shrunk(before, after._replace(path=target), savings, changes, unwanted)
+    return Shrunk(before, after._replace(path=target), result.savings, changes, unwanted)
 
 
-def _target(path: Path, directory: Path) -> Path:
-    if not directory.is_dir() and (directory.exists() or directory.suffix == ".whl"):
+def _choose_target(path: Path, directory: Path) -> Path:
+    """Return where the shrunk wheel goes. Refuse a file as `directory`, and the wheel's own."""
+    looks_like_a_file = directory.exists() or directory.suffix == ".whl"
+    if not directory.is_dir() and looks_like_a_file:
         hint = "Name one such as shrunk. The wheel keeps its file name, which pip reads."
-        raise ConfigError(f"{directory} is not a directory.", hint, at=_OUTPUT)
-    if (target := directory / path.name).exists() and target.samefile(path):
+        raise ConfigError(f"{directory} is not a directory.", hint, at=_OUTPUT_OPTION)
+    target = directory / path.name
+    if target.exists() and target.samefile(path):
         message = f"the result would replace {path}, which shrink never changes."
-        raise ConfigError(message, "Name another directory.", at=_OUTPUT)
+        raise ConfigError(message, "Name another directory.", at=_OUTPUT_OPTION)
     return target
 
 
-def _work_in(directory: Path) -> TemporaryDirectory[str]:
+def _make_work_directory(output_directory: Path) -> TemporaryDirectory[str]:
+    """Make a temporary directory inside the output's, from where a result can be renamed."""
     try:
-        directory.mkdir(parents=True, exist_ok=True)
-        return TemporaryDirectory(prefix=".shrink-", dir=directory)
+        output_directory.mkdir(parents=True, exist_ok=True)
+        return TemporaryDirectory(prefix=".shrink-", dir=output_directory)
     except OSError as error:
-        message = f"cannot write in {directory}: {error.strerror}."
-        raise WheelkilnError(message, "Name another directory.", at=_OUTPUT) from None
+        message = f"cannot write in {output_directory}: {error.strerror}."
+        raise WheelkilnError(message, "Name another directory.", at=_OUTPUT_OPTION) from None
 
 
-def _unsigned(wheel: Wheel) -> tuple[Wheel, set[str]]:
-    """With the names that RECORD has no hash for."""
-    unlisted = {f"{wheel.info}/RECORD{ending}" for ending in ("", ".jws", ".p7s")}
-    members = {name: source for name, source in wheel.members.items() if name not in unlisted}
-    return wheel._replace(members=members), unlisted
+def _without_signatures(wheel: Wheel) -> Wheel:
+    """Return the wheel without the signatures of its RECORD, which a new RECORD makes void."""
+    signatures = unhashed_members(wheel.dist_info)
+    members = {name: source for name, source in wheel.members.items() if name not in signatures}
+    return wheel._replace(members=members)
 
 
-def _rewritten(
-    archive: Archive, wheel: Wheel, work: Path, request: Request, pruning: Pruning | None
-) -> tuple[dict[str, bool], Path]:
-    """The steps taken, with whether each edited a member, and the result. Deflating comes last."""
-    edits: dict[str, Rewrite] = {STRIP: Strip(work), RECOMPRESS: Recompress(work)}
+def _best_attempt(
+    original: _Original, request: Request, pruning: Pruning | None, work: Path
+) -> _Attempt:
+    """Shrink the wheel as requested, and do it again without zstd if that made it larger."""
+    attempt = _attempt(original, request, pruning, work)
+    if attempt.savings.get(RECOMPRESS, 0) < 0:
+        # Deflate finds what small images share, and a zstd frame for each hides that.
+        console.note("zstd would make this wheel larger, so its GPU code stays as it is.")
+        attempt = _attempt(original, request._replace(recompress=False), pruning, work)
+        attempt.savings[RECOMPRESS] = 0
+    return attempt
+
+
+def _attempt(
+    original: _Original, request: Request, pruning: Pruning | None, work: Path
+) -> _Attempt:
+    """Take the requested steps in a new directory under `work`, and check the result."""
+    directory = Path(mkdtemp(dir=work))
+    path, has_edited_by_step = _take_steps(original, request, pruning, directory)
+    dropped: Set[Code] = pruning.dropped if pruning else frozenset()
+    after = check_result(original.file.path, path, original.wheel.dist_info, dropped)
+    savings = _attribute_savings(has_edited_by_step, original.breakdown, after, dropped)
+    return _Attempt(path, after, savings)
+
+
+def _take_steps(
+    original: _Original, request: Request, pruning: Pruning | None, work: Path
+) -> tuple[Path, dict[str, bool]]:
+    """Take the requested steps in order, and stop early once the wheel is within the limit.
+
+    Return the resulting wheel in `work`, and for each step taken whether it edited a member.
+    """
+    rewrites: dict[str, Rewrite] = {STRIP: Strip(work), RECOMPRESS: Recompress(work)}
     if pruning:
-        edits[DROP] = Drop(work, pruning)
-    newest = max(entry.date_time for entry in archive.members)
-    epoch = timegm((newest[0], min(max(newest[1], 1), 12), *newest[2:]))
-    steps: dict[str, bool] = {}
+        rewrites[DROP] = Drop(work, pruning)
+    epoch = _newest_member_time(original.file)
+
+    wheel = original.wheel
+    has_edited_by_step = {}
     for step in request.steps:
-        earlier, wheel = wheel, edits[step](wheel) if step in edits else wheel
-        steps[step] = wheel is not earlier
+        # DEFLATE edits nothing. It is how the wheel is written from that step on.
+        rewritten = wheel if step == DEFLATE else rewrites[step](wheel)
+        has_edited_by_step[step] = rewritten is not wheel
+        wheel = rewritten
+        # Without a limit, the sizes in between are of no interest.
         if request.limit is None and step != request.steps[-1]:
             continue
-        with ExitStack() as lifetime:
-            packed = Deflate(work, lifetime)(wheel) if DEFLATE in steps else wheel
-            result = write_wheel(packed, work, epoch=epoch, copies=True)
-        if request.limit is not None and result.stat().st_size <= request.limit:
+        if DEFLATE in has_edited_by_step:
+            with deflate_hard(wheel, work) as deflated:
+                path = write_wheel(deflated, work, epoch=epoch, copy_compressed=True)
+        else:
+            path = write_wheel(wheel, work, epoch=epoch, copy_compressed=True)
+        if request.is_met_by(path.stat().st_size):
             break
-    return steps, result
+    return path, has_edited_by_step
 
 
-def _savings(
-    steps: dict[str, bool], before: Breakdown, after: Breakdown, pruning: Pruning | None
+def _newest_member_time(wheel: WheelFile) -> int:
+    """Return the latest time that a member of the wheel has, in seconds since 1970."""
+    year, month, *day_and_time = max(member.date_time for member in wheel.members)
+    # A ZIP file can state the months 0 to 15, and `timegm` refuses those that do not exist.
+    month = min(max(month, 1), 12)
+    return timegm((year, month, *day_and_time))
+
+
+def _attribute_savings(
+    has_edited_by_step: Mapping[str, bool], before: Breakdown, after: Breakdown, dropped: Set[Code]
 ) -> dict[str, int]:
-    """By what each kind of bytes cost before and after. Deflating has the remainder."""
-    dropped = set(map(str, pruning.dropped)) if pruning and DROP in steps else set()
-    saved = {label: size - after.gpu_code.get(label, 0) for label, size in before.gpu_code.items()}
-    found = {
-        STRIP: before.strippable - after.strippable,
-        DROP: sum(saved[label] for label in dropped),
-        RECOMPRESS: sum(saved[label] for label in saved.keys() - dropped),
-    }
-    savings = {step: found.get(step, 0) * has_changed for step, has_changed in steps.items()}
+    """Return how many bytes each step that was taken saved. They add up to the whole difference.
+
+    A step that edited members is credited with what its kind of bytes cost before, less what they
+    cost after. Deflating gets the remainder.
+    """
+    dropped_labels = {str(code) for code in dropped} if DROP in has_edited_by_step else set()
+    estimates = {STRIP: before.strippable - after.strippable, DROP: 0, RECOMPRESS: 0}
+    gpu_bytes_after = after.gpu_code
+    for label, size in before.gpu_code.items():
+        step = DROP if label in dropped_labels else RECOMPRESS
+        estimates[step] += size - gpu_bytes_after.get(label, 0)
+
+    savings = {}
+    for step, has_edited in has_edited_by_step.items():
+        savings[step] = estimates[step] if has_edited else 0
+
     remainder = before.size - after.size - sum(savings.values())
     if remainder < 0:  # Deflating never costs bytes: what another step saved was overrated.
-        savings[max(savings, key=lambda step: abs(savings[step]))] += remainder
+        largest = max(savings, key=lambda step: abs(savings[step]))
+        savings[largest] += remainder
+    elif DEFLATE in savings:
+        savings[DEFLATE] += remainder
     else:
-        savings[DEFLATE if DEFLATE in steps else STRIP] += remainder
+        savings[STRIP] += remainder
     return savings
 
 
-def _too_large(
-    path: Path, after: Breakdown, request: Request, pruning: Pruning | None
+def _too_large_error(
+    path: Path, after: Breakdown, limit: int, pruning: Pruning | None, has_recompressed: bool
 ) -> WheelkilnError:
-    limit = request.limit or 0
+    """Return the error for a wheel that is over the limit after all steps, with what might help."""
+    # The advice has commands to type, which must name the user's wheel and not the temporary one.
+    advice = ways_out(after._replace(path=path), limit, pruning, has_recompressed=has_recompressed)
     return WheelkilnError(
         f"{path.name} shrinks to {sizes.exact(after.size)}, and the limit is {sizes.exact(limit)}."
         " Nothing was written.",
-        *ways_out(after._replace(path=path), limit, pruning, has_recompressed=request.recompress),
+        *advice,
     )

@@ -4,24 +4,45 @@ import posixpath
 import re
 from collections.abc import Container
 
-_DATA = re.compile(r"[^/]+\.data/(\w+)/(.+)")
-_FROM_SITE = {"purelib": ".", "platlib": ".", "scripts": "../../../bin", "data": "../../.."}
-_EXTENSION = re.compile(r"((?:\w+/)*\w+)(?:\.[\w-]+)?\.so")
+_DATA_MEMBER = re.compile(r"[^/]+\.data/(?P<scheme>\w+)/(?P<path>.+)")
+# Where each directory under NAME.data is installed, relative to site-packages.
+_SCHEME_DIRECTORIES = {
+    "purelib": ".",
+    "platlib": ".",
+    "scripts": "../../../bin",
+    "data": "../../..",
+}
+# A path of identifiers, then perhaps a tag such as .abi3, and then .so.
+_EXTENSION = re.compile(r"(?P<module_path>(?:\w+/)*\w+)(?:\.[\w-]+)?\.so")
 
 
 def installed_path(member: str) -> str:
-    """From site-packages."""
-    if (data := _DATA.fullmatch(member)) and data[1] in _FROM_SITE:
-        return posixpath.normpath(f"{_FROM_SITE[data[1]]}/{data[2]}")
-    return member
+    """Return the path that a wheel's member has once installed, relative to site-packages."""
+    match = _DATA_MEMBER.fullmatch(member)
+    if not match or match["scheme"] not in _SCHEME_DIRECTORIES:
+        return member
+    directory = _SCHEME_DIRECTORIES[match["scheme"]]
+    return posixpath.normpath(f"{directory}/{match['path']}")
 
 
 def module_of(member: str, exports: Container[str]) -> str:
-    """The name that imports this binary, or nothing if it is no extension."""
-    if not (found := _EXTENSION.fullmatch(installed_path(member))):
+    """Return the dotted name that imports a binary, or "" if it is no extension module.
+
+    `exports` has the binary's symbols. An extension exports an init function named after it.
+    """
+    match = _EXTENSION.fullmatch(installed_path(member))
+    if not match:
         return ""
-    module = found[1].removesuffix("/__init__").replace("/", ".")
-    name = module.rpartition(".")[2]
-    ending = f"_{name}" if name.isascii() else f"U_{name.encode('punycode').decode()}"
-    hooks = (f"{hook}{ending.replace('-', '_')}" for hook in ("PyInit", "PyModExport"))
-    return module if any(hook in exports for hook in hooks) else ""
+    module = match["module_path"].removesuffix("/__init__").replace("/", ".")
+    if any(function in exports for function in _init_functions(module)):
+        return module
+    return ""
+
+
+def _init_functions(module: str) -> tuple[str, str]:
+    """Return the functions that Python looks for in an extension, such as PyInit__core."""
+    _, _, name = module.rpartition(".")
+    if name.isascii():
+        return f"PyInit_{name}", f"PyModExport_{name}"
+    encoded = name.encode("punycode").decode().replace("-", "_")  # as PEP 489 prescribes
+    return f"PyInitU_{encoded}", f"PyModExportU_{encoded}"

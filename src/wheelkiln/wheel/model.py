@@ -1,4 +1,4 @@
-"""A wheel as a value. Its members are read only when it is written."""
+"""A wheel that is to be written, as a value. Its members are read only when it is written."""
 
 from email.message import Message
 from pathlib import Path
@@ -7,48 +7,65 @@ from typing import NamedTuple, Self
 from packaging.version import Version
 
 from wheelkiln.wheel.archive import Archive, BadArchive
-from wheelkiln.wheel.members import Members, Packed, Source, opened, refuse_generated
+from wheelkiln.wheel.members import Members, Packed, opened, refuse_generated
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.names import WheelName
 from wheelkiln.wheel.tags import Tags
 
 
 class Wheel(NamedTuple):
-    """RECORD is never among its members, and WHEEL only if another tool wrote it."""
+    """A wheel that does not exist yet: its name, and where each member's bytes will come from.
+
+    A rewrite makes one such value from another, and `write_wheel` turns it into a file. It
+    differs from a `WheelFile`, which is an existing file that is open for reading: that answers
+    questions about metadata and binaries, and is never changed.
+
+    RECORD is never among its members, and WHEEL only if another tool wrote it.
+    """
 
     name: WheelName
-    info: str  # the .dist-info directory
+    dist_info: str  # the name of the .dist-info directory
     members: Members
 
     @classmethod
     def of(cls, distribution: Distribution, root: Path, tags: Tags, members: Members) -> Self:
-        info = f"{distribution.stem}.dist-info"
-        refuse_generated(members, f"{info}/")
-        files: dict[str, Source] = {f"licenses/{n}": root / n for n in distribution.license_files}
-        files["METADATA"] = distribution.metadata.encode()
+        """Return the wheel that has `members`, and a .dist-info directory for `distribution`.
+
+        `root` is the project's directory, where the licence files are.
+        """
+        dist_info = f"{distribution.stem}.dist-info"
+        refuse_generated(members, f"{dist_info}/")
+        all_members = dict(members)
+        for license_file in distribution.license_files:
+            all_members[f"{dist_info}/licenses/{license_file}"] = root / license_file
+        all_members[f"{dist_info}/METADATA"] = distribution.metadata.encode()
         if distribution.entry_points:
-            files["entry_points.txt"] = distribution.entry_points.encode()
+            all_members[f"{dist_info}/entry_points.txt"] = distribution.entry_points.encode()
         name = WheelName(distribution.name, Version(distribution.version), tags)
-        return cls(name, info, {**members, **{f"{info}/{n}": files[n] for n in files}})
+        return cls(name, dist_info, all_members)
 
     @classmethod
     def read(cls, archive: Archive) -> Self:
-        """It can be used for as long as the archive is open."""
+        """Return an existing wheel as one to rewrite. It can be used while the archive is open."""
+        from wheelkiln.wheel.wheelfile import find_dist_info
+
         members = {entry.filename: Packed(archive, entry) for entry in archive.members}
-        metadata = (name for name in members if name.endswith(".dist-info/METADATA"))
-        shallowest = min(metadata, key=lambda name: name.count("/"), default="")
-        info = shallowest.removesuffix("/METADATA")
-        if not info or not members.pop(f"{info}/RECORD", None):
+        dist_info = find_dist_info(members)
+        if dist_info is None or f"{dist_info}/RECORD" not in members:
             raise BadArchive(archive.path, "is no wheel: it lacks a METADATA or a RECORD.")
-        return cls(WheelName.parse(archive.path.name), info, members)
+        del members[f"{dist_info}/RECORD"]
+        return cls(WheelName.parse(archive.path.name), dist_info, members)
 
     @property
-    def dist_info(self) -> Members:
-        return {n: source for n, source in self.members.items() if n.startswith(f"{self.info}/")}
+    def dist_info_members(self) -> Members:
+        """The members that lie in the .dist-info directory."""
+        prefix = f"{self.dist_info}/"
+        return {name: source for name, source in self.members.items() if name.startswith(prefix)}
 
     @property
     def metadata(self) -> Message:
+        """The fields of METADATA, with the description as the payload. Each use reads the file."""
         from email.parser import HeaderParser
 
-        with opened(self.members[f"{self.info}/METADATA"]) as content:
+        with opened(self.members[f"{self.dist_info}/METADATA"]) as content:
             return HeaderParser().parsestr(content.stream.read().decode())

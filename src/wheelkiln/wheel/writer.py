@@ -1,9 +1,6 @@
-"""Writes wheels."""
+"""Writes wheels, with the WHEEL and RECORD files that describe them."""
 
-import csv
 import hashlib
-import io
-from base64 import urlsafe_b64encode
 from pathlib import Path
 
 from wheelkiln import __version__
@@ -11,10 +8,9 @@ from wheelkiln.files import remove_abandoned, replacing
 from wheelkiln.wheel.deflate import LEVELS
 from wheelkiln.wheel.members import Members, Packed, Source, check_names, opened
 from wheelkiln.wheel.model import Wheel
-from wheelkiln.wheel.reuse import Store
+from wheelkiln.wheel.record import RecordRow, encode_hash, format_record
+from wheelkiln.wheel.reuse import MemberCache
 from wheelkiln.wheel.zipwriter import Header, ZipWriter, writing_zip
-
-_Row = tuple[str, str, str]
 
 
 def write_wheel(
@@ -24,71 +20,88 @@ def write_wheel(
     epoch: int,
     compression: str = "default",
     reuse: Path | None = None,
-    copies: bool = False,
+    copy_compressed: bool = False,
 ) -> Path:
-    """`reuse` keeps deflated members. With `copies`, packed members stay as they are."""
-    path, level = directory / str(wheel.name), LEVELS[compression]
-    members, record = {**_wheel_file(wheel), **wheel.members}, f"{wheel.info}/RECORD"
+    """Write the wheel into `directory`, and return its path. A failure leaves no part of it.
+
+    `epoch` is the time that every member gets, in seconds since 1970. `reuse` is a directory in
+    which deflated members are kept from one call to the next. With `copy_compressed`, members
+    that lie in another wheel are copied as they are stored there, and not deflated again.
+    """
+    path = directory / str(wheel.name)
+    level = LEVELS[compression]
+    members = _with_wheel_file(wheel, wheel.members)
     check_names(members)
     remove_abandoned(directory)
     # The metadata goes last, where an installer finds it with one range request.
-    names = sorted(members, key=lambda name: (name.startswith(f"{wheel.info}/"), name))
-    store = Store(reuse, level) if reuse else None
-    with replacing(path) as file, writing_zip(file, epoch=epoch, level=level) as archive:
-        rows = [_add(archive, n, members[n], store, copies) for n in names]
-        _add(archive, record, _record([*rows, (record, "", "")]))
-    if store:
-        store.keep(path, archive.headers, {name.encode(): digest for name, digest, _ in rows})
+    metadata_prefix = f"{wheel.dist_info}/"
+    names = sorted(members, key=lambda name: (name.startswith(metadata_prefix), name))
+    cache = MemberCache(reuse, level) if reuse else None
+
+    rows = []
+    with replacing(path) as file, writing_zip(file, epoch=epoch, level=level) as writer:
+        for name in names:
+            source = members[name]
+            row = None
+            if cache and isinstance(source, Path):
+                row = cache.reuse(writer, name, source)
+            elif copy_compressed and isinstance(source, Packed):
+                row = _copy_member(writer, name, source)
+            if row is None:
+                row = _deflate_member(writer, name, source)
+            rows.append(row)
+        record_name = f"{wheel.dist_info}/RECORD"
+        _deflate_member(writer, record_name, format_record(rows, record_name))
+    if cache:
+        cache.save(path, writer.headers, rows)
     return path
 
 
 def write_dist_info(wheel: Wheel, directory: Path) -> str:
-    """The wheel's .dist-info directory without its RECORD. Returns the directory's name."""
-    for name, source in {**_wheel_file(wheel), **wheel.dist_info}.items():
+    """Write the wheel's .dist-info directory, without RECORD, into `directory`. Return its name."""
+    for name, source in _with_wheel_file(wheel, wheel.dist_info_members).items():
         with opened(source) as content, replacing(directory / name) as file:
             file.write(content.stream.read())
-    return wheel.info
+    return wheel.dist_info
 
 
-def _wheel_file(wheel: Wheel) -> Members:
-    text = (
-        "Wheel-Version: 1.0\n"
-        f"Generator: wheelkiln {__version__}\n"
-        f"Root-Is-Purelib: {'true' if wheel.name.platforms == ['any'] else 'false'}\n"
-    ) + "".join(f"Tag: {tag}\n" for tag in wheel.name.tags)
-    return {f"{wheel.info}/WHEEL": text.encode()}
+def _with_wheel_file(wheel: Wheel, members: Members) -> Members:
+    """Return `members` with a WHEEL file that states the wheel's tags, unless they have one."""
+    is_pure = wheel.name.platforms == ["any"]
+    lines = [
+        "Wheel-Version: 1.0",
+        f"Generator: wheelkiln {__version__}",
+        f"Root-Is-Purelib: {'true' if is_pure else 'false'}",
+    ]
+    lines += [f"Tag: {tag}" for tag in wheel.name.tags]
+    text = "\n".join(lines) + "\n"
+    return {f"{wheel.dist_info}/WHEEL": text.encode(), **members}
 
 
-def _add(
-    archive: ZipWriter, name: str, source: Source, store: Store | None = None, copies: bool = False
-) -> _Row:
-    if store and isinstance(source, Path) and (kept := store.add_to(archive, name, source)):
-        return name, kept[0], str(kept[1])
-    if copies and isinstance(source, Packed):
-        return _row(name, _copy(archive, name, source), source.entry.file_size)
+def _deflate_member(writer: ZipWriter, name: str, source: Source) -> RecordRow:
+    """Deflate a member into the ZIP file, and return its row for RECORD."""
     digest = hashlib.sha256()
     with opened(source) as content:
-        archive.add(name, content, digest.update)
-    return _row(name, digest.digest(), content.size)
+        writer.add(name, content, digest.update)
+    return RecordRow(name, encode_hash(digest.digest()), content.size)
 
 
-def _copy(archive: ZipWriter, name: str, source: Packed) -> bytes:
-    origin, entry, known = source
-    digest = hashlib.sha256()
-    for chunk in () if known else origin.chunks(entry):
-        digest.update(chunk)
-    packing = (entry.file_size, entry.CRC, entry.compress_type, entry.compress_size)
-    archive.add_packed(
-        Header(name.encode(), source.mode, *packing), origin.compressed_chunks(entry)
+def _copy_member(writer: ZipWriter, name: str, source: Packed) -> RecordRow:
+    """Copy a member as another wheel stores it, and return its row for RECORD."""
+    entry = source.entry
+    sha256 = source.sha256
+    if sha256 is None:
+        digest = hashlib.sha256()
+        for chunk in source.archive.chunks(entry):
+            digest.update(chunk)
+        sha256 = digest.digest()
+    header = Header(
+        name=name.encode(),
+        mode=source.mode,
+        size=entry.file_size,
+        crc=entry.CRC,
+        method=entry.compress_type,
+        compressed_size=entry.compress_size,
     )
-    return known or digest.digest()
-
-
-def _row(name: str, sha256: bytes, size: int) -> _Row:
-    return name, f"sha256={urlsafe_b64encode(sha256).rstrip(b'=').decode()}", str(size)
-
-
-def _record(rows: list[_Row]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    writer.add_compressed(header, source.archive.compressed_chunks(entry))
+    return RecordRow(name, encode_hash(sha256), entry.file_size)

@@ -4,6 +4,7 @@ The bytes depend on the input alone. Headers are patched in place, as PyPI refus
 """
 
 import os
+import stat
 import struct
 import time
 from collections import deque
@@ -21,115 +22,192 @@ from wheelkiln.wheel.members import Content
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-_MAX_16, _MAX_32 = 0xFFFF, 0xFFFFFFFF
-_STORED, _DEFLATED = 0, 8
-_VERSION, _VERSION_ZIP64, _UNIX = 20, 45, 3 << 8
-_UTF8_NAME, _REGULAR_FILE = 1 << 11, 0o100000
-_EARLIEST, _LATEST = 315532800, 4354819198  # DOS dates span 1980 to 2107
-_MAX_THREADS = 16
-_WORTH_A_POOL, _WORTH_A_THREAD = 1 << 20, 4096
-_MOST_PENDING = 1000
+_LOCAL_HEADER_MAGIC = b"PK\3\4"
+_CENTRAL_HEADER_MAGIC = b"PK\1\2"
+_END_RECORD_MAGIC = b"PK\5\6"
+_ZIP64_END_RECORD_MAGIC = b"PK\6\6"
+_ZIP64_LOCATOR_MAGIC = b"PK\6\7"
 
-_Task = Callable[[], bytes | bytearray]
+# A field that holds its largest value says that the true one is in a ZIP64 record.
+_MAX_16 = 0xFFFF
+_MAX_32 = 0xFFFFFFFF
+_ZIP64_EXTRA_ID = 1
+_ZIP64_END_RECORD_BYTES = 44  # without its magic and this size
+
+# The versions of the format that a reader needs: 2.0 for deflate, and 4.5 for ZIP64.
+_VERSION_DEFLATE = 20
+_VERSION_ZIP64 = 45
+_MADE_BY = (3 << 8) | _VERSION_ZIP64  # 3 is Unix, so that readers heed the members' modes.
+_STORED = 0
+_DEFLATED = 8
+_UTF8_NAME_FLAG = 1 << 11
+
+# DOS dates span 1980 to 2107.
+_EARLIEST_EPOCH = 315532800
+_LATEST_EPOCH = 4354819198
+
+_MAX_THREADS = 16
+_WORTH_A_POOL = 1 << 20  # bytes of all members so far
+_WORTH_A_THREAD = 4096  # bytes of one chunk
+_MOST_PENDING_CHUNKS = 1000
+
+# Returns a chunk's deflated bytes, after making them or waiting for a thread to.
+_GetDeflated = Callable[[], bytes | bytearray]
 
 
 class Header(NamedTuple):
+    """What a ZIP file states of one member, both in front of its data and in the directory."""
+
     name: bytes
     mode: int
     size: int
     crc: int = 0
     method: int = _DEFLATED
-    packed: int = 0
-    offset: int = 0
+    compressed_size: int = 0
+    offset: int = 0  # of the local header
 
     @property
-    def wide_sizes(self) -> tuple[int, ...]:
-        """Decided before compressing, so with room for data that deflate makes larger."""
-        return (self.size, self.packed) if self.size + self.size // 16 >= _MAX_32 else ()
+    def has_zip64_sizes(self) -> bool:
+        """Whether the sizes get 64-bit fields.
+
+        That is decided before compressing, so with room for data that deflate makes larger.
+        """
+        return self.size + self.size // 16 >= _MAX_32
+
+    @property
+    def has_zip64_offset(self) -> bool:
+        """Whether the member lies so far into the file that its offset needs 64 bits."""
+        return self.offset >= _MAX_32
 
     @property
     def data_offset(self) -> int:
-        return self.offset + len(self.local(bytes(4)))
+        """The offset in the file at which the member's data starts, after its local header."""
+        any_time = bytes(4)
+        return self.offset + len(self.pack_local(any_time))
 
-    def local(self, stamp: bytes) -> bytes:
-        extra = _zip64_extra(self.wide_sizes)
-        return b"PK\3\4" + self._shared_fields(stamp, extra) + self.name + extra
+    def pack_local(self, dos_time: bytes) -> bytes:
+        """Return the bytes of the header that goes in front of the member's data."""
+        extra = _pack_zip64_extra(self._zip64_sizes())
+        return _LOCAL_HEADER_MAGIC + self._pack_shared_fields(dos_time, extra) + self.name + extra
 
-    def central(self, stamp: bytes) -> bytes:
-        extra = _zip64_extra(self.wide_sizes + (self.offset,) * (self.offset >= _MAX_32))
-        made_by = struct.pack("<H", _UNIX | _VERSION_ZIP64)
-        position = struct.pack(
-            "<6x2I", (_REGULAR_FILE | self.mode) << 16, min(self.offset, _MAX_32)
+    def pack_central(self, dos_time: bytes) -> bytes:
+        """Return the bytes of the member's entry in the directory at the end of the file."""
+        zip64_values = self._zip64_sizes()
+        if self.has_zip64_offset:
+            zip64_values.append(self.offset)
+        extra = _pack_zip64_extra(zip64_values)
+        attributes = (stat.S_IFREG | self.mode) << 16
+        parts = (
+            _CENTRAL_HEADER_MAGIC,
+            struct.pack("<H", _MADE_BY),
+            self._pack_shared_fields(dos_time, extra),
+            struct.pack("<6x2I", attributes, min(self.offset, _MAX_32)),
+            self.name,
+            extra,
         )
-        return (
-            b"PK\1\2" + made_by + self._shared_fields(stamp, extra) + position + self.name + extra
+        return b"".join(parts)
+
+    def _zip64_sizes(self) -> list[int]:
+        """Return the sizes that go into the ZIP64 extra field, which are none for most members."""
+        if self.has_zip64_sizes:
+            return [self.size, self.compressed_size]
+        return []
+
+    def _pack_shared_fields(self, dos_time: bytes, extra: bytes) -> bytes:
+        """Return the run of fields that the local header and the directory's entry both have."""
+        has_zip64_sizes = self.has_zip64_sizes
+        version = _VERSION_ZIP64 if has_zip64_sizes or self.has_zip64_offset else _VERSION_DEFLATE
+        flags = 0 if self.name.isascii() else _UTF8_NAME_FLAG
+        return struct.pack(
+            "<3H4s3I2H",
+            version,
+            flags,
+            self.method,
+            dos_time,
+            self.crc,
+            _MAX_32 if has_zip64_sizes else self.compressed_size,
+            _MAX_32 if has_zip64_sizes else self.size,
+            len(self.name),
+            len(extra),
         )
 
-    def _shared_fields(self, stamp: bytes, extra: bytes) -> bytes:
-        version = _VERSION_ZIP64 if self.wide_sizes or self.offset >= _MAX_32 else _VERSION
-        flags = 0 if self.name.isascii() else _UTF8_NAME
-        sizes = (_MAX_32, _MAX_32) if self.wide_sizes else (self.packed, self.size)
-        lengths = (len(self.name), len(extra))
-        fields = (version, flags, self.method, stamp, self.crc, *sizes, *lengths)
-        return struct.pack("<3H4s3I2H", *fields)
 
+class _PendingChunk(NamedTuple):
+    """A chunk of a member that has been read, and not yet written."""
 
-class _Piece(NamedTuple):
-    header: Header  # its CRC covers the member up to the end of this chunk
-    chunk: bytes
-    deflated: _Task
-    first: bool
-    last: bool
+    header: Header  # Its CRC covers the member up to the end of this chunk.
+    content: bytes
+    get_deflated: _GetDeflated
+    is_first: bool
+    is_last: bool
 
 
 class ZipWriter:
-    """Reads and writes in order on the caller's thread, a few chunks apart. See `writing_zip`."""
+    """A ZIP file that is being written. Make one with `writing_zip`.
+
+    The caller's thread reads chunks and writes them, in order and a few chunks apart. In between,
+    other threads deflate them. `headers` describes the members that have been written so far.
+    """
 
     def __init__(self, stream: BinaryIO, epoch: int, level: int, threads: int) -> None:
-        self._stream, self._level, self._threads = stream, level, threads
-        self._stamp = _dos_stamp(epoch)
-        self._pool: ThreadPoolExecutor | None = None
-        self._pending: deque[_Piece] = deque()
         self.headers: list[Header] = []
-        self._bytes_read = self._bytes_pending = self._offset = self._packed = 0
+        self._stream = stream
+        self._level = level
+        self._threads = threads
+        self._dos_time = _pack_dos_time(epoch)
+        self._pool: ThreadPoolExecutor | None = None
+        self._pending: deque[_PendingChunk] = deque()
+        self._bytes_pending = 0
+        self._bytes_read = 0
+        # These two are about the member of several chunks that is partly written.
+        self._member_offset = 0
+        self._member_compressed_size = 0
 
     def add(self, name: str, content: Content, observe: Callable[[bytes], object]) -> None:
-        """`observe` sees every chunk, so that a caller can hash without a second read."""
+        """Read a member, and queue it to be deflated and written.
+
+        `observe` is called with every chunk, so that a caller can hash without a second read.
+        """
         header = Header(name.encode(), content.mode, content.size)
-        for start in range(0, content.size or 1, CHUNK):
+        # An empty member still gets one chunk.
+        for start in range(0, max(content.size, 1), CHUNK):
             chunk = content.stream.read(min(CHUNK, content.size - start))
             observe(chunk)
             header = header._replace(crc=crc32(chunk, header.crc))
-            last = start + CHUNK >= content.size
-            deflated = self._schedule(partial(deflate, chunk, last, self._level), len(chunk))
-            self._pending.append(_Piece(header, chunk, deflated, start == 0, last))
+            is_first = start == 0
+            is_last = start + CHUNK >= content.size
+            get_deflated = self._schedule_deflating(chunk, is_last)
+            self._pending.append(_PendingChunk(header, chunk, get_deflated, is_first, is_last))
             self._bytes_pending += len(chunk)
-            while (
-                self._bytes_pending > (self._threads + 1) * CHUNK
-                or len(self._pending) > _MOST_PENDING
-            ):
-                self._write_next()
+            while self._is_queue_full():
+                self._write_next_chunk()
 
-    def add_packed(self, header: Header, blocks: Iterable[bytes]) -> None:
-        """A member that was deflated before."""
-        self._drain()
-        self.headers.append(header._replace(offset=self._stream.tell()))
-        self._stream.write(self.headers[-1].local(self._stamp))
-        self._stream.writelines(blocks)
+    def add_compressed(self, header: Header, chunks: Iterable[bytes]) -> None:
+        """Write a member that is compressed already, and whose header has its CRC and sizes."""
+        self._write_all_pending()
+        header = header._replace(offset=self._stream.tell())
+        self._stream.write(header.pack_local(self._dos_time))
+        self._stream.writelines(chunks)
+        self.headers.append(header)
 
     def finish(self) -> None:
-        self._drain()
+        """Write the chunks that are still queued, and then the directory that ends the file."""
+        self._write_all_pending()
         start = self._stream.tell()
-        self._stream.writelines(header.central(self._stamp) for header in self.headers)
-        self._stream.write(_end_records(len(self.headers), start, self._stream.tell()))
+        self._stream.writelines(header.pack_central(self._dos_time) for header in self.headers)
+        end = self._stream.tell()
+        self._stream.write(_pack_end_records(len(self.headers), start, end))
 
     def stop_threads(self) -> None:
+        """End the threads that deflate, and drop the work that they have not started."""
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def _schedule(self, task: _Task, size: int) -> _Task:
-        self._bytes_read += size
-        if self._threads == 1 or self._bytes_read < _WORTH_A_POOL or size < _WORTH_A_THREAD:
+    def _schedule_deflating(self, chunk: bytes, is_last: bool) -> _GetDeflated:
+        """Return a function that gives the deflated chunk. If it pays, a thread starts on it."""
+        self._bytes_read += len(chunk)
+        task = partial(deflate, chunk, is_last, self._level)
+        if self._threads == 1 or self._bytes_read < _WORTH_A_POOL or len(chunk) < _WORTH_A_THREAD:
             return task
         if not self._pool:
             from concurrent.futures import ThreadPoolExecutor
@@ -137,35 +215,54 @@ class ZipWriter:
             self._pool = ThreadPoolExecutor(self._threads)
         return self._pool.submit(task).result
 
-    def _drain(self) -> None:
+    def _is_queue_full(self) -> bool:
+        """Return whether more chunks wait in memory than it takes to keep every thread busy."""
+        most_bytes = (self._threads + 1) * CHUNK
+        return self._bytes_pending > most_bytes or len(self._pending) > _MOST_PENDING_CHUNKS
+
+    def _write_all_pending(self) -> None:
+        """Write every chunk that is queued."""
         while self._pending:
-            self._write_next()
+            self._write_next_chunk()
 
-    def _write_next(self) -> None:
-        piece = self._pending.popleft()
-        self._bytes_pending -= len(piece.chunk)
-        if piece.first and piece.last:
-            self._write_whole(piece)
+    def _write_next_chunk(self) -> None:
+        """Write the chunk that has been queued the longest, once it is deflated."""
+        chunk = self._pending.popleft()
+        self._bytes_pending -= len(chunk.content)
+        if chunk.is_first and chunk.is_last:
+            self._write_whole_member(chunk)
         else:
-            self._write_part(piece)
+            self._write_part_of_member(chunk)
 
-    def _write_whole(self, piece: _Piece) -> None:
-        header, data = piece.header, piece.deflated()
-        if len(data) >= len(piece.chunk):
-            header, data = header._replace(method=_STORED), piece.chunk
-        header = header._replace(packed=len(data), offset=self._stream.tell())
-        self._stream.writelines((header.local(self._stamp), data))
+    def _write_whole_member(self, chunk: _PendingChunk) -> None:
+        """Write a member that is one chunk. It is stored as it is if deflating saved nothing."""
+        header = chunk.header
+        data = chunk.get_deflated()
+        if len(data) >= len(chunk.content):
+            header = header._replace(method=_STORED)
+            data = chunk.content
+        header = header._replace(compressed_size=len(data), offset=self._stream.tell())
+        self._stream.write(header.pack_local(self._dos_time))
+        self._stream.write(data)
         self.headers.append(header)
 
-    def _write_part(self, piece: _Piece) -> None:
-        if piece.first:
-            self._offset, self._packed = self._stream.tell(), 0
-            self._stream.write(piece.header.local(self._stamp))
-        self._packed += self._stream.write(piece.deflated())
-        if piece.last:
-            header = piece.header._replace(packed=self._packed, offset=self._offset)
-            self._stream.seek(self._offset)
-            self._stream.write(header.local(self._stamp))
+    def _write_part_of_member(self, chunk: _PendingChunk) -> None:
+        """Write one of a member's several chunks.
+
+        The CRC and the compressed size are known only after the last chunk. The header that went
+        in front of the first one is then written again.
+        """
+        if chunk.is_first:
+            self._member_offset = self._stream.tell()
+            self._member_compressed_size = 0
+            self._stream.write(chunk.header.pack_local(self._dos_time))
+        self._member_compressed_size += self._stream.write(chunk.get_deflated())
+        if chunk.is_last:
+            header = chunk.header._replace(
+                compressed_size=self._member_compressed_size, offset=self._member_offset
+            )
+            self._stream.seek(header.offset)
+            self._stream.write(header.pack_local(self._dos_time))
             self._stream.seek(0, os.SEEK_END)
             self.headers.append(header)
 
@@ -174,7 +271,12 @@ class ZipWriter:
 def writing_zip(
     stream: BinaryIO, *, epoch: int, level: int, threads: int | None = None
 ) -> Iterator[ZipWriter]:
-    writer = ZipWriter(stream, epoch, level, threads or min(available_cpus(), _MAX_THREADS))
+    """Yield a writer of a ZIP file into `stream`, and finish that file if the block succeeds.
+
+    `epoch` is the time that every member gets, in seconds since 1970. `level` is libdeflate's.
+    """
+    threads = threads or min(available_cpus(), _MAX_THREADS)
+    writer = ZipWriter(stream, epoch, level, threads)
     try:
         yield writer
         writer.finish()
@@ -182,22 +284,50 @@ def writing_zip(
         writer.stop_threads()
 
 
-def _dos_stamp(epoch: int) -> bytes:
-    year, month, day, hour, minute, second = time.gmtime(min(max(epoch, _EARLIEST), _LATEST))[:6]
-    clock, date = hour << 11 | minute << 5 | second // 2, (year - 1980) << 9 | month << 5 | day
+def _pack_dos_time(epoch: int) -> bytes:
+    """Return a time as ZIP's four bytes of DOS time and date, or the nearest that they can hold."""
+    moment = time.gmtime(min(max(epoch, _EARLIEST_EPOCH), _LATEST_EPOCH))
+    clock = (moment.tm_hour << 11) | (moment.tm_min << 5) | (moment.tm_sec // 2)
+    date = ((moment.tm_year - 1980) << 9) | (moment.tm_mon << 5) | moment.tm_mday
     return struct.pack("<2H", clock, date)
 
 
-def _zip64_extra(values: tuple[int, ...]) -> bytes:
-    return struct.pack(f"<2H{len(values)}Q", 1, 8 * len(values), *values) if values else b""
+def _pack_zip64_extra(values: list[int]) -> bytes:
+    """Return a header's extra field with these 64-bit values, or no bytes if there are none."""
+    if not values:
+        return b""
+    return struct.pack(f"<2H{len(values)}Q", _ZIP64_EXTRA_ID, 8 * len(values), *values)
 
 
-def _end_records(count: int, start: int, end: int) -> bytes:
-    size, short_count = end - start, min(count, _MAX_16)
-    narrow = (short_count, short_count, min(size, _MAX_32), min(start, _MAX_32))
-    classic = struct.pack("<4s4x2H2I2x", b"PK\5\6", *narrow)
+def _pack_end_records(count: int, start: int, end: int) -> bytes:
+    """Return the records that end a ZIP file, whose directory of `count` entries lies there.
+
+    `start` and `end` are the directory's offsets. ZIP64's records are added only if needed.
+    """
+    size = end - start
+    # Each count is stated twice: for this disk, and for all disks.
+    short_count = min(count, _MAX_16)
+    end_record = struct.pack(
+        "<4s4x2H2I2x",
+        _END_RECORD_MAGIC,
+        short_count,
+        short_count,
+        min(size, _MAX_32),
+        min(start, _MAX_32),
+    )
     if count < _MAX_16 and end < _MAX_32:
-        return classic
-    versions = (_UNIX | _VERSION_ZIP64, _VERSION_ZIP64)
-    wide = struct.pack("<4sQ2H8x4Q", b"PK\6\6", 44, *versions, count, count, size, start)
-    return wide + struct.pack("<4s4xQI", b"PK\6\7", end, 1) + classic
+        return end_record
+    zip64_end_record = struct.pack(
+        "<4sQ2H8x4Q",
+        _ZIP64_END_RECORD_MAGIC,
+        _ZIP64_END_RECORD_BYTES,
+        _MADE_BY,
+        _VERSION_ZIP64,
+        count,
+        count,
+        size,
+        start,
+    )
+    disk_count = 1
+    locator = struct.pack("<4s4xQI", _ZIP64_LOCATOR_MAGIC, end, disk_count)
+    return zip64_end_record + locator + end_record

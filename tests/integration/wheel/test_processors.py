@@ -22,7 +22,7 @@ def packed(level):
 
 zipwriter.CHUNK = 1 << 19
 print(*map(packed, deflate.LEVELS.values()))
-deflate.reopened = lambda *_: None  # as after a block with fixed codes
+deflate.make_joinable = lambda *_: None  # as after a block with fixed codes
 print(packed(deflate.LEVELS["default"]))
 """
 

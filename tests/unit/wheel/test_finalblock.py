@@ -8,7 +8,7 @@ from deflate import deflate_compress
 from support.packing import TEXT
 
 from wheelkiln.wheel.deflate import deflate
-from wheelkiln.wheel.finalblock import reopened
+from wheelkiln.wheel.finalblock import make_joinable
 
 NOISE = random.Random(0).randbytes(70_000)
 FIXED = b"abc" * 30
@@ -31,7 +31,7 @@ def test_a_dynamic_ending_at_any_bit(level):
     for size in range(2000, 2032):
         stream = deflate_compress(TEXT[:size], level)
         assert first_block_type(stream) == "dynamic"
-        result = reopened(stream.copy(), TEXT[:size])
+        result = make_joinable(stream.copy(), TEXT[:size])
         assert joined(result) == TEXT[:size] + b"next"
         added.add(len(result) - len(stream))
     assert added == {4, 5}  # with and without room for the next header in the last byte
@@ -41,25 +41,25 @@ def test_a_dynamic_ending_at_any_bit(level):
 def test_a_stored_ending(size):
     stream = deflate_compress(NOISE[:size], 4)
     assert first_block_type(stream) == "stored"
-    assert joined(reopened(stream, NOISE[:size])) == NOISE[:size] + b"next"
+    assert joined(make_joinable(stream, NOISE[:size])) == NOISE[:size] + b"next"
 
 
 @pytest.mark.parametrize("ending", [NOISE, TEXT[:40_000]], ids=["stored", "dynamic"])
 def test_a_last_block_that_follows_others(ending):
     for size in range(20_000, 20_008):
         plain = TEXT[:size] + NOISE[::-1][:20_000] + TEXT[:size] + ending
-        assert joined(reopened(deflate_compress(plain, 4), plain)) == plain + b"next"
+        assert joined(make_joinable(deflate_compress(plain, 4), plain)) == plain + b"next"
 
 
 def test_a_deflate_stream_inside_the_data_is_not_taken_for_the_ending():
     plain = NOISE + zlib.compress(TEXT[:5000], wbits=-15)
-    assert joined(reopened(deflate_compress(plain, 4), plain)) == plain + b"next"
+    assert joined(make_joinable(deflate_compress(plain, 4), plain)) == plain + b"next"
 
 
 def test_an_ending_with_fixed_codes_is_deflated_another_way():
     stream = deflate_compress(FIXED, 4)
     assert first_block_type(stream) == "fixed"
-    assert reopened(stream, FIXED) is None
+    assert make_joinable(stream, FIXED) is None
     assert joined(deflate(FIXED, False, 4)) == FIXED + b"next"
 
 

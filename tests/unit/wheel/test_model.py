@@ -8,10 +8,10 @@ from support.wheels import HEAD, make_wheel
 
 from wheelkiln.errors import ConfigError
 from wheelkiln.rewrite.relabel import Relabel
-from wheelkiln.wheel.archive import open_archive
 from wheelkiln.wheel.metadata import Identity
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
+from wheelkiln.wheel.wheelfile import open_wheel
 from wheelkiln.wheel.writer import write_wheel
 
 
@@ -36,9 +36,9 @@ def test_a_relabelled_wheel_keeps_its_other_members_as_they_were_deflated(tmp_pa
     rows = b"".join(b"%d\n" % (n * n) for n in range(9000))
     files = {"demo/rows": rows, "demo-1.0.data/scripts/run": b"#!python"}
     old = make_wheel(tmp_path, files, metadata=f"{HEAD}Requires-Dist: demo[a]\n\nText.")
-    with open_archive(old) as archive:
+    with open_wheel(old) as archive:
         wheel = Relabel(Identity("-x", "cu1", ("six",)))(Wheel.read(archive))
-        new = write_wheel(wheel, tmp_path, epoch=0, copies=True)
+        new = write_wheel(wheel, tmp_path, epoch=0, copy_compressed=True)
 
     assert wheel.metadata.get_all("Requires-Dist") == ["demo-x[a]", "six"]
     with WheelFile.open(new) as source:

@@ -1,28 +1,22 @@
-"""The compilers that made a wheel's binaries, as those state them."""
+"""Finds out which compilers made a wheel's binaries, from what those binaries state."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
-from wheelkiln.binary import formats
-from wheelkiln.binary.elf import ELF_MAGIC
+from wheelkiln.binary import elf, formats
 from wheelkiln.binary.sections import Unreadable
-from wheelkiln.wheel.archive import open_archive
+from wheelkiln.wheel.wheelfile import open_wheel
 
 
-def compilers_of(wheel: Path) -> list[str]:
-    found: set[str] = set()
-    with open_archive(wheel) as archive:
-        for entry in archive.members:
-            if archive.head(entry, len(ELF_MAGIC)) == ELF_MAGIC:
-                with archive.unpacked(entry) as file, suppress(Unreadable):  # `check` says so.
-                    found.update(_comments(file))
-    return sorted(found)
-
-
-def _comments(file: IO[bytes]) -> Iterator[str]:
-    for name, start, end in formats.sections(file, "elf"):
-        if name == ".comment":
-            file.seek(start)
-            yield from filter(None, file.read(end - start).decode(errors="replace").split("\0"))
+def compilers_of(wheel_path: Path) -> list[str]:
+    """Return the names that compilers left in a wheel's ELF files, such as "GCC: (GNU) 14.2.1"."""
+    compilers: set[str] = set()
+    with open_wheel(wheel_path) as wheel:
+        for member in wheel.members:
+            if wheel.head(member, len(elf.ELF_MAGIC)) != elf.ELF_MAGIC:
+                continue
+            # A damaged binary is for `check` to report.
+            with wheel.unpacked(member) as file, suppress(Unreadable):
+                sections = formats.sections(file, formats.ELF)
+                compilers.update(elf.compiler_comments(file, sections))
+    return sorted(compilers)
