@@ -7,10 +7,7 @@ from wheelkiln.binary.elf import ElfFile, corrupt
 from wheelkiln.binary.elf.cpunotes import read_cpu_needs
 from wheelkiln.binary.elf.segments import PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, MappedElf, Segment
 from wheelkiln.binary.model import Binary, Export, Import
-from wheelkiln.binary.model import Binary as Dynamic
 from wheelkiln.binary.sections import decode_name
-
-__all__ = ["Dynamic", "Import", "processor_of", "read_dynamic"]
 
 # The tags of the entries in the dynamic section.
 _DT_NULL = 0
