@@ -61,17 +61,22 @@ def building(work: Path) -> None:
 
 
 def matrix(work: Path) -> None:
+    from wheelkiln.python import PythonVersion
     from wheelkiln.toolchain.buildenv import BuildEnv
     from wheelkiln.toolchain.python import pythons
 
     nvcc, env = nvcc_on_path(), BuildEnv.current(work)
-    versions = [env.python, *(v for v in ("3.12", "3.13", "3.14t", "3.11") if v != env.python)][:4]
+    running = str(env.python)
+    versions = [running, *(v for v in ("3.12", "3.13", "3.14t", "3.11") if v != running)][:4]
     ours, theirs = (workloads.extension(work / t, t, nvcc) for t in ("wheelkiln", SKBUILD))
     with (ours / "wheelkiln.yaml").open("a") as config:
         config.write(f"pythons: {versions}\n")
     timed([WHEELKILN, "toolchain", "install", "--needed"], ours)
     for version in versions:
-        timed([pythons.require(env, version, None).executable, "-m", "venv", version], work)
+        timed(
+            [pythons.require(env, PythonVersion.parse(version)).executable, "-m", "venv", version],
+            work,
+        )
         timed([work / version / "bin/pip", "install", "build", SKBUILD], work)
 
     def run_ours(python: str, is_cold: bool) -> Cost:
@@ -93,7 +98,7 @@ def matrix(work: Path) -> None:
 
     for title, is_cold, rounds in (("cold", True, 3), ("nothing changed", False, 9)):
         runners = {
-            "one Python": partial(run_ours, env.python, is_cold),
+            "one Python": partial(run_ours, running, is_cold),
             "four Pythons": partial(run_ours, "all", is_cold),
             f"four, {SKBUILD}": partial(run_theirs, is_cold),
         }

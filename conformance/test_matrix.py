@@ -9,6 +9,7 @@ from support.servers import free_port, listening
 from support.torch_operator import TORCH, TORCH_USE
 from support.wheelkiln_itself import commit_and_tag
 
+from wheelkiln.python import PythonVersion
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.python import pythons
 
@@ -42,7 +43,9 @@ def test_pip_takes_the_right_build_from_each_url(tmp_path):
     port, site = free_port(), project.root / "dist/index"
     with listening(port, sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", site, port):
         for version, torch in product(("3.11", "3.12"), ("2.13", "2.14")):
-            base = pythons.require(BuildEnv.current(tmp_path), version).executable
+            base = pythons.require(
+                BuildEnv.current(tmp_path), PythonVersion.parse(version)
+            ).executable
             run(base, "-m", "venv", "--clear", "--without-pip", tmp_path / "user")
             python, url = tmp_path / "user/bin/python", f"http://127.0.0.1:{port}/torch{torch}/"
             pip = (sys.executable, "-m", "pip", "--python", python)

@@ -12,9 +12,11 @@ from wheelkiln.errors import WheelkilnError
 if TYPE_CHECKING:
     from wheelkiln.pipeline.cell import Cell
 
-startup.spare_collections()  # A front end starts a process for each hook.
+startup.spare_collections()  # A frontend starts a process for each hook.
 
 ConfigSettings = Mapping[str, str | list[str]] | None
+
+_INTERRUPTED = 130
 
 __all__ = [
     "build_editable",
@@ -29,25 +31,30 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the frontend must install, such as Cython for a project with .pyx files."""
     from wheelkiln.pipeline import requirements
+    from wheelkiln.pipeline.backends import refuse_compiling_on_windows
 
-    with _cell(config_settings) as cell:
+    with _selected_cell(config_settings) as cell:
+        refuse_compiling_on_windows(cell.project)
         return requirements.for_wheel(cell)
 
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the frontend must install to build an sdist."""
     from wheelkiln.pipeline import requirements
 
-    with _cell(config_settings, builds=False) as cell:
+    with _selected_cell(config_settings) as cell:
         return requirements.for_sdist(cell)
 
 
 def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: ConfigSettings = None
 ) -> str:
-    from wheelkiln.pipeline import wheels
+    """Write the wheel's .dist-info without compiling, and return its name."""
+    from wheelkiln.pipeline.backends.own import wheels
 
-    with _cell(config_settings) as cell:
+    with _buildable_cell(config_settings) as cell:
         return wheels.write_metadata(cell, Path(metadata_directory))
 
 
@@ -56,17 +63,27 @@ def build_wheel(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    """The size limit is for publishing, so it does not stop someone who installs from source."""
-    from wheelkiln.pipeline import wheels
+    """Build the wheel, and return its file name.
 
-    with _cell(config_settings) as cell:
-        return wheels.build_wheel(cell, Path(wheel_directory)).name
+    The size limit is for publishing, so it does not stop someone who installs from source.
+    """
+    from wheelkiln.pipeline.backends import backend_of
+    from wheelkiln.pipeline.backends.own import compilation
+
+    with _buildable_cell(config_settings) as cell:
+        (built,) = backend_of(cell.project).build([cell], Path(wheel_directory))
+        if built.failure:
+            raise built.failure
+        assert built.wheel
+        compilation.note_shared_objects(built.shared_objects)
+        return built.wheel.name
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings = None) -> str:
-    from wheelkiln.pipeline import sdists
+    """Build the sdist, and return its file name."""
+    from wheelkiln.pipeline.backends.own import sdists
 
-    with _cell(config_settings, builds=False) as cell:
+    with _selected_cell(config_settings) as cell:
         return sdists.build_sdist(cell, Path(sdist_directory)).name
 
 
@@ -75,10 +92,11 @@ def build_editable(
     config_settings: ConfigSettings = None,
     metadata_directory: str | None = None,
 ) -> str:
-    from wheelkiln.pipeline import editable
+    """Compile, build the wheel that links to the project's files, and return its file name."""
+    from wheelkiln.pipeline.backends.own import editable
     from wheelkiln.platforms import refuse_windows
 
-    with _cell(config_settings) as cell:
+    with _buildable_cell(config_settings) as cell:
         refuse_windows("An editable install")
         return editable.build_editable(cell, Path(wheel_directory)).name
 
@@ -88,18 +106,29 @@ prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 
 @contextmanager
-def _cell(config_settings: ConfigSettings, *, builds: bool = True) -> Iterator["Cell"]:
-    """A front end would show an exception as a traceback, so errors end the process instead."""
+def _selected_cell(config_settings: ConfigSettings) -> Iterator["Cell"]:
+    """Yield the cell that the config settings select, and end the process on an error.
+
+    A frontend would show an exception as a traceback.
+    """
     from wheelkiln.config import Selection
     from wheelkiln.pipeline.cell import load_cell
 
     console.use_utf8()
     try:
-        cell = load_cell(Path.cwd(), Selection.from_config_settings(config_settings or {}))
-        if builds:
-            cell.refuse_compiling_on_windows()
-        yield cell
+        yield load_cell(Path.cwd(), Selection.from_config_settings(config_settings or {}))
     except (WheelkilnError, OSError) as error:
         sys.exit(console.report(error))
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
+
+
+@contextmanager
+def _buildable_cell(config_settings: ConfigSettings) -> Iterator["Cell"]:
+    """Yield the selected cell, unless this backend cannot build its wheel on this machine."""
+    from wheelkiln.pipeline.backends import refuse_compiling_on_windows, require_own_backend
+
+    with _selected_cell(config_settings) as cell:
+        refuse_compiling_on_windows(cell.project)
+        require_own_backend(cell.project)
+        yield cell

@@ -4,26 +4,35 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import nox
 
 from wheelkiln import cli, console
 from wheelkiln.cli.options import Parser
-from wheelkiln.config import load_project
+from wheelkiln.config import Project, load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, suggestion
 from wheelkiln.pipeline.backends import sdist_selections
 
 __all__ = ["register"]
 
 _THROUGH_BUILD = "--through-build"
-# Each command, with its options and whether a bare `nox` runs it.
-_FOR_EACH_VARIANT = {
-    "plan": ((_THROUGH_BUILD,), False),
-    "compile": ((_THROUGH_BUILD,), False),
-    "wheel": ((_THROUGH_BUILD,), True),
-    "size": ((), True),
-    "check": ((), False),
-    "verify": ((), False),
+
+
+class _VariantCommand(NamedTuple):
+    """A command that gets one session for each variant."""
+
+    options: tuple[str, ...] = ()
+    is_default: bool = False  # A bare `nox` runs it.
+
+
+_VARIANT_COMMANDS = {
+    "plan": _VariantCommand((_THROUGH_BUILD,)),
+    "compile": _VariantCommand((_THROUGH_BUILD,)),
+    "wheel": _VariantCommand((_THROUGH_BUILD,), is_default=True),
+    "size": _VariantCommand(is_default=True),
+    "check": _VariantCommand(),
+    "verify": _VariantCommand(),
 }
 
 
@@ -33,63 +42,81 @@ def register(project: str | os.PathLike[str] = ".", *, also_by_default: Sequence
     A bare `nox` runs `wheel`, `size` and `zenodo`, and `check` or `verify` if `also_by_default`
     names them.
     """
-    root = (Path(sys._getframe(1).f_code.co_filename).parent / project).resolve()
+    noxfile = Path(sys._getframe(1).f_code.co_filename)
+    root = (noxfile.parent / project).resolve()
     try:
         loaded = load_project(root)
-        sdists = [("sdist", _THROUGH_BUILD, *s.arguments()) for s in sdist_selections(loaded)]
+        selections = sdist_selections(loaded)
         _refuse_unknown(also_by_default)
     except (WheelkilnError, OSError) as error:
         sys.exit(console.report(error))  # nox would show an exception as a long traceback.
-    for command, (options, is_default) in _FOR_EACH_VARIANT.items():
-        for variant, layer in loaded.variants.items():
-            _add(
-                f"{command}({variant})",
-                root,
-                [(command, *options, f"--variant={variant}")],
-                default=layer.by_default and (is_default or command in also_by_default),
-                tags=(command, variant, *filter(None, [layer.group])),
+    _add_variant_sessions(root, loaded, also_by_default)
+    sdists = [("sdist", _THROUGH_BUILD, *selection.arguments()) for selection in selections]
+    _add_session("sdist", root, sdists)
+    _add_session("zenodo", root, [("zenodo", "write")], is_default=True, takes_selection=False)
+    _add_session("publish", root, [("publish",)])
+    _add_session("release", root, [("release",)])
+
+
+def _refuse_unknown(also_by_default: Sequence[str]) -> None:
+    for name in also_by_default:
+        if name not in _VARIANT_COMMANDS:
+            hint = suggestion(name, _VARIANT_COMMANDS)
+            raise ConfigError(
+                f"{name} cannot run by default.", hint, at=Location("also_by_default")
             )
-    _add("sdist", root, sdists)
-    _add("zenodo", root, [("zenodo", "write")], default=True, has_selection=False)
-    _add("publish", root, [("publish",)])
-    _add("release", root, [("release",)])
 
 
-def _refuse_unknown(commands: Sequence[str]) -> None:
-    for command in commands:
-        if command not in _FOR_EACH_VARIANT:
-            hint = suggestion(command, _FOR_EACH_VARIANT)
-            message = f"{command} cannot run by default."
-            raise ConfigError(message, hint, at=Location("also_by_default"))
+def _add_variant_sessions(root: Path, project: Project, also_by_default: Sequence[str]) -> None:
+    """Add sessions such as wheel(cuda), tagged with their command, variant and matrix."""
+    for name, command in _VARIANT_COMMANDS.items():
+        is_default = command.is_default or name in also_by_default
+        for variant, layer in project.variants.items():
+            tags = [name, variant]
+            if layer.group:
+                tags.append(layer.group)
+            _add_session(
+                f"{name}({variant})",
+                root,
+                [(name, *command.options, f"--variant={variant}")],
+                is_default=is_default and layer.by_default,
+                tags=tags,
+            )
 
 
-def _without_selection(arguments: Sequence[str]) -> list[str]:
-    """nox gives every session the same arguments, and a selection means nothing to some."""
-    parser = Parser(prog="nox --", add_help=False, allow_abbrev=False)
-    parser.add_selection()
-    return parser.parse_known_args(arguments)[1]
-
-
-def _add(
+def _add_session(
     name: str,
     root: Path,
     commands: Sequence[Sequence[str]],
     *,
-    default: bool = False,
+    is_default: bool = False,
     tags: Sequence[str] = (),
-    has_selection: bool = True,
+    takes_selection: bool = True,
 ) -> None:
+    """Add a session that runs wheelkiln once for each command, with the arguments after `--`."""
+
     def run(session: nox.Session) -> None:
         for command in commands:
             try:
-                given = session.posargs if has_selection else _without_selection(session.posargs)
-                status: object = cli.main(["-C", str(root), *command, *given])
-            except SystemExit as stop:  # From argparse. It would end all of nox.
+                extra = session.posargs if takes_selection else _without_selection(session.posargs)
+                status: object = cli.main(["-C", str(root), *command, *extra])
+            except SystemExit as stop:  # It comes from argparse, and would end all of nox.
                 status = stop.code
             if status == cli.INTERRUPTED:
                 raise KeyboardInterrupt
             if status:
                 session.error(f"wheelkiln {command[0]} ended with status {status}")
 
-    run.__doc__ = cli.summary(commands[0][0])
-    nox.session(name=name, venv_backend="none", default=default, tags=list(tags))(run)
+    run.__doc__ = cli.summary(commands[0][0])  # `nox --list` shows it.
+    nox.session(name=name, venv_backend="none", default=is_default, tags=list(tags))(run)
+
+
+def _without_selection(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments without --variant, --config and --set.
+
+    nox gives every session the same arguments, and a selection means nothing to some.
+    """
+    parser = Parser(prog="nox --", add_help=False, allow_abbrev=False)
+    parser.add_selection()
+    _, others = parser.parse_known_args(arguments)
+    return others

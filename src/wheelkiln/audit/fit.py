@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
 from wheelkiln.gpu import vendors
 from wheelkiln.gpu.coverage import NONE, VERDICTS, Library, Outcome, gpus_to_judge
-from wheelkiln.gpu.model import AnyGpu, Gpu
+from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.vendors import Code
 
 _MAX_PROPOSALS = 3
@@ -33,7 +33,7 @@ class Change(NamedTuple):
 
 # The libraries that get another verdict or lose a unit, for each GPU that has any. A vendor's
 # stand-in for the GPUs to come is a key too.
-Changes = dict[AnyGpu, list[Change]]
+Changes = dict[Gpu, list[Change]]
 
 
 class Proposal(NamedTuple):

@@ -1,15 +1,14 @@
-"""`plan`, `compile`, `wheel`, `sdist` and `clean`."""
+"""The commands `plan`, `compile`, `wheel`, `sdist` and `clean`."""
 
+import argparse
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from wheelkiln import console
-from wheelkiln.audit import limits
+from wheelkiln import console, process
 from wheelkiln.cli.options import Options, Parser, selection_of, selections_of
-from wheelkiln.pipeline import building, compilation
-from wheelkiln.pipeline.artifacts import limit_of
-from wheelkiln.pipeline.backends import backend_of
+from wheelkiln.pipeline import building, outcome
+from wheelkiln.pipeline.backends import backend_of, refuse_compiling_on_windows, require_own_backend
 from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
-from wheelkiln.runner.ninjafile import command_lines
 
 
 def define_plan(parser: Parser) -> None:
@@ -28,11 +27,17 @@ def define_compile(parser: Parser) -> None:
 def define_wheel(parser: Parser) -> None:
     _add_build_options(parser)
     _add_output(parser)
-    help = "build for this version of Python, or for `all` of pythons; repeatable"
-    parser.add_repeatable("--python X.Y", help)
+    parser.add_repeatable(
+        "--python X.Y", "build for this version of Python, or for `all` of pythons; repeatable"
+    )
+    parser.add_switch(building.PART_OF_RUN, argparse.SUPPRESS)
     parser.add_json()
-    examples = ("--variant cuda", "--variant gpu --python all", "--config cuda_clang -o wheelhouse")
-    parser.runs(_wheel, *(f"wheel {example}" for example in examples))
+    parser.runs(
+        _wheel,
+        "wheel --variant cuda",
+        "wheel --variant gpu --python all",
+        "wheel --config cuda_clang -o wheelhouse",
+    )
 
 
 def define_sdist(parser: Parser) -> None:
@@ -48,8 +53,7 @@ def define_clean(parser: Parser) -> None:
 def _add_build_options(parser: Parser) -> None:
     parser.add_selection()
     parser.add_switch(
-        "--through-build",
-        "provide missing build requirements and go through `build`, as the nox sessions do",
+        "--through-build", "install missing build requirements below build/, as the nox sessions do"
     )
 
 
@@ -57,92 +61,83 @@ def _add_output(parser: Parser) -> None:
     parser.add_value("-o --output DIR", "where it goes (default: dist/<selection>/)", type=Path)
 
 
-def _cell(options: Options) -> Cell:
-    return load_cell(options.root, selection_of(options))
+def _plan(options: Options) -> int:
+    """Print the commands of each selected build. Stop at the first that fails."""
+    from wheelkiln.pipeline.backends.own import compilation
+    from wheelkiln.runner.ninjafile import command_lines
 
-
-def _cells(options: Options) -> list[Cell]:
-    project = load_buildable(options.root)
-    return [resolve_cell(project, selection) for selection in selections_of(options, project)]
-
-
-def _output(options: Options, cell: Cell) -> Path:
-    directory: Path = options.output or cell.output_directory
-    return directory.absolute()
-
-
-def _plan(options: Options) -> int | None:
-    cells = [_cell(options)] if options.json else _cells(options)  # An editor wants one build.
-    return next(filter(None, (_plan_one(options, cell) for cell in cells)), None)
-
-
-def _plan_one(options: Options, cell: Cell) -> int | None:
-    command = ("plan", "--json") if options.json else ("plan",)
-    status = building.run_with_requirements(cell, *command) if options.through_build else None
-    if status is None:
-        compilation.announce(cell, plan := compilation.plan(cell))
-        if options.json:
-            console.result_json(plan.compile_commands())
+    arguments = ["plan", "--json"] if options.json else ["plan"]
+    with _build_programs(options):
+        if options.json:  # compile_commands.json describes one build, so several are refused.
+            cells = [load_cell(options.root, selection_of(options))]
         else:
-            console.result("\n".join(command_lines(plan)))
-    return status
+            cells = _selected_cells(options)
+        require_own_backend(cells[0].project)
+        for cell in cells:
+            status = _run_with_requirements(options, cell, *arguments)
+            if status:
+                return status
+            if status is not None:
+                continue
+            plan = compilation.plan(cell)
+            compilation.announce(cell, plan)
+            if options.json:
+                console.result_json(plan.compile_commands())
+            else:
+                console.result("\n".join(command_lines(plan)))
+    return 0
 
 
-def _compile(options: Options) -> int | None:
-    return next(filter(None, (_compile_one(options, cell) for cell in _cells(options))), None)
+def _compile(options: Options) -> int:
+    """Compile each selected build, and print its binaries. Stop at the first that fails."""
+    from wheelkiln.pipeline.backends.own import editable
+
+    with _build_programs(options):
+        cells = _selected_cells(options)
+        require_own_backend(cells[0].project)
+        for cell in cells:
+            status = _run_with_requirements(options, cell, "compile")
+            if status:
+                return status
+            if status is None:
+                for path in editable.compile_and_refresh(cell):
+                    console.result(str(path))
+    return 0
 
 
-def _compile_one(options: Options, cell: Cell) -> int | None:
-    status = building.run_with_requirements(cell, "compile") if options.through_build else None
-    for path in building.make_binaries(cell) if status is None else ():
-        console.result(str(path))
-    return status
+def _wheel(options: Options) -> int:
+    """Build the wheel of each selected variant for each named Python, and print the results."""
+    with _build_programs(options):
+        cells = _wheel_cells(options)
+        # Nobody has installed the build's requirements for a Python that wheelkiln only finds.
+        has_other_python = any(cell.python != cell.env.python for cell in cells)
+        run = building.Run(
+            cells,
+            options.output.absolute() if options.output else None,
+            provides_requirements=options.through_build or has_other_python,
+            is_part=options.part_of_run,
+        )
+        run.build(cells)
 
-
-def _wheel(options: Options) -> int | None:
-    cells = _cells(options)
-    cells[0].refuse_compiling_on_windows()
-    if options.python or len(cells) > 1:
-        from wheelkiln.pipeline import matrix
-
-        cells = matrix.for_pythons_named(cells, options.python)
-        if options.output:
-            matrix.refuse_one_name(cells)
-    cell = cells[0]
-    if len(cells) > 1 or options.json or not cell.env.is_python(cell.python) or cell.env.other:
-        return _wheels(options, cells)
-    wheel = building.make_wheel(cell, _output(options, cell), through_build=options.through_build)
-    console.result(str(wheel))
-    limits.enforce(wheel, limit_of(cell))
-    return None
-
-
-def _wheels(options: Options, cells: list[Cell]) -> int | None:
-    from wheelkiln.pipeline import outcome
-    from wheelkiln.pipeline.run import Run, in_order_of
-
-    # Nobody has installed the build's requirements for a Python that wheelkiln only finds.
-    provides = options.through_build or not all(cell.env.is_python(cell.python) for cell in cells)
-    has_summary = len(cells) > 1 and not options.json
-    directory = options.output and options.output.absolute()
-    run = Run(len(cells) if has_summary else 0, directory, provides=provides)
-    run.make(cells)
-    outcomes = in_order_of(cells, run.outcomes)
     if options.json:
-        console.result_json({"wheels": [each.as_json() for each in outcomes]})
+        console.result_json({"wheels": [each.as_json() for each in run.outcomes]})
     else:
-        for wheel in filter(None, (each.wheel for each in outcomes)):
-            console.result(str(wheel))
-    if has_summary:
-        outcome.show_summary(outcomes)
-        outcome.require_all(outcomes)
-    return outcome.exit_code(outcomes)
+        for each in run.outcomes:
+            if each.wheel:
+                console.result(str(each.wheel))
+    if run.has_summary:
+        outcome.show_summary(run.outcomes)
+        outcome.require_all(run.outcomes)
+    return outcome.exit_code(run.outcomes)
 
 
 def _sdist(options: Options) -> None:
-    for cell in _cells(options):
-        directory = _output(options, cell)
-        sdist = backend_of(cell).build_sdist(directory, through_build=options.through_build)
+    """Build the sdist of each selection, and print its path."""
+    for cell in _selected_cells(options):
+        directory = options.output or cell.output_directory
+        sdist = backend_of(cell.project).build_sdist(
+            cell, directory.absolute(), provides_requirements=options.through_build
+        )
         console.result(str(sdist))
 
 
@@ -151,3 +146,43 @@ def _clean(options: Options) -> None:
 
     for directory in clean(options.root):
         console.result(f"Removed {directory}")
+
+
+def _selected_cells(options: Options) -> list[Cell]:
+    """Return one cell on the running Python for each variant that the options select."""
+    project = load_buildable(options.root)
+    return [resolve_cell(project, selection) for selection in selections_of(options, project)]
+
+
+def _wheel_cells(options: Options) -> list[Cell]:
+    """Return the cells that `wheel` builds, and refuse two that would overwrite each other."""
+    cells = _selected_cells(options)
+    refuse_compiling_on_windows(cells[0].project)
+    if len(cells) == 1 and not options.python:
+        return cells
+    from wheelkiln.pipeline import matrix
+
+    cells = matrix.for_pythons_named(cells, options.python)
+    if options.output:
+        matrix.refuse_equal_names(cells)
+    return cells
+
+
+def _build_programs(options: Options) -> AbstractContextManager[None]:
+    """Return a context in which --through-build has put this environment's programs on PATH."""
+    if options.through_build:
+        return building.installed_programs_on_path(options.root)
+    return nullcontext()
+
+
+def _run_with_requirements(options: Options, cell: Cell, *arguments: str) -> int | None:
+    """Run a command in an environment that has the cell's build requirements, if that is needed.
+
+    Return its exit status, or None if the command is still to be run in this process.
+    """
+    if not options.through_build:
+        return None
+    relaunch = building.relaunch_with_requirements(cell, *arguments)
+    if not relaunch:
+        return None
+    return process.attached(relaunch.command, env=relaunch.variables)

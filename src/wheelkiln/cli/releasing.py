@@ -162,10 +162,10 @@ def _report(options: Options, files: list[Path], **facts: object) -> None:
 def _matrix(options: Options) -> None:
     """One line of JSON, which is YAML too."""
     cells = cells_of(load_project(options.root))
-    jobs = [{"variant": cell.selection.name, "python": cell.python} for cell in cells]
+    jobs = [{"variant": cell.selection.name, "python": str(cell.python)} for cell in cells]
     if options.by_variant:
         jobs = [
-            {"variant": variant, "pythons": " ".join(cell.python for cell in own)}
+            {"variant": variant, "pythons": " ".join(str(cell.python) for cell in own)}
             for variant, own in groupby(cells, lambda cell: cell.selection.name)
         ]
     matrix: object = {"include": jobs}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple, Self
 
 from wheelkiln.gpu import vendors
-from wheelkiln.gpu.model import AnyGpu, Gpu
+from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.vendors import NVIDIA, VENDORS, Code, CountedUnits, GpuVendor, Unit
 
 NATIVE = "native"
@@ -73,7 +73,7 @@ class Library(NamedTuple):
             gpus |= vendors.gpus_named_by(machine_codes or codes)
         return max(map(self._oldest_driver_for, gpus), default=0)
 
-    def is_for(self, gpu: AnyGpu) -> bool:
+    def is_for(self, gpu: Gpu) -> bool:
         """Return whether a GPU is from this library's vendor. It is judged on no other."""
         return gpu.vendor is self.vendor.id
 
@@ -83,7 +83,7 @@ class Library(NamedTuple):
             loaded=_keep_codes(self.loaded, kept), relocatable=_keep_codes(self.relocatable, kept)
         )
 
-    def outcome(self, gpu: AnyGpu, driver: int | None = None) -> Outcome:
+    def outcome(self, gpu: Gpu, driver: int | None = None) -> Outcome:
         """Return how the library fares on a GPU, under that driver or else under the newest."""
         if driver is not None:
             needed_driver = self._oldest_driver_for(gpu)
@@ -231,7 +231,7 @@ class Shortfall(NamedTuple):
 
 
 def shortfalls(
-    libraries: dict[str, Library], wanted: Iterable[tuple[AnyGpu, bool]], driver: int | None = None
+    libraries: dict[str, Library], wanted: Iterable[tuple[Gpu, bool]], driver: int | None = None
 ) -> list[Shortfall]:
     """Return each case of a library that does not run in full on a wanted GPU.
 

@@ -1,7 +1,7 @@
 """What a GPU is: a vendor, and a number in that vendor's scheme."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class VendorId(IntEnum):
@@ -19,7 +19,3 @@ class Gpu(NamedTuple):
 
     vendor: VendorId
     number: int  # 86 for NVIDIA's capability 8.6, and 0x942 for AMD's target gfx942
-
-
-# A Gpu, in a signature that has callers which annotate GPUs as int.
-AnyGpu = Any

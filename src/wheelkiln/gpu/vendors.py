@@ -7,7 +7,7 @@ from wheelkiln.binary.sections import Section
 from wheelkiln.errors import Location, Problems
 from wheelkiln.gpu.amd import bundles, targets
 from wheelkiln.gpu.amd.vendor import Amd
-from wheelkiln.gpu.model import AnyGpu, Gpu, VendorId
+from wheelkiln.gpu.model import Gpu, VendorId
 from wheelkiln.gpu.nvidia import capabilities, fatbin
 from wheelkiln.gpu.nvidia.vendor import Nvidia
 
@@ -102,7 +102,7 @@ BY_SECTION = {section: vendor for vendor in VENDORS for section in vendor.sectio
 _PARSING_ORDER = (AMD, NVIDIA)
 
 
-def key(gpu: AnyGpu) -> str:
+def key(gpu: Gpu) -> str:
     """Return a GPU as reports spell it, such as 8.6 or gfx942."""
     return BY_ID[gpu.vendor].key(gpu)
 
@@ -117,7 +117,7 @@ def popularity(gpu: Gpu) -> int:
     return BY_ID[gpu.vendor].popularity(gpu)
 
 
-def named(gpus: Iterable[AnyGpu]) -> str:
+def named(gpus: Iterable[Gpu]) -> str:
     """Return a list of GPUs for a message, such as "8.0 (A100), gfx908 (MI100)"."""
     return ", ".join(map(_describe_gpu, gpus))
 

@@ -1,1 +1,4 @@
-"""Takes one cell to one finished wheel, and holds a wheel to what its cell asks for."""
+"""Turns cells into wheels, by one path: `building` hands them to the project's backend.
+
+A cell is one variant for one Python. `cell` loads and resolves one, and `matrix` lists many.
+"""

@@ -1,7 +1,7 @@
 """The files that a command is about, each with the cell that it came from, if there is one."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,19 +13,23 @@ from wheelkiln.audit.limits import Limit
 from wheelkiln.config import Project, Selection, Settings, load_project, settings
 from wheelkiln.config.environment import environment_assignments
 from wheelkiln.config.sections import NO_REPOSITORY
-from wheelkiln.config.selection import CUSTOM
+from wheelkiln.config.selection import CUSTOM, DEFAULT_VARIANT
 from wheelkiln.errors import ConfigError, Problems, listing
 from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.wheel.names import name_and_version
 
-WHEELS, WHEELS_AND_SDISTS = (".whl",), (".whl", ".tar.gz")
+# These are the endings of the file names that a command takes.
+WHEELS = (".whl",)
+WHEELS_AND_SDISTS = (".whl", ".tar.gz")
 
 
 class Artifact(NamedTuple):
+    """A wheel or an sdist."""
+
     path: Path
-    cell: Cell | None = None
-    given_limit: Limit | None = None
+    cell: Cell | None = None  # None if it is not from this project
+    given_limit: Limit | None = None  # from --limit
 
     @property
     def is_wheel(self) -> bool:
@@ -33,31 +37,38 @@ class Artifact(NamedTuple):
 
     @property
     def provided_libs(self) -> Sequence[str]:
+        """The patterns of the libraries that its project expects the user's machine to have."""
         return self.cell.settings[settings.PROVIDED_LIBS] if self.cell else ()
 
     @property
     def limit(self) -> Limit:
+        """Its size limit: from the command line, its cell, the shell, or else PyPI's default."""
         if self.given_limit:
             return self.given_limit
         if self.cell:
             return limit_of(self.cell)
+        # Outside a project, only the variables that TensorFlow's CI uses can set a limit.
+        variables = {name: value for name, value in os.environ.items() if name.startswith("TFCI_")}
         problems = Problems()
-        sizing = {name: value for name, value in os.environ.items() if name.startswith("TFCI_")}
-        assignments = list(environment_assignments(sizing, problems))
+        assignments = list(environment_assignments(variables, problems))
         problems.raise_any()
         return Limit.of(Settings(assignments))
 
 
 def limit_of(cell: Cell) -> Limit:
-    """A repository's limit does not stop a wheel that can go to the static index instead."""
-    limit, release = Limit.of(cell.settings), cell.project.release
+    """Return the size limit of a cell's wheel.
+
+    A limit that only stands for the repository's is not enforced if the project has a static index,
+    since a larger wheel can go there instead.
+    """
+    limit = Limit.of(cell.settings)
+    release = cell.project.release
     if limit.lifted_at or "static_index" not in release:
         return limit
     has_repository = "repository" not in release or release["repository"].text != NO_REPOSITORY
-    is_grant = (
-        has_repository and sizes.PYPI_DEFAULT_LIMIT <= limit.bytes <= sizes.PYPI_HIGHEST_LIMIT
-    )
-    if limit.location and not is_grant:
+    could_be_pypis = sizes.PYPI_DEFAULT_LIMIT <= limit.bytes <= sizes.PYPI_HIGHEST_LIMIT
+    is_projects_own = limit.location and not (has_repository and could_be_pypis)
+    if is_projects_own:
         return limit
     return limit._replace(lifted_at=release["static_index"].location)
 
@@ -68,54 +79,45 @@ def artifacts(
     selections: Sequence[Selection],
     endings: tuple[str, ...] = WHEELS,
 ) -> list[Artifact]:
-    """Without paths, the selection's newest wheel. Of several, each one's for each Python."""
+    """Return the files that a command's paths and selections mean, each with its cell.
+
+    Without paths, one selection means its newest wheel, and several mean the newest of each for
+    each Python.
+    """
     files = files_in(paths, endings)
     if len(selections) > 1:
         project = load_buildable(root)
         cells = [resolve_cell(project, selection) for selection in selections]
-        return _among(cells, files) if paths else _newest_of_each(cells)
-    if not paths or any(selections[0]):
-        cell = load_cell(root, selections[0])
-        return [Artifact(path, cell) for path in files or _present_wheels(cell)[-1:]]
-    if not any((root / f"wheelkiln{end}").exists() for end in (".yaml", ".yml")):
+        return _match_to_cells(files, cells) if paths else _newest_for_each_python(cells)
+    selection = selections[0]
+    if not paths:
+        cell = load_cell(root, selection)
+        return [Artifact(_current_wheels(cell)[-1], cell)]
+    if selection != Selection():
+        cell = load_cell(root, selection)
+        return [Artifact(path, cell) for path in files]
+    if not (root / "wheelkiln.yaml").exists() and not (root / "wheelkiln.yml").exists():
         return [Artifact(path) for path in files]
     project = load_project(root)
     return [Artifact(path, cell_of(project, path)) for path in files]
 
 
-def _among(cells: Sequence[Cell], files: Sequence[Path]) -> list[Artifact]:
-    problems, found = Problems(), list[Artifact]()
-    for path in files:
-        record, owners = BuildRecord.read(path), [cell for cell in cells if is_from(cell, path)]
-        recorded = [cell for cell in owners if record and record.selection == cell.selection.name]
-        if owners:
-            found.append(Artifact(path, (recorded or owners)[0]))
-        else:
-            names = listing(cell.selection.name for cell in cells)
-            problems.add(f"{path} is from none of {names}.", "Leave out the file, or --variant.")
-    problems.raise_any()
-    return found
-
-
-def _newest_of_each(cells: Sequence[Cell]) -> list[Artifact]:
-    problems, found = Problems(), list[Artifact]()
-    for cell in cells:
-        with problems.gathering():
-            by_abi = {path.name.split("-")[-2]: path for path in _present_wheels(cell)}
-            found += (Artifact(by_abi[abi], cell) for abi in sorted(by_abi))
-    problems.raise_any()
-    return found
-
-
 def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
-    problems, files = Problems(), list[Path]()
+    """Return the named files and those below the named directories, each once.
+
+    A path that gives no file with one of the endings is an error.
+    """
+    problems = Problems()
+    files: list[Path] = []
     kinds = " or ".join(endings)
     for path in paths:
         if path.is_dir():
-            found = sorted(p for p in path.rglob("*") if p.name.endswith(endings) and p.is_file())
-            files += found
-            if not found:
+            below = [
+                file for file in path.rglob("*") if file.name.endswith(endings) and file.is_file()
+            ]
+            if not below:
                 problems.add(f"There is no {kinds} file in {path}.", "Build one first.")
+            files += sorted(below)
         elif not path.is_file():
             problems.add(f"{path}: there is no such file or directory.")
         elif not path.name.endswith(endings):
@@ -123,54 +125,124 @@ def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
         else:
             files.append(path)
     problems.raise_any()
-    return list({path.resolve(): path for path in files}.values())
-
-
-def _present_wheels(cell: Cell) -> list[Path]:
-    """Oldest first. A wheel of another name or version is from an older build, and is left out."""
-    wheels = [
-        path for path in cell.output_directory.glob("*.whl") if is_from(cell, path, current=True)
-    ]
-    if not wheels:
-        built = [
-            name for name in cell.project.variants if any(cell.root.glob(f"dist/{name}/*.whl"))
-        ]
-        others = " or ".join(f"--variant {name}" for name in built if name != cell.selection.name)
-        raise ConfigError(
-            f"There is no wheel of the present name and version in {cell.output_directory}.",
-            f"Build it: {cell.wheel_command}",
-            others and f"For a wheel that is built, add {others}.",
-        )
-    return sorted(wheels, key=lambda path: path.stat().st_mtime_ns)
+    by_real_path = {path.resolve(): path for path in files}
+    return list(by_real_path.values())
 
 
 def cell_of(project: Project, path: Path) -> Cell | None:
-    jobs = (resolve_cell(project, selection) for selection in _likely_selections(project, path))
-    return next((cell for cell in jobs if is_from(cell, path)), None)
+    """Return the project's cell that most likely made this file, or None if none can have."""
+    for selection in _likely_selections(project, path):
+        cell = resolve_cell(project, selection)
+        if is_from(cell, path):
+            return cell
+    return None
 
 
-def _likely_selections(project: Project, path: Path) -> Iterator[Selection]:
-    record = BuildRecord.read(path)
-    variant, *configs = (record.selection if record else path.absolute().parent.name).split("+")
-    configs = [name for name in configs if name != CUSTOM]
-    if set(configs) <= set(project.catalogue.names()) and variant in (*project.variants, "default"):
-        yield Selection(variant if variant in project.variants else None, tuple(configs))
-    if not project.pinned:
-        yield from map(Selection, project.variants)
-    yield Selection()
-
-
-def is_from(cell: Cell, path: Path, *, current: bool = False) -> bool:
-    if not (parsed := name_and_version(path.name)):
+def is_from(cell: Cell, path: Path) -> bool:
+    """Return whether a file's name has the cell's distribution name and local version."""
+    parsed = name_and_version(path.name)
+    if not parsed:
         return False
     name, version = parsed
-    if name != canonicalize_name(cell.project.name + cell.settings[settings.NAME_SUFFIX]):
+    if name != canonicalize_name(cell.project.name + cell.identity.name_suffix):
         return False
-    local = cell.settings[settings.LOCAL_VERSION].lstrip("+")
-    if local and not f".{version.local}".endswith(f".{Version(f'0+{local}').local}"):
-        return False
+    label = cell.identity.local_version.lstrip("+")
+    if not label:
+        return True
+    # A version from git has a label of its own, which comes before the cell's.
+    normalized_label = Version(f"0+{label}").local
+    return f".{version.local}".endswith(f".{normalized_label}")
+
+
+def _has_current_version(project: Project, path: Path) -> bool:
+    """Return whether a file has the version in pyproject.toml. If that is dynamic, any will do."""
+    stated = project.pyproject["project"].get("version")
+    if not stated:
+        return True
+    parsed = name_and_version(path.name)
+    assert parsed
+    _, version = parsed
     try:
-        stated = cell.project.pyproject["project"].get("version") if current else None
-        return not stated or Version(str(stated)).public == version.public
+        return Version(str(stated)).public == version.public
     except InvalidVersion:
         return False
+
+
+def _match_to_cells(files: Sequence[Path], cells: Sequence[Cell]) -> list[Artifact]:
+    """Return each file with the cell that made it. A file from none of them is an error."""
+    problems = Problems()
+    matched = []
+    for path in files:
+        candidates = [cell for cell in cells if is_from(cell, path)]
+        if not candidates:
+            names = listing(cell.selection.name for cell in cells)
+            problems.add(f"{path} is from none of {names}.", "Leave out the file, or --variant.")
+            continue
+        # Several variants may give one name, and then only the record tells them apart.
+        record = BuildRecord.read(path)
+        recorded = [
+            cell for cell in candidates if record and record.selection == cell.selection.name
+        ]
+        matched.append(Artifact(path, (recorded or candidates)[0]))
+    problems.raise_any()
+    return matched
+
+
+def _newest_for_each_python(cells: Sequence[Cell]) -> list[Artifact]:
+    """Return the newest wheel that each cell's directory has for each ABI."""
+    problems = Problems()
+    newest = []
+    for cell in cells:
+        with problems.gathering():
+            by_abi = {}
+            for path in _current_wheels(cell):
+                abi_tag = path.name.split("-")[-2]
+                by_abi[abi_tag] = path
+            newest += [Artifact(by_abi[abi], cell) for abi in sorted(by_abi)]
+    problems.raise_any()
+    return newest
+
+
+def _current_wheels(cell: Cell) -> list[Path]:
+    """Return the wheels in a cell's directory, oldest first, or raise an error if there is none.
+
+    A wheel of another name or version is from an older build, and is left out.
+    """
+    wheels = []
+    for path in cell.output_directory.glob("*.whl"):
+        if is_from(cell, path) and _has_current_version(cell.project, path):
+            wheels.append(path)
+    if wheels:
+        return sorted(wheels, key=lambda path: path.stat().st_mtime_ns)
+
+    hints = [f"Build it: {cell.wheel_command}"]
+    other_options = []
+    for variant in cell.project.variants:
+        if variant != cell.selection.name and any(cell.root.glob(f"dist/{variant}/*.whl")):
+            other_options.append(f"--variant {variant}")
+    if other_options:
+        hints.append(f"For a wheel that is built, add {' or '.join(other_options)}.")
+    message = f"There is no wheel of the present name and version in {cell.output_directory}."
+    raise ConfigError(message, *hints)
+
+
+def _likely_selections(project: Project, path: Path) -> list[Selection]:
+    """Return the selections that may have made a file, the likeliest first.
+
+    That is the one in its build record, or without one, the one that its directory is named after.
+    """
+    record = BuildRecord.read(path)
+    name = record.selection if record else path.absolute().parent.name
+    variant, *configs = name.split("+")
+    configs = [config for config in configs if config != CUSTOM]
+
+    selections = []
+    if set(configs) <= set(project.catalogue.names()):
+        if variant in project.variants:
+            selections.append(Selection(variant, tuple(configs)))
+        elif variant == DEFAULT_VARIANT:
+            selections.append(Selection(None, tuple(configs)))
+    if not project.pinned:
+        selections += map(Selection, project.variants)
+    selections.append(Selection())
+    return selections

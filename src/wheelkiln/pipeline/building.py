@@ -1,52 +1,191 @@
-"""What the building commands do with a cell, whichever backend the project has."""
+"""Builds the wheels of any number of cells, records each, and holds it to its size limit.
 
+Every command that makes a wheel comes through here. A cell that fails does not stop the others.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln import process
-from wheelkiln.pipeline import compilation, requirements
+from wheelkiln import console, process
+from wheelkiln.audit import limits
+from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
+from wheelkiln.pipeline.backends.model import Built
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.outcome import FAILED, OK, OVER_LIMIT, REFUSED, Outcome
 from wheelkiln.pipeline.record import BuildRecord
-from wheelkiln.toolchain.buildenv import Python
+from wheelkiln.toolchain.buildenv import BuildEnv, Python
+
+# With this option, `wheel` builds some cells for the run of another process, which sums them up.
+PART_OF_RUN = "--part-of-run"
 
 
-def make_wheel(cell: Cell, directory: Path, *, through_build: bool = False) -> Path:
-    wheel = backend_of(cell).build_wheel(directory, through_build=through_build)
-    BuildRecord.of(cell, wheel).write(wheel)
-    return wheel
-
-
-def make_binaries(cell: Cell) -> list[Path]:
-    from wheelkiln.pipeline import editable
-
-    with compilation.compiled(cell, compilation.plan(cell)) as plan:
-        editable.refresh(cell, plan)
-    return [cell.root / path for path in plan.binaries.values()]
-
-
-class Again(NamedTuple):
-    """A call of this wheelkiln in another environment."""
+class Relaunch(NamedTuple):
+    """A call of this wheelkiln in an environment that has a cell's build requirements."""
 
     command: tuple[str, ...]
     variables: process.Changes
 
 
-def with_requirements(cell: Cell, *arguments: str) -> Again | None:
-    """The command where the cell's build requirements are. None if they are here."""
-    compilation.require_own_backend(cell)
-    if not (unmet := requirements.unmet(cell)):
+class Run:
+    """The builds of one command, and how each has ended so far."""
+
+    def __init__(
+        self,
+        cells: Sequence[Cell],
+        directory: Path | None,
+        *,
+        provides_requirements: bool,
+        is_part: bool = False,
+    ) -> None:
+        """Prepare to build `cells`, into `directory` or else each into its own.
+
+        `provides_requirements` installs missing build requirements into an environment of their
+        own. `is_part` leaves all reports but errors to the process that started this one.
+        """
+        self._cells = cells
+        self._directory = directory
+        self._provides_requirements = provides_requirements
+        self._is_part = is_part
+        self._outcomes: dict[str, Outcome] = {}
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """How each cell ended, in the order in which they were given."""
+        return [self._outcomes[str(cell)] for cell in self._cells]
+
+    @property
+    def has_summary(self) -> bool:
+        """Whether it counts its cells as they end, and is to close with a table of them."""
+        return len(self._cells) > 1 and not self._is_part
+
+    def build(self, cells: Sequence[Cell]) -> None:
+        """Build some or all of the run's cells, perhaps from another copy of the project.
+
+        The cells of one variant must follow each other.
+        """
+        with console.without_repeats():
+            here = []
+            for _, group in groupby(cells, key=lambda cell: cell.selection):
+                variant = list(group)
+                if not (self._provides_requirements and self._build_elsewhere_if_needed(variant)):
+                    here += variant
+            if here:
+                for built in backend_of(here[0].project).build(here, self._directory):
+                    self._enter(self._judge(built))
+
+    def _build_elsewhere_if_needed(self, variant: Sequence[Cell]) -> bool:
+        """Build a variant's cells in another process, if this one lacks their build requirements.
+
+        Return whether they have been dealt with.
+        """
+        arguments = ["wheel", "--json", PART_OF_RUN]
+        arguments += [f"--python={_python_argument(cell)}" for cell in variant]
+        if self._directory:
+            arguments.append(f"--output={self._directory}")
+        try:
+            relaunch = relaunch_with_requirements(variant[0], *arguments)
+            if not relaunch:
+                return False
+            printed = process.output(relaunch.command, env=relaunch.variables)
+        except (WheelkilnError, OSError) as error:
+            for cell in variant:
+                self._enter(self._judge(Built(cell, failure=error)))
+            return True
+
+        try:
+            entries = {entry["python"]: entry for entry in json.loads(printed)["wheels"]}
+        except ValueError:  # It ended early, and has said why.
+            entries = {}
+        for cell in variant:
+            entry = entries.get(str(cell.python))
+            self._enter(Outcome.from_json(cell, entry) if entry else Outcome(cell, FAILED))
+        return True
+
+    def _judge(self, built: Built) -> Outcome:
+        """Report a failure, or else write the wheel's record and hold it to its size limit."""
+        outcome = Outcome(built.cell, OK, built.wheel, built.seconds, built.shared_objects)
+        if built.failure:
+            console.report(built.failure)
+            is_refused = isinstance(built.failure, ConfigError)
+            return outcome._replace(verdict=REFUSED if is_refused else FAILED)
+        assert built.wheel
+        try:
+            BuildRecord.of(built).write(built.wheel)
+        except OSError as error:
+            return self._judge(built._replace(wheel=None, failure=error))
+        try:
+            limits.enforce(built.wheel, limit_of(built.cell), quietly=True)
+        except WheelkilnError as error:
+            console.report(error)
+            return outcome._replace(verdict=OVER_LIMIT)
+        return outcome
+
+    def _enter(self, outcome: Outcome) -> None:
+        """Keep a cell's outcome, and tell the user of it."""
+        self._outcomes[str(outcome.cell)] = outcome
+        if self.has_summary:
+            progress = f"{len(self._outcomes)} of {len(self._cells)} cells done"
+            console.note(f"{progress}: {outcome.cell}, {outcome.verdict}")
+        elif not self._is_part:
+            _describe_single(outcome)
+
+
+def relaunch_with_requirements(cell: Cell, *arguments: str) -> Relaunch | None:
+    """Install the build requirements that this process lacks, and return the call that has them.
+
+    `arguments` are wheelkiln's, without the cell's selection. Return None if nothing is lacking.
+    """
+    unmet = backend_of(cell.project).find_unmet_requirements(cell)
+    if not unmet:
         return None
-    from wheelkiln.toolchain.python.virtualenvs import providing, search_path
+    from wheelkiln.toolchain.python import virtualenvs
 
     env = cell.env.for_python(Python.running())
-    if (python := providing(env, unmet)) == env.executable:
+    python = virtualenvs.providing(env, unmet)
+    if python == env.executable:
         return None
-    start = (python, "-P", "-m", "wheelkiln", "-C", str(cell.root))
-    return Again((*start, *arguments, *cell.selection.arguments()), search_path(env, python))
+    command = (python, "-P", "-m", "wheelkiln", "-C", str(cell.root), *arguments)
+    return Relaunch((*command, *cell.selection.arguments()), virtualenvs.search_path(env, python))
 
 
-def run_with_requirements(cell: Cell, *arguments: str) -> int | None:
-    """Gives the status, or None if the command is still to be run here."""
-    again = with_requirements(cell, *arguments)
-    return process.attached(again.command, env=again.variables) if again else None
+@contextmanager
+def installed_programs_on_path(root: Path) -> Iterator[None]:
+    """Put this environment's programs first on PATH within the block, as a frontend would.
+
+    A build requirement may be a program, such as a code generator, and nox does not activate the
+    environment that it runs in.
+    """
+    from wheelkiln.toolchain.python import virtualenvs
+
+    env = BuildEnv.current(root)
+    original = os.environ.get("PATH", os.defpath)
+    os.environ.update(virtualenvs.search_path(env, env.executable))
+    try:
+        yield
+    finally:
+        os.environ["PATH"] = original
+
+
+def _describe_single(outcome: Outcome) -> None:
+    """Say what the table of a larger run would: the reused objects, and the size."""
+    if outcome.shared:
+        console.note(f"Objects taken from other build directories: {outcome.shared}")
+    if outcome.wheel:
+        limit = limit_of(outcome.cell)
+        size = outcome.wheel.stat().st_size
+        if size <= limit.bytes:  # Any other has had its error or warning.
+            console.note(f"{outcome.wheel.name} is {limit.verdict(size)}.")
+
+
+def _python_argument(cell: Cell) -> str:
+    """Return the value of --python that leads another process to this cell's very Python."""
+    if cell.env.other:
+        return cell.env.other.release + cell.python.threading_suffix
+    return str(cell.python)

@@ -1,38 +1,46 @@
-"""One wheel to make: a selection, a Python and a platform."""
+"""A cell is one wheel to make: a selection of variant and configs, for one Python."""
 
 import os
 import re
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheelkiln import console
-from wheelkiln.config import (
-    OWN_BACKEND,
-    Project,
-    Selection,
-    Settings,
-    load_project,
-    placeholders,
-    settings,
-)
-from wheelkiln.config.layers import COMMAND_LINE, Assignment
+from wheelkiln.config import Project, Selection, Settings, load_project, placeholders, settings
+from wheelkiln.config.layers import Assignment
 from wheelkiln.config.resolve import resolve
-from wheelkiln.config.settings import Merge, Setting
+from wheelkiln.config.settings import Merge
 from wheelkiln.errors import ConfigError, Location
-from wheelkiln.platforms import Platform, refuse_windows
+from wheelkiln.platforms import Platform
+from wheelkiln.python import PythonVersion
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel.metadata import Identity
 
+if TYPE_CHECKING:
+    from wheelkiln.planner.configuration import Configuration
 
-class Cell(NamedTuple):
+
+class _CellFields(NamedTuple):
     project: Project
     selection: Selection
     settings: Settings
     env: BuildEnv
-    python: str  # such as 3.14t. It is that of `env` once the cell is `located`.
+    python: PythonVersion  # `env` is for this Python only after `with_python_found`.
+
+
+class Cell(_CellFields):
+    """One wheel to make. It extends a NamedTuple so that its configuration can be cached."""
 
     def __str__(self) -> str:
         return f"{self.selection.name} for Python {self.python}"
+
+    @cached_property
+    def configuration(self) -> "Configuration":
+        """The GPU stack, conditions and targets that a build of it has on this machine."""
+        from wheelkiln.planner.configuration import configure_here
+
+        return configure_here(self.project, self.settings, self.env)
 
     @property
     def platform(self) -> Platform:
@@ -40,134 +48,116 @@ class Cell(NamedTuple):
 
     @property
     def root(self) -> Path:
+        """The project's directory."""
         return self.project.root
 
     @property
     def build_directory(self) -> str:
-        """Its name reaches compilers and linkers, so it keeps to letters that all of them take."""
-        name = re.sub(r"(?a)[^\w.+-]", lambda m: f"%{os.fsencode(m[0]).hex()}", self.selection.name)
+        """Its directory below the project, such as build/cuda-cp313."""
+        # The name reaches compilers and linkers, so it keeps to characters that all of them take.
+        name = re.sub(
+            r"(?a)[^\w.+-]", lambda match: f"%{os.fsencode(match[0]).hex()}", self.selection.name
+        )
         return f"build/{name}-{self.env.abi}"
 
     @property
     def output_directory(self) -> Path:
+        """Where its wheel goes, unless a command names another directory."""
         return self.root / "dist" / self.selection.name
 
     @property
     def wheel_command(self) -> str:
+        """The command that builds it, as the user would type it."""
         return console.typed(("wheelkiln", "wheel", *self.selection.arguments()))
 
     @property
     def identity(self) -> Identity:
-        keys = (settings.NAME_SUFFIX, settings.LOCAL_VERSION)
-        suffix, local = (self.settings[key] for key in keys)
-        return Identity(suffix, local, self.settings[settings.DEPENDENCIES])
+        """What its settings add to the name, version and dependencies in pyproject.toml."""
+        return Identity(
+            name_suffix=self.settings[settings.NAME_SUFFIX],
+            local_version=self.settings[settings.LOCAL_VERSION],
+            dependencies=self.settings[settings.DEPENDENCIES],
+        )
+
+    @property
+    def python_location(self) -> Location | None:
+        """The line under `pythons` that names its Python, if there is one."""
+        for listed in self.project.pythons:
+            if listed.text == str(self.python):
+                return listed.location
+        return None
+
+    @property
+    def forgoes_abi3(self) -> bool:
+        """Whether abi3 is asked for, and is off because this Python cannot give it."""
+        return self.settings.location(settings.ABI3) == self._python_as_origin
 
     def selecting(self, selection: Selection) -> "Cell":
+        """Return the cell of the same project and Python for another selection."""
         selection = self.project.selecting(selection)
         resolved = resolve(self.project, selection, self.env.variables)
         resolved = placeholders.with_names_filled(resolved)
-        if (abi3 := resolved[settings.ABI3]) and not _has_abi3(self.python, abi3):
+        if resolved.abi3 and not self.python.supports_abi3(resolved.abi3):
             off = Assignment(settings.ABI3, "", self._python_as_origin, Merge.LAST)
             resolved = resolved.after(off)
         return self._replace(selection=selection, settings=resolved)
 
-    def on_python(self, python: str) -> "Cell":
-        python = _dotted(python)
-        if not re.fullmatch(r"3\.\d+t?", python):
-            hint = "Write one such as 3.13, or 3.14t for the free-threaded build."
-            raise ConfigError(f"{python} is no version of Python.", hint)
+    def on_python(self, python: PythonVersion) -> "Cell":
+        """Return the cell of the same selection for another Python, which is not looked for yet."""
         return self._replace(python=python).selecting(self.selection)
 
     def on_python_named(self, text: str) -> "Cell":
-        """As people type it: 3.12, 312, 3.14T, or 3.12.1 for that very release."""
+        """Return the cell for a value of --python: 3.12, 312, 3.14T, or 3.12.1 for that release."""
         from wheelkiln.toolchain.install import recipes
         from wheelkiln.toolchain.python import pythons
 
-        version, at = _dotted(text), Location("--python")
-        if version.count(".") < 2:
-            recipes.python_recipe(version, location=at)  # It refuses what is no version.
+        location = Location("--python")
+        text = re.sub(r"^3(?=\d)", "3.", text.lower())
+        exact = re.fullmatch(r"(?P<release>(?P<number>3\.\d+)\.\d+)(?P<threading>t?)", text)
+        if not exact:
+            version = recipes.read_python_version(text, location)
+            recipes.python_recipe(version, location=location)  # It refuses one that cannot be had.
             return self.on_python(version)
-        python = pythons.require(self.env, version, at)
-        return self._replace(env=self.env.for_python(python)).on_python(python.version)
+        version = recipes.read_python_version(exact["number"] + exact["threading"], location)
+        python = pythons.require(self.env, version, location, release=exact["release"])
+        return self._replace(env=self.env.for_python(python)).on_python(version)
 
-    def located(self) -> "Cell":
-        """The cell whose `env` is for its Python, and which can therefore be built."""
-        if self.env.is_python(self.python):
+    def with_python_found(self) -> "Cell":
+        """Return the cell with an `env` for its own Python, so that it can be built."""
+        if self.env.python == self.python:
             return self
         from wheelkiln.toolchain.python import pythons
 
         python = pythons.require(self.env, self.python, self.python_location)
         return self._replace(env=self.env.for_python(python))
 
-    @property
-    def python_location(self) -> Location | None:
-        listed = (each.location for each in self.project.pythons if each.text == self.python)
-        return next(listed, None)
-
-    @property
-    def forgoes_abi3(self) -> bool:
-        """Whether abi3 is asked for, and this Python cannot give it."""
-        return self.settings.location(settings.ABI3) == self._python_as_origin
-
-    @property
-    def _python_as_origin(self) -> Location:
-        return Location(f"Python {self.python}")
-
-    def refuse_compiling_on_windows(self) -> None:
-        """A wheel of Python files alone needs no tool, and is the same from every system."""
-        if self.project.targets or self.project.generate or self.project.backend != OWN_BACKEND:
-            refuse_windows("Building this project's wheel")
-
     def announce_overrides(self) -> None:
-        resolved = self.settings
-        for override in (
-            *resolved.overrides_by_environment(),
-            *resolved.overrides_of_environment(),
-        ):
+        """Tell the user of each setting that the shell, a config or the Python has overridden."""
+        for override in self.settings.overrides_by_environment():
+            console.warn(override)
+        for override in self.settings.overrides_of_environment():
             console.warn(override)
         if self.forgoes_abi3:
-            asked = resolved.entries[settings.ABI3.key].overridden[-1]
-            why = "free-threaded" if self.python.endswith("t") else f"older than {asked.value}"
+            asked = self.settings.entries[settings.ABI3.key].overridden[-1]
+            why = "free-threaded" if self.python.is_free_threaded else f"older than {asked.value}"
             console.note(
                 f"{asked.location}: abi3 is off, because Python {self.python} is {why}."
                 " The wheel is for this Python alone."
             )
 
-    def catch_forgotten_gpu(self) -> None:
-        """Otherwise a wheel that is meant for GPUs would ship without their code."""
-        self._catch_forgotten("ROCm", settings.ROCM_ENABLE, settings.ROCM_TARGETS)
-        self._catch_forgotten("CUDA", settings.CUDA_ENABLE, settings.CUDA_CAPABILITIES)
-
-    def _catch_forgotten(self, name: str, switch: Setting[str], gpus: Setting[Any]) -> None:
-        if self.settings.location(switch):
-            return
-        variant, config = self.selection.variant or "", name.lower()
-        own = self.project.variants[variant].assignments if variant else ()
-        way_out = f"Add uses: [{config}] to it, or {switch.key}: off if that is meant."
-        for setting, _, location, _ in own:
-            # The memory of a job holds for HIP's sources too.
-            if setting.key.startswith(f"{config}.") and setting is not settings.CUDA_JOB_MEMORY:
-                message = f"the variant {variant} sets {setting.key}, but nothing turns {name} on."
-                raise ConfigError(message, way_out, at=location)
-        if variant.lower().startswith(config):
-            console.warn(f"The variant {variant} is built without {name}. {way_out}")
-        elif self.settings.location(gpus) == COMMAND_LINE:
-            console.warn(f"--set {gpus.key} has no effect without {name}: add --config {config}.")
-
-
-def _dotted(python: str) -> str:
-    return re.sub(r"^3(?=\d)", "3.", python.lower())
-
-
-def _has_abi3(python: str, abi3: str) -> bool:
-    return not python.endswith("t") and int(python[2:]) >= int(abi3[2:])
+    @property
+    def _python_as_origin(self) -> Location:
+        """What `explain` shows as the origin of a setting that the Python has decided."""
+        return Location(f"Python {self.python}")
 
 
 def load_cell(root: Path, selection: Selection) -> Cell:
+    """Load the project in `root`, and return its cell for that selection and the running Python."""
     return resolve_cell(load_buildable(root), selection)
 
 
 def load_buildable(root: Path) -> Project:
+    """Load the project in `root`, and refuse one without a pyproject.toml."""
     project = load_project(root)
     if not project.pyproject:
         message = f"{root} has no pyproject.toml, or an empty one."
@@ -176,5 +166,7 @@ def load_buildable(root: Path) -> Project:
 
 
 def resolve_cell(project: Project, selection: Selection) -> Cell:
+    """Return a project's cell for that selection and the running Python."""
     env = BuildEnv.current(project.root)
-    return Cell(project, selection, Settings([]), env, env.python).selecting(selection)
+    unresolved = Cell(project, selection, Settings([]), env, env.python)
+    return unresolved.selecting(selection)

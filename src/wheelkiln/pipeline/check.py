@@ -16,15 +16,16 @@ from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
 from wheelkiln.gpu.coverage import of_each_vendor
-from wheelkiln.gpu.vendors import AMD, NVIDIA, GpuVendor
+from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.index.destination import is_pypi
 from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
-from wheelkiln.pipeline.backends.other import OtherBackend
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import BuildRecord
-from wheelkiln.planner import conditions, processor
+from wheelkiln.planner.configuration import Configuration, configure
+from wheelkiln.planner.gnu import userflags
+from wheelkiln.planner.stacks import STACKS
 
 
 def check(
@@ -101,8 +102,10 @@ def _work_out_expectation(
     cell: Cell, wheel: Path, vendors_in_wheel: Collection[GpuVendor]
 ) -> Expected:
     """Return what the cell expects of its wheel, which has GPU code for `vendors_in_wheel`."""
-    vendors = _find_enabled_vendors(cell, vendors_in_wheel)
-    targets = _list_built_targets(cell, vendors)
+    # Where a switch is `auto`, the GPU code in the wheel shows what the build found.
+    available = [stack for stack in STACKS if stack.vendor in vendors_in_wheel]
+    configuration = configure(cell.project, cell.settings, available)
+    targets = configuration.targets
     record = BuildRecord.read(wheel)
     torch_version = record.build_requires.get("torch") if record else None
     return Expected(
@@ -110,7 +113,7 @@ def _work_out_expectation(
         contents=cell.project.contents,
         modules=_list_modules(cell),
         targets=targets,
-        gpus=_find_gpu_request(cell, vendors, targets, record),
+        gpus=_find_gpu_request(cell, configuration, record),
         provided_libs=cell.settings[settings.PROVIDED_LIBS],
         link_flags=_list_link_flags(cell, targets, record),
         backend_cpu_flags=_list_backend_cpu_flags(cell, record),
@@ -118,45 +121,17 @@ def _work_out_expectation(
     )
 
 
-def _find_enabled_vendors(cell: Cell, vendors_in_wheel: Collection[GpuVendor]) -> set[GpuVendor]:
-    """Return the vendors whose GPU stack was on when the wheel was built.
-
-    Where the setting is `auto`, the GPU code in the wheel shows what was decided.
-    """
-    enabled = set()
-    for vendor, setting in ((NVIDIA, settings.CUDA_ENABLE), (AMD, settings.ROCM_ENABLE)):
-        choice = cell.settings[setting]
-        if choice == "on" or (choice != "off" and vendor in vendors_in_wheel):
-            enabled.add(vendor)
-    return enabled
-
-
-def _list_built_targets(cell: Cell, vendors: Collection[GpuVendor]) -> Sequence[Target]:
-    """Return the project's targets as they are built with the GPU stacks of these vendors on."""
-    return conditions.as_built(
-        cell.project, cell.settings, has_cuda=NVIDIA in vendors, has_rocm=AMD in vendors
-    )
-
-
-def _has_gpu_sources(cell: Cell, vendors: Collection[GpuVendor], targets: Sequence[Target]) -> bool:
-    """Return whether a build with these vendors' GPU stacks on has any GPU code to compile."""
-    if not vendors:
-        return False
-    suffix = ".hip" if AMD in vendors else ".cu"
-    return backend_of(cell).has_sources(targets, suffix)
-
-
 def _list_backend_cpu_flags(cell: Cell, record: BuildRecord | None) -> Sequence[str]:
     """Return the flags such as -march=native that another backend was given.
 
     For wheelkiln's own backend there are none, since its binaries note their flags themselves.
     """
-    if not isinstance(backend_of(cell), OtherBackend):
+    if backend_of(cell.project).is_own:
         return ()
     flags: list[str] = []
     for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS):
         flags += _list_flags_used(cell, record, setting)
-    return processor.cpu_flags(flags)
+    return userflags.cpu_flags_among(flags)
 
 
 def _list_modules(cell: Cell) -> list[str]:
@@ -166,7 +141,7 @@ def _list_modules(cell: Cell) -> list[str]:
     """
     is_excluded = matcher(texts(cell.project.exclude))
     members = []
-    for package in backend_of(cell).package_paths():
+    for package in backend_of(cell.project).package_paths():
         directory_in_wheel = cell.project.package_places()[package]
         for module in expand(cell.root / package, "**/*.py"):
             member = f"{directory_in_wheel}/{module}"
@@ -176,15 +151,13 @@ def _list_modules(cell: Cell) -> list[str]:
 
 
 def _find_gpu_request(
-    cell: Cell,
-    vendors: Collection[GpuVendor],
-    targets: Sequence[Target],
-    record: BuildRecord | None,
+    cell: Cell, configuration: Configuration, record: BuildRecord | None
 ) -> GpuRequest | None:
     """Return the GPUs that the wheel was to be built for, or None if it is to have no GPU code."""
-    if not _has_gpu_sources(cell, vendors, targets):
+    stack = configuration.gpu_stack
+    if not stack or not backend_of(cell.project).may_have_gpu_code(configuration.targets, stack):
         return None
-    setting = settings.ROCM_TARGETS if AMD in vendors else settings.CUDA_CAPABILITIES
+    setting = stack.gpus
     # If the build had --set and this command has not, only the record knows what was asked for.
     if record and record.selection.endswith(f"+{CUSTOM}") and not cell.selection.sets:
         return GpuRequest(record.settings.get(setting.key, ()), origin="its build's --set")

@@ -11,87 +11,125 @@ from wheelkiln.config.matrix import refuse_too_many
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell, resolve_cell
-from wheelkiln.planner import conditions
+from wheelkiln.planner.configuration import configure
+from wheelkiln.planner.stacks import STACKS
+from wheelkiln.python import PythonVersion
 
+# As a value of --python, this stands for all that the project lists under `pythons`.
 ALL = "all"
 
 
 def cells_of(project: Project) -> list[Cell]:
+    """Return one cell for each wheel of a release, and refuse two that would get one file name."""
     _refuse_too_many(project)
-    problems, variants = Problems(), list[Cell]()
+    problems = Problems()
+    variants = []
     for name in project.variants:
         with problems.gathering():
             variants.append(resolve_cell(project, Selection(name)))
     problems.raise_any()
     cells = for_pythons_named(variants, [ALL])
-    refuse_one_name(cells)
+    refuse_equal_names(cells)
     return cells
 
 
 def for_pythons_named(variants: Sequence[Cell], names: Sequence[str]) -> list[Cell]:
-    """A wheel that serves several Pythons is built once, with the oldest of them."""
+    """Return the cells of these variants for the values of --python, or as they are without any.
+
+    A wheel that serves several Pythons is built once, with the oldest of them.
+    """
     by_wheel: dict[tuple[str, str], Cell] = {}
     for variant in variants:
-        cells = [cell for name in names for cell in _on_pythons(variant, name)] or [variant]
-        for cell in sorted(cells, key=lambda cell: (Version(cell.python.rstrip("t")), cell.python)):
-            by_wheel.setdefault((cell.selection.name, _abi(cell)), cell)
+        cells = []
+        for name in names:
+            cells += _on_pythons(variant, name)
+        for cell in sorted(cells or [variant], key=lambda cell: cell.python):
+            by_wheel.setdefault((cell.selection.name, _describe_abi(cell)), cell)
     return list(by_wheel.values())
 
 
-def _on_pythons(variant: Cell, name: str) -> list[Cell]:
-    if name.lower() != ALL:
-        return [variant.on_python_named(name)]
-    _refuse_too_many(variant.project)
-    return [variant.on_python(python) for python in texts(variant.project.pythons)] or [variant]
-
-
-def _refuse_too_many(project: Project) -> None:
-    last = [*project.variants.values()][-1]
-    refuse_too_many(len(project.variants), len(set(texts(project.pythons))), last.location)
-
-
 def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> list[Cell]:
+    """Return the cells of one variant or matrix, and of one Python. None stands for all."""
     project = cells[0].project
-    names = project.variants_named(variant) if variant else project.variants
-    kept = [c for c in cells if c.selection.variant in names and python in (None, c.python)]
+    variants = project.variants_named(variant) if variant else project.variants
+    kept = [cell for cell in cells if cell.selection.variant in variants]
+    if python is not None:
+        kept = [cell for cell in kept if str(cell.python) == python]
     if not kept:
         message = f"The release has no such wheel for Python {python}."
         raise ConfigError(message, "`wheelkiln matrix` lists them.")
     return kept
 
 
-def has_extensions(cell: Cell) -> bool:
-    is_on = cell.settings[settings.CUDA_ENABLE] != "off"
-    targets = conditions.as_built(cell.project, cell.settings, has_cuda=is_on, has_rocm=True)
-    return backend_of(cell).has_extensions(targets)
+def may_have_extensions(cell: Cell) -> bool:
+    """Return whether a cell's wheel may have an extension, whichever GPU stack `auto` finds."""
+    backend = backend_of(cell.project)
+    possible_finds = [[stack] for stack in STACKS if cell.settings[stack.switch] == "auto"]
+    for available in ([], *possible_finds):
+        if backend.may_have_extensions(configure(cell.project, cell.settings, available).targets):
+            return True
+    return False
 
 
-def _abi(cell: Cell) -> str:
-    if not has_extensions(cell):
-        return "none"
-    return f"abi3 of {abi3}" if (abi3 := cell.settings[settings.ABI3]) else cell.python
-
-
-def refuse_one_name(cells: Sequence[Cell]) -> None:
-    problems, first = Problems(), dict[object, Cell]()
+def refuse_equal_names(cells: Sequence[Cell]) -> None:
+    """Raise an error for each cell whose wheel would get the file name of an earlier one."""
+    problems = Problems()
+    first_by_name: dict[object, Cell] = {}
     for cell in cells:
-        name = canonicalize_name(cell.project.name + cell.identity.name_suffix)
-        tag = _abi(cell), cell.platform.tag(cell.settings[settings.MANYLINUX])
-        other = first.setdefault((name, cell.identity.labelled(Version("0")), tag), cell)
-        if other is not cell:
-            _report_one_name(other, cell, problems)
+        file_name_parts = (
+            canonicalize_name(cell.project.name + cell.identity.name_suffix),
+            cell.identity.labelled(Version("0")),  # All cells share the version before its label.
+            _describe_abi(cell),
+            cell.platform.tag(cell.settings[settings.MANYLINUX]),
+        )
+        first = first_by_name.setdefault(file_name_parts, cell)
+        if first is not cell:
+            _report_equal_names(first, cell, problems)
     problems.raise_any()
 
 
-def _report_one_name(first: Cell, second: Cell, problems: Problems) -> None:
+def _on_pythons(variant: Cell, name: str) -> list[Cell]:
+    """Return a variant's cells for one value of --python."""
+    if name.lower() != ALL:
+        return [variant.on_python_named(name)]
+    _refuse_too_many(variant.project)
+    versions = map(PythonVersion.parse, texts(variant.project.pythons))
+    return [variant.on_python(version) for version in versions] or [variant]
+
+
+def _refuse_too_many(project: Project) -> None:
+    """Refuse a project whose variants and Pythons multiply to more cells than a run may have."""
+    last_variant = list(project.variants.values())[-1]
+    python_count = len(set(texts(project.pythons)))
+    refuse_too_many(len(project.variants), python_count, last_variant.location)
+
+
+def _describe_abi(cell: Cell) -> str:
+    """Return a text that is equal for two cells of a variant if one wheel serves both."""
+    if not may_have_extensions(cell):
+        return "none"
+    if cell.settings.abi3:
+        return f"abi3 of {cell.settings.abi3}"
+    return str(cell.python)
+
+
+def _report_equal_names(first: Cell, second: Cell, problems: Problems) -> None:
+    """Add the problem that two cells would get one file name, with the way to tell them apart."""
     variants = second.project.variants
-    one, two = (variants.get(c.selection.variant or "", Layer()) for c in (first, second))
+    first_variant = variants.get(first.selection.variant or "", Layer())
+    second_variant = variants.get(second.selection.variant or "", Layer())
     message = f"{first.selection.name} and {second.selection.name} would get one file name."
-    if two.group and one.group == two.group:
-        at = second.settings.location(settings.LOCAL_VERSION, settings.NAME_SUFFIX)
-        hint = "Put a placeholder for each setting of the matrix into local_version or name_suffix,"
-        problems.add(message, f'{hint} as in "cu{{cuda}}torch{{torch}}".', at=at or two.location)
-    else:
-        where = f"{first.selection.name} is at {one.location}." if one.location else ""
-        hint = "Give one of these variants a name_suffix, such as -cu13."
-        problems.add(message, where, hint, at=two.location)
+    is_one_matrix = second_variant.group and first_variant.group == second_variant.group
+    if is_one_matrix:
+        location = second.settings.location(settings.LOCAL_VERSION, settings.NAME_SUFFIX)
+        hint = (
+            "Put a placeholder for each setting of the matrix into local_version or name_suffix,"
+            ' as in "cu{cuda}torch{torch}".'
+        )
+        problems.add(message, hint, at=location or second_variant.location)
+        return
+    hints = []
+    if first_variant.location:
+        hints.append(f"{first.selection.name} is at {first_variant.location}.")
+    hints.append("Give one of these variants a name_suffix, such as -cu13.")
+    problems.add(message, *hints, at=second_variant.location)

@@ -1,68 +1,103 @@
-"""What a project needs installed in order to build, beside wheelkiln."""
+"""What a project needs installed in order to build, beside wheelkiln.
+
+A requirement is stated, in pyproject.toml or the setting build_requires, or it is implied by the
+targets, as Cython is by a .pyx file.
+"""
 
 import shlex
 import sys
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from wheelkiln.config import PYPROJECT, settings, texts
 from wheelkiln.errors import ConfigError, Located, Location, Problem
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.planner.conditions import decide
+from wheelkiln.python import applies
 from wheelkiln.toolchain import libraries
 from wheelkiln.toolchain.python import packages
 
 
+class _Requirements(NamedTuple):
+    stated: tuple[Located, ...]
+    implied: tuple[str, ...]
+
+    @property
+    def all(self) -> list[str]:
+        return [*texts(self.stated), *self.implied]
+
+
 def for_sdist(cell: Cell) -> list[str]:
+    """Return what a frontend must install to build an sdist, beside pyproject.toml's list."""
     version = cell.project.version
-    return ["setuptools-scm>=8"] if version and not version.file else []
+    is_from_git = version and not version.file
+    return ["setuptools-scm>=8"] if is_from_git else []
 
 
 def for_wheel(cell: Cell) -> list[str]:
+    """Return what a frontend must install to build a wheel, beside pyproject.toml's list."""
     return [*cell.settings[settings.BUILD_REQUIRES], *_implied(cell)]
 
 
+def find_unmet(cell: Cell) -> list[str]:
+    """Return the requirements that the running Python must have for this cell, and lacks."""
+    installed = packages.installed(_of_running_python(cell).all)
+    return [text for text, package in installed.items() if not package.is_met]
+
+
 def require_met(cell: Cell) -> None:
-    """For a build in this process, which installs nothing."""
-    stated, implied = _of_running_python(cell)
-    found = packages.installed([*texts(tuple(stated)), *implied])
-    # Where an implied package is missing altogether, the step that needs it names the line.
-    at = Location(cell.project.file or PYPROJECT.source)
-    wanted = (*stated, *(Located(text, at) for text in implied if found[text].version))
-    if not (lacking := [each for each in wanted if not found[each.text].is_met]):
-        return
-    problems = [
-        Problem(f"the build requires {text}, but {sys.prefix} {found[text].shortfall}.", location)
-        for text, location in lacking
+    """Raise an error if the running Python lacks a requirement. Nothing is installed."""
+    requirements = _of_running_python(cell)
+    installed = packages.installed(requirements.all)
+    checked = list(requirements.stated)
+    # An implied package that is missing altogether is left to the step that needs it, which can
+    # name the line. Here only a wrong version is caught.
+    project_file = Location(cell.project.file or PYPROJECT.source)
+    checked += [
+        Located(text, project_file) for text in requirements.implied if installed[text].version
     ]
-    command = shlex.join(("pip", "install", *dict.fromkeys(texts(tuple(lacking)))))
+    unmet = [requirement for requirement in checked if not installed[requirement.text].is_met]
+    if not unmet:
+        return
+
+    problems = []
+    for requirement in unmet:
+        shortfall = installed[requirement.text].shortfall
+        message = f"the build requires {requirement.text}, but {sys.prefix} {shortfall}."
+        problems.append(Problem(message, requirement.location))
+    command = shlex.join(("pip", "install", *dict.fromkeys(each.text for each in unmet)))
     hints = (f"Install it: {command}", "or add --through-build, which provides it for this build.")
-    raise ConfigError.of((*problems[:-1], problems[-1]._replace(hints=hints)))
+    problems[-1] = problems[-1]._replace(hints=hints)
+    raise ConfigError.of(problems)
 
 
 def versions(cell: Cell) -> dict[str, str]:
-    """Of the build requirements, in this process."""
-    wanted = [*texts(tuple(_stated(cell))), *_implied(cell)]
-    found = packages.installed(wanted).values()
-    own = packages.versions(wanted, [cell.env.other_site]) if cell.env.other_site else {}
-    return {package.name: package.version for package in found if package.version} | own
+    """Return the installed version of each build requirement, by name, for the build record."""
+    wanted = _Requirements(_stated(cell), _implied(cell)).all
+    by_name = {}
+    for package in packages.installed(wanted).values():
+        if package.version:
+            by_name[package.name] = package.version
+    if cell.env.other_site:
+        by_name |= packages.versions(wanted, [cell.env.other_site])
+    return by_name
 
 
-def unmet(cell: Cell) -> list[str]:
-    """Of those that the running Python must have."""
-    stated, implied = _of_running_python(cell)
-    found = packages.installed([*texts(tuple(stated)), *implied])
-    return [text for text, package in found.items() if not package.is_met]
+def provide_for_other_python(cell: Cell) -> Cell:
+    """Return the cell with an environment on its own Python, if it needs one.
 
-
-def provided(cell: Cell) -> Cell:
-    """With an environment on its own Python, if the wheel depends on which one a package is for."""
+    It does if that is not the running Python, and if a requirement applies only to that one or a
+    generator runs on it. All other requirements serve every Python from the running one.
+    """
     if not cell.env.other or cell.env.other_site:
         return cell
-    wanted = [text for text, holds in _depending_on_python(cell).items() if holds]
-    if any("python" in made.command[:1] for made in cell.project.generate.values()):
-        # Gigabytes of a framework are installed for each Python only where they are asked for.
-        small = (each.name for each in libraries.KNOWN.values() if not each.adds_requirement)
-        wanted += (*texts(tuple(_stated(cell))), *set(small).intersection(_implied(cell)))
+    wanted = [text for text, is_for_cell in _python_specific(cell).items() if is_for_cell]
+    generators = cell.project.generate.values()
+    if any("python" in generator.command[:1] for generator in generators):
+        wanted += texts(_stated(cell))
+        # Gigabytes of a framework are installed for each Python only where they are stated.
+        for text in _implied(cell):
+            library = libraries.KNOWN.get(text)
+            if library and not library.adds_requirement:
+                wanted.append(text)
     elif not wanted:
         return cell
     from wheelkiln.toolchain.python import virtualenvs
@@ -72,48 +107,66 @@ def provided(cell: Cell) -> Cell:
     return cell._replace(env=cell.env._replace(executable=python, other_site=site))
 
 
-def _of_running_python(cell: Cell) -> tuple[list[Located], list[str]]:
-    """The stated and the implied ones, without those that `provided` sees to."""
-    apart = _depending_on_python(cell)
-    names = {packages.name_of(text) for text, holds in apart.items() if holds}
-    stated = [each for each in _stated(cell) if each.text not in apart]
-    return stated, [text for text in _implied(cell) if packages.name_of(text) not in names]
+def _of_running_python(cell: Cell) -> _Requirements:
+    """Return the requirements without those that depend on which Python the wheel is for."""
+    specific = _python_specific(cell)
+    provided_apart = {
+        packages.name_of(text) for text, is_for_cell in specific.items() if is_for_cell
+    }
+    return _Requirements(
+        stated=tuple(each for each in _stated(cell) if each.text not in specific),
+        implied=tuple(
+            text for text in _implied(cell) if packages.name_of(text) not in provided_apart
+        ),
+    )
 
 
-def _depending_on_python(cell: Cell) -> dict[str, bool]:
-    """Those whose marker holds for only one of the two Pythons, and whether that is the cell's."""
-    if not (cell.env.other and (marked := [each for each in _stated(cell) if ";" in each.text])):
+def _python_specific(cell: Cell) -> dict[str, bool]:
+    """Return the requirements whose marker tells the cell's Python from the running one.
+
+    Each comes with whether it applies to the cell's.
+    """
+    if not cell.env.other:
         return {}
-    from packaging.requirements import InvalidRequirement, Requirement
+    specific = {}
+    for stated in _stated(cell):
+        if ";" not in stated.text:  # It has no marker, which spares a slow import.
+            continue
+        from packaging.requirements import InvalidRequirement, Requirement
 
-    differing = {}
-    for text, location in marked:
         try:
-            marker = Requirement(text).marker
+            requirement = Requirement(stated.text)
         except InvalidRequirement:
-            raise ConfigError(f"{text!r} is not a requirement.", at=location) from None
-        if marker and (holds := marker.evaluate(cell.env.markers)) != marker.evaluate():
-            differing[text] = holds
-    return differing
+            raise ConfigError(
+                f"{stated.text!r} is not a requirement.", at=stated.location
+            ) from None
+        is_for_cell = applies(requirement, cell.env.markers)
+        if is_for_cell != applies(requirement, {}):
+            specific[stated.text] = is_for_cell
+    return specific
 
 
-def _stated(cell: Cell) -> Iterator[Located]:
+def _stated(cell: Cell) -> tuple[Located, ...]:
+    """Return the requirements in pyproject.toml and in build_requires, without wheelkiln itself."""
     listed = cell.project.build_system.get("requires", [])
-    if not (isinstance(listed, list) and all(isinstance(text, str) for text in listed)):
+    if not isinstance(listed, list) or not all(isinstance(text, str) for text in listed):
         raise ConfigError("build-system.requires must be a list of requirements.", at=PYPROJECT)
-    yield from (Located(t, PYPROJECT) for t in listed if packages.name_of(t) != "wheelkiln")
+    stated = [Located(text, PYPROJECT) for text in listed if packages.name_of(text) != "wheelkiln"]
     for assignment in cell.settings.entries[settings.BUILD_REQUIRES.key].effective:
-        yield from (Located(text, assignment.location) for text in assignment.value)
+        stated += [Located(text, assignment.location) for text in assignment.value]
+    return tuple(stated)
 
 
-def _implied(cell: Cell) -> list[str]:
-    targets = decide(cell.project, cell.settings, cell.env).targets
-    used = libraries.used_by(targets)
-    has_cython = any(source.text.endswith(".pyx") for t in targets for source in t.sources)
-    names_cython = any(packages.name_of(each.text) == "cython" for each in _stated(cell))
-    return [
-        *for_sdist(cell),
-        *(text for each in used for text in each.build_requirements(cell.project, cell.settings)),
-        *(["cython" if names_cython else "cython>=3"] * has_cython),
-        *(["cmake>=3.21"] * any(target.cmake for target in targets)),
-    ]
+def _implied(cell: Cell) -> tuple[str, ...]:
+    """Return the requirements that follow from the cell's targets and the project's version."""
+    targets = cell.configuration.targets
+    implied = for_sdist(cell)
+    for library in libraries.used_by(targets):
+        implied += library.build_requirements(cell.project, cell.settings)
+    if any(source.text.endswith(".pyx") for target in targets for source in target.sources):
+        # A project that states a version of Cython may also state an old one.
+        is_stated = any(packages.name_of(each.text) == "cython" for each in _stated(cell))
+        implied.append("cython" if is_stated else "cython>=3")
+    if any(target.cmake for target in targets):
+        implied.append("cmake>=3.21")
+    return tuple(implied)

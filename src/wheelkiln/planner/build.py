@@ -1,162 +1,208 @@
 """Everything that the commands of one build follow from, found and checked."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from wheelkiln.config import Settings, Target, settings, variables
+from wheelkiln.config import Settings, Target, settings, texts
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
-from wheelkiln.planner import shipping
-from wheelkiln.planner.drivers import CompilerDriver
-from wheelkiln.planner.drivers.cuda import CudaDriver
+from wheelkiln.planner.drivers import Driver
 from wheelkiln.planner.generate import Generated
+from wheelkiln.planner.gnu import userflags
 from wheelkiln.planner.graph import Graph
 from wheelkiln.planner.plan import Subproject
-from wheelkiln.planner.prebuilt import Library, Vendored
+from wheelkiln.planner.prebuilt import Library, Shipped, Vendored, by_soname, place_in_wheel
 from wheelkiln.planner.sources import Sources
+from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import Dependency
 from wheelkiln.toolchain.python.interpreter import Interpreter
 
 
-class _Found(NamedTuple):
+class _BuildFields(NamedTuple):
     env: BuildEnv
     settings: Settings
+    directory: str  # the build directory, relative to the project
     graph: Graph
     sources: Sources
     generated: Generated
-    dependencies: Mapping[str, Dependency]
-    toolchain: Toolchain
-    drivers: Mapping[str, CompilerDriver]  # by language
-    python: Interpreter
-    packages: Mapping[str, str]  # each path in the project, and in the wheel
     vendored: Mapping[str, Vendored]  # by target
-    written: Mapping[str, str] = {}  # the text of the sources that wheelkiln adds, by path
+    dependencies: Mapping[str, Dependency]  # by their names in `deps`, in lower case
+    toolchain: Toolchain
+    gpu_stack: GpuStack | None
+    drivers: Mapping[str, Driver]  # by language
+    python: Interpreter
+    packages: Mapping[str, str]  # the place of each in the wheel, by its path in the project
+    added_files: Mapping[str, str] = {}  # the text of the sources that wheelkiln adds, by path
 
 
-class Build(_Found):
-    """What follows from all targets together is worked out once, and not for each of them."""
+class Build(_BuildFields):
+    """One build, ready to be planned.
+
+    It extends a NamedTuple so that what follows from all targets together can be cached.
+    """
 
     @property
-    def directory(self) -> str:
-        return os.path.dirname(self.generated.directory)
-
-    @property
-    def cuda(self) -> CudaDriver | None:
-        return driver if isinstance(driver := self.drivers.get("cuda"), CudaDriver) else None
+    def gpu_driver(self) -> GpuDriver | None:
+        """The compiler for CUDA or HIP, if the build needs one."""
+        for driver in self.drivers.values():
+            if isinstance(driver, GpuDriver):
+                return driver
+        return None
 
     @cached_property
     def generated_directories(self) -> set[str]:
-        paths = map(PurePosixPath, self.generated.paths.values())
-        return {str(directory) for path in paths for directory in path.parents}
+        """Every directory that holds a generated file, at any depth."""
+        directories: set[str] = set()
+        for path in self.generated.paths.values():
+            directories.update(map(str, PurePosixPath(path).parents))
+        return directories
 
     @property
     def import_roots(self) -> list[str]:
-        roots = (path.removesuffix(place) for path, place in self.packages.items())
-        return sorted(set(map(os.path.normpath, roots)))
-
-    @property
-    def has_extensions(self) -> bool:
-        return self.graph.has_extensions
+        """The directories of the project from which its packages can be imported, such as src."""
+        roots = {
+            os.path.normpath(path.removesuffix(place)) for path, place in self.packages.items()
+        }
+        return sorted(roots)
 
     @property
     def runs_without_gil(self) -> bool:
-        return self.python.is_free_threaded and self.settings[settings.FREE_THREADED]
+        """Whether the extensions declare that a free-threaded Python may keep the GIL off."""
+        return self.python.version.is_free_threaded and self.settings[settings.FREE_THREADED]
 
     @cached_property
     def is_sanitized(self) -> bool:
-        flags = (*user_flags(self.settings, self.graph.targets.values()), *self._linkopts())
-        words = (*self.toolchain.host.main.command, *(flag.text for flag in flags))
-        return any(re.search(r"(?<![\w-])-fsanitize(-coverage)?=", word) for word in words)
+        """Whether any flag of the build turns on a sanitizer."""
+        command = self.toolchain.host.main.command
+        return userflags.has_sanitizer((*command, *self._compile_flags, *self._link_flags))
 
     @cached_property
     def has_executable_stack(self) -> bool:
-        return any(re.search(r"(^|,|-z)execstack\b", flag.text) for flag in self._linkopts())
+        return userflags.asks_for_executable_stack(self._link_flags)
 
     @cached_property
-    def strips(self) -> bool:
-        if self.settings[settings.STRIP] != "auto":
-            return self.settings[settings.STRIP] == "on"
-        flags = user_flags(self.settings, self.graph.targets.values())
-        wants_debug_info = any(re.match(r"-g(?!0|no-|encode)", flag.text) for flag in flags)
-        is_kept_apart = self.settings[settings.DEBUG_ARCHIVE]
-        return is_kept_apart or (self.settings[settings.MODE] == "opt" and not wants_debug_info)
+    def strips_at_link(self) -> bool:
+        """Whether the linker strips. With debug_archive it must not, since a later step does."""
+        if self.settings[settings.DEBUG_ARCHIVE]:
+            return False
+        switch = self.settings[settings.STRIP]
+        if switch != "auto":
+            return switch == "on"
+        is_optimised = self.settings[settings.MODE] == "opt"
+        return is_optimised and not userflags.asks_for_debug_info(self._compile_flags)
 
     @cached_property
-    def shipped(self) -> dict[str, shipping.Shipped]:
+    def shipped(self) -> dict[str, Shipped]:
         """The vendored shared libraries, by soname."""
         provided = self.settings[settings.PROVIDED_LIBS]
-        placed = (
-            shipping.place(library, owner, self.directory_in_wheel(owner), self.directory, provided)
-            for owner in map(self.graph.targets.__getitem__, self.vendored)
-            for library in self.vendored[owner.name].libraries
-            if not library.is_archive
-        )
-        return shipping.by_soname(self.env.root, placed)
+        placed = []
+        for name, vendored in self.vendored.items():
+            owner = self.graph.targets[name]
+            package = self.directory_in_wheel(owner)
+            for library in vendored.libraries:
+                if not library.is_archive:
+                    placed.append(place_in_wheel(library, owner, package, self.directory, provided))
+        return by_soname(self.env.root, placed)
 
-    def dependencies_of(self, target: Target) -> dict[str, Dependency]:
-        names = self.graph.inherited(target, self.graph.outside_names)
-        outside = {name: self.dependencies[name] for name in names}
-        # The headers that CMake installs come first, so that they win over the machine's.
-        installed = (name for name in self.vendored_names(target) if self.graph.targets[name].cmake)
-        return {f"cmake {name}": self._installed_headers(name) for name in installed} | outside
+    def dependencies_of(self, target: Target) -> tuple[Dependency, ...]:
+        """Return the libraries from outside that a target reaches, nearest first.
 
-    def vendored_names(self, target: Target) -> list[str]:
-        return self.graph.inherited(target, _name_if_vendored) if self.vendored else []
+        The headers that its CMake subprojects install come before all, to win over the machine's.
+        """
+        dependencies = []
+        for owner in self.vendored_targets(target):
+            if owner.cmake:
+                include = f"{self.cmake_prefix(owner)}/include"
+                includes = (include, *self.vendored[owner.name].includes)
+                dependencies.append(Dependency(includes=includes))
+        dependencies += [self.dependencies[name] for name in self.outside_names_of(target)]
+        return tuple(dependencies)
 
-    def vendored_libraries(self, target: Target) -> Iterator[tuple[Target, Library]]:
-        """Nearest first, each with the target that names it."""
-        for name in self.vendored_names(target):
-            yield from ((self.graph.targets[name], each) for each in self.vendored[name].libraries)
+    def outside_names_of(self, target: Target) -> list[str]:
+        """Return the names of the libraries from outside that a target reaches, nearest first."""
+        return self.graph.inherited(target, self.graph.outside_names)
 
-    def whole_archives(self, target: Target) -> list[str]:
-        """All of a shared library's own archives goes into it: its users may call any part."""
-        own = self.vendored.get(target.name, Vendored()).libraries if target.shared else ()
-        return [library.path for library in own if library.is_archive]
+    def vendored_targets(self, target: Target) -> list[Target]:
+        """Return the targets with `prebuilt` or `cmake` that a target is or reaches."""
+        if not self.vendored:
+            return []
+        names = self.graph.inherited(target, _name_if_vendored)
+        return [self.graph.targets[name] for name in names]
 
-    def cmake_directory(self, name: str) -> str:
-        return f"{self.directory}/cmake/{name}"
+    def vendored_libraries(self, target: Target) -> list[tuple[Target, Library]]:
+        """Return the vendored files that a target reaches, each with the target that names it."""
+        reached = []
+        for owner in self.vendored_targets(target):
+            reached += [(owner, library) for library in self.vendored[owner.name].libraries]
+        return reached
+
+    def whole_archives(self, target: Target) -> tuple[str, ...]:
+        """Return a shared library's own archives. They go in whole, as users may call any part."""
+        if not target.shared or target.name not in self.vendored:
+            return ()
+        libraries = self.vendored[target.name].libraries
+        return tuple(library.path for library in libraries if library.is_archive)
+
+    def source_paths(self, target: Target) -> list[str]:
+        """Return the path of every source whose object goes into a target's binary."""
+        paths = []
+        for part in self.graph.parts(target):
+            paths += [source.path for source in self.sources[part.name]]
+        return paths
+
+    def cmake_directory(self, target: Target) -> str:
+        """Return the directory in which a target's CMake project is built and installed."""
+        return f"{self.directory}/cmake/{target.name}"
+
+    def cmake_prefix(self, target: Target) -> str:
+        """Return the directory that gets the lib/ and include/ of a target's CMake project."""
+        return Subproject.prefix_in(self.cmake_directory(target))
 
     def directory_in_wheel(self, target: Target) -> str:
+        """Return where a target's binaries go: the package in its name, or else the first one."""
         if target.is_extension:
             return "/".join(target.name.split(".")[:-1])
-        packages = [p for p in self.packages.values() if not p.endswith(".py")]
-        return "/".join(split_library_name(target.name)[0] or packages[:1])
+        named_packages, _ = split_library_name(target.name)
+        if named_packages:
+            return "/".join(named_packages)
+        for place in self.packages.values():
+            if not place.endswith(".py"):  # A single module holds no files.
+                return place
+        return ""
 
-    def with_installed(self, installed: Mapping[str, Vendored]) -> "Build":
-        joined = {
-            name: added._replace(libraries=self.vendored[name].libraries + added.libraries)
-            for name, added in installed.items()
-        }
-        return self._replace(vendored={**self.vendored, **joined})
+    @property
+    def _compile_flags(self) -> tuple[str, ...]:
+        flags = user_compile_flags(self.settings, self.gpu_stack, self.graph.targets.values())
+        return texts(flags)
 
-    def _installed_headers(self, name: str) -> Dependency:
-        prefix = Subproject.prefix_in(self.cmake_directory(name))
-        return Dependency(includes=(f"{prefix}/include", *self.vendored[name].includes))
-
-    def _linkopts(self) -> Iterator[Located]:
-        yield from self.settings[settings.LINKOPTS]
+    @property
+    def _link_flags(self) -> list[str]:
+        flags = list(texts(self.settings[settings.LINKOPTS]))
         for target in self.graph.targets.values():
-            yield from target.linkopts
+            flags += texts(target.linkopts)
+        return flags
+
+
+def user_compile_flags(
+    resolved: Settings, gpu_stack: GpuStack | None, targets: Iterable[Target]
+) -> tuple[Located, ...]:
+    """Return every flag that the user wrote for any compiler, in the settings or in a target."""
+    flags: list[Located] = []
+    for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS, settings.CUDA_COPTS):
+        flags += resolved[setting]
+    if gpu_stack:
+        flags += gpu_stack.extra_user_flags(resolved)
+    for rule in resolved[settings.PER_FILE]:
+        flags += rule.copts
+    for target in targets:
+        flags += target.copts + target.cxxopts
+    return tuple(flags)
 
 
 def _name_if_vendored(target: Target) -> list[str]:
     return [target.name] if target.is_vendored else []
-
-
-def user_flags(resolved: Settings, targets: Iterable[Target]) -> Iterator[Located]:
-    for setting in (settings.COPTS, settings.CONLYOPTS, settings.CXXOPTS, settings.CUDA_COPTS):
-        yield from resolved[setting]
-    if resolved[settings.CUDA_ENABLE] != "off":
-        yield from resolved.flags_in(*variables.NVCC_FLAGS)
-    if resolved[settings.ROCM_ENABLE] != "off":
-        yield from resolved[settings.ROCM_COPTS]
-    for rule in resolved[settings.PER_FILE]:
-        yield from rule.copts
-    for target in targets:
-        yield from (*target.copts, *target.cxxopts)

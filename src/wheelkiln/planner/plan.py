@@ -1,47 +1,52 @@
-"""A build as data. The Ninja file, compile_commands.json and `plan` are views of it."""
+"""A build as data. The Ninja file, compile_commands.json and `wheelkiln plan` are views of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelkiln import process
 from wheelkiln.config import Target
 from wheelkiln.errors import Location
-from wheelkiln.planner.prebuilt import Vendored
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import StableAbi
 from wheelkiln.toolchain.python.interpreter import Interpreter
 
 LANGUAGES = ("c", "c++", "cuda", "hip")
+# A subproject is configured for this prefix, and installed below a DESTDIR of its own.
 INSTALL_PREFIX = "/prefix"
 
 
 class Step(NamedTuple):
-    """Paths are relative to the project, so that no result depends on where that is."""
+    """One command, with the file that it writes.
 
-    kind: str  # a language, its -header, or generate, cython, link, split or strip
-    label: str
+    Paths are relative to the project, so that no result depends on where that is.
+    """
+
+    # A language, c-header or c++-header, or one of generate, cython, link, ship, split and strip.
+    kind: str
+    label: str  # what the progress line names
     arguments: tuple[str, ...]
     output: str
-    inputs: tuple[str, ...]
-    depfile: str = ""
-    captures_output: bool = False
+    inputs: tuple[str, ...]  # A compiler's source comes first.
+    depfile: str = ""  # where a compiler lists the headers that it read
+    captures_output: bool = False  # Its standard output becomes the file.
     is_python: bool = False
     declares_inputs: bool = True  # Only a generator may leave them unsaid.
     variables: tuple[str, ...] = ()  # each NAME=VALUE
 
 
 class Subproject(NamedTuple):
-    """A call of CMake."""
+    """The call of CMake that configures a target's vendored project."""
 
     target: Target
-    directory: str
+    directory: str  # It holds CMake's build directory, and what that installs.
     arguments: tuple[str, ...]
     env: process.Changes
-    files: Mapping[str, str]  # written before it runs
+    files: Mapping[str, str]  # the text of each file to write before CMake runs, by path
 
     @staticmethod
     def prefix_in(directory: str) -> str:
+        """Return where the subproject of that directory installs its lib/ and include/."""
         return f"{directory}/install{INSTALL_PREFIX}"
 
     @property
@@ -54,34 +59,49 @@ class Subproject(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """Everything that the runner must do for one cell, and what the wheel gets from it."""
+
     root: Path
-    directory: str
+    directory: str  # the build directory, relative to the project
     python: Interpreter
-    toolchain: Toolchain | None = None
+    toolchain: Toolchain | None = None  # None if there is nothing to compile
+
+    # What to run. Subprojects come first, and the plan is then made again with what they installed.
+    subprojects: tuple[Subproject, ...] = ()
+    files: Mapping[str, str] = {}  # the text of each file to write before the steps, by path
     steps: tuple[Step, ...] = ()
-    files: Mapping[str, str] = {}  # written before the steps run
     env: process.Changes = {}  # noqa: RUF012
-    binaries: Mapping[str, str] = {}  # by their names in the wheel
-    generated: Mapping[str, str] = {}  # by their paths in the project
-    debug_files: tuple[str, ...] = ()
-    extensions: Mapping[str, Location] = {}  # by their names in the wheel
     launchers: Mapping[str, tuple[str, ...]] = {}  # by language
-    requirements: tuple[str, ...] = ()
-    rpaths: tuple[str, ...] = ()
-    unbundled: tuple[str, ...] = ()
-    versions: Mapping[str, str] = {}  # of the frameworks, by distribution
+
+    # What comes out.
+    binaries: Mapping[str, str] = {}  # the path of each, by its name in the wheel
+    generated: Mapping[str, str] = {}  # the path of each, by its name in the project
+    debug_files: tuple[str, ...] = ()
+    extensions: Mapping[str, Location] = {}  # where each is declared, by its name in the wheel
     stable_abis: tuple[tuple[str, StableAbi], ...] = ()  # each with a binary's name in the wheel
+
+    # What the binaries need at run time.
+    requirements: tuple[str, ...] = ()
+    rpaths: tuple[str, ...] = ()  # directories of other packages, relative to site-packages
+    unbundled: tuple[str, ...] = ()  # patterns of libraries that must stay outside the wheel
+    library_directories: tuple[str, ...] = ()  # They hold what vendored shared libraries need.
+    outside_link_inputs: tuple[str, ...] = ()  # the flags and files that lead to other libraries
+
+    # What to tell the user.
+    versions: Mapping[str, str] = {}  # of the frameworks, by distribution
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    library_directories: tuple[str, ...] = ()  # which hold what vendored shared libraries need
-    # They run first. What they install, by target, gives the plan of all the rest.
-    subprojects: tuple[Subproject, ...] = ()
-    with_installed: "Callable[[Mapping[str, Vendored]], Plan] | None" = None
 
     def compile_commands(self) -> list[dict[str, Any]]:
-        root = str(self.root)
-        return [
-            {"directory": root, "file": s.inputs[0], "arguments": s.arguments, "output": s.output}
-            for s in self.steps
-            if s.kind in LANGUAGES
-        ]
+        """Return the entries of compile_commands.json, which editors read."""
+        entries = []
+        for step in self.steps:
+            if step.kind in LANGUAGES:
+                entry = {
+                    "directory": str(self.root),
+                    "file": step.inputs[0],
+                    "arguments": step.arguments,
+                    "output": step.output,
+                }
+                entries.append(entry)
+        return entries

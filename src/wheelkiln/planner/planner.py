@@ -1,115 +1,188 @@
-"""Makes the plan of one build. It follows from the present inputs alone, and writes nothing."""
+"""Makes the plan of one build. It follows from the present inputs alone."""
 
 import os
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from wheelkiln.config import Project, Settings
+from wheelkiln import process
+from wheelkiln.config import Project, Settings, settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.planner import compiling, conditions, launcher, linking, operators, precompiled
+from wheelkiln.planner import compiling, layout, linking
 from wheelkiln.planner.build import Build
+from wheelkiln.planner.configuration import Configuration
 from wheelkiln.planner.generate import plan_generated
+from wheelkiln.planner.options import Flags
 from wheelkiln.planner.plan import Plan
+from wheelkiln.planner.prebuilt import Vendored
 from wheelkiln.planner.preparation import prepare
 from wheelkiln.toolchain.buildenv import BuildEnv, tool_variables
 from wheelkiln.toolchain.libraries import UNBUNDLED
-from wheelkiln.toolchain.libraries.model import StableAbi
 from wheelkiln.toolchain.python.interpreter import choose_python
 
 
+class _Launchers(NamedTuple):
+    """The command, such as ccache, that goes before each compiler."""
+
+    by_language: dict[str, Flags]
+    warnings: list[str]  # one for each language that it cannot serve
+
+
 def make_plan(
-    project: Project, resolved: Settings, env: BuildEnv, directory: str, facts: Mapping[str, str]
+    project: Project,
+    resolved: Settings,
+    env: BuildEnv,
+    configuration: Configuration,
+    *,
+    directory: str,
+    template_values: Mapping[str, str],
+    installed: Mapping[str, Vendored],
 ) -> Plan:
-    """`facts` are the keys of templates."""
-    decided = conditions.decide(project, resolved, env)
-    generated = plan_generated(project, env, directory, facts)
-    build = prepare(project, resolved, env, decided, generated)
+    """Return the plan of a build in `directory`.
+
+    `template_values` are those that every template has. `installed` is what the CMake subprojects
+    installed, by target. Until they have run it is empty, and the plan lacks their libraries.
+
+    NotFetched is raised for a framework's release that is not in the SDK cache.
+    """
+    generated = plan_generated(project, env, directory, template_values)
+    build = prepare(project, resolved, env, configuration, directory, generated)
     plan = Plan(
-        project.root,
-        directory,
-        build.python if build else choose_python(env, resolved),
-        steps=tuple(generated.steps),
+        root=project.root,
+        directory=directory,
+        python=build.python if build else choose_python(env, resolved),
         files=generated.files,
+        steps=tuple(generated.steps),
         env=tool_variables(resolved),
         generated=generated.paths,
-        decisions=decided.decisions,
+        decisions=configuration.decisions,
     )
-    return _with_subprojects(plan, operators.with_empty_modules(build)) if build else plan
-
-
-def _with_subprojects(start: Plan, build: Build) -> Plan:
-    """Until CMake has run, a plan lacks the libraries that it will install."""
-    plan = _with_binaries(start, build)
-    if not any(target.cmake for target in build.graph.targets.values()):
+    if not build:
         return plan
-    from wheelkiln.planner.cmake.configuration import subprojects
-
-    return plan._replace(
-        subprojects=subprojects(build, plan.launchers),
-        with_installed=lambda installed: _with_binaries(start, build.with_installed(installed)),
-    )
+    build = _with_installed(build, installed)
+    plan = _add_steps(plan, build)
+    plan = _add_launchers_and_subprojects(plan, build)
+    return _add_runtime_needs(plan, build)
 
 
-def _with_binaries(plan: Plan, build: Build) -> Plan:
-    targets, deps = list(build.graph.targets.values()), build.dependencies.values()
-    compiled = {target.name: list(compiling.compile_steps(build, target)) for target in targets}
-    linked = [linking.link(build, target, compiled) for target in linking.linked_targets(build)]
-    linked += (linking.ship(build, shipped) for shipped in build.shipped.values())
-    steps = (plan.steps, *compiled.values(), *(binary.steps for binary in linked))
-    used = (build.toolchain, *(dep.description for dep in deps if dep.description))
-    launchers, warnings = launcher.by_language(build)
-    if driver := build.cuda:
-        warnings += filter(None, map(driver.coverage_warning, targets))
-    for warning in (compiling.gil_warning, precompiled.warning):
-        warnings += filter(None, (warning(build, target) for target in targets))
-    headers = filter(None, (precompiled.of(build, target) for target in targets))
-    texts = (
-        plan.files,
-        build.written,
-        *(binary.files for binary in linked),
-        *(h.files for h in headers),
-    )
+def _with_installed(build: Build, installed: Mapping[str, Vendored]) -> Build:
+    """Return the build with what each subproject installed added to its target's prebuilt files."""
+    vendored = dict(build.vendored)
+    for name, from_cmake in installed.items():
+        libraries = vendored[name].libraries + from_cmake.libraries
+        vendored[name] = from_cmake._replace(libraries=libraries)
+    return build._replace(vendored=vendored)
+
+
+def _add_steps(plan: Plan, build: Build) -> Plan:
+    """Return the plan with the steps that compile and link, and the binaries that they make."""
+    steps = list(plan.steps)
+    files = {**plan.files, **build.added_files}
+    warnings = []
+    compiled = {}
+    for name, target in build.graph.targets.items():
+        compiled[name] = compiling.compile_target(build, target)
+        steps += compiled[name].steps
+        files |= compiled[name].files
+        warnings += compiling.find_warnings(build, target)
+
+    finished = [linking.link(build, target, compiled) for target in layout.linked_targets(build)]
+    finished += [linking.ship(build, shipped) for shipped in build.shipped.values()]
+    outside_link_inputs: list[str] = []
+    for binary in finished:
+        steps += binary.steps
+        files |= binary.files
+        outside_link_inputs += binary.outside_inputs
+
+    extensions = {}
+    for target in build.graph.targets.values():
+        if target.is_extension:
+            extensions[layout.member_name(build, target)] = target.location
     return plan._replace(
         toolchain=build.toolchain,
-        versions={name: version for dep in deps for name, version in dep.versions.items()},
-        stable_abis=tuple(_stable_abis(build)),
-        steps=tuple(chain.from_iterable(steps)),
-        files={path: text for files in texts for path, text in files.items()},
-        binaries=_binaries(build),
-        debug_files=tuple(binary.debug_file for binary in linked if binary.debug_file),
-        extensions={linking.member_name(build, t): t.location for t in targets if t.is_extension},
-        launchers=launchers,
-        requirements=tuple(sorted({text for dep in deps for text in dep.requirements})),
-        rpaths=tuple(path for dep in deps for path in dep.rpaths),
-        unbundled=(*UNBUNDLED, *(pattern for dep in deps for pattern in dep.unbundled)),
-        decisions=(*plan.decisions, *(f"Using {tool}" for tool in used)),
+        files=files,
+        steps=tuple(steps),
+        binaries=layout.binaries(build),
+        debug_files=tuple(binary.debug_file for binary in finished if binary.debug_file),
+        extensions=extensions,
+        outside_link_inputs=tuple(outside_link_inputs),
+        decisions=(*plan.decisions, f"Using {build.toolchain}"),
         warnings=tuple(warnings),
-        library_directories=tuple(_library_directories(build)),
     )
 
 
-def _stable_abis(build: Build) -> Iterator[tuple[str, StableAbi]]:
-    for target in linking.linked_targets(build):
-        abis = (dep.stable_abi for dep in build.dependencies_of(target).values())
-        yield from ((linking.member_name(build, target), abi) for abi in abis if abi)
+def _add_launchers_and_subprojects(plan: Plan, build: Build) -> Plan:
+    """Return the plan with the launcher of each language, and the calls of CMake that use them."""
+    launchers = _find_launchers(build)
+    plan = plan._replace(
+        launchers=launchers.by_language, warnings=(*launchers.warnings, *plan.warnings)
+    )
+    if not any(target.cmake for target in build.graph.targets.values()):
+        return plan
+    from wheelkiln.planner.subprojects import plan_subprojects
+
+    return plan._replace(subprojects=plan_subprojects(build, launchers.by_language))
 
 
-def _binaries(build: Build) -> dict[str, str]:
-    binaries: dict[str, str] = {}
-    for target in linking.linked_targets(build):
-        if (member := linking.member_name(build, target)) in binaries:
-            message = f"two targets would both be {member}."
-            raise ConfigError(message, "Rename one.", at=target.location)
-        binaries[member] = linking.binary_path(build, target)
-    linking.refuse_equal_sonames(build)
-    return binaries | {each.member: each.path for each in build.shipped.values() if each.member}
+def _find_launchers(build: Build) -> _Launchers:
+    """Find the program that the setting `launcher` names, and the compilers that it can run."""
+    launchers = _Launchers(by_language={}, warnings=[])
+    if not build.settings[settings.LAUNCHER]:
+        return launchers
+    name, *arguments = build.settings[settings.LAUNCHER]
+    program = build.env.which(name, [*build.env.path, process.scripts_directory()])
+    if not program:
+        message = f"the launcher {name} was not found."
+        hint = "Install it (sccache is on PyPI), or remove the setting."
+        raise ConfigError(message, hint, at=build.settings.location(settings.LAUNCHER))
+    for language, driver in build.drivers.items():
+        reason = driver.launcher_problem(program)
+        if reason:
+            warning = f"{language.upper()} files are compiled without {name}: {reason}."
+            launchers.warnings.append(warning)
+        else:
+            launchers.by_language[language] = (program, *arguments)
+    return launchers
 
 
-def _library_directories(build: Build) -> Iterator[str]:
-    """Where the loader would have looked, had the libraries stayed where they were."""
-    for library in (shipped.library for shipped in build.shipped.values()):
-        yield (origin := os.path.dirname(build.env.root / library.path))
-        for path in library.rpaths:
-            yield path.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)
+def _add_runtime_needs(plan: Plan, build: Build) -> Plan:
+    """Return the plan with all that the outside libraries mean for the wheel and its users."""
+    requirements: set[str] = set()
+    rpaths: list[str] = []
+    unbundled = list(UNBUNDLED)
+    versions: dict[str, str] = {}
+    decisions = list(plan.decisions)
+    for dependency in build.dependencies.values():
+        requirements.update(dependency.requirements)
+        rpaths += dependency.rpaths
+        unbundled += dependency.unbundled
+        versions |= dependency.versions
+        if dependency.description:
+            decisions.append(f"Using {dependency.description}")
+
+    stable_abis = []
+    for target in layout.linked_targets(build):
+        for dependency in build.dependencies_of(target):
+            if dependency.stable_abi:
+                stable_abis.append((layout.member_name(build, target), dependency.stable_abi))
+    return plan._replace(
+        requirements=tuple(sorted(requirements)),
+        rpaths=tuple(rpaths),
+        unbundled=tuple(unbundled),
+        library_directories=_original_library_directories(build),
+        stable_abis=tuple(stable_abis),
+        versions=versions,
+        decisions=tuple(decisions),
+    )
+
+
+def _original_library_directories(build: Build) -> tuple[str, ...]:
+    """Return where the loader would have looked, had the vendored libraries not been moved."""
+    directories = []
+    for shipped in build.shipped.values():
+        origin = os.path.dirname(build.env.root / shipped.library.path)
+        directories.append(origin)
+        for rpath in shipped.library.rpaths:
+            directories.append(rpath.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
     for vendored in build.vendored.values():
-        yield from vendored.library_directories
+        directories += vendored.library_directories
+    return tuple(directories)

@@ -1,7 +1,10 @@
-"""Archives and shared libraries that others have compiled: what each is, and whether it fits."""
+"""Libraries that others have compiled: what each is, whether it fits, and where it ships."""
 
+import filecmp
 import os
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -9,29 +12,34 @@ from wheelkiln.cache import Files, cached
 from wheelkiln.config import Target
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import LFS_ADVICE, is_lfs_pointer
-from wheelkiln.planner.sources import as_argument, matches
+from wheelkiln.planner.sources import as_argument, find_matches
 from wheelkiln.platforms import Platform
 
-# Objects for Windows have no magic number, and start with their processor.
+# These are the first bytes of other systems' binaries. Objects for Windows have no magic number,
+# and start with their architecture.
 _OTHER_SYSTEMS = {
     "macOS": (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe"),
     "Windows": (b"MZ", b"\x64\x86", b"\x64\xaa", b"\x4c\x01", b"\0\0\xff\xff"),
 }
-_LINUX_ABIS = (0, 3)
+_LINUX_OS_ABIS = (0, 3)  # ELF's numbers for System V and for GNU
+# Every object with CUDA code calls this function of the runtime.
+_CUDA_REGISTRATION = b"\0__cudaRegisterFatBinary\0"
 
 
 class Library(NamedTuple):
+    """An archive or a shared library that a build links, but does not compile."""
+
     path: str
-    location: Location
+    location: Location  # of the line that names it
     is_archive: bool
-    has_gpu_code: bool = False
+    has_cuda_code: bool = False  # This is known of archives only.
     soname: str = ""
     needed: Sequence[str] = ()
     rpaths: Sequence[str] = ()
 
     @property
     def file_name(self) -> str:
-        """By which the loader seeks it."""
+        """The name by which the loader seeks it."""
         return os.path.basename(self.soname or self.path)
 
 
@@ -43,82 +51,153 @@ class Vendored(NamedTuple):
     library_directories: tuple[str, ...] = ()  # where CMake found shared libraries of the machine
 
 
+class Shipped(NamedTuple):
+    """A vendored shared library, with its place in the wheel."""
+
+    library: Library
+    owner: Target
+    member: str | None  # None for one of provided_libs, which is only linked
+    path: str  # of the copy that has its soname and rpath
+
+
+class _Inspection(NamedTuple):
+    """What a library's file says. It is cached, so it holds nothing but JSON."""
+
+    systems: dict[str, str]  # those that it is for, each with an archive's member that shows it
+    fields: dict[str, Any]  # of its Library
+
+
 def prebuilt_of(target: Target, root: Path, platform: Platform, problems: Problems) -> Vendored:
+    """Return the libraries that a target's `prebuilt` matches. One that is unfit is a problem."""
     libraries: dict[str, Library] = {}
     for pattern in target.prebuilt:
-        for path in matches(root, pattern, {}, problems):
+        for path in find_matches(root, pattern, {}, problems):
             with problems.gathering():
                 libraries.setdefault(path, examine(root, path, platform, pattern.location))
     return Vendored(tuple(libraries.values()))
 
 
 def examine(root: Path, path: str, platform: Platform, location: Location) -> Library:
+    """Read an archive or shared library, and raise an error unless it is for this platform."""
     from wheelkiln.binary.sections import Unreadable
 
-    def read() -> tuple[Any, Files]:
+    def read() -> tuple[_Inspection, Files]:
         with (root / path).open("rb") as file:
-            return _facts(file), [root / path]
+            return _inspect(file), [root / path]
 
     try:
         if is_lfs_pointer(root / path):
             message = f"{path} is a Git LFS pointer, not the file itself."
             raise ConfigError(message, LFS_ADVICE, at=location)
-        systems, facts = cached(("library", root / path), read)
-    except (Unreadable, OSError) as fault:
-        reason = f"cannot be read: {fault.strerror}" if isinstance(fault, OSError) else fault
+        inspection = _Inspection(*cached(("prebuilt", root / path), read))
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.", at=location) from None
+    except Unreadable as reason:
         raise ConfigError(f"{path} {reason}.", at=location) from None
-    for system, member in systems.items():
+
+    for system, member in inspection.systems.items():
         if system != platform.cpu:
             name = f"{member} in {path}" if member else path
             raise ConfigError(
                 f"{name} is for {system}, but this build is for {platform.cpu} Linux with glibc.",
-                "Name each processor's own file under `when`, as in"
+                "Name each architecture's own file under `when`, as in"
                 f" `when: {{{platform.cpu}: {{prebuilt: [...]}}}}`.",
                 at=location,
             )
-    return Library(as_argument(path), location, **facts)
+    return Library(as_argument(path), location, **inspection.fields)
 
 
-def _facts(file: IO[bytes]) -> tuple[dict[str, str], dict[str, Any]]:
-    """The systems that it is for, each with a member that shows it, and the fields of a Library."""
+def place_in_wheel(
+    library: Library, owner: Target, package: str, build_directory: str, provided: Sequence[str]
+) -> Shipped:
+    """Decide where a shared library ships: in `package`, unless `provided` has a pattern for it."""
+    name = library.file_name
+    if not any(fnmatchcase(name, pattern) for pattern in provided):
+        member = posixpath.join(package, name)
+        return Shipped(library, owner, member, path=f"{build_directory}/binaries/{member}")
+    if library.soname == name:
+        return Shipped(library, owner, member=None, path=library.path)
+    # The linker would record the path of a file that has no soname, so it gets a copy with one.
+    return Shipped(library, owner, member=None, path=f"{build_directory}/provided/{name}")
+
+
+def by_soname(root: Path, placed: Iterable[Shipped]) -> dict[str, Shipped]:
+    """Return the libraries by soname, and refuse two different files with the same one.
+
+    Links to one file, which an sdist turns into copies, count once.
+    """
+    unique: dict[str, Shipped] = {}
+    for shipped in placed:
+        library = shipped.library
+        first = unique.setdefault(library.file_name, shipped).library
+        if not _have_same_bytes(root / first.path, root / library.path):
+            message = f"{first.path} and {library.path} are both {first.file_name} to the loader."
+            raise ConfigError(message, "Keep one of them.", at=library.location)
+    return unique
+
+
+def _have_same_bytes(one: Path, other: Path) -> bool:
+    return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+
+
+def _inspect(file: IO[bytes]) -> _Inspection:
+    """Read an archive or a shared library. Raise Unreadable for any other file."""
     from wheelkiln.binary import archive
     from wheelkiln.binary.dynamic import read_dynamic
     from wheelkiln.binary.sections import Unreadable
 
-    head = file.read(len(archive.ARCHIVE_MAGIC))
-    if head == archive.ARCHIVE_MAGIC:
-        return _archive_facts(archive.members(file))
-    if head == archive.THIN_ARCHIVE_MAGIC:
+    magic = file.read(len(archive.ARCHIVE_MAGIC))
+    if magic == archive.ARCHIVE_MAGIC:
+        return _inspect_archive(archive.members(file))
+    if magic == archive.THIN_ARCHIVE_MAGIC:
         raise Unreadable("is a thin archive, which only names its objects: make it without ar's T")
-    if (system := _system_of(file)) in _OTHER_SYSTEMS:
-        return {system: ""}, {}
-    if not (dynamic := read_dynamic(file) if system else None) or dynamic.is_program:
+
+    system = _system_of(file)
+    if system in _OTHER_SYSTEMS:
+        return _Inspection(systems={system: ""}, fields={})
+    dynamic = read_dynamic(file) if system else None
+    if not system or not dynamic or dynamic.is_program:
         raise Unreadable("is neither an archive nor a shared library")
     if any(name == "libc.so" or name.startswith("libc.musl-") for name in dynamic.needed):
         system += " with musl or Android's libc"
-    facts = {"soname": dynamic.soname, "needed": dynamic.needed, "rpaths": dynamic.rpaths}
-    return {system: ""}, {"is_archive": False, **facts}
+    fields = {
+        "is_archive": False,
+        "soname": dynamic.soname,
+        "needed": dynamic.needed,
+        "rpaths": dynamic.rpaths,
+    }
+    return _Inspection(systems={system: ""}, fields=fields)
 
 
-def _archive_facts(
-    members: Iterator[tuple[str, IO[bytes]]],
-) -> tuple[dict[str, str], dict[str, Any]]:
-    systems, has_gpu_code = dict[str, str](), False
+def _inspect_archive(members: Iterable[tuple[str, IO[bytes]]]) -> _Inspection:
+    """Learn which systems an archive's members are for, and whether any of them has CUDA code."""
+    systems: dict[str, str] = {}
+    has_cuda_code = False
     for name, content in members:
-        has_gpu_code |= b"\0__cudaRegisterFatBinary\0" in content.read()
-        if system := _system_of(content):
+        if _CUDA_REGISTRATION in content.read():
+            has_cuda_code = True
+        system = _system_of(content)
+        if system:
             systems.setdefault(system, name)
-    return systems, {"is_archive": True, "has_gpu_code": has_gpu_code}
+    return _Inspection(systems, fields={"is_archive": True, "has_cuda_code": has_cuda_code})
 
 
-def _system_of(file: IO[bytes]) -> str:
-    """For Linux, the processor alone. Nothing for what is no object, such as LLVM's bitcode."""
+def _system_of(file: IO[bytes]) -> str | None:
+    """Return what an object is for: an architecture for Linux, or else the system's name.
+
+    Return None for a file that is no object, such as LLVM's bitcode.
+    """
     from wheelkiln.binary.dynamic import processor_of
     from wheelkiln.binary.elf import ELF_MAGIC, ElfFile
 
     file.seek(0)
-    if (head := file.read(len(ELF_MAGIC))) != ELF_MAGIC:
-        return next((name for name, heads in _OTHER_SYSTEMS.items() if head.startswith(heads)), "")
-    if (elf := ElfFile(file)).os_abi not in _LINUX_ABIS:
+    magic = file.read(len(ELF_MAGIC))
+    if magic != ELF_MAGIC:
+        for system, magics in _OTHER_SYSTEMS.items():
+            if magic.startswith(magics):
+                return system
+        return None
+    elf = ElfFile(file)
+    if elf.os_abi not in _LINUX_OS_ABIS:
         return "another operating system"
-    return processor_of(elf) or "another processor"
+    return processor_of(elf) or "another architecture"

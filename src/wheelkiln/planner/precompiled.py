@@ -5,78 +5,92 @@ from typing import NamedTuple
 
 from wheelkiln.config import Target, settings
 from wheelkiln.planner.build import Build
-from wheelkiln.planner.drivers.host import Flags
+from wheelkiln.planner.gnu import compiler as gnu
+from wheelkiln.planner.options import CompileOptions, ForcedHeader
 from wheelkiln.planner.plan import Step
-from wheelkiln.planner.sources import Source
+from wheelkiln.planner.sources import EXTERNAL, Source
 
 
-class Precompiled(NamedTuple):
-    """Sources include a stub, which includes the header. So a preprocessor alone sees it too."""
+class PrecompiledHeader(NamedTuple):
+    """The header that a target compiles once for all of its sources in one language.
 
+    Sources get a stub that includes the header, so that a preprocessor alone sees it too.
+    """
+
+    name: str  # as the target gives it
     language: str
-    stub: str
-    plain_stub: str  # with no compiled form beside it
-    text: str
-    is_clang: bool
-
-    @property
-    def output(self) -> str:
-        return f"{self.stub}.{'pch' if self.is_clang else 'gch'}"
-
-    @property
-    def files(self) -> dict[str, str]:
-        return dict.fromkeys((self.stub, self.plain_stub), self.text)
+    compiled: ForcedHeader  # the stub that has a compiled form beside it
+    as_text: ForcedHeader  # a second stub with none, for sources that cannot use that
+    files: dict[str, str]  # the text of both stubs, by path
 
     def serves(self, source: Source) -> bool:
+        """Return whether this source starts with the header."""
         return source.language == self.language and _is_written_by_hand(source)
 
 
-def of(build: Build, target: Target) -> Precompiled | None:
-    """It is for the C++ sources, or in a target without any, for those in C."""
-    if not (header := target.precompiled_header):
+def header_of(build: Build, target: Target) -> PrecompiledHeader | None:
+    """Return a target's precompiled header, or None if it has none or no source to use it.
+
+    It is for the C++ sources, or in a target without any, for those in C.
+    """
+    if not target.precompiled_header:
         return None
-    languages = {s.language for s in build.sources[target.name] if _is_written_by_hand(s)}
-    if not (language := next((name for name in ("c++", "c") if name in languages), "")):
+    sources = filter(_is_written_by_hand, build.sources[target.name])
+    languages = {source.language for source in sources}
+    if not languages & {"c++", "c"}:
         return None
-    directory, root = f"{build.directory}/precompiled/{target.name}", build.env.root
-    name = build.generated.paths.get(os.path.normpath(header.text), header.text)
-    if name != header.text or (root / name).is_file():
-        name = os.path.relpath(root.resolve() / name, (root / directory).resolve())
-    is_clang = build.toolchain.host.compilers[language].family == "clang"
-    stubs = (f"{directory}/precompiled_header.h", f"{directory}/header.h")
-    return Precompiled(language, *stubs, f'#include "{name}"\n', is_clang)
+    language = "c++" if "c++" in languages else "c"
 
-
-def warning(build: Build, target: Target) -> str:
-    if not (header := target.precompiled_header) or of(build, target):
-        return ""
-    return f"{header.location}: {target.name} has no C or C++ source to use {header.text}."
-
-
-def step(build: Build, target: Target, header: Precompiled, flags: Flags) -> Step:
-    assert target.precompiled_header
-    source = Source(target.precompiled_header.text, header.stub, header.language, target.location)
-    # The ledger goes by content. By times, clang would refuse it after a mere `touch`.
-    for_clang = ("-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates")
-    arguments = (
-        *build.drivers[header.language].command(target, source, flags),
-        *(for_clang if header.is_clang else ()),
-        *("-MD", "-MF", depfile := f"{header.stub}.d"),
-        *("-x", f"{header.language}-header", "-c", header.stub, "-o", header.output),
+    name = target.precompiled_header.text
+    directory = f"{build.directory}/precompiled/{target.name}"
+    stub = f"{directory}/precompiled_header.h"
+    text_stub = f"{directory}/header.h"
+    text = f'#include "{_path_from_stub(build, name, directory)}"\n'
+    is_for_clang = build.toolchain.host.compilers[language].family == "clang"
+    programs = (*build.settings[settings.LAUNCHER], *build.toolchain.host.main.command)
+    compiled = ForcedHeader(
+        path=stub,
+        precompiled=gnu.precompiled_path(stub, is_for_clang=is_for_clang),
+        is_for_clang=is_for_clang,
+        is_under_ccache=any(os.path.basename(program) == "ccache" for program in programs),
     )
-    kind = f"{header.language}-header"
-    return Step(kind, source.name, arguments, header.output, (header.stub,), depfile)
+    files = {stub: text, text_stub: text}
+    return PrecompiledHeader(name, language, compiled, ForcedHeader(text_stub), files)
 
 
-def flags_to_use(build: Build, header: Precompiled) -> Flags:
-    """They must come before any other -include."""
-    option, path = ("-include-pch", header.output) if header.is_clang else ("-include", header.stub)
-    commands = (*build.settings[settings.LAUNCHER], *build.toolchain.host.main.command)
-    if any(os.path.basename(word) == "ccache" for word in commands):
-        # Where it sees one, ccache stores nothing. This way it goes by the preprocessed text.
-        return (f"-Wp,{option},{path}", "-Winvalid-pch")
-    return (option, path, "-Winvalid-pch")
+def compile_step(
+    build: Build, target: Target, header: PrecompiledHeader, options: CompileOptions
+) -> Step:
+    """Return the step that compiles the header, with the options of the sources that use it."""
+    stub = header.compiled.path
+    output = header.compiled.precompiled
+    assert output
+    depfile = f"{stub}.d"
+    source = Source(header.name, stub, header.language, target.location)
+    command = build.drivers[header.language].command(target, source, options)
+    return Step(
+        kind=f"{header.language}-header",
+        label=header.name,
+        arguments=command + gnu.header_arguments(header.compiled, header.language, depfile),
+        output=output,
+        inputs=(stub,),
+        depfile=depfile,
+    )
+
+
+def _path_from_stub(build: Build, name: str, stub_directory: str) -> str:
+    """Return how a stub names the header.
+
+    A file of the project, generated or not, is named by its path from the stub. Any other, such as
+    torch/extension.h, is left for the include directories to find.
+    """
+    root = build.env.root
+    path = build.generated.paths.get(os.path.normpath(name))
+    if not path and not (root / name).is_file():
+        return name
+    return os.path.relpath(root.resolve() / (path or name), (root / stub_directory).resolve())
 
 
 def _is_written_by_hand(source: Source) -> bool:
-    return not (source.name.endswith((".pyx", ".S")) or source.name.startswith("__external__/"))
+    """Return whether a source is the project's own C or C++, and not Cython or assembly."""
+    return not (source.is_cython or source.name.endswith(".S") or source.name.startswith(EXTERNAL))

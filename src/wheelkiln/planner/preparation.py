@@ -6,17 +6,19 @@ from pathlib import Path
 
 from wheelkiln.config import Project, Settings, Target
 from wheelkiln.errors import Located, Problems
-from wheelkiln.planner import validation
+from wheelkiln.planner import operators, validation
 from wheelkiln.planner.build import Build
-from wheelkiln.planner.conditions import Conditions
-from wheelkiln.planner.drivers import drivers_of
+from wheelkiln.planner.configuration import Configuration
+from wheelkiln.planner.drivers import Driver, HostDriver
 from wheelkiln.planner.generate import Generated
 from wheelkiln.planner.graph import Graph
 from wheelkiln.planner.prebuilt import Vendored, prebuilt_of
-from wheelkiln.planner.sources import Source, Sources, sources_of
+from wheelkiln.planner.sources import EXTERNAL, Source, Sources, sources_of
+from wheelkiln.planner.stacks.model import GpuStack
+from wheelkiln.platforms import Platform
 from wheelkiln.toolchain import choice, libraries
 from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.toolchain.libraries import cuda, rocm
+from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import Context, Dependency
 from wheelkiln.toolchain.python.interpreter import choose_python
 
@@ -25,127 +27,178 @@ def prepare(
     project: Project,
     resolved: Settings,
     env: BuildEnv,
-    conditions: Conditions,
+    configuration: Configuration,
+    directory: str,
     generated: Generated,
 ) -> Build | None:
-    """None if there is nothing to compile."""
+    """Find all that a build in `directory` needs. Return None if there is nothing to compile.
+
+    The problems of the project itself are raised together, before any compiler is looked for.
+    """
     problems = Problems()
-    declared = Graph(conditions.targets)
-    needed = declared.needed()
-    sources = {t.name: sources_of(t, env.root, generated.paths, problems) for t in needed}
-    platform, has_cuda = resolved.platform, "cuda" in conditions.true
-    vendored = {
-        t.name: prebuilt_of(t, env.root, platform, problems) for t in needed if t.is_vendored
-    }
-    on_gpu = {t.name for t in needed if has_cuda and _vendors_cuda(t, env.root, vendored)}
-    if not platform.is_host:
-        _refuse_cmake([t for t in needed if t.name in on_gpu], platform.cpu, problems)
-    linked = [_with_cuda_runtime(t, sources, vendors_cuda=t.name in on_gpu) for t in needed]
-    graph = Graph(_with_hip_runtime(t, sources, env) if conditions.has_rocm else t for t in linked)
-    every_source = [source for listed in sources.values() for source in listed]
-    validation.check_targets(graph, sources, conditions, env, generated, problems)
-    if any(source.language == "cuda" for source in every_source):
-        validation.check_relocatable_code(resolved, graph, problems)
-    if conditions.has_rocm:
-        validation.check_hip_flags(resolved, graph, problems)
-    validation.check_flags(resolved, graph, problems)
+    stack = configuration.gpu_stack
+    declared = Graph(configuration.targets)
+    targets = declared.needed()
+    sources = {}
+    vendored = {}
+    for target in targets:
+        sources[target.name] = sources_of(target, env.root, generated.paths, problems)
+        if target.is_vendored:
+            vendored[target.name] = prebuilt_of(target, env.root, resolved.platform, problems)
+    if stack:
+        _refuse_cross_cmake(stack, targets, env.root, resolved.platform, problems)
+        targets = [_with_runtime(each, stack, env.root, sources, vendored) for each in targets]
+    graph = Graph(targets)
+    validation.check_targets(graph, sources, configuration, env, generated, problems)
+    validation.check_settings(resolved, stack, graph, sources, problems)
     with problems.gathering():
         python = choose_python(env, resolved)
-        validation.check_abi3(resolved, python)
+        validation.check_abi3(resolved, python.version)
     problems.raise_any()
-    if not sources:
+    if not targets:
         return None
-    deps = {dep.text.lower(): dep for t in graph.targets.values() for dep in graph.outside_deps(t)}
-    languages = {source.language for source in every_source} or {"c"}
-    if any(target.cmake for target in needed):  # It is not known which ones CMake will ask for.
-        languages |= {"c", "c++", *({"cuda"} & conditions.true), *["hip"] * conditions.has_rocm}
-    languages |= {"cuda"} & set(map(libraries.condition_of, deps))
-    toolchain = choice.choose(env, resolved, languages)
-    context = Context(env, resolved, toolchain.cuda.toolkit if toolchain.cuda else None, project)
-    found = _locate(deps, context, declared, problems)
-    resolved = libraries.with_cxx_standard(resolved, found.values())
-    drivers = drivers_of(toolchain, resolved)
-    for source in every_source:
-        if fault := drivers[source.language].path_fault(env.root, source):
-            problems.add(fault, "Rename it.", at=source.location)
+
+    deps = _outside_deps(graph)
+    toolchain = choice.choose(env, resolved, _languages(graph, sources, deps, stack))
+    toolkit = toolchain.cuda.toolkit if toolchain.cuda else None
+    dependencies = _locate(deps, Context(env, resolved, toolkit, project), declared, problems)
+    resolved = libraries.with_cxx_standard(resolved, dependencies.values())
+    drivers = _drivers(toolchain, stack, resolved)
+    _check_paths(sources, drivers, env.root, problems)
     problems.raise_any()
-    packages = project.package_places()
+
     build = Build(
-        env,
-        resolved,
-        graph,
-        sources,
-        generated,
-        found,
-        toolchain,
-        drivers,
-        python,
-        packages,
-        vendored,
+        env=env,
+        settings=resolved,
+        directory=directory,
+        graph=graph,
+        sources=sources,
+        generated=generated,
+        vendored=vendored,
+        dependencies=dependencies,
+        toolchain=toolchain,
+        gpu_stack=stack,
+        drivers=drivers,
+        python=python,
+        packages=project.package_places(),
     )
-    return build._replace(sources={n: _with_external_sources(build, n) for n in sources})
+    return operators.with_empty_modules(_with_sources_of_dependencies(build))
 
 
-def _vendors_cuda(target: Target, root: Path, vendored: Mapping[str, Vendored]) -> bool:
-    if not target.is_vendored:
-        return False
-    if any(library.has_gpu_code for library in vendored[target.name].libraries):
-        return True
+def _has_cmake_sources(target: Target, stack: GpuStack, root: Path) -> bool:
+    """Return whether the target's CMake project has any file in the stack's language."""
     source = target.cmake_source
-    return bool(source and any((root / source.text).rglob("*.cu")))
+    return source is not None and any((root / source.text).rglob(f"*{stack.suffix}"))
 
 
-def _refuse_cmake(with_cuda: list[Target], cpu: str, problems: Problems) -> None:
-    """CMake would take the runtime for this machine from the toolkit's own directories."""
-    for source in filter(None, (target.cmake_source for target in with_cuda)):
-        message = f"{source.text} has CUDA code, which is not cross-compiled through CMake."
-        hint = f"List its files under sources, or build on an {cpu} machine."
-        problems.add(message, hint, at=source.location)
+def _refuse_cross_cmake(
+    stack: GpuStack, targets: list[Target], root: Path, platform: Platform, problems: Problems
+) -> None:
+    """Add a problem for each CMake project with GPU code in a build for another architecture.
+
+    CMake would take the runtime for this machine from the toolkit's own directories.
+    """
+    if platform.is_host:
+        return
+    for target in targets:
+        source = target.cmake_source
+        if source and _has_cmake_sources(target, stack, root):
+            problems.add(
+                f"{source.text} has {stack.title} code, which is not cross-compiled through CMake.",
+                f"List its files under sources, or build on an {platform.cpu} machine.",
+                at=source.location,
+            )
 
 
-def _with_cuda_runtime(target: Target, sources: Sources, *, vendors_cuda: bool) -> Target:
-    needs = [
-        Located(cuda.RUNTIME, s.location) for s in sources[target.name] if s.language == "cuda"
-    ]
-    needs += [
-        dep._replace(text=cuda.RUNTIME)
-        for dep in target.deps
-        if libraries.condition_of(dep.text) == "cuda" and dep.text not in sources
-    ]
-    needs += [Located(cuda.RUNTIME, target.location)] * vendors_cuda
-    return target._replace(deps=(*target.deps, *needs[:1]))
-
-
-def _has_hip(target: Target, sources: Sources, env: BuildEnv) -> bool:
-    if any(source.language == "hip" for source in sources[target.name]):
-        return True
-    return bool(
-        (directory := target.cmake_source) and any((env.root / directory.text).rglob("*.hip"))
-    )
-
-
-def _with_hip_runtime(target: Target, sources: Sources, env: BuildEnv) -> Target:
-    if not _has_hip(target, sources, env):
+def _with_runtime(
+    target: Target, stack: GpuStack, root: Path, sources: Sources, vendored: Mapping[str, Vendored]
+) -> Target:
+    """Return the target with the stack's runtime among its deps, if any of its code needs that."""
+    # The first of these lines is blamed if the runtime cannot be found.
+    locations = [each.location for each in sources[target.name] if each.language == stack.language]
+    for dep in target.deps:
+        is_own_library = dep.text in sources
+        if libraries.condition_of(dep.text) == stack.name and not is_own_library:
+            locations.append(dep.location)
+    if target.is_vendored:
+        has_prebuilt_code = any(map(stack.is_used_by, vendored[target.name].libraries))
+        if has_prebuilt_code or _has_cmake_sources(target, stack, root):
+            locations.append(target.location)
+    if not locations:
         return target
-    return target._replace(deps=(*target.deps, Located(rocm.RUNTIME.name, target.location)))
+    return target._replace(deps=(*target.deps, Located(stack.runtime, locations[0])))
+
+
+def _outside_deps(graph: Graph) -> dict[str, Located]:
+    """Return the deps of all targets that are no libraries of the project, by lower-case name."""
+    deps = {}
+    for target in graph.targets.values():
+        for dep in graph.outside_deps(target):
+            deps[dep.text.lower()] = dep
+    return deps
+
+
+def _languages(
+    graph: Graph, sources: Sources, deps: Mapping[str, Located], stack: GpuStack | None
+) -> set[str]:
+    """Return the languages for which the build needs a compiler."""
+    languages = {source.language for listed in sources.values() for source in listed}
+    if not languages:  # Prebuilt files alone still need a linker.
+        languages.add("c")
+    # It is not known which languages a CMake project will ask for.
+    has_cmake = any(target.cmake for target in graph.targets.values())
+    if has_cmake:
+        languages |= {"c", "c++"}
+    if stack:
+        uses_libraries = any(libraries.condition_of(name) == stack.name for name in deps)
+        if has_cmake or (uses_libraries and stack.has_libraries_in_toolkit):
+            languages.add(stack.language)
+    return languages
 
 
 def _locate(
-    deps: Mapping[str, Located], context: Context, graph: Graph, problems: Problems
+    deps: Mapping[str, Located], context: Context, declared: Graph, problems: Problems
 ) -> dict[str, Dependency]:
-    own = [name for name, target in graph.targets.items() if not target.is_extension]
-    found = {}
+    """Find each outside library. Those that cannot be found become problems."""
+    own_libraries = [name for name, target in declared.targets.items() if not target.is_extension]
+    dependencies = {}
     for name, dep in deps.items():
         with problems.gathering():
-            found[name] = libraries.locate(dep, context, own)
-    return found
+            dependencies[name] = libraries.locate(dep, context, own_libraries)
+    return dependencies
 
 
-def _with_external_sources(build: Build, name: str) -> list[Source]:
-    target = build.graph.targets[name]
-    brought = build.dependencies_of(target).values() if target.is_extension else ()
-    paths = (path for dependency in brought for path in dependency.sources)
-    named = (
-        Source(f"__external__/{os.path.basename(p)}", p, "c++", target.location) for p in paths
-    )
-    return [*build.sources[name], *named]
+def _drivers(toolchain: Toolchain, stack: GpuStack | None, resolved: Settings) -> dict[str, Driver]:
+    """Return the driver of each compiler in the toolchain, by language."""
+    drivers: dict[str, Driver] = {}
+    for language, compiler in toolchain.host.compilers.items():
+        drivers[language] = HostDriver(compiler, language, resolved)
+    if stack:
+        gpu_driver = stack.driver(toolchain, resolved)
+        if gpu_driver:
+            drivers[stack.language] = gpu_driver
+    return drivers
+
+
+def _check_paths(
+    sources: Sources, drivers: Mapping[str, Driver], root: Path, problems: Problems
+) -> None:
+    """Add a problem for each source whose path its compiler cannot take."""
+    for listed in sources.values():
+        for source in listed:
+            message = drivers[source.language].path_problem(root, source)
+            if message:
+                problems.add(message, "Rename it.", at=source.location)
+
+
+def _with_sources_of_dependencies(build: Build) -> Build:
+    """Return the build with sources such as nanobind's added to each extension that needs them."""
+    sources = {name: list(listed) for name, listed in build.sources.items()}
+    for target in build.graph.targets.values():
+        if not target.is_extension:
+            continue
+        for dependency in build.dependencies_of(target):
+            for path in dependency.sources:
+                name = EXTERNAL + os.path.basename(path)
+                sources[target.name].append(Source(name, path, "c++", target.location))
+    return build._replace(sources=sources)

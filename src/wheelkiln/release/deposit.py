@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
+from wheelkiln.pipeline.backends.packing import describe
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.pipeline.compilation import distribution_of
 from wheelkiln.release.manifest import MANIFEST, SUMS, released_files
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.releasing import default_directory
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def deposit_files(cell: Cell, paths: Sequence[Path], to: Depositor, *, publish: bool) -> "Outcome":
-    files = _files(paths or [default_directory(cell.root, distribution_of(cell).version)])
+    files = _files(paths or [default_directory(cell.root, describe(cell).version)])
     version = _version(cell, files)
     notes = release_notes(cell.root, cell.project.release.get("notes"), version)
     draft = to.prepare(files, version, notes)
@@ -38,4 +38,4 @@ def _version(cell: Cell, files: Sequence[Path]) -> str:
     if len(named) > 1:
         message = f"The files are of the versions {listing(sorted(named))}."
         raise ConfigError(message, "Name those of one.")
-    return named.pop() if named else distribution_of(cell).version
+    return named.pop() if named else describe(cell).version

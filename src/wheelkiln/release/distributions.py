@@ -8,16 +8,15 @@ from pathlib import Path
 from packaging.version import Version
 
 from wheelkiln import console
-from wheelkiln.config import OWN_BACKEND
 from wheelkiln.errors import Problem, WheelkilnError, listing
 from wheelkiln.files import OWNER_MARKER, copy, owned, write_if_changed
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.backends import backend_of
+from wheelkiln.pipeline.building import Run
 from wheelkiln.pipeline.cell import Cell, load_cell
 from wheelkiln.pipeline.outcome import require_all, show_summary
 from wheelkiln.pipeline.record import BuildRecord, record_path
-from wheelkiln.pipeline.run import Run, in_order_of
 from wheelkiln.release.manifest import released_files
 from wheelkiln.source.sdist import remove_from_sdist
 from wheelkiln.wheel.names import WheelName
@@ -25,11 +24,11 @@ from wheelkiln.wheel.names import WheelName
 
 def sdists(cells: Sequence[Cell], leftovers: Collection[str]) -> list[Artifact]:
     """For each cell, the sdist that its wheel is built from."""
-    owners = [backend_of(cell).sdist_cell() for cell in cells]
+    owners = [backend_of(cell.project).sdist_cell(cell) for cell in cells]
     made: dict[object, Artifact] = {}
     for cell in (cell for cell in owners if cell.identity not in made):
         with owned(directory := cell.root / "build" / f"sdist-{cell.selection.name}"):
-            path = backend_of(cell).build_sdist(directory, through_build=True)
+            path = backend_of(cell.project).build_sdist(cell, directory, provides_requirements=True)
             remove_from_sdist(path, leftovers)
         made[cell.identity] = Artifact(path, cell)
     return [made[cell.identity] for cell in owners]
@@ -39,17 +38,17 @@ def build(pairs: Sequence[tuple[Cell, Artifact]], directory: Path, commit: str) 
     """Each cell from its sdist. All are unpacked at one place in turn, so that they share work."""
     cells = [cell for cell, _ in pairs]
     run, work = (
-        Run(len(cells), directory, provides=True),
+        Run(cells, directory, provides_requirements=True),
         cells[0].root / "build" / "release-source",
     )
     with owned(work):
         for sdist in dict.fromkeys(artifact.path for _, artifact in pairs):
             own = [cell for cell, artifact in pairs if artifact.path == sdist]
             console.note(f"Building {listing(own)} from {sdist.name}")
-            keeps_state = cells[0].project.backend == OWN_BACKEND  # Others go by file times.
+            keeps_state = backend_of(cells[0].project).is_own  # Others go by file times.
             source = _unpack(sdist, work, commit if keeps_state else None)
-            run.make([load_cell(source, cell.selection).on_python(cell.python) for cell in own])
-    outcomes = in_order_of(cells, run.outcomes)
+            run.build([load_cell(source, cell.selection).on_python(cell.python) for cell in own])
+    outcomes = run.outcomes
     show_summary(outcomes)
     require_all(outcomes)
     wheels = [Artifact(o.wheel, cell) for cell, o in zip(cells, outcomes, strict=True) if o.wheel]
@@ -104,7 +103,7 @@ def _has_version(wheel: Path, version: str) -> bool:
 def _fills(wheel: Path, cell: Cell) -> bool:
     if not is_from(cell, wheel):
         return False
-    name, abis = WheelName.parse(wheel.name), ["none", f"cp{cell.python.replace('.', '')}"]
+    name, abis = WheelName.parse(wheel.name), ["none", cell.python.abi_tag]
     abis += [] if cell.forgoes_abi3 else ["abi3"]  # Another backend may choose it by itself.
     has_label = bool(name.version.local) == bool(cell.identity.local_version)
     if not (has_label and any(t.abi in abis and cell.platform.runs(t.platform) for t in name.tags)):

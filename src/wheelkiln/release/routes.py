@@ -7,13 +7,14 @@ from typing import NamedTuple
 from wheelkiln import console
 from wheelkiln.audit.check import Findings, require_no_errors, show
 from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI
-from wheelkiln.config import OWN_BACKEND, settings
+from wheelkiln.config import settings
 from wheelkiln.config.sections import StaticIndex
 from wheelkiln.errors import Problem, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
+from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import check
-from wheelkiln.pipeline.matrix import has_extensions
+from wheelkiln.pipeline.matrix import may_have_extensions
 
 REPOSITORY, STATIC_INDEX = "repository", "static_index"
 Routes = dict[Path, list[str]]
@@ -81,8 +82,8 @@ def _foreseen(cell: Cell, builds: bool) -> Iterator[Problem]:
             ("Tell variants apart with name_suffix instead.", _TO_STATIC),
         )
     # Another backend, or another job, may give the wheel a manylinux tag by itself.
-    is_own = builds and cell.project.backend == OWN_BACKEND
-    if is_own and has_extensions(cell) and not cell.settings[settings.MANYLINUX]:
+    is_own = builds and backend_of(cell.project).is_own
+    if is_own and may_have_extensions(cell) and not cell.settings[settings.MANYLINUX]:
         yield Problem(
             f"PyPI refuses the platform tag {cell.platform.tag()} of {name}. [platform-tag]",
             cell.settings.location(settings.MANYLINUX),

@@ -37,7 +37,7 @@ class Repair(NamedTuple):
     work: Path  # a directory of its own, which holds the repaired files afterwards
     unbundled: Sequence[str]  # patterns for the libraries that must stay out of the wheel
     library_directories: Sequence[Path] = ()
-    link_arguments: Sequence[str] = ()  # the commands that linked the binaries
+    link_arguments: Sequence[str] = ()  # the flags and libraries that the binaries were linked with
 
     def __call__(self, wheel: Wheel) -> Wheel:
         """Return the repaired wheel, or `wheel` itself if it is pure or `manylinux` is not set."""

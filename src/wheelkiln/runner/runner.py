@@ -7,19 +7,18 @@ from pathlib import Path
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import Plan, Step
+from wheelkiln.planner.prebuilt import Vendored
 from wheelkiln.platforms import Platform
 from wheelkiln.runner import symbolchecks
 from wheelkiln.runner.execution import Execution
 from wheelkiln.runner.staleness.schedule import Schedule
 
 
-def install_subprojects(plan: Plan, platform: Platform, jobs: Jobs) -> Plan:
-    """Build and install the plan's CMake subprojects, and return the plan of what is left to do.
+def install_subprojects(plan: Plan, platform: Platform, jobs: Jobs) -> dict[str, Vendored]:
+    """Build the plan's CMake subprojects, and return what each has installed, by target.
 
     The caller holds the build directory's lock.
     """
-    if not plan.with_installed:
-        return plan
     from wheelkiln.runner.cmake.building import SubprojectBuilder
     from wheelkiln.runner.cmake.installation import find_installed
 
@@ -27,7 +26,7 @@ def install_subprojects(plan: Plan, platform: Platform, jobs: Jobs) -> Plan:
     for subproject in plan.subprojects:
         SubprojectBuilder(plan, subproject, jobs).update()
         installed[subproject.target.name] = find_installed(subproject, plan.root, platform)
-    return plan.with_installed(installed)
+    return installed
 
 
 def execute(executions: Sequence[Execution], jobs: Jobs) -> None:

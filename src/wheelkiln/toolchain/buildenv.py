@@ -1,4 +1,4 @@
-"""What a build sees: a directory, a Python with its packages, and variables."""
+"""What a build sees: a directory, a Python with its packages, and environment variables."""
 
 import os
 import shutil
@@ -11,42 +11,42 @@ from typing import NamedTuple, Self
 from wheelkiln.config import Settings, settings, variables
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.process import Changes
+from wheelkiln.python import MarkerEnvironment, PythonVersion, python_markers
 
-RUNNING_ABI = f"cp{sys.version_info[0]}{sys.version_info[1]}{getattr(sys, 'abiflags', '')}"
-
-
-def abi_of(version: str) -> str:
-    return f"cp{version.replace('.', '')}"
-
-
-def version_of(abi: str) -> str:
-    """As `pythons` lists it, such as 3.14t."""
-    return f"3.{abi.removeprefix('cp3').rstrip('dm')}"
+# Unlike a PythonVersion, an ABI tag also tells a debug build from an ordinary one.
+RUNNING_ABI = f"cp3{sys.version_info.minor}{getattr(sys, 'abiflags', '')}"
 
 
 class Python(NamedTuple):
     """An installation of CPython that runs on this machine."""
 
     executable: str
-    abi: str
+    abi: str  # such as cp314t
     release: str  # such as 3.14.2
-    suffix: str  # of its extensions
-    include: str
+    extension_suffix: str  # such as .cpython-314t-x86_64-linux-gnu.so
+    include: str  # the directory for its C headers
 
     @classmethod
     def running(cls) -> Self:
+        """Describe the Python that runs wheelkiln."""
         import sysconfig
         from importlib.machinery import EXTENSION_SUFFIXES
 
-        release, include = ".".join(map(str, sys.version_info[:3])), sysconfig.get_path("include")
-        return cls(sys.executable, RUNNING_ABI, release, EXTENSION_SUFFIXES[0], include)
+        return cls(
+            executable=sys.executable,
+            abi=RUNNING_ABI,
+            release=".".join(map(str, sys.version_info[:3])),
+            extension_suffix=EXTENSION_SUFFIXES[0],
+            include=sysconfig.get_path("include"),
+        )
 
     @property
-    def version(self) -> str:
-        return version_of(self.abi)
+    def version(self) -> PythonVersion:
+        return PythonVersion.from_abi(self.abi)
 
     @property
     def header(self) -> str:
+        """The path of Python.h, whether or not it is installed."""
         return f"{self.include}/Python.h"
 
     @property
@@ -55,71 +55,95 @@ class Python(NamedTuple):
 
 
 class BuildEnv(NamedTuple):
-    root: Path
-    executable: str  # of the Python that is built for. It may be unable to run wheelkiln.
-    abi: str  # such as cp314t
-    site_directories: tuple[str, ...]  # where build requirements, such as pybind11 or nvcc, are
+    """The surroundings of one build.
+
+    The Python that a wheel is for need not be the one that runs wheelkiln, and may be too old to
+    run it. It is then the `other` Python.
+    """
+
+    root: Path  # the project's directory
+    executable: str  # of the Python that the wheel is for
+    abi: str  # of that Python
+    site_directories: tuple[str, ...]  # They hold build requirements, such as pybind11 or nvcc.
     variables: Mapping[str, str]  # the shell's. Tools get them through `tool_variables`.
-    other: Python | None = None  # the Python that is built for, unless it is the running one
-    other_site: str = ""  # its own build requirements, which hide those of the running one
+    other: Python | None = None
+    # The other Python's own build requirements are here. They hide those of the running one.
+    other_site: str = ""
 
     @classmethod
     def current(cls, root: Path) -> Self:
-        sites = tuple(filter(os.path.isdir, sys.path[0 if sys.flags.safe_path else 1 :]))
-        return cls(root, sys.executable, RUNNING_ABI, sites, dict(os.environ))
+        """Describe a build in `root` for the running Python, with this process's variables."""
+        # Unless Python was started with -P, the first entry is the script's own directory.
+        search_path = sys.path if sys.flags.safe_path else sys.path[1:]
+        return cls(
+            root=root,
+            executable=sys.executable,
+            abi=RUNNING_ABI,
+            site_directories=tuple(filter(os.path.isdir, search_path)),
+            variables=dict(os.environ),
+        )
 
     @property
-    def python(self) -> str:
-        return version_of(self.abi)
+    def python(self) -> PythonVersion:
+        """The version of the Python that the wheel is for."""
+        return PythonVersion.from_abi(self.abi)
 
     @property
-    def release(self) -> str:
-        return (self.other or Python.running()).release
+    def installation(self) -> Python:
+        """The installation of Python that the wheel is for."""
+        return self.other or Python.running()
 
     @property
-    def markers(self) -> dict[str, str]:
-        """The variables of a requirement's marker in which it differs from the running Python."""
-        if not self.other:
-            return {}
-        full = dict.fromkeys(("python_full_version", "implementation_version"), self.release)
-        return {"python_version": self.python.removesuffix("t"), **full}
+    def markers(self) -> MarkerEnvironment:
+        """The marker variables that describe the Python that the wheel is for."""
+        return python_markers(self.python, self.installation.release)
+
+    @property
+    def path(self) -> list[str]:
+        """The directories on the shell's PATH."""
+        return os.get_exec_path(self.variables)
 
     def for_python(self, python: Python) -> Self:
+        """Return the same surroundings for a wheel that is built for `python`."""
         other = None if python.executable == sys.executable else python
         return self._replace(
             executable=python.executable, abi=python.abi, other=other, other_site=""
         )
 
-    def python_for(self, package: str) -> str:
-        """The one that runs a tool such as Cython, whose output serves every Python."""
-        return self.executable if self._other_package(package) else sys.executable
-
-    def _other_package(self, name: str) -> Path | None:
-        directory = Path(self.other_site, name)
-        return directory if self.other_site and directory.is_dir() else None
-
-    @property
-    def path(self) -> list[str]:
-        return os.get_exec_path(self.variables)
-
-    def is_python(self, version: str) -> bool:
-        return version.replace(".", "") == self.python.replace(".", "")
+    def python_with_package(self, package: str) -> str:
+        """Return the executable that runs a tool such as Cython, whose output suits any Python."""
+        if self._package_of_other_python(package):
+            return self.executable
+        return sys.executable
 
     def which(self, program: str, directories: list[str] | None = None) -> str | None:
-        """A name with a slash starts from the project. Others are sought, by default on PATH."""
+        """Return the absolute path of a program, or None if there is no such program.
+
+        A name with a slash starts from the project. Any other is sought in `directories`, or
+        without them on PATH.
+        """
         program = os.path.expanduser(program)
-        path = os.pathsep.join(self.path if directories is None else directories)
-        found = shutil.which(self.root / program if "/" in program else program, path=path)
-        return os.path.abspath(found) if found else None
+        if "/" in program:
+            program = str(self.root / program)
+        if directories is None:
+            directories = self.path
+        path = shutil.which(program, path=os.pathsep.join(directories))
+        return os.path.abspath(path) if path else None
 
     def directory(self, named: str) -> Path:
+        """Return the directory that a setting names, starting from the project or from ~."""
         return self.root / os.path.expanduser(named)
 
     def package_directory(self, name: str, location: Location) -> Path:
-        """Found without importing it, which would take seconds for some."""
-        if directory := self._other_package(name):
+        """Return where a Python package is installed, or blame `location` if it is not.
+
+        The package is not imported, which would take seconds for some.
+        """
+        directory = self._package_of_other_python(name)
+        if directory:
             return directory
-        if (spec := find_spec(name)) and spec.origin:
+        spec = find_spec(name)
+        if spec and spec.origin:
             return Path(spec.origin).parent
         raise ConfigError(
             f"{name} is needed, and is not installed in {sys.prefix}.",
@@ -128,13 +152,26 @@ class BuildEnv(NamedTuple):
             at=location,
         )
 
+    def _package_of_other_python(self, name: str) -> Path | None:
+        """Return a package's directory, if it was installed for the other Python alone."""
+        if not self.other_site:
+            return None
+        directory = Path(self.other_site, name)
+        return directory if directory.is_dir() else None
+
 
 def tool_variables(resolved: Settings) -> Changes:
-    """Makes the shell's environment the declared one, for compilers and the tools around them."""
-    undeclared = (*variables.REMOVED, *variables.PLACES, *variables.FLAGS)
-    return {
-        **dict.fromkeys(name for name in undeclared if not name.endswith("*")),
-        **dict.fromkeys(resolved.lost_from_environment),
-        "SOURCE_DATE_EPOCH": str(resolved[settings.SOURCE_DATE_EPOCH]),
-        **resolved.variables,
-    }
+    """Return the changes to the shell's environment under which compilers and their tools run.
+
+    Each variable that could steer a compiler unseen is removed, which None stands for. Those that
+    the settings declare are then put back.
+    """
+    changes: dict[str, str | None] = {}
+    for name in (*variables.REMOVED, *variables.PLACES, *variables.FLAGS):
+        if not name.endswith("*"):  # That is a pattern of names.
+            changes[name] = None
+    for name in resolved.lost_from_environment:
+        changes[name] = None
+    changes["SOURCE_DATE_EPOCH"] = str(resolved[settings.SOURCE_DATE_EPOCH])
+    changes.update(resolved.variables)
+    return changes

@@ -34,7 +34,7 @@ def _compiler(compiler: Compiler) -> dict[str, Any]:
 
 
 def _python(python: Python) -> dict[str, Any]:
-    facts = {"version": python.version, "release": python.release}
+    facts = {"version": str(python.version), "release": python.release}
     return facts | {"has_headers": python.has_headers, "path": python.executable}
 
 

@@ -19,7 +19,7 @@ _READ_BY_BUILDS = re.compile(
 def check_age(wheel: Path, cell: Cell) -> list[Finding]:
     """Return a warning if a package's file, a source or a build file is newer than the wheel."""
     try:
-        package_prefixes = tuple(f"{path}/" for path in backend_of(cell).package_paths())
+        package_prefixes = tuple(f"{path}/" for path in backend_of(cell.project).package_paths())
     except ConfigError:  # That is for a build to report.
         package_prefixes = ()
 

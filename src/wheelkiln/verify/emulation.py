@@ -11,10 +11,11 @@ from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.platforms import Platform
+from wheelkiln.python import PythonVersion
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.install import recipes
-from wheelkiln.toolchain.python import wheelpython
+from wheelkiln.toolchain.python import pythons
 from wheelkiln.verify.contents import Contents
 
 
@@ -28,7 +29,7 @@ class Emulator(NamedTuple):
     qemu: str
     sysroot: Path  # It holds that glibc.
     python_prefix: Path
-    python_version: str
+    python_version: PythonVersion
 
     @property
     def library_directory(self) -> Path:
@@ -107,23 +108,23 @@ def find_emulator(contents: Contents, cell: Cell | None) -> Emulator:
     )
 
 
-def _python_executable(prefix: Path, version: str) -> Path:
+def _python_executable(prefix: Path, version: PythonVersion) -> Path:
     return prefix / f"bin/python{version}"
 
 
-def _rank_python_versions(contents: Contents, cell: Cell | None) -> list[str]:
+def _rank_python_versions(contents: Contents, cell: Cell | None) -> list[PythonVersion]:
     """Return the Pythons that the wheel fits, with the likeliest to be installed first.
 
     That is the cell's version, or without a cell the running one.
     """
     likeliest = cell.python if cell else BuildEnv.current(Path.cwd()).python
-    versions = wheelpython.required_versions(contents.name, contents.requires_python)
+    versions = pythons.versions_that_install(contents.name, contents.requires_python)
     if likeliest not in versions:
         return versions
     return [likeliest, *(version for version in versions if version != likeliest)]
 
 
-def _list_python_prefixes(version: str, cell: Cell | None) -> list[Path]:
+def _list_python_prefixes(version: PythonVersion, cell: Cell | None) -> list[Path]:
     """Return where the other architecture's Python may be: in a toolchain, or in `python_root`."""
     prefixes = []
     recipe = recipes.python_recipe(version, is_cross=True)

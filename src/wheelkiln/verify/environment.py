@@ -10,7 +10,7 @@ from wheelkiln import console, process
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.install import pip
-from wheelkiln.toolchain.python import pythons, virtualenvs, wheelpython
+from wheelkiln.toolchain.python import pythons, virtualenvs
 from wheelkiln.verify import loaderlog, probe
 from wheelkiln.verify.contents import Contents
 from wheelkiln.verify.emulation import Emulator
@@ -165,9 +165,9 @@ class Environment:
 
     def _find_base_python(self, contents: Contents, cell: Cell | None) -> str:
         """Return the Python to make the environment from: the cell's, or one the wheel fits."""
-        if cell and not self.shell.is_python(cell.python):  # A release built it with that one.
+        if cell and cell.python != self.shell.python:  # A release built it with that one.
             return pythons.require(self.shell, cell.python, cell.python_location).executable
-        return wheelpython.python_for(self.shell, contents.name, contents.requires_python)
+        return pythons.executable_for(self.shell, contents.name, contents.requires_python)
 
     def _test_variables(self) -> dict[str, str | None]:
         """Return the changes to the shell's variables under which tests run. None removes one.

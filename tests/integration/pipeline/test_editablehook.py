@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from wheelkiln.pipeline import editablehook
+from wheelkiln.pipeline.backends.own import editablehook
 
 
 @pytest.mark.parametrize(

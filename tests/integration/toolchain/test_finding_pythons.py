@@ -5,8 +5,11 @@ import shutil
 import pytest
 
 from tests.support.tools import TOOLCHAINS, with_toolchain
+from wheelkiln.python import PythonVersion
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.python import pythons
+
+FREE_THREADED = PythonVersion(14, is_free_threaded=True)
 
 PREFIX = TOOLCHAINS / "python-3.14t"
 REAL = PREFIX / "bin/python3.14t"
@@ -25,14 +28,14 @@ def test_a_failing_shim_is_passed_over_and_nothing_is_started_twice(project, env
     log = project.root / "log"
     project.script("a/python3.14t", f"echo shim >> {log}; exit 127")
     project.script(f"{directory}/python3.14t", f'echo real >> {log}; exec {REAL} "$@"')
-    assert [pythons.find(env, "3.14t").abi for _ in range(2)] == ["cp314t", "cp314t"]
+    assert [pythons.find(env, FREE_THREADED).abi for _ in range(2)] == ["cp314t", "cp314t"]
     assert log.read_text().split() == ["shim", "real"]
 
 
 def test_a_free_threaded_python_is_not_the_ordinary_one(project, env):
     project.script("a/python3.14", f'exec {REAL} "$@"')
-    assert pythons.find(env, "3.14") is None
-    assert pythons.find(env, "3.14t").version == "3.14t"
+    assert pythons.find(env, PythonVersion(14)) is None
+    assert pythons.find(env, FREE_THREADED).version == FREE_THREADED
 
 
 def test_one_without_headers_serves_only_until_there_is_a_better_one(project, env):
@@ -41,6 +44,6 @@ def test_one_without_headers_serves_only_until_there_is_a_better_one(project, en
     shutil.copy(REAL, bare / "bin")
     (bare / "lib").symlink_to(PREFIX / "lib")
     project.script("a/python3.14t", f'exec {bare}/bin/python3.14t "$@"')
-    assert not pythons.find(env, "3.14t").has_headers
+    assert not pythons.find(env, FREE_THREADED).has_headers
     project.script("b/python3.14t", f'exec {REAL} "$@"')
-    assert pythons.find(env, "3.14t").has_headers
+    assert pythons.find(env, FREE_THREADED).has_headers

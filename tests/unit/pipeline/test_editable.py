@@ -1,10 +1,8 @@
 """What `compile` says about an editable install."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from wheelkiln.pipeline import editable
+from wheelkiln.pipeline.backends.own import editable
 
 
 @pytest.mark.parametrize(
@@ -15,5 +13,5 @@ def test_compiling_another_build_than_the_installed_one_is_told(
     tmp_path, monkeypatch, capsys, installed, is_told
 ):
     monkeypatch.syspath_prepend(tmp_path / installed / "editable")
-    editable.refresh(SimpleNamespace(root=tmp_path, build_directory="build/cpu-cp311"), None)
+    editable._note_install_of_other_cell(tmp_path / "build/cpu-cp311/editable")
     assert (f"install uses {tmp_path / installed}," in capsys.readouterr().err) == is_told

@@ -33,7 +33,7 @@ MIXED = "defaults: {abi3: 3.12}\npythons: [3.11, 3.12, 3.13, 3.14t]"
 
 
 def test_a_python_that_cannot_give_the_abi3_wheel_gets_its_own(project):
-    found = [(cell.python, cell.settings[settings.ABI3]) for cell in cells(project, MIXED)]
+    found = [(str(cell.python), cell.settings[settings.ABI3]) for cell in cells(project, MIXED)]
     assert found == [("3.11", ""), ("3.12", "3.12"), ("3.14t", "")]
 
 

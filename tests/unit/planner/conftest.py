@@ -5,9 +5,9 @@ from support.project import PYPROJECT
 
 from wheelkiln.config import Selection, settings
 from wheelkiln.gpu.nvidia import capabilities
-from wheelkiln.pipeline import compilation
+from wheelkiln.pipeline.backends.own import compilation
 from wheelkiln.pipeline.cell import load_cell
-from wheelkiln.planner import linker
+from wheelkiln.planner.gnu import probes
 from wheelkiln.toolchain import choice
 from wheelkiln.toolchain.cuda.cudacompilers import Cuda
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
@@ -48,8 +48,8 @@ def plan(project, monkeypatch):
     """Plans this wheelkiln.yaml under these settings, in a project with a source of each kind."""
     monkeypatch.setattr(choice, "choose", described_toolchain)
     monkeypatch.setattr(compilers, "companion", lambda _compiler, name: f"/bin/{name}")
-    monkeypatch.setattr(linker, "is_gnu_ld", lambda _compiler, flags: "-fuse-ld=lld" not in flags)
-    monkeypatch.setattr(linker, "cxx_library", lambda _compiler, is_static: ("-lstdc++",))
+    monkeypatch.setattr(probes, "is_gnu_ld", lambda _compiler, flags: "-fuse-ld=lld" not in flags)
+    monkeypatch.setattr(probes, "cxx_library", lambda _compiler, is_static: ("-lstdc++",))
     project.write({"pyproject.toml": PYPROJECT, "src/demo/__init__.py": "", "inc/a.h": ""})
     project.write(dict.fromkeys(("m.cpp", "a.c", "b.cpp", "k.cu", "sub/b.cpp"), ""))
 

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from wheelkiln.errors import ConfigError
-from wheelkiln.planner import preparation
 from wheelkiln.toolchain import buildenv
 
 GPU = "extensions: {demo._core: {sources: [m.cpp, k.cu]}}\ndefaults: {uses: [cuda]}"
@@ -33,14 +32,9 @@ def packages(project, monkeypatch):
 @pytest.fixture
 def python(monkeypatch):
     """Plans for the Python with this ABI."""
-    running = preparation.choose_python
 
     def become(abi):
-        version = (3, int(abi[3:].rstrip("t")))
         monkeypatch.setattr(buildenv, "RUNNING_ABI", abi)
-        monkeypatch.setattr(
-            preparation, "choose_python", lambda *given: running(*given)._replace(version=version)
-        )
 
     return become
 

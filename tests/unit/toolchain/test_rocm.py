@@ -5,9 +5,9 @@ from support.systems import compiling
 
 from wheelkiln.config import Selection, settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.pipeline import lacks
+from wheelkiln.pipeline import missing
+from wheelkiln.pipeline.backends.model import catch_forgotten_gpu_stack
 from wheelkiln.pipeline.cell import load_cell
-from wheelkiln.planner import conditions
 
 CONFIG = """\
 extensions:
@@ -34,7 +34,7 @@ def cell_of(project, *sets, configs=()):
 
 def kernels(project, *sets, configs=()):
     cell = cell_of(project, *sets, configs=configs)
-    (target,) = conditions.decide(cell.project, cell.settings, cell.env).targets
+    (target,) = cell.configuration.targets
     return [source.text for source in target.sources[1:]]
 
 
@@ -108,11 +108,11 @@ def test_the_memory_of_a_job_can_be_set_without_cuda(project):
     variant = "variants:\n  amd: {uses: rocm, rocm.targets: gfx942, cuda.job_memory: 6G}"
     project.write({"wheelkiln.yaml": CONFIG + variant})
     cell = load_cell(project.root, Selection("amd"))
-    cell.catch_forgotten_gpu()
+    catch_forgotten_gpu_stack(cell)
     assert cell.settings[settings.CUDA_JOB_MEMORY] == 6 << 30
 
 
 def test_needed_does_not_call_a_machine_without_rocm_complete(project):
     project.write({"wheelkiln.yaml": f"{CONFIG}defaults: {{uses: rocm, rocm.root: sdk}}"})
     with pytest.raises(ConfigError, match="lacks HIP's"):
-        lacks.refuse_without_rocm([cell_of(project)])
+        missing.refuse_without_rocm([cell_of(project)])

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from wheelkiln.gpu.model import AnyGpu, Gpu, VendorId
+from wheelkiln.gpu.model import Gpu, VendorId
 
 # From the table of generic processors in LLVM's guide to its AMDGPU backend.
 FAMILIES = {
@@ -40,7 +40,7 @@ class Target(NamedTuple):
         return False
 
     @property
-    def gpus(self) -> tuple[AnyGpu, ...]:
+    def gpus(self) -> tuple[Gpu, ...]:
         """The GPUs that it runs on, from the lowest number up."""
         return tuple(Gpu(VendorId.AMD, number) for number in self._gpu_numbers)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.gpu.model import AnyGpu, Gpu, VendorId
+from wheelkiln.gpu.model import Gpu, VendorId
 from wheelkiln.gpu.nvidia import models
 
 # These stand for lists that only the machine or the toolkit can give.
@@ -34,7 +34,7 @@ class Code(NamedTuple):
         return f"{self.number}{self.suffix}"
 
     @property
-    def gpus(self) -> tuple[AnyGpu, ...]:
+    def gpus(self) -> tuple[Gpu, ...]:
         """The one GPU that it is named after. It may run on more."""
         return (Gpu(VendorId.NVIDIA, self.number),)
 

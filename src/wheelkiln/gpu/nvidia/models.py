@@ -1,6 +1,6 @@
 """NVIDIA's well-known GPUs. A GPU's number is its compute capability without the dot."""
 
-from wheelkiln.gpu.model import AnyGpu, Gpu, VendorId
+from wheelkiln.gpu.model import Gpu, VendorId
 
 NAMES = {
     35: "K40", 37: "K80",
@@ -15,7 +15,7 @@ NAMES = {
 # The Jetson GPUs. Jetson Thor is 10.1 before CUDA 13, and 11.0 from then on.
 TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})
 # Stands for the GPUs to come, on which only plain PTX runs.
-FUTURE: AnyGpu = Gpu(VendorId.NVIDIA, 1000)
+FUTURE = Gpu(VendorId.NVIDIA, 1000)
 
 _LAST_GENERATION_OF_GROWTH = 9
 

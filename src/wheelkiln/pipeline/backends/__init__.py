@@ -1,50 +1,62 @@
-"""The build backends, each of which builds a cell. Only the project's own is imported."""
+"""The build backends. Only the one that a project uses is imported."""
 
-from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, cast
 
-from wheelkiln.config import OWN_BACKEND, Project, Selection, Target
-from wheelkiln.pipeline.cell import Cell, resolve_cell
+from wheelkiln.config import OWN_BACKEND, PYPROJECT, Project, Selection
+from wheelkiln.errors import ConfigError
+from wheelkiln.pipeline.cell import resolve_cell
+from wheelkiln.platforms import refuse_windows
 
-# By the package that `build-backend` names. Any other gets only `env` and `backend_args`.
-_OTHERS = {
-    "scikit_build_core": "cmake.CMakeBackend",
-    "mesonpy": "meson.MesonBackend",
-    "setuptools": "setuptools.SetuptoolsBackend",
+if TYPE_CHECKING:
+    from wheelkiln.pipeline.backends.model import Backend
+
+# These are the module and class for each package that `build-backend` may name. Any other backend
+# gets only the settings `env` and `backend_args`.
+_OTHER_BACKENDS = {
+    "scikit_build_core": "other.cmake.CMakeBackend",
+    "mesonpy": "other.meson.MesonBackend",
+    "setuptools": "other.setuptools.SetuptoolsBackend",
 }
 
 
-class Backend(Protocol):
-    """`through_build` asks for a frontend that provides the build requirements."""
-
-    def build_wheel(self, directory: Path, *, through_build: bool) -> Path: ...
-
-    def build_sdist(self, directory: Path, *, through_build: bool) -> Path: ...
-
-    def sdist_cell(self) -> Cell:
-        """The cell whose sdist this wheel is built from."""
-
-    def package_paths(self) -> list[str]: ...
-
-    def has_extensions(self, targets: Sequence[Target]) -> bool: ...
-
-    def has_sources(self, targets: Sequence[Target], suffix: str) -> bool: ...
+def backend_of(project: Project) -> "Backend":
+    """Return the backend that the project's pyproject.toml names."""
+    if project.backend == OWN_BACKEND:
+        path = "own.backend.OwnBackend"
+    else:
+        package = project.backend.partition(".")[0]
+        path = _OTHER_BACKENDS.get(package, "other.backend.OtherBackend")
+    module, _, class_name = path.rpartition(".")
+    backend_class = getattr(import_module(f"{__name__}.{module}"), class_name)
+    return cast("Backend", backend_class(project))
 
 
-def backend_of(cell: Cell) -> Backend:
-    named = cell.project.backend
-    other = _OTHERS.get(named.partition(".")[0], "other.OtherBackend")
-    module, name = ("own.OwnBackend" if named == OWN_BACKEND else other).split(".")
-    return cast(Backend, getattr(import_module(f"{__name__}.{module}"), name)(cell))
+def require_own_backend(project: Project) -> None:
+    """Refuse a project that keeps another backend, for work that only wheelkiln's own can do."""
+    if project.backend != OWN_BACKEND:
+        raise ConfigError(
+            f"the backend is {project.backend}, so wheelkiln runs no compilers here.",
+            "`wheelkiln wheel` builds through that backend. For wheelkiln's own, set",
+            'build-backend = "wheelkiln.backend" under [build-system].',
+            at=PYPROJECT,
+        )
+
+
+def refuse_compiling_on_windows(project: Project) -> None:
+    """Refuse to build on Windows, unless the wheel has only Python files and so needs no tool."""
+    if backend_of(project).runs_tools():
+        refuse_windows("Building this project's wheel")
 
 
 def sdist_selections(project: Project) -> list[Selection]:
-    """One for each sdist: the project's own, and each variant with another identity."""
+    """Return one selection for each sdist: the project's own, and each variant's that differs."""
+    if project.pinned:  # This is one variant's sdist, unpacked, and it builds no other.
+        return [Selection()]
+    backend = backend_of(project)
     plain = resolve_cell(project, Selection())
     by_identity = {plain.identity: Selection()}
-    for variant in () if project.pinned else project.variants:
-        cell = backend_of(plain.selecting(Selection(variant))).sdist_cell()
+    for variant in project.variants:
+        cell = backend.sdist_cell(plain.selecting(Selection(variant)))
         by_identity.setdefault(cell.identity, cell.selection)
     return list(by_identity.values())

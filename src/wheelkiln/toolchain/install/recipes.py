@@ -9,112 +9,163 @@ from typing import NamedTuple
 from wheelkiln.cache import cache_directory
 from wheelkiln.errors import ConfigError, Location, suggestion
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain.buildenv import abi_of
+from wheelkiln.python import PythonVersion
 
 CUDA_FROM_PYPI = "pip install 'cuda-toolkit[nvcc,cudart,cccl]==13.0.3'"
-_RECIPES = Path(__file__).with_name("toolchains")
-_HOST, _ARM = "linux-64", "linux-aarch64"
+OLDEST_PYTHON = PythonVersion(6)
+
+_RECIPE_FILES = Path(__file__).with_name("toolchains")
+# These are conda's names for the two platforms.
+_X86_64 = "linux-64"
+_ARM = "linux-aarch64"
 
 
 class Recipe(NamedTuple):
+    """A toolchain: the packages from conda-forge that make it up, and what they provide."""
+
     name: str
     description: str
     packages: list[str]
-    cuda: str = ""
+    cuda: str = ""  # the version of its toolkit, if it has one
     python_platform: str = ""  # that its compilers build for, if they are cross compilers
-    glibc: str = ""
-    compilers: Sequence[str] = ()  # gcc, clang
+    glibc: str = ""  # the version that its compilers link against
+    compilers: Sequence[str] = ()  # their families: gcc, clang
     architectures: Sequence[str] = ()  # of GPUs, as its nvcc lists them
-    platform: str = _HOST  # of its packages
-    directory: str = ""  # if not its name
+    platform: str = _X86_64  # of its packages
+    directory: str = ""  # in the cache, if that is not its name
     parts: Sequence[str] = ()  # other toolchains that have its compilers, that with nvcc first
-    runtime_wheel: str = ""  # NAME==VERSION of CUDA's runtime for the other processor
+    runtime_wheel: str = ""  # NAME==VERSION of CUDA's runtime for the other architecture
 
     @property
     def prefix(self) -> Path:
+        """The directory in which it is installed, or would be."""
         return cache_directory() / "toolchains" / (self.directory or self.name)
 
     @property
     def is_installed(self) -> bool:
-        return marker(self.prefix).exists() and all(part.is_installed for part in self.included)
+        if not marker(self.prefix).exists():
+            return False
+        return all(part.is_installed for part in self.included)
 
     @property
     def included(self) -> "list[Recipe]":
+        """The toolchains that `parts` names."""
         return [recipe(name) for name in self.parts]
 
     @property
     def cross_cpu(self) -> str:
+        """The architecture that it cross-compiles for, or nothing if it builds for this one."""
         return self.python_platform.removeprefix("linux-")
-
-    def builds_for(self, platform: Platform) -> bool:
-        return self.python_platform == ("" if platform.is_host else f"linux-{platform.cpu}")
-
-    def library_directories(self, platform: Platform) -> list[Path]:
-        """Where the libraries that come with its compilers are, such as OpenMP's."""
-        of_gcc = self.prefix.glob(f"lib/gcc/{platform.conda_triple}/*") if self.cross_cpu else ()
-        return [self.prefix / platform.conda_triple / "lib", *of_gcc, self.prefix / "lib"]
 
     @property
     def install_command(self) -> str:
         return f"wheelkiln toolchain install {self.name}"
 
+    def builds_for(self, platform: Platform) -> bool:
+        """Return whether its compilers make code for that platform."""
+        if platform.is_host:
+            return not self.cross_cpu
+        return self.cross_cpu == platform.cpu
+
+    def library_directories(self, platform: Platform) -> list[Path]:
+        """Return the directories of the libraries that come with its compilers, such as libgomp."""
+        directories = [self.prefix / platform.conda_triple / "lib"]
+        if self.cross_cpu:
+            directories += self.prefix.glob(f"lib/gcc/{platform.conda_triple}/*")
+        directories.append(self.prefix / "lib")
+        return directories
+
 
 def marker(prefix: Path) -> Path:
-    """Written last, so that an interrupted install does not count."""
+    """Return the file that an installation writes last, so that an interrupted one never counts."""
     return prefix / ".complete"
 
 
 def recipes() -> list[Recipe]:
-    """Newest CUDA first."""
-    files = sorted(_RECIPES.glob("*.toml"), reverse=True)
-    return [Recipe(file.stem, **tomllib.loads(file.read_text(encoding="utf-8"))) for file in files]
+    """Return every toolchain with compilers that wheelkiln knows, the newest CUDA first."""
+    known = []
+    for file in sorted(_RECIPE_FILES.glob("*.toml"), reverse=True):
+        fields = tomllib.loads(file.read_text(encoding="utf-8"))
+        known.append(Recipe(name=file.stem, **fields))
+    return known
 
 
 def recipe(name: str, location: Location | None = None) -> Recipe:
-    """`cuda-13` stands for the newest 13."""
+    """Return the toolchain of that name. A name such as cuda-13 stands for the newest 13."""
     known = recipes()
     for candidate in known:
         if f"{candidate.name}.".startswith(f"{name.lower()}."):
             return candidate
-    hint = suggestion(name, (candidate.name for candidate in known))
+    hint = suggestion(name, [candidate.name for candidate in known])
     raise ConfigError(f"there is no toolchain {name}.", hint, at=location)
 
 
 def installed() -> list[Recipe]:
-    """Those that hold compilers themselves."""
+    """Return the installed toolchains that hold compilers themselves, and not only in parts."""
     return [candidate for candidate in recipes() if not candidate.parts and candidate.is_installed]
 
 
-def python_recipe(
-    version: str, *, is_cross: bool = False, location: Location | None = None
-) -> Recipe:
-    if not (named := re.fullmatch(r"3\.([1-9]\d?)(t?)", version)):
+def read_python_version(text: str, location: Location | None = None) -> PythonVersion:
+    """Read a version such as 3.13 or 3.14t that the user typed at `location`."""
+    if not re.fullmatch(r"3\.[1-9]\d?t?", text):
         hint = "Write one such as 3.13, or 3.14t for the free-threaded build."
-        raise ConfigError(f"{version} is no version of Python.", hint, at=location)
-    minor, abi = int(named[1]), abi_of(version)
-    if minor < 6:
-        hint = "Did you mean 3.10?" * (minor == 1)
+        raise ConfigError(f"{text} is no version of Python.", hint, at=location)
+    return PythonVersion.parse(text)
+
+
+def python_recipe(
+    version: PythonVersion, *, is_cross: bool = False, location: Location | None = None
+) -> Recipe:
+    """Return the toolchain that holds that Python, for aarch64 if `is_cross`.
+
+    A version that cannot be had is an error at `location`.
+    """
+    if version < OLDEST_PYTHON:
+        # YAML reads an unquoted 3.10 as the number 3.1.
+        hint = "Did you mean 3.10?" if version.minor == 1 else ""
         raise ConfigError(f"Python {version} is too old to build for.", hint, at=location)
-    if named[2] and minor < 13:
+    if not version.exists:
         raise ConfigError(f"there is no Python {version}: the first is 3.13t.", at=location)
-    packages = [f"python 3.{minor}.*", f"python_abi * *_{abi}{'m' * (minor < 8)}"]
-    if is_cross:
-        name, description = f"arm-python-{version}", f"Python {version} for aarch64"
-        return Recipe(name, description, packages, platform=_ARM, directory=f"arm-{abi}")
-    return Recipe(f"python-{version}", f"Python {version}, with its headers", packages)
+
+    # Up to 3.7, the ABI's name ends in m, for pymalloc.
+    abi = f"{version.abi_tag}m" if version.minor < 8 else version.abi_tag
+    packages = [f"python {version.number}.*", f"python_abi * *_{abi}"]
+    if not is_cross:
+        return Recipe(f"python-{version}", f"Python {version}, with its headers", packages)
+    return Recipe(
+        name=f"arm-python-{version}",
+        description=f"Python {version} for aarch64",
+        packages=packages,
+        platform=_ARM,
+        directory=f"arm-{version.abi_tag}",
+    )
 
 
 def pythons() -> list[Recipe]:
-    """The installed ones that run on this machine."""
-    names = sorted(path.name for path in cache_directory().glob("toolchains/python-3.*"))
-    matches = (re.fullmatch(r"python-(3\.\d\d?t?)", name) for name in names)
-    return [each for m in matches if m and (each := python_recipe(m[1])).is_installed]
+    """Return the installed toolchains that hold a Python for this machine."""
+    installed_pythons = []
+    for directory in sorted(cache_directory().glob("toolchains/python-3.*")):
+        try:
+            version = PythonVersion.parse(directory.name.removeprefix("python-"))
+        except ValueError:  # It is no toolchain, but a lock file or the like.
+            continue
+        candidate = python_recipe(version)
+        if candidate.is_installed:
+            installed_pythons.append(candidate)
+    return installed_pythons
 
 
-def to_install(name: str, running: str) -> list[Recipe]:
-    """What `toolchain install NAME` gives. Cross compilers bring the `running` Python's version."""
-    if python := re.fullmatch(r"(arm-)?python-?(.*)", name.lower()):
-        return [python_recipe(python[2] or name, is_cross=bool(python[1]))]
+def to_install(name: str, running: PythonVersion) -> list[Recipe]:
+    """Return all that `toolchain install NAME` installs, in order.
+
+    Cross compilers come with the `running` version of Python for their architecture.
+    """
+    python = re.fullmatch(r"(?P<cross>arm-)?python-?(?P<version>.*)", name.lower())
+    if python:
+        version = read_python_version(python["version"] or name)
+        return [python_recipe(version, is_cross=bool(python["cross"]))]
     named = recipe(name)
-    for_it = [python_recipe(running, is_cross=True)] if named.python_platform else []
-    return [*named.included, named, *for_it]
+    wanted = [*named.included, named]
+    if named.cross_cpu:
+        wanted.append(python_recipe(running, is_cross=True))
+    return wanted

@@ -67,7 +67,11 @@ def _locate(dep: Located, context: Context) -> Dependency:
         return _driver(dep, context, toolkit)
     if name == RUNTIME and context.settings[settings.CUDA_RUNTIME] == "static":
         archive = f"{toolkit.libraries}/libcudart_static.a"
-        return Dependency(includes(toolkit), (), (archive,), ("-ldl", "-lrt", "-lpthread"))
+        return Dependency(
+            includes=includes(toolkit),
+            libraries=(archive,),
+            system_libraries=("dl", "rt", "pthread"),
+        )
     return _shared(_LIBRARIES[name], dep, context, toolkit)
 
 

@@ -1,7 +1,7 @@
 """What torch, JAX and TensorFlow share: which release a build takes, and where that lies."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,6 +9,7 @@ from wheelkiln.config import Project, Settings, settings
 from wheelkiln.config.pyproject import location_of
 from wheelkiln.config.settings import Setting
 from wheelkiln.errors import ConfigError, Located, Location
+from wheelkiln.python import MarkerEnvironment, applies
 from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context
 
@@ -16,139 +17,225 @@ if TYPE_CHECKING:
     from packaging.requirements import Requirement
     from packaging.specifiers import SpecifierSet
 
+# No framework has come near this many patch releases of one minor version.
+_PATCH_RELEASES = 100
 
-class Stated(NamedTuple):
-    """A requirement of the project itself."""
+
+class StatedRequirement(NamedTuple):
+    """A requirement that the project itself states."""
 
     requirement: "Requirement"
-    location: Location | None = (
-        None  # None is pyproject.toml, whose lines are sought only to blame.
-    )
-    extra: str = ""
+    # None stands for pyproject.toml, whose line is looked up only for an error.
+    location: Location | None = None
+    extra: str = ""  # if it is an optional dependency
 
 
 class Framework(NamedTuple):
+    """A Python package that operators are compiled against."""
+
+    name: str  # in `deps`, and in the setting NAME.version
     package: str  # the directory in site-packages that has the headers
     distributions: str  # a regular expression for the names that it is installed by
-    version: Setting[str]
-    files: str  # regular expressions for what a build needs of the wheel
-    libraries: str = ""
+    files: str  # a regular expression for the members of its wheel that a compiler reads
+    libraries: str = ""  # and one for those that a linker reads
 
-    def stated(self, project: Project | None, resolved: Settings) -> list[Stated]:
-        return [
-            each
-            for each in (_requirements(project, resolved) if project else ())
-            if re.fullmatch(self.distributions, each.requirement.name.lower().replace("_", "-"))
-        ]
+    @property
+    def version_setting(self) -> Setting[str]:
+        return settings.FRAMEWORKS[self.name]
 
-    def bounds(
-        self, project: Project | None, resolved: Settings, python: Mapping[str, str] = {}
-    ) -> list[Stated]:
-        """Those that hold for everyone who installs this build's wheel."""
-        machine = {"platform_machine": resolved.platform.cpu, **python}
-        return [
-            each
-            for each in self.stated(project, resolved)
-            if not each.extra and not ((m := each.requirement.marker) and not m.evaluate(machine))
-        ]
-
-    def to_install(self, project: Project, resolved: Settings, name: str = "") -> list[str]:
-        """For an isolated build, which needs it only if it fetches none."""
-        if resolved[self.version]:
+    def stated_requirements(
+        self, project: Project | None, resolved: Settings
+    ) -> list[StatedRequirement]:
+        """Return the project's own requirements on this framework, optional ones too."""
+        if not project:
             return []
-        return [f"{name or self.package}{_joined(self.bounds(project, resolved))}"]
+        on_framework = []
+        for stated in _requirements_of(project, resolved):
+            name = stated.requirement.name.lower().replace("_", "-")
+            if re.fullmatch(self.distributions, name):
+                on_framework.append(stated)
+        return on_framework
 
-    def home(self, dep: Located, context: Context, distribution: str = "", index: str = "") -> Path:
-        """The package's directory, installed or in the cache."""
-        if not (asked := context.settings[self.version]):
-            try:
-                return context.env.package_directory(self.package, dep.location)
-            except ConfigError as error:
-                (problem,), way = error.problems, f"Or set {self.version.key}, which fetches it."
-                raise ConfigError(problem.message, *problem.hints, way, at=dep.location) from None
+    def to_install(self, project: Project, resolved: Settings, distribution: str = "") -> list[str]:
+        """Return the requirement that gives an isolated build this framework.
+
+        A build that names a version needs none, since that comes from the SDK cache.
+        """
+        if resolved[self.version_setting]:
+            return []
+        bounds = self._bounds(project, resolved, python={})
+        return [f"{distribution or self.package}{_intersection(bounds)}"]
+
+    def find_package(
+        self, dep: Located, context: Context, distribution: str = "", index: str = ""
+    ) -> Path:
+        """Return the package's directory: in the SDK cache if a version is set, or else installed.
+
+        `distribution` and `index` say where such a version comes from. If it is not in the cache
+        yet, NotFetched is raised.
+        """
+        if not context.settings[self.version_setting]:
+            return self._find_installed(dep, context)
         from wheelkiln.toolchain.install.pip import Index
-        from wheelkiln.toolchain.install.sdkcache import Extract, provide
+        from wheelkiln.toolchain.install.sdkcache import Extract, Sdk
 
-        extract = Extract(distribution or self.package, self.files, self.libraries)
-        wanted, at = self._wanted(asked, context), context.settings.location(self.version)
-        platform = context.settings.platform
-        release = provide(extract, wanted, Index(index), platform, at, may_fetch=context.may_fetch)
-        return release / self.package
+        sdk = Sdk(
+            contents=Extract(distribution or self.package, self.files, self.libraries),
+            versions=self._versions_to_fetch(context),
+            indexes=(Index(index),),
+            platform=context.settings.platform,
+            location=context.settings.location(self.version_setting),
+        )
+        return sdk.directory() / self.package
 
-    def _wanted(self, asked: str, context: Context) -> "SpecifierSet":
+    def require_same_cuda(
+        self, built_for: str, dep: Located, context: Context, how_to_choose: str = ""
+    ) -> None:
+        """Refuse a framework that was built for another major version of CUDA than the toolkit's.
+
+        `built_for` is its version of CUDA, if it has one. `how_to_choose` ends the last hint.
+        """
+        toolkit = context.toolkit
+        version = parse_version(built_for)
+        if not version or not toolkit or version[0] == toolkit.version[0]:
+            return
+        raise ConfigError(
+            f"this {self.package} is built for CUDA {built_for}, but the toolkit is {toolkit}.",
+            f"Set cuda.version to {version[0]}, or leave this pair out of a matrix with"
+            " matrix_exclude.",
+            f"Or build against a {self.package} for CUDA {toolkit.version[0]}{how_to_choose}.",
+            at=dep.location,
+        )
+
+    def _find_installed(self, dep: Located, context: Context) -> Path:
+        try:
+            return context.env.package_directory(self.package, dep.location)
+        except ConfigError as error:
+            problem = error.problems[0]
+            hint = f"Or set {self.version_setting.key}, which fetches it."
+            raise ConfigError(problem.message, *problem.hints, hint, at=dep.location) from None
+
+    def _bounds(
+        self, project: Project | None, resolved: Settings, python: MarkerEnvironment
+    ) -> list[StatedRequirement]:
+        """Return the requirements on this framework that hold for everyone who installs the wheel.
+
+        `python` describes the Python that the wheel is for, if that is not the running one.
+        """
+        environment = {"platform_machine": resolved.platform.cpu, **python}
+        bounds = []
+        for stated in self.stated_requirements(project, resolved):
+            if not stated.extra and applies(stated.requirement, environment):
+                bounds.append(stated)
+        return bounds
+
+    def _versions_to_fetch(self, context: Context) -> "SpecifierSet":
+        """Return the versions that fit both NAME.version and the project's own requirements."""
         from packaging.specifiers import SpecifierSet
 
-        is_series = bool(re.fullmatch(r"\d+\.\d+", asked))
-        wanted = SpecifierSet(f"=={asked}{'.*' * is_series}")
-        bounds = self.bounds(context.project, context.settings, context.env.markers)
+        asked = context.settings[self.version_setting]
+        wanted = SpecifierSet(f"=={asked}.*" if _is_series(asked) else f"=={asked}")
+        bounds = self._bounds(context.project, context.settings, context.env.markers)
         for bound in bounds:
-            named = [clause.version.removesuffix(".*") for clause in bound.requirement.specifier]
-            members = [*(f"{asked}.{n}" for n in range(100)), *named] if is_series else [asked]
-            members += (
-                f"{m}+{n.partition('+')[2]}" for m in members[:1] for n in named if "+" in n
-            )
-            if not any((wanted & bound.requirement.specifier).filter(members, prereleases=True)):
-                place = bound.location or location_of(context.env.root, "project", "dependencies")
-                raise ConfigError(
-                    f"{self.version.key} is {asked}, but {place} requires {bound.requirement}.",
-                    "Nobody could install such a wheel. Change one of the two.",
-                    at=context.settings.location(self.version),
-                )
-        return wanted & _joined(bounds)
-
-    def require_toolkit_for(self, cuda: str, dep: Located, context: Context, how: str = "") -> None:
-        """`cuda` is the version that it was built with, if any. `how` gets another build of it."""
-        major = parse_version(cuda)[:1]
-        if major and context.toolkit and major != context.toolkit.version[:1]:
+            allowed = bound.requirement.specifier
+            candidates = _candidate_versions(asked, allowed)
+            if any((wanted & allowed).filter(candidates, prereleases=True)):
+                continue
+            key = self.version_setting.key
+            place = bound.location or location_of(context.env.root, "project", "dependencies")
             raise ConfigError(
-                f"this {self.package} is built for CUDA {cuda}, "
-                f"but the toolkit is {context.toolkit}.",
-                f"Set cuda.version to {major[0]}, or leave this pair out of a matrix with"
-                " matrix_exclude.",
-                f"Or build against a {self.package} for CUDA {context.toolkit.version[0]}{how}.",
-                at=dep.location,
+                f"{key} is {asked}, but {place} requires {bound.requirement}.",
+                "Nobody could install such a wheel. Change one of the two.",
+                at=context.settings.location(self.version_setting),
             )
+        return wanted & _intersection(bounds)
 
 
 def value_in(file: Path, pattern: str) -> str:
-    """The first group of `pattern`, from a file that is read and never run."""
-    found = re.search(pattern, file.read_text(errors="replace")) if file.is_file() else None
-    return found[1] if found else ""
+    """Return the first group of `pattern` in a file, or nothing. The file is never run."""
+    if not file.is_file():
+        return ""
+    match = re.search(pattern, file.read_text(errors="replace"))
+    return match[1] if match else ""
 
 
 def version_in(file: Path, variable: str, dep: Located) -> str:
-    if version := value_in(file, rf"""(?m)^{variable}\b[^=\n]*= *['"](\d[^'"]*)"""):
-        return version
-    raise ConfigError(f"{file} does not state a version.", "Install it again.", at=dep.location)
+    """Return the version that a Python file assigns to `variable`, or blame `dep`."""
+    version = value_in(file, rf"""(?m)^{variable}\b[^=\n]*= *['"](\d[^'"]*)""")
+    if not version:
+        raise ConfigError(f"{file} does not state a version.", "Install it again.", at=dep.location)
+    return version
 
 
 def same_minor(name: str, version: str) -> str:
-    """A C++ ABI changes with each minor release, and from one snapshot to the next."""
+    """Return a requirement on the releases that share this one's C++ ABI, such as torch==2.9.*.
+
+    The ABI changes with each minor release, and from one nightly to the next.
+    """
     from packaging.version import Version
 
-    found = Version(version)
-    return f"{name}=={found.public if found.is_prerelease else f'{found.major}.{found.minor}.*'}"
+    parsed = Version(version)
+    if parsed.is_prerelease:
+        return f"{name}=={parsed.public}"
+    return f"{name}=={parsed.major}.{parsed.minor}.*"
 
 
-def _joined(bounds: Sequence[Stated]) -> "SpecifierSet":
+def _is_series(version: str) -> bool:
+    """Return whether a version such as 2.9 stands for all of its patch releases."""
+    return bool(re.fullmatch(r"\d+\.\d+", version))
+
+
+def _candidate_versions(asked: str, allowed: "SpecifierSet") -> list[str]:
+    """Return versions to try: if any is both `asked` and `allowed`, then one of these is.
+
+    Two specifiers cannot be asked directly whether they overlap.
+    """
+    named = [clause.version.removesuffix(".*") for clause in allowed]
+    if _is_series(asked):
+        candidates = [f"{asked}.{patch}" for patch in range(_PATCH_RELEASES)] + named
+    else:
+        candidates = [asked]
+    for version in named:
+        label = version.partition("+")[2]
+        if label:  # A clause such as ==2.9.0+cu128 takes only versions with its label.
+            candidates.append(f"{candidates[0]}+{label}")
+    return candidates
+
+
+def _intersection(bounds: Sequence[StatedRequirement]) -> "SpecifierSet":
+    """Return the versions that all of the requirements allow."""
     from packaging.specifiers import SpecifierSet
 
     return SpecifierSet(",".join(str(bound.requirement.specifier) for bound in bounds))
 
 
-def _requirements(project: Project, resolved: Settings) -> Iterator[Stated]:
-    """What is malformed is reported where the table is read."""
+def _requirements_of(project: Project, resolved: Settings) -> list[StatedRequirement]:
+    """Return the requirements in pyproject.toml and in the setting `dependencies`."""
     from packaging.requirements import InvalidRequirement, Requirement
 
-    table = project.pyproject.get("project")
-    table = table if isinstance(table, dict) else {}
-    extras = table.get("optional-dependencies")
-    groups = {"": table.get("dependencies"), **(extras if isinstance(extras, dict) else {})}
-    for extra, listed in groups.items():
-        for text in listed if isinstance(listed, list) else ():
+    stated = []
+    for extra, texts in _requirement_lists(project).items():
+        for text in texts:
             try:
-                yield Stated(Requirement(str(text)), None, extra)
-            except InvalidRequirement:
+                stated.append(StatedRequirement(Requirement(str(text)), extra=extra))
+            except InvalidRequirement:  # It is reported where the table is read.
                 continue
     for assignment in resolved.entries[settings.DEPENDENCIES.key].effective:
-        yield from (Stated(Requirement(text), assignment.location) for text in assignment.value)
+        for text in assignment.value:
+            stated.append(StatedRequirement(Requirement(text), assignment.location))
+    return stated
+
+
+def _requirement_lists(project: Project) -> dict[str, list[object]]:
+    """Return the lists of requirements under [project] by their extra, which is "" for the main.
+
+    A value of the wrong type is passed over here, and reported where the table is read.
+    """
+    table = project.pyproject.get("project")
+    if not isinstance(table, dict):
+        return {}
+    lists = {"": table.get("dependencies")}
+    extras = table.get("optional-dependencies")
+    if isinstance(extras, dict):
+        lists.update(extras)
+    return {extra: texts for extra, texts in lists.items() if isinstance(texts, list)}

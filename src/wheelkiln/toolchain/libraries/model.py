@@ -16,50 +16,63 @@ from wheelkiln.toolchain.hosts.compilers import parse_version
 class StableAbi(NamedTuple):
     """The part of a library that a binary must keep to."""
 
-    title: str
+    title: str  # such as torch 2.10
     location: Location | None  # of the setting that asks for it
     whole: tuple[str, ...]  # files with all that the library exports
-    stable: tuple[str, ...]
+    stable: tuple[str, ...]  # files with the stable part alone
 
 
 class Dependency(NamedTuple):
-    """A library as it was found for one build."""
+    """A library as it was found for one build. It says what it needs, in no compiler's flags."""
 
+    # For compiling.
     includes: tuple[str, ...] = ()
-    copts: tuple[str, ...] = ()
-    libraries: tuple[str, ...] = ()  # files to link
-    linkopts: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()  # compiled into each extension that depends on it
-    rpaths: tuple[str, ...] = ()  # directories in site-packages that hold it at run time
-    requirements: tuple[str, ...] = ()
-    unbundled: tuple[str, ...] = ()  # beside those that are never bundled
-    description: str = ""
-    module_name_macro: str = ""  # which its headers expect to be the extension's name
-    shares_cxx_runtime: bool = False
+    fallback_includes: tuple[str, ...] = ()  # searched after the compiler's own directories
+    defines: Mapping[str, str | None] = {}
+    module_name_macro: str = ""  # Its headers expect this to be the extension's name.
     cuda_macros: tuple[str, ...] = ()  # defined for CUDA sources alone
     nvcc_options: tuple[str, ...] = ()
-    cxx_standard: int = 0  # that its headers need
-    versions: Mapping[str, str] = {}  # by distribution, for the build's record
+    cxx_standard: int = 0  # the oldest that its headers take
+    breaks_strict_aliasing: bool = False
+    uses_openmp: bool = False
+    sources: tuple[str, ...] = ()  # compiled into each extension that depends on it
+
+    # For linking.
+    libraries: tuple[str, ...] = ()  # files
+    system_libraries: tuple[str, ...] = ()  # names, such as dl
+    rpaths: tuple[str, ...] = ()  # directories in site-packages that hold it at run time
+    shares_cxx_runtime: bool = False  # C++ objects cross into it, so both need one libstdc++.
     registers_operators: bool = False  # Loading a binary is enough, so it needs no module.
     stable_abi: StableAbi | None = None
 
+    # Flags as pkg-config gave them, which are passed on unread.
+    copts: tuple[str, ...] = ()
+    linkopts: tuple[str, ...] = ()
+
+    # For the wheel, its build record and the log.
+    requirements: tuple[str, ...] = ()
+    unbundled: tuple[str, ...] = ()  # patterns, beside those that are never bundled
+    versions: Mapping[str, str] = {}  # by distribution
+    description: str = ""
+
 
 class Context(NamedTuple):
+    """The build for which a library is sought."""
+
     env: BuildEnv
     settings: Settings
-    toolkit: Toolkit | None = None
+    toolkit: Toolkit | None = None  # if the build has CUDA code
     project: Project | None = None
-    may_fetch: bool = True  # a framework's release
 
 
 class KnownLibrary(NamedTuple):
-    """One name that `deps` takes."""
+    """One name that `deps` takes, with the traits that other code asks about."""
 
     name: str
     locate: Callable[[Located, Context], Dependency]
     condition: str = ""  # cuda, rocm or tensorrt, if that must be on
     is_python_package: bool = False  # of this name, which isolated builds install
-    adds_requirement: bool = False
+    adds_requirement: bool = False  # to the wheel's metadata
     file_stem: str = ""  # a regular expression for NAME in libNAME.so
     unbundled: tuple[str, ...] = ()  # patterns of libraries that no wheel may bundle
     usage: str = ""  # a regular expression for source text that needs it
@@ -67,30 +80,45 @@ class KnownLibrary(NamedTuple):
     release: Setting[str] | None = None  # the setting that has a release of it fetched
 
     def build_requirements(self, project: Project, resolved: Settings) -> list[str]:
+        """Return what an isolated build must install in order to find this library."""
         if self.to_install:
             return self.to_install(project, resolved)
         return [self.name] if self.is_python_package else []
 
 
 def including(header: str) -> str:
+    """Return a regular expression for an #include whose path starts as `header` matches."""
     return rf"#\s*include\s*.{header}"
 
 
 def shared_libraries(directories: Iterable[Path], stem: str) -> Iterator[Path]:
-    """Wheels ship only libNAME.so.N, so the unversioned link is the last resort."""
+    """Yield each directory's libSTEM.so.N from the highest N down, and then its libSTEM.so.
+
+    Wheels ship only the first form, so the unversioned link is the last resort.
+    """
     for directory in directories:
-        versioned = [p for p in directory.glob(f"lib{stem}.so.*") if p.suffixes[-2] == ".so"]
+        versioned = []
+        for path in directory.glob(f"lib{stem}.so.*"):
+            if path.suffixes[-2] == ".so":  # Not libSTEM.so.1.2, which is no soname.
+                versioned.append(path)
         yield from sorted(versioned, key=lambda path: parse_version(path.suffix), reverse=True)
         yield from directory.glob(f"lib{stem}.so")
 
 
 def macro_version(header: Path, prefix: str) -> tuple[int, ...]:
-    """PREFIX_MAJOR and PREFIX_MINOR, which may be aliases of other macros."""
-    text = header.read_text(encoding="latin-1") if header.exists() else ""
+    """Return the numbers that a header defines as PREFIX_MAJOR and PREFIX_MINOR, if any."""
+    if not header.exists():
+        return ()
+    text = header.read_text(encoding="latin-1")
     macros = dict(re.findall(r"^\s*#\s*define\s+(\w+)[ \t]+(\w+)", text, re.MULTILINE))
-    values = (macros.get(f"{prefix}_{part}", "") for part in ("MAJOR", "MINOR"))
-    return parse_version(" ".join(macros.get(value, value) for value in values))
+    numbers = []
+    for part in ("MAJOR", "MINOR"):
+        value = macros.get(f"{prefix}_{part}", "")
+        numbers.append(macros.get(value, value))  # The value may be another macro's name.
+    return parse_version(" ".join(numbers))
 
 
 def same_major(name: str, version: tuple[int, ...]) -> str:
-    return f"{name}>={'.'.join(map(str, version[:2]))},<{version[0] + 1}"
+    """Return a requirement from this minor version up to the next major one: name>=12.9,<13."""
+    oldest = ".".join(map(str, version[:2]))
+    return f"{name}>={oldest},<{version[0] + 1}"

@@ -8,21 +8,24 @@ from wheelkiln.toolchain.libraries.model import Context, Dependency
 
 
 def program(context: Context) -> str | None:
-    platform, named = context.settings.platform, context.settings.variables.get("PKG_CONFIG")
-    # This machine's pkg-config would answer with this machine's libraries.
+    """Return the path of the pkg-config for the build's platform, or None if there is none."""
+    platform = context.settings.platform
+    # In a cross build, this machine's pkg-config would answer with this machine's libraries.
     usual = "pkg-config" if platform.is_host else f"{platform.triple}-pkg-config"
-    return context.env.which(named or usual)
+    return context.env.which(context.settings.variables.get("PKG_CONFIG") or usual)
 
 
 def find(name: str, context: Context) -> Dependency | None:
-    if not (pkg_config := program(context)):
+    """Return the flags that pkg-config gives for a package, or None if it does not know it."""
+    pkg_config = program(context)
+    if not pkg_config:
         return None
-    env = tool_variables(context.settings)
-    compiling, linking = (
-        process.run((pkg_config, option, "--", name), cwd=context.env.root, env=env)
-        for option in ("--cflags", "--libs")
+    root = context.env.root
+    variables = tool_variables(context.settings)
+    cflags = process.run((pkg_config, "--cflags", "--", name), cwd=root, env=variables)
+    libs = process.run((pkg_config, "--libs", "--", name), cwd=root, env=variables)
+    if cflags.status or libs.status:
+        return None
+    return Dependency(
+        copts=tuple(shlex.split(cflags.stdout)), linkopts=tuple(shlex.split(libs.stdout))
     )
-    if compiling.status or linking.status:
-        return None
-    copts, linkopts = (tuple(shlex.split(answer.stdout)) for answer in (compiling, linking))
-    return Dependency(copts=copts, linkopts=linkopts)

@@ -6,15 +6,20 @@ from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrar
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
+    """Find the headers and the runtime library of the ROCm that the settings choose."""
     from wheelkiln.toolchain.rocm import rocmsearch
 
     rocm = rocmsearch.find(context.env, context.settings)
     include = str(rocm.root / "include")
-    # A compiler with a sysroot of its own does not look there.
-    last = ("-idirafter", include) if include == "/usr/include" else ()
     return Dependency(
-        includes=(include,), copts=("-D__HIP_PLATFORM_AMD__", *last), libraries=(str(rocm.runtime),)
+        includes=(include,),
+        # A compiler with a sysroot of its own does not look into /usr/include.
+        fallback_includes=(include,) if include == "/usr/include" else (),
+        defines={"__HIP_PLATFORM_AMD__": None},
+        libraries=(str(rocm.runtime),),
     )
 
 
-RUNTIME = KnownLibrary("amdhip64", _locate, "rocm", file_stem="amdhip64", unbundled=OF_ROCM)
+RUNTIME = KnownLibrary(
+    "amdhip64", _locate, condition="rocm", file_stem="amdhip64", unbundled=OF_ROCM
+)

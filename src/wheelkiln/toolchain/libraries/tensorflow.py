@@ -1,11 +1,10 @@
 """TensorFlow, installed or fetched. It is never imported."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from wheelkiln.cache import cache_directory, digest
-from wheelkiln.config import Project, Settings, settings
+from wheelkiln.config import Project, Settings
 from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.libraries import cuda
@@ -13,92 +12,121 @@ from wheelkiln.toolchain.libraries.frameworks import Framework, same_minor, valu
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
 from wheelkiln.toolchain.python import packages
 
-# Each of them provides the same package.
+# Each of these distributions provides the same package.
 _NAMES = ("tensorflow", "tensorflow-cpu", "tensorflow-aarch64", "tf-nightly", "tf-nightly-cpu")
-_LIBRARY, _BUILD_INFO = "libtensorflow_framework.so.2", "python/platform/build_info.py"
+_SHARED_LIBRARY = "libtensorflow_framework.so.2"
+_BUILD_INFO = "python/platform/build_info.py"
 _FRAMEWORK = Framework(
-    "tensorflow",
-    "|".join(_NAMES),
-    settings.TENSORFLOW_VERSION,
+    name="tensorflow",
+    package="tensorflow",
+    distributions="|".join(_NAMES),
     files=f"tensorflow/(include/.*|{_BUILD_INFO})",
-    libraries=f"tensorflow/{_LIBRARY}",
+    libraries=f"tensorflow/{_SHARED_LIBRARY}",
 )
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
-    # Only x86_64 has the wheel without GPU code, which is half the size.
-    is_plain = not context.toolkit and context.settings.platform.cpu == "x86_64"
-    home = _FRAMEWORK.home(dep, context, "tensorflow-cpu" if is_plain else "tensorflow")
-    built_for = value_in(home / _BUILD_INFO, r"""['"]cuda_version['"][,:] *['"]([\d.]+)""")
-    _FRAMEWORK.require_toolkit_for(built_for, dep, context)
-    name, version = _release(home, dep, context)
+    """Find the TensorFlow that the build is against, and return what compiling and linking need."""
     toolkit = context.toolkit
+    # Only x86_64 has the wheel without GPU code, which is half the size.
+    can_take_cpu_wheel = not toolkit and context.settings.platform.cpu == "x86_64"
+    to_fetch = "tensorflow-cpu" if can_take_cpu_wheel else "tensorflow"
+    package = _FRAMEWORK.find_package(dep, context, to_fetch)
+
+    cuda_version = value_in(package / _BUILD_INFO, r"""['"]cuda_version['"][,:] *['"]([\d.]+)""")
+    _FRAMEWORK.require_same_cuda(cuda_version, dep, context)
+    distribution, version = _identify(package, dep, context)
+
+    includes = [str(package / "include")]
+    defines = {"_GLIBCXX_USE_CXX11_ABI": "1", "EIGEN_MAX_ALIGN_BYTES": "64"}
+    if toolkit:
+        includes += (*cuda.includes(toolkit), str(_third_party_cuda(toolkit)))
+        defines["GOOGLE_CUDA"] = "1"
     return Dependency(
-        includes=(str(home / "include"), *(_cuda_includes(toolkit) if toolkit else ())),
-        copts=(
-            *("-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64"),
-            *(["-DGOOGLE_CUDA=1"] if toolkit else []),
-        ),
-        libraries=(str(home / _LIBRARY),),
-        rpaths=("tensorflow",),
-        requirements=tuple(_requirements(name, version, context)),
-        description=f"TensorFlow {version} ({home})",
-        shares_cxx_runtime=True,
+        includes=tuple(includes),
+        defines=defines,
         nvcc_options=("--expt-relaxed-constexpr",),
-        versions={name: version},
+        libraries=(str(package / _SHARED_LIBRARY),),
+        rpaths=("tensorflow",),
+        shares_cxx_runtime=True,
         registers_operators=True,
+        requirements=_wheel_requirements(distribution, version, context),
+        versions={distribution: version},
+        description=f"TensorFlow {version} ({package})",
     )
 
 
-def _release(home: Path, dep: Located, context: Context) -> tuple[str, str]:
-    """Its distribution and version, which no file of the package itself states."""
-    if context.settings[settings.TENSORFLOW_VERSION]:
-        return "tensorflow", home.parent.name
-    for info in sorted(home.parent.glob("t*.dist-info")):
-        name, _, version = info.stem.partition("-")
-        if packages.name_of(name) in _NAMES:
-            return packages.name_of(name), version
-    message = f"{home} comes from none of {', '.join(_NAMES)}, so its version is unknown."
+def _identify(package: Path, dep: Located, context: Context) -> tuple[str, str]:
+    """Return the distribution and the version of a package, which none of its own files states."""
+    site = package.parent
+    if context.settings[_FRAMEWORK.version_setting]:
+        return "tensorflow", site.name  # The SDK cache names its directories by version.
+    for dist_info in sorted(site.glob("t*.dist-info")):
+        name, _, version = dist_info.stem.partition("-")
+        distribution = packages.name_of(name)
+        if distribution in _NAMES:
+            return distribution, version
+    message = f"{package} comes from none of {', '.join(_NAMES)}, so its version is unknown."
     raise ConfigError(message, "Set tensorflow.version.", at=dep.location)
 
 
-def _requirements(built_with: str, version: str, context: Context) -> Iterator[str]:
-    """On the names that the project chose, since two of them cannot be installed together."""
-    if not (stated := _FRAMEWORK.stated(context.project, context.settings)):
-        yield same_minor(built_with, version)
-    for requirement, _, extra in stated:
-        conditions = [f"({requirement.marker})"] if requirement.marker else []
-        conditions += [f"extra == {extra!r}"] if extra else []
-        yield "; ".join(
-            filter(None, (same_minor(requirement.name, version), " and ".join(conditions)))
-        )
+def _wheel_requirements(built_with: str, version: str, context: Context) -> tuple[str, ...]:
+    """Return the requirements that hold the wheel to this minor release of TensorFlow.
+
+    They are on the distributions that the project itself names, under the same markers and extras,
+    since two of them cannot be installed together. If it names none, `built_with` is required.
+    """
+    stated_requirements = _FRAMEWORK.stated_requirements(context.project, context.settings)
+    if not stated_requirements:
+        return (same_minor(built_with, version),)
+    requirements = []
+    for stated in stated_requirements:
+        conditions = []
+        if stated.requirement.marker:
+            conditions.append(f"({stated.requirement.marker})")
+        if stated.extra:
+            conditions.append(f"extra == {stated.extra!r}")
+        text = same_minor(stated.requirement.name, version)
+        if conditions:
+            text += "; " + " and ".join(conditions)
+        requirements.append(text)
+    return tuple(requirements)
 
 
-def _cuda_includes(toolkit: Toolkit) -> tuple[str, ...]:
-    """Its headers include CUDA's as third_party/gpus/cuda/include/cuda.h, which its wheel lacks."""
+def _third_party_cuda(toolkit: Toolkit) -> Path:
+    """Return a directory in the cache where third_party/gpus/cuda/include leads to the toolkit.
+
+    TensorFlow's headers include CUDA's by that path, which its wheel lacks.
+    """
     directory = cache_directory() / "frameworks" / f"cuda-{digest(toolkit.include)[:12]}"
-    if not (link := directory / "third_party/gpus/cuda/include").is_symlink():
+    link = directory / "third_party/gpus/cuda/include"
+    if not link.is_symlink():
         link.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
+        with suppress(FileExistsError):  # Another build was faster.
             link.symlink_to(toolkit.include)
-    return (*cuda.includes(toolkit), str(directory))
+    return directory
 
 
 def _to_install(project: Project, resolved: Settings) -> list[str]:
-    """Never a second of its names, whose files would replace those of the first."""
-    if resolved[settings.TENSORFLOW_VERSION]:
+    """Return the requirement that gives an isolated build TensorFlow.
+
+    It names the distribution that is installed already, or else the one that the project names.
+    A second one would replace the files of the first.
+    """
+    if resolved[_FRAMEWORK.version_setting]:
         return []
-    present = (name for name, found in packages.installed(_NAMES).items() if found.version)
-    stated = (each.requirement.name for each in _FRAMEWORK.stated(project, resolved))
-    return _FRAMEWORK.to_install(project, resolved, next(present, next(stated, "")))
+    names = [name for name, package in packages.installed(_NAMES).items() if package.version]
+    for stated in _FRAMEWORK.stated_requirements(project, resolved):
+        names.append(stated.requirement.name)
+    return _FRAMEWORK.to_install(project, resolved, names[0] if names else "")
 
 
-TENSORFLOW = KnownLibrary(
+LIBRARY = KnownLibrary(
     "tensorflow",
     _locate,
     is_python_package=True,
     to_install=_to_install,
-    release=_FRAMEWORK.version,
+    release=_FRAMEWORK.version_setting,
     adds_requirement=True,
     file_stem="tensorflow.*",
     unbundled=("libtensorflow_framework.so*", "libtensorflow_cc.so*"),

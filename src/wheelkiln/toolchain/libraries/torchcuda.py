@@ -1,11 +1,11 @@
 """The headers of CUDA's libraries that torch's own include, and that a toolkit may lack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln.config import settings
-from wheelkiln.errors import ConfigError
+from wheelkiln.python import applies
 from wheelkiln.toolchain.libraries.model import Context
 
 if TYPE_CHECKING:
@@ -14,56 +14,84 @@ if TYPE_CHECKING:
 _HEADERS = {"cublas": "cublas_v2.h", "cusparse": "cusparse.h", "cusolver": "cusolverDn.h"}
 
 
-def includes(home: Path, context: Context, index: str) -> Iterator[str]:
-    """An installed torch has them beside it. For a fetched one, those that it pins are fetched."""
+def includes(torch_package: Path, context: Context, index: str) -> list[str]:
+    """Return the directories with the headers of cuBLAS, cuSPARSE and cuSOLVER for this torch.
+
+    Those that the toolkit has are left out. An installed torch has NVIDIA's wheels beside it. For
+    a fetched one, the releases that it pins come from the SDK cache, by way of `index`.
+    """
     assert context.toolkit
-    resolved, major = context.settings, context.toolkit.version[0]
-    may_fetch = resolved[settings.TORCH_VERSION] and not resolved[settings.TORCH_STABLE]
+    resolved = context.settings
+    # The headers of the stable ABI include none of these.
+    uses_cache = resolved[settings.TORCH_VERSION] and not resolved[settings.TORCH_STABLE]
+    torch_site = torch_package.parent
+    directories = []
     for library, header in _HEADERS.items():
         if Path(context.toolkit.include, header).exists():
             continue
-        if may_fetch:
-            pinned = _pin(library, home.parent, context, index)
-            sites = [_fetch(pinned, context, index)] if pinned else []
+        if uses_cache:
+            pinned = _find_pin(library, torch_site, context, index)
+            sites = [_cached_release(pinned, context, index)] if pinned else []
         else:
-            sites = [home.parent, *map(Path, context.env.site_directories)]
-        directories = (
-            s / "nvidia" / name / "include" for s in sites for name in (f"cu{major}", library)
-        )
-        yield from [str(directory) for directory in directories if (directory / header).exists()][
-            :1
-        ]
+            sites = [torch_site, *map(Path, context.env.site_directories)]
+        directory = _find_include(sites, library, cuda_major=context.toolkit.version[0])
+        if directory:
+            directories.append(str(directory))
+    return directories
 
 
-def _pin(library: str, release: Path, context: Context, index: str) -> "Requirement | None":
-    """From CUDA 13 on, torch pins cuda-toolkit, and that pins the libraries."""
+def _find_include(sites: Iterable[Path], library: str, cuda_major: int) -> Path | None:
+    """Return the first directory in which one of NVIDIA's wheels has put the library's header."""
+    for site in sites:
+        # From CUDA 13 on, all of the wheels share one package.
+        for package in (f"cu{cuda_major}", library):
+            directory = site / "nvidia" / package / "include"
+            if (directory / _HEADERS[library]).exists():
+                return directory
+    return None
+
+
+def _find_pin(library: str, release: Path, context: Context, index: str) -> "Requirement | None":
+    """Return the requirement that a cached release has on NVIDIA's wheel of `library`, if any."""
+    environment = {"platform_machine": context.settings.platform.cpu}
+    toolkit_pin = None
+    for requirement in _requirements_of(release):
+        if not applies(requirement, environment, extra=library):
+            continue
+        if requirement.name.partition("-cu1")[0] == f"nvidia-{library}":
+            return requirement
+        if requirement.name == "cuda-toolkit":
+            toolkit_pin = toolkit_pin or requirement
+    if not toolkit_pin:
+        return None
+    # From CUDA 13 on, torch pins cuda-toolkit, and that pins each library under an extra.
+    return _find_pin(library, _cached_release(toolkit_pin, context, index), context, index)
+
+
+def _requirements_of(release: Path) -> "list[Requirement]":
+    """Return the Requires-Dist of a release in the SDK cache."""
     from packaging.requirements import Requirement
 
-    lines = (release / "METADATA").read_text(errors="replace").partition("\n\n")[0].splitlines()
-    texts = (line.partition(":")[2] for line in lines if line.startswith("Requires-Dist:"))
-    machine = {"platform_machine": context.settings.platform.cpu, "extra": library}
-    listed = [r for r in map(Requirement, texts) if not r.marker or r.marker.evaluate(machine)]
-    for required in listed:
-        if required.name.partition("-cu1")[0] == f"nvidia-{library}":
-            return required
-    bundle = next((required for required in listed if required.name == "cuda-toolkit"), None)
-    return _pin(library, _fetch(bundle, context, index), context, index) if bundle else None
+    headers = (release / "METADATA").read_text(errors="replace").partition("\n\n")[0]
+    requirements = []
+    for line in headers.splitlines():
+        if line.startswith("Requires-Dist:"):
+            requirements.append(Requirement(line.removeprefix("Requires-Dist:")))
+    return requirements
 
 
-def _fetch(required: "Requirement", context: Context, index: str) -> Path:
-    """torch's own indexes have NVIDIA's wheels too. A private one may have only torch."""
+def _cached_release(requirement: "Requirement", context: Context, index: str) -> Path:
+    """Return the directory in the SDK cache with the headers of one of NVIDIA's wheels."""
     from wheelkiln.toolchain.install.pip import Index
-    from wheelkiln.toolchain.install.sdkcache import Extract, kept, provide
+    from wheelkiln.toolchain.install.sdkcache import Extract, Sdk
 
-    extract, platform = Extract(required.name, r"nvidia/\w+/include/.*"), context.settings.platform
-    at = context.settings.location(settings.TORCH_VERSION)
-    if found := kept(extract, required.specifier, Index(), platform):
-        return found
-    try:
-        return provide(
-            extract, required.specifier, Index(index), platform, at, may_fetch=context.may_fetch
-        )
-    except ConfigError:
-        if not index:
-            raise
-        return provide(extract, required.specifier, Index(), platform, at)
+    # torch's own indexes have NVIDIA's wheels too. A private one may have only torch.
+    indexes = (Index(index), Index()) if index else (Index(),)
+    sdk = Sdk(
+        contents=Extract(requirement.name, r"nvidia/\w+/include/.*"),
+        versions=requirement.specifier,
+        indexes=indexes,
+        platform=context.settings.platform,
+        location=context.settings.location(settings.TORCH_VERSION),
+    )
+    return sdk.directory()

@@ -31,10 +31,13 @@ def restricted(found: Dependency, home: Path, version: str, resolved: Settings) 
         raise ConfigError(message, f"Set torch.version to {oldest} or later.", at=at)
     whole = [Path(library) for library in found.libraries]
     linked = tuple(_stable_part(p, home, (major, minor)) for p in whole if p.name in _LINKED)
-    target = f"-DTORCH_TARGET_VERSION=0x{major:02x}{minor:02x}000000000000"
+    defines = dict(found.defines)
+    defines["TORCH_STABLE_ONLY"] = None
+    defines["TORCH_TARGET_VERSION"] = f"0x{major:02x}{minor:02x}000000000000"
+    if len(linked) > 1:  # The header of CUDA's functions declares them only with USE_CUDA.
+        defines["USE_CUDA"] = None
     return found._replace(
-        # The header of CUDA's functions declares them only with USE_CUDA.
-        copts=(*found.copts, "-DTORCH_STABLE_ONLY", target, *["-DUSE_CUDA"] * (len(linked) > 1)),
+        defines=defines,
         libraries=linked,
         requirements=(f"torch>={oldest}",),
         stable_abi=StableAbi(f"torch {oldest}", at, found.libraries, linked),

@@ -1,4 +1,4 @@
-"""The Python that a wheel is built for."""
+"""The Python that a wheel is built for: its headers, and the names of its extensions."""
 
 import sys
 from pathlib import Path
@@ -7,81 +7,94 @@ from typing import NamedTuple
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain.buildenv import RUNNING_ABI, BuildEnv, Python, abi_of, version_of
+from wheelkiln.python import PythonVersion
+from wheelkiln.toolchain.buildenv import RUNNING_ABI, BuildEnv
 from wheelkiln.toolchain.install import recipes
 
 
 class Interpreter(NamedTuple):
-    version: tuple[int, int]
-    abi: str
-    suffix: str
-    includes: tuple[str, ...]
+    """What a compiler must know of a Python, which may be for another architecture."""
+
+    abi: str  # such as cp314t
+    extension_suffix: str
+    includes: tuple[str, ...]  # The first holds Python.h.
     platform: Platform
 
     @property
-    def is_free_threaded(self) -> bool:
-        return "t" in self.abi
+    def version(self) -> PythonVersion:
+        return PythonVersion.from_abi(self.abi)
 
 
 def choose_python(env: BuildEnv, resolved: Settings) -> Interpreter:
+    """Return the Python to compile against, or raise an error that says how to get its headers."""
     platform = resolved.platform
-    if named := resolved[settings.PYTHON_ROOT]:
-        return _under(
-            env.directory(named), env.abi, platform, resolved.location(settings.PYTHON_ROOT)
-        )
+    named = resolved[settings.PYTHON_ROOT]
+    if named:
+        location = resolved.location(settings.PYTHON_ROOT)
+        return _installed_under(env.directory(named), env.abi, platform, location)
     if platform.is_host:
-        return _for_host(env)
-    return _for_cross(env.python, platform, resolved.location(settings.CPU))
+        return _for_this_machine(env)
+    return _for_cross_build(env.python, platform, resolved.location(settings.CPU))
 
 
-def has_cross_python(version: str, platform: Platform) -> bool:
+def has_cross_python(version: PythonVersion, platform: Platform) -> bool:
+    """Return whether this machine has the headers of that Python for another architecture."""
     try:
-        return bool(_for_cross(version, platform, None))
+        _for_cross_build(version, platform, None)
     except ConfigError:
         return False
+    return True
 
 
-def _for_cross(version: str, platform: Platform, location: Location | None) -> Interpreter:
+def _for_cross_build(
+    version: PythonVersion, platform: Platform, location: Location | None
+) -> Interpreter:
+    """Return that Python for another architecture, from a toolchain or else from the system."""
     recipe = recipes.python_recipe(version, is_cross=True)
     prefix = recipe.prefix if recipe.is_installed else Path("/usr")
-    return _under(prefix, abi_of(version), platform, location)
+    return _installed_under(prefix, version.abi_tag, platform, location)
 
 
-def _for_host(env: BuildEnv) -> Interpreter:
+def _for_this_machine(env: BuildEnv) -> Interpreter:
+    """Return the build's own Python. If it lacks its headers, one of its version stands in."""
     # On Windows, only a wheel with nothing to compile comes this far.
     if sys.platform not in ("linux", "win32") or sys.implementation.name != "cpython":
-        found = f"{sys.implementation.name} on {sys.platform}"
-        raise ConfigError(f"wheelkiln builds for CPython on Linux, and this is {found}.")
-    if not (python := env.other or Python.running()).has_headers:
+        running = f"{sys.implementation.name} on {sys.platform}"
+        raise ConfigError(f"wheelkiln builds for CPython on Linux, and this is {running}.")
+    python = env.installation
+    if not python.has_headers:
         from wheelkiln.toolchain.python import pythons
 
         python = pythons.find(env, env.python) or python
-    if not (python.has_headers and python.abi == env.abi):
+    if not python.has_headers or python.abi != env.abi:
         raise ConfigError(
             f"Python's C headers are missing from {python.include}.",
             f"Install them: {recipes.python_recipe(env.python).install_command}",
             f"or on Debian: apt-get install python{env.python}-dev",
         )
-    return Interpreter(_number(env.abi), env.abi, python.suffix, (python.include,), Platform.of())
+    return Interpreter(env.abi, python.extension_suffix, (python.include,), Platform.of())
 
 
-def _number(abi: str) -> tuple[int, int]:
-    return 3, int(version_of(abi)[2:].removesuffix("t"))
-
-
-def _under(prefix: Path, abi: str, platform: Platform, location: Location | None) -> Interpreter:
-    """That Python, as installed under `prefix` for another processor."""
-    version, name = _number(abi), f"python3.{abi.removeprefix('cp3')}"
+def _installed_under(
+    prefix: Path, abi: str, platform: Platform, location: Location | None
+) -> Interpreter:
+    """Describe the Python under `prefix` from its files alone, since it may not run here."""
+    name = f"python3.{abi.removeprefix('cp3')}"
     include = prefix / "include" / name
-    # Debian's pyconfig.h only includes the one for the processor, from a directory beside it.
+    # Debian's pyconfig.h only includes the one for the architecture, from a directory beside it.
     is_multiarch = (prefix / "include" / platform.triple / name / "pyconfig.h").exists()
     is_configured = any(prefix.glob(f"lib/{name}/_sysconfigdata*_{platform.cpu}-*.py"))
-    if not ((is_multiarch or is_configured) and (include / "Python.h").exists()):
-        message = f"{prefix} has no Python {version_of(abi)} for {platform.cpu} with its headers."
-        recipe = recipes.python_recipe(version_of(abi), is_cross=not platform.is_host)
+    is_for_platform = is_multiarch or is_configured
+    if not is_for_platform or not (include / "Python.h").exists():
+        version = PythonVersion.from_abi(abi)
+        recipe = recipes.python_recipe(version, is_cross=not platform.is_host)
         if abi == RUNNING_ABI and not platform.is_host:  # It comes with the cross compilers.
             recipe = recipes.recipe("arm")
+        message = f"{prefix} has no Python {version} for {platform.cpu} with its headers."
         raise ConfigError(message, f"Install one: {recipe.install_command}", at=location)
-    includes = (str(include), *([str(prefix / "include")] if is_multiarch else []))
-    suffix = f".cpython-{abi.removeprefix('cp')}-{platform.triple}.so"
-    return Interpreter(version, abi, suffix, includes, platform)
+
+    includes = [str(include)]
+    if is_multiarch:
+        includes.append(str(prefix / "include"))
+    extension_suffix = f".cpython-{abi.removeprefix('cp')}-{platform.triple}.so"
+    return Interpreter(abi, extension_suffix, tuple(includes), platform)

@@ -4,16 +4,21 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from wheelkiln import process
 from wheelkiln.cache import Files, cached
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
-from wheelkiln.toolchain.buildenv import BuildEnv, Python, abi_of
+from wheelkiln.python import PythonVersion, versions_for
+from wheelkiln.toolchain.buildenv import BuildEnv, Python
 from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.install import recipes
 
+if TYPE_CHECKING:
+    from wheelkiln.wheel.names import WheelName
+
+# Prints the fields of a `Python`. It must also run on Pythons that are too old for wheelkiln.
 _PROBE = """
 import json, sys, sysconfig
 assert sys.implementation.name == "cpython"
@@ -24,77 +29,152 @@ print(json.dumps([sys.executable, abi, release, suffix, include]))
 """
 
 
-def find(env: BuildEnv, version: str) -> Python | None:
-    """The first that has its headers, or else the first. `version` is such as 3.14t or 3.12.1."""
-    programs = list(_programs(env, glob.escape(_without_patch(version).removesuffix("t"))))
+def find(env: BuildEnv, version: PythonVersion, release: str = "") -> Python | None:
+    """Return an installation of that Python, or None. One that has its C headers is preferred.
 
-    def search() -> tuple[Python | None, Files | None]:
-        fitting: list[Python] = []
-        for python in _working(programs):
-            if _is(python, version):
-                fitting.append(python)
-                if python.has_headers:
-                    break
-        if not fitting:
-            return None, None
-        files = (file for each in fitting for file in (each.executable, each.header))
-        return fitting[-1 if fitting[-1].has_headers else 0], (*programs, *files)
-
-    if _is(running := Python.running(), version) and running.has_headers:
+    `release`, such as 3.12.1, asks for exactly that patch release.
+    """
+    running = Python.running()
+    is_running = _matches(running, version, release)
+    if is_running and running.has_headers:
         return running
-    answer = cached(("python", version, programs), search)
-    return Python(*answer) if answer else running if _is(running, version) else None
+    programs = _programs_named(env, version.number)
+    key = ("python", str(version), release, programs)
+    fields = cached(key, lambda: _search(programs, version, release))
+    if fields:
+        return Python(*fields)
+    return running if is_running else None
 
 
-def require(env: BuildEnv, version: str, location: Location | None = None) -> Python:
-    recipe = recipes.python_recipe(_without_patch(version), location=location)
-    if python := find(env, version):
+def require(
+    env: BuildEnv, version: PythonVersion, location: Location | None = None, release: str = ""
+) -> Python:
+    """Return what `find` finds, or raise an error that says how to install that Python."""
+    recipe = recipes.python_recipe(version, location=location)
+    python = find(env, version, release)
+    if python:
         return python
+    wanted = (release or version.number) + version.threading_suffix
     raise ConfigError(
-        f"Python {version} was not found.",
+        f"Python {wanted} was not found.",
         f"Install it: {recipe.install_command}",
-        f"or put python{version} on PATH.",
+        f"or put python{wanted} on PATH.",
         at=location,
     )
 
 
 def every(env: BuildEnv) -> list[Python]:
-    """For each version, the one that `find` gives. Oldest first."""
-    names = (os.path.basename(path) for path in _programs(env, "3.*"))
-    versions = {env.python, *(name.removeprefix("python") for name in names)}
-    ordered = sorted(versions, key=lambda version: (parse_version(version), abi_of(version)))
-    return [python for version in ordered if (python := find(env, version))]
+    """Return one installation of each version of Python on this machine, oldest first."""
+    versions = {env.python}
+    for program in _programs_named(env, "3.*"):
+        versions.add(PythonVersion.parse(os.path.basename(program).removeprefix("python")))
+    installations = []
+    for version in sorted(versions):
+        python = find(env, version)
+        if python:
+            installations.append(python)
+    return installations
 
 
-def _without_patch(version: str) -> str:
-    return re.sub(r"^(3\.\d+)\.\d+", r"\1", version)
+def executable_for(env: BuildEnv, wheel: "WheelName", requires_python: str) -> str:
+    """Return a Python that can install the wheel: the build's own, or else the oldest that can."""
+    versions = versions_that_install(wheel, requires_python)
+    if env.python in versions:
+        return env.executable
+    for version in versions:
+        python = find(env, version)
+        if python:
+            return python.executable
+    oldest = versions[0]
+    raise ConfigError(
+        f"{wheel} does not install on Python {env.python}, and no Python that fits was found.",
+        f"Install Python {oldest}: {recipes.python_recipe(oldest).install_command}",
+    )
 
 
-def _is(python: Python, version: str) -> bool:
-    return version in (python.version, python.release + "t" * python.version.endswith("t"))
+def versions_that_install(wheel: "WheelName", requires_python: str) -> list[PythonVersion]:
+    """Return the versions of CPython that take the wheel, or raise an error if there is none.
+
+    They go from old to new, and the free-threaded ones come after all others.
+    """
+    cpython_tags = [tag for tag in wheel.tags if tag.interpreter.startswith(("cp", "py"))]
+    versions = versions_for(cpython_tags, requires_python)
+    versions = [version for version in versions if version >= recipes.OLDEST_PYTHON]
+    if not versions:
+        raise ConfigError(f"No CPython fits both the tags of {wheel} and its Requires-Python.")
+    return sorted(versions, key=lambda version: (version.is_free_threaded, version.minor))
 
 
-def _programs(env: BuildEnv, number: str) -> Iterator[str]:
-    """A name proves nothing: python3.14 may be free-threaded, or a shim that only fails."""
-    for directory in _directories(env):
-        paths = glob.glob(f"{glob.escape(os.path.abspath(directory))}/python{number}*")
-        yield from sorted(path for path in paths if re.search(r"/python3\.\d+t?$", path))
+def _matches(python: Python, version: PythonVersion, release: str) -> bool:
+    """Return whether an installation is of that version, and of that release if one is given."""
+    if release and python.release != release:
+        return False
+    return python.version == version
 
 
-def _directories(env: BuildEnv) -> Iterator[str]:
-    yield from env.path
-    named = env.variables.get
-    data = named("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    # On PATH, pyenv and uv show only the versions that are selected.
-    pyenv = f"{named('PYENV_ROOT') or os.path.expanduser('~/.pyenv')}/versions"
-    for home in (pyenv, named("UV_PYTHON_INSTALL_DIR") or f"{data}/uv/python"):
-        with suppress(OSError):
-            newest_first = sorted(os.listdir(home), key=parse_version, reverse=True)
-            yield from (f"{home}/{name}/bin" for name in newest_first)
-    yield from (str(recipe.prefix / "bin") for recipe in recipes.pythons())
+def _search(
+    programs: list[str], version: PythonVersion, release: str
+) -> tuple[Python | None, Files | None]:
+    """Return the first matching program that has headers, or else the first that matches.
 
-
-def _working(programs: list[str]) -> Iterator[Python]:
+    With it come the files that the answer depends on. Finding none is not cached.
+    """
+    first = None
+    watched = list(programs)
     for program in programs:
-        with suppress(OSError, ValueError, TypeError, WheelkilnError):
-            yield Python(*json.loads(process.check((program, "-I", "-c", _PROBE))))
+        python = _probe(program)
+        if not python or not _matches(python, version, release):
+            continue
+        watched += (python.executable, python.header)
+        if python.has_headers:
+            return python, watched
+        first = first or python
+    if not first:
+        return None, None
+    return first, watched
+
+
+def _probe(program: str) -> Python | None:
+    """Ask a program which Python it is. Return None if it is no working CPython.
+
+    Its name proves nothing: python3.14 may be free-threaded, or a shim that only fails.
+    """
+    try:
+        return Python(*json.loads(process.check((program, "-I", "-c", _PROBE))))
+    except (OSError, ValueError, TypeError, WheelkilnError):
+        return None
+
+
+def _programs_named(env: BuildEnv, number: str) -> list[str]:
+    """Return the paths of pythonNUMBER and pythonNUMBERt. `number` may be a pattern such as 3.*."""
+    programs = []
+    for directory in _directories(env):
+        pattern = f"{glob.escape(os.path.abspath(directory))}/python{number}*"
+        for path in sorted(glob.glob(pattern)):
+            if re.search(r"/python3\.\d+t?$", path):  # Not python3.12-config.
+                programs.append(path)
+    return programs
+
+
+def _directories(env: BuildEnv) -> list[str]:
+    """Return the directories that may hold a Python, in the order of the search."""
+    shell = env.variables
+    pyenv_root = shell.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
+    data_home = shell.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    uv_pythons = shell.get("UV_PYTHON_INSTALL_DIR") or f"{data_home}/uv/python"
+
+    directories = env.path
+    # On PATH, pyenv and uv show only the versions that are selected.
+    directories += _bin_directories_below(f"{pyenv_root}/versions")
+    directories += _bin_directories_below(uv_pythons)
+    directories += [str(recipe.prefix / "bin") for recipe in recipes.pythons()]
+    return directories
+
+
+def _bin_directories_below(parent: str) -> Iterable[str]:
+    """Return the bin directory of each installation in `parent`, the newest version first."""
+    try:
+        names = os.listdir(parent)
+    except OSError:
+        return []
+    return [f"{parent}/{name}/bin" for name in sorted(names, key=parse_version, reverse=True)]

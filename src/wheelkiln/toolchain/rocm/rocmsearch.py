@@ -39,21 +39,6 @@ class Rocm(NamedTuple):
         return f"ROCm {dotted(self.version)} ({details})"
 
 
-def is_wanted(env: BuildEnv, resolved: Settings, *, has_cuda: bool) -> bool:
-    """For rocm.enable on or auto. auto gives way to a cuda.enable that is on."""
-    is_auto = resolved[settings.ROCM_ENABLE] == "auto"
-    if is_auto and (resolved[settings.CUDA_ENABLE] == "on" or not is_available(env, resolved)):
-        return False
-    if has_cuda:
-        raise ConfigError(
-            f"ROCm is on, and so is CUDA ({resolved.location(settings.CUDA_ENABLE)}),"
-            " but one wheel is for one of them.",
-            "Give each a variant of its own, or turn one off: --set cuda.enable=off",
-            at=resolved.location(settings.ROCM_ENABLE),
-        )
-    return True
-
-
 def find(env: BuildEnv, resolved: Settings) -> Rocm:
     """Return the first complete ROCm that fits the settings rocm.root and rocm.version.
 

@@ -1,0 +1,78 @@
+"""Calls the hooks of a project's backend through `build`, with its build requirements provided."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from build import BuildBackendException, BuildException, ProjectBuilder
+
+from wheelkiln import process
+from wheelkiln.config import PYPROJECT
+from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.toolchain.python import virtualenvs
+
+Kind = Literal["wheel", "sdist"]
+
+
+class Frontend(NamedTuple):
+    """A frontend in the sense of PEP 517, for one cell."""
+
+    cell: Cell
+    config_settings: Mapping[str, str | Sequence[str]] = {}
+    variables: process.Changes = {}  # noqa: RUF012
+    usage_status: int | None = None  # with which the backend ends for input that it cannot use
+
+    def python_with(self, requirements: Iterable[str]) -> str:
+        """Return a Python that has these requirements and those in pyproject.toml."""
+        return virtualenvs.providing(self.cell.env, (*self.declared_requirements(), *requirements))
+
+    def declared_requirements(self) -> set[str]:
+        """Return `requires` under [build-system]."""
+        with self._builder(python="") as builder:
+            return builder.build_system_requires
+
+    def ask_for_requirements(self, python: str, kind: Kind) -> set[str]:
+        """Return what the backend, run by `python`, says that it needs beside the declared ones."""
+        with self._builder(python) as builder:
+            return builder.get_requires_for_build(kind, self.config_settings)
+
+    def build(self, python: str, kind: Kind, directory: Path) -> Path:
+        """Have the backend, run by `python`, build a wheel or sdist. Return its path."""
+        with self._builder(python) as builder:
+            return Path(builder.build(kind, directory, self.config_settings))
+
+    @contextmanager
+    def _builder(self, python: str) -> Iterator[ProjectBuilder]:
+        """Yield `build`'s caller of hooks, and turn its exceptions into errors with a way out."""
+        try:
+            yield ProjectBuilder(self.cell.root, python, partial(self._run_hook, python))
+        except BuildException as error:
+            raise ConfigError(str(error), at=PYPROJECT) from None
+        except BuildBackendException as error:
+            if isinstance(error.exception, WheelkilnError):  # It comes from `_run_hook`.
+                raise error.exception from None
+            message = f"{self.cell.project.backend} cannot be used: {error}"
+            hint = "Check build-backend and requires under [build-system]."
+            raise ConfigError(message, hint, at=PYPROJECT) from None
+
+    def _run_hook(
+        self,
+        python: str,
+        cmd: Sequence[str],
+        cwd: str | None = None,
+        extra_environ: Mapping[str, str] | None = None,
+    ) -> None:
+        """Run the process of one hook, as `build` asks, with the programs of `python` on PATH."""
+        path = virtualenvs.search_path(self.cell.env, python)["PATH"]
+        first_on_path = self.variables.get("PATH")
+        if first_on_path:
+            path = first_on_path + os.pathsep + path
+        variables = {**self.variables, **(extra_environ or {}), "PATH": path}
+        status = process.stream(cmd, cwd=self.cell.root, env=variables)
+        if status:
+            error_class = ConfigError if status == self.usage_status else WheelkilnError
+            raise error_class(f"{self.cell.project.backend} stopped, for the reason above.")

@@ -1,0 +1,94 @@
+"""What every build backend does, whether it is wheelkiln's own or one that a project keeps."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from wheelkiln import console
+from wheelkiln.config import Target, settings
+from wheelkiln.config.layers import COMMAND_LINE
+from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.stacks import STACKS
+from wheelkiln.planner.stacks.model import GpuStack
+
+
+class Built(NamedTuple):
+    """How the build of one cell ended: with a wheel, or with a failure."""
+
+    cell: Cell
+    wheel: Path | None = None
+    failure: WheelkilnError | OSError | None = None
+    seconds: float = 0.0  # of its own steps and its packing, added up
+    shared_objects: int = 0  # how many objects another cell had compiled for it
+    compilers: Mapping[str, str] = {}  # a description of each, by language
+    build_requires: Mapping[str, str] = {}  # the version of each, by name
+
+
+class Backend(Protocol):
+    """The backend of one project."""
+
+    # Then it goes by the content of files, notes CPU flags in its binaries, and gives a wheel a
+    # manylinux tag only if the setting asks for one. Of another backend, none of that is known.
+    is_own: bool
+
+    def build(self, cells: Sequence[Cell], directory: Path | None) -> Iterator[Built]:
+        """Build the wheel of each cell, into `directory` or else the cell's own.
+
+        This is the only way to build a wheel. The cells of one variant must follow each other. A
+        failure is yielded and not raised, so that it does not stop the other cells.
+        """
+
+    def build_sdist(self, cell: Cell, directory: Path, *, provides_requirements: bool) -> Path:
+        """Build the sdist of a cell. `provides_requirements` installs those that are missing."""
+
+    def sdist_cell(self, cell: Cell) -> Cell:
+        """Return the cell whose sdist this cell's wheel is built from."""
+
+    def find_unmet_requirements(self, cell: Cell) -> list[str]:
+        """Return the build requirements that `build` needs in this process, and would not find."""
+
+    def runs_tools(self) -> bool:
+        """Return whether a build may run a compiler or a generator."""
+
+    def package_paths(self) -> list[str]:
+        """Return the directories of the project's packages, as far as they are known."""
+
+    def may_compile(self, targets: Sequence[Target]) -> bool:
+        """Return whether a build with these targets may need a C or C++ compiler."""
+
+    def may_have_extensions(self, targets: Sequence[Target]) -> bool:
+        """Return whether the wheel of a build with these targets may be for one Python alone."""
+
+    def may_have_gpu_code(self, targets: Sequence[Target], stack: GpuStack) -> bool:
+        """Return whether a build with these targets may compile sources of that stack."""
+
+
+def catch_forgotten_gpu_stack(cell: Cell) -> None:
+    """Refuse or warn of a cell that is meant for GPUs, and that nothing turns CUDA or ROCm on for.
+
+    Its wheel would otherwise ship without their code.
+    """
+    for stack in STACKS:
+        if not cell.settings.location(stack.switch):
+            _catch_forgotten(cell, stack)
+
+
+def _catch_forgotten(cell: Cell, stack: GpuStack) -> None:
+    """Look for signs that a stack is wanted, in a cell that leaves its switch unset."""
+    variant = cell.selection.variant or ""
+    way_out = f"Add uses: [{stack.name}] to it, or {stack.switch.key}: off if that is meant."
+    assignments = cell.project.variants[variant].assignments if variant else ()
+    for assignment in assignments:
+        key = assignment.setting.key
+        is_for_both_stacks = assignment.setting is settings.CUDA_JOB_MEMORY
+        if key.startswith(f"{stack.name}.") and not is_for_both_stacks:
+            message = f"the variant {variant} sets {key}, but nothing turns {stack.title} on."
+            raise ConfigError(message, way_out, at=assignment.location)
+    if variant.lower().startswith(stack.name):
+        console.warn(f"The variant {variant} is built without {stack.title}. {way_out}")
+    elif cell.settings.location(stack.gpus) == COMMAND_LINE:
+        console.warn(
+            f"--set {stack.gpus.key} has no effect without {stack.title}:"
+            f" add --config {stack.name}."
+        )

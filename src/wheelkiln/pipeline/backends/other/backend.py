@@ -1,0 +1,178 @@
+"""Builds a project that keeps another backend, and rewrites its wheel into the cell's."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from wheelkiln import console
+from wheelkiln.cache import digest
+from wheelkiln.config import Project, Selection, Target, settings
+from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.files import owned, write_if_changed
+from wheelkiln.pipeline.backends import packing
+from wheelkiln.pipeline.backends.frontend import Frontend, Kind
+from wheelkiln.pipeline.backends.model import Backend, Built, catch_forgotten_gpu_stack
+from wheelkiln.pipeline.backends.other.invocation import Invocation
+from wheelkiln.pipeline.backends.other.signatures import compilers_of
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.stacks.model import GpuStack
+from wheelkiln.rewrite.relabel import Relabel
+from wheelkiln.rewrite.repair import Repair
+from wheelkiln.source.sdist import rewrite_sdist
+from wheelkiln.toolchain.libraries import UNBUNDLED
+from wheelkiln.toolchain.python import packages, virtualenvs
+from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.wheelfile import open_wheel
+
+
+class OtherBackend(Backend):
+    """Any backend of PEP 517. It is always called through `build`, with its requirements provided.
+
+    Only its build can tell what it compiles, so each question about that is answered with yes.
+    """
+
+    is_own = False
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def translate(self, call: Invocation) -> None:
+        """Put the settings that this backend has terms for into the call. A subclass knows them."""
+
+    def build(self, cells: Sequence[Cell], directory: Path | None) -> Iterator[Built]:
+        for cell in cells:
+            began = time.monotonic()
+            try:
+                built = self._build_one(
+                    cell.with_python_found(), directory or cell.output_directory
+                )
+            except (WheelkilnError, OSError) as error:
+                built = Built(cell, failure=error)
+            yield built._replace(seconds=time.monotonic() - began)
+
+    def build_sdist(self, cell: Cell, directory: Path, *, provides_requirements: bool) -> Path:
+        if any(cell.identity):
+            backend = self._project.backend
+            location = cell.settings.location(
+                settings.NAME_SUFFIX, settings.LOCAL_VERSION, settings.DEPENDENCIES
+            )
+            message = f"an sdist by {backend} cannot state this setting, so its wheel would differ."
+            raise ConfigError(message, "Build the sdist without this variant.", at=location)
+        frontend = Frontend(cell)
+        python = frontend.python_with(_find_requirements(frontend, "sdist"))
+        with TemporaryDirectory() as work:
+            sdist = frontend.build(python, "sdist", Path(work))
+            epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+            return rewrite_sdist(sdist, Path(work, "unpacked"), directory, epoch=epoch)
+
+    def sdist_cell(self, cell: Cell) -> Cell:
+        """Return the project's plain cell, since this backend's sdist cannot name a variant."""
+        return cell.selecting(Selection())
+
+    def find_unmet_requirements(self, cell: Cell) -> list[str]:
+        """Return nothing, since the backend runs in a process and an environment of its own."""
+        return []
+
+    def runs_tools(self) -> bool:
+        return True
+
+    def package_paths(self) -> list[str]:
+        try:
+            return self._project.package_paths()
+        except ConfigError:  # Its layout is its backend's business.
+            return []
+
+    def may_compile(self, targets: Sequence[Target]) -> bool:
+        return True
+
+    def may_have_extensions(self, targets: Sequence[Target]) -> bool:
+        return True
+
+    def may_have_gpu_code(self, targets: Sequence[Target], stack: GpuStack) -> bool:
+        return True
+
+    def _build_one(self, cell: Cell, directory: Path) -> Built:
+        """Have the backend build a wheel, and write it with the cell's name, version and tag."""
+        call = self._prepare_call(cell)
+        frontend = Frontend(cell, call.config_settings_for_hooks(), call.variables)
+        build_directory = call.directory.parent
+        with owned(build_directory), TemporaryDirectory(dir=build_directory) as work:
+            _prepare_directory(call)
+            requirements = _find_requirements(frontend, "wheel")
+            python = frontend.python_with(requirements)
+            raw_wheel = frontend.build(python, "wheel", Path(work))
+            compilers = _describe_compilers(call, raw_wheel)
+            sites = virtualenvs.import_directories(cell.env, python)
+
+            packing.warn_of_static_dependencies(cell)
+            repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
+            rewrites = (repair, Relabel(cell.identity))
+            with open_wheel(raw_wheel) as opened:
+                wheel = packing.pack(cell, Wheel.read(opened), rewrites, directory)
+        versions = packages.versions(requirements, sites)
+        return Built(cell, wheel, compilers=compilers, build_requires=versions)
+
+    def _prepare_call(self, cell: Cell) -> Invocation:
+        """Translate a cell's settings for the backend, and tell the user what came of that."""
+        _refuse_own_keys(cell.project)
+        catch_forgotten_gpu_stack(cell)
+        call = Invocation(cell)
+        self.translate(call)
+        call.finish()
+        cell.announce_overrides()
+        for warning in call.warnings:
+            console.warn(warning)
+        if call.toolchain:
+            console.note(f"Using {call.toolchain}")
+        return call
+
+
+def _find_requirements(frontend: Frontend, kind: Kind) -> list[str]:
+    """Return the build requirements: the project's, the cell's, and those the backend asks for."""
+    stated = [*frontend.declared_requirements(), *frontend.cell.settings[settings.BUILD_REQUIRES]]
+    python = frontend.python_with(stated)  # The backend must be installed before it can be asked.
+    return [*stated, *frontend.ask_for_requirements(python, kind)]
+
+
+def _describe_compilers(call: Invocation, wheel: Path) -> dict[str, str]:
+    """Return the compilers of a build, for its record.
+
+    Where the backend or the setting `env` chose them, only the wheel's binaries can tell.
+    """
+    is_overridden = "CC" in call.resolved.variables or "CXX" in call.resolved.variables
+    if call.toolchain and not is_overridden:
+        return call.toolchain.versions
+    signatures = compilers_of(wheel)
+    return {"compilers": "; ".join(signatures)} if signatures else {}
+
+
+def _refuse_own_keys(project: Project) -> None:
+    """Refuse the keys of wheelkiln.yaml that another backend would silently ignore."""
+    keys = [target.name for target in project.targets]
+    keys += (*project.generate, *project.include, *project.exclude)
+    locations = [key.location for key in keys]
+    if project.version:
+        locations.append(project.version.location)
+    if locations:
+        raise ConfigError(
+            f"this is for wheelkiln's own backend, and pyproject.toml names {project.backend}.",
+            'Remove it, or set build-backend = "wheelkiln.backend" under [build-system].',
+            at=locations[0],
+        )
+
+
+def _prepare_directory(call: Invocation) -> None:
+    """Empty the backend's build directory unless the last call was the same, and write its files.
+
+    CMake and Meson keep their first settings for ever, so other settings must start afresh.
+    """
+    stamp = digest((call.variables, call.config_settings))
+    stamp_file = call.directory.with_suffix(".stamp")
+    is_same_call = stamp_file.exists() and stamp_file.read_bytes() == stamp.encode()
+    if call.files or not is_same_call:
+        shutil.rmtree(call.directory, ignore_errors=True)
+    for path, text in call.files.items():
+        write_if_changed(path, text)
+    write_if_changed(stamp_file, stamp)

@@ -1,0 +1,218 @@
+"""The environment variables and config settings with which another backend is called."""
+
+import os
+import shlex
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from wheelkiln import process
+from wheelkiln.config import settings, texts
+from wheelkiln.config.environment import is_variable
+from wheelkiln.config.settings import Setting
+from wheelkiln.config.variables import holds_flags
+from wheelkiln.errors import Problem, Problems
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner import cmake
+from wheelkiln.planner.gnu import compiler as gnu
+from wheelkiln.planner.gnu import linker
+from wheelkiln.planner.options import CompileOptions, Flags, links_cxx_runtime_statically
+from wheelkiln.planner.stacks import STACKS
+from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
+from wheelkiln.planner.validation import check_no_flag_chooses_gpus
+from wheelkiln.toolchain import choice
+from wheelkiln.toolchain.buildenv import tool_variables
+from wheelkiln.toolchain.choice import Toolchain
+
+T = TypeVar("T")
+
+_COMPILER_CHOICES: tuple[Setting[Any], ...] = (
+    settings.CC,
+    settings.CXX,
+    settings.TOOLCHAIN,
+    settings.HOST_COMPILER,
+)
+# Unlike other variables whose names end in PATH, these hold one directory and no list.
+_SINGLE_PATHS = ("CUDA_PATH", "ROCM_PATH", "HIP_PATH")
+
+
+class Invocation:
+    """One call of another backend, while it is being put together.
+
+    A backend's `translate` takes each setting that it can express. `finish` refuses any that the
+    user has set and that nothing has taken, so none is ignored.
+    """
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        self.resolved = cell.settings
+        self.directory = cell.root / cell.build_directory / "backend"
+        self.env: dict[str, str] = {}
+        self.config_settings: dict[str, list[str]] = defaultdict(list)
+        self.files: dict[Path, str] = {}  # the text of each file to write before the call
+        self.warnings: list[Problem] = []
+        # `pass_compilers` sets these, if wheelkiln has to choose the compilers.
+        self.toolchain: Toolchain | None = None
+        self.gpu_stack: GpuStack | None = None
+        self.gpu_driver: GpuDriver | None = None
+        self._taken = {setting for setting in settings.BY_KEY.values() if setting.for_any_backend}
+
+    @property
+    def variables(self) -> process.Changes:
+        """The changes to the shell's environment under which the backend runs."""
+        return {**tool_variables(self.resolved), "PWD": str(self.cell.root), **self.env}
+
+    def config_settings_for_hooks(self) -> dict[str, str | list[str]]:
+        """Return the config settings as a frontend passes them: a single value is no list."""
+        passed: dict[str, str | list[str]] = {}
+        for key, values in self.config_settings.items():
+            if values:
+                passed[key] = values[0] if len(values) == 1 else values
+        return passed
+
+    def take(self, setting: Setting[T]) -> T | None:
+        """Mark a setting as expressed, and return its value if the user set it.
+
+        Otherwise return None, since the project's own default then holds.
+        """
+        self._taken.add(setting)
+        return cmake.stated(self.resolved, setting)
+
+    def take_all(self, *expressed: Setting[Any]) -> None:
+        """Mark settings as expressed, whose values reach the backend in some other way."""
+        self._taken.update(expressed)
+
+    def add_flags(self, variable: str, *flags: str) -> None:
+        """Append flags to an environment variable, quoted for a shell."""
+        if flags:
+            self.env[variable] = f"{self.env.get(variable, '')} {shlex.join(flags)}".strip()
+
+    def pass_compilers(self) -> None:
+        """Say which GPU stack is on, and name the compilers if any setting bears on them."""
+        self.gpu_stack = self.cell.configuration.gpu_stack
+        for stack in STACKS:
+            self._pass_switch(stack)
+        # TensorRT is asked for on behalf of targets, and such a project declares none.
+        self.take_all(settings.TENSORRT_ENABLE, *_COMPILER_CHOICES)
+        if self.cell.platform.is_host:
+            self.take_all(settings.CPU)
+        if not self._must_choose_compilers():
+            return
+
+        languages = {"c", "c++"}
+        if self.gpu_stack:
+            languages.add(self.gpu_stack.language)
+        self.toolchain = choice.choose(self.cell.env, self.resolved, languages)
+        host = self.toolchain.host
+        self.add_flags("CC", *host.compilers["c"].command)
+        self.add_flags("CXX", *host.compilers["c++"].command)
+        if links_cxx_runtime_statically(host):
+            self.add_flags("LDFLAGS", *linker.HIDDEN_STATIC_CXX_RUNTIME)
+        if self.gpu_stack:
+            self.gpu_driver = self.gpu_stack.driver(self.toolchain, self.resolved)
+        if self.gpu_driver:
+            self.env |= self.gpu_driver.variables()
+
+    def pass_flags(self) -> None:
+        """Put the macros and flags, the number of jobs and TensorRT into their usual variables."""
+        for variable, setting in (("CFLAGS", settings.CONLYOPTS), ("CXXFLAGS", settings.CXXOPTS)):
+            for_language = texts(self.take(setting) or ())
+            options = self._common_options()._replace(target_copts=for_language)
+            self.add_flags(variable, *gnu.flags(options))
+        self.add_flags("LDFLAGS", *texts(self.take(settings.LINKOPTS) or ()))
+        self.env["CPPFLAGS"] = ""  # The shell's are among the flags above already.
+        jobs = self.take(settings.JOBS)
+        if jobs:
+            self.env["MAX_JOBS"] = str(jobs)
+            self.env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(jobs)
+        tensorrt = self.take(settings.TENSORRT_ROOT)
+        if tensorrt:
+            self.env["TensorRT_ROOT"] = str(self.cell.env.directory(tensorrt))
+
+    def pass_launcher_and_strip(self) -> None:
+        """Express `launcher` and `strip` through CC, CXX and LDFLAGS, for lack of better terms."""
+        launcher = self.take(settings.LAUNCHER)
+        if launcher:
+            for variable in ("CC", "CXX"):
+                self.env[variable] = f"{shlex.join(launcher)} {self.env[variable]}"
+        if self.take(settings.STRIP) == "on":
+            self.add_flags("LDFLAGS", linker.STRIP)
+
+    def take_gpu_flags(self, driver: GpuDriver) -> Flags:
+        """Return the flags for the GPU's compiler, and mark their settings as expressed."""
+        self.take_all(*driver.settings_in_flags)
+        return driver.flags_for_other_tools(self._common_options())
+
+    def finish(self) -> None:
+        """Refuse what was not expressed, and add the settings `env` and `backend_args`."""
+        problems = Problems()
+        self._check_all_taken(problems)
+        if self.gpu_stack:
+            flags = self.gpu_stack.flags_under_other_backend(self.resolved)
+            check_no_flag_chooses_gpus(self.resolved, flags, problems)
+        problems.raise_any()
+        for name, value in self.resolved.variables.items():
+            self._merge_variable(name, value)
+        for argument in self.resolved[settings.BACKEND_ARGS]:
+            key, _, value = argument.partition("=")
+            self.config_settings[key].append(value)
+
+    def _common_options(self) -> CompileOptions:
+        """Return the user's macros and flags for every language. The backend decides the rest."""
+        defines = self.take(settings.DEFINES) or {}
+        copts = self.take(settings.COPTS) or ()
+        return CompileOptions(defines=defines, build_copts=texts(copts))
+
+    def _pass_switch(self, stack: GpuStack) -> None:
+        """Set WHEELKILN_CUDA or WHEELKILN_ROCM to 1 or 0, and take that stack's basic settings."""
+        is_on = stack is self.gpu_stack
+        self.env[f"WHEELKILN_{stack.name.upper()}"] = "1" if is_on else "0"
+        if is_on:
+            self.take_all(stack.switch, *stack.settings_in_variables)
+            return
+        for key, setting in settings.BY_KEY.items():
+            if key.startswith(f"{stack.name}."):  # It has no effect, under any backend.
+                self.take_all(setting)
+
+    def _must_choose_compilers(self) -> bool:
+        """Return whether some setting keeps wheelkiln from leaving the compilers to the backend."""
+        if self.gpu_stack or self.resolved[settings.MANYLINUX] or self.resolved[settings.LAUNCHER]:
+            return True
+        return any(cmake.stated(self.resolved, setting) for setting in _COMPILER_CHOICES)
+
+    def _check_all_taken(self, problems: Problems) -> None:
+        """Add a problem for each setting that the user changed and the backend will not get."""
+        for setting in settings.BY_KEY.values():
+            if setting in self._taken:
+                continue
+            entry = self.resolved.entries[setting.key]
+            # A variable such as CFLAGS needs no translation: the backend finds it where it is.
+            stated = [each for each in entry.effective if not is_variable(each.location)]
+            if stated and entry.value != setting.default:
+                message = f"{setting.key} cannot be passed on to {self.cell.project.backend}."
+                hint = "Remove it, and say it in that backend's own way, with env or backend_args."
+                problems.add(message, hint, at=stated[-1].location)
+
+    def _merge_variable(self, name: str, value: str) -> None:
+        """Join one variable of the setting `env` to what the other settings have put there.
+
+        A value that the user declared wins over those settings. One from the shell gives way.
+        """
+        location = self.resolved.variable_location(name)
+        is_from_shell = is_variable(location)
+        translated = self.env.get(name, "")
+        winner = translated if is_from_shell else value
+        loser = value if is_from_shell else translated
+
+        if name.endswith("PATH") and name not in _SINGLE_PATHS:
+            self.env[name] = os.pathsep.join(part for part in (winner, loser) if part)
+        elif holds_flags(name):
+            self.env[name] = f"{loser} {winner}".strip()  # The last flag wins.
+        elif not translated:
+            self.env[name] = value
+        else:
+            self.env[name] = winner
+            if winner != loser:
+                origin = "the other settings give" if is_from_shell else "env gives"
+                message = f"{name} is {winner}, as {origin} it, and not {loser}."
+                self.warnings.append(Problem(message, location))

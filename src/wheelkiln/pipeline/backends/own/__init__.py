@@ -1,0 +1,1 @@
+"""wheelkiln's own backend, which builds the targets of wheelkiln.yaml."""

@@ -1,0 +1,83 @@
+"""Editable installs: a tree of links to the sources and the binaries, laid out like the wheel."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from wheelkiln import console
+from wheelkiln.pipeline.backends import packing
+from wheelkiln.pipeline.backends.own import compilation, editablehook, wheels
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.plan import Plan
+from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.writer import write_wheel
+
+
+def build_editable(cell: Cell, directory: Path) -> Path:
+    """Compile a cell, and write the small wheel that puts its tree of links on Python's path."""
+    contents = wheels.checked_out_contents(cell)
+    plan = compilation.plan(cell)
+    distribution = packing.describe(cell, plan.requirements)
+    tags = wheels.tags_of(cell, plan, wheels.members_of(cell, plan, contents))
+    packing.warn_of_static_dependencies(cell, plan.requirements)
+    with compilation.compiled(cell, plan) as plan:
+        _link_tree(cell, plan)
+
+    tree = _tree_directory(cell)
+    # The binaries expect these installed packages, such as torch, beside their own.
+    needed_packages = sorted({rpath.partition("/")[0] for rpath in plan.rpaths})
+    call = f"\ninstall({str(tree)!a}, {_packages(cell)!a}, {needed_packages!a})\n"
+    module = f"_{distribution.stem.partition('-')[0]}_editable"
+    members = {
+        f"{module}.py": Path(editablehook.__file__).read_bytes() + call.encode(),
+        f"{module}.pth": f"{tree}\nimport {module}\n".encode(errors="surrogateescape"),
+    }
+    return write_wheel(Wheel.of(distribution, cell.root, tags, members), directory, epoch=0)
+
+
+def compile_and_refresh(cell: Cell) -> list[Path]:
+    """Bring a cell's binaries up to date, and return their paths.
+
+    An editable install of the cell gets new binaries and files, and loses removed ones.
+    """
+    tree = _tree_directory(cell)
+    with compilation.compiled(cell, compilation.plan(cell)) as plan:
+        if tree.exists():
+            _link_tree(cell, plan)
+    _note_install_of_other_cell(tree)
+    return [cell.root / path for path in plan.binaries.values()]
+
+
+def _note_install_of_other_cell(tree: Path) -> None:
+    """Tell the user if this Python imports the project from another cell's tree than `tree`."""
+    all_builds = tree.parent.parent
+    for entry in map(Path, sys.path):
+        if entry != tree and entry.name == tree.name and entry.parent.parent == all_builds:
+            console.note(
+                f"The editable install uses {entry.parent}, and not this build. To refresh it,"
+                " compile with the variant and configs that you gave pip."
+            )
+
+
+def _tree_directory(cell: Cell) -> Path:
+    return cell.root / cell.build_directory / "editable"
+
+
+def _packages(cell: Cell) -> list[tuple[str, str]]:
+    """Return each package's absolute path in the project, with its place in the wheel."""
+    return [(str(cell.root / path), place) for path, place in cell.project.package_places().items()]
+
+
+def _link_tree(cell: Cell, plan: Plan) -> None:
+    """Make the cell's tree anew, with a link to each built file and each file of the packages."""
+    tree = _tree_directory(cell)
+    shutil.rmtree(tree, ignore_errors=True)
+    tree.mkdir()
+    for name, built in wheels.built_members(cell, plan).items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).symlink_to(built)
+    # All parents come first, so that a package which holds another is a directory and no link.
+    for _, place in _packages(cell):
+        (tree / place).parent.mkdir(parents=True, exist_ok=True)
+    for source, place in _packages(cell):
+        editablehook.mirror(source, str(tree / place))

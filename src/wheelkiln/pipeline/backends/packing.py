@@ -1,0 +1,102 @@
+"""The last steps of every backend: a wheel's metadata, its rewrites, and writing it."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from wheelkiln import console
+from wheelkiln.config import settings
+from wheelkiln.config.pyproject import location_of
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.rewrite import Rewrite
+from wheelkiln.source.version import dynamic_version
+from wheelkiln.toolchain.libraries.cuda import beside_torch
+from wheelkiln.wheel.metadata import Distribution
+from wheelkiln.wheel.model import Wheel
+
+_REQUIRES_TORCH = re.compile(r"\s*torch(vision|audio)?(?![\w.-])", re.IGNORECASE)
+
+
+def describe(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Distribution:
+    """Return the name, version and metadata of a cell's wheel.
+
+    `linked_requirements` are those of the libraries that its binaries need, such as torch.
+    """
+    from wheelkiln.source import metadata
+
+    identity = cell.identity._replace(dependencies=_added_requirements(cell, linked_requirements))
+    version = dynamic_version(cell.project, cell.env)
+    return metadata.describe(cell.root, cell.project.pyproject, identity, version=version)
+
+
+def pack(
+    cell: Cell,
+    wheel: Wheel,
+    rewrites: Iterable[Rewrite],
+    directory: Path,
+    reuse: Path | None = None,
+) -> Path:
+    """Apply the rewrites and the setting `shrink`, write the wheel, and return its path.
+
+    `reuse` is a directory in which deflated members are kept for the next build.
+    """
+    from wheelkiln.wheel.writer import write_wheel
+
+    for rewrite in rewrites:
+        wheel = rewrite(wheel)
+    epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+    shrink_steps = cell.settings[settings.SHRINK]
+    compression = "best" if "deflate" in shrink_steps else cell.settings[settings.COMPRESSION]
+    if "strip" not in shrink_steps:
+        return write_wheel(wheel, directory, epoch=epoch, compression=compression, reuse=reuse)
+    from tempfile import TemporaryDirectory
+
+    from wheelkiln.rewrite.strip import Strip
+
+    with TemporaryDirectory() as work:
+        stripped = Strip(Path(work))(wheel)
+        return write_wheel(stripped, directory, epoch=epoch, compression=compression, reuse=reuse)
+
+
+def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> None:
+    """Warn if the build adds requirements, while pyproject.toml presents its list as complete.
+
+    A tool may take static dependencies from there, and never look at the wheel.
+    """
+    pyproject = cell.project.pyproject
+    table = pyproject.get("project")
+    added = _added_requirements(cell, linked_requirements)
+    if not added or not table or "dependencies" in table.get("dynamic", ()):
+        return
+    if "sdist" in pyproject.get("tool", {}).get("wheelkiln", {}):
+        return  # The pyproject.toml of an sdist was written with these in mind.
+    from packaging.requirements import Requirement
+
+    stated = set(map(Requirement, _stated_requirements(cell)))
+    unstated = [text for text in added if Requirement(text) not in stated]
+    if unstated:
+        console.warn(
+            f"{location_of(cell.root, 'project', 'dependencies')}: dependencies is static, but the "
+            f"build adds {' '.join(unstated)}. Tools such as `uv sync` will miss that.\n"
+            '  Add "dependencies" to dynamic under [project], and move any that are listed there\n'
+            "  to `defaults: {dependencies: [...]}` in wheelkiln.yaml."
+        )
+
+
+def _added_requirements(cell: Cell, linked: tuple[str, ...]) -> tuple[str, ...]:
+    """Return what the setting `dependencies` and the linked libraries add to pyproject.toml's.
+
+    torch pins NVIDIA's wheels exactly, so beside torch the requirements on those are loosened.
+    """
+    from_setting = cell.identity.dependencies
+    every_requirement = (*_stated_requirements(cell), *from_setting, *linked)
+    if any(_REQUIRES_TORCH.match(text) for text in every_requirement):
+        linked = tuple(map(beside_torch, linked))
+    return (*from_setting, *linked)
+
+
+def _stated_requirements(cell: Cell) -> list[str]:
+    """Return the dependencies in pyproject.toml. A wrong type is reported where that is read."""
+    table = cell.project.pyproject.get("project")
+    stated = table.get("dependencies") if isinstance(table, dict) else None
+    return [str(text) for text in stated] if isinstance(stated, list) else []

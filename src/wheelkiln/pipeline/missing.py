@@ -1,0 +1,193 @@
+"""The toolchains and frameworks that some cells need and this machine lacks.
+
+Nothing is downloaded to learn that.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from wheelkiln.config import settings
+from wheelkiln.errors import Located, Location, Problems
+from wheelkiln.pipeline.backends import backend_of
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.fetching import fetch_all_for
+from wheelkiln.planner.configuration import Configuration, configure
+from wheelkiln.planner.stacks import CUDA, ROCM
+from wheelkiln.python import PythonVersion
+from wheelkiln.toolchain import choice, libraries
+from wheelkiln.toolchain import missing as missing_compilers
+from wheelkiln.toolchain.cuda.toolkits import Toolkit
+from wheelkiln.toolchain.install import recipes
+from wheelkiln.toolchain.install.recipes import Recipe
+from wheelkiln.toolchain.install.sdkcache import NotFetched
+from wheelkiln.toolchain.libraries.model import Context
+from wheelkiln.toolchain.python import pythons
+from wheelkiln.toolchain.python.interpreter import has_cross_python
+from wheelkiln.toolchain.rocm import rocmsearch
+
+
+class MissingToolchain(NamedTuple):
+    recipe: Recipe
+    location: Location | None = None  # of the line that asks for it
+
+
+class Missing(NamedTuple):
+    """All that must be fetched before some cells can be built."""
+
+    toolchains: dict[str, MissingToolchain]  # by name
+    frameworks: list[str]  # a description of each release
+
+
+class _CompilerNeed(NamedTuple):
+    """A cell that compiles, and the toolchains of which any one would give it what it lacks."""
+
+    cell: Cell
+    candidates: list[Recipe]  # The best comes first. It is empty if nothing is lacking.
+
+
+def find_missing(cells: Sequence[Cell]) -> Missing:
+    """Return the Pythons, compilers and frameworks that the cells lack, with few toolchains."""
+    problems = Problems()
+    missing = Missing(toolchains={}, frameworks=[])
+    needs = []
+    for cell in cells:
+        with problems.gathering():
+            languages = _languages(cell)
+            if languages:
+                candidates = missing_compilers.for_compilers(cell.env, cell.settings, languages)
+                needs.append(_CompilerNeed(cell, candidates))
+        with problems.gathering():
+            for python in _missing_pythons(cell):
+                missing.toolchains.setdefault(python.recipe.name, python)
+
+    # The cells with the least choice come first: what they must have often serves the others too.
+    for need in sorted(needs, key=lambda need: len(need.candidates)):
+        chosen = _choose_toolchain(need.candidates, missing)
+        with problems.gathering():
+            for release in _missing_frameworks(need.cell, chosen):
+                if release not in missing.frameworks:
+                    missing.frameworks.append(release)
+    problems.raise_any()
+    return missing
+
+
+def refuse_without_rocm(cells: Sequence[Cell]) -> None:
+    """Raise an error if a cell needs a ROCm that is not there, since wheelkiln installs none."""
+    problems = Problems()
+    for cell in cells:
+        if cell.settings[ROCM.switch] == "on":
+            with problems.gathering():
+                rocmsearch.find(cell.env, cell.settings)
+    problems.raise_any()
+
+
+def fetch_frameworks(cell: Cell) -> None:
+    """Fetch the releases of frameworks that a cell names. Its compilers must be installed."""
+    for dep in _framework_deps(cell):
+        context = Context(cell.env, cell.settings, _future_toolkit(cell, None), cell.project)
+        fetch_all_for(partial(libraries.locate, dep, context, ()))
+
+
+def _choose_toolchain(candidates: list[Recipe], missing: Missing) -> Recipe | None:
+    """Add one of the candidates to `missing`, and return it. One that is there already wins."""
+    if not candidates:
+        return None
+    already_chosen = [recipe for recipe in candidates if recipe.name in missing.toolchains]
+    chosen = (already_chosen or candidates)[0]
+    parts = [part for part in chosen.included if not part.is_installed]
+    for recipe in (*parts, chosen):
+        missing.toolchains.setdefault(recipe.name, MissingToolchain(recipe))
+    return chosen
+
+
+def _future_configuration(cell: Cell) -> Configuration:
+    """Return a cell's configuration as it will be once the toolchain that it names is installed."""
+    available = []
+    if cell.settings[CUDA.switch] == "auto":
+        pinned = missing_compilers.absent_pinned(cell.settings)
+        will_have_cuda = pinned.cuda if pinned else CUDA.is_available(cell.env, cell.settings)
+        if will_have_cuda:
+            available.append(CUDA)
+    return configure(cell.project, cell.settings, available)
+
+
+def _languages(cell: Cell) -> set[str]:
+    """Return the languages for which a cell needs a compiler that wheelkiln could install."""
+    backend = backend_of(cell.project)
+    configuration = _future_configuration(cell)
+    targets = configuration.targets
+    if not backend.may_compile(targets):
+        return set()
+    needs_toolkit = configuration.gpu_stack is CUDA and (
+        backend.may_have_gpu_code(targets, CUDA)
+        or any(target.is_vendored for target in targets)
+        or any(library.condition == CUDA.name for library in libraries.used_by(targets))
+    )
+    return {"c", "c++", CUDA.language} if needs_toolkit else {"c", "c++"}
+
+
+def _missing_pythons(cell: Cell) -> list[MissingToolchain]:
+    """Return the Python that a cell is built for, and those that verify it, where missing."""
+    location = cell.python_location
+    is_host = cell.platform.is_host
+    has_named_headers = bool(cell.settings[settings.PYTHON_ROOT])
+    missing = []
+
+    python = pythons.find(cell.env, cell.python)
+    needs_own_headers = is_host and not has_named_headers
+    if not python or (needs_own_headers and not python.has_headers):
+        recipe = recipes.python_recipe(cell.python, location=location)
+        missing.append(MissingToolchain(recipe, location))
+    if is_host:
+        # An abi3 wheel is built once, and verified with each Python that the project lists.
+        for listed in cell.project.pythons:
+            version = PythonVersion.parse(listed.text)
+            if not pythons.find(cell.env, version):
+                recipe = recipes.python_recipe(version, location=listed.location)
+                missing.append(MissingToolchain(recipe, listed.location))
+    elif not has_named_headers and not has_cross_python(cell.python, cell.platform):
+        recipe = recipes.python_recipe(cell.python, is_cross=True, location=location)
+        missing.append(MissingToolchain(recipe, location))
+    return missing
+
+
+def _missing_frameworks(cell: Cell, coming: Recipe | None) -> list[str]:
+    """Describe the releases that a cell would fetch once the toolchain `coming` is installed."""
+    releases = []
+    for dep in _framework_deps(cell):
+        context = Context(cell.env, cell.settings, _future_toolkit(cell, coming), cell.project)
+        try:
+            libraries.locate(dep, context, ())
+        except NotFetched as missing:
+            releases.append(str(missing.sdk))
+    return releases
+
+
+def _framework_deps(cell: Cell) -> list[Located]:
+    """Return one entry of `deps` for each framework whose release the cell's settings name."""
+    targets = _future_configuration(cell).targets
+    first_by_name: dict[str, Located] = {}
+    for target in targets:
+        for dep in target.deps:
+            first_by_name.setdefault(dep.text.lower(), dep)
+    deps = []
+    for library in libraries.used_by(targets):
+        if library.release and cell.settings[library.release]:
+            deps.append(first_by_name[library.name])
+    return deps
+
+
+def _future_toolkit(cell: Cell, coming: Recipe | None) -> Toolkit | None:
+    """Return the CUDA toolkit that a cell will use once the toolchain `coming` is installed."""
+    languages = _languages(cell)
+    if CUDA.language not in languages:
+        return None
+    if not coming:
+        cuda = choice.choose(cell.env, cell.settings, languages).cuda
+        return cuda.toolkit if cuda else None
+    if not missing_compilers.absent_pinned(cell.settings):
+        # The toolchain may only be needed for its host compilers.
+        for toolkit in missing_compilers.toolkits(cell.env, cell.settings):
+            return toolkit
+    return missing_compilers.promised_toolkit(coming) if coming.cuda else None

@@ -1,1 +1,0 @@
-"""Plans the call of CMake for a subproject."""

@@ -1,0 +1,158 @@
+"""Works out the CompileOptions of a target's sources, from its deps and the settings."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from wheelkiln.config import Settings, Target, settings, texts
+from wheelkiln.config.values import FileRule
+from wheelkiln.patterns import matcher
+from wheelkiln.planner.build import Build
+from wheelkiln.planner.options import CompileOptions, Flags, PathMap
+from wheelkiln.toolchain.libraries.model import Dependency
+
+
+class PerFileFlags:
+    """The rules of the setting per_file, ready to be asked about many sources."""
+
+    def __init__(self, resolved: Settings) -> None:
+        self._rules = [_Rule(rule) for rule in resolved[settings.PER_FILE]]
+
+    def for_source(self, name: str) -> Flags:
+        """Return the flags of every rule that applies to the source of that name."""
+        flags: Flags = ()
+        for rule in self._rules:
+            if rule.applies_to(name):
+                flags += rule.flags
+        return flags
+
+
+class _Rule:
+    """One rule of per_file, with its glob patterns compiled."""
+
+    def __init__(self, rule: FileRule) -> None:
+        self.flags = texts(rule.copts)
+        self._rule = rule
+        self._is_matched = matcher(texts(rule.match))
+        self._is_excluded = matcher(texts(rule.exclude))
+
+    def applies_to(self, name: str) -> bool:
+        """Return whether a source is matched and not excluded. Without a pattern, all match."""
+        if self._is_excluded(name):
+            return False
+        if any(re.search(regex.text, name) for regex in self._rule.exclude_regex):
+            return False
+        if not self._rule.match and not self._rule.regex:
+            return True
+        if self._is_matched(name):
+            return True
+        return any(re.search(regex.text, name) for regex in self._rule.regex)
+
+
+def options_by_language(build: Build, target: Target) -> dict[str, CompileOptions]:
+    """Return the options for a target's sources, for each language that the build can compile."""
+    resolved = build.settings
+    dependencies = build.dependencies_of(target)
+    system_includes = _system_includes(build, dependencies)
+    common = CompileOptions(
+        mode=resolved[settings.MODE],
+        has_debug_info=resolved[settings.DEBUG_ARCHIVE],
+        is_position_independent=True,
+        # A symbol that is hidden when compiled cannot be exported later.
+        hides_symbols=target.name not in build.graph.exporting,
+        path_maps=_path_maps(build, target, dependencies, system_includes),
+        defines=_defines(build, target, dependencies),
+        includes=_includes(build, target),
+        system_includes=system_includes,
+        dependencies=dependencies,
+        build_copts=texts(resolved[settings.COPTS]),
+    )
+    return {language: _for_language(common, build, target, language) for language in build.drivers}
+
+
+def _for_language(
+    common: CompileOptions, build: Build, target: Target, language: str
+) -> CompileOptions:
+    """Return the options with the user's flags for this language and this target added."""
+    if language == "c++":
+        flags = build.settings[settings.CXXOPTS] + target.copts + target.cxxopts
+        return common._replace(target_copts=texts(flags))
+    if language == "c":
+        is_gcc = build.toolchain.host.compilers["c"].family == "gcc"
+        return common._replace(
+            target_copts=texts(build.settings[settings.CONLYOPTS] + target.copts),
+            # A pointer to one of gcc's nested functions crashes unless the stack is executable.
+            refuses_trampolines=is_gcc and not build.has_executable_stack,
+        )
+    return common._replace(target_copts=texts(target.copts))
+
+
+def _includes(build: Build, target: Target) -> tuple[str, ...]:
+    """Return the `include_dirs` that a target has or inherits, and those of generated headers."""
+    directories = build.graph.inherited(target, _own_includes)
+    if build.generated.paths:
+        # A generated header is found as if it lay in the project, so also beside a source.
+        beside_sources = {os.path.dirname(source.name) for source in build.sources[target.name]}
+        for directory in (*directories, *sorted(beside_sources)):
+            counterpart = os.path.normpath(f"{build.generated.directory}/{directory}")
+            if counterpart in build.generated_directories:
+                directories.append(counterpart)
+    return tuple(dict.fromkeys(directories))
+
+
+def _own_includes(target: Target) -> Iterable[str]:
+    return map(os.path.normpath, texts(target.include_dirs))
+
+
+def _system_includes(build: Build, dependencies: Iterable[Dependency]) -> tuple[str, ...]:
+    """Return the header directories of the dependencies, and Python's if there is an extension."""
+    directories = [directory for each in dependencies for directory in each.includes]
+    if build.graph.has_extensions:
+        directories += build.python.includes
+    if build.python.platform.is_host:
+        # The compiler has it already. Named again, it would break #include_next in libstdc++.
+        directories = [directory for directory in directories if directory != "/usr/include"]
+    return tuple(dict.fromkeys(directories))
+
+
+def _defines(
+    build: Build, target: Target, dependencies: Iterable[Dependency]
+) -> dict[str, str | None]:
+    """Return a target's macros. Its own win over inherited ones, and the setting wins over all."""
+    defines: dict[str, str | None] = {}
+    if build.settings.abi3:
+        defines["Py_LIMITED_API"] = build.settings.abi3.hex
+    for dependency in dependencies:
+        if target.is_extension and dependency.module_name_macro:
+            defines[dependency.module_name_macro] = target.name.rpartition(".")[2]
+    nearest_first = build.graph.inherited(target, _own_defines_reversed)
+    defines.update(reversed(nearest_first))
+    defines.update(build.settings[settings.DEFINES])
+    return defines
+
+
+def _own_defines_reversed(target: Target) -> Iterable[tuple[str, str | None]]:
+    """Return a target's macros backwards, so that reversing all of them restores their order."""
+    return reversed(list(target.defines.items()))
+
+
+def _path_maps(
+    build: Build, target: Target, dependencies: Iterable[Dependency], system_includes: Iterable[str]
+) -> tuple[PathMap, ...]:
+    """Return the maps that keep this machine's paths out of the binary.
+
+    The mode dbg has none, so that a debugger finds the source.
+    """
+    if build.settings[settings.MODE] == "dbg":
+        return ()
+    maps = [PathMap(str(build.env.root), ".")]
+    recipe = build.toolchain.host.recipe
+    if recipe:
+        maps.append(PathMap(str(recipe.prefix), "toolchain"))
+    maps += [PathMap(directory, "include") for directory in system_includes]
+    for dependency in dependencies:
+        maps += [PathMap(os.path.dirname(source), "external") for source in dependency.sources]
+    has_cython = any(source.is_cython for source in build.sources[target.name])
+    if build.generated.paths or has_cython:  # Then some sources lie in the build directory.
+        maps.append(PathMap(build.directory, "build"))
+    return tuple(maps)
