@@ -8,6 +8,9 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import load_cell
 from wheelkiln.runner.ninjafile import command_lines
+from wheelkiln.toolchain import choice
+from wheelkiln.toolchain.hosts.compilers import Compiler
+from wheelkiln.toolchain.hosts.search import Host
 
 
 @pytest.fixture
@@ -88,3 +91,27 @@ def test_only_a_build_that_uses_cmake_requires_it(vendoring, project):
     vendoring("when: {dbg: {cmake: {source: v}}}")
     cells = (load_cell(project.root, Selection(None, (), (f"mode={m}",))) for m in ("dbg", "opt"))
     assert list(map(requirements.for_wheel, cells)) == [["cmake>=3.21"], []]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "is_static"), [("/bin/", False), ("/env/bin/x86_64-conda-linux-gnu-", True)]
+)
+@compiling
+def test_an_extension_and_its_subproject_agree_on_a_static_cxx_library(
+    plan, project, monkeypatch, prefix, is_static
+):
+    compilers = {
+        language: Compiler((prefix + name,), "gcc", (13, 2), "x86_64", (2, 28), "")
+        for language, name in (("c", "gcc"), ("c++", "g++"))
+    }
+    monkeypatch.setattr(choice, "choose", lambda *_: choice.Toolchain(Host(compilers)))
+    project.write({"v/CMakeLists.txt": ""})
+
+    planned = plan(
+        "extensions: {demo._core: {sources: [m.cpp], deps: [v]}}\n"
+        "libraries: {v: {cmake: {source: v}}}"
+    )
+
+    (link,) = (step for step in planned.steps if step.kind == "link")
+    assert ("-static-libstdc++" in link.arguments) == is_static
+    assert ("-static-libstdc++" in defines(planned)["CMAKE_SHARED_LINKER_FLAGS"]) == is_static
