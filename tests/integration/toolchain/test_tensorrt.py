@@ -42,7 +42,7 @@ def wheel_without_headers(project, monkeypatch):
     project.extension(config=CONFIG + "    deps: [tensorrt]\ndefaults: {uses: [tensorrt]}")
     project.write({"site/tensorrt_libs/libnvinfer.so.10": ""})
     roots = [project.root / "site/tensorrt_libs"]
-    monkeypatch.setattr(tensorrt, "_usual_roots", lambda _context: iter(roots))
+    monkeypatch.setattr(tensorrt, "_usual_roots", lambda _context: roots)
     monkeypatch.chdir(project.root)
     return roots
 

@@ -1,16 +1,14 @@
-"""The CUDA runtime and libraries. They are never bundled: the wheel requires NVIDIA's."""
+"""Finds the CUDA runtime and libraries. They are never bundled: the wheel requires NVIDIA's."""
 
 import os
 import re
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
-from wheelkiln.toolchain.hosts.compilers import parse_version
+from wheelkiln.toolchain.hosts.compilers import Version, parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
@@ -23,39 +21,98 @@ from wheelkiln.toolchain.libraries.model import (
 
 
 class _Library(NamedTuple):
-    stem: str
-    wheel: str
+    """A shared library of CUDA, and how NVIDIA names its parts."""
+
+    stem: str  # NAME in libNAME.so
+    wheel: str  # NAME in nvidia-NAME, its package on PyPI
     header: str
-    macro: str = ""  # Without one, it has its wheel's or the toolkit's version.
-    is_separate: bool = False  # Released apart from the toolkit, with -cuNN in every name.
+    # PREFIX in the header's PREFIX_MAJOR. Without one, it has its wheel's or the toolkit's version.
+    version_macro: str = ""
+    is_separate: bool = False  # whether it is released apart from the toolkit, always with -cuNN
     includes: tuple[str, ...] = ()  # the libraries whose headers its own include
 
 
+class _NvidiaWheel(NamedTuple):
+    """NVIDIA's wheel of one library, for one major version of CUDA."""
+
+    name: str  # such as nvidia-cublas-cu12
+    directory: str  # the one in site-packages with its include/ and lib/, such as nvidia/cublas
+
+
+class _Layout(NamedTuple):
+    """Two directories that may hold a library's headers and its binary."""
+
+    include: Path
+    lib: Path
+
+
+# The keys are the names that `deps` takes.
 _LIBRARIES = {
-    "cudart": _Library("cudart", "cuda-runtime", "cuda_runtime.h"),
-    "cublas": _Library("cublas", "cublas", "cublas_api.h", "CUBLAS_VER"),
-    "cublaslt": _Library("cublasLt", "cublas", "cublas_api.h", "CUBLAS_VER"),
-    "cufft": _Library("cufft", "cufft", "cufft.h", "CUFFT_VER"),
-    "curand": _Library("curand", "curand", "curand.h", "CURAND_VER"),
-    "cusolver": _Library(
-        "cusolver", "cusolver", "cusolver_common.h", "CUSOLVER_VER", includes=("cublas", "cusparse")
+    "cudart": _Library(stem="cudart", wheel="cuda-runtime", header="cuda_runtime.h"),
+    "cublas": _Library(
+        stem="cublas", wheel="cublas", header="cublas_api.h", version_macro="CUBLAS_VER"
     ),
-    "cusparse": _Library("cusparse", "cusparse", "cusparse.h", "CUSPARSE_VER"),
-    "nvjitlink": _Library("nvJitLink", "nvjitlink", "nvJitLink.h"),
-    "nvrtc": _Library("nvrtc", "cuda-nvrtc", "nvrtc.h"),
-    "cudnn": _Library("cudnn", "cudnn", "cudnn_version.h", "CUDNN", is_separate=True),
-    "nccl": _Library("nccl", "nccl", "nccl.h", "NCCL", is_separate=True),
+    "cublaslt": _Library(
+        stem="cublasLt", wheel="cublas", header="cublas_api.h", version_macro="CUBLAS_VER"
+    ),
+    "cufft": _Library(stem="cufft", wheel="cufft", header="cufft.h", version_macro="CUFFT_VER"),
+    "curand": _Library(
+        stem="curand", wheel="curand", header="curand.h", version_macro="CURAND_VER"
+    ),
+    "cusolver": _Library(
+        stem="cusolver",
+        wheel="cusolver",
+        header="cusolver_common.h",
+        version_macro="CUSOLVER_VER",
+        includes=("cublas", "cusparse"),
+    ),
+    "cusparse": _Library(
+        stem="cusparse", wheel="cusparse", header="cusparse.h", version_macro="CUSPARSE_VER"
+    ),
+    "nvjitlink": _Library(stem="nvJitLink", wheel="nvjitlink", header="nvJitLink.h"),
+    "nvrtc": _Library(stem="nvrtc", wheel="cuda-nvrtc", header="nvrtc.h"),
+    "cudnn": _Library(
+        stem="cudnn",
+        wheel="cudnn",
+        header="cudnn_version.h",
+        version_macro="CUDNN",
+        is_separate=True,
+    ),
+    "nccl": _Library(
+        stem="nccl", wheel="nccl", header="nccl.h", version_macro="NCCL", is_separate=True
+    ),
 }
-RUNTIME, _DRIVER, _HEADER_ONLY = "cudart", "cuda_driver", ("cub", "thrust")
-_COMPANIONS = {_DRIVER: ("libnvidia-*",), "cudnn": ("libcudnn_*",)}
+RUNTIME = "cudart"
+_DRIVER = "cuda_driver"
+_HEADER_ONLY = ("cub", "thrust")
+# Further files that belong to a library, and that no wheel may bundle either.
+_COMPANION_FILES = {_DRIVER: ("libnvidia-*",), "cudnn": ("libcudnn_*",)}
+# `init` proposes one of these for `deps` if a source includes its header.
 _PROPOSED_BY_INIT = ("cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn", "nccl")
 
 
+def includes(toolkit: Toolkit) -> tuple[str, ...]:
+    """Return a toolkit's header directories: include/, and CCCL's own if it has one."""
+    directories = (toolkit.include, f"{toolkit.include}/cccl")
+    return tuple(directory for directory in directories if os.path.isdir(directory))
+
+
+def beside_torch(requirement: str) -> str:
+    """Lower the floor of a requirement on an NVIDIA wheel to its major version. Others stay.
+
+    `nvidia-cublas>=13.1,<14` gives `nvidia-cublas>=13,<14`. torch pins these wheels exactly, so a
+    floor at the toolkit's minor version could rule out the one that torch needs.
+    """
+    return re.sub(r"^(nvidia-[\w-]+>=\d+)\.\d+", r"\1", requirement)
+
+
 def _locate(dep: Located, context: Context) -> Dependency:
-    name, toolkit = dep.text.lower(), context.toolkit
+    """Return the CUDA library that an entry of `deps` names. Raise ConfigError if it is absent."""
+    name = dep.text.lower()
+    toolkit = context.toolkit
     assert toolkit
     if name in _HEADER_ONLY:
-        return _header_only(name, dep, toolkit)
+        return _locate_header_only(name, dep, toolkit)
     if toolkit.cross_cpu and name != RUNTIME:
         raise ConfigError(
             f"{dep.text} cannot be linked in a cross build, which has only CUDA's runtime.",
@@ -64,116 +121,142 @@ def _locate(dep: Located, context: Context) -> Dependency:
             at=dep.location,
         )
     if name == _DRIVER:
-        return _driver(dep, context, toolkit)
+        return _locate_driver(dep, context, toolkit)
     if name == RUNTIME and context.settings[settings.CUDA_RUNTIME] == "static":
-        archive = f"{toolkit.libraries}/libcudart_static.a"
         return Dependency(
             includes=includes(toolkit),
-            libraries=(archive,),
+            libraries=(f"{toolkit.libraries}/libcudart_static.a",),
             system_libraries=("dl", "rt", "pthread"),
         )
-    return _shared(_LIBRARIES[name], dep, context, toolkit)
+    return _locate_shared(_LIBRARIES[name], dep, context, toolkit)
 
 
-def includes(toolkit: Toolkit) -> tuple[str, ...]:
-    return tuple(filter(os.path.isdir, (toolkit.include, f"{toolkit.include}/cccl")))
-
-
-def _header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
-    if not any(os.path.isdir(f"{directory}/{name}") for directory in includes(toolkit)):
+def _locate_header_only(name: str, dep: Located, toolkit: Toolkit) -> Dependency:
+    """Return the toolkit's headers for cub or thrust. Raise ConfigError if it lacks them."""
+    directories = includes(toolkit)
+    if not any(os.path.isdir(f"{directory}/{name}") for directory in directories):
         hint = "Install the toolkit's CCCL package. On PyPI, it is cuda-toolkit[cccl]."
         raise ConfigError(f"{toolkit} has no {name}.", hint, at=dep.location)
-    return Dependency(includes(toolkit))
+    return Dependency(includes=directories)
 
 
-def _driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
-    directories = (Path(toolkit.libraries, "stubs"), context.settings.platform.library_directory)
-    if not (library := next(shared_libraries(directories, "cuda"), None)):
+def _locate_driver(dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
+    """Return libcuda.so to link against: the toolkit's stub, or else the installed driver."""
+    stubs = Path(toolkit.libraries, "stubs")
+    system = context.settings.platform.library_directory
+    libraries = list(shared_libraries([stubs, system], "cuda"))
+    if not libraries:
         hint = (
             "Install the toolkit's driver stubs, or use cudaGetDriverEntryPoint."
             " An older toolchain lacks them: delete its directory, and install it again."
         )
-        message = f"libcuda.so is not in {directories[0]} or {directories[1]}."
-        raise ConfigError(message, hint, at=dep.location)
-    return Dependency(includes(toolkit), libraries=(str(library),))
+        raise ConfigError(f"libcuda.so is not in {stubs} or {system}.", hint, at=dep.location)
+    return Dependency(includes=includes(toolkit), libraries=(str(libraries[0]),))
 
 
-def _wheel_and_home(library: _Library, toolkit: Toolkit) -> tuple[str, str]:
-    major = toolkit.version[0]
-    if major >= 13 and not library.is_separate:
-        return f"nvidia-{library.wheel}", f"nvidia/cu{major}"
-    return f"nvidia-{library.wheel}-cu{major}", f"nvidia/{library.wheel.replace('-', '_')}"
+def _locate_shared(
+    library: _Library, dep: Located, context: Context, toolkit: Toolkit
+) -> Dependency:
+    """Return a shared CUDA library from the first place that has both its binary and its header.
 
-
-def _layouts(library: _Library, context: Context, toolkit: Toolkit) -> list[tuple[Path, Path]]:
-    """The pairs of directories that may hold its headers and its binary."""
-    home = _wheel_and_home(library, toolkit)[1]
-    layouts = [
-        (Path(toolkit.include), Path(toolkit.libraries)),
-        *((Path(s, home, "include"), Path(s, home, "lib")) for s in context.env.site_directories),
-    ]
-    if library.is_separate:
-        system = context.settings.platform.library_directory
-        layouts += [(Path("/usr/include", sub), system) for sub in ("", system.name)]
-    return layouts
-
-
-def _included_by(library: _Library, context: Context, toolkit: Toolkit) -> Iterator[str]:
-    """Before CUDA 13, each wheel has a header directory of its own."""
-    for other in (_LIBRARIES[name] for name in library.includes):
-        directories = (include for include, _ in _layouts(other, context, toolkit))
-        yield from islice((str(f) for f in directories if (f / other.header).exists()), 1)
-
-
-def _release(wheel: str, include: Path) -> tuple[int, ...]:
-    """Of the wheel that holds these headers. It may be newer than the toolkit."""
-    records = Path(*include.parts[:-3]).glob(f"{wheel.replace('-', '_')}-*.dist-info")
-    return next((parse_version(record.stem.partition("-")[2]) for record in records), ())
-
-
-def _shared(library: _Library, dep: Located, context: Context, toolkit: Toolkit) -> Dependency:
-    wheel, home = _wheel_and_home(library, toolkit)
-    for include, directory in _layouts(library, context, toolkit):
-        file = next(shared_libraries([directory], library.stem), None)
-        if file and (include / library.header).exists():
-            stated = macro_version(include / library.header, library.macro)
-            version = stated or _release(wheel, include) or toolkit.version
-            others = _included_by(library, context, toolkit)
-            return Dependency(
-                includes=(*includes(toolkit), str(include), *others),
-                libraries=(str(file),),
-                rpaths=(f"{home}/lib",),
-                requirements=(same_major(wheel, version),),
-            )
+    Wherever that is, the built wheel requires NVIDIA's wheel of it, and loads it from there.
+    """
+    wheel = _nvidia_wheel(library, toolkit)
+    for layout in _layouts(library, context, toolkit):
+        binaries = list(shared_libraries([layout.lib], library.stem))
+        header = layout.include / library.header
+        if not binaries or not header.exists():
+            continue
+        version = (
+            macro_version(header, library.version_macro)
+            or _installed_version(wheel, layout.include)
+            or toolkit.version
+        )
+        other_includes = _includes_of_other_libraries(library, context, toolkit)
+        return Dependency(
+            includes=(*includes(toolkit), str(layout.include), *other_includes),
+            libraries=(str(binaries[0]),),
+            rpaths=(f"{wheel.directory}/lib",),
+            requirements=(same_major(wheel.name, version),),
+        )
     raise ConfigError(
         f"{dep.text} is not in {toolkit}, nor in this Python environment.",
-        f"Install it: pip install {wheel}",
+        f"Install it: pip install {wheel.name}",
         "and for nox and pip, add that to the setting build_requires.",
         at=dep.location,
     )
 
 
-def beside_torch(requirement: str) -> str:
-    """torch pins NVIDIA's wheels exactly, so a floor at the toolkit's minor version may miss."""
-    return re.sub(r"^(nvidia-[\w-]+>=\d+)\.\d+", r"\1", requirement)
+def _nvidia_wheel(library: _Library, toolkit: Toolkit) -> _NvidiaWheel:
+    """Return NVIDIA's wheel of a library for the toolkit's major version."""
+    major = toolkit.version[0]
+    if major >= 13 and not library.is_separate:
+        # From CUDA 13 on, the toolkit's wheels have no suffix, and share one directory.
+        return _NvidiaWheel(name=f"nvidia-{library.wheel}", directory=f"nvidia/cu{major}")
+    package = library.wheel.replace("-", "_")
+    return _NvidiaWheel(name=f"nvidia-{library.wheel}-cu{major}", directory=f"nvidia/{package}")
 
 
-def _linked(name: str, stem: str) -> KnownLibrary:
+def _layouts(library: _Library, context: Context, toolkit: Toolkit) -> list[_Layout]:
+    """Return where a library may be: the toolkit, NVIDIA's wheels, and for some the system."""
+    layouts = [_Layout(include=Path(toolkit.include), lib=Path(toolkit.libraries))]
+    wheel = _nvidia_wheel(library, toolkit)
+    for site_directory in context.env.site_directories:
+        home = Path(site_directory, wheel.directory)
+        layouts.append(_Layout(include=home / "include", lib=home / "lib"))
+    if library.is_separate:
+        system = context.settings.platform.library_directory  # such as /usr/lib/x86_64-linux-gnu
+        layouts.append(_Layout(include=Path("/usr/include"), lib=system))
+        layouts.append(_Layout(include=Path("/usr/include", system.name), lib=system))
+    return layouts
+
+
+def _includes_of_other_libraries(
+    library: _Library, context: Context, toolkit: Toolkit
+) -> list[str]:
+    """Return the header directories of the other libraries that this one's headers include.
+
+    They are needed because before CUDA 13, each wheel has a header directory of its own.
+    """
+    directories = []
+    for name in library.includes:
+        other = _LIBRARIES[name]
+        for layout in _layouts(other, context, toolkit):
+            if (layout.include / other.header).exists():
+                directories.append(str(layout.include))
+                break
+    return directories
+
+
+def _installed_version(wheel: _NvidiaWheel, include: Path) -> Version | None:
+    """Return the version of the wheel that holds this header directory, or None if none does.
+
+    The wheel may be newer than the toolkit.
+    """
+    # A wheel's headers are in SITE_PACKAGES/nvidia/NAME/include.
+    site_packages = Path(*include.parts[:-3])
+    for dist_info in site_packages.glob(f"{wheel.name.replace('-', '_')}-*.dist-info"):
+        _, _, release = dist_info.stem.partition("-")
+        return parse_version(release)
+    return None
+
+
+def _linked_library(name: str, stem: str) -> KnownLibrary:
+    """Return the entry that lets `deps` take `name`, for the CUDA library lib`stem`.so."""
     usage = including(rf"{name}(_v2)?\.h") if name in _PROPOSED_BY_INIT else ""
-    unbundled = (f"lib{stem}.so*", *_COMPANIONS.get(name, ()))
     return KnownLibrary(
-        name,
-        _locate,
-        "cuda",
+        name=name,
+        locate=_locate,
+        condition="cuda",
         adds_requirement=True,
         file_stem=stem,
-        unbundled=unbundled,
+        unbundled=(f"lib{stem}.so*", *_COMPANION_FILES.get(name, ())),
         usage=usage,
     )
 
 
 LIBRARIES = (
-    _linked(_DRIVER, "cuda"),
-    *(_linked(name, library.stem) for name, library in _LIBRARIES.items()),
-    *(KnownLibrary(name, _locate, "cuda") for name in _HEADER_ONLY),
+    _linked_library(_DRIVER, "cuda"),
+    *(_linked_library(name, library.stem) for name, library in _LIBRARIES.items()),
+    *(KnownLibrary(name=name, locate=_locate, condition="cuda") for name in _HEADER_ONLY),
 )

@@ -1,72 +1,111 @@
-"""torch's stable ABI: the C functions that a release and all later ones have."""
+"""Keeps a build to torch's stable ABI: the C functions that a release and all later ones have."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from wheelkiln.cache import cache_directory, digest, stamp
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import replacing
-from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
+from wheelkiln.toolchain.hosts.compilers import Version, dotted, parse_version
 from wheelkiln.toolchain.libraries.model import Dependency, StableAbi
 
-_FIRST = (2, 9)
-_DECLARING = ("stable/c/*.h", "inductor/aoti_torch/c/*.h", "inductor/aoti_torch/generated/*.h")
-_LINKED = ("libtorch_cpu.so", "libtorch_cuda.so")
+_FIRST_STABLE_RELEASE = (2, 9)
+# The headers, below include/torch/csrc, that declare the stable functions.
+_STABLE_HEADERS = ("stable/c/*.h", "inductor/aoti_torch/c/*.h", "inductor/aoti_torch/generated/*.h")
+# The libraries that define them.
+_CPU_LIBRARY = "libtorch_cpu.so"
+_CUDA_LIBRARY = "libtorch_cuda.so"
+
+_C_COMMENT = r"(?s)//[^\n]*|/\*.*?\*/"
+# A line with #if, #ifdef, #ifndef or #endif, or else the name of a stable function.
+_DIRECTIVE_OR_FUNCTION = (
+    r"#\s*(?P<directive>if|endif)(?P<condition>.*)|\b(?P<function>(?:aoti_)?torch_\w+)\s*\("
+)
 
 
 def check_setting(resolved: Settings) -> None:
-    if (oldest := resolved[settings.TORCH_STABLE]) and parse_version(oldest) < _FIRST:
-        message = f"torch.stable is {oldest}, but torch has a stable ABI from {dotted(_FIRST)} on."
-        hint = f"Write torch.stable: {dotted(_FIRST)}, or remove it."
+    """Raise ConfigError if torch.stable names a release from before torch had a stable ABI."""
+    oldest = resolved[settings.TORCH_STABLE]
+    if oldest and parse_version(oldest) < _FIRST_STABLE_RELEASE:
+        first = dotted(_FIRST_STABLE_RELEASE)
+        message = f"torch.stable is {oldest}, but torch has a stable ABI from {first} on."
+        hint = f"Write torch.stable: {first}, or remove it."
         raise ConfigError(message, hint, at=resolved.location(settings.TORCH_STABLE))
 
 
-def restricted(found: Dependency, home: Path, version: str, resolved: Settings) -> Dependency:
-    oldest, at = resolved[settings.TORCH_STABLE], resolved.location(settings.TORCH_STABLE)
+def restricted(torch: Dependency, home: Path, version: str, resolved: Settings) -> Dependency:
+    """Return the dependency on torch, cut down to the stable ABI of the release in torch.stable.
+
+    `home` is the directory of the torch package that is built against, and `version` its version.
+    """
+    oldest = resolved[settings.TORCH_STABLE]
+    location = resolved.location(settings.TORCH_STABLE)
     major, minor = parse_version(oldest)
     if parse_version(version)[:2] < (major, minor):
         message = f"torch.stable is {oldest}, but the build is against the older torch {version}."
-        raise ConfigError(message, f"Set torch.version to {oldest} or later.", at=at)
-    whole = [Path(library) for library in found.libraries]
-    linked = tuple(_stable_part(p, home, (major, minor)) for p in whole if p.name in _LINKED)
-    defines = dict(found.defines)
+        raise ConfigError(message, f"Set torch.version to {oldest} or later.", at=location)
+
+    stubs = []
+    for library in map(Path, torch.libraries):
+        if library.name in (_CPU_LIBRARY, _CUDA_LIBRARY):
+            stubs.append(_stable_stub(library, home, (major, minor)))
+
+    defines = dict(torch.defines)
     defines["TORCH_STABLE_ONLY"] = None
+    # The version is a 64-bit number whose first two bytes are the major and the minor version.
     defines["TORCH_TARGET_VERSION"] = f"0x{major:02x}{minor:02x}000000000000"
-    if len(linked) > 1:  # The header of CUDA's functions declares them only with USE_CUDA.
+    if any(stub.name == _CUDA_LIBRARY for stub in stubs):
+        # The header of CUDA's functions declares them only with this macro.
         defines["USE_CUDA"] = None
-    return found._replace(
+
+    linked = tuple(map(str, stubs))
+    return torch._replace(
         defines=defines,
         libraries=linked,
         requirements=(f"torch>={oldest}",),
-        stable_abi=StableAbi(f"torch {oldest}", at, found.libraries, linked),
+        stable_abi=StableAbi(
+            title=f"torch {oldest}", location=location, whole=torch.libraries, stable=linked
+        ),
     )
 
 
-def _stable_part(library: Path, home: Path, oldest: tuple[int, int]) -> str:
-    """Linked against the whole library, a binary would take even parts of libstdc++ from it."""
+def _stable_stub(library: Path, home: Path, oldest: Version) -> Path:
+    """Return a cached stub of a torch library that exports only the stable functions of `oldest`.
+
+    Linked against the whole library, a binary would take even parts of libstdc++ from it.
+    """
     key = digest((str(library), stamp(library), oldest))[:12]
-    if not (path := cache_directory() / "frameworks" / f"stable-{key}" / library.name).exists():
-        from wheelkiln.binary.interface import interface_of
+    stub = cache_directory() / "frameworks" / f"stable-{key}" / library.name
+    if stub.exists():
+        return stub
 
-        headers = (h for pattern in _DECLARING for h in (home / "include/torch/csrc").glob(pattern))
-        names = {name for header in headers for name in _declared(header.read_text(), oldest)}
-        with library.open("rb") as file, replacing(path) as stream:
-            stream.write(interface_of(file, names.__contains__))
-    return str(path)
+    from wheelkiln.binary.interface import interface_of
+
+    stable_functions: set[str] = set()
+    for pattern in _STABLE_HEADERS:
+        for header in (home / "include/torch/csrc").glob(pattern):
+            stable_functions.update(_declared_functions(header.read_text(), oldest))
+    with library.open("rb") as source, replacing(stub) as destination:
+        destination.write(interface_of(source, lambda symbol: symbol in stable_functions))
+    return stub
 
 
-def _declared(header: str, oldest: tuple[int, int]) -> Iterator[str]:
-    """Without the functions in `#if TORCH_FEATURE_VERSION >= TORCH_VERSION_2_11_0` and the like."""
-    since: list[tuple[int, ...]] = []
-    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", header)
-    for found in re.finditer(r"#\s*(if|endif)(.*)|\b((?:aoti_)?torch_\w+)\s*\(", code):
-        if found[1] == "if":
-            since.append(
-                parse_version(found[2].partition(">= TORCH_VERSION_")[2].replace("_", "."))
-            )
-        elif found[1]:
-            since.pop()
-        elif max(since, default=())[:2] <= oldest:
-            yield found[3]
+def _declared_functions(header_text: str, oldest: Version) -> list[str]:
+    """Return the functions that one of torch's C headers declares for the release `oldest`.
+
+    Newer ones stand inside the likes of `#if TORCH_FEATURE_VERSION >= TORCH_VERSION_2_11_0`.
+    """
+    functions = []
+    # The release that each open #if asks for. It is empty for an #if about something else.
+    required_releases: list[Version] = []
+    code = re.sub(_C_COMMENT, "", header_text)
+    for match in re.finditer(_DIRECTIVE_OR_FUNCTION, code):
+        if match["directive"] == "if":
+            _, _, release = match["condition"].partition(">= TORCH_VERSION_")
+            required_releases.append(parse_version(release))
+        elif match["directive"] == "endif":
+            required_releases.pop()
+        elif all(release[:2] <= oldest for release in required_releases):
+            functions.append(match["function"])
+    return functions

@@ -1,4 +1,4 @@
-"""Python environments for build requirements. They never get a wheelkiln from an index.
+"""Makes virtual environments for build requirements. They never get a wheelkiln from an index.
 
 `build.env.DefaultIsolatedEnv` does not serve: it is removed after one use, so that nothing would be
 incremental, and it has only the running Python.
@@ -9,113 +9,153 @@ import shutil
 import site
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
-
-from packaging.requirements import InvalidRequirement, Requirement
 
 from wheelkiln import console, process
 from wheelkiln.cache import digest
-from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import owned, write_if_changed
 from wheelkiln.toolchain.buildenv import BuildEnv, Python
+from wheelkiln.toolchain.python.packages import parse_build_requirement
 
-_PYTHON = "venv/Scripts/python.exe" if os.name == "nt" else "venv/bin/python"
-_SITE = "Lib/site-packages" if os.name == "nt" else "lib/python3*/site-packages"
+# A directory build/env-* holds the virtual environment, and a marker that is written last.
+_VENV = "venv"
+_COMPLETE_MARKER = "complete"
+_VENV_PYTHON = f"{_VENV}/Scripts/python.exe" if os.name == "nt" else f"{_VENV}/bin/python"
+_SITE_PACKAGES_GLOB = "Lib/site-packages" if os.name == "nt" else "lib/python3*/site-packages"
 
 
 def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
-    """A Python with `requirements`. If it is the running one, it has this one's packages too."""
-    wanted = [text for text in requirements if _name(text) != "wheelkiln"]
+    """Return the path of a Python with these requirements, installing them in build/ if need be.
+
+    It is of the version that `env` builds for. If that is the running Python, it sees the running
+    environment's packages too, and only what that lacks is installed.
+    """
+    wanted = {text for text in requirements if _requirement_name(text) != "wheelkiln"}
     if env.other:
-        return _apart(env.root, env.other, sorted(set(wanted)))
+        return _isolated_environment(env.root, env.other, sorted(wanted))
+
     from build import check_dependency
 
-    if not (missing := sorted({text for text in wanted if any(check_dependency(text))})):
+    unmet = sorted(text for text in wanted if any(check_dependency(text)))
+    if not unmet:
         return env.executable
-    directory = env.root / "build" / f"env-{env.abi}-{digest(missing)[:8]}"
-    sites = [
-        path for path in env.site_directories if path in (*site.getsitepackages(), site.USER_SITE)
-    ]
-    link = "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
-    with owned(directory):
-        if not _is_complete(directory, sys.prefix):
-            write_if_changed(_create(directory, env.executable) / "wheelkiln-outer.pth", link)
-            _install(directory, missing, sys.prefix)
-    return str(directory / _PYTHON)
+    return _layered_environment(env, unmet)
 
 
 def site_of(python: str) -> list[str]:
-    """The site-packages of a Python that `providing` gave."""
-    return [*map(str, Path(python).parents[1].glob(_SITE))]
+    """Return the site-packages directories of a Python that `providing` returned."""
+    prefix = Path(python).parent.parent
+    return [str(directory) for directory in prefix.glob(_SITE_PACKAGES_GLOB)]
 
 
 def import_directories(env: BuildEnv, python: str) -> list[str]:
-    return [*site_of(python), *(() if env.other else sys.path)]
-
-
-def _apart(root: Path, python: Python, requirements: Sequence[str]) -> str:
-    """Nothing of the running environment is in it: its binaries are for another Python."""
-    directory = root / "build" / f"env-{python.abi}-{digest(('apart', requirements))[:8]}"
-    with owned(directory):
-        if not _is_complete(directory, stamp := digest(tuple(python))):
-            _create(directory, python.executable)
-            _install(directory, requirements, stamp)
-    return str(directory / _PYTHON)
+    """Return the directories that a Python which `providing` returned imports packages from."""
+    if env.other:  # Its environment is isolated from the running one.
+        return site_of(python)
+    return [*site_of(python), *sys.path]
 
 
 def search_path(env: BuildEnv, python: str) -> dict[str, str]:
-    """PATH with the programs of that environment and of this one, nvcc from PyPI included."""
-    nvidia = (
-        str(p)
-        for directory in env.site_directories
-        for p in Path(directory).glob("nvidia/cu*/bin/nvcc")
-    )
-    directories = (os.path.dirname(python), process.scripts_directory(), *env.path)
-    return {"PATH": os.pathsep.join(dict.fromkeys((*directories, *map(os.path.dirname, nvidia))))}
+    """Return the variable PATH for tools that run in the environment of `python`.
+
+    That environment's programs come first, then the running one's, the shell's, and nvcc from PyPI.
+    """
+    directories = [os.path.dirname(python), process.scripts_directory(), *env.path]
+    for site_directory in env.site_directories:
+        for nvcc in Path(site_directory).glob("nvidia/cu*/bin/nvcc"):
+            directories.append(str(nvcc.parent))
+    without_repeats = dict.fromkeys(directories)
+    return {"PATH": os.pathsep.join(without_repeats)}
 
 
 def create(directory: Path, python: str) -> Path:
-    """An environment with pip. Gives its site-packages."""
+    """Make a virtual environment of that Python, with pip, and return its site-packages."""
     options = (f"--python={python}", "--no-setuptools", "--no-periodic-update")
-    answer = process.run((sys.executable, "-m", "virtualenv", *options, directory))
-    if answer.status:
+    result = process.run((sys.executable, "-m", "virtualenv", *options, directory))
+    if result.status:
         raise ConfigError(
             f"No environment could be made with {python}:",
-            *answer.output.splitlines()[-1:],
+            *result.output.splitlines()[-1:],
             "Install that Python, and put it on PATH.",
         )
-    return next(directory.glob(_SITE))
+    return next(directory.glob(_SITE_PACKAGES_GLOB))
 
 
 def pip_install(python: Path, *arguments: str | Path, env: process.Changes | None = None) -> None:
+    """Run `pip install` quietly, with the pip of that Python's own environment."""
     options = ("--quiet", "--disable-pip-version-check")
     process.check((python, "-m", "pip", "install", *options, *arguments), env=env)
 
 
-def _create(directory: Path, python: str) -> Path:
-    (directory / "complete").unlink(missing_ok=True)
-    shutil.rmtree(directory / "venv", ignore_errors=True)
-    return create(directory / "venv", python)
+def _layered_environment(env: BuildEnv, requirements: list[str]) -> str:
+    """Return the Python of an environment that adds these requirements to the running one.
+
+    The environment is made in build/, unless an earlier build left it there.
+    """
+    directory = env.root / "build" / f"env-{env.abi}-{digest(requirements)[:8]}"
+    with owned(directory):
+        if not _is_complete(directory, base=sys.prefix):
+            site_packages = _create_afresh(directory, env.executable)
+            write_if_changed(site_packages / "wheelkiln-outer.pth", _outer_pth_text(env))
+            _install_and_mark_complete(directory, requirements, base=sys.prefix)
+    return str(directory / _VENV_PYTHON)
 
 
-def _install(directory: Path, requirements: Sequence[str], stamp: str) -> None:
-    if requirements:
-        console.note(f"Installing {', '.join(map(_name, requirements))} into {directory}")
-        pip_install(directory / _PYTHON, "--", *requirements)
-    write_if_changed(directory / "complete", stamp)
+def _outer_pth_text(env: BuildEnv) -> str:
+    """Return the text of a .pth file that makes the running environment's packages importable."""
+    outer_sites = (*site.getsitepackages(), site.USER_SITE)
+    lines = []
+    for directory in env.site_directories:
+        if directory in outer_sites:
+            lines.append(f"import site; site.addsitedir({directory!a})\n")
+    return "".join(lines)
 
 
-def _is_complete(directory: Path, stamp: str) -> bool:
-    with suppress(OSError, ValueError):
-        return (directory / "complete").read_text() == stamp and (directory / _PYTHON).exists()
-    return False
+def _isolated_environment(project_root: Path, python: Python, requirements: list[str]) -> str:
+    """Return the Python of an environment that has only these requirements, for another Python.
+
+    It sees nothing of the running environment, whose binaries would not load in it. It is made in
+    build/, unless an earlier build left it there.
+    """
+    key = digest(("apart", requirements))[:8]
+    directory = project_root / "build" / f"env-{python.abi}-{key}"
+    base = digest(tuple(python))
+    with owned(directory):
+        if not _is_complete(directory, base=base):
+            _create_afresh(directory, python.executable)
+            _install_and_mark_complete(directory, requirements, base=base)
+    return str(directory / _VENV_PYTHON)
 
 
-def _name(requirement: str) -> str:
+def _is_complete(directory: Path, *, base: str) -> bool:
+    """Return whether a directory has a finished environment that was made from the same Python.
+
+    `base` identifies that Python.
+    """
     try:
-        return Requirement(requirement).name.lower()
-    except (InvalidRequirement, TypeError):
-        message = f"{requirement!r} in build-system.requires is not a requirement."
-        raise ConfigError(message, at=PYPROJECT) from None
+        recorded_base = (directory / _COMPLETE_MARKER).read_text()
+        return recorded_base == base and (directory / _VENV_PYTHON).exists()
+    except (OSError, ValueError):  # The marker is absent, or is no text.
+        return False
+
+
+def _create_afresh(directory: Path, python: str) -> Path:
+    """Replace the environment in a directory with an empty one, and return its site-packages."""
+    (directory / _COMPLETE_MARKER).unlink(missing_ok=True)
+    shutil.rmtree(directory / _VENV, ignore_errors=True)
+    return create(directory / _VENV, python)
+
+
+def _install_and_mark_complete(directory: Path, requirements: Sequence[str], *, base: str) -> None:
+    """Install requirements into a new environment, and record `base`, the Python it comes from."""
+    if requirements:
+        names = ", ".join(_requirement_name(text) for text in requirements)
+        console.note(f"Installing {names} into {directory}")
+        pip_install(directory / _VENV_PYTHON, "--", *requirements)
+    write_if_changed(directory / _COMPLETE_MARKER, base)
+
+
+def _requirement_name(requirement: str) -> str:
+    """Return the name in a build requirement, in lower case. Raise ConfigError if it is invalid."""
+    return parse_build_requirement(requirement).name.lower()
