@@ -192,8 +192,14 @@ def _device_link(
     device_link = build.gpu_driver.device_link(build.toolchain.host.main, owners)
     if not device_link:
         return None
-    arguments = (*device_link.command, *objects, "-o", output)
-    step = Step("link", f"device code of {target.name}", arguments, output, tuple(objects))
+    step = Step(
+        kind="link",
+        label=f"device code of {target.name}",
+        arguments=(*device_link.command, *objects, "-o", output),
+        output=output,
+        inputs=tuple(objects),
+        is_device_link=True,
+    )
     return _PartialLink(step, device_link.libraries)
 
 

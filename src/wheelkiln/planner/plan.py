@@ -31,6 +31,7 @@ class Step(NamedTuple):
     depfile: str = ""  # where a compiler lists the headers that it read
     captures_output: bool = False  # Its standard output becomes the file.
     is_python: bool = False
+    is_device_link: bool = False  # It links GPU code, and does not run the host's linker.
     declares_inputs: bool = True  # Only a generator may leave them unsaid.
     variables: tuple[str, ...] = ()  # each NAME=VALUE
 

@@ -63,11 +63,6 @@ class SplitCommand(NamedTuple):
     may_name_build_directory: bool  # in the object's debug info, which is perhaps compressed
 
 
-def is_device_link(step: Step) -> bool:
-    """Return whether the step has nvcc link GPU code, and so does not run the host's linker."""
-    return step.kind == "link" and "-dlink" in step.arguments
-
-
 def find_tool_flags(step: Step) -> tuple[str, ...]:
     """Return the step's flags that change which programs run or where they search, as -B does."""
     return tuple(argument for argument in step.arguments if _CHOOSES_TOOLS.match(argument))

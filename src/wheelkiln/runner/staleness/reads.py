@@ -90,7 +90,7 @@ class ReadTracker:
 
     def _tools_for(self, step: Step) -> Tools:
         """Return the programs and directories that a step's compiler uses without naming them."""
-        kind = "cuda" if commandlines.is_device_link(step) else step.kind.removesuffix("-header")
+        kind = "cuda" if step.is_device_link else step.kind.removesuffix("-header")
         return self._find_tools(kind, commandlines.find_tool_flags(step))
 
     def _reads_from_command(self, step: Step) -> Reads:
@@ -226,7 +226,7 @@ def project_directories_of(paths: Iterable[str]) -> set[str]:
 
 def _is_host_link(step: Step) -> bool:
     """Return whether the step runs the host's linker."""
-    return step.kind == "link" and not commandlines.is_device_link(step)
+    return step.kind == "link" and not step.is_device_link
 
 
 def _library_file_names(paths: Iterable[str]) -> set[str]:
