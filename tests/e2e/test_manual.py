@@ -34,7 +34,7 @@ def anchors(page):
 
 
 def generated_files():
-    return runpy.rpath(str(REPOSITORY / "scripts/generate_reference.py"))["generated_files"]()
+    return runpy.run_path(str(REPOSITORY / "scripts/generate_reference.py"))["generated_files"]()
 
 
 def strings_in_the_source():
