@@ -20,8 +20,8 @@ with atheris.instrument_imports(include=["wheelkiln"]):
     from wheelkiln.audit import breakdown
     from wheelkiln.audit.rules import upload
     from wheelkiln.binary import formats
+    from wheelkiln.binary.elf.stripping import Stripper
     from wheelkiln.binary.sections import Unreadable
-    from wheelkiln.binary.stripping import Stripper
     from wheelkiln.config.project import load_project
     from wheelkiln.config.resolve import resolve
     from wheelkiln.config.selection import Selection
@@ -54,7 +54,7 @@ def read_and_edit(vendor: GpuVendor, data: bytes) -> None:
     expected_labels = []
     for images in containers:
         kept = images
-        if images and not vendor.oddity(file, images):
+        if images and not vendor.find_edit_obstacle(file, images):
             kept = images[-1:]
             vendor.keep_only(file, images, kept)
         expected_labels.append([image.label for image in kept])
@@ -116,7 +116,7 @@ def fuzz_config(data: bytes, directory: Path) -> None:
 
 def fuzz_zenodo(data: bytes, _directory: Path) -> None:
     """Check the data as a .zenodo.json."""
-    rules.judge_file(data, "fuzz")
+    rules.check_file(data, "fuzz")
 
 
 def fuzz_wheel(data: bytes, directory: Path) -> None:

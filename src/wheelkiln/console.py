@@ -42,7 +42,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def typed(words: Iterable[object]) -> str:
+def format_command(words: Iterable[object]) -> str:
     """Return a command as one line, quoted so that it can be typed into this system's shell."""
     texts = [str(word) for word in words]
     if sys.platform == "win32":

@@ -12,7 +12,7 @@ from wheelkiln import console
 from wheelkiln.errors import ConfigError, Location
 
 MAX_INPUT_BYTES = 4 << 20
-# These two files lie in each directory of build state. See `owned`.
+# These two files lie in each directory of build state. See `locked_build_directory`.
 OWNER_MARKER = ".wheelkiln"
 LOCK = ".lock"
 
@@ -140,7 +140,7 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 @contextmanager
-def owned(directory: Path) -> Iterator[None]:
+def locked_build_directory(directory: Path) -> Iterator[None]:
     """Lock a directory of build state for the block, and mark what `clean` may remove from it.
 
     An empty marker file allows `clean` to remove the whole directory. In one that is shared with

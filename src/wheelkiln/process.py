@@ -66,7 +66,7 @@ def check(command: Command, *, cwd: Path | None = None, env: Changes | None = No
     if finished.status != 0:
         raise WheelkilnError(
             f"This command failed with status {finished.status}:",
-            console.typed(command),
+            console.format_command(command),
             *finished.output.splitlines(),
         )
     return finished.stdout

@@ -13,9 +13,9 @@ from zipfile import ZipInfo
 from wheelkiln import console
 from wheelkiln.audit.gpucode import GpuCode, read_gpu_code
 from wheelkiln.binary import formats
+from wheelkiln.binary.elf.stripping import DEBUG_PREFIXES, Stripper
 from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Section, Unreadable
-from wheelkiln.binary.stripping import DEBUG_PREFIXES, Stripper
 from wheelkiln.errors import listing
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.coverage import Library

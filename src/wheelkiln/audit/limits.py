@@ -81,7 +81,7 @@ def too_large_error(breakdown: "Breakdown", limit: Limit, *, is_own_build: bool)
     hints = ["Its largest members, compressed:"]
     for name, size in list(breakdown.files.items())[:_LARGEST_MEMBERS_SHOWN]:
         hints.append(f"{size:>15,}  {console.printable(name)}")
-    quoted_path = console.typed([breakdown.path])
+    quoted_path = console.format_command([breakdown.path])
     if is_own_build:
         hints.append(f"See what the bytes are:   wheelkiln size {quoted_path}")
     if breakdown.libraries:

@@ -184,7 +184,7 @@ def _render_gpu_tables(breakdown: Breakdown) -> Iterator[str]:
     """Yield the HTML for one table of verdicts for each vendor, or say that there is no code."""
     libraries = breakdown.libraries
     if libraries:
-        for vendor, vendor_libraries in coverage.of_each_vendor(libraries).items():
+        for vendor, vendor_libraries in coverage.group_by_vendor(libraries).items():
             yield from _render_gpu_table(vendor, vendor_libraries)
     elif breakdown.unreadable:
         yield "<p>No GPU code in what could be read.</p>"

@@ -38,7 +38,7 @@ def drop_command(wheel: Path, codes: Iterable[Code]) -> str:
 
 def _shrink_command(wheel: Path, *options: str) -> str:
     """Return the command line that shrinks a wheel with these options, quoted for a shell."""
-    return console.typed(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
+    return console.format_command(("wheelkiln", "shrink", str(wheel), "-o", "shrunk", *options))
 
 
 def _join_codes(codes: Iterable[Code]) -> str:
@@ -112,7 +112,7 @@ def _describe_drop_list(proposal: Proposal, already_dropped: Set[Code]) -> str:
 
 def _explain_that_no_list_fits(breakdown: Breakdown, limit: int) -> Iterator[str]:
     """Yield lines that say that dropping GPU code is not enough, and which commands tell more."""
-    quoted_path = console.typed([breakdown.path])
+    quoted_path = console.format_command([breakdown.path])
     if breakdown.libraries:
         yield "No list for --drop is enough."
     else:

@@ -60,7 +60,7 @@ def read_binary(file: IO[bytes], file_format: str) -> "Binary | None":
     """
     if file_format != ELF:
         return None
-    from wheelkiln.binary.dynamic import read_dynamic
+    from wheelkiln.binary.elf.dynamic import read_dynamic
 
     return read_dynamic(file)
 

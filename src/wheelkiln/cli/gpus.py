@@ -113,7 +113,7 @@ def _print_coverage(breakdown: Breakdown, required: set[Gpu], driver: int | None
         return
 
     shown_cells: set[str] = set()
-    for vendor, vendor_libraries in coverage.of_each_vendor(libraries).items():
+    for vendor, vendor_libraries in coverage.group_by_vendor(libraries).items():
         _print_library_list(vendor_libraries)
         rows = _make_verdict_rows(vendor, vendor_libraries, required, driver)
         _print_verdict_table(title, vendor, list(vendor_libraries), rows)
@@ -209,7 +209,7 @@ def _nothing_fits_error(advice: Advice) -> WheelkilnError:
     kept = ", ".join(_list_capabilities(advice.breakdown, floor.kept)) or "no GPU code"
     return WheelkilnError(
         f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {kept}.",
-        f"See what the other bytes are: wheelkiln size {console.typed([advice.breakdown.path])}",
+        f"See what the other bytes are: wheelkiln size {console.format_command([advice.breakdown.path])}",
     )
 
 

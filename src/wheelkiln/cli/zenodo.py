@@ -7,7 +7,7 @@ from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser
 from wheelkiln.config import Selection
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.zenodo import upkeep
+from wheelkiln.zenodo import sync
 from wheelkiln.zenodo.committed import FILE_NAME
 from wheelkiln.zenodo.findings import Finding
 
@@ -62,7 +62,7 @@ def _define_deposit(parser: Parser) -> None:
 
 def _run_write(options: Options) -> None:
     """Bring .zenodo.json up to date and print the result. Fail if it is left out of date."""
-    result = upkeep.sync_file(options.root, check_only=options.check, force=options.force)
+    result = sync.sync_file(options.root, check_only=options.check, force=options.force)
     path = options.root / FILE_NAME
     warnings = [str(warning) for warning in result.metadata.warnings]
     for warning in warnings:
@@ -89,7 +89,7 @@ def _run_write(options: Options) -> None:
 
 def _run_check(options: Options) -> None:
     """Print the errors and warnings for a .zenodo.json. Fail if Zenodo would refuse it."""
-    result = upkeep.check_path(options.root, options.file)
+    result = sync.check_path(options.root, options.file)
     is_acceptable = all(finding.severity != "error" for finding in result.findings)
     if options.json:
         findings = [_finding_to_json(finding) for finding in result.findings]

@@ -189,7 +189,7 @@ def gpus_to_judge(libraries: Iterable[Library], also: Iterable[Gpu] = ()) -> lis
     return sorted(gpus)
 
 
-def of_each_vendor(libraries: dict[str, Library]) -> dict[GpuVendor, dict[str, Library]]:
+def group_by_vendor(libraries: dict[str, Library]) -> dict[GpuVendor, dict[str, Library]]:
     """Return libraries, which are given by name, in a group for each vendor that has any."""
     groups = {}
     for vendor in VENDORS:

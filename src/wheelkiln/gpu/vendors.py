@@ -82,7 +82,7 @@ class GpuVendor(Protocol):
     def unit_counter(self, file: IO[bytes]) -> UnitCounter:
         """Return an empty counter for the translation units of that file."""
 
-    def oddity(self, file: IO[bytes], images: Any) -> str | None:
+    def find_edit_obstacle(self, file: IO[bytes], images: Any) -> str | None:
         """Return what keeps the container of these images from being edited, or None."""
 
     def keep_only(self, file: IO[bytes], images: Any, kept: Any) -> None:

@@ -14,9 +14,9 @@ from wheelkiln import console, sizes
 from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.errors import ConfigError, Problem, WheelkilnError, listing, needs_extra
-from wheelkiln.index import admission
-from wheelkiln.index.admission import Addition, FilesByProject
+from wheelkiln.index import quota
 from wheelkiln.index.destination import Destination, is_pypi
+from wheelkiln.index.quota import Addition, FilesByProject
 
 if TYPE_CHECKING:
     from twine.package import PackageFile
@@ -76,11 +76,11 @@ class Publication:
         """Whether the upload must not wait for other work, because its token would expire."""
         return _PENDING in self.states.values() and self._uploader.has_unrenewable_token
 
-    def holdings(self, projects: Iterable[str]) -> FilesByProject:
+    def fetch_listed_files(self, projects: Iterable[str]) -> FilesByProject:
         """Fetch the files that the index lists for each project, or None for one that it lacks."""
         return {project: self._reader.list_files(project) for project in sorted(set(projects))}
 
-    def foresee(
+    def preflight(
         self, built: Sequence[Path], unbuilt: Sequence[Addition], listed: FilesByProject
     ) -> None:
         """Raise an error for whatever would stop the upload, as far as is known before the build.
@@ -133,7 +133,7 @@ class Publication:
         self._packages = {path: self._uploader.read_package(path) for path in ordered_paths}
 
         unfetched_projects = self._list_projects() - already_fetched.keys()
-        listed = {**already_fetched, **self.holdings(unfetched_projects)}
+        listed = {**already_fetched, **self.fetch_listed_files(unfetched_projects)}
         paths_on_index = self._find_listed_paths(listed)
 
         self.states = {}
@@ -151,11 +151,11 @@ class Publication:
         """Raise an error if new files break the quota, or another rule of this kind of index."""
         problems = []
         if self._quota_bytes:
-            problems += admission.check_quota(additions, listed, self._quota_bytes)
+            problems += quota.check_quota(additions, listed, self._quota_bytes)
         if self.is_for_pypi:
-            problems += admission.check_releases_are_open(additions, listed)
+            problems += quota.check_releases_are_open(additions, listed)
         if self._uploader.uses_trusted_publishing:
-            problems += admission.check_one_new_project(additions, listed)
+            problems += quota.check_one_new_project(additions, listed)
         if problems:
             raise WheelkilnError.of(problems)
 
@@ -184,7 +184,7 @@ class Publication:
 
     def _fetch_paths_on_index(self) -> set[Path]:
         """Ask the index afresh which of this publication's files it has."""
-        listed = self.holdings(self._list_projects())
+        listed = self.fetch_listed_files(self._list_projects())
         return self._find_listed_paths(listed)
 
     def _find_listed_paths(self, listed: FilesByProject) -> set[Path]:

@@ -71,7 +71,7 @@ def init_project(root: Path, *, ci: str | None, url: str | None, take_over: bool
 
     other_files = {"noxfile.py": _NOXFILE}
     if ci:
-        other_files |= _ci_files(ci)
+        other_files |= read_ci_files(ci)
 
     existing_config = yaml_file(root, "wheelkiln")
     if existing_config:
@@ -188,7 +188,7 @@ def _find_own_url() -> str:
     return url
 
 
-def _ci_files(system: str) -> dict[str, str]:
+def read_ci_files(system: str) -> dict[str, str]:
     """Return the text of each file of a github or gitlab pipeline, by its path in the project."""
     scripts = ("install.sh", "build.sh", "release.sh", "publishing.py", f"publish_{system}.py")
     shipped_name_by_path = {f"ci/{script}": script for script in scripts}

@@ -148,7 +148,7 @@ def relaunch_with_requirements(cell: Cell, *arguments: str) -> Relaunch | None:
     from wheelkiln.toolchain.python import virtualenvs
 
     env = cell.env.for_python(Python.running())
-    python = virtualenvs.providing(env, unmet)
+    python = virtualenvs.python_with_requirements(env, unmet)
     if python == env.executable:
         return None
     command = (python, "-P", "-m", "wheelkiln", "-C", str(cell.root), *arguments)

@@ -68,7 +68,7 @@ class Cell(_CellFields):
     @property
     def wheel_command(self) -> str:
         """The command that builds it, as the user would type it."""
-        return console.typed(("wheelkiln", "wheel", *self.selection.arguments()))
+        return console.format_command(("wheelkiln", "wheel", *self.selection.arguments()))
 
     @property
     def identity(self) -> Identity:

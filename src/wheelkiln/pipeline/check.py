@@ -15,7 +15,7 @@ from wheelkiln.audit.rules.findings import Finding
 from wheelkiln.config import Target, settings, texts
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
-from wheelkiln.gpu.coverage import of_each_vendor
+from wheelkiln.gpu.coverage import group_by_vendor
 from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.index.destination import is_pypi
 from wheelkiln.patterns import expand, matcher
@@ -90,7 +90,7 @@ def _check_artifact(artifact: Artifact, baseline: Path | None) -> list[Finding]:
             return opened.findings
         breakdown = break_down_wheel(opened.sound_wheel, with_dynamic=True)
         if artifact.cell:
-            vendors_in_wheel = of_each_vendor(breakdown.libraries).keys()
+            vendors_in_wheel = group_by_vendor(breakdown.libraries).keys()
             expected = _work_out_expectation(artifact.cell, artifact.path, vendors_in_wheel)
         else:
             expected = Expected()

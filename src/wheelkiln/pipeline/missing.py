@@ -55,7 +55,9 @@ def find_missing(cells: Sequence[Cell]) -> Missing:
         with problems.gathering():
             languages = _languages(cell)
             if languages:
-                candidates = missing_compilers.for_compilers(cell.env, cell.settings, languages)
+                candidates = missing_compilers.toolchains_to_install(
+                    cell.env, cell.settings, languages
+                )
                 needs.append(_CompilerNeed(cell, candidates))
         with problems.gathering():
             for python in _missing_pythons(cell):
@@ -105,7 +107,7 @@ def _future_configuration(cell: Cell) -> Configuration:
     """Return a cell's configuration as it will be once the toolchain that it names is installed."""
     available = []
     if cell.settings[CUDA.switch] == "auto":
-        pinned = missing_compilers.absent_pinned(cell.settings)
+        pinned = missing_compilers.uninstalled_pinned_toolchain(cell.settings)
         will_have_cuda = pinned.cuda if pinned else CUDA.is_available(cell.env, cell.settings)
         if will_have_cuda:
             available.append(CUDA)
@@ -186,8 +188,8 @@ def _future_toolkit(cell: Cell, coming: Recipe | None) -> Toolkit | None:
     if not coming:
         cuda = choice.choose(cell.env, cell.settings, languages).cuda
         return cuda.toolkit if cuda else None
-    if not missing_compilers.absent_pinned(cell.settings):
+    if not missing_compilers.uninstalled_pinned_toolchain(cell.settings):
         # The toolchain may only be needed for its host compilers.
         for toolkit in missing_compilers.toolkits(cell.env, cell.settings):
             return toolkit
-    return missing_compilers.promised_toolkit(coming) if coming.cuda else None
+    return missing_compilers.expected_toolkit(coming) if coming.cuda else None

@@ -102,8 +102,8 @@ def provide_for_other_python(cell: Cell) -> Cell:
         return cell
     from wheelkiln.toolchain.python import virtualenvs
 
-    python = virtualenvs.providing(cell.env, wanted)
-    site = virtualenvs.site_of(python)[0]
+    python = virtualenvs.python_with_requirements(cell.env, wanted)
+    site = virtualenvs.site_packages_of(python)[0]
     return cell._replace(env=cell.env._replace(executable=python, other_site=site))
 
 

@@ -143,7 +143,7 @@ def _have_same_bytes(one: Path, other: Path) -> bool:
 def _inspect(file: IO[bytes]) -> _Inspection:
     """Read an archive or a shared library. Raise Unreadable for any other file."""
     from wheelkiln.binary import archive
-    from wheelkiln.binary.dynamic import read_dynamic
+    from wheelkiln.binary.elf.dynamic import read_dynamic
     from wheelkiln.binary.sections import Unreadable
 
     magic = file.read(len(archive.ARCHIVE_MAGIC))
@@ -187,7 +187,6 @@ def _system_of(file: IO[bytes]) -> str | None:
 
     Return None for a file that is no object, such as LLVM's bitcode.
     """
-    from wheelkiln.binary.dynamic import processor_of
     from wheelkiln.binary.elf import ELF_MAGIC, ElfFile
 
     file.seek(0)
@@ -200,4 +199,4 @@ def _system_of(file: IO[bytes]) -> str | None:
     elf = ElfFile(file)
     if elf.os_abi not in _LINUX_OS_ABIS:
         return "another operating system"
-    return processor_of(elf) or "another architecture"
+    return elf.architecture or "another architecture"

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from wheelkiln import console
 from wheelkiln.errors import Problem, WheelkilnError, listing
-from wheelkiln.files import OWNER_MARKER, copy, owned, write_if_changed
+from wheelkiln.files import OWNER_MARKER, copy, locked_build_directory, write_if_changed
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.backends import backend_of
@@ -27,7 +27,9 @@ def sdists(cells: Sequence[Cell], leftovers: Collection[str]) -> list[Artifact]:
     owners = [backend_of(cell.project).sdist_cell(cell) for cell in cells]
     made: dict[object, Artifact] = {}
     for cell in (cell for cell in owners if cell.identity not in made):
-        with owned(directory := cell.root / "build" / f"sdist-{cell.selection.name}"):
+        with locked_build_directory(
+            directory := cell.root / "build" / f"sdist-{cell.selection.name}"
+        ):
             path = backend_of(cell.project).build_sdist(cell, directory, provides_requirements=True)
             remove_from_sdist(path, leftovers)
         made[cell.identity] = Artifact(path, cell)
@@ -41,7 +43,7 @@ def build(pairs: Sequence[tuple[Cell, Artifact]], directory: Path, commit: str) 
         Run(cells, directory, provides_requirements=True),
         cells[0].root / "build" / "release-source",
     )
-    with owned(work):
+    with locked_build_directory(work):
         for sdist in dict.fromkeys(artifact.path for _, artifact in pairs):
             own = [cell for cell, artifact in pairs if artifact.path == sdist]
             console.note(f"Building {listing(own)} from {sdist.name}")

@@ -54,7 +54,7 @@ def directory_url(text: str, location: Location | None = None) -> str:
     return text and f"{text.rstrip('/')}/"
 
 
-def _offer(path: Path, base_url: str, serves_metadata: bool) -> static.Offer:
+def _offer(path: Path, base_url: str, serves_metadata: bool) -> static.Candidate:
     location, is_wheel = Location(str(path)), path.suffix == ".whl"
     if not (parsed := name_and_version(path.name)):
         message = "this is not the name of a wheel or an sdist."
@@ -76,7 +76,7 @@ def _offer(path: Path, base_url: str, serves_metadata: bool) -> static.Offer:
         entry = _described(entry, path, metadata)._replace(metadata_sha256=digest)
     else:
         entry = entry._replace(python=python, platform="source")
-    return static.Offer(path, entry._replace(base_url=base_url), raw)
+    return static.Candidate(path, entry._replace(base_url=base_url), raw)
 
 
 def _wheels_metadata(path: Path) -> bytes:

@@ -14,9 +14,9 @@ from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
-from wheelkiln.index.admission import Addition
 from wheelkiln.index.destination import Destination, is_pypi
 from wheelkiln.index.publication import Publication, configured_repository
+from wheelkiln.index.quota import Addition
 from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
@@ -30,7 +30,7 @@ from wheelkiln.release.static import StaticShare, require_usable
 from wheelkiln.source import git
 from wheelkiln.verify import verify
 from wheelkiln.verify.emulation import DoesNotRun
-from wheelkiln.zenodo.upkeep import require_acceptable, warn_if_outdated
+from wheelkiln.zenodo.sync import require_acceptable, warn_if_outdated
 
 if TYPE_CHECKING:
     from wheelkiln.zenodo.deposit import Outcome
@@ -168,7 +168,7 @@ def _foresee(
     index: Publication, router: Router, cells: Sequence[Cell], sdists: list[Path], version: str
 ) -> None:
     names = [canonicalize_name(cell.project.name + cell.identity.name_suffix) for cell in cells]
-    held = index.holdings(names)
+    held = index.fetch_listed_files(names)
 
     def is_there(cell: Cell, name: str) -> bool:
         wheels = (Path(file) for file in held[name] or () if file.endswith(".whl"))
@@ -177,7 +177,7 @@ def _foresee(
     lacking = [name for cell, name in zip(cells, names, strict=True) if not is_there(cell, name)]
     # With a static index, only the built wheel shows whether it is for the repository.
     certain = [] if router.static else lacking
-    index.foresee(sdists, [Addition(name, Version(version)) for name in certain], held)
+    index.preflight(sdists, [Addition(name, Version(version)) for name in certain], held)
 
 
 def _upload(

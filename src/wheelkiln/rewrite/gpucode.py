@@ -92,7 +92,7 @@ def _editable_containers(
     # All containers are read before the first is given out, so that no fault stops an edit halfway.
     obstacles = []
     for vendor, images in _read_containers(file, sections, vendors):
-        obstacle = vendor.oddity(file, images)
+        obstacle = vendor.find_edit_obstacle(file, images)
         if not obstacle and must_decompress and not _can_decompress(file, images):
             obstacle = "an image that does not decompress"
         obstacles.append(obstacle)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from wheelkiln.binary import formats
-from wheelkiln.binary.stripping import Stripper
+from wheelkiln.binary.elf.stripping import Stripper
 from wheelkiln.rewrite.binaries import edit_binaries
 from wheelkiln.wheel.model import Wheel
 

@@ -45,7 +45,7 @@ _HINTS_BY_PATTERN = {
         "That header comes only with a CUDA build of torch. Install one, or name it with"
         " torch.version and torch.index."
     ),
-    r"fatal error: '?Nv(Infer|Onnx)\w*\.h": tensorrt.WHERE_HEADERS_ARE,
+    r"fatal error: '?Nv(Infer|Onnx)\w*\.h": tensorrt.HEADERS_HINT,
     r"fatal error: '?cuda_runtime(_api)?\.h": "For that header, the target needs deps: [cudart].",
     "trampoline generated": (
         "A pointer to a nested function needs an executable stack, which glibc 2.41 refuses."

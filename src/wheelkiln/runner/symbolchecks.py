@@ -53,7 +53,7 @@ def _exports_init_function(member: str, binary: Path) -> tuple[bool, Files]:
 
     The second result, for `cached`, is the files that the answer follows from.
     """
-    from wheelkiln.binary.dynamic import read_dynamic
+    from wheelkiln.binary.elf.dynamic import read_dynamic
     from wheelkiln.wheel.layout import module_of
 
     with binary.open("rb") as file:
@@ -67,7 +67,7 @@ def _find_unstable_imports(binary: Path, abi: StableAbi) -> tuple[list[str], Fil
     The second result, for `cached`, is the files that the answer follows from.
     """
     from wheelkiln.binary.demangling import demangled
-    from wheelkiln.binary.dynamic import read_dynamic
+    from wheelkiln.binary.elf.dynamic import read_dynamic
 
     with binary.open("rb") as file:
         dynamic = read_dynamic(file)
@@ -81,7 +81,7 @@ def _find_unstable_imports(binary: Path, abi: StableAbi) -> tuple[list[str], Fil
 
 def _read_exports(libraries: Iterable[str]) -> set[str]:
     """Return the names of all symbols that the libraries at these paths export."""
-    from wheelkiln.binary.interface import exported_names
+    from wheelkiln.binary.elf.interface import exported_names
 
     names: set[str] = set()
     for library in libraries:

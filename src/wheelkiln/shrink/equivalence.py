@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from wheelkiln.binary import formats
+from wheelkiln.binary.elf.stripping import Stripper
 from wheelkiln.binary.sections import Section, Unreadable, blocks
-from wheelkiln.binary.stripping import Stripper
 from wheelkiln.console import printable
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.nvidia import fatbin

@@ -127,7 +127,7 @@ class Contents:
         self._taken |= files
         return sorted(self._taken)
 
-    def name_held_back(self) -> None:
+    def report_exclusions(self) -> None:
         """Tell the user what was excluded unasked, and what was taken against a .gitignore."""
         for path, reason in sorted(self._exclusion_reasons.items()):
             parent = os.path.dirname(path.rstrip("/"))

@@ -141,8 +141,10 @@ def _gcc_packages(recipe: Recipe) -> set[str]:
 def _try_toolkit(resolved: Settings, search: Search, toolkit: Toolkit) -> Toolchain | Problem:
     """Return the first compilers that work with this toolkit, or else the first problem met."""
     codes_location = resolved.location(settings.CUDA_CAPABILITIES)
-    codes = cudacompilers.codes_of(resolved[settings.CUDA_CAPABILITIES], toolkit, codes_location)
-    problem = cudacompilers.toolkit_objection(toolkit, codes, codes_location)
+    codes = cudacompilers.expand_capabilities(
+        resolved[settings.CUDA_CAPABILITIES], toolkit, codes_location
+    )
+    problem = cudacompilers.find_toolkit_problem(toolkit, codes, codes_location)
     if problem:
         return problem
 

@@ -20,13 +20,13 @@ from wheelkiln.toolchain.install import recipes
 from wheelkiln.toolchain.install.recipes import Recipe
 
 
-def for_compilers(env: BuildEnv, resolved: Settings, languages: Set[str]) -> list[Recipe]:
+def toolchains_to_install(env: BuildEnv, resolved: Settings, languages: Set[str]) -> list[Recipe]:
     """Return the toolchains that would give a build its compilers, or none if it has them.
 
     Installing any one of them is enough, and the first is the best. If the build cannot find its
     compilers and no toolchain would help, raise ConfigError.
     """
-    pinned = absent_pinned(resolved)
+    pinned = uninstalled_pinned_toolchain(resolved)
     if pinned:
         if pinned.cuda and "cuda" in languages:
             return _require_fitting_toolkit([pinned], resolved)
@@ -44,7 +44,7 @@ def for_compilers(env: BuildEnv, resolved: Settings, languages: Set[str]) -> lis
     return _toolchains_with_older_glibc(toolchain, resolved)
 
 
-def absent_pinned(resolved: Settings) -> Recipe | None:
+def uninstalled_pinned_toolchain(resolved: Settings) -> Recipe | None:
     """Return the toolchain that the setting `toolchain` names, if it is not installed."""
     recipe = pinned_toolchain(resolved)
     if recipe and not recipe.is_installed:
@@ -59,7 +59,7 @@ def toolkits(env: BuildEnv, resolved: Settings) -> Iterator[Toolkit]:
             yield found.toolkit
 
 
-def promised_toolkit(recipe: Recipe) -> Toolkit:
+def expected_toolkit(recipe: Recipe) -> Toolkit:
     """Return the toolkit that a toolchain will have once it is installed, as its recipe tells.
 
     What only nvcc itself can tell is left empty.
@@ -160,7 +160,7 @@ def _require_fitting_toolkit(candidates: list[Recipe], resolved: Settings) -> li
         return fitting
 
     for recipe in candidates:
-        toolkit = promised_toolkit(recipe)
+        toolkit = expected_toolkit(recipe)
         if cudasearch.has_wanted_version(toolkit, resolved):
             problem = _find_capabilities_problem(toolkit, resolved)
             if problem:
@@ -179,7 +179,7 @@ def _has_fitting_toolkit(recipe: Recipe, resolved: Settings) -> bool:
     """Return whether a toolchain holds a toolkit that fits cuda.version and cuda.capabilities."""
     if not recipe.cuda:
         return False
-    toolkit = promised_toolkit(recipe)
+    toolkit = expected_toolkit(recipe)
     if not cudasearch.has_wanted_version(toolkit, resolved):
         return False
     return _find_capabilities_problem(toolkit, resolved) is None
@@ -188,5 +188,7 @@ def _has_fitting_toolkit(recipe: Recipe, resolved: Settings) -> bool:
 def _find_capabilities_problem(toolkit: Toolkit, resolved: Settings) -> Problem | None:
     """Return why a toolkit cannot build for cuda.capabilities, or None if it can."""
     location = resolved.location(settings.CUDA_CAPABILITIES)
-    codes = cudacompilers.codes_of(resolved[settings.CUDA_CAPABILITIES], toolkit, location)
-    return cudacompilers.toolkit_objection(toolkit, codes, location)
+    codes = cudacompilers.expand_capabilities(
+        resolved[settings.CUDA_CAPABILITIES], toolkit, location
+    )
+    return cudacompilers.find_toolkit_problem(toolkit, codes, location)

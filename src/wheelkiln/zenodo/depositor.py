@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from wheelkiln import console
 from wheelkiln.config import Project
 from wheelkiln.errors import ConfigError, Location, listing, needs_extra
-from wheelkiln.zenodo import committed, record, rules, upkeep, vocabulary
+from wheelkiln.zenodo import committed, record, rules, sync, vocabulary
 from wheelkiln.zenodo.metadata import Metadata, gather_metadata
 from wheelkiln.zenodo.value import Json
 
@@ -121,7 +121,7 @@ def _load_metadata(project: Project) -> Metadata:
     if not content or committed.compare(content, metadata.fields).state != "hand-made":
         return metadata
 
-    upkeep.require_acceptable(project.root)
+    sync.require_acceptable(project.root)
     document = record.without_empty_fields(json.loads(content))
     hand_made_fields = {key: value for key, value in document.items() if key in rules.KEYS}
     license_name = hand_made_fields.get("license")

@@ -27,7 +27,7 @@ _DATE = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d)(?:-(?P<day>\d\d))?)?", r
 _SPDX_OPERATOR = re.compile(r"(?i)\s(or|and|with)\s(?!later)")
 
 
-def judge_file(content: bytes, source: str) -> list[Finding]:
+def check_file(content: bytes, source: str) -> list[Finding]:
     """Return the errors and warnings for the bytes of a .zenodo.json, whose name is `source`."""
     findings = Findings()
     document = jsonfile.parse(content, source, findings)

@@ -11,7 +11,7 @@ from support.forges import GitHub, GitLab, answer
 from support.wheelkiln_itself import commit_and_tag
 
 from wheelkiln.files import write_if_changed
-from wheelkiln.migrate.init import _ci_files
+from wheelkiln.migrate.init import read_ci_files
 
 NOTES = '- "Quoted", $(false) and ü.\n'
 RELEASE = f"""
@@ -46,7 +46,7 @@ def forge(request, tmp_path):
 
 
 def push(forge, *tags, **release):
-    files = _ci_files(forge.name) | {
+    files = read_ci_files(forge.name) | {
         "wheelkiln.yaml": json.dumps({"release": release}),
         "ci/release.sh": 'python release.py "$@"',
         "release.py": RELEASE,

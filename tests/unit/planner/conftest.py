@@ -47,7 +47,7 @@ def described_toolchain(env, resolved, languages):
 def plan(project, monkeypatch):
     """Plans this wheelkiln.yaml under these settings, in a project with a source of each kind."""
     monkeypatch.setattr(choice, "choose", described_toolchain)
-    monkeypatch.setattr(compilers, "companion", lambda _compiler, name: f"/bin/{name}")
+    monkeypatch.setattr(compilers, "find_binutil", lambda _compiler, name: f"/bin/{name}")
     monkeypatch.setattr(probes, "is_gnu_ld", lambda _compiler, flags: "-fuse-ld=lld" not in flags)
     monkeypatch.setattr(probes, "cxx_library", lambda _compiler, is_static: ("-lstdc++",))
     project.write({"pyproject.toml": PYPROJECT, "src/demo/__init__.py": "", "inc/a.h": ""})

@@ -187,7 +187,9 @@ def test_an_unmet_limit_proposes_only_what_could_help(project, tmp_path):
 def test_the_size_verdict_states_the_limit_as_people_do(project, tmp_path):
     wheel = wheel_of(tmp_path, ["sm_70 sm_80"])
     said = project.run("size", wheel, "--limit=3k", status=1).stderr
-    assert f"fit {console.typed([wheel])} --limit 3k" in said and "wheelkiln size" not in said
+    assert (
+        f"fit {console.format_command([wheel])} --limit 3k" in said and "wheelkiln size" not in said
+    )
 
 
 def test_fit_warns_of_keeping_a_gpu_that_has_no_code(project, tmp_path):

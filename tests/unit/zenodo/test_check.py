@@ -126,5 +126,5 @@ JSON = st.recursive(
 def test_any_json_is_read_exactly_and_judged_at_a_line_it_has(fields):
     content = json.dumps(fields, indent=1, ensure_ascii=False).encode()
     assert jsonfile.parse(content, "file", Findings()).to_plain() == fields
-    for found in rules.judge_file(content, "file"):
+    for found in rules.check_file(content, "file"):
         assert 1 < found.problem.location.line <= content.count(b"\n")

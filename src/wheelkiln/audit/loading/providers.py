@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.config import settings
-from wheelkiln.gpu.amd.libraries import OF_ROCM
+from wheelkiln.gpu.amd.libraries import ROCM_LIBRARY_PATTERNS
 
 # The libraries of NVIDIA's driver, which no package installs.
 DRIVER = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix|cudadebugger)\.so(\.1)?")
@@ -78,7 +78,7 @@ def is_provided(library: str, patterns: Iterable[str]) -> bool:
 
 def is_of_rocm(library: str) -> bool:
     """Return whether the library belongs to an installation of ROCm."""
-    return is_provided(library, OF_ROCM)
+    return is_provided(library, ROCM_LIBRARY_PATTERNS)
 
 
 def is_of_gpu_stack(library: str) -> bool:

@@ -32,7 +32,7 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     if not libraries:
         yield Finding(GPUS, f"It has no GPU code, {asked_for}.")
         return
-    for vendor in vendors.by_vendor(codes).keys() - coverage.of_each_vendor(libraries).keys():
+    for vendor in vendors.by_vendor(codes).keys() - coverage.group_by_vendor(libraries).keys():
         yield Finding(GPUS, f"It has no GPU code for {vendor.name}, {asked_for}.")
 
     # A target with capabilities of its own leaves some GPUs out on purpose.

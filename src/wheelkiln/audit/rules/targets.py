@@ -11,7 +11,7 @@ from wheelkiln.audit.rules.findings import MISSING_FILE, Finding, Rule, some
 from wheelkiln.config import Target
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
-from wheelkiln.gpu.coverage import of_each_vendor
+from wheelkiln.gpu.coverage import group_by_vendor
 from wheelkiln.gpu.vendors import NVIDIA
 from wheelkiln.toolchain.libraries import KNOWN
 
@@ -63,7 +63,7 @@ def _find_dependency_chain(wheel: CheckedWheel, member: str, dependency: str) ->
     """
     file_pattern = _compile_file_pattern(dependency)
     members_by_file_name = {posixpath.basename(name): name for name in wheel.binaries}
-    members_with_cuda = of_each_vendor(wheel.breakdown.libraries).get(NVIDIA, {})
+    members_with_cuda = group_by_vendor(wheel.breakdown.libraries).get(NVIDIA, {})
 
     chains = deque([[member]])
     visited = {member}

@@ -18,4 +18,4 @@ _STEMS = (
     *(f"roc{name}" for name in _MATHEMATICS),
 )
 # Glob patterns for their file names.
-OF_ROCM = tuple(f"lib{stem}.so*" for stem in _STEMS)
+ROCM_LIBRARY_PATTERNS = tuple(f"lib{stem}.so*" for stem in _STEMS)

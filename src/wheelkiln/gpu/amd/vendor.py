@@ -30,7 +30,7 @@ class Amd:
     loose_starts: tuple[bytes, ...] = bundles.STARTS
 
     containers = staticmethod(bundles.containers)
-    oddity = staticmethod(editing.find_edit_obstacle)
+    find_edit_obstacle = staticmethod(editing.find_edit_obstacle)
     keep_only = staticmethod(editing.keep_only)
 
     def key(self, gpu: Gpu) -> str:

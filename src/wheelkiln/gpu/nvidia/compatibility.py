@@ -26,7 +26,7 @@ def narrow(build: Sequence[Code], allowed: Sequence[Code]) -> tuple[Code, ...]:
     return tuple(sorted(chosen))
 
 
-def missed(build: Sequence[Code], held: Sequence[Code]) -> list[int]:
+def unserved_gpus(build: Sequence[Code], held: Sequence[Code]) -> list[int]:
     """Return the capabilities of the build, such as 86, on which none of the code `held` runs."""
     numbers = []
     for gpu in _gpus_named_by(build):

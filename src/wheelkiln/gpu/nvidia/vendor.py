@@ -34,7 +34,7 @@ class Nvidia:
 
     spell = staticmethod(capabilities.spell)
     containers = staticmethod(fatbin.containers)
-    oddity = staticmethod(editing.find_edit_obstacle)
+    find_edit_obstacle = staticmethod(editing.find_edit_obstacle)
     keep_only = staticmethod(editing.keep_only)
     can_recompress = staticmethod(editing.can_recompress)
 

@@ -25,7 +25,7 @@ _TO_ADD = "to add"
 _UNFINISHED_MARKER = ".unfinished"
 
 
-class Offer(NamedTuple):
+class Candidate(NamedTuple):
     """A wheel or an sdist that is to be added to the index, unless it is listed already."""
 
     path: Path
@@ -34,7 +34,7 @@ class Offer(NamedTuple):
 
 
 def extend(
-    directory: Path, candidates: Sequence[Offer], url: str, *, dry_run: bool
+    directory: Path, candidates: Sequence[Candidate], url: str, *, dry_run: bool
 ) -> dict[Path, str]:
     """Add files to the index in a directory, which is created if need be, and return their states.
 
@@ -58,7 +58,9 @@ def extend(
     return states
 
 
-def _select_new_files(candidates: Sequence[Offer], listed_entries: Iterable[Entry]) -> list[Offer]:
+def _select_new_files(
+    candidates: Sequence[Candidate], listed_entries: Iterable[Entry]
+) -> list[Candidate]:
     """Return the files that are not listed yet, and raise if other bytes have one's name."""
     entry_by_identity = {_identify_file(entry): entry for entry in listed_entries}
     new_files = []
@@ -128,7 +130,7 @@ def _list_page_directories(entries: Sequence[Entry]) -> set[str]:
     return directories
 
 
-def _write_index(directory: Path, candidates: Sequence[Offer], new_catalog: Catalog) -> None:
+def _write_index(directory: Path, candidates: Sequence[Candidate], new_catalog: Catalog) -> None:
     """Write the candidates' files, then the catalog, and then the pages that list them."""
     listed_entries = set(new_catalog.entries)
     for candidate in candidates:
@@ -149,7 +151,7 @@ def _write_index(directory: Path, candidates: Sequence[Offer], new_catalog: Cata
     marker.unlink()
 
 
-def _place_file(project_directory: Path, candidate: Offer) -> None:
+def _place_file(project_directory: Path, candidate: Candidate) -> None:
     """Copy a file into its project's directory, and write its FILE.metadata beside it.
 
     A file with a base URL is served from elsewhere. It stays where it is, and so gets its metadata

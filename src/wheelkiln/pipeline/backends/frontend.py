@@ -28,7 +28,9 @@ class Frontend(NamedTuple):
 
     def python_with(self, requirements: Iterable[str]) -> str:
         """Return a Python that has these requirements and those in pyproject.toml."""
-        return virtualenvs.providing(self.cell.env, (*self.declared_requirements(), *requirements))
+        return virtualenvs.python_with_requirements(
+            self.cell.env, (*self.declared_requirements(), *requirements)
+        )
 
     def declared_requirements(self) -> set[str]:
         """Return `requires` under [build-system]."""

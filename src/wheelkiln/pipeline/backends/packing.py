@@ -10,7 +10,7 @@ from wheelkiln.config.pyproject import location_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.version import dynamic_version
-from wheelkiln.toolchain.libraries.cuda import beside_torch
+from wheelkiln.toolchain.libraries.cuda import relax_for_torch
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.model import Wheel
 
@@ -91,7 +91,7 @@ def _added_requirements(cell: Cell, linked: tuple[str, ...]) -> tuple[str, ...]:
     from_setting = cell.identity.dependencies
     every_requirement = (*_stated_requirements(cell), *from_setting, *linked)
     if any(_REQUIRES_TORCH.match(text) for text in every_requirement):
-        linked = tuple(map(beside_torch, linked))
+        linked = tuple(map(relax_for_torch, linked))
     return (*from_setting, *linked)
 
 

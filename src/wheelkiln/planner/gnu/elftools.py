@@ -14,7 +14,7 @@ def split_debug_info(
     compiler: Compiler, label: str, *, binary: str, debug_file: str, stripped: str
 ) -> list[Step]:
     """Return the steps that make a file with a binary's debug info, and a copy without it."""
-    objcopy = compilers.companion(compiler, "objcopy")
+    objcopy = compilers.find_binutil(compiler, "objcopy")
     keep = (objcopy, "--only-keep-debug", binary, debug_file)
     strip = (objcopy, "--strip-all", binary, stripped)
     return [

@@ -21,8 +21,8 @@ from wheelkiln.planner.stacks.model import DeviceLink, GpuDriver
 from wheelkiln.toolchain.cuda.cudacompilers import (
     Cuda,
     clang_toolkit_flags,
-    codes_of,
-    toolkit_objection,
+    expand_capabilities,
+    find_toolkit_problem,
 )
 from wheelkiln.toolchain.hosts.compilers import Compiler, dotted, parse_version
 
@@ -56,10 +56,10 @@ class CudaDriver(GpuDriver):
         """Return the machine code and PTX for a target: the build's, within its `capabilities`."""
         if not target.capabilities:
             return self.cuda.codes
-        allowed = codes_of(target.capabilities, self.toolkit, target.location)
+        allowed = expand_capabilities(target.capabilities, self.toolkit, target.location)
         known = [code for code in allowed if code.architecture in self.toolkit.architectures]
         codes = compatibility.narrow(self.cuda.codes, known or allowed)
-        problem = toolkit_objection(self.toolkit, codes, target.location)
+        problem = find_toolkit_problem(self.toolkit, codes, target.location)
         if problem:
             hint = "Change this target's capabilities."
             raise ConfigError(problem.message, hint, at=problem.location)
@@ -74,7 +74,7 @@ class CudaDriver(GpuDriver):
         return None
 
     def coverage_warning(self, target: Target) -> str | None:
-        missed = compatibility.missed(self.cuda.codes, self.codes(target))
+        missed = compatibility.unserved_gpus(self.cuda.codes, self.codes(target))
         if not missed:
             return None
         return (

@@ -99,7 +99,7 @@ class HipDriver(GpuDriver):
     def command(self, target: Target, source: Source, options: CompileOptions) -> Flags:
         words = [*self._hip.compiler.command, "-x", "hip"]
         words += gnu.standard_flags(self._settings, "c++")
-        words += self._hip.place_flags
+        words += self._hip.rocm_path_flags
         words += self._hip.target_flags
         words.append(unit_id_flag(target, source))
         words += gnu.flags(options)
@@ -115,7 +115,9 @@ class HipDriver(GpuDriver):
         return "it would hide the headers that only device code includes"
 
     def flags_for_other_tools(self, options: CompileOptions) -> Flags:
-        return self._hip.place_flags + gnu.flags(options) + self._hip.option_flags(self._settings)
+        return (
+            self._hip.rocm_path_flags + gnu.flags(options) + self._hip.option_flags(self._settings)
+        )
 
     def variables(self) -> dict[str, str]:
         root = str(self._hip.rocm.root)

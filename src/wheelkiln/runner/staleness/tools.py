@@ -103,7 +103,7 @@ def _ask_for_compile_tools(plan: Plan, command: Sequence[str], language: str) ->
     # A header could appear in one of these later.
     directories += re.findall(r'(?m)^ignoring nonexistent directory "(.+)"', answer)
     assembler = _ask_for_program(plan, command, "as")
-    programs = [*command, *compilers.programs_behind(answer), assembler]
+    programs = [*command, *compilers.programs_in_verbose_output(answer), assembler]
     return Tools(_find_existing_programs(plan, programs), directories)
 
 

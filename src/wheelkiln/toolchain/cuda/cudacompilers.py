@@ -31,7 +31,9 @@ class Cuda(NamedTuple):
         return f"{self.toolkit} with {compiler} for {', '.join(capabilities.spell(self.codes))}"
 
 
-def codes_of(words: Sequence[str], toolkit: Toolkit, location: Location | None) -> tuple[Code, ...]:
+def expand_capabilities(
+    words: Sequence[str], toolkit: Toolkit, location: Location | None
+) -> tuple[Code, ...]:
     """Return the machine code and PTX that a list of capabilities, such as sm_80, asks for.
 
     The words `native`, `all` and `all-major` are expanded as this toolkit's nvcc expands them.
@@ -71,7 +73,7 @@ def _attached_gpus(location: Location | None) -> list[str]:
     return gpus
 
 
-def toolkit_objection(
+def find_toolkit_problem(
     toolkit: Toolkit, codes: Sequence[Code], location: Location | None
 ) -> Problem | None:
     """Return the problem that a toolkit does not know some of these GPUs. None if it knows all."""

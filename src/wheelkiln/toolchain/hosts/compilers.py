@@ -77,7 +77,7 @@ def probe(command: Sequence[str], language: str, location: Location | None = Non
     )
 
 
-def companion(compiler: Compiler, name: str) -> str:
+def find_binutil(compiler: Compiler, name: str) -> str:
     """Return the path of a program, such as objcopy, that understands this compiler's binaries."""
     preferred = process.run((*compiler.command, f"-print-prog-name={name}")).stdout.strip()
     path = shutil.which(preferred) or shutil.which(name)
@@ -86,7 +86,7 @@ def companion(compiler: Compiler, name: str) -> str:
     return os.path.abspath(path)
 
 
-def programs_behind(verbose_output: str) -> list[str]:
+def programs_in_verbose_output(verbose_output: str) -> list[str]:
     """Return the real driver and the compiler proper, read from what a compiler prints with -v."""
     # Only gcc names its driver. clang's driver is its compiler proper too.
     drivers = re.findall(r"^COLLECT_GCC=(.+)", verbose_output, re.MULTILINE)
@@ -132,7 +132,7 @@ def _query(
 
     family = "clang" if "__clang__" in macros else "gcc"
     target = re.search(r"^Target: (?P<cpu>\w+)", result.stderr, re.MULTILINE)
-    real_programs = _resolve_programs(programs_behind(result.stderr))
+    real_programs = _resolve_programs(programs_in_verbose_output(result.stderr))
     is_wrapped = not real_programs or not os.path.samefile(real_programs[0], command[0])
     programs = [*_programs_in_command(command), *real_programs]
     facts = {

@@ -131,7 +131,7 @@ def _install_cuda_runtime(recipe: Recipe) -> None:
     wheel = pip.Index().download(requirement.name, requirement.specifier, platform, scratch, None)
 
     unpacked = scratch / "kept"
-    only_libraries = sdkcache.Extract(distribution=requirement.name, files=r"nvidia/\w+/lib/.+")
+    only_libraries = sdkcache.SdkFiles(distribution=requirement.name, files=r"nvidia/\w+/lib/.+")
     sdkcache.unpack(only_libraries, wheel, unpacked, None)
     static_runtimes = list(unpacked.glob("nvidia/*/lib/libcudart_static.a"))
     if not static_runtimes:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 
-class Extract(NamedTuple):
+class SdkFiles(NamedTuple):
     """The part of a distribution that is kept, as regular expressions for its wheel's members."""
 
     distribution: str
@@ -32,7 +32,7 @@ class Extract(NamedTuple):
 class Sdk(NamedTuple):
     """A release that a build wants from the cache."""
 
-    contents: Extract
+    contents: SdkFiles
     versions: "SpecifierSet"
     indexes: tuple[Index, ...]  # They are tried in turn.
     platform: Platform
@@ -109,7 +109,7 @@ class NotFetched(Exception):
         self.sdk = sdk
 
 
-def unpack(contents: Extract, wheel: Path, to: Path, at: Location | None) -> None:
+def unpack(contents: SdkFiles, wheel: Path, to: Path, at: Location | None) -> None:
     """Write the wanted members of a wheel, and its METADATA, into the new directory `to`."""
     import zlib
     from zipfile import BadZipFile, ZipFile
@@ -126,9 +126,9 @@ def unpack(contents: Extract, wheel: Path, to: Path, at: Location | None) -> Non
         raise WheelkilnError(message, "Check the index's copy of it.", at=at) from None
 
 
-def _unpack_member(contents: Extract, archive: "ZipFile", name: str, to: Path) -> None:
+def _unpack_member(contents: SdkFiles, archive: "ZipFile", name: str, to: Path) -> None:
     """Write one member below `to` if it is wanted. A library keeps only what a linker reads."""
-    from wheelkiln.binary.interface import interface_of
+    from wheelkiln.binary.elf.interface import interface_of
 
     if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
         (to / "METADATA").write_bytes(archive.read(name))

@@ -97,7 +97,7 @@ def includes(toolkit: Toolkit) -> tuple[str, ...]:
     return tuple(directory for directory in directories if os.path.isdir(directory))
 
 
-def beside_torch(requirement: str) -> str:
+def relax_for_torch(requirement: str) -> str:
     """Lower the floor of a requirement on an NVIDIA wheel to its major version. Others stay.
 
     `nvidia-cublas>=13.1,<14` gives `nvidia-cublas>=13,<14`. torch pins these wheels exactly, so a

@@ -77,10 +77,10 @@ class Framework(NamedTuple):
         if not context.settings[self.version_setting]:
             return self._find_installed(dep, context)
         from wheelkiln.toolchain.install.pip import Index
-        from wheelkiln.toolchain.install.sdkcache import Extract, Sdk
+        from wheelkiln.toolchain.install.sdkcache import Sdk, SdkFiles
 
         sdk = Sdk(
-            contents=Extract(distribution or self.package, self.files, self.libraries),
+            contents=SdkFiles(distribution or self.package, self.files, self.libraries),
             versions=self._versions_to_fetch(context),
             indexes=(Index(index),),
             platform=context.settings.platform,

@@ -1,7 +1,7 @@
 """HIP's runtime. It belongs to the user's ROCm, with the driver that it talks to."""
 
 from wheelkiln.errors import Located
-from wheelkiln.gpu.amd.libraries import OF_ROCM
+from wheelkiln.gpu.amd.libraries import ROCM_LIBRARY_PATTERNS
 from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary
 
 
@@ -21,5 +21,5 @@ def _locate(dep: Located, context: Context) -> Dependency:
 
 
 RUNTIME = KnownLibrary(
-    "amdhip64", _locate, condition="rocm", file_stem="amdhip64", unbundled=OF_ROCM
+    "amdhip64", _locate, condition="rocm", file_stem="amdhip64", unbundled=ROCM_LIBRARY_PATTERNS
 )

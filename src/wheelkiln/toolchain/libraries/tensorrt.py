@@ -24,7 +24,7 @@ _PACKAGE_BY_STEM = {
 }
 _VERSION_HEADER = "NvInferVersion.h"
 
-WHERE_HEADERS_ARE = (
+HEADERS_HINT = (
     "The target needs deps: [tensorrt], and TensorRT's headers, which no wheel has. They are in"
     " NVIDIA's tarball, and in include/ of github.com/NVIDIA/TensorRT."
     " Name either directory: --set tensorrt.root=DIR"

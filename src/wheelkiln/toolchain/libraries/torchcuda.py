@@ -83,12 +83,12 @@ def _requirements_of(release: Path) -> "list[Requirement]":
 def _cached_release(requirement: "Requirement", context: Context, index: str) -> Path:
     """Return the directory in the SDK cache with the headers of one of NVIDIA's wheels."""
     from wheelkiln.toolchain.install.pip import Index
-    from wheelkiln.toolchain.install.sdkcache import Extract, Sdk
+    from wheelkiln.toolchain.install.sdkcache import Sdk, SdkFiles
 
     # torch's own indexes have NVIDIA's wheels too. A private one may have only torch.
     indexes = (Index(index), Index()) if index else (Index(),)
     sdk = Sdk(
-        contents=Extract(requirement.name, r"nvidia/\w+/include/.*"),
+        contents=SdkFiles(requirement.name, r"nvidia/\w+/include/.*"),
         versions=requirement.specifier,
         indexes=indexes,
         platform=context.settings.platform,

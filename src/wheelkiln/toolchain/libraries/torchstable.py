@@ -80,7 +80,7 @@ def _stable_stub(library: Path, home: Path, oldest: Version) -> Path:
     if stub.exists():
         return stub
 
-    from wheelkiln.binary.interface import interface_of
+    from wheelkiln.binary.elf.interface import interface_of
 
     stable_functions: set[str] = set()
     for pattern in _STABLE_HEADERS:

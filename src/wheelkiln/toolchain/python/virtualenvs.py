@@ -14,7 +14,7 @@ from pathlib import Path
 from wheelkiln import console, process
 from wheelkiln.cache import digest
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import owned, write_if_changed
+from wheelkiln.files import locked_build_directory, write_if_changed
 from wheelkiln.toolchain.buildenv import BuildEnv, Python
 from wheelkiln.toolchain.python.packages import parse_build_requirement
 
@@ -25,7 +25,7 @@ _VENV_PYTHON = f"{_VENV}/Scripts/python.exe" if os.name == "nt" else f"{_VENV}/b
 _SITE_PACKAGES_GLOB = "Lib/site-packages" if os.name == "nt" else "lib/python3*/site-packages"
 
 
-def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
+def python_with_requirements(env: BuildEnv, requirements: Iterable[str]) -> str:
     """Return the path of a Python with these requirements, installing them in build/ if need be.
 
     It is of the version that `env` builds for. If that is the running Python, it sees the running
@@ -43,17 +43,17 @@ def providing(env: BuildEnv, requirements: Iterable[str]) -> str:
     return _layered_environment(env, unmet)
 
 
-def site_of(python: str) -> list[str]:
-    """Return the site-packages directories of a Python that `providing` returned."""
+def site_packages_of(python: str) -> list[str]:
+    """Return the site-packages directories of a Python that `python_with_requirements` returned."""
     prefix = Path(python).parent.parent
     return [str(directory) for directory in prefix.glob(_SITE_PACKAGES_GLOB)]
 
 
 def import_directories(env: BuildEnv, python: str) -> list[str]:
-    """Return the directories that a Python which `providing` returned imports packages from."""
+    """Return the directories that a Python from `python_with_requirements` imports from."""
     if env.other:  # Its environment is isolated from the running one.
-        return site_of(python)
-    return [*site_of(python), *sys.path]
+        return site_packages_of(python)
+    return [*site_packages_of(python), *sys.path]
 
 
 def search_path(env: BuildEnv, python: str) -> dict[str, str]:
@@ -94,7 +94,7 @@ def _layered_environment(env: BuildEnv, requirements: list[str]) -> str:
     The environment is made in build/, unless an earlier build left it there.
     """
     directory = env.root / "build" / f"env-{env.abi}-{digest(requirements)[:8]}"
-    with owned(directory):
+    with locked_build_directory(directory):
         if not _is_complete(directory, base=sys.prefix):
             site_packages = _create_afresh(directory, env.executable)
             write_if_changed(site_packages / "wheelkiln-outer.pth", _outer_pth_text(env))
@@ -121,7 +121,7 @@ def _isolated_environment(project_root: Path, python: Python, requirements: list
     key = digest(("apart", requirements))[:8]
     directory = project_root / "build" / f"env-{python.abi}-{key}"
     base = digest(tuple(python))
-    with owned(directory):
+    with locked_build_directory(directory):
         if not _is_complete(directory, base=base):
             _create_afresh(directory, python.executable)
             _install_and_mark_complete(directory, requirements, base=base)

@@ -35,7 +35,7 @@ class Hip(NamedTuple):
     targets: tuple[str, ...]  # such as gfx942
 
     @property
-    def place_flags(self) -> tuple[str, ...]:
+    def rocm_path_flags(self) -> tuple[str, ...]:
         """The flags that tell clang where this ROCm is, and which version of HIP it has.
 
         Left to itself, clang reads the shell's variables, and takes an unknown HIP for 3.5.
@@ -235,7 +235,7 @@ def _run_clang(
     hip: Hip, arguments: Sequence[str], resolved: Settings, project_root: Path
 ) -> str | None:
     """Run clang on HIP code as a build would, and return its first error, or None."""
-    command = (*hip.compiler.command, "-x", "hip", *hip.place_flags, "-c", *arguments)
+    command = (*hip.compiler.command, "-x", "hip", *hip.rocm_path_flags, "-c", *arguments)
     result = process.run(command, cwd=project_root, env=tool_variables(resolved))
     error_line = re.search(_ERROR_LINE, result.stderr)
     if error_line:

@@ -10,7 +10,7 @@ from wheelkiln import console
 from wheelkiln.cache import digest
 from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError, WheelkilnError
-from wheelkiln.files import owned, write_if_changed
+from wheelkiln.files import locked_build_directory, write_if_changed
 from wheelkiln.pipeline.backends import packing
 from wheelkiln.pipeline.backends.frontend import Frontend, Kind
 from wheelkiln.pipeline.backends.model import Backend, Built, catch_forgotten_gpu_stack
@@ -98,7 +98,10 @@ class OtherBackend(Backend):
         call = self._prepare_call(cell)
         frontend = Frontend(cell, call.config_settings_for_hooks(), call.variables)
         build_directory = call.directory.parent
-        with owned(build_directory), TemporaryDirectory(dir=build_directory) as work:
+        with (
+            locked_build_directory(build_directory),
+            TemporaryDirectory(dir=build_directory) as work,
+        ):
             _prepare_directory(call)
             requirements = _find_requirements(frontend, "wheel")
             python = frontend.python_with(requirements)

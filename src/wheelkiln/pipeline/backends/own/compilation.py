@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wheelkiln import console, machine
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import owned
+from wheelkiln.files import locked_build_directory
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.backends import packing
 from wheelkiln.pipeline.backends.model import catch_forgotten_gpu_stack
@@ -76,7 +76,7 @@ def compiled_together(builds: Sequence[Planned]) -> Iterator[list[Execution]]:
     with ExitStack() as locks:
         # They are always taken in one order, so that two runs cannot wait for each other.
         for directory in sorted(build.plan.root / build.plan.directory for build in builds):
-            locks.enter_context(owned(directory))
+            locks.enter_context(locked_build_directory(directory))
         executions = []
         for build in builds:
             announce(build.cell, build.plan)

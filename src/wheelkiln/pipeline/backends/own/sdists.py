@@ -124,7 +124,7 @@ def _choose_files(project: Project, metadata_files: Iterable[str]) -> _SdistFile
     ignored_cmake_trees = _include_ignored_cmake_trees(targets, contents)
     names = contents.source_files(needed, exclude, (*include, *ignored_cmake_trees))
     require_included_files(root, sources, include_dirs, set(names))
-    contents.name_held_back()
+    contents.report_exclusions()
 
     package_prefixes = tuple(f"{path}/" for path in project.package_paths())
     in_packages = {name for name in names if name.startswith(package_prefixes)}

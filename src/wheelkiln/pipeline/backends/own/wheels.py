@@ -47,7 +47,7 @@ def make_draft(cell: Cell, contents: Contents | None = None) -> Draft:
     members = members_of(cell, plan, contents)
     wheel_tags = tags_of(cell, plan, members)
     wheel = Wheel.of(distribution, cell.root, wheel_tags, contents.with_modes(members))
-    contents.name_held_back()
+    contents.report_exclusions()
     return Draft(cell, plan, wheel)
 
 

@@ -94,11 +94,6 @@ def read_dynamic(file: IO[bytes]) -> Binary | None:
     )
 
 
-def processor_of(elf: ElfFile) -> str:
-    """Return an ELF file's architecture as a wheel's tag names it, or "" if none does."""
-    return elf.architecture or ""
-
-
 class _NeededVersion(NamedTuple):
     """A version of a library's symbols that a binary asks for, such as GLIBC_2.17 of libc.so.6."""
 

@@ -92,7 +92,7 @@ def check_path(root: Path, given_path: Path | None) -> CheckResult:
     else:
         path = given_path
     content = files.read_input(root / path, str(path))
-    return CheckResult(path, rules.judge_file(content, str(path)))
+    return CheckResult(path, rules.check_file(content, str(path)))
 
 
 def require_acceptable(root: Path) -> None:
@@ -103,7 +103,7 @@ def require_acceptable(root: Path) -> None:
     content = committed.read(root)
     if content is None:
         return
-    findings = rules.judge_file(content, FILE_NAME)
+    findings = rules.check_file(content, FILE_NAME)
     errors = [finding.problem for finding in findings if finding.severity == "error"]
     if errors:
         raise WheelkilnError.of(errors)
