@@ -207,9 +207,10 @@ def _nothing_fits_error(advice: Advice) -> WheelkilnError:
     """Return the error that says how small the wheel can get, which is still over the limit."""
     floor = advice.floor
     kept = ", ".join(_list_capabilities(advice.breakdown, floor.kept)) or "no GPU code"
+    wheel = console.format_command([advice.breakdown.path])
     return WheelkilnError(
         f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {kept}.",
-        f"See what the other bytes are: wheelkiln size {console.format_command([advice.breakdown.path])}",
+        f"See what the other bytes are: wheelkiln size {wheel}",
     )
 
 
