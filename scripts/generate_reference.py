@@ -136,8 +136,9 @@ def _settings_page() -> str:
     page = (
         f"# Keys and settings\n\n{_NOTICE}\n\n"
         "Every key of `wheelkiln.yaml` and of a config. Settings go under `defaults`, in a\n"
-        "variant, in a config or after `--set`. See also [how to write values](values.md) and\n"
-        "[how settings combine](../explanation/configs.md).\n"
+        "variant, in a config or after `--set`. See also\n"
+        "[how to write values](../how-to/configs.md#write-values-in-yaml) and\n"
+        "[how settings combine](../how-to/configs.md#how-settings-combine).\n"
     )
     for title, body in bodies.items():
         page += f"\n## {title}\n\n{body}\n"
@@ -214,7 +215,7 @@ def _commands_page() -> str:
         _table(("Option", "Meaning"), _option_rows(cli.global_parser())),
         "## Selection options",
         "`SELECTION` below stands for these options, which\n"
-        "[choose the settings](../explanation/configs.md#how-settings-combine) of a build.",
+        "[choose the settings](../how-to/configs.md#how-settings-combine) of a build.",
         _table(("Option", "Meaning"), selection_rows),
     ]
     for name in cli.COMMANDS:

@@ -89,9 +89,10 @@ def test_links_lead_somewhere_and_yaml_examples_load(page, project):
         project.run("explain", *(["--config=shown"] if is_config else []))
 
 
-def test_the_readme_lists_every_page():
-    readme = (REPOSITORY / "README.md").read_text()
-    assert [page for page in MANUAL if f"]({page.relative_to(REPOSITORY)})" not in readme] == []
+def test_the_index_of_the_manual_lists_every_page():
+    index = REPOSITORY / "docs/README.md"
+    links = re.findall(r"\]\((.*?)\)", index.read_text())
+    assert {index.parent / link for link in links} == set(MANUAL) - {index}
 
 
 def test_every_message_on_the_troubleshooting_page_is_in_the_source():
