@@ -1,2 +1,2 @@
-description: Build for 64-bit ARM, cross-compiling on another processor.
+description: Build for 64-bit ARM, cross-compiling on another architecture.
 cpu: aarch64

@@ -133,7 +133,7 @@ CPU = Setting(
     "cpu",
     Choice(*CPUS, aliases={"arm64": "aarch64", "amd64": "x86_64"}),
     default="",
-    doc="The processor to build for. Without it, this machine's.",
+    doc="The architecture to build for. Without it, this machine's.",
 )
 TOOLCHAIN = Setting(
     "toolchain",
