@@ -68,14 +68,14 @@ def build_wheel(
     The size limit is for publishing, so it does not stop someone who installs from source.
     """
     from wheelkiln.pipeline.backends import backend_of
-    from wheelkiln.pipeline.backends.own import compilation
+    from wheelkiln.pipeline.backends.model import note_shared_objects
 
     with _buildable_cell(config_settings) as cell:
         (built,) = backend_of(cell.project).build([cell], Path(wheel_directory))
         if built.failure:
             raise built.failure
         assert built.wheel
-        compilation.note_shared_objects(built.shared_objects)
+        note_shared_objects(built.shared_objects)
         return built.wheel.name
 
 

@@ -16,7 +16,7 @@ from wheelkiln.audit import limits
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
-from wheelkiln.pipeline.backends.model import Built
+from wheelkiln.pipeline.backends.model import Built, note_shared_objects
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.outcome import FAILED, OK, OVER_LIMIT, REFUSED, Outcome
 from wheelkiln.pipeline.record import BuildRecord
@@ -175,8 +175,7 @@ def installed_programs_on_path(root: Path) -> Iterator[None]:
 
 def _describe_single(outcome: Outcome) -> None:
     """Say what the table of a larger run would: the reused objects, and the size."""
-    if outcome.shared:
-        console.note(f"Objects taken from other build directories: {outcome.shared}")
+    note_shared_objects(outcome.shared)
     if outcome.wheel:
         limit = limit_of(outcome.cell)
         size = outcome.wheel.stat().st_size

@@ -1,4 +1,4 @@
-"""`zenodo deposit`: chooses the files and the version of a deposit."""
+"""Carries out `zenodo deposit`: chooses the files and the version, and sends them to Zenodo."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +8,8 @@ from wheelkiln.errors import ConfigError, listing
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.pipeline.backends.packing import describe
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.release.manifest import MANIFEST, SUMS, released_files
+from wheelkiln.release.manifest import MANIFEST, SUMS, default_directory, released_files
 from wheelkiln.release.notes import release_notes
-from wheelkiln.release.releasing import default_directory
 from wheelkiln.wheel.names import name_and_version
 from wheelkiln.zenodo.depositor import Depositor
 
@@ -18,24 +17,42 @@ if TYPE_CHECKING:
     from wheelkiln.zenodo.deposit import Outcome
 
 
-def deposit_files(cell: Cell, paths: Sequence[Path], to: Depositor, *, publish: bool) -> "Outcome":
-    files = _files(paths or [default_directory(cell.root, describe(cell).version)])
-    version = _version(cell, files)
+def deposit_files(
+    cell: Cell, paths: Sequence[Path], depositor: Depositor, *, publish: bool
+) -> "Outcome":
+    """Put files into a draft on Zenodo, and with `publish` make that draft final.
+
+    Without paths, the files are those of the release of the project's present version.
+    """
+    if not paths:
+        paths = [default_directory(cell.root, describe(cell).version)]
+    files = _list_files(paths)
+    version = _find_version(cell, files)
     notes = release_notes(cell.root, cell.project.release.get("notes"), version)
-    draft = to.prepare(files, version, notes)
-    return to.publish(draft) if publish else draft
+    draft = depositor.prepare(files, version, notes)
+    if publish:
+        return depositor.publish(draft)
+    return draft
 
 
-def _files(paths: Sequence[Path]) -> list[Path]:
-    """Any file that is named, and of a directory what a release consists of."""
+def _list_files(paths: Sequence[Path]) -> list[Path]:
+    """Return each file that is named, and from each directory the files that make up a release."""
+    named_files = [path for path in paths if path.is_file()]
     directories = [path for path in paths if not path.is_file()]
-    found = released_files(directories, (*WHEELS_AND_SDISTS, SUMS, MANIFEST))
-    return [*(path for path in paths if path.is_file()), *found]
+    return named_files + released_files(directories, (*WHEELS_AND_SDISTS, SUMS, MANIFEST))
 
 
-def _version(cell: Cell, files: Sequence[Path]) -> str:
-    named = {parsed[1].public for file in files if (parsed := name_and_version(file.name))}
-    if len(named) > 1:
-        message = f"The files are of the versions {listing(sorted(named))}."
+def _find_version(cell: Cell, files: Sequence[Path]) -> str:
+    """Return the one version that the wheels and sdists have, or without any, the project's."""
+    versions = set()
+    for file in files:
+        parsed = name_and_version(file.name)
+        if parsed:
+            _project, version = parsed
+            versions.add(version.public)
+    if len(versions) > 1:
+        message = f"The files are of the versions {listing(sorted(versions))}."
         raise ConfigError(message, "Name those of one.")
-    return named.pop() if named else describe(cell).version
+    if versions:
+        return versions.pop()
+    return describe(cell).version

@@ -1,30 +1,28 @@
-"""Reads what a static index says about each file, and adds the files to it."""
+"""Reads what a static index says about each wheel and sdist, and adds the files to it."""
 
 import hashlib
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 
 from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.version import Version
 
-from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import MAX_INPUT_BYTES, sha256_of
-from wheelkiln.gpu.nvidia import capabilities, drivers
-from wheelkiln.gpu.vendors import Code
-from wheelkiln.index.static import directory as static
+from wheelkiln.index.static import directory as static_index
 from wheelkiln.index.static.catalog import Entry
-from wheelkiln.wheel.archive import open_archive
-from wheelkiln.wheel.names import WheelName, name_and_version
+from wheelkiln.index.static.directory import Candidate
+from wheelkiln.release.columns import with_columns
+from wheelkiln.wheel.names import name_and_version
+from wheelkiln.wheel.wheelfile import open_wheel
 
-_FRAMEWORK = re.compile(
-    r"(?i)(torch|jax(?:lib)?|tensorflow|tensorrt)(?:-c[pu]\w+)? *([(<>=~!][^;]*)?(;|$)"
-)
-_FRAMEWORK_IN_LABEL = re.compile(r"(torch|jax|tensorflow)\.?(\d+(?:\.\d+)*)")
+# It has no user name, query or fragment, and no backslash or brace.
+_DIRECTORY_URL = re.compile(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?")
 
 
 def add_to_index(
@@ -36,103 +34,113 @@ def add_to_index(
     with_metadata: bool = False,
     dry_run: bool = False,
 ) -> dict[Path, str]:
-    """Gives each file's state. `url` is where the index is served, and `base_url` the files."""
-    base_url, url, problems, offers = directory_url(base_url), directory_url(url), Problems(), []
+    """Add wheels and sdists to the static index in `directory`, and return each one's state.
+
+    `url` is where the index is served. `base_url` is where the files are, if the directory is not
+    to hold them. `with_metadata` says that each wheel's .metadata file is served there too.
+    """
+    base_url = directory_url(base_url)
+    url = directory_url(url)
+    serves_metadata = with_metadata or not base_url
+    problems = Problems()
+    candidates = []
     for path in paths:
         with problems.gathering():
-            offers.append(_offer(path, base_url, with_metadata or not base_url))
+            if path.suffix == ".whl":
+                candidates.append(_read_wheel(path, base_url, serves_metadata=serves_metadata))
+            else:
+                candidates.append(_read_sdist(path, base_url))
     problems.raise_any()
-    return static.extend(directory, offers, url, dry_run=dry_run)
+    return static_index.extend(directory, candidates, url, dry_run=dry_run)
 
 
 def directory_url(text: str, location: Location | None = None) -> str:
-    """With a final slash. It is not repeated in the error, since it may hold a password."""
-    if text and not re.fullmatch(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?", text):
+    """Return the URL of a directory with one final slash, or an empty string for no URL.
+
+    The error for an unusable URL does not repeat it, since it may hold a password.
+    """
+    if not text:
+        return ""
+    if not _DIRECTORY_URL.fullmatch(text):
         message = "a URL for the static index must be that of a directory, and start with https://."
         hint = "Its pages are public, so leave out any password, query or fragment."
         raise ConfigError(message, hint, "It takes no backslash and no braces.", at=location)
-    return text and f"{text.rstrip('/')}/"
+    return f"{text.rstrip('/')}/"
 
 
-def _offer(path: Path, base_url: str, serves_metadata: bool) -> static.Candidate:
-    location, is_wheel = Location(str(path)), path.suffix == ".whl"
-    if not (parsed := name_and_version(path.name)):
+def _read_wheel(path: Path, base_url: str, *, serves_metadata: bool) -> Candidate:
+    """Return a wheel with its entry for the catalog, and with the content of its METADATA."""
+    project, version = _parse_file_name(path)
+    with open_wheel(path) as wheel:
+        metadata = wheel.metadata_bytes
+        entry = with_columns(_make_entry(path, project, version, metadata, base_url), wheel)
+    if serves_metadata:
+        entry = entry._replace(metadata_sha256=hashlib.sha256(metadata).hexdigest())
+    return Candidate(path, entry, metadata)
+
+
+def _read_sdist(path: Path, base_url: str) -> Candidate:
+    """Return an sdist with its entry for the catalog, and with the content of its PKG-INFO."""
+    project, version = _parse_file_name(path)
+    metadata = _read_pkg_info(path)
+    entry = _make_entry(path, project, version, metadata, base_url)
+    entry = entry._replace(python=entry.requires_python, platform="source")
+    return Candidate(path, entry, metadata)
+
+
+def _parse_file_name(path: Path) -> tuple[str, Version]:
+    """Return the project and the version in a file's name. Raise ConfigError if it has none."""
+    parsed = name_and_version(path.name)
+    if not parsed:
         message = "this is not the name of a wheel or an sdist."
-        raise ConfigError(message, "Give the file its name back.", at=location)
-    (project, version), raw = parsed, _wheels_metadata(path) if is_wheel else _sdists_metadata(path)
-    metadata = HeaderParser().parsestr(raw.decode(errors="replace"))
-    name, stated = (metadata.get(key, "").strip() for key in ("Name", "Version"))
-    if (canonicalize_name(name), canonicalize_version(stated)) != (
-        project,
-        canonicalize_version(version),
-    ):
-        said = f"its metadata says {name} {stated}" if name else "it has no metadata"
-        hint = "For a label such as +cu130, build with local_version; renaming is not enough."
-        raise ConfigError(f"{said}, so installers would refuse it.", hint, at=location)
-    python = " ".join(metadata.get("Requires-Python", "").split())
-    entry = Entry(path.name, project, str(version), sha256_of(path), path.stat().st_size, python)
-    if is_wheel:
-        digest = hashlib.sha256(raw).hexdigest() if serves_metadata else ""
-        entry = _described(entry, path, metadata)._replace(metadata_sha256=digest)
-    else:
-        entry = entry._replace(python=python, platform="source")
-    return static.Candidate(path, entry._replace(base_url=base_url), raw)
+        raise ConfigError(message, "Give the file its name back.", at=Location(str(path)))
+    return parsed
 
 
-def _wheels_metadata(path: Path) -> bytes:
-    with open_archive(path) as archive:
-        found = (
-            m for m in archive.members if re.fullmatch(r"[^/]+\.dist-info/METADATA", m.filename)
-        )
-        return next(map(archive.read, found), b"")
-
-
-def _sdists_metadata(path: Path) -> bytes:
-    try:
-        with tarfile.open(path) as archive:
-            found = (m for m in archive if re.fullmatch(r"[^/]+/PKG-INFO", m.name) and m.isfile())
-            file = next(map(archive.extractfile, found), None)
-            return file.read(MAX_INPUT_BYTES) if file else b""
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise ConfigError(f"is damaged: {error}.", at=Location(str(path))) from None
-
-
-def _described(entry: Entry, path: Path, metadata: Message) -> Entry:
-    name, breakdown = WheelName.parse(path.name), break_down(path, with_sizes=False)
-    codes = sorted({code for library in breakdown.libraries.values() for code in library.codes})
-    return entry._replace(
-        python=", ".join(dict.fromkeys(_pythons(name, entry.requires_python))),
-        platform=name.platforms[-1],
-        cuda=_cuda(entry, breakdown),
-        framework=", ".join(dict.fromkeys(_frameworks(entry.label, metadata))),
-        gpus=", ".join(map(_gpu, codes)),
+def _make_entry(
+    path: Path, project: str, version: Version, metadata: bytes, base_url: str
+) -> Entry:
+    """Return what installers need to know of a file, as an entry for the catalog."""
+    headers = HeaderParser().parsestr(metadata.decode(errors="replace"))
+    _require_matching_metadata(path, project, version, headers)
+    return Entry(
+        file=path.name,
+        project=project,
+        version=str(version),
+        sha256=sha256_of(path),
+        size=path.stat().st_size,
+        requires_python=" ".join(headers.get("Requires-Python", "").split()),
+        base_url=base_url,
     )
 
 
-def _gpu(code: Code) -> str:
-    if isinstance(code, capabilities.Code):
-        return f"{'PTX ' * code.is_ptx}{capabilities.dotted(code.number)}{code.suffix}"
-    return str(code)
+def _require_matching_metadata(
+    path: Path, project: str, version: Version, headers: Message
+) -> None:
+    """Raise ConfigError unless the metadata state the project and version of the file's name."""
+    stated_name = headers.get("Name", "").strip()
+    stated_version = headers.get("Version", "").strip()
+    has_same_name = canonicalize_name(stated_name) == project
+    has_same_version = canonicalize_version(stated_version) == canonicalize_version(version)
+    if has_same_name and has_same_version:
+        return
+    if stated_name:
+        fault = f"its metadata says {stated_name} {stated_version}"
+    else:
+        fault = "it has no metadata"
+    hint = "For a label such as +cu130, build with local_version; renaming is not enough."
+    raise ConfigError(f"{fault}, so installers would refuse it.", hint, at=Location(str(path)))
 
 
-def _pythons(name: WheelName, required: str) -> Iterator[str]:
-    for tag in name.tags:
-        if not (minor := re.fullmatch(r"(?:cp|py)3(\d+)", tag.interpreter)):
-            yield required or "any" if tag.interpreter.startswith("py") else tag.interpreter
-        elif tag.abi.startswith("cp"):
-            yield f"3.{minor[1]}{'t' * ('t' in tag.abi)}"
-        else:
-            yield f">=3.{minor[1]}"
-
-
-def _cuda(entry: Entry, breakdown: Breakdown) -> str:
-    """A label is exact. The GPU code tells only its toolkit's major version."""
-    if named := re.search(r"cu(?:da)?(\d\d)\.?(\d)?(?!\d)", f"{entry.label} {entry.project}"):
-        return ".".join(filter(None, named.groups()))
-    return str(drivers.cuda_major_under(breakdown.oldest_driver or 0) or "")
-
-
-def _frameworks(label: str, metadata: Message) -> list[str]:
-    always = (text for text in metadata.get_all("Requires-Dist", ()) if "extra" not in text)
-    required = (f"{m[1]}{(m[2] or '').strip('() ')}" for m in map(_FRAMEWORK.match, always) if m)
-    return [" ".join(found) for found in _FRAMEWORK_IN_LABEL.findall(label)] or list(required)
+def _read_pkg_info(sdist: Path) -> bytes:
+    """Return the content of an sdist's PKG-INFO, or no bytes if it has none."""
+    try:
+        with tarfile.open(sdist) as archive:
+            for member in archive:
+                if member.isfile() and re.fullmatch(r"[^/]+/PKG-INFO", member.name):
+                    file = archive.extractfile(member)
+                    assert file
+                    return file.read(MAX_INPUT_BYTES)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise ConfigError(f"is damaged: {error}.", at=Location(str(sdist))) from None
+    return b""

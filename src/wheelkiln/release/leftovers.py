@@ -1,4 +1,4 @@
-"""What releases read and write inside the project. It neither makes the tree unclean nor ships."""
+"""Finds what releases have left inside the project. It neither makes the tree unclean nor ships."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatch
@@ -7,21 +7,44 @@ from pathlib import Path
 from wheelkiln.release.manifest import MANIFEST, NOTES, SUMS
 from wheelkiln.source import git
 
-_OF_A_RELEASE = (
-    *("*.whl", ".*.whl.json", "*.whl.metadata", "*.tar.gz", "*.attestation", ".*.partial"),
-    *(SUMS, MANIFEST, NOTES),
+_RELEASE_FILE_PATTERNS = (
+    "*.whl",
+    ".*.whl.json",  # a build record
+    "*.whl.metadata",
+    "*.tar.gz",
+    "*.attestation",
+    ".*.partial",  # what a run that was killed had half written
+    SUMS,
+    MANIFEST,
+    NOTES,
 )
 
 
-def leftovers(root: Path, directories: Sequence[Path], static_directory: Path | None) -> set[str]:
-    """Untracked files only, so that no choice of a directory hides a change to the project."""
-    top, places = root.resolve(), [directory.resolve() for directory in directories]
-    index = static_directory.resolve() if static_directory else top
+def find_leftovers(
+    root: Path, directories: Sequence[Path], static_directory: Path | None
+) -> set[str]:
+    """Return the files of releases in `directories`, and all files of the static index.
 
-    def is_leftover(path: Path) -> bool:
-        if path.is_relative_to(index) and not top.is_relative_to(index):
-            return True
-        is_in_place = any(map(path.is_relative_to, places))
-        return is_in_place and any(fnmatch(path.name, pattern) for pattern in _OF_A_RELEASE)
+    The paths are relative to `root`. Only untracked files count, so that no choice of a directory
+    can hide a change to the project.
+    """
+    root = root.resolve()
+    directories = [directory.resolve() for directory in directories]
+    index = static_directory.resolve() if static_directory else None
+    if index and root.is_relative_to(index):  # Then every file of the project would count.
+        index = None
 
-    return {name for name in git.untracked(root) if is_leftover(top / name)}
+    leftovers = set()
+    for name in git.untracked(root):
+        path = root / name
+        is_in_index = index and path.is_relative_to(index)
+        if is_in_index or _is_file_of_release(path, directories):
+            leftovers.add(name)
+    return leftovers
+
+
+def _is_file_of_release(path: Path, directories: Sequence[Path]) -> bool:
+    """Return whether a file lies below one of the directories, and has a name that releases use."""
+    if not any(path.is_relative_to(directory) for directory in directories):
+        return False
+    return any(fnmatch(path.name, pattern) for pattern in _RELEASE_FILE_PATTERNS)

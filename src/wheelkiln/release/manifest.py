@@ -1,9 +1,12 @@
-"""SHA256SUMS and manifest.json. They hold no time, so a second run writes the same bytes."""
+"""Writes SHA256SUMS and manifest.json into a release's directory, and reads the manifest back.
+
+Neither holds a time, so a second run writes the same bytes.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelkiln import console
 from wheelkiln.audit.breakdown import break_down
@@ -14,90 +17,67 @@ from wheelkiln.pipeline.artifacts import Artifact, files_in
 from wheelkiln.pipeline.record import BuildRecord, settings_of
 
 FORMAT = 1
-SUMS, MANIFEST, NOTES = "SHA256SUMS", "manifest.json", "NOTES.md"
+SUMS = "SHA256SUMS"
+MANIFEST = "manifest.json"
+NOTES = "NOTES.md"
 _WAY_OUT = "Run `wheelkiln release` again, or name the files one by one."
+
+
+class ReleaseFacts(NamedTuple):
+    """What a manifest says about the release as a whole. The fields are its keys, in order."""
+
+    name: str
+    version: str
+    tag: str
+    commit: str
+    notes: str
+
+
+class _ListedFile(NamedTuple):
+    """What a manifest says about one file, as far as a later command needs it."""
+
+    sha256: str | None
+    destinations: Sequence[str] | None  # None if the release had only one
+
+    def goes_to(self, destination: str) -> bool:
+        """Return whether the release sends the file there."""
+        return self.destinations is None or destination in self.destinations
+
+
+def default_directory(root: Path, version: str) -> Path:
+    """Return where the release of a version goes, unless a command names another directory."""
+    return root / "dist" / f"release-{version}"
 
 
 def write(
     directory: Path,
     files: Sequence[Artifact],
-    facts: Mapping[str, str],
-    routes: Mapping[Path, list[str]],
+    facts: ReleaseFacts,
+    destinations: Mapping[Path, list[str]] | None,
 ) -> list[Path]:
-    entries = sorted(map(_entry, files), key=lambda entry: entry["name"])
-    for entry in entries if routes else ():
-        entry["destinations"] = routes[directory / entry["name"]]
-    texts = {
-        SUMS: "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries),
-        MANIFEST: json.dumps({"format": FORMAT, **facts, "files": entries}, indent=2) + "\n",
-    }
-    for name, text in texts.items():
-        write_if_changed(directory / name, text)
-    return [directory / name for name in texts]
+    """Write SHA256SUMS and the manifest for these files, and return the paths of the two.
 
-
-def released_files(
-    paths: Sequence[Path], endings: tuple[str, ...], *, place: str = "", commit: str = ""
-) -> list[Path]:
-    """As `files_in`, but a release's directory gives only what its manifest lists.
-
-    With `place`, only the files that go there. With `commit`, the caller is about to make that
-    commit's release: other manifests are outdated, and it will notice missing files itself.
+    `destinations` says where each file goes. It is None for a release without a static index.
     """
-    files = files_in(paths, endings)
-    named = {path.resolve() for path in paths}
-    for manifest in sorted(m for path in paths if path.is_dir() for m in path.rglob(MANIFEST)):
-        if not (entries := _entries(manifest, commit)):
-            continue
-        directory = manifest.parent
-        _require_unchanged([p for p in entries if p.is_file() or not commit], entries)
-        wanted = {
-            p for p, e in entries.items() if not place or place in e.get("destinations", [place])
-        }
-        wanted |= {manifest, directory / SUMS}
-        for file in [f for f in files if f.is_relative_to(directory) and f not in wanted]:
-            if file.resolve() not in named:
-                why = "gives it another destination" if file in entries else "does not list it"
-                console.warn(f"{file} is left out, since {manifest} {why}.")
-                files.remove(file)
-    return files
+    entries = []
+    for file in sorted(files, key=lambda file: file.path.name):
+        entry = _describe_file(file)
+        if destinations:
+            entry["destinations"] = destinations[file.path]
+        entries.append(entry)
+
+    sums = "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries)
+    manifest = {"format": FORMAT, **facts._asdict(), "files": entries}
+    write_if_changed(directory / SUMS, sums)
+    write_if_changed(directory / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+    return [directory / SUMS, directory / MANIFEST]
 
 
-def _entries(manifest: Path, commit: str) -> dict[Path, dict[str, Any]]:
-    """Nothing for another program's file of that name."""
-    try:
-        stored = json.loads(manifest.read_bytes())
-        if not ("commit" in stored or manifest.with_name(SUMS).exists()):
-            return {}
-        if stored["format"] != FORMAT:
-            message = f"has the format {stored['format']}, and this wheelkiln reads {FORMAT}."
-            raise ConfigError(message, "Upgrade wheelkiln.", at=Location(str(manifest)))
-        entries = {manifest.with_name(entry["name"]): entry for entry in stored["files"]}
-        return entries if commit in ("", stored["commit"]) else {}
-    except (ValueError, KeyError, TypeError):
-        raise ConfigError("is damaged.", _WAY_OUT, at=Location(str(manifest))) from None
-
-
-def _require_unchanged(paths: Sequence[Path], entries: Mapping[Path, Mapping[str, Any]]) -> None:
-    problems = [
-        Problem(f"{path} is {state}, though {MANIFEST} lists it.", None, (_WAY_OUT,))
-        for path in paths
-        if (state := _change(path, entries[path].get("sha256")))
-    ]
-    if problems:
-        raise WheelkilnError.of(problems)
-
-
-def _change(path: Path, digest: object) -> str:
-    if not path.is_file():
-        return "missing"
-    return "" if sha256_of(path) == digest else "not the file that was released"
-
-
-def _entry(artifact: Artifact) -> dict[str, Any]:
+def _describe_file(artifact: Artifact) -> dict[str, Any]:
+    """Return a file's entry in the manifest. That of a wheel also says how it was built."""
     path = artifact.path
     entry = {"name": path.name, "bytes": path.stat().st_size, "sha256": sha256_of(path)}
-    if not (artifact.is_wheel and artifact.cell):
+    if not artifact.is_wheel or not artifact.cell:
         return entry
     record = BuildRecord.read(path)
     return entry | {
@@ -108,3 +88,95 @@ def _entry(artifact: Artifact) -> dict[str, Any]:
         "environment": record.environment if record else None,
         "gpus": coverage.table(break_down(path).libraries),
     }
+
+
+def released_files(
+    paths: Sequence[Path], endings: tuple[str, ...], *, destination: str = "", commit: str = ""
+) -> list[Path]:
+    """Return the named files, and the files with these endings below the named directories.
+
+    A release's directory gives only what its manifest lists, and with `destination` only what goes
+    there. A listed file that has changed or gone is an error.
+
+    `commit` says that the caller is about to make that commit's release. The manifests of other
+    commits are then outdated, and the caller will notice missing files itself.
+    """
+    files = files_in(paths, endings)
+    named = {path.resolve() for path in paths}
+    for manifest in _find_manifests(paths):
+        listed = _read_listed_files(manifest, commit)
+        if not listed:
+            continue
+        _require_unchanged(listed, allows_missing=bool(commit))
+        for file in list(files):
+            if file.resolve() in named or not file.is_relative_to(manifest.parent):
+                continue
+            reason = _find_reason_to_leave_out(file, manifest, listed, destination)
+            if reason:
+                console.warn(f"{file} is left out, since {manifest} {reason}.")
+                files.remove(file)
+    return files
+
+
+def _find_manifests(paths: Sequence[Path]) -> list[Path]:
+    """Return the files named manifest.json below those of the paths that are directories."""
+    manifests: list[Path] = []
+    for directory in filter(Path.is_dir, paths):
+        manifests += directory.rglob(MANIFEST)
+    return sorted(manifests)
+
+
+def _find_reason_to_leave_out(
+    file: Path, manifest: Path, listed: Mapping[Path, _ListedFile], destination: str
+) -> str | None:
+    """Return why a file in a release's directory is not to be sent, or None if it is."""
+    if file in (manifest, manifest.with_name(SUMS)):
+        return None
+    if file not in listed:
+        return "does not list it"
+    if destination and not listed[file].goes_to(destination):
+        return "gives it another destination"
+    return None
+
+
+def _read_listed_files(manifest: Path, commit: str) -> dict[Path, _ListedFile]:
+    """Return the files that a manifest lists, by their paths.
+
+    There are none if the file is another program's, or if `commit` is given and is not its own.
+    """
+    location = Location(str(manifest))
+    try:
+        stored = json.loads(manifest.read_bytes())
+        is_wheelkilns = "commit" in stored or manifest.with_name(SUMS).exists()
+        if not is_wheelkilns:
+            return {}
+        if stored["format"] != FORMAT:
+            message = f"has the format {stored['format']}, and this wheelkiln reads {FORMAT}."
+            raise ConfigError(message, "Upgrade wheelkiln.", at=location)
+        listed = {}
+        for entry in stored["files"]:
+            path = manifest.with_name(entry["name"])
+            listed[path] = _ListedFile(entry.get("sha256"), entry.get("destinations"))
+        is_outdated = stored["commit"] != commit and bool(commit)
+    except (ValueError, KeyError, TypeError):
+        raise ConfigError("is damaged.", _WAY_OUT, at=location) from None
+    return {} if is_outdated else listed
+
+
+def _require_unchanged(listed: Mapping[Path, _ListedFile], *, allows_missing: bool) -> None:
+    """Raise WheelkilnError if a file that a manifest lists has other bytes now, or is missing."""
+    problems = []
+    for path, file in listed.items():
+        if not path.is_file():
+            if allows_missing:
+                continue
+            state = "missing"
+        elif sha256_of(path) != file.sha256:
+            state = "not the file that was released"
+        else:
+            continue
+        problems.append(
+            Problem(f"{path} is {state}, though {MANIFEST} lists it.", hints=(_WAY_OUT,))
+        )
+    if problems:
+        raise WheelkilnError.of(problems)

@@ -1,7 +1,6 @@
-"""A whole release. All is checked before the first upload, and each step can be repeated."""
+"""Makes a whole release. All is checked before the first upload, and each step can be repeated."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,22 +10,23 @@ from packaging.version import Version
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.config import Project
-from wheelkiln.config.sections import NO_REPOSITORY
-from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
-from wheelkiln.index.destination import Destination, is_pypi
-from wheelkiln.index.publication import Publication, configured_repository
+from wheelkiln.index.publication import Publication
 from wheelkiln.index.quota import Addition
 from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import require_passing
 from wheelkiln.pipeline.record import BuildRecord
-from wheelkiln.release import distributions, manifest, shell
-from wheelkiln.release.leftovers import leftovers
+from wheelkiln.release import manifest, shell
+from wheelkiln.release.building import CellSource, build_sdists, build_wheels
+from wheelkiln.release.collecting import collect_sdist, collect_wheels, is_wheel_of
+from wheelkiln.release.leftovers import find_leftovers
+from wheelkiln.release.manifest import ReleaseFacts
 from wheelkiln.release.notes import release_notes
+from wheelkiln.release.request import Request, find_depositor, find_destinations
 from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for
-from wheelkiln.release.static import StaticShare, require_usable
+from wheelkiln.release.static import StaticUpload, require_usable
 from wheelkiln.source import git
 from wheelkiln.verify import verify
 from wheelkiln.verify.emulation import DoesNotRun
@@ -37,209 +37,224 @@ if TYPE_CHECKING:
     from wheelkiln.zenodo.depositor import Depositor
 
 
-class Request(NamedTuple):
-    directory: Path | None
-    prebuilt: Sequence[Path]
-    destination: Destination
-    uploads: bool
-    zenodo_url: str | None
-    as_draft: bool
-    with_zenodo: bool
-    static_directory: Path | None
-
-
 class Release(NamedTuple):
+    """A release whose files are built and checked, and perhaps uploaded."""
+
     version: str
     notes: str
-    routes: Routes
+    routes: Routes  # its wheels and sdists, each with its destinations
     companions: list[Path]  # SHA256SUMS and the manifest
-    static: StaticShare | None
-    index_url: str = ""  # once files are uploaded to it
-    deposit: "Outcome | None" = None
+    static: StaticUpload | None
+    index_url: str = ""  # the repository's, once files are uploaded to it
+    deposit: "Outcome | None" = None  # on Zenodo
 
     @property
     def files(self) -> list[Path]:
+        """Its wheels and sdists, followed by SHA256SUMS and the manifest."""
         return [*self.routes, *self.companions]
 
 
+class _CleanTree(NamedTuple):
+    """A project's directory that does not differ from its commit."""
+
+    commit: str
+    leftovers: set[str]  # the files of releases that lie in it
+
+
 def release(project: Project, request: Request) -> Release:
+    """Build or collect all of a project's files, check them, and upload them if asked to."""
     cells = matrix.cells_of(project)
-    router, index = _places(project, request)
+    router, publication = find_destinations(project, request)
     if router.static:
         require_usable(router.static)
     if not request.uploads:
-        return assemble(cells, request, router, None)
-    zenodo = _depositor(project, request) if request.with_zenodo else None
-    assembled = assemble(cells, request, router, index)
-    deposit = _upload(assembled, index, zenodo, as_draft=request.as_draft)
-    return assembled._replace(
-        index_url=index.url if index and index.states else "", deposit=deposit
-    )
+        return assemble(cells, request, router, publication=None)
+
+    depositor = find_depositor(project, request)
+    assembled = assemble(cells, request, router, publication)
+    deposit = _upload(assembled, publication, depositor, as_draft=request.as_draft)
+    index_url = publication.url if publication and publication.states else ""
+    return assembled._replace(index_url=index_url, deposit=deposit)
 
 
 def build_part(
     project: Project, request: Request, variant: str | None, python: str | None
 ) -> list[Path]:
-    """One CI job's share. It needs no tag, so it also serves pull requests."""
+    """Build, check and verify the wheels of one CI job, and return their paths.
+
+    It needs no tag, so it also serves pull requests.
+    """
     cells = matrix.narrowed(matrix.cells_of(project), variant, python)
-    router, _ = _places(project, request)
-    commit, left = _preflight(cells, request, router)
-    router.cells_for_repository(cells, builds=True)
+    router, _publication = find_destinations(project, request)
+    tree = _require_clean_start(cells, request, router)
+    router.cells_for_repository(cells, builds_wheels=True)  # It refuses one with no destination.
     directory = request.directory or project.root / "dist" / "wheels"
-    pairs = list(zip(cells, distributions.sdists(cells, left), strict=True))
-    return list(_examine(distributions.build(pairs, directory, commit), router))
+    wheels = build_wheels(build_sdists(cells, tree.leftovers), directory, tree.commit)
+    return list(_check_and_route(wheels, router))
 
 
 def assemble(
-    cells: Sequence[Cell], request: Request, router: Router, index: Publication | None
+    cells: Sequence[Cell], request: Request, router: Router, publication: Publication | None
 ) -> Release:
-    """`index` is asked, before the build, about all that it can already tell."""
-    project, (commit, left) = cells[0].project, _preflight(cells, request, router)
+    """Put a release's checked files and its manifest into its directory. Nothing is uploaded.
+
+    The wheels take long to build, so all that can be refused without them is refused first. With
+    `publication`, that includes what the repository can already tell.
+    """
+    project = cells[0].project
+    tree = _require_clean_start(cells, request, router)
     if request.with_zenodo:
         require_acceptable(project.root)
         warn_if_outdated(project)
-    pairs = list(zip(cells, distributions.sdists(cells, left), strict=True))
-    version = parse_sdist_filename(pairs[0][1].path.name)[1].public
-    tag = git.require_tag(project.root, version)
-    notes = release_notes(project.root, project.release.get("notes"), version)
-    # Another backend's sdist is not that of a renamed variant.
-    sdists = {s.path: s for cell, s in pairs if s.cell and s.cell.identity == cell.identity}
-    bound = router.cells_for_repository(cells, builds=not request.prebuilt)
-    sdist_routes = router.route(list(sdists.values()), quietly=True)
-    if index:
-        _foresee(index, router, bound, bound_for(REPOSITORY, sdist_routes), version)
-    directory = request.directory or default_directory(project.root, version)
+    sources = build_sdists(cells, tree.leftovers)
+    facts = _gather_facts(project, sources[0].sdist, tree.commit)
+    sdists = _list_sdists_to_publish(sources)
+    _preflight(cells, sdists, facts.version, request, router, publication)
+
+    directory = request.directory or manifest.default_directory(project.root, facts.version)
     if request.prebuilt:
-        files = distributions.collect(cells, request.prebuilt, directory, commit, version)
+        files = collect_wheels(cells, request.prebuilt, directory, tree.commit, facts.version)
     else:
-        files = distributions.build(pairs, directory, commit)
-    files += (distributions.taken_sdist(s, directory, request.prebuilt) for s in sdists.values())
-    routes, static = _examine(files, router), None
+        files = build_wheels(sources, directory, tree.commit)
+    files += [collect_sdist(sdist, directory, request.prebuilt) for sdist in sdists]
+    routes = _check_and_route(files, router)
+
+    static = None
     if router.static:
-        static = StaticShare.of(router.static, bound_for(STATIC_INDEX, routes), tag, version)
+        paths = bound_for(STATIC_INDEX, routes)
+        static = StaticUpload.of(router.static, paths, facts.tag, facts.version)
         static.add(dry_run=True)
-    facts = {"name": project.name, "version": version, "tag": tag, "commit": commit, "notes": notes}
-    companions = manifest.write(directory, files, facts, routes if static else {})
-    if notes:
-        write_if_changed(directory / manifest.NOTES, f"{notes}\n")
-    return Release(version, notes, routes, companions, static)
+    companions = manifest.write(directory, files, facts, routes if static else None)
+    if facts.notes:
+        write_if_changed(directory / manifest.NOTES, f"{facts.notes}\n")
+    return Release(facts.version, facts.notes, routes, companions, static)
 
 
-def publish(files: Sequence[Artifact], index: Publication, *, dry_run: bool) -> None:
-    """Files that were built before, with no release around them."""
-    require_passing(files, for_pypi=index.is_for_pypi)
-    index.compare([artifact.path for artifact in files])
+def publish(files: Sequence[Artifact], publication: Publication, *, dry_run: bool) -> None:
+    """Check and upload files that were built before, with no release around them."""
+    require_passing(files, for_pypi=publication.is_for_pypi)
+    publication.compare([artifact.path for artifact in files])
     if not dry_run:
-        index.upload()
+        publication.upload()
 
 
-def default_directory(root: Path, version: str) -> Path:
-    return root / "dist" / f"release-{version}"
+def _require_clean_start(cells: Sequence[Cell], request: Request, router: Router) -> _CleanTree:
+    """Return the project's commit, or raise an error if the shell or the tree would add to it."""
+    shell.check_environment(cells, builds_wheels=not request.prebuilt)
+    root = cells[0].root
+    directories = list(request.prebuilt)
+    if request.directory:
+        directories.append(request.directory)
+    static_directory = router.static.directory if router.static else None
+    leftovers = find_leftovers(root, directories, static_directory)
+    return _CleanTree(git.clean_commit(root, leftovers), leftovers)
 
 
-def _places(project: Project, request: Request) -> tuple[Router, Publication | None]:
-    if static := project.release.get("static_index"):
-        static = static._replace(
-            directory=request.static_directory or project.root / static.directory
-        )
-    repository = request.destination.chosen(configured_repository(project))
-    if repository == NO_REPOSITORY:
-        if not static:
-            raise ConfigError(
-                "the wheels have no destination: there is no repository, and no static index.",
-                "Add `static_index: {}` under release, or name a repository.",
-                at=project.release["repository"].location
-                if "repository" in project.release
-                else None,
-            )
-        return Router(False, False, static), None
-    if not (request.uploads or request.destination.repository):
-        for_pypi = is_pypi(repository)
-        # A section of .pypirc may stand for PyPI, but a run that uploads nothing need not have it.
-        if static:
-            with suppress(ConfigError):
-                for_pypi = Publication(request.destination, project).is_for_pypi
-        return Router(True, for_pypi, static), None
-    index = Publication(request.destination, project)
-    return Router(True, index.is_for_pypi, static), index
+def _gather_facts(project: Project, sdist: Artifact, commit: str) -> ReleaseFacts:
+    """Return the sdist's version with its tag and notes. Raise an error if either is missing."""
+    _name, sdist_version = parse_sdist_filename(sdist.path.name)
+    version = sdist_version.public
+    return ReleaseFacts(
+        name=project.name,
+        version=version,
+        tag=git.require_tag(project.root, version),
+        commit=commit,
+        notes=release_notes(project.root, project.release.get("notes"), version),
+    )
 
 
-def _foresee(
-    index: Publication, router: Router, cells: Sequence[Cell], sdists: list[Path], version: str
+def _list_sdists_to_publish(sources: Sequence[CellSource]) -> list[Artifact]:
+    """Return each sdist once, if it has the name and version of a wheel that is built from it.
+
+    Another backend's sdist knows nothing of a variant's name_suffix or local_version.
+    """
+    sdists = {}
+    for cell, sdist in sources:
+        if sdist.cell and sdist.cell.identity == cell.identity:
+            sdists[sdist.path] = sdist
+    return list(sdists.values())
+
+
+def _preflight(
+    cells: Sequence[Cell],
+    sdists: Sequence[Artifact],
+    version: str,
+    request: Request,
+    router: Router,
+    publication: Publication | None,
 ) -> None:
+    """Raise an error for whatever would stop the upload, as far as is known without the wheels."""
+    cells = router.cells_for_repository(cells, builds_wheels=not request.prebuilt)
+    sdist_routes = router.route(sdists, quietly=True)
+    if not publication:
+        return
+
     names = [canonicalize_name(cell.project.name + cell.identity.name_suffix) for cell in cells]
-    held = index.fetch_listed_files(names)
-
-    def is_there(cell: Cell, name: str) -> bool:
-        wheels = (Path(file) for file in held[name] or () if file.endswith(".whl"))
-        return any(distributions.is_of(wheel, cell, version) for wheel in wheels)
-
-    lacking = [name for cell, name in zip(cells, names, strict=True) if not is_there(cell, name)]
+    listed = publication.fetch_listed_files(names)
+    unbuilt = []
     # With a static index, only the built wheel shows whether it is for the repository.
-    certain = [] if router.static else lacking
-    index.preflight(sdists, [Addition(name, Version(version)) for name in certain], held)
+    if not router.static:
+        for cell, name in zip(cells, names, strict=True):
+            listed_wheels = [Path(file) for file in listed[name] or () if file.endswith(".whl")]
+            if not any(is_wheel_of(cell, version, wheel) for wheel in listed_wheels):
+                unbuilt.append(Addition(name, Version(version)))
+    publication.preflight(bound_for(REPOSITORY, sdist_routes), unbuilt, listed)
 
 
-def _upload(
-    release: Release, index: Publication | None, zenodo: "Depositor | None", *, as_draft: bool
-) -> "Outcome | None":
-    """What can be undone comes first, if the index's token allows. Gives the deposit's state."""
-    if index:
-        index.compare(bound_for(REPOSITORY, release.routes))
-        index.require_credentials()
-    if index and zenodo and index.is_urgent:
-        console.note("The index comes before Zenodo, since this job's token cannot be renewed.")
-        index.upload()
-        index = None
-    deposited = zenodo.prepare(release.files, release.version, release.notes) if zenodo else None
-    if index:
-        index.upload()
-    if release.static:
-        release.static.add(dry_run=False)
-    if zenodo and deposited and not as_draft:
-        deposited = zenodo.publish(deposited)
-    return deposited
-
-
-def _depositor(project: Project, request: Request) -> "Depositor | None":
-    if "zenodo_record" in project.release:
-        from wheelkiln.zenodo.depositor import Depositor
-
-        return Depositor(project, request.zenodo_url, "", request.destination.timeout)
-    if request.zenodo_url or request.as_draft:
-        hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
-        raise ConfigError("This release has no Zenodo record.", hint)
-    return None
-
-
-def _preflight(cells: Sequence[Cell], request: Request, router: Router) -> tuple[str, set[str]]:
-    """Gives the commit, and the files of releases that lie in the tree."""
-    shell.account_for(cells, builds_wheels=not request.prebuilt)
-    root, directories = cells[0].root, [*request.prebuilt, *filter(None, [request.directory])]
-    left = leftovers(root, directories, router.static.directory if router.static else None)
-    return git.clean_commit(root, left), left
-
-
-def _examine(files: Sequence[Artifact], router: Router) -> Routes:
+def _check_and_route(files: Sequence[Artifact], router: Router) -> Routes:
+    """Check all files, verify the wheels, and return where each file goes."""
     wheels = [artifact for artifact in files if artifact.is_wheel]
     for wheel in wheels:
         limits.enforce(wheel.path, wheel.limit)
     routes = router.route(files)
     for wheel in wheels:
-        name, record = wheel.path.name, BuildRecord.read(wheel.path)
-        if record and record.verified:
-            console.note(f"{name} was verified by the job that built it.")
-        elif _is_verified_here(wheel) and record:
-            record._replace(verified=True).write(wheel.path)
+        _verify_once(wheel)
     return routes
 
 
-def _is_verified_here(wheel: Artifact) -> bool:
-    """A wheel that fails raises."""
+def _verify_once(wheel: Artifact) -> None:
+    """Install and import a wheel, unless its record says that this was done. Note it there."""
+    name = wheel.path.name
+    record = BuildRecord.read(wheel.path)
+    if record and record.verified:
+        console.note(f"{name} was verified by the job that built it.")
+        return
     try:
         verify(wheel)
     except DoesNotRun as error:
-        console.warn(f"{wheel.path.name} is not verified, since it does not run on this machine.")
+        console.warn(f"{name} is not verified, since it does not run on this machine.")
         console.note(str(error))
-        return False
-    return True
+        return
+    if record:
+        record._replace(verified=True).write(wheel.path)
+
+
+def _upload(
+    release: Release,
+    publication: Publication | None,
+    depositor: "Depositor | None",
+    *,
+    as_draft: bool,
+) -> "Outcome | None":
+    """Send a release to all its destinations, and return the state of its deposit on Zenodo.
+
+    What can be undone comes first: Zenodo's draft, then the indexes, and the DOI last.
+    """
+    if publication:
+        publication.compare(bound_for(REPOSITORY, release.routes))
+        publication.require_credentials()
+    is_repository_first = bool(publication and depositor and publication.is_urgent)
+    if publication and is_repository_first:
+        console.note("The index comes before Zenodo, since this job's token cannot be renewed.")
+        publication.upload()
+
+    deposit = None
+    if depositor:
+        deposit = depositor.prepare(release.files, release.version, release.notes)
+    if publication and not is_repository_first:
+        publication.upload()
+    if release.static:
+        release.static.add(dry_run=False)
+    if depositor and deposit and not as_draft:
+        deposit = depositor.publish(deposit)
+    return deposit

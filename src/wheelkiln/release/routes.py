@@ -1,12 +1,13 @@
-"""Where each file of a release goes: to the repository, to the static index, or to both."""
+"""Decides where each file of a release goes: to the repository, to the static index, or to both."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.audit.check import Findings, require_no_errors, show
-from wheelkiln.audit.rules.findings import ERROR, ONLY_FOR_PYPI
+from wheelkiln.audit.check import require_no_errors, show
+from wheelkiln.audit.rules.findings import ERROR, Finding
+from wheelkiln.audit.rules.upload import PROJECT_SIZE
 from wheelkiln.config import settings
 from wheelkiln.config.sections import StaticIndex
 from wheelkiln.errors import Problem, WheelkilnError
@@ -16,76 +17,112 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import check
 from wheelkiln.pipeline.matrix import may_have_extensions
 
-REPOSITORY, STATIC_INDEX = "repository", "static_index"
+# These are the two destinations, as a manifest names them.
+REPOSITORY = "repository"
+STATIC_INDEX = "static_index"
+# The destinations of each file.
 Routes = dict[Path, list[str]]
-_TO_STATIC = "Or send it to an index of your own: release.static_index in wheelkiln.yaml."
+
+_STATIC_INDEX_HINT = "Or send it to an index of your own: release.static_index in wheelkiln.yaml."
 
 
 class Router(NamedTuple):
+    """The destinations that a release has, and the rules by which a file goes to each."""
+
     has_repository: bool
-    is_for_pypi: bool
+    is_for_pypi: bool  # whether the repository has PyPI's rules
     static: StaticIndex | None
 
-    def cells_for_repository(self, cells: Sequence[Cell], *, builds: bool) -> list[Cell]:
-        """As far as their settings tell. Stops for a cell whose wheel would have nowhere to go."""
-        refusals = [list(_foreseen(cell, builds)) if self.is_for_pypi else [] for cell in cells]
-        if any(refusals) and not self.static:
-            raise WheelkilnError.of(dict.fromkeys(p for problems in refusals for p in problems))
-        accepted = [cell for cell, refused in zip(cells, refusals, strict=True) if not refused]
+    def cells_for_repository(self, cells: Sequence[Cell], *, builds_wheels: bool) -> list[Cell]:
+        """Return the cells whose wheels the repository may take, as far as their settings tell.
+
+        Raise WheelkilnError for a cell whose wheel would have nowhere to go.
+        """
+        accepted = []
+        refusals = []
+        for cell in cells:
+            problems = _predict_pypi_refusals(cell, builds_wheels) if self.is_for_pypi else []
+            if problems:
+                refusals += problems
+            else:
+                accepted.append(cell)
+        if refusals and not self.static:
+            raise WheelkilnError.of(dict.fromkeys(refusals))
         return accepted if self.has_repository else []
 
     def route(self, files: Sequence[Artifact], *, quietly: bool = False) -> Routes:
-        """Checks each file by the rules of where it goes. `quietly` speaks only of a failure."""
-        findings = check(files, for_pypi=self.is_for_pypi)
-        diverted = _pypi_refusals(findings) if self.static else []
-        remaining = [found for found in findings if found not in diverted]
-        if not quietly or any(finding.severity == ERROR for _, finding in remaining):
+        """Check the files, and return where each goes. Raise WheelkilnError if any has an error.
+
+        What only PyPI would refuse is no error if there is a static index to take the file.
+        With `quietly`, findings are printed only if there is an error.
+        """
+        diverted = []
+        remaining = []
+        for path, finding in check(files, for_pypi=self.is_for_pypi):
+            if self.static and _is_refusal_by_pypi(finding):
+                diverted.append((path, finding))
+            else:
+                remaining.append((path, finding))
+
+        has_errors = any(finding.severity == ERROR for _path, finding in remaining)
+        if has_errors or not quietly:
             show(remaining, console.note)
         require_no_errors(remaining)
-        for path, finding in () if quietly else diverted:
-            console.note(f"PyPI would refuse {path.name} [{finding.rule}]")
-        refused = {path for path, _ in diverted}
-        return {file.path: self._places(file, is_refused=file.path in refused) for file in files}
+        if not quietly:
+            for path, finding in diverted:
+                console.note(f"PyPI would refuse {path.name} [{finding.rule}]")
 
-    def _places(self, file: Artifact, *, is_refused: bool) -> list[str]:
+        refused = {path for path, _finding in diverted}
+        routes = {}
+        for file in files:
+            routes[file.path] = self._choose_destinations(file, is_refused=file.path in refused)
+        return routes
+
+    def _choose_destinations(self, file: Artifact, *, is_refused: bool) -> list[str]:
+        """Return where a file goes. `is_refused` says that PyPI would not take it."""
         if not self.static:
             return [REPOSITORY]
-        if is_refused or not self.has_repository or _is_over_stated_limit(file, self.static):
+        if is_refused or not self.has_repository or _is_over_repository_limit(file, self.static):
             return [STATIC_INDEX]
-        return (
-            [REPOSITORY, STATIC_INDEX] if self.static.all_wheels and file.is_wheel else [REPOSITORY]
-        )
+        if self.static.all_wheels and file.is_wheel:
+            return [REPOSITORY, STATIC_INDEX]
+        return [REPOSITORY]
 
 
-def bound_for(place: str, routes: Routes) -> list[Path]:
-    return [path for path, places in routes.items() if place in places]
+def bound_for(destination: str, routes: Routes) -> list[Path]:
+    """Return the files that go to one destination."""
+    return [path for path, destinations in routes.items() if destination in destinations]
 
 
-def _pypi_refusals(findings: Findings) -> Findings:
-    """The project's quota is no fault of one file."""
-    rules = ONLY_FOR_PYPI - {"project-size"}
-    return [(path, f) for path, f in findings if f.rule in rules and f.severity == ERROR]
+def _is_refusal_by_pypi(finding: Finding) -> bool:
+    """Return whether a finding makes PyPI refuse that one file, which another index would take."""
+    if finding.rule == PROJECT_SIZE:  # The project's quota is no fault of one file.
+        return False
+    return finding.is_only_for_pypi and finding.severity == ERROR
 
 
-def _is_over_stated_limit(file: Artifact, static: StaticIndex) -> bool:
+def _is_over_repository_limit(file: Artifact, static: StaticIndex) -> bool:
+    """Return whether a file is over a size_limit that stands for the repository's own limit."""
     limit = file.limit
-    is_repositorys = limit.location and limit.lifted_at == static.location
-    return bool(is_repositorys) and file.path.stat().st_size > limit.bytes
+    if not limit.location or limit.lifted_at != static.location:
+        return False
+    return file.path.stat().st_size > limit.bytes
 
 
-def _foreseen(cell: Cell, builds: bool) -> Iterator[Problem]:
+def _predict_pypi_refusals(cell: Cell, builds_wheels: bool) -> list[Problem]:
+    """Return the reasons for which PyPI will refuse a cell's wheel, going by its settings."""
+    problems = []
     name = cell.selection.name
-    if local := cell.identity.local_version:
-        yield Problem(
-            f"PyPI refuses the local version +{local.lstrip('+')} of {name}. [local-version]",
-            cell.settings.location(settings.LOCAL_VERSION),
-            ("Tell variants apart with name_suffix instead.", _TO_STATIC),
-        )
+    label = cell.identity.local_version.lstrip("+")
+    if label:
+        message = f"PyPI refuses the local version +{label} of {name}. [local-version]"
+        hints = ("Tell variants apart with name_suffix instead.", _STATIC_INDEX_HINT)
+        problems.append(Problem(message, cell.settings.location(settings.LOCAL_VERSION), hints))
+
     # Another backend, or another job, may give the wheel a manylinux tag by itself.
-    is_own = builds and backend_of(cell.project).is_own
-    if is_own and may_have_extensions(cell) and not cell.settings[settings.MANYLINUX]:
-        yield Problem(
-            f"PyPI refuses the platform tag {cell.platform.tag()} of {name}. [platform-tag]",
-            cell.settings.location(settings.MANYLINUX),
-            ("Build with the setting manylinux: 2_28.", _TO_STATIC),
-        )
+    is_tag_known = builds_wheels and backend_of(cell.project).is_own
+    if is_tag_known and may_have_extensions(cell) and not cell.settings[settings.MANYLINUX]:
+        message = f"PyPI refuses the platform tag {cell.platform.tag()} of {name}. [platform-tag]"
+        hints = ("Build with the setting manylinux: 2_28.", _STATIC_INDEX_HINT)
+        problems.append(Problem(message, cell.settings.location(settings.MANYLINUX), hints))
+    return problems

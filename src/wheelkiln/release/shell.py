@@ -1,33 +1,44 @@
-"""What a release may take from the shell: where things are, and never how to compile."""
+"""Decides what a release may take from the shell: where things are, and never how to compile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from wheelkiln import console
-from wheelkiln.config import OWN_BACKEND
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.errors import ConfigError, Problem
+from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import environment_of
 
-_WAY_OUT = ("A release follows from its files alone: unset the variable.",)
+_WAY_OUT = "A release follows from its files alone: unset the variable."
 
 
-def account_for(cells: Sequence[Cell], *, builds_wheels: bool) -> None:
-    """Stops for flags and for a variable that overrides a file, and announces all others."""
-    refusals = [p.message for cell in cells for p in cell.settings.overrides_by_environment()]
+def check_environment(cells: Sequence[Cell], *, builds_wheels: bool) -> None:
+    """Refuse variables that add flags or override a file, and announce the others that are used."""
+    refusals = []
+    for cell in cells:
+        refusals += [problem.message for problem in cell.settings.overrides_by_environment()]
     if builds_wheels:
-        refusals += (message for cell in cells for message in _added_flags(cell))
+        for cell in cells:
+            for name in _list_flag_variables(cell):
+                refusals.append(f"${name} adds flags that no file of the project states.")
     if refusals:
-        raise ConfigError.of(Problem(text, None, _WAY_OUT) for text in dict.fromkeys(refusals))
-    taken = {name: text for cell in cells for name, text in environment_of(cell).items()}
-    for name, text in sorted(taken.items()):
+        distinct = dict.fromkeys(refusals)
+        raise ConfigError.of(Problem(message, hints=(_WAY_OUT,)) for message in distinct)
+
+    used: dict[str, str] = {}
+    for cell in cells:
+        used |= environment_of(cell)
+    for name, text in sorted(used.items()):
         if not holds_flags(name):
             console.note(f"This release takes {name}={text} from the environment.")
 
 
-def _added_flags(cell: Cell) -> Iterator[str]:
-    if cell.project.backend == OWN_BACKEND and not cell.project.targets:
-        return
-    for name in filter(holds_flags, cell.settings.from_environment):
-        if cell.env.variables[name].strip():
-            yield f"${name} adds flags that no file of the project states."
+def _list_flag_variables(cell: Cell) -> list[str]:
+    """Return the names of the variables, such as CFLAGS, that would add flags to a cell's build."""
+    if backend_of(cell.project).is_own and not cell.project.targets:  # Nothing is compiled.
+        return []
+    names = []
+    for name in cell.settings.from_environment:
+        if holds_flags(name) and cell.env.variables[name].strip():
+            names.append(name)
+    return names

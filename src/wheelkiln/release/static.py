@@ -1,4 +1,4 @@
-"""A release's share of the static index."""
+"""Adds a release's files to the project's static index."""
 
 import os
 from collections.abc import Sequence
@@ -11,44 +11,54 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.release.indexing import add_to_index, directory_url
 
 
-class StaticShare(NamedTuple):
+class StaticUpload(NamedTuple):
+    """The files of one release that go to the static index, and where that index is."""
+
     paths: Sequence[Path]
     directory: Path
-    base_url: str
-    with_metadata: bool
-    url: str
+    base_url: str  # where the files are served, if the directory is not to hold them
+    with_metadata: bool  # whether each wheel's .metadata file is served there too
+    url: str  # where the index itself is served
 
     @classmethod
     def of(cls, index: StaticIndex, paths: Sequence[Path], tag: str, version: str) -> Self:
-        url = index.base_url.format(tag=quote(tag, safe=""), version=quote(version, safe=""))
-        return cls(paths, index.directory, url, index.metadata, index.url)
+        """Return the upload of these files, with the release's tag and version in the base URL."""
+        base_url = index.base_url.format(tag=quote(tag, safe=""), version=quote(version, safe=""))
+        return cls(paths, index.directory, base_url, index.metadata, index.url)
 
     @property
-    def served(self) -> list[Path]:
-        """What must be put at the base URL. Without one, the directory holds everything."""
-        wheels = [path for path in self.paths if self.with_metadata and path.suffix == ".whl"]
-        metadata = [wheel.with_name(f"{wheel.name}.metadata") for wheel in wheels]
-        return [*self.paths, *metadata] if self.base_url else []
+    def files_to_serve(self) -> list[Path]:
+        """The files that the user must put at the base URL. Without that URL, there are none."""
+        if not self.base_url:
+            return []
+        files = list(self.paths)
+        if self.with_metadata:
+            wheels = [path for path in self.paths if path.suffix == ".whl"]
+            files += [wheel.with_name(f"{wheel.name}.metadata") for wheel in wheels]
+        return files
 
     def add(self, *, dry_run: bool) -> None:
-        if self.paths:
-            add_to_index(
-                self.paths,
-                self.directory,
-                self.base_url,
-                url=self.url,
-                with_metadata=self.with_metadata,
-                dry_run=dry_run,
-            )
+        """Add the files to the index. A dry run only raises the errors that doing so would."""
+        if not self.paths:
+            return
+        add_to_index(
+            self.paths,
+            self.directory,
+            self.base_url,
+            url=self.url,
+            with_metadata=self.with_metadata,
+            dry_run=dry_run,
+        )
 
 
 def require_usable(index: StaticIndex) -> None:
-    for url in (index.base_url.format(tag="tag", version="version"), index.url):
-        directory_url(url, index.location)
-    directory = index.directory
-    nearest = next(path for path in (directory, *directory.parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+    """Raise ConfigError if a static index has an unusable URL, or its directory is not writable."""
+    directory_url(index.base_url.format(tag="tag", version="version"), index.location)
+    directory_url(index.url, index.location)
+
+    # The directory may not exist yet, and is then made below the nearest one that does.
+    nearest = next(path for path in (index.directory, *index.directory.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         message = f"The static index cannot be written: {nearest} is no writable directory."
-        raise ConfigError(
-            message, "Name another as release.static_index.folder, or --static-index."
-        )
+        hint = "Name another as release.static_index.folder, or --static-index."
+        raise ConfigError(message, hint)

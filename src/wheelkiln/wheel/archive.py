@@ -287,10 +287,3 @@ def content_limit(archive_size: int) -> int:
     """Return the most bytes that an archive of this size may unpack to."""
     allowed_by_ratio = max(MAX_RATIO_FROM_BYTES, MAX_RATIO * archive_size)
     return min(MAX_CONTENT_BYTES, allowed_by_ratio)
-
-
-@contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
-    """Open a ZIP file for reading. For a wheel, use `wheelkiln.wheel.wheelfile.open_wheel`."""
-    with path.open("rb") as file:
-        yield Archive(path, file)

@@ -5,7 +5,7 @@ from support.project import CONFIG
 from wheelkiln.config import load_project, settings
 from wheelkiln.pipeline.matrix import cells_of
 from wheelkiln.platforms import Platform
-from wheelkiln.release.distributions import collect
+from wheelkiln.release.collecting import collect_wheels
 
 
 def test_the_matrix_has_each_variant_for_each_python_and_abi3_once(project):
@@ -43,7 +43,7 @@ def test_each_of_those_wheels_fills_one_cell(project, tmp_path):
     wheels = [tmp_path / f"demo-1.0-{tag}-{platform}.whl" for tag in tags]
     for wheel in wheels:
         wheel.touch()
-    collected = collect(cells(project, MIXED), wheels, tmp_path / "out", "", "1.0")
+    collected = collect_wheels(cells(project, MIXED), wheels, tmp_path / "out", "", "1.0")
     assert [artifact.path.name for artifact in collected] == [wheel.name for wheel in wheels]
 
 

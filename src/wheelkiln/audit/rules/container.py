@@ -12,6 +12,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipInfo
 from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.console import printable
 from wheelkiln.wheel.archive import Archive, BadArchive, LocalHeader
+from wheelkiln.wheel.record import unhashed_members
 
 ZIP_DUPLICATE = Rule("zip-duplicate")
 ZIP_TRAILING = Rule("zip-trailing")
@@ -100,10 +101,10 @@ class _RecordRow(NamedTuple):
     size: str
 
 
-def record_findings(archive: Archive, record_name: str, record: bytes | None) -> Iterator[Finding]:
+def record_findings(archive: Archive, dist_info: str, record: bytes | None) -> Iterator[Finding]:
     """Report members that are damaged or disagree with RECORD. PyPI lets both faults through.
 
-    `record` is the content of the member `record_name`. Without it, only CRCs are checked.
+    `record` is the content of RECORD in `dist_info`. Without it, only CRCs are checked.
     """
     rows = None
     if record is not None:
@@ -112,8 +113,7 @@ def record_findings(archive: Archive, record_name: str, record: bytes | None) ->
         except (ValueError, csv.Error):
             yield Finding(RECORD, "RECORD is not UTF-8 CSV with three columns.")
 
-    # RECORD cannot state its own hash, nor those of its signatures.
-    exempt = (record_name, f"{record_name}.jws", f"{record_name}.p7s")
+    exempt = unhashed_members(dist_info)
     for member in archive.members:
         row = rows.get(member.filename) if rows else None
         try:

@@ -10,12 +10,6 @@ WARNING = "warning"
 
 _MOST_NAMES_SHOWN = 10
 
-ONLY_FOR_PYPI = frozenset(
-    {"file-size", "project-size", "platform-tag", "local-version", "direct-url", "classifier"}
-    | {"compression-ratio", "metadata-too-new", "summary", "provides"}
-    | {"url", "url-label", "email", "script-name"}
-)
-
 
 class Rule(str):
     """The name of a rule, as users see it, together with the rule's traits.

@@ -93,7 +93,7 @@ def _check_wheel(wheel: WheelFile) -> Iterator[Finding]:
     entry_points = wheel.read_member(f"{dist_info}/entry_points.txt")
     if entry_points is not None:
         yield from scripts.check_entry_points(entry_points)
-    yield from container.record_findings(wheel, f"{dist_info}/RECORD", contents["RECORD"])
+    yield from container.record_findings(wheel, dist_info, contents["RECORD"])
 
 
 def _list_license_files(wheel: WheelFile) -> set[str]:

@@ -40,6 +40,11 @@ class Target(NamedTuple):
         return False
 
     @property
+    def title(self) -> str:
+        """Its name for people, which is the one that compilers take too."""
+        return self.name
+
+    @property
     def gpus(self) -> tuple[Gpu, ...]:
         """The GPUs that it runs on, from the lowest number up."""
         return tuple(Gpu(VendorId.AMD, number) for number in self._gpu_numbers)

@@ -34,6 +34,12 @@ class Code(NamedTuple):
         return f"{self.number}{self.suffix}"
 
     @property
+    def title(self) -> str:
+        """Its name for people who know their GPU's capability, such as 9.0a or PTX 9.0."""
+        capability = dotted(self.number) + self.suffix
+        return f"PTX {capability}" if self.is_ptx else capability
+
+    @property
     def gpus(self) -> tuple[Gpu, ...]:
         """The one GPU that it is named after. It may run on more."""
         return (Gpu(VendorId.NVIDIA, self.number),)

@@ -64,6 +64,12 @@ class Backend(Protocol):
         """Return whether a build with these targets may compile sources of that stack."""
 
 
+def note_shared_objects(count: int) -> None:
+    """Tell the user how many objects did not have to be compiled, if there were any."""
+    if count:
+        console.note(f"Objects taken from other build directories: {count}")
+
+
 def catch_forgotten_gpu_stack(cell: Cell) -> None:
     """Refuse or warn of a cell that is meant for GPUs, and that nothing turns CUDA or ROCm on for.
 

@@ -10,7 +10,7 @@ from wheelkiln.errors import ConfigError
 from wheelkiln.files import locked_build_directory
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.backends import packing
-from wheelkiln.pipeline.backends.model import catch_forgotten_gpu_stack
+from wheelkiln.pipeline.backends.model import catch_forgotten_gpu_stack, note_shared_objects
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.fetching import fetch_all_for
 from wheelkiln.planner.plan import Plan
@@ -88,12 +88,6 @@ def compiled_together(builds: Sequence[Planned]) -> Iterator[list[Execution]]:
             executions.append(execution)
         runner.execute([execution for execution in executions if not execution.failure], jobs)
         yield executions
-
-
-def note_shared_objects(count: int) -> None:
-    """Tell the user how many objects did not have to be compiled, if there were any."""
-    if count:
-        console.note(f"Objects taken from other build directories: {count}")
 
 
 def _make_plan(cell: Cell, installed: Mapping[str, Vendored]) -> Plan:

@@ -1,0 +1,112 @@
+"""Gathers a release's files in its directory, when other CI jobs have built the wheels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from wheelkiln import console
+from wheelkiln.errors import Problem, WheelkilnError
+from wheelkiln.files import copy
+from wheelkiln.index import attestations
+from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.record import BuildRecord, record_path
+from wheelkiln.release.manifest import released_files
+from wheelkiln.wheel.names import WheelName
+
+
+def collect_wheels(
+    cells: Sequence[Cell], sources: Sequence[Path], directory: Path, commit: str, version: str
+) -> list[Artifact]:
+    """Copy each cell's wheel from the files and directories in `sources` into `directory`.
+
+    Raise WheelkilnError unless each cell has exactly one wheel there, and each wheel has a cell.
+    """
+    wheels = released_files(sources, WHEELS, commit=commit)
+    problems = []
+    for wheel in wheels:
+        fault = _find_fault(wheel, cells, commit, version)
+        if fault:
+            problems.append(Problem(f"{wheel} {fault}"))
+
+    found = []
+    for cell in cells:
+        candidates = [wheel for wheel in wheels if _could_be_built_by(cell, wheel)]
+        if not candidates:
+            problems.append(Problem(f"There is no wheel of {cell}."))
+        elif len(candidates) > 1:
+            message = f"There are {len(candidates)} wheels of {cell}."
+            problems.append(Problem(message, hints=tuple(map(str, candidates))))
+        else:
+            found.append(Artifact(candidates[0], cell))
+    if problems:
+        raise WheelkilnError.of(problems)
+    return [wheel._replace(path=_copy_with_companions(wheel.path, directory)) for wheel in found]
+
+
+def collect_sdist(sdist: Artifact, directory: Path, sources: Sequence[Path]) -> Artifact:
+    """Copy an sdist into `directory`, with any attestation of it that is found below `sources`.
+
+    The sdist was built anew to the same bytes, so an attestation that another job made still holds.
+    """
+    for source in filter(Path.is_dir, sources):
+        for attestation in source.rglob(attestations.pattern(sdist.path)):
+            copy(attestation, directory / attestation.name)
+    return sdist._replace(path=_copy_with_companions(sdist.path, directory))
+
+
+def is_wheel_of(cell: Cell, version: str, wheel: Path) -> bool:
+    """Return whether a wheel is the cell's for that version.
+
+    Its name is enough to tell, so the wheel need not be on this machine.
+    """
+    return _could_be_built_by(cell, wheel) and _has_version(wheel, version)
+
+
+def _has_version(wheel: Path, version: str) -> bool:
+    """Return whether the wheel's name has that version, apart from any local version."""
+    return Version(WheelName.parse(wheel.name).version.public) == Version(version)
+
+
+def _could_be_built_by(cell: Cell, wheel: Path) -> bool:
+    """Return whether a wheel has the cell's name, label, Python and platform, in any version.
+
+    If the wheel has a build record, that must name the cell's selection too.
+    """
+    if not is_from(cell, wheel):
+        return False
+    name = WheelName.parse(wheel.name)
+    if name.version.local and not cell.identity.local_version:  # It is an experiment, like +dbg.
+        return False
+
+    abis = ["none", cell.python.abi_tag]
+    if not cell.forgoes_abi3:
+        abis.append("abi3")  # Another backend may choose it by itself.
+    if not any(tag.abi in abis and cell.platform.runs(tag.platform) for tag in name.tags):
+        return False
+    record = BuildRecord.read(wheel)
+    return not record or record.selection == cell.selection.name
+
+
+def _find_fault(wheel: Path, cells: Sequence[Cell], commit: str, version: str) -> str | None:
+    """Return why a wheel is not part of this release, as words to follow its path, or None."""
+    if not any(_could_be_built_by(cell, wheel) for cell in cells):
+        return "is no wheel of this release: another project, variant or Python, or an experiment."
+    if not _has_version(wheel, version):
+        return f"is not of version {version}."
+    record = BuildRecord.read(wheel)
+    if not record or not record.commit:
+        hint = "`release --build-only` records it."
+        console.warn(f"Nothing says which commit {wheel} is from. {hint}")
+    elif record.commit != commit:
+        return f"was built from the commit {record.commit[:12]}, and this is {commit[:12]}."
+    return None
+
+
+def _copy_with_companions(file: Path, directory: Path) -> Path:
+    """Copy a file with its build record and attestations into `directory`, and return the copy."""
+    for path in (file, record_path(file), *attestations.beside(file)):
+        if path.exists():
+            copy(path, directory / path.name)
+    return directory / file.name

@@ -1,0 +1,86 @@
+"""Works out what a static index's front page shows of a wheel, such as its CUDA and its GPUs."""
+
+import re
+from collections.abc import Iterable
+
+from packaging.tags import Tag
+
+from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
+from wheelkiln.config import settings
+from wheelkiln.gpu.nvidia import drivers
+from wheelkiln.index.static.catalog import Entry
+from wheelkiln.python import PythonRange, PythonVersion
+from wheelkiln.wheel.wheelfile import WheelFile
+
+_FRAMEWORK_NAMES = "|".join(settings.FRAMEWORKS)
+# It matches torch2.9 in the local version cu130.torch2.9.
+_FRAMEWORK_IN_LABEL = re.compile(rf"(?P<name>{_FRAMEWORK_NAMES})\.?(?P<version>\d+(?:\.\d+)*)")
+# It matches a line of Requires-Dist such as torch==2.9.*, or tensorrt-cu13 (>=10).
+_FRAMEWORK_REQUIREMENT = re.compile(
+    rf"(?P<name>{_FRAMEWORK_NAMES}|jaxlib|tensorrt)(?:-c[pu]\w+)?"
+    r" *(?P<versions>[(<>=~!][^;]*)?(?:;|$)",
+    re.IGNORECASE,
+)
+# It matches cu130, cu13 and cuda12.9.
+_CUDA_IN_NAME = re.compile(r"cu(?:da)?(?P<major>\d\d)\.?(?P<minor>\d)?(?!\d)")
+
+
+def with_columns(entry: Entry, wheel: WheelFile) -> Entry:
+    """Return a wheel's entry in the catalog, with the columns of the front page filled in."""
+    breakdown = break_down_wheel(wheel, with_sizes=False)
+    codes = set()
+    for library in breakdown.libraries.values():
+        codes.update(library.codes)
+    return entry._replace(
+        python=_join_distinct(_describe_python(tag, entry.requires_python) for tag in wheel.tags),
+        platform=wheel.name.platforms[-1],
+        cuda=_describe_cuda(entry, breakdown),
+        framework=_join_distinct(_list_frameworks(entry.label, wheel)),
+        gpus=_join_distinct(code.title for code in sorted(codes)),
+    )
+
+
+def _join_distinct(texts: Iterable[str]) -> str:
+    """Return the texts with commas between them, each text once."""
+    return ", ".join(dict.fromkeys(texts))
+
+
+def _describe_python(tag: Tag, requires_python: str) -> str:
+    """Return the Pythons that one tag of a wheel is for, such as 3.14t, >=3.10 or any."""
+    pythons = PythonRange.of(tag)
+    names_minor_version = pythons and pythons.oldest.minor
+    if not pythons or not names_minor_version or pythons.implementation not in ("cp", "py"):
+        if tag.interpreter.startswith("py"):
+            return requires_python or "any"
+        return tag.interpreter
+    if tag.abi.startswith("cp"):
+        return str(PythonVersion(pythons.oldest.minor, is_free_threaded="t" in tag.abi))
+    return f">={pythons.oldest}"
+
+
+def _describe_cuda(entry: Entry, breakdown: Breakdown) -> str:
+    """Return the CUDA version of a wheel, such as 13.0 or 13, or an empty string for none.
+
+    A label or a name's suffix is exact. The GPU code tells only its toolkit's major version.
+    """
+    named = _CUDA_IN_NAME.search(f"{entry.label} {entry.project}")
+    if named and named["minor"]:
+        return f"{named['major']}.{named['minor']}"
+    if named:
+        return named["major"]
+    major = drivers.cuda_major_under(breakdown.oldest_driver or 0)
+    return str(major) if major else ""
+
+
+def _list_frameworks(label: str, wheel: WheelFile) -> list[str]:
+    """Return the frameworks that a wheel's local version names, or else those that it requires."""
+    in_label = [f"{m['name']} {m['version']}" for m in _FRAMEWORK_IN_LABEL.finditer(label)]
+    if in_label:
+        return in_label
+    required = []
+    for requirement in wheel.metadata.get("requires_dist", ()):
+        match = _FRAMEWORK_REQUIREMENT.match(requirement)
+        if match and "extra" not in requirement:
+            versions = (match["versions"] or "").strip("() ")
+            required.append(match["name"] + versions)
+    return required
