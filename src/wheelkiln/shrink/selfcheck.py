@@ -64,5 +64,5 @@ def check_result(original: Path, shrunk: Path, dist_info: str, dropped: Set[Code
 
 def _check_record(wheel: WheelFile, dist_info: str) -> list[Finding]:
     """Return a finding for each member that is damaged, or that differs from what RECORD says."""
-    record_name = f"{dist_info}/RECORD"
-    return list(container.record_findings(wheel, record_name, wheel.read_member(record_name)))
+    record = wheel.read_member(f"{dist_info}/RECORD")
+    return list(container.record_findings(wheel, dist_info, record))
