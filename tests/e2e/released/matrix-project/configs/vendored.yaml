@@ -1,0 +1,1 @@
+description: Take the number from a CMake project and a prebuilt archive.

@@ -1,0 +1,1 @@
+long number(void) { return NUMBER; }
