@@ -50,13 +50,23 @@ def plain(key: str, value: Any) -> Any:
     return _to_json(value)
 
 
+def is_secret_name(name: str) -> bool:
+    """Return whether a variable of this name is likely to hold a secret, as HF_TOKEN is."""
+    return bool(_SECRET_NAME.search(name))
+
+
+def hide_url_credentials(text: str) -> str:
+    """Return the text with *** in place of the user and password of each URL in it."""
+    return _URL_CREDENTIALS.sub(_HIDDEN, text)
+
+
 def _hide_secrets(value: Any) -> Any:
     """Return *** in place of a value. Of a mapping, hide only the entries named like a secret."""
     if not isinstance(value, dict):
         return _HIDDEN
     shown = {}
     for name, text in value.items():
-        shown[name] = _HIDDEN if _SECRET_NAME.search(name) else _to_json(text)
+        shown[name] = _HIDDEN if is_secret_name(name) else _to_json(text)
     return shown
 
 
@@ -69,5 +79,5 @@ def _to_json(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_to_json(item) for item in value]
     if isinstance(value, str):
-        return _URL_CREDENTIALS.sub(_HIDDEN, value)
+        return hide_url_credentials(value)
     return value

@@ -1,6 +1,7 @@
 """`import-bazelrc`, against what Bazel itself made of small rc files."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -133,3 +134,54 @@ def test_the_command_lists_leftovers_and_overwrites_nothing(project):
     assert "--force" in project.run("import-bazelrc", ".bazelrc", status=2).stderr
     assert (project.root / "configs/a.yaml").read_text() == "mode: dbg"
     assert ".bazelrc:1: --define=k=v" in project.run("import-bazelrc", ".bazelrc", "--force").stdout
+
+
+def everything_written(project):
+    """Return what the import prints, with the configs that it writes."""
+    printed = project.run("import-bazelrc", ".bazelrc").stdout
+    return printed + "".join(path.read_text() for path in project.root.glob("configs/*"))
+
+
+@pytest.mark.parametrize(
+    ("imported_file", "reason"),
+    [
+        ("%workspace%/user.bazelrc", "git ignores the file"),
+        ("local/mine.rc", "git ignores the file"),
+        ("%workspace%/../home.bazelrc", "outside the repository"),
+    ],
+)
+def test_a_private_import_is_skipped_and_named(project, imported_file, reason):
+    private = "build --copt=-DPRIVATE"
+    project.write({"user.bazelrc": private, "local/mine.rc": private, "../home.bazelrc": private})
+    project.write({".gitignore": "user.bazelrc\nlocal/", "team.rc": "build --copt=-DSHARED"})
+    project.write({".bazelrc": f"try-import {imported_file}\nimport team.rc"})
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    written = everything_written(project)
+    assert "PRIVATE" not in written and "-DSHARED" in written
+    assert f".bazelrc:1: try-import {imported_file} is skipped" in written and reason in written
+
+
+def test_an_import_from_elsewhere_in_the_repository_is_read(project):
+    project.write({".bazelrc": "import %workspace%/../all.rc", "../all.rc": "build --copt=-DALL"})
+    subprocess.run(["git", "init", "-q"], cwd=project.root.parent, check=True)
+    assert "-DALL" in everything_written(project)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "build --remote_header=x-api-key=hush",
+        "build --bes_header x-org=hush",
+        "build '--remote_exec_header=Authorization=Bearer hush'",
+        "build --action_env=HF_TOKEN=hush",
+        "build --repo_env PIP_INDEX_URL=https://me:hush@example.org/simple",
+        "build --remote_cache=grpcs://me:hush@example.org",
+        "build --define=api_key=hush",
+        "test --test_env DB_PASSWORD=hush --test_output=errors",
+    ],
+)
+def test_a_secret_is_neither_written_nor_printed(project, line):
+    project.write({".bazelrc": f"{line}\nbuild --copt=-DMAX_TOKENS=5 --action_env=LANG=C"})
+    written = everything_written(project)
+    assert "hush" not in written and "***" in written
+    assert "-DMAX_TOKENS=5" in written and '"LANG": "C"' in written

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wheelkiln.config.resolve import MAX_USES_DEPTH
 from wheelkiln.errors import ConfigError, Located, Location
+from wheelkiln.migrate.bazelrc.privacy import hide_secrets
 from wheelkiln.migrate.bazelrc.reading import BUILD_COMMANDS, Leftover, Line
 
 # The lines that name no config, as `build --copt=-O2` does not, are kept as a config of this name.
@@ -17,6 +18,7 @@ _LONG_NAMES = {"-c": "--compilation_mode", "-j": "--jobs"}
 # The options whose value may also come as the next word.
 _TAKES_A_VALUE = re.compile(
     "--(config|compilation_mode|cpu|strip|jobs|define|per_file_copt|repo_env|test_env"
+    "|(remote|remote_cache|remote_exec|remote_downloader|bes)_header"
     "|(host_)?(copt|conlyopt|cxxopt|linkopt|action_env))"
 )
 # With this switch on, Bazel applies the config that is named after the operating system.
@@ -35,7 +37,7 @@ class Option(NamedTuple):
 
     def as_leftover(self, reason: str) -> Leftover:
         """Return the record that this option is not converted, and why."""
-        return Leftover(str(self), self.location, reason)
+        return Leftover(hide_secrets(str(self)), self.location, reason)
 
     def as_boolean(self) -> bool | None:
         """Read the option as a switch: --x and --x=yes are on, --nox and --x=0 are off.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.errors import ConfigError, Located, Location
+from wheelkiln.migrate.bazelrc.privacy import SharedFiles, hide_secrets
 
 # Both limits are for a .bazelrc together with all that it imports.
 MAX_BYTES = 1 << 20
@@ -41,7 +42,7 @@ class Bazelrc(NamedTuple):
 
 
 def read_bazelrc(file: Path) -> Bazelrc:
-    """Read a .bazelrc and all that it imports. Its directory counts as %workspace%."""
+    """Read a .bazelrc and the shared files that it imports. Its directory is %workspace%."""
     file = file.absolute()
     reader = _Reader(workspace=file.parent)
     reader.read(file, importers=())
@@ -53,6 +54,7 @@ class _Reader:
 
     def __init__(self, workspace: Path) -> None:
         self._workspace = workspace
+        self._shared_files = SharedFiles(workspace)
         self._bytes_left = MAX_BYTES
         self._import_count = 0
         self.lines: list[Line] = []
@@ -93,6 +95,10 @@ class _Reader:
             if verb == "import":  # try-import allows that.
                 self._leave_out(words, location, "is broken: there is no such file")
             return
+        reason_to_skip = self._shared_files.reason_to_skip(path)
+        if reason_to_skip:
+            self.leftovers.append(Leftover(" ".join(words), location, reason_to_skip))
+            return
         if path.resolve() in importers:
             self._leave_out(words, location, "is broken: the files import each other")
             return
@@ -103,7 +109,7 @@ class _Reader:
 
     def _leave_out(self, words: list[str], location: Location, reason: str) -> None:
         """Record that a whole line is not converted, and why."""
-        self.leftovers.append(Leftover(" ".join(words), location, reason))
+        self.leftovers.append(Leftover(hide_secrets(" ".join(words)), location, reason))
 
     def _read_text(self, path: Path, shown_name: str) -> str:
         """Return a file's text, and count it against the limit. An error calls it `shown_name`."""

@@ -8,6 +8,7 @@ from wheelkiln.config.settings import MODES
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.gpu.nvidia import dialects
 from wheelkiln.migrate.bazelrc.options import Option
+from wheelkiln.migrate.bazelrc.privacy import hide_secrets
 
 # Settings by key. When they are merged, a list appends, a dict updates, and anything else
 # replaces: so a setting of several words that must replace is a tuple. Bazel's two environments
@@ -130,6 +131,8 @@ def _translate_variable(option_name: str, assignment: str) -> Values:
         raise UntranslatableError("is not needed: compilers inherit the environment")
     if not _VARIABLE_NAME.fullmatch(name):
         raise UntranslatableError("has no valid name")
+    if hide_secrets(assignment) != assignment:
+        raise UntranslatableError("may hold a secret: set it in the environment instead")
     settings = _translate_known_variable(name, value) if value else None
     return settings or {option_name: {name: value}}
 
