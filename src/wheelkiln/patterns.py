@@ -2,8 +2,10 @@
 
 import glob
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 
 def slashed(path: str | Path) -> str:
@@ -45,14 +47,92 @@ def expand(root: Path, pattern: str) -> list[str]:
     return sorted(files)
 
 
-def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+def matcher(patterns: Sequence[str]) -> Callable[..., bool]:
     """Return a function that says whether a relative path matches these patterns.
 
-    They work as in .gitignore, so one with no slash matches at any depth.
+    They work as in .gitignore, so one with no slash matches at any depth. The function also takes
+    several paths of one file, such as those in the project and in the wheel. The last pattern that
+    matches any of them decides.
     """
     if not patterns:
-        return lambda _path: False
+        return lambda *_paths: False
     from pathspec import GitIgnoreSpec
 
-    lines = [pattern.removeprefix("./") for pattern in patterns]
-    return GitIgnoreSpec.from_lines(lines).match_file
+    spec = GitIgnoreSpec.from_lines([re.sub(r"^(!?)\./", r"\1", pattern) for pattern in patterns])
+
+    def matches(*paths: str) -> bool:
+        results = [spec.check_file(path) for path in paths]
+        last = max(results, key=lambda result: -1 if result.index is None else result.index)
+        return bool(last.include)
+
+    return matches
+
+
+class NearMiss(NamedTuple):
+    """A near miss is a path that a pattern would match if it were spelled a little differently."""
+
+    path: str
+    hints: tuple[str, ...]  # how to match the path, and how to say that it is not meant
+
+
+def find_near_miss(pattern: str, paths: Collection[str], *, is_anchored: bool) -> NearMiss | None:
+    """Return a path that a pattern does not match, but seems to be meant for. Or return None.
+
+    `is_anchored` says that the pattern is known to start at the top, and not in some directory.
+    """
+    if pattern.startswith("!"):
+        return None
+    first_part = pattern.removeprefix("./").partition("/")[0]
+    is_anchored = is_anchored or any(path.startswith(f"{first_part}/") for path in paths)
+    is_matched = matcher([pattern])
+    for respelling in _list_respellings(pattern, is_anchored=is_anchored):
+        for path in filter(matcher([respelling.pattern]), paths):
+            if not is_matched(path):
+                hints = [f"To match {path}, write {respelling.pattern}"]
+                if respelling.exact:
+                    hints.append(f"If it is right as it is, write {respelling.exact}")
+                return NearMiss(path, tuple(hints))
+
+    # A bare word is left alone, since build and BUILD are both common, and are not the same.
+    if re.search(r"[./].", pattern) and "[" not in pattern:
+        is_matched_in_any_case = matcher([pattern.lower()])
+        for path in paths:
+            if is_matched_in_any_case(path.lower()) and not is_matched(path):
+                exact = re.sub("[A-Za-z]", r"[\g<0>]", pattern, count=1)
+                hint = f"Letter case counts, and the file is {path}"
+                return NearMiss(path, (hint, f"If it is right as it is, write {exact}"))
+    return None
+
+
+class _Respelling(NamedTuple):
+    """A respelling is something else that a pattern may have been meant as."""
+
+    pattern: str
+    exact: str | None = None  # the original, written so that it cannot be taken for this
+
+
+def _list_respellings(pattern: str, *, is_anchored: bool) -> list[_Respelling]:
+    """Return the other meanings that people give to a pattern which is spelled like this one."""
+    separator = r"(?<!\\)[ ,;|]"
+    if re.search(separator, pattern) and "[" not in pattern:  # several patterns in one
+        escaped = re.sub(separator, r"\\\g<0>", pattern)
+        words = re.split(separator, pattern)
+        return [_Respelling(word, escaped) for word in words if re.search(r"\w", word)]
+
+    found = []
+    if re.fullmatch(r"\.\w+", pattern):  # a file's ending
+        found.append(_Respelling(f"*{pattern}", f"**/{pattern}"))
+    if re.fullmatch(r"\w+(\.\w+)+(\.\*)?", pattern):  # a module's name
+        as_path = pattern.replace(".", "/")
+        found.append(_Respelling(as_path, f"**/{pattern}"))
+        found.append(_Respelling(f"{as_path}.py", f"**/{pattern}"))
+    if re.search(r"\w\.\w+/$", pattern):  # a file, written as a directory
+        found.append(_Respelling(pattern.removesuffix("/")))
+    if "/**." in pattern:  # ** crosses directories only as a part of its own
+        found.append(_Respelling(pattern.replace("/**.", "/**/*."), pattern.replace("/**.", "/*.")))
+    if re.search(r"(?<!\\)\[\w+\]", pattern) and "*" not in pattern:  # a name with brackets
+        found.append(_Respelling(re.sub(r"(?<!\\)[\[\]]", r"\\\g<0>", pattern)))
+    relative_pattern = pattern.removeprefix("./")
+    if not is_anchored and re.match(r"[^/*]+/.", relative_pattern):  # a path inside a package
+        found.append(_Respelling(f"**/{relative_pattern}", f"/{relative_pattern}"))
+    return found

@@ -7,7 +7,7 @@ from wheelkiln.config import arguments, settings, variables
 from wheelkiln.config.layers import Assignment
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.yamlnodes import Scalar
-from wheelkiln.errors import Located, Location, Problems
+from wheelkiln.errors import Location, Problems
 from wheelkiln.gpu.nvidia import dialects
 
 
@@ -43,8 +43,7 @@ def environment_assignments(environ: Mapping[str, str], problems: Problems) -> l
 def _read_variable(setting: Setting[Any], text: str, location: Location) -> Any:
     """Return a setting's value from the text of the variable that `location` names."""
     if isinstance(setting.shape, arguments.Flags):
-        flags = arguments.split_command(text, location)
-        return tuple(Located(flag, location) for flag in flags)
+        return arguments.read_flags_variable(text, location)
     # TensorFlow, PyTorch and CMake each have their own way to list GPUs in a variable.
     read_gpu_list = dialects.VARIABLES.get(variable_name(location))
     if read_gpu_list:

@@ -239,16 +239,21 @@ def parse_set(argument: str) -> Assignment:
 
     outer_key, _, name = key.partition(".")
     if name and not appends and _is_mapping_setting(outer_key):
-        # `defines.NAME=VALUE` is short for `defines+=NAME=VALUE`.
-        key = outer_key
-        text = f"{name}={text}"
-        appends = True
+        return _assign_one_name(settings.BY_KEY[outer_key], name, text)
 
     setting = setting_named(key, COMMAND_LINE)
     node = _parse_set_value(setting, text)
     value = _shape_on_the_command_line(setting).read(node, key)
     merge = _merge_for_appending(setting) if appends else Merge.LAST
     return Assignment(setting, value, COMMAND_LINE, merge)
+
+
+def _assign_one_name(setting: Setting[Any], name: str, text: str) -> Assignment:
+    """Return the assignment for `defines.NAME=VALUE`, which adds the mapping `{NAME: VALUE}`."""
+    # Without quotes, a boolean is read as in a file. With them, an empty value stays a value.
+    entry = Entry(Scalar(name, COMMAND_LINE), Scalar(text, COMMAND_LINE, quoted=not text))
+    value = setting.shape.read(yamlnodes.Mapping({name: entry}, COMMAND_LINE), setting.key)
+    return Assignment(setting, value, COMMAND_LINE, setting.merge)
 
 
 def _is_mapping_setting(key: str) -> bool:

@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelkiln.config import matrix, sections, settings, targets, values, yamlfile, yamlnodes
+from wheelkiln.config import (
+    filters,
+    matrix,
+    sections,
+    settings,
+    targets,
+    values,
+    yamlfile,
+    yamlnodes,
+)
 from wheelkiln.config.catalogue import Catalogue, yaml_file
 from wheelkiln.config.layers import DEFAULTS, Layer
 from wheelkiln.config.pyproject import PYPROJECT, load_pyproject, unpin_sdist
@@ -41,8 +50,8 @@ PROJECT_FILE = _ProjectRecord(
     packages=Field(
         values.PATHS, "Package directories or modules. The default is src/NAME or NAME."
     ),
-    exclude=Field(values.PATTERNS, "Files of the packages to leave out of the wheel."),
-    include=Field(values.PATTERNS, "Files of the packages to ship although git ignores them."),
+    exclude=Field(filters.PATTERNS, "Files of the packages to leave out of the wheel."),
+    include=Field(filters.PATTERNS, "Files of the packages to ship although git ignores them."),
     libraries=Field(Named(_PLAIN_NAME, targets.LIBRARY), "Code that extensions depend on."),
     extensions=Field(Named(_MODULE_NAME, targets.EXTENSION), "Extension modules, by import name."),
     generate=Field(sections.GENERATE, "Files that a template or a command makes, by their path."),
@@ -51,8 +60,8 @@ PROJECT_FILE = _ProjectRecord(
     variants=Field(Named(_PLAIN_NAME, matrix.VARIANT), "Named sets of settings, one wheel each."),
     sdist=Field(
         Record(
-            include=Field(values.PATTERNS, "Files to take although git ignores them."),
-            exclude=Field(values.PATTERNS, "Files to leave out."),
+            include=Field(filters.PATTERNS, "Files to take although git ignores them."),
+            exclude=Field(filters.PATTERNS, "Files to leave out."),
         ),
         "What the sdist holds.",
     ),
@@ -289,6 +298,8 @@ def load_project(root: Path) -> Project:
     config_names = project.catalogue.names()
     _check_used_configs_exist(project, config_names, problems)
     _check_targets(project.targets, config_names, problems)
+    for member_patterns in project.contents.values():
+        filters.check_no_source_paths(member_patterns, project.declared_packages(), problems)
     problems.raise_any()
     return project
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config import arguments, values
+from wheelkiln.config import arguments, definitions, filters, values
 from wheelkiln.config.shapes import (
     ONE_LINE,
     Boolean,
@@ -41,7 +41,7 @@ class _GeneratorShape(Shape[Generator]):
     label = "a mapping"
     record = Record(
         template=Field(_PATH, "A file in which each @KEY@ is replaced."),
-        values=Field(arguments.Variables(), "The template's keys, beside NAME and VERSION."),
+        values=Field(definitions.Variables(), "The template's keys, beside NAME and VERSION."),
         command=Field(
             arguments.Command(), "Writes to {output}, or without that word to its output."
         ),
@@ -175,8 +175,8 @@ _PATH_IN_PROJECT = located_text("a path inside the project", r"(?!/|(.*/)?\.\.(/
 GENERATE = Named(_PATH_IN_PROJECT, _GeneratorShape())
 VERSION = _VersionShape()
 CONTENTS = Record(
-    require=Field(values.PATTERNS, "Each pattern must match a member of the wheel."),
-    forbid=Field(values.PATTERNS, "No pattern may match a member."),
+    require=Field(filters.MEMBER_PATTERNS, "Each pattern must match a member of the wheel."),
+    forbid=Field(filters.MEMBER_PATTERNS, "No pattern may match a member."),
 )
 VERIFY = Record(
     command=Field(

@@ -8,7 +8,7 @@ settings in this file's order. A new framework is one call of `_framework`.
 from enum import Enum
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from wheelkiln.config import arguments, values
+from wheelkiln.config import arguments, definitions, values
 from wheelkiln.config.shapes import (
     SWITCH_WORDS,
     Boolean,
@@ -189,14 +189,14 @@ PER_FILE = Setting(
 )
 DEFINES = Setting(
     "defines",
-    arguments.Variables(),
+    definitions.Macros(),
     default={},
-    doc="Macros for every source.",
+    doc="Macros for every source. A boolean is 1 or 0.",
     merge=Merge.PER_KEY,
 )
 ENV = Setting(
     "env",
-    arguments.Variables(),
+    definitions.Variables(),
     default={},
     doc="Variables for the compilers."
     " It starts with those of the shell that they read, such as CPATH.",

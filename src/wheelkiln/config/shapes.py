@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from wheelkiln import console
 from wheelkiln.config import yamlnodes
+from wheelkiln.config.typography import QUOTES
 from wheelkiln.config.yamlnodes import Node, Scalar
-from wheelkiln.errors import ConfigError, Located, Problem, Problems, suggestion
+from wheelkiln.errors import ConfigError, Located, Problems, suggestion
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -22,7 +22,6 @@ SWITCH_WORDS = {
     "on": "on", "true": "on", "yes": "on", "1": "on",
     "off": "off", "false": "off", "no": "off", "0": "off",
 }  # fmt: skip
-_CURLY_QUOTES = ("\u2018", "\u2019", "\u201c", "\u201d", "\u201e")
 
 
 def means_off(word: str) -> bool:
@@ -77,10 +76,10 @@ class Shape(ABC, Generic[T]):
             raise self.mismatch(node, key, "Quote text that starts with { or holds ': '.")
         if isinstance(node, yamlnodes.Sequence):
             raise self.mismatch(node, key)
-        if not node.quoted and node.text.startswith(_CURLY_QUOTES):
-            # Only a warning, since a macro's or a variable's value may be meant so.
+        if not node.quoted and re.match(f"[{QUOTES}]", node.text):
             message = f"{key} starts with a curly quote, which YAML takes as part of {node.text}."
-            console.warn(Problem(message, node.location, ('Type a straight one: "',)))
+            hint = "Type straight ones. If it is part of the value, put straight ones around it."
+            raise ConfigError(message, hint, at=node.location)
         return node.text
 
     def entries_of(self, node: Node, key: str) -> list[yamlnodes.Entry]:
@@ -138,7 +137,7 @@ class Prose(Text):
     """This shape is text that is only shown to people, so any quotes may be part of it."""
 
     def read(self, node: Node, key: str) -> str:
-        """Return a scalar's text with no check or warning. Raise ConfigError for other nodes."""
+        """Return a scalar's text with no check. Raise ConfigError for other nodes."""
         if isinstance(node, Scalar):
             return node.text
         return super().read(node, key)

@@ -62,7 +62,7 @@ class _OptionsShape(Shape[dict[str, Located]]):
 def _read_options_as_flags(node: Node, key: str) -> list[Entry]:
     """Turn flags such as `-DNAME=value` into the entries that `{NAME: value}` would have."""
     entries = []
-    for flag in arguments.Flags().read(node, key):
+    for flag in arguments.Words().read(node, key):
         if re.search(_SEVERAL_OPTIONS, flag.text):
             message = f"{flag.text!r} may be one option, or part of a list of several."
             hint = f"Write {key} as a mapping: {{A: ON, B: OFF}}"

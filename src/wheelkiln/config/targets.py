@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
-from wheelkiln.config import arguments, values
+from wheelkiln.config import arguments, definitions, filters, values
 from wheelkiln.config.shapes import (
     CONTROL_CHARACTERS,
     Boolean,
@@ -25,7 +25,7 @@ _CONDITIONAL_FIELDS = {
     "prebuilt": Field(values.PATTERNS, "Archives to link, and shared libraries to link and ship."),
     "cmake": Field(CMakeShape(), "A project that CMake builds. What it installs is linked."),
     "include_dirs": Field(values.PATHS, "Header directories. They reach dependents."),
-    "defines": Field(arguments.Variables(), "Macros. They reach dependents."),
+    "defines": Field(definitions.Macros(), "Macros. They reach dependents."),
     "copts": Field(arguments.Flags(), "Flags for its own C, C++ and the host side of its CUDA."),
     "cxxopts": Field(arguments.Flags(), "Flags for its own C++."),
     "precompiled_header": Field(
@@ -40,7 +40,7 @@ _CONDITIONAL_FIELDS = {
     ),
     "capabilities": Field(values.Capabilities(), "The only GPUs that its CUDA code suits."),
     "forbid_deps": Field(
-        values.NAMES, "Libraries that it must not reach. cuda means any of CUDA's."
+        filters.LIBRARY_NAMES, "Libraries that it must not reach. cuda means any of CUDA's."
     ),
     "exports": Field(
         ListOf(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
 from wheelkiln import sizes
-from wheelkiln.config import yamlnodes
+from wheelkiln.config import filters, yamlnodes
 from wheelkiln.config.arguments import Flags
 from wheelkiln.config.shapes import (
     CONTROL_CHARACTERS,
@@ -149,12 +149,12 @@ class AmdTargets(GpuList):
 
 def _parse_python(text: str) -> PythonVersion | None:
     """Return the Python that text such as 3.13 or 3.14t names, or None if it names none."""
-    if not text.isascii():  # `parse` takes the digits of every script.
-        return None
     try:
-        return PythonVersion.parse(text)
+        version = PythonVersion.parse(text)
     except ValueError:
         return None
+    # `parse` also takes 3.05, and the digits of every script.
+    return version if str(version) == text else None
 
 
 class ReleasePython(Text):
@@ -166,10 +166,7 @@ class ReleasePython(Text):
     def accepts(self, text: str) -> bool:
         """Return whether text names a Python with a minor version of two digits."""
         version = _parse_python(text)
-        if version is None:
-            return False
-        number = text.removesuffix(version.threading_suffix)
-        return len(number) == len("3.10")
+        return version is not None and len(version.number) == len("3.10")
 
 
 class Abi3Python(TextOrOff):
@@ -255,9 +252,13 @@ class FileRuleShape(Shape[FileRule]):
     label = "a mapping"
     _regexes = ListOf(Regex(), "a list of regular expressions")
     record = Record(
-        match=Field(PATTERNS, "Sources that the rule is for, as .gitignore-style patterns."),
+        match=Field(
+            filters.PATTERNS, "Sources that the rule is for, as .gitignore-style patterns."
+        ),
         regex=Field(_regexes, "The same, as unanchored regular expressions."),
-        exclude=Field(PATTERNS, "Sources that it is not for. Alone, it means all the others."),
+        exclude=Field(
+            filters.PATTERNS, "Sources that it is not for. Alone, it means all the others."
+        ),
         exclude_regex=Field(_regexes, "The same, as unanchored regular expressions."),
         copts=Field(Flags(), "Flags that these sources get after all others."),
     )

@@ -145,7 +145,7 @@ def _list_modules(cell: Cell) -> list[str]:
         directory_in_wheel = cell.project.package_places()[package]
         for module in expand(cell.root / package, "**/*.py"):
             member = f"{directory_in_wheel}/{module}"
-            if not is_excluded(member) and not is_excluded(f"{package}/{module}"):
+            if not is_excluded(member, f"{package}/{module}"):
                 members.append(member)
     return members
 

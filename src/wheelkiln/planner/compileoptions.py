@@ -1,52 +1,12 @@
 """Works out the CompileOptions of a target's sources, from its deps and the settings."""
 
 import os
-import re
 from collections.abc import Iterable
 
-from wheelkiln.config import Settings, Target, settings, texts
-from wheelkiln.config.values import FileRule
-from wheelkiln.patterns import matcher
+from wheelkiln.config import Target, settings, texts
 from wheelkiln.planner.build import Build
-from wheelkiln.planner.options import CompileOptions, Flags, PathMap
+from wheelkiln.planner.options import CompileOptions, PathMap
 from wheelkiln.toolchain.libraries.model import Dependency
-
-
-class PerFileFlags:
-    """The rules of the setting per_file, ready to be asked about many sources."""
-
-    def __init__(self, resolved: Settings) -> None:
-        self._rules = [_Rule(rule) for rule in resolved[settings.PER_FILE]]
-
-    def for_source(self, name: str) -> Flags:
-        """Return the flags of every rule that applies to the source of that name."""
-        flags: Flags = ()
-        for rule in self._rules:
-            if rule.applies_to(name):
-                flags += rule.flags
-        return flags
-
-
-class _Rule:
-    """One rule of per_file, with its glob patterns compiled."""
-
-    def __init__(self, rule: FileRule) -> None:
-        self.flags = texts(rule.copts)
-        self._rule = rule
-        self._is_matched = matcher(texts(rule.match))
-        self._is_excluded = matcher(texts(rule.exclude))
-
-    def applies_to(self, name: str) -> bool:
-        """Return whether a source is matched and not excluded. Without a pattern, all match."""
-        if self._is_excluded(name):
-            return False
-        if any(re.search(regex.text, name) for regex in self._rule.exclude_regex):
-            return False
-        if not self._rule.match and not self._rule.regex:
-            return True
-        if self._is_matched(name):
-            return True
-        return any(re.search(regex.text, name) for regex in self._rule.regex)
 
 
 def options_by_language(build: Build, target: Target) -> dict[str, CompileOptions]:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from wheelkiln.config import Target
 from wheelkiln.planner import precompiled
 from wheelkiln.planner.build import Build
-from wheelkiln.planner.compileoptions import PerFileFlags, options_by_language
+from wheelkiln.planner.compileoptions import options_by_language
 from wheelkiln.planner.gnu import compiler as gnu
 from wheelkiln.planner.options import CompileOptions
+from wheelkiln.planner.perfile import PerFileFlags
 from wheelkiln.planner.plan import Step
 from wheelkiln.planner.sources import Source, any_file_matches
 

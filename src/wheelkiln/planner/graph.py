@@ -1,5 +1,6 @@
 """Which target depends on which, and on what from outside."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -61,19 +62,17 @@ class Graph:
         """Add a problem for each entry of `forbid_deps` that its target reaches all the same."""
         forbidden_anywhere: set[str] = set()
         for target in self.targets.values():
-            forbidden_anywhere.update(name.text.lower() for name in target.forbid_deps)
+            forbidden_anywhere.update(_bare_name(name.text) for name in target.forbid_deps)
 
         def suspect_deps(target: Target) -> list[str]:
             """Return only the deps that some target forbids, which keeps the lists short."""
             names = [dep.text for dep in target.deps]
-            return [
-                name for name in names if forbidden_anywhere & {name.lower(), condition_of(name)}
-            ]
+            return [name for name in names if forbidden_anywhere & _names_that_forbid(name)]
 
         for target in self.targets.values():
             for forbidden in target.forbid_deps:
                 for name in self.inherited(target, suspect_deps):
-                    if _is_forbidden(name, forbidden.text):
+                    if _bare_name(forbidden.text) in _names_that_forbid(name):
                         self._report_forbidden(target, forbidden, name, problems)
                         break
 
@@ -157,8 +156,11 @@ class Graph:
             raise ConfigError(message, hint, at=first_link.location) from None
 
 
-def _is_forbidden(name: str, forbidden: str) -> bool:
-    """Return whether an entry of `forbid_deps` covers a library. cuda covers all of CUDA's."""
-    if forbidden == "cuda" and condition_of(name) == "cuda":
-        return True
-    return forbidden.lower() == name.lower()
+def _names_that_forbid(dep: str) -> set[str]:
+    """Return the bare names in `forbid_deps` that cover a library. cuda covers all of CUDA's."""
+    return {_bare_name(dep), condition_of(dep)}
+
+
+def _bare_name(library: str) -> str:
+    """Return a library's name in lower case and without lib in front, as cudart for libcudart."""
+    return re.sub("^lib(?=.)", "", library.lower())

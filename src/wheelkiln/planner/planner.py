@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wheelkiln import process
 from wheelkiln.config import Project, Settings, settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.planner import compiling, layout, linking
+from wheelkiln.planner import compiling, layout, linking, perfile
 from wheelkiln.planner.build import Build
 from wheelkiln.planner.configuration import Configuration
 from wheelkiln.planner.generate import plan_generated
@@ -46,6 +46,7 @@ def make_plan(
     """
     generated = plan_generated(project, env, directory, template_values)
     build = prepare(project, resolved, env, configuration, directory, generated)
+    perfile.check_rules(project, resolved, build.sources if build else {})
     plan = Plan(
         root=project.root,
         directory=directory,

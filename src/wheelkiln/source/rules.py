@@ -115,7 +115,7 @@ class Rules:
             return False
         if entry.name in _NEVER_PACKED:
             return False
-        is_included = not entry.is_directory and any(map(self._matches_include, paths))
+        is_included = not entry.is_directory and self._matches_include(*paths)
 
         if entry.is_ignored and not is_included:
             if entry.status in _REASON_BY_STATUS:
@@ -134,7 +134,7 @@ class Rules:
     def is_excluded_by_pattern(self, *paths: str, is_directory: bool) -> bool:
         """Return whether `exclude` matches a file, or all of a directory, by any of its paths."""
         if not is_directory:
-            return any(map(self._matches_exclude, paths))
+            return self._matches_exclude(*paths)
         if not self._can_skip_directories:
             return False
         return any(self._matches_exclude(f"{path}/") for path in paths)
@@ -186,7 +186,7 @@ class Rules:
         return any(os.path.exists(directory / marker) for marker in _TOOL_STATE_MARKERS)
 
 
-def _compile_patterns(key: str, patterns: Sequence[str]) -> Callable[[str], bool]:
+def _compile_patterns(key: str, patterns: Sequence[str]) -> Callable[..., bool]:
     """Return a test of whether a path matches the patterns. `key` names them in an error."""
     try:
         return matcher(patterns)

@@ -105,6 +105,13 @@ def test_the_options_of_cmake(load, typed, meant):
         ("defaults: {provided_libs: [*.so]}", "Quote a pattern"),
         ("libraries: {z: {precompiled_header: <vector>}}", "with no <>"),
         ("pythons: 3.9", "from 3.10"),
+        ("pythons: 3.05", "from 3.10"),
+        ("defaults: {abi3: 3.05}", "such as 3.11"),
+        (r"defaults: {rocm.copts: -Ivendor\include -O3}", "drops a backslash"),
+        (f"defaults: {{provided_libs: [{CURLY('libmpi.so*')}]}}", "curly quote"),
+        (f"defaults: {{rocm.copts: {CURLY('-O3 -g')}}}", "curly quote"),
+        (f"defaults: {{defines: {{A: {CURLY('x')}}}}}", "curly quote"),
+        (f"{CMAKE}options: {{A: {CURLY('OFF')}}}", "curly quote"),
         ("defaults: {torch: on}", "add torch to the deps"),
         ("defaults: {Torch: {version: 2.9}}", "Did you mean torch?"),
         (MATRIX + "python: [3.12]", "List them as pythons"),
@@ -117,19 +124,3 @@ def test_a_slip_gets_its_line_and_its_cause(load, text, said):
     (problem,) = caught.value.problems
     assert problem.location.line == len(text.splitlines())
     assert said in str(problem)
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        (r"defaults: {rocm.copts: -Ivendor\include -O3}", "drops a backslash"),
-        (f"defaults: {{provided_libs: [{CURLY('libmpi.so*')}]}}", "curly quote"),
-        (f"defaults: {{rocm.copts: {CURLY('-O3 -g')}}}", "curly quote"),
-        (f"defaults: {{defines: {{A: {CURLY('x')}}}}}", "curly quote"),
-        (f"{CMAKE}options: {{A: {CURLY('OFF')}}}", "curly quote"),
-    ],
-)
-def test_a_likely_slip_that_the_first_release_took_gets_a_warning(load, capsys, text, said):
-    load(text)
-    printed = capsys.readouterr().err
-    assert f"wheelkiln.yaml:{len(text.splitlines())}: " in printed and said in printed

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wheelkiln.audit.rules.checked import CheckedWheel
 from wheelkiln.audit.rules.findings import WARNING, Finding, Rule, some
-from wheelkiln.patterns import matcher
+from wheelkiln.patterns import find_near_miss, matcher
 
 SIZE_LIMIT = Rule("size-limit")
 CONTENTS = Rule("contents")
@@ -36,6 +36,13 @@ def _check_contents(wheel: CheckedWheel) -> Iterator[Finding]:
         members = _find_matching_members(wheel, forbidden.text)
         if members:
             yield Finding(CONTENTS, f"It has {some(members)}, which {forbidden.location} forbids.")
+            continue
+        # A pattern such as include/* guards against a stray directory at the top.
+        is_anchored = forbidden.text.endswith(("/*", "/**"))
+        near_miss = find_near_miss(forbidden.text, wheel.breakdown.files, is_anchored=is_anchored)
+        if near_miss:
+            message = f"It has {near_miss.path}, which {forbidden.location} seems meant to forbid."
+            yield Finding(CONTENTS, f"{message} {'. '.join(near_miss.hints)}")
 
 
 def _find_matching_members(wheel: CheckedWheel, pattern: str) -> list[str]:

@@ -22,6 +22,7 @@ from wheelkiln.source.checkout import report_lfs_pointers
 from wheelkiln.source.contents import Contents
 from wheelkiln.source.includes import require_included_files
 from wheelkiln.source.metadata import describe
+from wheelkiln.source.misread import refuse_misread_excludes
 from wheelkiln.source.version import dynamic_version
 from wheelkiln.toolchain import libraries
 from wheelkiln.wheel.members import Members
@@ -123,6 +124,7 @@ def _choose_files(project: Project, metadata_files: Iterable[str]) -> _SdistFile
     include = texts(project.sdist.get("include", ()))
     ignored_cmake_trees = _include_ignored_cmake_trees(targets, contents)
     names = contents.source_files(needed, exclude, (*include, *ignored_cmake_trees))
+    refuse_misread_excludes(root, project.sdist.get("exclude", ()), names, places={})
     require_included_files(root, sources, include_dirs, set(names))
     contents.report_exclusions()
 

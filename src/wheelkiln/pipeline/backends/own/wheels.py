@@ -14,6 +14,7 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.planner.plan import Plan
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
+from wheelkiln.source.misread import refuse_misread_excludes
 from wheelkiln.wheel import prebuilt, tags
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
@@ -113,7 +114,12 @@ def packaged_files(project: Project, contents: Contents) -> dict[str, Path]:
     extensions = [target.name.text for target in project.targets if target.is_extension]
     exclude = texts(project.exclude)
     include = texts(project.include)
-    return contents.package_files(project.package_places(), exclude, include, extensions)
+    places = project.package_places()
+    files = contents.package_files(places, exclude, include, extensions)
+    if exclude:
+        packed = [path.relative_to(project.root).as_posix() for path in files.values()]
+        refuse_misread_excludes(project.root, project.exclude, packed, places)
+    return files
 
 
 def members_of(cell: Cell, plan: Plan, contents: Contents) -> dict[str, Path]:
@@ -164,7 +170,7 @@ def _generated_members(cell: Cell, plan: Plan) -> dict[str, Path]:
             if not name.startswith(f"{package}/"):
                 continue
             member = place + name.removeprefix(package)
-            if not is_excluded(name) and not is_excluded(member):
+            if not is_excluded(name, member):
                 members[member] = cell.root / path
     return members
 
