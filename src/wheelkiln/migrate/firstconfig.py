@@ -159,7 +159,7 @@ def _render_torch_extensions(torch_setup: ConvertedSetup) -> list[str]:
         lines.append(f"  {_yaml_scalar(name)}:")
         unconditional_keys = keys_by_condition.get("", {})
         for key, items in unconditional_keys.items():
-            lines.append(f"    {key}: {_yaml_list(items)}")
+            lines.append(f"    {_render_target_key(key, items)}")
 
         conditions = [condition for condition in keys_by_condition if condition]
         if conditions:
@@ -167,8 +167,24 @@ def _render_torch_extensions(torch_setup: ConvertedSetup) -> list[str]:
         for condition in conditions:
             lines.append(f"      {condition}:")
             for key, items in keys_by_condition[condition].items():
-                lines.append(f"        {key}: {_yaml_list(items)}")
+                lines.append(f"        {_render_target_key(key, items)}")
     return lines
+
+
+def _render_target_key(key: str, items: Sequence[str]) -> str:
+    """Return one key of a target. Macros become a mapping, where quotes keep a word such as ON."""
+    if key != "defines":
+        return f"{key}: {_yaml_list(items)}"
+    entries = {}
+    for macro in items:
+        name, equals_sign, value = macro.partition("=")
+        if not equals_sign:
+            entries[name] = name
+        elif value.isdigit():
+            entries[name] = f"{name}: {value}"
+        else:
+            entries[name] = f"{name}: {json.dumps(value, ensure_ascii=False)}"
+    return f"{key}: {{{', '.join(entries.values())}}}"
 
 
 def _render_torch_settings(project: Project, torch_setup: ConvertedSetup) -> list[str]:

@@ -266,3 +266,10 @@ def test_metadata_is_converted(project, init):
 def test_metadata_that_does_not_fit_is_listed(init, argument, listed):
     _, said = init(f'setup({argument}, ext_modules=[CppExtension("demo._C", ["csrc/a.cpp"])])')
     assert f"setup.py:2: `{listed}` is left out" in said
+
+
+def test_a_macro_keeps_the_text_that_setup_py_gave_it(init):
+    macros = {"A": "ON", "B": None, "C": "1", "D": "x y=z", "E": "", "F": "null"}
+    extension = f"CppExtension('demo._C', ['csrc/a.cpp'], define_macros={list(macros.items())})"
+    targets, _said = init(f"setup(name='demo', version='1', ext_modules=[{extension}])")
+    assert targets["demo._C"].under_any_build().defines == macros

@@ -57,7 +57,8 @@ def test_relocatable_device_code_needs_the_setting_that_links_it(plan, flags):
     with pytest.raises(ConfigError, match=r"(?s)wheelkiln.yaml:2: .*cuda\.separable: true"):
         plan(config)
     assert "-dlink" in arguments(plan(config, "cuda.separable=true"), "link")
-    assert plan(config.replace(", k.cu", "", 1)).binaries
+    only_in_other_builds = config.replace(", k.cu]", "], when: {dbg: {sources: [k.cu]}}", 1)
+    assert plan(only_in_other_builds).binaries
 
 
 def test_turning_relocatable_device_code_off_is_no_fault(plan):
