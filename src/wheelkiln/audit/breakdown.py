@@ -3,7 +3,6 @@
 Every size here is in compressed bytes, since those are what an index limits.
 """
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -290,18 +289,10 @@ def _find_duplicates(wheel: WheelFile) -> dict[str, str]:
         if len(entries) == 1:
             continue
         for entry in entries:
-            first = first_by_digest.setdefault(_hash_member(wheel, entry), entry.filename)
+            first = first_by_digest.setdefault(wheel.digest(entry), entry.filename)
             if first != entry.filename:
                 originals[entry.filename] = first
     return originals
-
-
-def _hash_member(wheel: WheelFile, entry: ZipInfo) -> bytes:
-    """Return the SHA-256 digest of a member's content."""
-    digest = hashlib.sha256()
-    for chunk in wheel.chunks(entry):
-        digest.update(chunk)
-    return digest.digest()
 
 
 def _add_up(tables: Iterable[Mapping[str, int]]) -> Counter[str]:

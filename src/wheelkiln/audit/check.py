@@ -3,6 +3,7 @@
 An index's own rules come first, for wheels and sdists alike. They are in `rules.upload`.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +28,7 @@ RULE_MODULES = (
     "system",
     "requirements",
 )
+_MOST_MEMBERS_SHOWN = 20
 
 
 def check_wheel_contents(wheel: CheckedWheel) -> list[Finding]:
@@ -39,16 +41,27 @@ def check_wheel_contents(wheel: CheckedWheel) -> list[Finding]:
 
 
 def show(findings: Findings, say: Callable[[str], None] = console.result) -> None:
-    """Print one line for each finding with `say`, and mark it in the log of a CI job."""
+    """Print one line for each finding with `say`, and mark it in the log of a CI job.
+
+    If one rule finds fault with many members of a file, the last of them are only counted.
+    """
+    counts = Counter[tuple[Path, str]]()
     for path, finding in findings:
+        if finding.member:
+            counts[path, finding.rule] += 1
+            if counts[path, finding.rule] > _MOST_MEMBERS_SHOWN:
+                continue
         line = f"{path}: {finding.severity}: {console.printable(finding.message)} [{finding.rule}]"
         say(line)
         console.annotate(finding.severity, line)
+    for (path, rule), count in counts.items():
+        if count > _MOST_MEMBERS_SHOWN:
+            say(f"{path}: and {count - _MOST_MEMBERS_SHOWN} more like those [{rule}]")
 
 
-def require_no_errors(findings: Findings) -> None:
-    """Raise WheelkilnError if any finding is an error. Warnings pass."""
+def require_no_errors(findings: Findings, hint: str | None = None) -> None:
+    """Raise WheelkilnError, with the hint, if any finding is an error. Warnings pass."""
     errors = [finding for _path, finding in findings if finding.severity == ERROR]
     if errors:
         noun = "error" if len(errors) == 1 else "errors"
-        raise WheelkilnError(f"The check found {len(errors)} {noun}.")
+        raise WheelkilnError(f"The check found {len(errors)} {noun}.", hint)

@@ -13,6 +13,7 @@ def define_check(parser: Parser) -> None:
     parser.add_limit()
     parser.add_switch("--private-index", "leave out the rules that only PyPI has")
     parser.add_input("--baseline OLD.whl", "an export removed since then is an error")
+    parser.add_allow()
     parser.add_json()
     parser.runs(_run_check, "check dist/", "check new.whl --baseline old.whl --private-index")
 
@@ -29,7 +30,7 @@ def _run_check(options: Options) -> None:
     files = artifacts_of(options, with_sdists=True)
     # None leaves it to the project's release settings.
     for_pypi = False if options.private_index else None
-    findings = check(files, for_pypi=for_pypi, baseline=baseline_of(options))
+    findings = check(files, for_pypi=for_pypi, baseline=baseline_of(options), allowed=options.allow)
 
     if options.json:
         entries = [{"path": str(path), **finding._asdict()} for path, finding in findings]

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.cli.options import Options, Parser
+from wheelkiln.config import load_project
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.index.static.directory import extend
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
-from wheelkiln.release.indexing import add_to_index, directory_url
+from wheelkiln.release.gate import Gate
+from wheelkiln.release.indexing import directory_url, read_candidates
 from wheelkiln.release.manifest import released_files
 
 
@@ -22,6 +25,7 @@ def define_index(parser: Parser) -> None:
     parser.add_value(
         "--url URL", "where the index is served, for the commands on its front page", default=""
     )
+    parser.add_allow()
     parser.add_switch("--dry-run", "compare, and write nothing")
     parser.add_json()
     parser.runs(
@@ -38,14 +42,10 @@ def _run_index(options: Options) -> None:
     paths = released_files(options.paths, WHEELS_AND_SDISTS)
     base_url = directory_url(options.base_url, Location("--base-url"))
     index_url = directory_url(options.url, Location("--url"))
-    states = add_to_index(
-        paths,
-        options.output,
-        base_url,
-        url=index_url,
-        with_metadata=options.with_metadata,
-        dry_run=options.dry_run,
-    )
+    candidates = read_candidates(paths, base_url, with_metadata=options.with_metadata)
+    gate = Gate.of(load_project(options.root), options.allow)
+    gate.require_passing(gate.identify(paths), for_pypi=False)
+    states = extend(options.output, candidates, index_url, dry_run=options.dry_run)
     if options.json:
         files = [{"path": str(path), "state": state} for path, state in states.items()]
         console.result_json({"folder": str(options.output), "files": files})

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wheelkiln.config import Project, Selection, load_project
+from wheelkiln.errors import Located, Location
 
 if TYPE_CHECKING:
     from wheelkiln.pipeline.artifacts import Artifact
@@ -121,6 +122,11 @@ class Parser(argparse.ArgumentParser):
     def add_limit(self) -> None:
         self.add_value("--limit SIZE", "the size limit (default: size_limit, or else 100M)")
 
+    def add_allow(self) -> None:
+        """Add --allow, whose items `options.allow` then holds with their location."""
+        help = "let a finding pass, by its rule or its file; repeatable"
+        self.add_repeatable("--allow RULE|FILE", help, type=_allowed_item)
+
     def add_timeout(self) -> None:
         help = "how long to wait for a server"
         self.add_value("--timeout SECONDS", help, type=seconds, default=_DEFAULT_TIMEOUT_SECONDS)
@@ -147,6 +153,11 @@ def seconds(text: str) -> float:
     if not 0 < value < _MAX_TIMEOUT_SECONDS:
         raise ValueError(text)
     return value
+
+
+def _allowed_item(text: str) -> Located:
+    """Return a value of --allow, with that option as its location."""
+    return Located(text, Location("--allow"))
 
 
 def selection_of(options: Options) -> Selection:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.cli.options import Options, Parser, artifacts_of
+from wheelkiln.audit.limits import Limit
+from wheelkiln.cli.options import Options, Parser
 from wheelkiln.config import Selection, load_project
 from wheelkiln.errors import ConfigError
 from wheelkiln.index.destination import Destination
@@ -14,6 +15,7 @@ from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.pipeline.cell import Cell, load_cell
 from wheelkiln.pipeline.matrix import cells_of
 from wheelkiln.release import releasing
+from wheelkiln.release.gate import Gate
 from wheelkiln.release.manifest import released_files
 from wheelkiln.release.request import Request
 from wheelkiln.release.routes import REPOSITORY
@@ -24,6 +26,7 @@ def define_publish(parser: Parser) -> None:
     parser.add_input("paths PATH", "a file or a directory", nargs="+")
     _add_destination(parser)
     parser.add_limit()
+    parser.add_allow()
     parser.add_switch("--dry-run", "check and compare, and upload nothing")
     parser.add_json()
     parser.runs(
@@ -47,6 +50,7 @@ def define_release(parser: Parser) -> None:
         "replaces the directory of release.static_index, if there is one",
         type=Path,
     )
+    parser.add_allow()
     _add_destination(parser)
     parser.add_zenodo_server("--zenodo-url")
     part = parser.add_argument_group("one CI job's share")
@@ -92,12 +96,14 @@ def _read_destination(options: Options) -> Destination:
 
 def _run_publish(options: Options) -> None:
     """Upload wheels and sdists, and print for each whether the index had it already."""
-    options.paths = released_files(options.paths, WHEELS_AND_SDISTS, destination=REPOSITORY)
-    if not options.paths:
+    paths = released_files(options.paths, WHEELS_AND_SDISTS, destination=REPOSITORY)
+    if not paths:
         raise ConfigError("None of these files is for a repository.", "Name the files to upload.")
-    files = artifacts_of(options, with_sdists=True)
-    publication = Publication(_read_destination(options), load_project(options.root))
-    releasing.publish(files, publication, dry_run=options.dry_run)
+    project = load_project(options.root)
+    gate = Gate.of(project, options.allow)
+    files = gate.identify(paths, Limit.given(options.limit))
+    publication = Publication(_read_destination(options), project)
+    releasing.publish(files, gate, publication, dry_run=options.dry_run)
 
     states = publication.states
     if options.json:
@@ -138,6 +144,7 @@ def _read_request(options: Options) -> Request:
         as_draft=options.draft,
         with_zenodo=not options.no_zenodo,
         static_directory=options.static_index.resolve() if options.static_index else None,
+        allowed=options.allow,
     )
 
 

@@ -52,6 +52,7 @@ def _define_deposit(parser: Parser) -> None:
     )
     parser.add_switch("--publish", "publish it, which cannot be undone")
     parser.add_value("--record NUMBER|new", "the record to add a version to", default="")
+    parser.add_allow()
     parser.add_zenodo_server("--url")
     parser.add_timeout()
     parser.add_json()
@@ -120,11 +121,13 @@ def _run_deposit(options: Options) -> None:
     """Deposit files and print the record. Fail if GitHub's archive of the version is in the way."""
     from wheelkiln.pipeline.cell import load_cell
     from wheelkiln.release.deposit import deposit_files
+    from wheelkiln.release.gate import Gate
     from wheelkiln.zenodo.depositor import Depositor
 
     cell = load_cell(options.root, Selection())
     depositor = Depositor(cell.project, options.zenodo, options.record, options.timeout)
-    outcome = deposit_files(cell, options.paths, depositor, publish=options.publish)
+    gate = Gate.of(cell.project, options.allow)
+    outcome = deposit_files(cell, options.paths, gate, depositor, publish=options.publish)
     if options.json:
         console.result_json(outcome._asdict())
     else:

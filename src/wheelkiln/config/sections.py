@@ -196,6 +196,9 @@ RELEASE = Record(
     static_index=Field(
         _StaticIndexShape(), "An index for the wheels that the repository would refuse."
     ),
+    allow=Field(
+        values.PATTERNS, "Findings that do not stop a release, by their rule or their file."
+    ),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
     zenodo_record=Field(
         located_text("a record's number, or new", r"[0-9]+|new", lower_case=True),

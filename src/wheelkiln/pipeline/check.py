@@ -1,20 +1,23 @@
 """Works out what a cell expects of its wheel, and has `audit` check files against that."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from wheelkiln import console, sizes
-from wheelkiln.audit.breakdown import break_down_wheel
-from wheelkiln.audit.check import Findings, check_wheel_contents, require_no_errors, show
+from wheelkiln import sizes
+from wheelkiln.audit.allowances import Allowances
+from wheelkiln.audit.check import Findings, check_wheel_contents
 from wheelkiln.audit.rules import upload
 from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
 from wheelkiln.audit.rules.findings import Finding
-from wheelkiln.config import Target, settings, texts
+from wheelkiln.audit.scanning import ScannedWheel
+from wheelkiln.config import Project, Target, settings, texts
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
+from wheelkiln.credentials import hide_passwords
+from wheelkiln.errors import Located
 from wheelkiln.gpu.coverage import group_by_vendor
 from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.index.destination import is_pypi
@@ -26,40 +29,87 @@ from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.planner.configuration import Configuration, configure
 from wheelkiln.planner.gnu import userflags
 from wheelkiln.planner.stacks import STACKS
+from wheelkiln.wheel.layout import module_of
+
+
+class BinaryMember(NamedTuple):
+    """A member of a wheel that is a library, a program or GPU code."""
+
+    crc: int  # of its content, as the ZIP file states it
+    module: str  # the name that imports it, or "" if it is no extension
+
+
+class ArchiveContents(NamedTuple):
+    """What a sound wheel or sdist holds. Of an sdist, only the members are known."""
+
+    members: Sequence[str]  # Those of an sdist start below its top directory.
+    binaries: Mapping[str, BinaryMember] = {}
+    requirements: frozenset[str] = frozenset()
+    gpu_vendors: Collection[GpuVendor] = ()  # those that it has code for
+    needed_libraries: Collection[str] = ()  # the sonames that its binaries ask for
+
+
+class Inspection(NamedTuple):
+    """What one reading of a wheel or an sdist has shown."""
+
+    artifact: Artifact
+    findings: list[Finding]
+    contents: ArchiveContents | None  # None if the file is damaged
 
 
 def check(
-    artifacts: Sequence[Artifact], *, for_pypi: bool | None = None, baseline: Path | None = None
+    artifacts: Sequence[Artifact],
+    *,
+    for_pypi: bool | None = None,
+    baseline: Path | None = None,
+    allowed: Iterable[Located] = (),
 ) -> Findings:
-    """Apply every rule to these wheels and sdists, and return each finding once.
+    """Apply every rule to these wheels and sdists, and return the findings that are not allowed.
 
     `for_pypi` says whether the rules that only PyPI has count. If it is None, that depends on where
     the project's releases go. `baseline` is an earlier wheel whose exports must all still be there.
+    `allowed` are the items of --allow.
     """
     if for_pypi is None:
         for_pypi = any(_is_bound_for_pypi(artifact) for artifact in artifacts)
+    projects = [artifact.cell.project for artifact in artifacts if artifact.cell]
+    allowances = allowances_of(projects, allowed)
+    inspections = [inspect(each, for_pypi=for_pypi, baseline=baseline) for each in artifacts]
+    return allowances.remove_overruled(gather_findings(inspections, for_pypi=for_pypi))
 
+
+def allowances_of(projects: Iterable[Project], allowed: Iterable[Located]) -> Allowances:
+    """Return what --allow and the projects' release.allow overrule.
+
+    A secret is also allowed if `include` has its very name, since that is how to get it packed.
+    """
+    items = list(allowed)
+    included: list[str] = []
+    for project in projects:
+        items += project.release.get("allow", ())
+        included += texts(project.include + project.sdist.get("include", ()))
+    return Allowances(items, included)
+
+
+def gather_findings(inspections: Sequence[Inspection], *, for_pypi: bool) -> Findings:
+    """Return the findings of each file and those about the files together, each once."""
     findings: Findings = []
-    for artifact in artifacts:
-        for finding in _check_artifact(artifact, baseline):
-            findings.append((artifact.path, finding))
+    requirements_by_wheel = {}
+    for artifact, its_findings, contents in inspections:
+        findings += [(artifact.path, finding) for finding in its_findings]
+        if contents and artifact.is_wheel:
+            requirements_by_wheel[artifact.path] = contents.requirements
+    artifacts = [inspection.artifact for inspection in inspections]
     paths = [artifact.path for artifact in artifacts]
     findings += upload.check_together(paths, _find_project_quota(artifacts))
+    findings += upload.check_same_requirements(requirements_by_wheel)
 
-    distinct = list(dict.fromkeys(findings))
-    if for_pypi:
-        return distinct
-    return [(path, finding) for path, finding in distinct if not finding.is_only_for_pypi]
-
-
-def require_passing(artifacts: Sequence[Artifact], *, for_pypi: bool | None) -> None:
-    """Check the files as one step of a longer command, and raise WheelkilnError on any error.
-
-    The findings are shown as notes, since that command's result is something else.
-    """
-    findings = check(artifacts, for_pypi=for_pypi)
-    show(findings, console.note)
-    require_no_errors(findings)
+    to_report = []
+    for path, finding in dict.fromkeys(findings):
+        if for_pypi or not finding.is_only_for_pypi:
+            # A message may quote a requirement or another URL from the file.
+            to_report.append((path, finding._replace(message=hide_passwords(finding.message))))
+    return to_report
 
 
 def _is_bound_for_pypi(artifact: Artifact) -> bool:
@@ -82,20 +132,42 @@ def _find_project_quota(artifacts: Sequence[Artifact]) -> int:
     return quota or sizes.PYPI_PROJECT_LIMIT
 
 
-def _check_artifact(artifact: Artifact, baseline: Path | None) -> list[Finding]:
-    """Apply an index's rules to one file, and to a sound wheel the rules for its contents too."""
+def inspect(artifact: Artifact, *, for_pypi: bool, baseline: Path | None = None) -> Inspection:
+    """Read one file, and apply an index's rules and, to a sound wheel, those for its contents."""
     limit = artifact.limit
-    with upload.open_upload(artifact.path, limit.bytes) as opened:
-        if not opened.sound_wheel:
-            return opened.findings
-        breakdown = break_down_wheel(opened.sound_wheel, with_dynamic=True)
+    with upload.open_upload(artifact.path, limit.bytes, for_pypi=for_pypi) as opened:
+        if opened.sdist_members is not None:
+            return Inspection(artifact, opened.findings, ArchiveContents(opened.sdist_members))
+        wheel = opened.sound_wheel
+        if not wheel:
+            return Inspection(artifact, opened.findings, contents=None)
+        contents = _summarise(wheel)
         if artifact.cell:
-            vendors_in_wheel = group_by_vendor(breakdown.libraries).keys()
-            expected = _work_out_expectation(artifact.cell, artifact.path, vendors_in_wheel)
+            expected = _work_out_expectation(artifact.cell, artifact.path, contents.gpu_vendors)
         else:
             expected = Expected()
-        wheel = CheckedWheel(opened.sound_wheel, breakdown, expected, limit, baseline)
-        return opened.findings + check_wheel_contents(wheel)
+        checked = CheckedWheel(wheel, wheel.breakdown, expected, limit, baseline)
+        return Inspection(artifact, opened.findings + check_wheel_contents(checked), contents)
+
+
+def _summarise(wheel: ScannedWheel) -> ArchiveContents:
+    """Return what rules need to know of a wheel once it is closed."""
+    binaries = {}
+    needed_libraries: set[str] = set()
+    for member in wheel.breakdown.members:
+        if not member.format:
+            continue
+        module = module_of(member.name, member.dynamic.exports) if member.dynamic else ""
+        binaries[member.name] = BinaryMember(wheel.members_by_name[member.name].CRC, module)
+        if member.dynamic:
+            needed_libraries.update(member.dynamic.needed)
+    return ArchiveContents(
+        members=list(wheel.members_by_name),
+        binaries=binaries,
+        requirements=frozenset(map(upload.spell_canonically, wheel.requirements)),
+        gpu_vendors=list(group_by_vendor(wheel.breakdown.libraries)),
+        needed_libraries=needed_libraries,
+    )
 
 
 def _work_out_expectation(
@@ -139,6 +211,8 @@ def _list_modules(cell: Cell) -> list[str]:
 
     Modules that git ignores count too, but not those that `exclude` names.
     """
+    if not cell.project.declared_packages():
+        return []
     is_excluded = matcher(texts(cell.project.exclude))
     members = []
     for package in backend_of(cell.project).package_paths():

@@ -5,28 +5,33 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from wheelkiln import console
+from wheelkiln.audit.check import Findings
+from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.errors import Problem, WheelkilnError
 from wheelkiln.files import copy
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import BuildRecord, record_path
-from wheelkiln.release.manifest import released_files
+from wheelkiln.release.gate import Gate, report
+from wheelkiln.release.manifest import ReleaseFacts, released_files
 from wheelkiln.wheel.names import WheelName
+
+UNKNOWN_COMMIT = Rule("unknown-commit")
 
 
 def collect_wheels(
-    cells: Sequence[Cell], sources: Sequence[Path], directory: Path, commit: str, version: str
+    cells: Sequence[Cell], sources: Sequence[Path], directory: Path, facts: ReleaseFacts, gate: Gate
 ) -> list[Artifact]:
     """Copy each cell's wheel from the files and directories in `sources` into `directory`.
 
-    Raise WheelkilnError unless each cell has exactly one wheel there, and each wheel has a cell.
+    Raise WheelkilnError unless each cell has exactly one wheel there, and each wheel has a cell
+    and is from the release's commit.
     """
-    wheels = released_files(sources, WHEELS, commit=commit)
+    wheels = released_files(sources, WHEELS, commit=facts.commit)
     problems = []
     for wheel in wheels:
-        fault = _find_fault(wheel, cells, commit, version)
+        fault = _find_fault(wheel, cells, facts)
         if fault:
             problems.append(Problem(f"{wheel} {fault}"))
 
@@ -42,6 +47,7 @@ def collect_wheels(
             found.append(Artifact(candidates[0], cell))
     if problems:
         raise WheelkilnError.of(problems)
+    report(gate.allowances.remove_overruled(_check_commits_are_known(wheels)))
     return [wheel._replace(path=_copy_with_companions(wheel.path, directory)) for wheel in found]
 
 
@@ -89,19 +95,33 @@ def _could_be_built_by(cell: Cell, wheel: Path) -> bool:
     return not record or record.selection == cell.selection.name
 
 
-def _find_fault(wheel: Path, cells: Sequence[Cell], commit: str, version: str) -> str | None:
+def _find_fault(wheel: Path, cells: Sequence[Cell], facts: ReleaseFacts) -> str | None:
     """Return why a wheel is not part of this release, as words to follow its path, or None."""
     if not any(_could_be_built_by(cell, wheel) for cell in cells):
         return "is no wheel of this release: another project, variant or Python, or an experiment."
-    if not _has_version(wheel, version):
-        return f"is not of version {version}."
+    if not _has_version(wheel, facts.version):
+        return f"is not of version {facts.version}."
     record = BuildRecord.read(wheel)
-    if not record or not record.commit:
-        hint = "`release --build-only` records it."
-        console.warn(f"Nothing says which commit {wheel} is from. {hint}")
-    elif record.commit != commit:
-        return f"was built from the commit {record.commit[:12]}, and this is {commit[:12]}."
+    if record and record.commit and record.commit != facts.commit:
+        return f"was built from the commit {record.commit[:12]}, and this is {facts.commit[:12]}."
     return None
+
+
+def _check_commits_are_known(wheels: Sequence[Path]) -> Findings:
+    """Report each wheel whose build record is missing or names no commit.
+
+    Only a release fills that in, after it has made sure that the tree was clean.
+    """
+    findings = []
+    for wheel in wheels:
+        record = BuildRecord.read(wheel)
+        if not record or not record.commit:
+            message = (
+                "Nothing says which commit it is from. Build it with `release --build-only`,"
+                f" and keep the hidden file {record_path(wheel).name} beside it."
+            )
+            findings.append((wheel, Finding(UNKNOWN_COMMIT, message)))
+    return findings
 
 
 def _copy_with_companions(file: Path, directory: Path) -> Path:

@@ -8,6 +8,7 @@ from wheelkiln.errors import ConfigError, listing
 from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.pipeline.backends.packing import describe
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.release.gate import Gate
 from wheelkiln.release.manifest import MANIFEST, SUMS, default_directory, released_files
 from wheelkiln.release.notes import release_notes
 from wheelkiln.wheel.names import name_and_version
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def deposit_files(
-    cell: Cell, paths: Sequence[Path], depositor: Depositor, *, publish: bool
+    cell: Cell, paths: Sequence[Path], gate: Gate, depositor: Depositor, *, publish: bool
 ) -> "Outcome":
     """Put files into a draft on Zenodo, and with `publish` make that draft final.
 
@@ -28,6 +29,9 @@ def deposit_files(
         paths = [default_directory(cell.root, describe(cell).version)]
     files = _list_files(paths)
     version = _find_version(cell, files)
+    distributions = [file for file in files if name_and_version(file.name)]
+    other_files = [file for file in files if file not in distributions]
+    gate.require_passing(gate.identify(distributions), for_pypi=False, other_files=other_files)
     notes = release_notes(cell.root, cell.project.release.get("notes"), version)
     draft = depositor.prepare(files, version, notes)
     if publish:

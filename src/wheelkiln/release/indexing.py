@@ -1,4 +1,4 @@
-"""Reads what a static index says about each wheel and sdist, and adds the files to it."""
+"""Reads what a static index says about each wheel and sdist."""
 
 import hashlib
 import re
@@ -14,7 +14,6 @@ from packaging.version import Version
 
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import MAX_INPUT_BYTES, sha256_of
-from wheelkiln.index.static import directory as static_index
 from wheelkiln.index.static.catalog import Entry
 from wheelkiln.index.static.directory import Candidate
 from wheelkiln.release.columns import with_columns
@@ -25,22 +24,14 @@ from wheelkiln.wheel.wheelfile import open_wheel
 _DIRECTORY_URL = re.compile(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?")
 
 
-def add_to_index(
-    paths: Sequence[Path],
-    directory: Path,
-    base_url: str = "",
-    *,
-    url: str = "",
-    with_metadata: bool = False,
-    dry_run: bool = False,
-) -> dict[Path, str]:
-    """Add wheels and sdists to the static index in `directory`, and return each one's state.
+def read_candidates(
+    paths: Sequence[Path], base_url: str, *, with_metadata: bool
+) -> list[Candidate]:
+    """Return each wheel and sdist with its entry for a static index's catalog.
 
-    `url` is where the index is served. `base_url` is where the files are, if the directory is not
-    to hold them. `with_metadata` says that each wheel's .metadata file is served there too.
+    `base_url` is where the files are served, if the index's directory is not to hold them.
+    `with_metadata` says that each wheel's .metadata file is served there too.
     """
-    base_url = directory_url(base_url)
-    url = directory_url(url)
     serves_metadata = with_metadata or not base_url
     problems = Problems()
     candidates = []
@@ -51,7 +42,7 @@ def add_to_index(
             else:
                 candidates.append(_read_sdist(path, base_url))
     problems.raise_any()
-    return static_index.extend(directory, candidates, url, dry_run=dry_run)
+    return candidates
 
 
 def directory_url(text: str, location: Location | None = None) -> str:

@@ -16,11 +16,11 @@ from wheelkiln.index.quota import Addition
 from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.pipeline.check import require_passing
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.release import manifest, shell
 from wheelkiln.release.building import CellSource, build_sdists, build_wheels
 from wheelkiln.release.collecting import collect_sdist, collect_wheels, is_wheel_of
+from wheelkiln.release.gate import Gate
 from wheelkiln.release.leftovers import find_leftovers
 from wheelkiln.release.manifest import ReleaseFacts
 from wheelkiln.release.notes import release_notes
@@ -113,7 +113,7 @@ def assemble(
 
     directory = request.directory or manifest.default_directory(project.root, facts.version)
     if request.prebuilt:
-        files = collect_wheels(cells, request.prebuilt, directory, tree.commit, facts.version)
+        files = collect_wheels(cells, request.prebuilt, directory, facts, router.gate)
     else:
         files = build_wheels(sources, directory, tree.commit)
     files += [collect_sdist(sdist, directory, request.prebuilt) for sdist in sdists]
@@ -130,9 +130,11 @@ def assemble(
     return Release(facts.version, facts.notes, routes, companions, static)
 
 
-def publish(files: Sequence[Artifact], publication: Publication, *, dry_run: bool) -> None:
+def publish(
+    files: Sequence[Artifact], gate: Gate, publication: Publication, *, dry_run: bool
+) -> None:
     """Check and upload files that were built before, with no release around them."""
-    require_passing(files, for_pypi=publication.is_for_pypi)
+    gate.require_passing(files, for_pypi=publication.is_for_pypi)
     publication.compare([artifact.path for artifact in files])
     if not dry_run:
         publication.upload()

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY, StaticIndex
-from wheelkiln.errors import ConfigError
+from wheelkiln.errors import ConfigError, Located
 from wheelkiln.index.destination import Destination, is_pypi
 from wheelkiln.index.publication import Publication, configured_repository
+from wheelkiln.release.gate import Gate
 from wheelkiln.release.routes import Router
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Request(NamedTuple):
     as_draft: bool  # --draft
     with_zenodo: bool  # false with --no-zenodo
     static_directory: Path | None  # --static-index
+    allowed: Sequence[Located]  # --allow
 
 
 def find_destinations(project: Project, request: Request) -> tuple[Router, Publication | None]:
@@ -34,6 +36,7 @@ def find_destinations(project: Project, request: Request) -> tuple[Router, Publi
 
     There is no upload if the project has no repository, or if the request has no need of it.
     """
+    gate = Gate.of(project, request.allowed)
     static = _locate_static_index(project, request)
     repository = request.destination.chosen(configured_repository(project))
     if repository == NO_REPOSITORY:
@@ -44,11 +47,13 @@ def find_destinations(project: Project, request: Request) -> tuple[Router, Publi
                 "Add `static_index: {}` under release, or name a repository.",
                 at=configured.location if configured else None,
             )
-        return Router(has_repository=False, is_for_pypi=False, static=static), None
+        return Router(gate, has_repository=False, is_for_pypi=False, static=static), None
 
     if request.uploads or request.destination.repository:
         publication = Publication(request.destination, project)
-        router = Router(has_repository=True, is_for_pypi=publication.is_for_pypi, static=static)
+        router = Router(
+            gate, has_repository=True, is_for_pypi=publication.is_for_pypi, static=static
+        )
         return router, publication
 
     is_for_pypi = is_pypi(repository)
@@ -56,7 +61,7 @@ def find_destinations(project: Project, request: Request) -> tuple[Router, Publi
         # A section of .pypirc may stand for PyPI, but a run that uploads nothing need not have it.
         with suppress(ConfigError):
             is_for_pypi = Publication(request.destination, project).is_for_pypi
-    return Router(has_repository=True, is_for_pypi=is_for_pypi, static=static), None
+    return Router(gate, has_repository=True, is_for_pypi=is_for_pypi, static=static), None
 
 
 def _locate_static_index(project: Project, request: Request) -> StaticIndex | None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.audit.check import require_no_errors, show
 from wheelkiln.audit.rules.findings import ERROR, Finding
 from wheelkiln.audit.rules.upload import PROJECT_SIZE
 from wheelkiln.config import settings
@@ -14,8 +13,8 @@ from wheelkiln.errors import Problem, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.pipeline.check import check
 from wheelkiln.pipeline.matrix import may_have_extensions
+from wheelkiln.release.gate import Gate, report
 
 # These are the two destinations, as a manifest names them.
 REPOSITORY = "repository"
@@ -29,6 +28,7 @@ _STATIC_INDEX_HINT = "Or send it to an index of your own: release.static_index i
 class Router(NamedTuple):
     """The destinations that a release has, and the rules by which a file goes to each."""
 
+    gate: Gate
     has_repository: bool
     is_for_pypi: bool  # whether the repository has PyPI's rules
     static: StaticIndex | None
@@ -51,14 +51,14 @@ class Router(NamedTuple):
         return accepted if self.has_repository else []
 
     def route(self, files: Sequence[Artifact], *, quietly: bool = False) -> Routes:
-        """Check the files, and return where each goes. Raise WheelkilnError if any has an error.
+        """Pass the files through the gate, and return where each goes.
 
         What only PyPI would refuse is no error if there is a static index to take the file.
         With `quietly`, findings are printed only if there is an error.
         """
         diverted = []
         remaining = []
-        for path, finding in check(files, for_pypi=self.is_for_pypi):
+        for path, finding in self.gate.examine(files, for_pypi=self.is_for_pypi):
             if self.static and _is_refusal_by_pypi(finding):
                 diverted.append((path, finding))
             else:
@@ -66,8 +66,7 @@ class Router(NamedTuple):
 
         has_errors = any(finding.severity == ERROR for _path, finding in remaining)
         if has_errors or not quietly:
-            show(remaining, console.note)
-        require_no_errors(remaining)
+            report(remaining)
         if not quietly:
             for path, finding in diverted:
                 console.note(f"PyPI would refuse {path.name} [{finding.rule}]")

@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 from wheelkiln.config.sections import StaticIndex
 from wheelkiln.errors import ConfigError
-from wheelkiln.release.indexing import add_to_index, directory_url
+from wheelkiln.index.static.directory import extend
+from wheelkiln.release.indexing import directory_url, read_candidates
 
 
 class StaticUpload(NamedTuple):
@@ -41,14 +42,9 @@ class StaticUpload(NamedTuple):
         """Add the files to the index. A dry run only raises the errors that doing so would."""
         if not self.paths:
             return
-        add_to_index(
-            self.paths,
-            self.directory,
-            self.base_url,
-            url=self.url,
-            with_metadata=self.with_metadata,
-            dry_run=dry_run,
-        )
+        base_url = directory_url(self.base_url)
+        candidates = read_candidates(self.paths, base_url, with_metadata=self.with_metadata)
+        extend(self.directory, candidates, directory_url(self.url), dry_run=dry_run)
 
 
 def require_usable(index: StaticIndex) -> None:

@@ -1,4 +1,4 @@
-"""Asks git whether the tree that is to be released is clean and tagged."""
+"""Asks git what a project's commit holds, and whether the tree is clean and tagged."""
 
 import re
 from collections.abc import Collection
@@ -9,8 +9,10 @@ from packaging.version import InvalidVersion, Version
 
 from wheelkiln import console, process
 from wheelkiln.errors import ConfigError, WheelkilnError, listing
+from wheelkiln.source.repository import Repository
 
 _MAX_CHANGES_SHOWN = 10
+_SKIP_WORKTREE = "S"  # a tag of `git ls-files -v`
 # A pathspec for all of the project but the directories that wheelkiln writes to.
 _ALL_BUT_OUTPUT = ("--", ".", ":!build", ":!dist")
 # What may come before the version in a tag: a directory, and then a name with -, _ or @.
@@ -20,11 +22,14 @@ _TAG_PREFIX = re.compile(r"^(.*/)?([A-Za-z][\w.-]*?[-_@](?=v?\d+\.))?")
 def clean_commit(root: Path, leftovers: Collection[str] = ()) -> str:
     """Return the hash of HEAD. Raise WheelkilnError if the project's files differ from it.
 
-    build/ and dist/ do not count, and nor do the untracked files that `leftovers` names.
+    Untracked files do not count if they are in build/ or dist/, or if `leftovers` names them.
     """
     commit = _require_head(root)
-    command = ("git", "status", "--porcelain", "--untracked-files=no", *_ALL_BUT_OUTPUT)
-    changes = process.check(command, cwd=root).splitlines()
+    # A setting of git's may hide the changes in a submodule, unless this option overrides it.
+    options = ("--porcelain", "--untracked-files=no", "--ignore-submodules=none")
+    changes = process.check(("git", "status", *options, "--", "."), cwd=root).splitlines()
+    for name in _find_hidden_changes(root):
+        changes.append(f" M {name}")
     for name in untracked(root):
         if name not in leftovers:
             changes.append(f"?? {name}")  # as `git status` shows it
@@ -36,6 +41,35 @@ def clean_commit(root: Path, leftovers: Collection[str] = ()) -> str:
             "Commit these, or list them in .gitignore.",
         )
     return commit
+
+
+def _find_hidden_changes(root: Path) -> list[str]:
+    """Return the changed files that `git status` passes over.
+
+    They are those that `git update-index` has marked assume-unchanged or skip-worktree.
+    """
+    changed = []
+    for row in process.check(("git", "ls-files", "-z", "-v", "--stage"), cwd=root).split("\0")[:-1]:
+        details, _, name = row.partition("\t")
+        tag, _mode, committed_id, _stage = details.split()
+        is_passed_over = tag.islower() or tag == _SKIP_WORKTREE
+        path = root / name
+        if is_passed_over and path.is_file() and not path.is_symlink():
+            present_id = process.check(("git", "hash-object", "--", name), cwd=root).strip()
+            if present_id != committed_id:
+                changed.append(name)
+    return changed
+
+
+def tracked_files(root: Path) -> set[str] | None:
+    """Return the files below `root` that git tracks, with those of its submodules.
+
+    Return None if the project is in no repository, or in one that ignores it as a whole.
+    """
+    if not Repository.around(root, scopes=()):
+        return None
+    command = ("git", "ls-files", "-z", "--recurse-submodules")
+    return set(process.check(command, cwd=root).split("\0")[:-1])
 
 
 def untracked(root: Path) -> list[str]:

@@ -70,6 +70,22 @@ def require_included_files(
     problems.raise_any()
 
 
+def find_included_files(
+    root: Path, sources: Iterable[str], include_dirs: Sequence[str]
+) -> set[str]:
+    """Return every file that the sources include, directly or not, and under any #if."""
+    found: set[str] = set()
+    to_scan = list(sources)
+    while to_scan:
+        file = to_scan.pop()
+        for include in _scan_includes(root / file):
+            path = _resolve_include(root, include, file, include_dirs)
+            if path and path not in found:
+                found.add(path)
+                to_scan.append(path)
+    return found
+
+
 def _resolve_include(
     root: Path, include: _Include, including_file: str, include_dirs: Sequence[str]
 ) -> str | None:

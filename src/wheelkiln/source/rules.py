@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelkiln.credentials import is_credential_name, is_suspicious_name
 from wheelkiln.errors import ConfigError
 from wheelkiln.patterns import matcher
 from wheelkiln.source.gitstatus import GitStatus
@@ -34,25 +35,6 @@ _TOOL_STATE_NAMES = frozenset(
 _TOOL_STATE_SUFFIXES = (".pyc", ".pyo", ".egg-info")
 # A directory with one of these in it is a virtual environment, a conda environment or a cache.
 _TOOL_STATE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-_SECRET_NAMES = frozenset(
-    {
-        ".aws",
-        ".env",
-        ".envrc",
-        ".git-credentials",
-        ".gnupg",
-        ".netrc",
-        ".npmrc",
-        ".pgpass",
-        ".pypirc",
-        ".ssh",
-        "id_dsa",
-        "id_ecdsa",
-        "id_ed25519",
-        "id_rsa",
-    }
-)
-_TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 _COMPILED_SUFFIXES = (".o", ".a", ".so", ".dylib", ".dll", ".pyd", ".cubin", ".fatbin", ".whl")
 # What a .gitignore keeps out needs no explanation, so it has none here.
 _REASON_BY_STATUS = {
@@ -154,7 +136,7 @@ class Rules:
         if name in self.included_names:
             return None
         real_name = entry.real_path.rpartition("/")[2]
-        if _is_secret(name) or _is_secret(real_name):
+        if is_credential_name(name) or is_credential_name(real_name):
             return "may hold a secret"
 
         is_tracked = entry.status is GitStatus.TRACKED
@@ -167,6 +149,8 @@ class Rules:
 
         if entry.is_directory or is_included:
             return None
+        if is_suspicious_name(name):
+            return "may hold a secret, and is not tracked by git"
         if self._for_sdist and _is_compiled(name):
             return "compiled, and not tracked by git"
         return None
@@ -192,13 +176,6 @@ def _compile_patterns(key: str, patterns: Sequence[str]) -> Callable[..., bool]:
         return matcher(patterns)
     except ValueError as error:
         raise ConfigError(f"{key}: {error}.", "Write patterns as in .gitignore.") from None
-
-
-def _is_secret(name: str) -> bool:
-    """Return whether files of this name usually hold credentials: .env.local, not .env.example."""
-    if name in _SECRET_NAMES:
-        return True
-    return name.startswith(".env.") and not name.endswith(_TEMPLATE_SUFFIXES)
 
 
 def _is_compiled(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Reads an untrusted ZIP file within stated limits, and tells what each part costs compressed."""
 
+import hashlib
 import os
 import re
 import struct
@@ -35,7 +36,7 @@ _LOCAL_HEADER_MAGIC = b"PK\3\4"
 _ENCRYPTED_FLAG = 1
 _RAW_DEFLATE = -15  # zlib's `wbits` for a stream without a header
 
-_SMALL_READ = 1 << 14
+SMALL_READ = 1 << 14
 _LARGE_READ = 1 << 18
 _LARGEST_INFLATED_CHUNK = 1 << 20
 _WORTH_A_THREAD = 16 << 20
@@ -140,7 +141,7 @@ class Archive:
         self,
         member: zipfile.ZipInfo,
         positions: Positions | None = None,
-        read_size: int = _SMALL_READ,
+        read_size: int = SMALL_READ,
     ) -> Iterator[bytes]:
         """Yield a member's content piece by piece, and check its size and CRC after the last.
 
@@ -179,6 +180,13 @@ class Archive:
         if member.file_size > limit:
             raise BadArchive(self.path, f"is over the limit of {limit:,} bytes.", member.filename)
         return b"".join(self.chunks(member))
+
+    def digest(self, member: zipfile.ZipInfo, algorithm: str = "sha256") -> bytes:
+        """Return the digest of a member's content, by an algorithm that hashlib has."""
+        hasher = hashlib.new(algorithm)
+        for chunk in self.chunks(member):
+            hasher.update(chunk)
+        return hasher.digest()
 
     def compressed_chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
         """Yield a member's bytes as the archive stores them, without inflating or checking."""

@@ -152,9 +152,8 @@ def test_the_same_file_changes_nothing_and_other_bytes_are_refused(project, buil
     assert project.run("index", *files, "-o", site).stdout.count("already there") == 2
     for name in ("demo", "Demo"):
         other = build("1.0+cu130", name=name, content="other")
-        assert (
-            "other bytes" in project.run("index", build("1.1"), other, "-o", site, status=1).stderr
-        )
+        command = ("index", build("1.1"), other, "-o", site, "--allow", "file-name")
+        assert "other bytes" in project.run(*command, status=1).stderr
     assert "to add" in project.run("index", build("1.1"), "-o", site, "--dry-run").stdout
     assert contents(site) == before
 
@@ -184,7 +183,7 @@ def test_a_kill_at_any_point_leaves_the_earlier_index_whole(project, build, site
         shutil.rmtree(site, ignore_errors=True)
         shutil.copytree(tmp_path / "earlier", site)
         command = [sys.executable, "-c", KILLED_AT, str(point), "index", second, "-o", site]
-        if not (status := subprocess.run(command, capture_output=True).returncode):
+        if not (status := subprocess.run(command, capture_output=True, cwd=tmp_path).returncode):
             break
         assert status == 9 and first.name in listed(site)
         project.run("index", third, "-o", site)
@@ -193,9 +192,9 @@ def test_a_kill_at_any_point_leaves_the_earlier_index_whole(project, build, site
     assert point > 10
 
 
-def test_runs_at_once_lose_nothing(build, site):
+def test_runs_at_once_lose_nothing(build, site, tmp_path):
     wheels = [build(f"1.{number}+cu130") for number in range(6)]
-    command = [sys.executable, "-m", "wheelkiln", "index", "-o", site]
+    command = [sys.executable, "-m", "wheelkiln", "-C", tmp_path, "index", "-o", site]
     runs = [subprocess.Popen([*command, wheel], stdout=subprocess.DEVNULL) for wheel in wheels]
     assert [each.wait() for each in runs] == [0] * 6
     assert listed(site) == {wheel.name for wheel in wheels}
@@ -225,7 +224,7 @@ def test_the_front_page_has_each_builds_facts_and_a_command_that_works(
     )
     site.mkdir()
     with served(site) as url:
-        project.run("index", *wheels, "-o", site, "--url", url)
+        project.run("index", *wheels, "-o", site, "--url", url, "--allow", "metadata")
         page = Page(site / "index.html")
         assert {"13.0", "torch 2.9", "torch==2.13.*", "8.0, PTX 9.0, 9.0a", hostile} <= set(
             page.texts

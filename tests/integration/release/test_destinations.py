@@ -11,7 +11,7 @@ from support.wheels import make_wheel
 from wheelkiln.config import Selection
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import load_cell
-from wheelkiln.release.indexing import add_to_index
+from wheelkiln.release.gate import Gate
 from wheelkiln.release.routes import Router
 
 pytestmark = [pytest.mark.in_process, pytest.mark.usefixtures("pypi", "unverified")]
@@ -19,7 +19,7 @@ WHEEL, SDIST = "demo-1.0-py3-none-any.whl", "demo-1.0.tar.gz"
 GPU_WHEEL, GPU_SDIST = (name.replace("1.0", "1.0+cu130") for name in (WHEEL, SDIST))
 REPOSITORY, STATIC = ["repository"], ["static_index"]
 TWO = """
-variants: {cpu: {}, gpu: {local_version: cu130}}
+variants: {cpu: {}, gpu: {local_version: cu130, cuda.enable: off}}
 release:
   static_index:
     base_url: https://example.org/download/{tag}/{version}
@@ -55,7 +55,7 @@ def test_each_file_goes_where_the_dry_run_says(project, pypi):
 
 def test_a_conflict_in_the_static_index_stops_every_upload(project, pypi, tmp_path):
     pure(project, "release: {static_index: {all_wheels: true}}")
-    add_to_index([make_wheel(tmp_path)], project.root / "dist/index")
+    project.run("index", make_wheel(tmp_path), "-o", "dist/index")
     assert "other bytes" in project.run("release", "--upload", status=1).stderr
     assert pypi.handle.files() == []
 
@@ -102,11 +102,12 @@ def test_an_unusable_destination_is_found_before_the_build(project, release, sai
 def test_a_wheel_goes_to_the_repository_if_that_takes_it(
     project, name, padding, limit, for_pypi, places
 ):
-    pure(project, f"defaults: {{{limit}}}\nrelease: {{static_index: {{}}}}")
+    release = "release: {static_index: {}, allow: [untracked, experiment]}"
+    pure(project, f"defaults: {{{limit}}}\n{release}")
     wheel = make_wheel(project.root, {"demo/data": bytes(padding)}, name=name, method=0)
     cell = load_cell(project.root, Selection())
     artifact = Artifact(wheel, cell)
-    router = Router(True, for_pypi, cell.project.release["static_index"])
+    router = Router(Gate.of(cell.project), True, for_pypi, cell.project.release["static_index"])
     assert router.route([artifact]) == {wheel: places}
     assert artifact.limit.passes(wheel.stat().st_size)
     wheel.unlink()

@@ -1,6 +1,7 @@
 """`zenodo deposit` against the stand-in."""
 
 import json
+import re
 import time
 
 import pytest
@@ -26,6 +27,10 @@ def deposit(project, zenodo):
     project.write({"pyproject.toml": PYPROJECT, "CITATION.cff": CITATION})
 
     def run(*options, version="1.0", **how):
+        pyproject = project.root / "pyproject.toml"
+        pyproject.write_text(
+            re.sub('version = ".*"', f'version = "{version}"', pyproject.read_text())
+        )
         directory = project.root / version
         if not directory.exists():
             make_wheel(directory, name=f"demo-{version}-py3-none-any.whl")

@@ -3,9 +3,12 @@
 from support.project import CONFIG
 
 from wheelkiln.config import load_project, settings
+from wheelkiln.errors import Located, Location
 from wheelkiln.pipeline.matrix import cells_of
 from wheelkiln.platforms import Platform
 from wheelkiln.release.collecting import collect_wheels
+from wheelkiln.release.gate import Gate
+from wheelkiln.release.manifest import ReleaseFacts
 
 
 def test_the_matrix_has_each_variant_for_each_python_and_abi3_once(project):
@@ -43,7 +46,10 @@ def test_each_of_those_wheels_fills_one_cell(project, tmp_path):
     wheels = [tmp_path / f"demo-1.0-{tag}-{platform}.whl" for tag in tags]
     for wheel in wheels:
         wheel.touch()
-    collected = collect_wheels(cells(project, MIXED), wheels, tmp_path / "out", "", "1.0")
+    all_cells = cells(project, MIXED)
+    gate = Gate.of(all_cells[0].project, [Located("unknown-commit", Location("--allow"))])
+    facts = ReleaseFacts("demo", "1.0", "v1.0", commit="", notes="")
+    collected = collect_wheels(all_cells, wheels, tmp_path / "out", facts, gate)
     assert [artifact.path.name for artifact in collected] == [wheel.name for wheel in wheels]
 
 

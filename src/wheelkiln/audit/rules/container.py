@@ -1,7 +1,6 @@
 """Checks a wheel as a ZIP file, and against its RECORD."""
 
 import csv
-import hashlib
 import re
 from base64 import urlsafe_b64encode
 from collections import Counter
@@ -150,15 +149,12 @@ def _compare_with_record(archive: Archive, member: ZipInfo, row: _RecordRow | No
     algorithm = "sha256"
     if row and _STRONG_HASHES.fullmatch(row.algorithm):
         algorithm = row.algorithm
-    hasher = hashlib.new(algorithm)
-    for chunk in archive.chunks(member):
-        hasher.update(chunk)
+    digest = urlsafe_b64encode(archive.digest(member, algorithm)).decode()
 
     if not row:
         return "is not in RECORD."
     if row.algorithm != algorithm:
         return "has no sha256 or stronger hash in RECORD."
-    digest = urlsafe_b64encode(hasher.digest()).decode()
     if digest.rstrip("=") != row.digest.rstrip("="):
         return "does not have the hash that RECORD states."
     if row.size and row.size != str(member.file_size):

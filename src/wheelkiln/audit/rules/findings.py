@@ -38,6 +38,7 @@ class Finding(NamedTuple):
     rule: str  # a Rule, or just the name of one that has no traits
     message: str
     severity: str = ERROR
+    member: str | None = None  # the one file that it is about, by which users can allow it
 
     @property
     def is_only_for_pypi(self) -> bool:

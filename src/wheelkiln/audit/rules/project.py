@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from wheelkiln.audit.rules.checked import CheckedWheel
-from wheelkiln.audit.rules.findings import WARNING, Finding, Rule, some
 from wheelkiln.patterns import find_near_miss, matcher
+from wheelkiln.audit.rules.findings import Finding, Rule, some
 
 SIZE_LIMIT = Rule("size-limit")
 CONTENTS = Rule("contents")
@@ -52,9 +52,8 @@ def _find_matching_members(wheel: CheckedWheel, pattern: str) -> list[str]:
 
 
 def _check_modules(wheel: CheckedWheel) -> Iterator[Finding]:
-    """Warn of Python modules that the project's source has and the wheel lacks."""
-    if not wheel.expected.modules:
-        return
-    missing = sorted(set(wheel.expected.modules) - wheel.breakdown.files.keys())
-    if missing:
-        yield Finding(MISSING_MODULE, f"It lacks {some(missing)}, which the source has.", WARNING)
+    """Report each Python module that the project's source has and the wheel lacks."""
+    for member in sorted(set(wheel.expected.modules) - wheel.file.members_by_name.keys()):
+        message = f"It lacks {member}, which the source has."
+        hint = "Commit the module and build again, or exclude it."
+        yield Finding(MISSING_MODULE, f"{message} {hint}", member=member)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from wheelkiln.audit.rules import metadata, names
+from wheelkiln.audit.rules import metadata, names, secrets, unclaimed
 from wheelkiln.audit.rules.findings import MISSING_FILE, WARNING, Finding, Rule
+from wheelkiln.credentials import has_private_key
 from wheelkiln.wheel.archive import ESCAPING_PATH, BadArchive, content_limit
 
 BUILD_REQUIREMENTS = Rule("build-requirements")
@@ -19,39 +20,52 @@ BUILD_REQUIREMENTS = Rule("build-requirements")
 _MOST_MEMBERS = 200_000
 _LARGEST_METADATA = 16 << 20
 _CHUNK_BYTES = 1 << 20
-_FILES_TO_READ = ("PKG-INFO", "pyproject.toml")
+_FILES_TO_KEEP = ("PKG-INFO", "pyproject.toml")
 
 
-class _Sdist(NamedTuple):
+class SdistFile(NamedTuple):
+    """A member of an sdist that is no directory."""
+
+    name: str
+    size: int
+    has_private_key: bool
+
+
+class Sdist(NamedTuple):
     """What the rules need of an sdist. Paths start below its top directory."""
 
-    members: set[str]
+    files: list[SdistFile]
     contents: dict[str, bytes]  # of PKG-INFO and pyproject.toml, if it has them
+    passwords: list[Finding]  # in the URLs of its packaging files
 
 
-def check_sdist(path: Path) -> Iterator[Finding]:
-    """Report what is wrong with an sdist's name, metadata and build requirements.
-
-    Raise BadArchive if the file is damaged, or too large to read.
-    """
-    try:
-        with gzip.open(path) as stream:
-            sdist = _read_sdist(path, stream)
-    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadArchive(path, f"is not a whole .tar.gz file: {error}.") from None
-
+def check_sdist(path: Path, sdist: Sdist, *, for_pypi: bool) -> Iterator[Finding]:
+    """Report an sdist's secrets, and what is wrong with its name, metadata and requirements."""
     pkg_info = sdist.contents.get("PKG-INFO")
     yield from names.check_file_name(path.name, pkg_info)
     if pkg_info is None:
         yield Finding(MISSING_FILE, "PKG-INFO is missing.")
     else:
-        yield from metadata.check_metadata(pkg_info, sdist.members)
-    yield from _check_build_requirements(sdist.contents.get("pyproject.toml", b""))
+        yield from metadata.check_metadata(pkg_info, {file.name for file in sdist.files})
+    yield from _check_build_requirements(sdist.contents.get("pyproject.toml", b""), for_pypi)
+
+    for file in sdist.files:
+        yield from secrets.check_member(file.name, file.size, has_key=file.has_private_key)
+    yield from sdist.passwords
 
 
-def _read_sdist(path: Path, stream: gzip.GzipFile) -> _Sdist:
-    """Read the tar file in `stream` to its end. Raise BadArchive if it is unsafe to unpack."""
-    sdist = _Sdist(members=set(), contents={})
+def read_sdist(path: Path) -> Sdist:
+    """Read an sdist once. Raise BadArchive if it is damaged, too large or unsafe to unpack."""
+    try:
+        with gzip.open(path) as stream:
+            return _read_tar(path, stream)
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadArchive(path, f"is not a whole .tar.gz file: {error}.") from None
+
+
+def _read_tar(path: Path, stream: gzip.GzipFile) -> Sdist:
+    """Read the tar file in `stream` to its end. `path` names it in errors."""
+    sdist = Sdist(files=[], contents={}, passwords=[])
     limit = content_limit(path.stat().st_size)
     with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as tar:
         for count, member in enumerate(tar):
@@ -60,19 +74,28 @@ def _read_sdist(path: Path, stream: gzip.GzipFile) -> _Sdist:
             if member.offset_data + member.size > limit or count >= _MOST_MEMBERS:
                 fault = f"is past the limit of {limit:,} bytes or {_MOST_MEMBERS:,} members."
                 raise BadArchive(path, fault, member.name)
-
-            _top_directory, _, name = member.name.partition("/")
-            sdist.members.add(name)
-            if name in _FILES_TO_READ and member.isfile():
-                file = tar.extractfile(member)
-                if file:
-                    sdist.contents[name] = file.read(_LARGEST_METADATA)
+            if not member.isdir():
+                _add_file(sdist, tar, member)
 
     # gzip checks its CRC at the end of the stream.
     while stream.read(_CHUNK_BYTES):
         if stream.tell() > limit:
             raise BadArchive(path, f"is past the limit of {limit:,} bytes.")
     return sdist
+
+
+def _add_file(sdist: Sdist, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+    """Search one member for secrets, and add it to `sdist`, with its content if that is needed."""
+    _top_directory, _, name = member.name.partition("/")
+    file = tar.extractfile(member) if member.isfile() else None  # A link has no content.
+    start = b""
+    if file and secrets.is_packaging_file(name):
+        start = file.read(_LARGEST_METADATA)
+        sdist.passwords.extend(secrets.check_urls(name, start))
+        if name in _FILES_TO_KEEP:
+            sdist.contents[name] = start
+    has_key = file is not None and has_private_key(file, start)
+    sdist.files.append(SdistFile(name, member.size, has_key))
 
 
 class _BoundedHeader(tarfile.TarInfo):
@@ -87,29 +110,29 @@ class _BoundedHeader(tarfile.TarInfo):
         return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
 
 
-def _check_build_requirements(pyproject: bytes) -> Iterator[Finding]:
-    """Warn of entries in build-system.requires that other people cannot install.
+def _check_build_requirements(pyproject: bytes, for_pypi: bool) -> Iterator[Finding]:
+    """Report entries in build-system.requires that other people cannot safely install.
 
-    Nothing is reported for a pyproject.toml that is malformed, or names no backend.
+    Nothing is reported for a pyproject.toml that is malformed.
     """
     try:
         build_system = tomllib.loads(pyproject.decode())["build-system"]
         requirements = [Requirement(text) for text in build_system["requires"]]
-        backend = build_system["build-backend"]
+        backend = build_system.get("build-backend")
     except (ValueError, KeyError, TypeError, RecursionError):
         return
 
+    yield from unclaimed.check_requirements(
+        requirements, "build-system.requires", for_pypi=for_pypi
+    )
     faults = []
-    has_url_for_wheelkiln = False
     for requirement in requirements:
-        if not requirement.url:
-            continue
-        if requirement.name.lower() == "wheelkiln":
-            has_url_for_wheelkiln = True
-        if not requirement.url.removeprefix("git+").startswith(("https:", "http:")):
+        url = requirement.url
+        if url and not url.removeprefix("git+").startswith(("https:", "http:")):
             faults.append(f"{requirement.name} comes from a path or a private address")
-    if backend == "wheelkiln.backend" and not has_url_for_wheelkiln:
-        faults.append("wheelkiln, which is not on PyPI, is not named by a URL")
+    has_wheelkiln = any(requirement.name.lower() == "wheelkiln" for requirement in requirements)
+    if backend == "wheelkiln.backend" and not has_wheelkiln:
+        faults.append("wheelkiln is missing")
 
     for fault in faults:
         message = f"Others cannot build this sdist: in build-system.requires, {fault}."

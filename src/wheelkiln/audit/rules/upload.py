@@ -1,56 +1,68 @@
 """Applies the rules that an index has for an upload to wheels and sdists, offline."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from wheelkiln import sizes
-from wheelkiln.audit.rules import container, metadata, names, scripts, sdist
-from wheelkiln.audit.rules.findings import MISSING_FILE, Finding, Rule
+from wheelkiln.audit.rules import container, metadata, names, scripts, sdist, secrets, unclaimed
+from wheelkiln.audit.rules.checked import is_bundled
+from wheelkiln.audit.rules.findings import MISSING_FILE, Finding, Rule, some
+from wheelkiln.audit.scanning import ScannedWheel, open_scanned_wheel
 from wheelkiln.files import sha256_of
 from wheelkiln.wheel.archive import BadArchive
 from wheelkiln.wheel.names import name_and_version
-from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
+from wheelkiln.wheel.wheelfile import WheelFile
 
 ARCHIVE = Rule("archive", means_damage=True)
 SECOND_SDIST = Rule("second-sdist")
 NAME_TAKEN = Rule("name-taken")
+REQUIREMENTS_DIFFER = Rule("requirements-differ")
 FILE_SIZE = Rule("file-size", only_for_pypi=True)
 PROJECT_SIZE = Rule("project-size", only_for_pypi=True)
 
 
 class Upload(NamedTuple):
-    """A file to which an index's rules have been applied."""
+    """A file to which an index's rules and those for secrets have been applied."""
 
     findings: list[Finding]
-    sound_wheel: WheelFile | None  # None for an sdist, and for a wheel that is damaged
+    sound_wheel: ScannedWheel | None = None  # None for an sdist, and for a wheel that is damaged
+    sdist_members: list[str] | None = None  # None for a wheel, and for an sdist that is damaged
 
 
 @contextmanager
-def open_upload(path: Path, size_limit: int = sizes.PYPI_DEFAULT_LIMIT) -> Iterator[Upload]:
+def open_upload(
+    path: Path, size_limit: int = sizes.PYPI_DEFAULT_LIMIT, *, for_pypi: bool = True
+) -> Iterator[Upload]:
     """Apply an index's rules to a wheel or an sdist, and keep a sound wheel open for more rules.
 
-    `size_limit` is the project's own limit, in bytes.
+    `size_limit` is the project's own limit, in bytes. `for_pypi` makes some warnings errors.
     """
     findings = list(_check_file_size(path, size_limit))
-    wheel = None
+    upload = Upload(findings)
     with ExitStack() as stack:
         try:
             if path.name.endswith(".whl"):
-                wheel = stack.enter_context(open_wheel(path))
-                pending = _check_wheel(wheel)
+                wheel = stack.enter_context(open_scanned_wheel(path))
+                # One at a time, so that those found before any damage are kept.
+                for finding in _check_wheel(wheel, for_pypi=for_pypi):
+                    findings.append(finding)
+                if not any(finding.means_damage for finding in findings):
+                    findings += _check_for_secrets(wheel)
+                    upload = Upload(findings, sound_wheel=wheel)
             else:
-                pending = sdist.check_sdist(path)
-            # One at a time, so that those found before any damage are kept.
-            for finding in pending:
-                findings.append(finding)
+                archive = sdist.read_sdist(path)
+                findings += sdist.check_sdist(path, archive, for_pypi=for_pypi)
+                upload = Upload(findings, sdist_members=[file.name for file in archive.files])
         except BadArchive as error:
             findings.append(Finding(ARCHIVE, error.fault))
-
-        is_damaged = any(finding.means_damage for finding in findings)
-        yield Upload(findings, sound_wheel=None if is_damaged else wheel)
+        yield upload
 
 
 def file_findings(path: Path, size_limit: int = sizes.PYPI_DEFAULT_LIMIT) -> list[Finding]:
@@ -74,7 +86,7 @@ def _check_file_size(path: Path, size_limit: int) -> Iterator[Finding]:
         yield Finding(FILE_SIZE, message)
 
 
-def _check_wheel(wheel: WheelFile) -> Iterator[Finding]:
+def _check_wheel(wheel: ScannedWheel, *, for_pypi: bool) -> Iterator[Finding]:
     """Report what is wrong with a wheel's ZIP structure, name, metadata, scripts and RECORD."""
     yield from container.zip_findings(wheel)
 
@@ -90,10 +102,27 @@ def _check_wheel(wheel: WheelFile) -> Iterator[Finding]:
     yield from names.check_file_name(wheel.path.name, core_metadata)
     if core_metadata is not None:
         yield from metadata.check_metadata(core_metadata, _list_license_files(wheel))
+        yield from unclaimed.check_requirements(
+            wheel.requirements, "Requires-Dist", for_pypi=for_pypi
+        )
     entry_points = wheel.read_member(f"{dist_info}/entry_points.txt")
     if entry_points is not None:
         yield from scripts.check_entry_points(entry_points)
+
+    # Reading the binaries now also hashes them, so that RECORD's check need not inflate them too.
+    # That check reports any damage, for each member.
+    with suppress(BadArchive):
+        _ = wheel.breakdown
     yield from container.record_findings(wheel, dist_info, contents["RECORD"])
+
+
+def _check_for_secrets(wheel: ScannedWheel) -> Iterator[Finding]:
+    """Report the members that are secrets, and passwords in the wheel's metadata."""
+    for member in wheel.members:
+        # A library of the system, such as GnuTLS, may have keys built in for testing itself.
+        has_key = wheel.scan(member).has_private_key and not is_bundled(member.filename)
+        yield from secrets.check_member(member.filename, member.file_size, has_key=has_key)
+    yield from secrets.check_urls(f"{wheel.dist_info}/METADATA", wheel.metadata_bytes)
 
 
 def _list_license_files(wheel: WheelFile) -> set[str]:
@@ -127,6 +156,34 @@ def check_together(
             if bytes_by_project[project] > quota:
                 message = f"With it, the project is over PyPI's {sizes.exact(quota)}."
                 yield path, Finding(PROJECT_SIZE, message)
+
+
+def check_same_requirements(
+    requirements_by_wheel: Mapping[Path, Set[str]],
+) -> Iterator[tuple[Path, Finding]]:
+    """Report each wheel that has other requirements than the first wheel of its version.
+
+    uv and Poetry read the metadata of one wheel, and take it to hold for all of them.
+    """
+    first_wheels: dict[object, Path] = {}
+    for path, requirements in requirements_by_wheel.items():
+        first = first_wheels.setdefault(name_and_version(path.name) or path, path)
+        differences = sorted(requirements ^ requirements_by_wheel[first])
+        if differences:
+            message = (
+                f"Its requirements differ from those of {first.name} in {some(differences)},"
+                " and installers such as uv read only one wheel of a version."
+                " Give all of them the same dependencies, with markers such as"
+                " platform_machine == 'x86_64'."
+            )
+            yield path, Finding(REQUIREMENTS_DIFFER, message)
+
+
+def spell_canonically(requirement: Requirement) -> str:
+    """Return a requirement as text that is the same for two spellings of it."""
+    canonical = copy(requirement)
+    canonical.name = canonicalize_name(requirement.name)
+    return str(canonical)
 
 
 def _report_clash(first: Path, *, is_sdist: bool) -> Finding:

@@ -32,6 +32,10 @@ class CudaStack(GpuStack):
     language = "cuda"
     suffix = ".cu"
     runtime = cuda_libraries.RUNTIME
+    label_pattern = r"cuda|cu(?=\d)|nvidia"
+    library_pattern = (
+        r"lib(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nv|nccl|npp|\w+_cuda)"
+    )
     switch = settings.CUDA_ENABLE
     gpus: Setting[Any] = settings.CUDA_CAPABILITIES
     settings_in_variables: tuple[Setting[Any], ...] = (

@@ -76,6 +76,8 @@ class GpuStack(Protocol):
     language: str  # cuda or hip
     suffix: str  # of its sources
     runtime: str  # the known library that its code needs
+    label_pattern: str  # a regular expression for its words in a wheel's name, as in +cu130
+    library_pattern: str  # a regular expression for how the sonames of its libraries start
     switch: Setting[str]  # on, off or auto
     gpus: Setting[Any]  # the setting that lists the GPUs to build for
     settings_in_variables: tuple[Setting[Any], ...]  # what GpuDriver.variables expresses

@@ -30,6 +30,8 @@ class RocmStack(GpuStack):
     language = "hip"
     suffix = ".hip"
     runtime = rocm_libraries.RUNTIME.name
+    label_pattern = r"rocm|hip|amd(?!64)"
+    library_pattern = r"lib(amdhip|hip|hsa-|roc[a-jl-z]|rccl|MIOpen|\w+_hip)"
     switch = settings.ROCM_ENABLE
     gpus: Setting[Any] = settings.ROCM_TARGETS
     settings_in_variables: tuple[Setting[Any], ...] = (settings.ROCM_ROOT, settings.ROCM_VERSION)

@@ -1,0 +1,67 @@
+"""Lets `check` inflate each member of a wheel only once, whichever rule is the first to read it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from zipfile import ZipInfo
+
+from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
+from wheelkiln.credentials import KeyFinder
+from wheelkiln.wheel.archive import SMALL_READ, Positions
+from wheelkiln.wheel.wheelfile import WheelFile
+
+
+class Scan(NamedTuple):
+    """What was learnt about a member while all of its content went by."""
+
+    sha256: bytes
+    has_private_key: bool
+
+
+class ScannedWheel(WheelFile):
+    """A wheel that hashes and searches each member while it is being read for any purpose."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        super().__init__(path, file)
+        self._scans: dict[ZipInfo, Scan] = {}
+
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        """Its binaries and their GPU code, without sizes. This reads each binary to its end."""
+        return break_down_wheel(self, with_dynamic=True, with_sizes=False)
+
+    def chunks(
+        self, member: ZipInfo, positions: Positions | None = None, read_size: int = SMALL_READ
+    ) -> Iterator[bytes]:
+        """Yield a member's content piece by piece, and keep its scan once the last has gone by."""
+        digest = hashlib.sha256()
+        finder = KeyFinder()
+        for chunk in super().chunks(member, positions, read_size):
+            # Work on a piece only once the next is asked for, since `head` stops after the first.
+            yield chunk
+            digest.update(chunk)
+            finder.feed(chunk)
+        self._scans[member] = Scan(digest.digest(), finder.has_found_key)
+
+    def scan(self, member: ZipInfo) -> Scan:
+        """Return a member's scan, and read the member for it if nothing has yet."""
+        if member not in self._scans:
+            for _chunk in self.chunks(member):
+                pass
+        return self._scans[member]
+
+    def digest(self, member: ZipInfo, algorithm: str = "sha256") -> bytes:
+        """Return the digest of a member's content, from its scan where that has it."""
+        if algorithm == "sha256":
+            return self.scan(member).sha256
+        return super().digest(member, algorithm)
+
+
+@contextmanager
+def open_scanned_wheel(path: Path) -> Iterator[ScannedWheel]:
+    """Open a wheel for checking. Raise BadArchive if it is no sound ZIP file within the limits."""
+    with path.open("rb") as file:
+        yield ScannedWheel(path, file)

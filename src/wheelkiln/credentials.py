@@ -1,0 +1,144 @@
+"""Recognises credentials: files that are named like them, private keys, and passwords in URLs."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import IO
+
+# Tools keep credentials under these names, and a project has no other use for them.
+_CREDENTIAL_NAMES = frozenset(
+    {
+        ".aws",
+        ".env",
+        ".envrc",
+        ".git-credentials",
+        ".gnupg",
+        ".netrc",
+        ".npmrc",
+        ".pgpass",
+        ".pypirc",
+        ".ssh",
+        "id_dsa",
+        "id_ecdsa",
+        "id_ed25519",
+        "id_rsa",
+    }
+)
+_TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
+# Files like these usually hold secrets too, though a project may have its reasons to ship one.
+_SUSPICIOUS_NAMES = (
+    "*.env",
+    "credentials.json",
+    "client_secret*.json",
+    "secrets.json",
+    "secrets.toml",
+    "secrets.yaml",
+    "secrets.yml",
+    ".*_history",  # of a shell or an interpreter
+    ".htpasswd",
+    "_netrc",
+    # These are stores of private keys that have no header in plain text.
+    "*.jks",
+    "*.keystore",
+    "*.p12",
+    "*.pfx",
+    "*.ppk",
+)
+_TEMPLATE_NAMES = ("example.env", "sample.env", "template.env")
+
+_KEY_MARK = b"PRIVATE KEY"
+_KEY_HEADER = rb"-----BEGIN (?:[A-Z0-9]+ ){0,3}PRIVATE KEY(?: BLOCK)?-----"
+# Code that parses keys has the header too, so a key is the header with something after it.
+_PRIVATE_KEY = re.compile(
+    # In a file of its own, whole lines lead to the footer.
+    rb"(?:^|\xef\xbb\xbf)" + _KEY_HEADER + rb"\r?\n(?:[\w+/=-]+\r?\n){1,8}-----END"
+    # In JSON, source code or a binary, the lines may be escaped, quoted or indented. Fields such
+    # as "Proc-Type: 4,ENCRYPTED" may come before the first whole line of base64.
+    rb"|"
+    + _KEY_HEADER
+    + rb"(?:\\[rn]|[\s\"'\\+,]|b[\"']|[A-Z][\w-]{2,20}: [^\r\n\\]{1,80}+){1,80}+"
+    rb"[A-Za-z0-9+/]{60}",
+    re.MULTILINE,
+)
+# This is more than the pattern needs, so a key is found across the border of two chunks.
+_OVERLAP_BYTES = 1024
+_CHUNK_BYTES = 1 << 20
+
+_URL_WITH_LOGIN = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9]*)://(?P<user>[^\s/:@\"']*)(?::(?P<password>[^\s/\"']*))?@",
+    re.IGNORECASE,
+)
+# What stands for a password without being one: a variable, a placeholder, or the word itself.
+_PLACEHOLDER = re.compile(r"[$%{<].*|\*+|\.+|pass(w(or)?d)?", re.IGNORECASE)
+# A forge takes a token in place of the user's name. Real names are shorter.
+_SHORTEST_TOKEN = 20
+
+
+def is_credential_name(name: str) -> bool:
+    """Return whether a file or directory of this name is where a tool keeps credentials.
+
+    That is true of .env.local, and not of .env.example.
+    """
+    if name in _CREDENTIAL_NAMES:
+        return True
+    return name.startswith(".env.") and not name.endswith(_TEMPLATE_SUFFIXES)
+
+
+def is_suspicious_name(name: str) -> bool:
+    """Return whether a file of this name, such as prod.env, is likely to hold a secret."""
+    lower_case = name.lower()
+    if lower_case.endswith(_TEMPLATE_NAMES):
+        return False
+    return any(fnmatchcase(lower_case, pattern) for pattern in _SUSPICIOUS_NAMES)
+
+
+class KeyFinder:
+    """Looks for a private key in a file that is fed to it piece by piece, in constant memory."""
+
+    def __init__(self) -> None:
+        self.has_found_key = False
+        self._overlap = b""
+
+    def feed(self, chunk: bytes) -> None:
+        """Search the next piece of the file."""
+        if self.has_found_key:
+            return
+        window = self._overlap + chunk
+        # The plain search is many times as fast as the pattern, and rarely finds anything.
+        if _KEY_MARK in window and _PRIVATE_KEY.search(window):
+            self.has_found_key = True
+        self._overlap = window[-_OVERLAP_BYTES:]
+
+
+def has_private_key(file: IO[bytes], start: bytes = b"") -> bool:
+    """Return whether there is a private key in a file. `start` is what has been read of it."""
+    finder = KeyFinder()
+    finder.feed(start)
+    while chunk := file.read(_CHUNK_BYTES):
+        finder.feed(chunk)
+    return finder.has_found_key
+
+
+def lines_with_passwords(text: str) -> Iterator[int]:
+    """Yield the number of each line that has a URL with a password or a token in it."""
+    for number, line in enumerate(text.splitlines(), 1):
+        if "://" in line and any(map(_has_password, _URL_WITH_LOGIN.finditer(line))):
+            yield number
+
+
+def hide_passwords(text: str) -> str:
+    """Return a text with *** in place of each login in a URL that holds a password or a token."""
+
+    def hide(login: re.Match[str]) -> str:
+        return f"{login['scheme']}://***@" if _has_password(login) else login.group()
+
+    return _URL_WITH_LOGIN.sub(hide, text)
+
+
+def _has_password(login: re.Match[str]) -> bool:
+    """Return whether the part of a URL before its @ holds a real password or token."""
+    if login["password"]:
+        return not _PLACEHOLDER.fullmatch(login["password"])
+    is_http = login["scheme"].lower() in ("http", "https")
+    user = login["user"]
+    return is_http and len(user) >= _SHORTEST_TOKEN and not _PLACEHOLDER.fullmatch(user)

@@ -1,0 +1,89 @@
+"""Checks that a wheel which is named or configured for a GPU vendor has something of its own."""
+
+import re
+from collections.abc import Iterator
+
+from wheelkiln.audit.rules.findings import Finding, Rule
+from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.check import ArchiveContents
+from wheelkiln.planner.configuration import configure
+from wheelkiln.planner.stacks import STACKS
+from wheelkiln.planner.stacks.model import GpuStack
+from wheelkiln.toolchain import libraries
+
+GPU_LABEL = Rule("gpu-label")
+
+_ANY_VENDOR = "gpu"
+
+
+def check_gpu_label(cell: Cell, contents: ArchiveContents) -> Iterator[Finding]:
+    """Report a wheel that promises a GPU stack and does not use it, unless that is turned off."""
+    used = [stack for stack in STACKS if _uses(cell, contents, stack)]
+    turned_off = [stack for stack in STACKS if _is_turned_off(cell, stack)]
+    for stack in STACKS:
+        if stack in used or stack in turned_off:
+            continue
+        promise = _find_promise(cell, stack, has_other_stack=bool(used))
+        if promise:
+            yield _report(stack.title, promise, stack)
+            return
+
+    named = _find_word_in_names(cell, _ANY_VENDOR)
+    if named and not used and not turned_off:
+        yield _report("GPU", named, STACKS[0])
+
+
+def _report(title: str, promise: str, stack: GpuStack) -> Finding:
+    """Return the error for a wheel without the code that `promise` gives reason to expect."""
+    message = (
+        f"It has no {title} code, although {promise}."
+        f" Build it with uses: [{stack.name}], or write {stack.switch.key}: off if that is meant."
+    )
+    return Finding(GPU_LABEL, message)
+
+
+def _uses(cell: Cell, contents: ArchiveContents, stack: GpuStack) -> bool:
+    """Return whether a wheel has code for a stack's GPUs, or calls one of its libraries."""
+    if stack.vendor in contents.gpu_vendors:
+        return True
+    if any(re.match(stack.library_pattern, needed) for needed in contents.needed_libraries):
+        return True
+    # A library that is linked statically, or opened at run time, leaves no such trace.
+    configuration = configure(cell.project, cell.settings, available=())
+    if configuration.gpu_stack is not stack:
+        return False
+    return any(library.condition for library in libraries.used_by(configuration.targets))
+
+
+def _is_turned_off(cell: Cell, stack: GpuStack) -> bool:
+    """Return whether a file or the command line says that the stack is off, in so many words."""
+    return cell.settings[stack.switch] == "off" and bool(cell.settings.location(stack.switch))
+
+
+def _find_promise(cell: Cell, stack: GpuStack, *, has_other_stack: bool) -> str | None:
+    """Return the words for what makes users expect a stack in the cell's wheel, or None."""
+    named = _find_word_in_names(cell, stack.label_pattern)
+    if named:
+        return named
+    switch = cell.settings[stack.switch]
+    location = cell.settings.location(stack.switch)
+    if not location or switch == "off":
+        return None
+    if switch == "auto" and has_other_stack:  # Then `auto` has given way to that one.
+        return None
+    return f"{location} sets {stack.switch.key} to {switch}"
+
+
+def _find_word_in_names(cell: Cell, pattern: str) -> str | None:
+    """Return the words for where the cell's suffix, label or variant has a word, or None."""
+    names = {
+        "name_suffix": cell.identity.name_suffix,
+        "local_version": cell.identity.local_version,
+        "variant": cell.selection.variant or "",
+    }
+    # Digits may touch the word, as in cu130torch2.9. After "no", as in no-cuda, it does not count.
+    word = re.compile(rf"(?<![a-z])(?<!no[-_.])({pattern})(?![a-z])", re.IGNORECASE)
+    for kind, name in names.items():
+        if word.search(name):
+            return f"its {kind} is {name}"
+    return None
