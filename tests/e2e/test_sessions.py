@@ -163,7 +163,7 @@ def test_the_running_wheelkiln_builds_and_other_requirements_are_provided(demo, 
 
     nox(demo.root, "-s", "wheel(one)")
 
-    assert "build_wheel" in witness.read_text()
+    assert f"{demo.root} wheel " in witness.read_text()
     assert demo.python(only_wheel(demo, "one"), ANSWER) == "1"
     assert "demo-tool" not in run(sys.executable, "-m", "pip", "list").stdout.replace("_", "-")
 

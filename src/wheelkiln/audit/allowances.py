@@ -48,7 +48,9 @@ class Allowances:
             return False
         if finding.rule == SECRET and finding.member.rpartition("/")[2] in self._included_names:
             return True
-        return self._matches(finding.member)
+        # A wheel's demo/key.pem is the sdist's src/demo/key.pem, and one item is to serve both.
+        parts = finding.member.split("/")
+        return any(self._matches("/".join(parts[start:])) for start in range(len(parts)))
 
     @cached_property
     def _matches(self) -> Callable[[str], bool]:

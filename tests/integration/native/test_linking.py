@@ -162,7 +162,7 @@ def test_a_c_library_with_a_version_in_its_name_needs_only_libc_and_passes_the_c
 def test_for_python_3_15_either_entry_is_exported_and_one_is_required(project, monkeypatch, entry):
     running = preparation.choose_python
     monkeypatch.setattr(
-        preparation, "choose_python", lambda *given: running(*given)._replace(version=(3, 15))
+        preparation, "choose_python", lambda *given: running(*given)._replace(abi="cp315")
     )
     source = f'__attribute__((visibility("default"))) void* {entry}(void) {{ return 0; }}'
     write(project, "extensions: {demo._core: {sources: [module.c]}}", {"module.c": source})

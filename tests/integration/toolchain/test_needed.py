@@ -6,7 +6,8 @@ from tests.support.project import CONFIG
 from tests.support.tools import with_toolchain
 from wheelkiln.config import load_project
 from wheelkiln.errors import ConfigError
-from wheelkiln.pipeline import lacks
+from wheelkiln.pipeline import matrix
+from wheelkiln.pipeline.missing import find_missing
 from wheelkiln.toolchain.cuda import cudasearch, toolkits
 from wheelkiln.toolchain.install import recipes
 
@@ -21,8 +22,10 @@ def lacking(project, monkeypatch):
     def find(config, *variants):
         project.extension(config=WITH_KERNEL + config)
         project.write({"csrc/k.cu": ""})
-        found = lacks.of(lacks.cells_for(load_project(project.root), variants))
-        return sorted([*found.recipes, *found.releases])
+        cells = matrix.cells_of(load_project(project.root))
+        named = [cell for name in variants for cell in matrix.narrowed(cells, name, None)]
+        found = find_missing(named or cells)
+        return sorted([*found.toolchains, *found.frameworks])
 
     return find
 

@@ -13,4 +13,4 @@ def test_contents_and_a_module_that_git_ignores(project):
     required, forbidden, module = messages(project, project.wheel())
     assert required.startswith("error Nothing matches py.typed")
     assert forbidden.startswith("error It has demo/big.csv")
-    assert module.startswith("warning It lacks demo/local.py")
+    assert module.startswith("error It lacks demo/local.py")

@@ -178,9 +178,9 @@ def test_sdists(rules, tmp_path):
     assert rules(good, make_sdist(tmp_path / "b")) == {"second-sdist"}
     assert rules(make_sdist(tmp_path / "c", {})) == {"missing-file"}
     assert rules(make_sdist(tmp_path / "d", name="Demo-1.0")) == {"file-name"}
-    for source in ("", " @ file:///somewhere"):
+    for source, rule in (("", "unclaimed-name"), (" @ file:///somewhere", "build-requirements")):
         files = {"PKG-INFO": HEAD, "pyproject.toml": backend.format(source)}
-        assert rules(make_sdist(tmp_path / "e", files)) == {"build-requirements"}
+        assert rules(make_sdist(tmp_path / "e", files)) == {rule}
     good.write_bytes(good.read_bytes()[:-5])
     assert rules(good) == {"archive"}
 
