@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from wheelkiln.audit.rules.checked import CheckedWheel
-from wheelkiln.patterns import find_near_miss, matcher
 from wheelkiln.audit.rules.findings import Finding, Rule, some
+from wheelkiln.patterns import find_near_miss, matcher
 
 SIZE_LIMIT = Rule("size-limit")
 CONTENTS = Rule("contents")
