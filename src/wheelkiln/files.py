@@ -23,6 +23,7 @@ _LFS_POINTER_SIZES = range(120, 1024)  # Its specification allows no larger poin
 _COPY_BLOCK_BYTES = 1 << 20
 # A partial file is named with twelve random hex digits.
 _PARTIAL_FILE_GLOB = "." + "[0-9a-f]" * 12 + ".partial"
+_RANDOM_NAME_GLOB = "[a-z0-9_]" * 8  # what the module tempfile adds to a prefix
 
 # This is all that is particular to Windows here: it neither renames nor removes an open file.
 _MUST_CLOSE_TO_RENAME = os.name == "nt"
@@ -73,6 +74,54 @@ def _remove_if_abandoned(partial: Path) -> None:
         has_content = bool(stream.read(1))
         if has_content and _lock(stream, blocking=False):
             partial.unlink()
+
+
+@contextmanager
+def scratch_directory(parent: Path, prefix: str) -> Iterator[Path]:
+    """Yield a new directory below `parent`, inside one whose name starts with `prefix`.
+
+    It is removed after the block. Those that killed processes left are removed before it.
+    """
+    import tempfile
+
+    for other in parent.glob(prefix + _RANDOM_NAME_GLOB):
+        with suppress(OSError):
+            _remove_scratch_if_abandoned(other)
+    with (
+        tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as outer,
+        Path(outer, LOCK).open("ab") as lock_file,
+    ):
+        _lock(lock_file, blocking=True)
+        yield Path(tempfile.mkdtemp(dir=outer))
+
+
+def _remove_scratch_if_abandoned(outer: Path) -> None:
+    """Remove what `scratch_directory` made, unless its process lives or it is somebody else's."""
+    import shutil
+
+    # The inner directory is made under the lock, so an empty one may not be locked yet.
+    inside = [path for path in outer.iterdir() if path.name != LOCK]
+    if outer.is_symlink() or not inside:
+        return
+    if not all(path.is_dir() and path.match(f"tmp{_RANDOM_NAME_GLOB}") for path in inside):
+        return
+    with (outer / LOCK).open("ab") as lock_file:
+        is_abandoned = _lock(lock_file, blocking=False)
+    if is_abandoned:
+        shutil.rmtree(outer)
+
+
+def files_below(directory: Path) -> list[Path]:
+    """Return the files at any depth below a directory, sorted. Hidden directories are left out.
+
+    They hold the state of tools, such as .venv, or what a run that was killed had half made.
+    """
+    files = []
+    for parent, subdirectories, names in os.walk(directory):
+        # os.walk enters only the subdirectories that are left in this list.
+        subdirectories[:] = [name for name in subdirectories if not name.startswith(".")]
+        files += [Path(parent, name) for name in names]
+    return sorted(file for file in files if file.is_file())
 
 
 def read_input(path: Path, shown_as: str) -> bytes:

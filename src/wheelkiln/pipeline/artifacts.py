@@ -15,6 +15,7 @@ from wheelkiln.config.environment import environment_assignments
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.config.selection import CUSTOM, DEFAULT_VARIANT
 from wheelkiln.errors import ConfigError, Problems, listing
+from wheelkiln.files import files_below
 from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.wheel.names import name_and_version
@@ -105,19 +106,18 @@ def artifacts(
 def files_in(paths: Sequence[Path], endings: tuple[str, ...]) -> list[Path]:
     """Return the named files and those below the named directories, each once.
 
-    A path that gives no file with one of the endings is an error.
+    Hidden directories below them are not searched. A path that gives no file with one of the
+    endings is an error.
     """
     problems = Problems()
     files: list[Path] = []
     kinds = " or ".join(endings)
     for path in paths:
         if path.is_dir():
-            below = [
-                file for file in path.rglob("*") if file.name.endswith(endings) and file.is_file()
-            ]
+            below = [file for file in files_below(path) if file.name.endswith(endings)]
             if not below:
                 problems.add(f"There is no {kinds} file in {path}.", "Build one first.")
-            files += sorted(below)
+            files += below
         elif not path.is_file():
             problems.add(f"{path}: there is no such file or directory.")
         elif not path.name.endswith(endings):

@@ -8,7 +8,7 @@ from packaging.version import Version
 from wheelkiln.audit.check import Findings
 from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.errors import Problem, WheelkilnError
-from wheelkiln.files import copy
+from wheelkiln.files import copy, files_below
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.cell import Cell
@@ -57,8 +57,9 @@ def collect_sdist(sdist: Artifact, directory: Path, sources: Sequence[Path]) -> 
     The sdist was built anew to the same bytes, so an attestation that another job made still holds.
     """
     for source in filter(Path.is_dir, sources):
-        for attestation in source.rglob(attestations.pattern(sdist.path)):
-            copy(attestation, directory / attestation.name)
+        for file in files_below(source):
+            if file.match(attestations.pattern(sdist.path)):
+                copy(file, directory / file.name)
     return sdist._replace(path=_copy_with_companions(sdist.path, directory))
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from wheelkiln import console
 from wheelkiln.audit.breakdown import break_down
 from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError
-from wheelkiln.files import sha256_of, write_if_changed
+from wheelkiln.files import files_below, sha256_of, write_if_changed
 from wheelkiln.gpu import coverage
 from wheelkiln.pipeline.artifacts import Artifact, files_in
 from wheelkiln.pipeline.record import BuildRecord, settings_of
@@ -122,7 +122,7 @@ def _find_manifests(paths: Sequence[Path]) -> list[Path]:
     """Return the files named manifest.json below those of the paths that are directories."""
     manifests: list[Path] = []
     for directory in filter(Path.is_dir, paths):
-        manifests += directory.rglob(MANIFEST)
+        manifests += [file for file in files_below(directory) if file.name == MANIFEST]
     return sorted(manifests)
 
 

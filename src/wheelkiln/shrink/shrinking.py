@@ -1,9 +1,10 @@
 """`shrink`: a smaller wheel from anybody's wheel, checked before it gets its name."""
 
 from calendar import timegm
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, files, sizes
@@ -106,11 +107,11 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
         if DROP in request.steps:
             pruning = Pruning.of(before.codes, list(request.drop), list(request.keep))
 
-        with _make_work_directory(directory) as work:
+        with _work_directory(directory) as work:
             if request.is_met_by(before.size):
                 files.copy(path, target)
                 return Shrunk(before, before._replace(path=target), savings={}, changes={})
-            result = _best_attempt(_Original(file, wheel, before), request, pruning, Path(work))
+            result = _best_attempt(_Original(file, wheel, before), request, pruning, work)
             after = result.breakdown
             if request.limit is not None and after.size > request.limit:
                 raise _too_large_error(path, after, request.limit, pruning, request.recompress)
@@ -136,14 +137,18 @@ def _choose_target(path: Path, directory: Path) -> Path:
     return target
 
 
-def _make_work_directory(output_directory: Path) -> TemporaryDirectory[str]:
-    """Make a temporary directory inside the output's, from where a result can be renamed."""
-    try:
-        output_directory.mkdir(parents=True, exist_ok=True)
-        return TemporaryDirectory(prefix=".shrink-", dir=output_directory)
-    except OSError as error:
-        message = f"cannot write in {output_directory}: {error.strerror}."
-        raise WheelkilnError(message, "Name another directory.", at=_OUTPUT_OPTION) from None
+@contextmanager
+def _work_directory(output_directory: Path) -> Iterator[Path]:
+    """Yield a temporary directory inside the output's, from where a result can be renamed."""
+    with ExitStack() as stack:
+        try:
+            output_directory.mkdir(parents=True, exist_ok=True)
+            work = stack.enter_context(files.scratch_directory(output_directory, ".shrink-"))
+        except OSError as error:
+            message = f"cannot write in {output_directory}: {error.strerror}."
+            raise WheelkilnError(message, "Name another directory.", at=_OUTPUT_OPTION) from None
+        files.remove_abandoned(output_directory)
+        yield work
 
 
 def _without_signatures(wheel: Wheel) -> Wheel:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from wheelkiln import console
-from wheelkiln.errors import ConfigError, Problems
+from wheelkiln.errors import ConfigError, Problems, listing
 from wheelkiln.patterns import matcher, relative
 from wheelkiln.source import checkout
 from wheelkiln.source.gitstatus import GitStatus, WorkingTree
@@ -18,6 +18,7 @@ from wheelkiln.wheel.members import Marked, Members
 # The file of an extension module, with or without a tag: demo/_c.so or demo/_c.abi3.so.
 _EXTENSION_FILE = re.compile(r"(?P<module_path>.+?)(\.[\w-]+)?\.(so|pyd)")
 _EXECUTABLE_MODE = 0o755
+_MAX_PATHS_NAMED = 5
 
 
 class Contents:
@@ -32,6 +33,7 @@ class Contents:
         self._tree = WorkingTree(root, scopes)
         self._taken: set[str] = set()
         self._taken_despite_git: list[str] = []
+        self._untracked: set[str] = set()  # and taken, though `include` does not name them
         # Only for what the user did not ask to exclude. A directory's path ends with a slash.
         self._exclusion_reasons: dict[str, str] = {}
 
@@ -101,6 +103,11 @@ class Contents:
                         problems.add(message, "Exclude one.")
         problems.raise_any()
         self._taken.update(paths_by_member.values())
+        is_included = matcher(include)
+        member_by_path = {path: member for member, path in paths_by_member.items()}
+        for path in self._find_untracked(member_by_path):
+            if not is_included(path) and not is_included(member_by_path[path]):
+                self._untracked.add(path)
         return {member: self._root / paths_by_member[member] for member in sorted(paths_by_member)}
 
     def source_files(
@@ -125,10 +132,13 @@ class Contents:
         self._explain_missed_files(new_files, rules, problems, below="", prefix="")
         problems.raise_any()
         self._taken |= files
+        is_included = matcher(include)
+        untracked = self._untracked.union(self._find_untracked(new_files))
+        self._untracked = {path for path in untracked if not is_included(path)}
         return sorted(self._taken)
 
     def report_exclusions(self) -> None:
-        """Tell the user what was excluded unasked, and what was taken against a .gitignore."""
+        """Tell the user what was excluded unasked, and what was taken without git's word."""
         for path, reason in sorted(self._exclusion_reasons.items()):
             parent = os.path.dirname(path.rstrip("/"))
             is_parent_excluded = f"{parent}/" in self._exclusion_reasons
@@ -136,19 +146,42 @@ class Contents:
                 console.note_once(f"Left out {console.printable(path)}: {reason}.")
         for path in sorted(self._taken_despite_git):
             console.note(f"Took {path}, which git leaves out: a build may need it.")
-        for path in self._find_taken_for_lack_of_git():
-            console.warn(f"Took {path}: outside a git repository, .gitignore has no effect.")
+        ignored = self._find_ignored_without_git()
+        if ignored:
+            console.note_once(
+                f"Left out {_name_some(ignored)}: a .gitignore applies without a repository too."
+            )
+        untracked = sorted(self._untracked - set(self._taken_despite_git))
+        if untracked:
+            console.note_once(
+                f"Took {_name_some(untracked)}, which git does not track."
+                " Publishing needs each committed, or named under `include`."
+            )
 
-    def _find_taken_for_lack_of_git(self) -> list[str]:
-        """Return the taken files that .gitignore would have kept out, had there been a git."""
-        if self._tree.repository or self._tree.is_sdist:
+    def _find_ignored_without_git(self) -> list[str]:
+        """Return what a .gitignore kept out where there is no repository, less any bytecode.
+
+        These are named, since the repository that the project was copied from may track them.
+        """
+        if not self._tree.gitignores:
             return []
-        try:
-            patterns = (self._root / ".gitignore").read_text("utf-8-sig").splitlines()
-            is_ignored = matcher(patterns)
-            return sorted(path for path in self._taken if is_ignored(path))
-        except (OSError, ValueError, re.error):  # There is no .gitignore, or it cannot be used.
+        ignored = self._tree.gitignores.matched - self._taken
+        return sorted(path for path in ignored if not path.endswith(("__pycache__", ".pyc")))
+
+    def _find_untracked(self, paths: Iterable[str]) -> list[str]:
+        """Return the files that git does not track. A symlink stands for the file behind it."""
+        repository = self._tree.repository
+        if not repository:
             return []
+        untracked = []
+        for path in paths:
+            if path in repository.tracked and path not in repository.symlink_object_ids:
+                continue
+            real_path = relative(self._root.resolve(), os.path.realpath(self._root / path))
+            repository.read_submodules_above(real_path)
+            if real_path not in repository.tracked:
+                untracked.append(path)
+        return untracked
 
     def _list_package(
         self, package: str, place: str, rules: Rules, problems: Problems
@@ -226,6 +259,14 @@ def present_files(root: Path) -> list[str]:
     unreported_problems = Problems()
     walk = Walk(WorkingTree(root, scopes=()), rules, unreported_problems)
     return sorted(walk.list_files())
+
+
+def _name_some(paths: Sequence[str]) -> str:
+    """Return the first few paths for a sentence, with a count of the others."""
+    names = [console.printable(path) for path in paths[:_MAX_PATHS_NAMED]]
+    if len(paths) > _MAX_PATHS_NAMED:
+        names.append(f"{len(paths) - _MAX_PATHS_NAMED:,} more")
+    return listing(names)
 
 
 def _extension_module_of(member: str) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln.config.pyproject import load_pyproject
+from wheelkiln.source.gitignore import Gitignores
 from wheelkiln.source.repository import Repository
 
 # The key of [tool.wheelkiln] under which an sdist lists its package files that no wheel takes.
@@ -41,6 +42,9 @@ class WorkingTree:
         self._sdist_only = set(table.get(SDIST_ONLY, ()))
         # An unpacked sdist is not part of whatever repository it happens to lie in.
         self.repository = None if self.is_sdist else Repository.around(root, scopes)
+        # The files of an sdist were chosen when it was made, whichever backend made it.
+        reads_gitignores = not self.repository and not _is_unpacked_sdist(root)
+        self.gitignores = Gitignores(root) if reads_gitignores else None
 
     def git_status(self, path: str) -> GitStatus:
         """Return the status of a path that is relative to the project, and through no symlink."""
@@ -59,9 +63,11 @@ class WorkingTree:
     def _status_without_git(self, path: str) -> GitStatus:
         """Return the status that stands in for git's where there is no repository.
 
-        Every file that is there belongs to the project, except those that an sdist lists as
-        ignored by the repository that it came from.
+        Every file that is there belongs to the project, except those that a .gitignore matches,
+        or that an sdist lists as ignored by the repository that it came from.
         """
+        if self.gitignores and self.gitignores.ignores(path):
+            return GitStatus.IGNORED
         if path in self._sdist_only:
             return GitStatus.IGNORED
         # All of an sdist was chosen, but tools leave their own directories at its top.
@@ -70,10 +76,14 @@ class WorkingTree:
         return GitStatus.UNTRACKED
 
 
+def _is_unpacked_sdist(root: Path) -> bool:
+    """Return whether a directory is an unpacked sdist, of any backend."""
+    return os.path.exists(root / "PKG-INFO") and not os.path.lexists(root / ".git")
+
+
 def _read_table_of_unpacked_sdist(root: Path) -> dict[str, Any]:
     """Return [tool.wheelkiln] of pyproject.toml if `root` is an unpacked sdist, or else {}."""
-    is_unpacked_sdist = os.path.exists(root / "PKG-INFO") and not os.path.lexists(root / ".git")
-    if not is_unpacked_sdist:
+    if not _is_unpacked_sdist(root):
         return {}
     tool = load_pyproject(root).get("tool")
     if not isinstance(tool, dict):

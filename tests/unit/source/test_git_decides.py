@@ -1,6 +1,7 @@
 """git decides which files are the project."""
 
 import os
+import random
 import tarfile
 import tempfile
 from pathlib import Path
@@ -12,6 +13,8 @@ from support.inprocess import InProcessProject
 from support.properties import seeded
 from support.repositories import PURE, built, commit, git
 from support.systems import compiling, symlinks
+
+from wheelkiln.source.gitignore import Gitignores
 
 both = pytest.mark.parametrize("kind", ["wheel", "sdist"])
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 12345\n"
@@ -178,7 +181,7 @@ def test_an_sdist_gives_the_same_wheel_in_any_repository(project, outer_rules, t
 
 
 @pytest.mark.parametrize("place", ["no repository", "ignored directory", "copied submodule"])
-def test_outside_a_repository_the_files_that_are_there_are_the_project(project, tmp_path, place):
+def test_outside_a_repository_a_gitignore_still_applies(project, tmp_path, place):
     project.write({**PURE, "demo/a.dat": "", ".gitignore": "*.dat"})
     if place == "ignored directory":
         (tmp_path / ".gitignore").write_text("project/")
@@ -186,8 +189,42 @@ def test_outside_a_repository_the_files_that_are_there_are_the_project(project, 
     elif place == "copied submodule":
         project.write({".git": "gitdir: ../.git/modules/project"})
     names, said = built(project, "wheel")
-    assert "demo/a.dat" in names
-    assert "warning: Took demo/a.dat" in said
+    assert names == {"demo/__init__.py"}
+    assert "Left out demo/a.dat" in said
+    project.write({"wheelkiln.yaml": "include: [a.dat]"})
+    names, said = built(project, "wheel")
+    assert "demo/a.dat" in names and "Left out" not in said
+
+
+@both
+@symlinks
+def test_outside_a_repository_a_link_brings_no_ignored_file_in(project, kind):
+    project.write({**PURE, "conf/keys/a": "", "conf/.gitignore": "keys/"})
+    (project.root / "demo/link").symlink_to("../conf/keys/a")
+    assert not {"demo/link", "conf/keys/a"} & built(project, kind)[0]
+
+
+def test_no_gitignore_applies_in_another_backends_sdist(project):
+    project.write({**PURE, "PKG-INFO": "", "demo/_version.py": "", ".gitignore": "_version.py"})
+    assert "demo/_version.py" in built(project, "wheel")[0]
+
+
+@both
+@symlinks
+def test_untracked_files_are_named_in_one_note(project, kind):
+    def notes():
+        return [line for line in built(project, kind)[1].splitlines() if "not track" in line]
+
+    project.write({**PURE, "data/a": "", "wheelkiln.yaml": "include: [named.py]"})
+    project.write({".gitignore": "/build\n/dist"})
+    (project.root / "demo/data").symlink_to("../data")
+    assert notes() == []
+    commit(project.root)
+    project.write({"demo/named.py": ""})
+    assert notes() == []
+    project.write({f"demo/new{number}.py": "" for number in range(7)})
+    (note,) = notes()
+    assert "demo/new0.py" in note and "and 2 more" in note
 
 
 def test_a_repository_that_git_cannot_read_stops_the_build(project, tmp_path):
@@ -244,3 +281,52 @@ def test_the_sdists_files_are_gits_own_list(is_tracked, rules):
         tree = git(directory, "write-tree").strip()
         listed = git(project.root, "ls-tree", "-r", "-z", "--name-only", tree).split("\0")[:-1]
         assert names == set(listed)
+
+
+ODD_NAMES = ("a", "b", "ab", "a b", "a ", "]", "-", "1", "A", "#", "!", "*", "\\", "é", "[", "x.py")
+ODD_PARTS = (
+    *("a", "b", "*", "**", "?", "/", "/", " ", "\\ ", "\\", "\\*", "!", "#", "é", ".py", "\r", "["),
+    *("[ab]", "[!a]", "[^a]", "[]]", "[a-]", "[b-a]", "[+-b]", "[[:digit:]]", "[[:no:]]", "[\\]]"),
+)
+
+
+@symlinks  # Windows has neither these nor such names.
+@pytest.mark.parametrize("seed", range(12))
+def test_without_a_repository_the_same_files_are_ignored_as_git_would(tmp_path, seed):
+    choices = random.Random(seed)
+    root = tmp_path / "tree"
+    directories = ["", "a", "b", "a/a", "a/b", "a/b/a", "b/a b"]
+    files = {str(Path(each, name)) for each in directories for name in ODD_NAMES} - {*directories}
+    at_root = InProcessProject(root)
+    at_root.write(dict.fromkeys(files, ""))
+    (root / "ba").symlink_to("a")
+    git(root, "init")
+    for _ in range(10):
+        for directory in directories:
+            lines = [
+                choices.choice(["", "", "!"])
+                + "".join(choices.choices(ODD_PARTS, k=choices.randint(1, 3)))
+                for _ in range(choices.randint(0, 6))
+            ]
+            start = choices.choice(["", "\ufeff"])
+            (root / directory / ".gitignore").write_bytes((start + "\n".join(lines)).encode())
+        listed = git(root, "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore")
+        gitignores = Gitignores(root)
+        kept = {name for name in {*files, "ba"} if not gitignores.ignores(name)}
+        assert kept == {*files, "ba"}.intersection(listed.split("\0"))
+
+
+@settings(seeded, max_examples=15)
+@given(
+    st.sets(FILES, min_size=6, max_size=20),
+    st.dictionaries(DIRECTORIES, st.lists(RULES, min_size=1, max_size=4), min_size=1, max_size=5),
+)
+def test_an_sdist_is_the_same_before_and_after_git_init(files, rules):
+    with tempfile.TemporaryDirectory() as work:
+        project = InProcessProject(Path(work, "project"))
+        project.write({**PURE, **dict.fromkeys(files, "")})
+        project.write({"wheelkiln.yaml": "include: [__init__.py]"})
+        project.write({str(Path(name, ".gitignore")): "\n".join(rules[name]) for name in rules})
+        without_git = built(project, "sdist", f"--output={work}")[0]
+        git(project.root, "init")
+        assert without_git == built(project, "sdist", f"--output={work}")[0]
