@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wheelkiln import console
-from wheelkiln.errors import ConfigError, Location
+from wheelkiln.errors import ConfigError, Location, Problem
 
 MAX_INPUT_BYTES = 4 << 20
 # These two files lie in each directory of build state. See `locked_build_directory`.
@@ -31,10 +31,11 @@ _SECONDS_TO_RENAME = 60
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, may_replace: bool = True) -> Iterator[BinaryIO]:
     """Write a file atomically: yield a hidden one, and rename it to `path` if the block succeeds.
 
     Missing parent directories are made. After an error, `path` is as it was before.
+    Without `may_replace`, raise ConfigError if a file with other bytes is at `path`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
@@ -43,6 +44,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             _lock(stream, blocking=True)  # It tells `remove_abandoned` that the writer lives.
             yield stream
             stream.flush()
+            if not may_replace and not _is_same_or_missing(path, partial):
+                raise not_ours_error(path)
             if _MUST_CLOSE_TO_RENAME:
                 stream.close()
             partial.replace(path)
@@ -52,6 +55,31 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _is_same_or_missing(path: Path, other: Path) -> bool:
+    """Return whether there is nothing at `path`, or a file with the bytes of `other`."""
+    return is_vacant(path) or (path.is_file() and sha256_of(path) == sha256_of(other))
+
+
+def is_vacant(path: Path) -> bool:
+    """Return whether writing to `path` loses nothing: at most an empty file is there."""
+    return not os.path.lexists(path) or (path.is_file() and path.stat().st_size == 0)
+
+
+def not_ours_error(*paths: Path) -> ConfigError:
+    """Return the error for files that stand where wheelkiln was to write, and that it keeps."""
+    hints = ("Move or delete it, or name another place for the output.",)
+    message = "is not what this command wrote earlier, and would be overwritten."
+    return ConfigError.of([Problem(f"{path} {message}", hints=hints) for path in paths])
+
+
+def starts_with(path: Path, *starts: bytes) -> bool:
+    """Return whether `path` is a regular file that starts in one of these ways."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(max(map(len, starts))).startswith(starts)
 
 
 def remove_abandoned(directory: Path) -> None:
@@ -153,9 +181,9 @@ def write_if_changed(path: Path, text: str) -> None:
         stream.write(content)
 
 
-def copy(source: Path, target: Path) -> None:
-    """Copy a file's bytes. The target appears only once it is complete."""
-    with source.open("rb") as original, replacing(target) as duplicate:
+def copy(source: Path, target: Path, *, may_replace: bool = True) -> None:
+    """Copy a file's bytes. The target appears only once it is complete, as with `replacing`."""
+    with source.open("rb") as original, replacing(target, may_replace=may_replace) as duplicate:
         while block := original.read(_COPY_BLOCK_BYTES):
             duplicate.write(block)
 

@@ -12,6 +12,12 @@ from wheelkiln.gpu.coverage import Library, Outcome
 from wheelkiln.gpu.vendors import GpuVendor
 from wheelkiln.sizes import rounded
 
+# `size --html` replaces only a file that starts so, as the pages of earlier releases do.
+START = (
+    '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+    '<meta name="viewport" content="width=device-width">\n'
+    "<title>Wheel size report</title>\n"
+)
 # The classes in page.css that colour the tiles of the treemap.
 _MACHINE_CODE = "sm"
 _PTX = "ptx"
@@ -66,11 +72,7 @@ def render(reports: Sequence[SizeReport]) -> str:
     for report in reports:
         lines += _render_section(report)
     body = "\n".join(lines)
-    return (
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width">\n'
-        f"<title>Wheel size report</title>\n<style>\n{style}</style>\n{body}\n</html>\n"
-    )
+    return f"{START}<style>\n{style}</style>\n{body}\n</html>\n"
 
 
 def _render_section(report: SizeReport) -> Iterator[str]:

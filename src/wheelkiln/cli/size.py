@@ -9,8 +9,8 @@ from wheelkiln.audit.breakdown import Breakdown, note_on_estimates
 from wheelkiln.audit.size import SizeReport, judge_sizes
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
-from wheelkiln.errors import Problem, WheelkilnError
-from wheelkiln.files import write_if_changed
+from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError
+from wheelkiln.files import is_vacant, starts_with, write_if_changed
 
 _MAX_MEMBERS_SHOWN = 10
 
@@ -32,6 +32,8 @@ def define_size(parser: Parser) -> None:
 
 def _run_size(options: Options) -> None:
     """Report on the size of each wheel, and then fail if any is too large or grew too much."""
+    if options.html:
+        _require_replaceable(options.html)
     wheels = [(artifact.path, artifact.limit) for artifact in artifacts_of(options)]
     reports = judge_sizes(wheels, baseline_of(options), options.max_growth)
     if options.json:
@@ -48,6 +50,18 @@ def _run_size(options: Options) -> None:
         problems += report.problems
     if problems:
         raise WheelkilnError.of(problems)
+
+
+def _require_replaceable(path: Path) -> None:
+    """Raise ConfigError if the page would replace a file that is no earlier report."""
+    from wheelkiln.audit import page
+
+    if not is_vacant(path) and not starts_with(path, page.START.encode()):
+        raise ConfigError(
+            f"{path} is not a size report, and would be overwritten.",
+            "Name the page that is to be written: --html size.html",
+            at=Location("--html"),
+        )
 
 
 def _report_as_json(report: SizeReport) -> dict[str, Any]:

@@ -4,6 +4,7 @@ No file that exists is replaced. Only pyproject.toml is edited, to name wheelkil
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from importlib import metadata
@@ -14,10 +15,11 @@ import tomlkit
 
 from wheelkiln import console
 from wheelkiln.config import OWN_BACKEND, load_project
-from wheelkiln.config.catalogue import shipped, yaml_file
+from wheelkiln.config.catalogue import yaml_file
 from wheelkiln.errors import ConfigError
 from wheelkiln.files import write_if_changed
 from wheelkiln.migrate.firstconfig import render_for_other_backend, render_for_own_backend
+from wheelkiln.migrate.pipelines import read_ci_files, require_no_other_scripts
 from wheelkiln.migrate.torchsetup.convert import ConvertedSetup, convert_setup
 from wheelkiln.source.contents import present_files
 
@@ -29,11 +31,6 @@ _BACKEND_SET = "given wheelkiln as its backend"
 _STARTER_TEMPLATES = Path(__file__).with_name("starter")
 _CODE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".cu", ".pyx")
 _NOXFILE = "from wheelkiln import sessions\n\nsessions.register()\n"
-# For each CI system, the files of its pipeline in a project, and the shipped file behind each.
-_CI_PIPELINES = {
-    "github": {".github/workflows/wheels.yml": "github.yml"},
-    "gitlab": {".gitlab-ci.yml": "gitlab.yml", "ci/gitlab-jobs.yml": "gitlab-jobs.yml"},
-}
 # Both match a requirement on these very packages, and not on setuptools-scm or torch-scatter.
 _REPLACED_BUILD_TOOL = re.compile(
     r"(?i)(setuptools|wheel|scikit.build.core|meson|meson.python|cmake|ninja)\b(?![-_.]\w)"
@@ -53,6 +50,8 @@ def init_project(root: Path, *, ci: str | None, url: str | None, take_over: bool
     `ci` is github or gitlab, to write a pipeline too. `url` is where builds get wheelkiln.
     A project that has another build backend keeps it, unless `take_over` is set.
     """
+    if ci:
+        require_no_other_scripts(root, ci)
     project = load_project(root)
     has_setup_py = (root / "setup.py").exists()
     has_backend = bool(project.build_system) or has_setup_py
@@ -92,7 +91,7 @@ def _write_missing_files(root: Path, text_by_name: dict[str, str]) -> dict[str, 
     """Write those of the files that do not exist. Return "written" or "kept" for each."""
     outcomes = {}
     for name, text in text_by_name.items():
-        if (root / name).exists():
+        if os.path.lexists(root / name):
             outcomes[name] = _KEPT
         else:
             write_if_changed(root / name, text)
@@ -186,14 +185,3 @@ def _find_own_url() -> str:
     if vcs_info:
         return f"{vcs_info['vcs']}+{url}@{vcs_info['commit_id']}"
     return url
-
-
-def read_ci_files(system: str) -> dict[str, str]:
-    """Return the text of each file of a github or gitlab pipeline, by its path in the project."""
-    scripts = ("install.sh", "build.sh", "release.sh", "publishing.py", f"publish_{system}.py")
-    shipped_name_by_path = {f"ci/{script}": script for script in scripts}
-    shipped_name_by_path |= _CI_PIPELINES[system]
-    return {
-        path: (shipped("ci") / shipped_name).read_text("utf-8")
-        for path, shipped_name in shipped_name_by_path.items()
-    }

@@ -10,6 +10,7 @@ from wheelkiln.config.explanation import explanation, plain
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.files import sha256_of, write_if_changed
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.wheel.authorship import record_path
 
 if TYPE_CHECKING:
     from wheelkiln.pipeline.backends.model import Built
@@ -64,11 +65,6 @@ class BuildRecord(NamedTuple):
         if not self.verified:
             del stored["verified"]
         write_if_changed(record_path(wheel), json.dumps(stored, indent=2) + "\n")
-
-
-def record_path(wheel: Path) -> Path:
-    """Return the path of a wheel's record. It is hidden, so that `twine upload DIR/*` skips it."""
-    return wheel.with_name(f".{wheel.name}.json")
 
 
 def settings_of(cell: Cell) -> dict[str, Any]:

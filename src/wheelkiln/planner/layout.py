@@ -59,6 +59,8 @@ def binaries(build: Build) -> dict[str, str]:
     for shipped in build.shipped.values():
         if shipped.member:
             paths[shipped.member] = shipped.path
+            for name, path in shipped.library.checksum_files.items():
+                paths[posixpath.join(posixpath.dirname(shipped.member), name)] = path
     return paths
 
 

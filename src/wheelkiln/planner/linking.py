@@ -79,7 +79,7 @@ def ship(build: Build, shipped: Shipped) -> Linked:
     Nothing is left of its own rpath.
     """
     library = shipped.library
-    if shipped.path == library.path:  # It is linked as it is, and not shipped.
+    if shipped.path == library.path:  # It is not shipped, or has a checksum to match.
         return Linked()
     label = shipped.member or library.file_name
     source = library.path

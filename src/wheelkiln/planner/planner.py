@@ -18,6 +18,7 @@ from wheelkiln.planner.preparation import prepare
 from wheelkiln.toolchain.buildenv import BuildEnv, tool_variables
 from wheelkiln.toolchain.libraries import UNBUNDLED
 from wheelkiln.toolchain.python.interpreter import choose_python
+from wheelkiln.wheel import checksums
 
 
 class _Launchers(NamedTuple):
@@ -88,6 +89,10 @@ def _add_steps(plan: Plan, build: Build) -> Plan:
 
     finished = [linking.link(build, target, compiled) for target in layout.linked_targets(build)]
     finished += [linking.ship(build, shipped) for shipped in build.shipped.values()]
+    for shipped in build.shipped.values():
+        if shipped.member and shipped.library.checksum_files:
+            checksum_file = min(shipped.library.checksum_files)
+            warnings.append(checksums.describe_left_alone(shipped.member, checksum_file))
     outside_link_inputs: list[str] = []
     for binary in finished:
         steps += binary.steps

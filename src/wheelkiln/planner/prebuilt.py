@@ -3,7 +3,8 @@
 import filecmp
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -14,6 +15,7 @@ from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import LFS_ADVICE, is_lfs_pointer
 from wheelkiln.planner.sources import as_argument, find_matches
 from wheelkiln.platforms import Platform
+from wheelkiln.wheel import checksums
 
 # These are the first bytes of other systems' binaries. Objects for Windows have no magic number,
 # and start with their architecture.
@@ -36,6 +38,8 @@ class Library(NamedTuple):
     soname: str = ""
     needed: Sequence[str] = ()
     rpaths: Sequence[str] = ()
+    # The files by which it verifies its own bytes: the path of each, by its name in the wheel.
+    checksum_files: Mapping[str, str] = {}
 
     @property
     def file_name(self) -> str:
@@ -57,7 +61,7 @@ class Shipped(NamedTuple):
     library: Library
     owner: Target
     member: str | None  # None for one of provided_libs, which is only linked
-    path: str  # of the copy that has its soname and rpath
+    path: str  # of the copy that has its soname and rpath, unless it must stay unchanged
 
 
 class _Inspection(NamedTuple):
@@ -72,6 +76,8 @@ def prebuilt_of(target: Target, root: Path, platform: Platform, problems: Proble
     libraries: dict[str, Library] = {}
     for pattern in target.prebuilt:
         for path in find_matches(root, pattern, {}, problems):
+            if path.endswith(checksums.SUFFIXES):  # It ships with its library.
+                continue
             with problems.gathering():
                 libraries.setdefault(path, examine(root, path, platform, pattern.location))
     return Vendored(tuple(libraries.values()))
@@ -104,7 +110,41 @@ def examine(root: Path, path: str, platform: Platform, location: Location) -> Li
                 f" `when: {{{platform.cpu}: {{prebuilt: [...]}}}}`.",
                 at=location,
             )
-    return Library(as_argument(path), location, **inspection.fields)
+    library = Library(as_argument(path), location, **inspection.fields)
+    if library.is_archive:
+        return library
+    return library._replace(checksum_files=_find_checksum_files(root, library))
+
+
+def checksum_files_near(root: Path, path: str) -> list[str]:
+    """Return the checksum files beside a library that are named after any of its versions."""
+    directory, name = posixpath.split(path)
+    stem, _, _ = name.partition(".")
+    return [
+        posixpath.join(directory, other)
+        for other in sorted(os.listdir(root / directory))
+        if other.endswith(checksums.SUFFIXES) and other.lstrip(".").startswith(f"{stem}.")
+    ]
+
+
+def _find_checksum_files(root: Path, library: Library) -> dict[str, str]:
+    """Return the paths of a shared library's checksum files, by their names beside its soname.
+
+    They may be named after its path, its soname or its full version, as libx.so.1.2 is.
+    """
+    found: dict[str, str] = {}
+    for path in checksum_files_near(root, library.path):
+        name = posixpath.basename(path)
+        owners = [posixpath.basename(library.path), library.file_name]
+        owners += re.findall(rf"{re.escape(library.file_name)}(?:\.\d+)+", name)
+        for owner in owners:
+            shipped_names = dict(
+                zip(checksums.names_for(owner), checksums.names_for(library.file_name), strict=True)
+            )
+            if name in shipped_names:
+                found.setdefault(shipped_names[name], path)
+                break
+    return found
 
 
 def place_in_wheel(
@@ -114,11 +154,24 @@ def place_in_wheel(
     name = library.file_name
     if not any(fnmatchcase(name, pattern) for pattern in provided):
         member = posixpath.join(package, name)
+        if library.checksum_files:
+            _require_plain_soname(library)
+            return Shipped(library, owner, member, path=library.path)
         return Shipped(library, owner, member, path=f"{build_directory}/binaries/{member}")
     if library.soname == name:
         return Shipped(library, owner, member=None, path=library.path)
     # The linker would record the path of a file that has no soname, so it gets a copy with one.
     return Shipped(library, owner, member=None, path=f"{build_directory}/provided/{name}")
+
+
+def _require_plain_soname(library: Library) -> None:
+    """Refuse a library that must ship unchanged, if it could only be found with a new soname."""
+    if library.soname != library.file_name:
+        raise ConfigError(
+            f"{library.path} has no soname, and with one it would no longer match its checksum.",
+            "Link it with -soname, and compute the checksum again.",
+            at=library.location,
+        )
 
 
 def by_soname(root: Path, placed: Iterable[Shipped]) -> dict[str, Shipped]:
@@ -133,6 +186,8 @@ def by_soname(root: Path, placed: Iterable[Shipped]) -> dict[str, Shipped]:
         if not _have_same_bytes(root / first.path, root / library.path):
             message = f"{first.path} and {library.path} are both {first.file_name} to the loader."
             raise ConfigError(message, "Keep one of them.", at=library.location)
+        if library.checksum_files and not first.checksum_files:
+            unique[library.file_name] = shipped
     return unique
 
 

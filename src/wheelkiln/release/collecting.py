@@ -12,9 +12,11 @@ from wheelkiln.files import copy, files_below
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.pipeline.record import BuildRecord, record_path
+from wheelkiln.pipeline.record import BuildRecord
+from wheelkiln.release import manifest
 from wheelkiln.release.gate import Gate, report
 from wheelkiln.release.manifest import ReleaseFacts, released_files
+from wheelkiln.wheel.authorship import may_replace, record_path
 from wheelkiln.wheel.names import WheelName
 
 UNKNOWN_COMMIT = Rule("unknown-commit")
@@ -127,7 +129,10 @@ def _check_commits_are_known(wheels: Sequence[Path]) -> Findings:
 
 def _copy_with_companions(file: Path, directory: Path) -> Path:
     """Copy a file with its build record and attestations into `directory`, and return the copy."""
-    for path in (file, record_path(file), *attestations.beside(file)):
+    companions = [record_path(file), *attestations.beside(file)]
+    target = directory / file.name
+    copy(file, target, may_replace=may_replace(target) or manifest.lists(target))
+    for path in companions:
         if path.exists():
             copy(path, directory / path.name)
-    return directory / file.name
+    return target

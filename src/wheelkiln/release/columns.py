@@ -9,6 +9,7 @@ from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
 from wheelkiln.config import settings
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.index.static.catalog import Entry
+from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.python import PythonRange, PythonVersion
 from wheelkiln.wheel.wheelfile import WheelFile
 
@@ -23,6 +24,8 @@ _FRAMEWORK_REQUIREMENT = re.compile(
 )
 # It matches cu130, cu13 and cuda12.9.
 _CUDA_IN_NAME = re.compile(r"cu(?:da)?(?P<major>\d\d)\.?(?P<minor>\d)?(?!\d)")
+# An index that is laid out as PyTorch's are. Such a URL has no room for a password or a token.
+_TORCH_INDEX = re.compile(r"https?://[\w.:-]+/whl/((nightly|test)/)?(cpu|cu\d+|rocm[\d.]+)/?")
 
 
 def with_columns(entry: Entry, wheel: WheelFile) -> Entry:
@@ -31,12 +34,14 @@ def with_columns(entry: Entry, wheel: WheelFile) -> Entry:
     codes = set()
     for library in breakdown.libraries.values():
         codes.update(library.codes)
+    cuda = _describe_cuda(entry, breakdown)
     return entry._replace(
         python=_join_distinct(_describe_python(tag, entry.requires_python) for tag in wheel.tags),
         platform=wheel.name.platforms[-1],
-        cuda=_describe_cuda(entry, breakdown),
+        cuda=cuda,
         framework=_join_distinct(_list_frameworks(entry.label, wheel)),
         gpus=_join_distinct(code.title for code in sorted(codes)),
+        torch_index=_find_torch_index(BuildRecord.read(wheel.path), cuda),
     )
 
 
@@ -84,3 +89,20 @@ def _list_frameworks(label: str, wheel: WheelFile) -> list[str]:
             versions = (match["versions"] or "").strip("() ")
             required.append(match["name"] + versions)
     return required
+
+
+def _find_torch_index(record: BuildRecord | None, cuda: str) -> str:
+    """Return the index that a wheel's torch was fetched from, if a public page may name it.
+
+    `cuda` is the wheel's version of CUDA, as the front page shows it.
+    """
+    if not record or not record.settings.get(settings.TORCH_VERSION.key):
+        return ""
+    url = str(record.settings.get(settings.TORCH_INDEX.key))
+    if "." not in cuda:
+        cuda = str(record.settings.get(settings.CUDA_VERSION.key))
+    major, _, rest = cuda.partition(".")
+    minor, _, _ = rest.partition(".")
+    if minor:
+        url = url.replace("{cuda}", major + minor)
+    return url if _TORCH_INDEX.fullmatch(url) else ""

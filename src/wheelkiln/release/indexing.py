@@ -14,14 +14,11 @@ from packaging.version import Version
 
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.files import MAX_INPUT_BYTES, sha256_of
-from wheelkiln.index.static.catalog import Entry
+from wheelkiln.index.static.catalog import DIRECTORY_URL, Entry
 from wheelkiln.index.static.directory import Candidate
 from wheelkiln.release.columns import with_columns
 from wheelkiln.wheel.names import name_and_version
 from wheelkiln.wheel.wheelfile import open_wheel
-
-# It has no user name, query or fragment, and no backslash or brace.
-_DIRECTORY_URL = re.compile(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?")
 
 
 def read_candidates(
@@ -52,7 +49,7 @@ def directory_url(text: str, location: Location | None = None) -> str:
     """
     if not text:
         return ""
-    if not _DIRECTORY_URL.fullmatch(text):
+    if not DIRECTORY_URL.fullmatch(text):
         message = "a URL for the static index must be that of a directory, and start with https://."
         hint = "Its pages are public, so leave out any password, query or fragment."
         raise ConfigError(message, hint, "It takes no backslash and no braces.", at=location)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from wheelkiln import console
 from wheelkiln.audit.breakdown import break_down
 from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError
-from wheelkiln.files import files_below, sha256_of, write_if_changed
+from wheelkiln.files import files_below, is_vacant, not_ours_error, sha256_of, write_if_changed
 from wheelkiln.gpu import coverage
 from wheelkiln.pipeline.artifacts import Artifact, files_in
 from wheelkiln.pipeline.record import BuildRecord, settings_of
@@ -49,13 +49,59 @@ def default_directory(root: Path, version: str) -> Path:
     return root / "dist" / f"release-{version}"
 
 
+def require_replaceable(directory: Path, facts: ReleaseFacts) -> None:
+    """Raise ConfigError if the manifest, SHA256SUMS or notes would replace somebody else's file.
+
+    An earlier release's are known by its manifest, from which the other two follow.
+    """
+    own_texts = _read_own_texts(directory)
+    in_the_way = []
+    for name in (MANIFEST, SUMS, NOTES) if facts.notes else (MANIFEST, SUMS):
+        path = directory / name
+        if not is_vacant(path) and not _has_text(path, own_texts.get(name)):
+            in_the_way.append(path)
+    if in_the_way:
+        raise not_ours_error(*in_the_way)
+
+
+def lists(path: Path) -> bool:
+    """Return whether the manifest beside a file lists it with its present bytes."""
+    sums = _read_own_texts(path.parent).get(SUMS, "")
+    return path.is_file() and f"{sha256_of(path)}  {path.name}" in sums.splitlines()
+
+
+def _read_own_texts(directory: Path) -> dict[str, str]:
+    """Return what an earlier release wrote as its manifest, SHA256SUMS and notes, by file name.
+
+    The result is empty if the directory has no manifest of wheelkiln's.
+    """
+    try:
+        text = (directory / MANIFEST).read_bytes().decode()
+        stored = json.loads(text)
+        if stored["format"] != FORMAT or not stored["commit"]:
+            return {}
+        return {MANIFEST: text, SUMS: _format_sums(stored["files"]), NOTES: f"{stored['notes']}\n"}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _has_text(path: Path, text: str | None) -> bool:
+    """Return whether a file has exactly this text."""
+    return text is not None and path.is_file() and path.read_bytes() == text.encode()
+
+
+def _format_sums(entries: Sequence[Mapping[str, Any]]) -> str:
+    """Return the text of SHA256SUMS for a manifest's entries."""
+    return "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries)
+
+
 def write(
     directory: Path,
     files: Sequence[Artifact],
     facts: ReleaseFacts,
     destinations: Mapping[Path, list[str]] | None,
 ) -> list[Path]:
-    """Write SHA256SUMS and the manifest for these files, and return the paths of the two.
+    """Write SHA256SUMS, the manifest and any notes, and return the paths of the first two.
 
     `destinations` says where each file goes. It is None for a release without a static index.
     """
@@ -66,10 +112,19 @@ def write(
             entry["destinations"] = destinations[file.path]
         entries.append(entry)
 
-    sums = "".join(f"{entry['sha256']}  {entry['name']}\n" for entry in entries)
     manifest = {"format": FORMAT, **facts._asdict(), "files": entries}
-    write_if_changed(directory / SUMS, sums)
-    write_if_changed(directory / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+    texts = {MANIFEST: json.dumps(manifest, indent=2) + "\n", SUMS: _format_sums(entries)}
+    if facts.notes:
+        texts[NOTES] = f"{facts.notes}\n"
+
+    require_replaceable(directory, facts)
+    # Outdated files go before the manifest does, which alone shows that they are wheelkiln's.
+    for name, old_text in _read_own_texts(directory).items():
+        is_outdated = name != MANIFEST and old_text != texts.get(name)
+        if is_outdated and _has_text(directory / name, old_text):
+            (directory / name).unlink()
+    for name, text in texts.items():
+        write_if_changed(directory / name, text)
     return [directory / SUMS, directory / MANIFEST]
 
 
@@ -159,7 +214,8 @@ def _read_listed_files(manifest: Path, commit: str) -> dict[Path, _ListedFile]:
             listed[path] = _ListedFile(entry.get("sha256"), entry.get("destinations"))
         is_outdated = stored["commit"] != commit and bool(commit)
     except (ValueError, KeyError, TypeError):
-        raise ConfigError("is damaged.", _WAY_OUT, at=location) from None
+        hint = f"Delete it, {SUMS} and {NOTES} first."
+        raise ConfigError("is damaged.", _WAY_OUT, hint, at=location) from None
     return {} if is_outdated else listed
 
 

@@ -10,7 +10,6 @@ from packaging.version import Version
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.config import Project
-from wheelkiln.files import write_if_changed
 from wheelkiln.index.publication import Publication
 from wheelkiln.index.quota import Addition
 from wheelkiln.pipeline import matrix
@@ -112,6 +111,7 @@ def assemble(
     _preflight(cells, sdists, facts.version, request, router, publication)
 
     directory = request.directory or manifest.default_directory(project.root, facts.version)
+    manifest.require_replaceable(directory, facts)
     if request.prebuilt:
         files = collect_wheels(cells, request.prebuilt, directory, facts, router.gate)
     else:
@@ -125,8 +125,6 @@ def assemble(
         static = StaticUpload.of(router.static, paths, facts.tag, facts.version)
         static.add(dry_run=True)
     companions = manifest.write(directory, files, facts, routes if static else None)
-    if facts.notes:
-        write_if_changed(directory / manifest.NOTES, f"{facts.notes}\n")
     return Release(facts.version, facts.notes, routes, companions, static)
 
 

@@ -10,6 +10,7 @@ from wheelkiln import console
 from wheelkiln.binary.formats import HEAD_BYTES
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu import binaries
+from wheelkiln.wheel import checksums
 from wheelkiln.wheel.members import Marked, Packed, Source, opened
 from wheelkiln.wheel.model import Wheel
 
@@ -24,12 +25,16 @@ def edit_binaries(wheel: Wheel, work: Path, formats: Container[str], edit: Edit)
     edited there. If no member changes, the result is `wheel` itself.
 
     `edit` may raise Unreadable before it has written anything. That member is then left alone,
-    with a warning.
+    with a warning, as is one that has a checksum file beside it.
     """
     changed = {}
     for name, source in wheel.members.items():
         file_format = binaries.format_of(name, _read_head(source))
         if file_format not in formats:
+            continue
+        checksum_file = checksums.find_beside(name, wheel.members)
+        if checksum_file:
+            console.warn(console.printable(checksums.describe_left_alone(name, checksum_file)))
             continue
         path = work / hashlib.sha256(name.encode()).hexdigest()
         was_edited_before = isinstance(source, Marked) and source.path == path

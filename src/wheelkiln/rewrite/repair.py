@@ -1,5 +1,6 @@
 """Has auditwheel certify a wheel's binaries as manylinux, and bundle what they need."""
 
+import io
 import os
 import re
 import shutil
@@ -8,14 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wheelkiln import process
+from wheelkiln import console, process
 from wheelkiln.binary.elf import ELF_MAGIC
+from wheelkiln.binary.elf.dynamic import read_dynamic
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import Settings, settings, texts
-from wheelkiln.errors import WheelkilnError
+from wheelkiln.errors import WheelkilnError, listing
 from wheelkiln.platforms import refuse_windows
 from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.wheel import tags
+from wheelkiln.wheel import checksums, tags
 from wheelkiln.wheel.members import Members, Source, opened
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
@@ -48,8 +50,27 @@ class Repair(NamedTuple):
         file_name, repaired_names = cached(key, lambda: self._repair_binaries(wheel, binaries))
         members = dict(wheel.members)
         for name in repaired_names:
-            members[name] = self._repaired_path(name)
+            checksum_file = name in binaries and checksums.find_beside(name, wheel.members)
+            if checksum_file:
+                self._require_no_patch_needed(name, binaries[name], checksum_file)
+                console.warn(checksums.describe_left_alone(name, checksum_file))
+            else:
+                members[name] = self._repaired_path(name)
         return Wheel(WheelName.parse(file_name), wheel.dist_info, members)
+
+    def _require_no_patch_needed(self, name: str, original: Source, checksum_file: str) -> None:
+        """Raise an error if a library with a checksum needs one that was bundled and so renamed."""
+        with opened(original) as content, self._repaired_path(name).open("rb") as repaired:
+            before = read_dynamic(io.BytesIO(content.stream.read()))
+            after = read_dynamic(repaired)
+        renamed = sorted(set(before.needed) - set(after.needed)) if before and after else []
+        if renamed:
+            raise WheelkilnError(
+                f"{name} needs {listing(renamed)}. Bundling would change it, and it would no"
+                f" longer match its checksum in {checksum_file}.",
+                "Ship what it needs beside it, or name that under provided_libs.",
+                at=self.settings.location(settings.MANYLINUX),
+            )
 
     @property
     def _glibc(self) -> str:

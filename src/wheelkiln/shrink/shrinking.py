@@ -18,6 +18,7 @@ from wheelkiln.rewrite import Rewrite
 from wheelkiln.rewrite.deflate import deflate_hard
 from wheelkiln.rewrite.gpucode import Drop, Recompress
 from wheelkiln.rewrite.strip import Strip
+from wheelkiln.shrink import output
 from wheelkiln.shrink.selfcheck import check_input, check_result
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import renaming_hint
@@ -103,6 +104,7 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
     with open_wheel(path) as file, console.without_repeats():
         wheel = _without_signatures(Wheel.read(file))
         before = check_input(file, wheel.dist_info)
+        output.require_replaceable(target, before, wheel.dist_info)
         pruning = None
         if DROP in request.steps:
             pruning = Pruning.of(before.codes, list(request.drop), list(request.keep))
@@ -110,12 +112,14 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
         with _work_directory(directory) as work:
             if request.is_met_by(before.size):
                 files.copy(path, target)
+                output.record(target)
                 return Shrunk(before, before._replace(path=target), savings={}, changes={})
             result = _best_attempt(_Original(file, wheel, before), request, pruning, work)
             after = result.breakdown
             if request.limit is not None and after.size > request.limit:
                 raise _too_large_error(path, after, request.limit, pruning, request.recompress)
             result.path.replace(target)
+            output.record(target)
 
     unwanted: frozenset[str] = frozenset()
     if pruning and DROP in result.savings:

@@ -17,6 +17,7 @@ from packaging.requirements import Requirement
 from wheelkiln.files import remove_abandoned, replacing
 from wheelkiln.patterns import normal
 from wheelkiln.source.gitstatus import SDIST_ONLY
+from wheelkiln.wheel import authorship
 from wheelkiln.wheel.members import Marked, Members, Source, check_names, opened
 from wheelkiln.wheel.metadata import Distribution, following_rename
 
@@ -100,7 +101,7 @@ def _writing_tar(path: Path) -> Iterator[tarfile.TarFile]:
     """Open a new .tar.gz, which takes the place of `path` once the block ends without an error."""
     remove_abandoned(path.parent)
     with (
-        replacing(path) as file,
+        replacing(path, may_replace=authorship.may_replace(path)) as file,
         # gzip's header would otherwise hold the temporary file's name, and the current time.
         GzipFile(filename="", mode="wb", fileobj=file, mtime=0) as gzipped,
         tarfile.open(fileobj=gzipped, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as tar,

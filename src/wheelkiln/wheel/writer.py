@@ -21,12 +21,14 @@ def write_wheel(
     compression: str = "default",
     reuse: Path | None = None,
     copy_compressed: bool = False,
+    may_replace: bool = True,
 ) -> Path:
     """Write the wheel into `directory`, and return its path. A failure leaves no part of it.
 
     `epoch` is the time that every member gets, in seconds since 1970. `reuse` is a directory in
     which deflated members are kept from one call to the next. With `copy_compressed`, members
     that lie in another wheel are copied as they are stored there, and not deflated again.
+    Without `may_replace`, a file that has the wheel's name and other bytes is an error.
     """
     path = directory / str(wheel.name)
     level = LEVELS[compression]
@@ -39,7 +41,10 @@ def write_wheel(
     cache = MemberCache(reuse, level) if reuse else None
 
     rows = []
-    with replacing(path) as file, writing_zip(file, epoch=epoch, level=level) as writer:
+    with (
+        replacing(path, may_replace=may_replace) as file,
+        writing_zip(file, epoch=epoch, level=level) as writer,
+    ):
         for name in names:
             source = members[name]
             row = None

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from html.parser import HTMLParser
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 from pypi_simple import IndexPage, ProjectPage
@@ -19,6 +19,8 @@ from support.gpu_code import wheel_of
 from support.servers import Front, free_port, listening
 from support.tools import uv
 from support.wheels import make_sdist, make_wheel
+
+from wheelkiln.pipeline.record import BuildRecord
 
 pytestmark = pytest.mark.in_process
 
@@ -57,7 +59,7 @@ def served(directory):
         yield f"http://127.0.0.1:{port}/"
 
 
-def install(installer, index, target, wanted="demo", status=0):
+def install(installer, index, target, *wanted, status=0):
     """Gives what was installed, or what the installer said."""
     pip = (sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "install")
     start = (
@@ -65,7 +67,9 @@ def install(installer, index, target, wanted="demo", status=0):
     )
     shutil.rmtree(target, ignore_errors=True)
     options = ("--no-cache-dir", "--target", target, "--index-url", index)
-    done = run(*start, *options, wanted, status=status, env={"PIP_CONFIG_FILE": os.devnull})
+    done = run(
+        *start, *options, *(wanted or ["demo"]), status=status, env={"PIP_CONFIG_FILE": os.devnull}
+    )
     return done.output if status else (target / "demo/__init__.py").read_text()
 
 
@@ -213,9 +217,7 @@ class Page(HTMLParser):
         self.texts.append(text)
 
 
-def test_the_front_page_has_each_builds_facts_and_a_command_that_works(
-    project, build, site, tmp_path
-):
+def test_the_front_page_has_each_builds_facts(project, build, site, tmp_path):
     hostile = '>=3"><script onload="x">'
     wheels = (
         build("2.0+cu130torch2.9"),
@@ -230,6 +232,40 @@ def test_the_front_page_has_each_builds_facts_and_a_command_that_works(
             page.texts
         )
         assert not {"script", "onload"} & (page.tags | Page(site / "demo/index.html").tags)
-        (command,) = (text for text in page.texts if text.startswith("pip install demo==2.0"))
-        *_, wanted, _, index = shlex.split(command)
-        assert install("pip", index, tmp_path / "installed", wanted) == "2.0+cu130torch2.9"
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_a_rows_command_installs_exactly_its_file(project, build, tmp_path, installer):
+    def other(name, version, headers=""):
+        metadata = f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n{headers}"
+        files = {"demo/__init__.py": None, f"{name}.txt": version.encode()}
+        file = f"{name}-{version}-py3-none-any.whl"
+        return make_wheel(tmp_path / "others", files, name=file, metadata=metadata)
+
+    def follow(version, status=0):
+        texts = Page(www / "own/index.html").texts
+        (command,) = (text for text in texts if f"/demo-{quote(version)}-" in text)
+        words = shlex.split(command)[2:]
+        return install(installer, f"{url}main/", target, *words, status=status)
+
+    www, target = tmp_path / "www", tmp_path / "installed"
+    # The main index has a stranger's package of the same name, which its build number favours.
+    stranger = build("1.0", content="stranger")
+    stranger = stranger.rename(stranger.with_name("demo-1.0-1-py3-none-any.whl"))
+    torches = [other("torch", version) for version in ("2.9.1", "2.10.0", "2.9.1+cu130")]
+    project.run("index", stranger, *torches[:2], "-o", www / "main")
+    project.run("index", torches[2], "-o", www / "whl")
+    plain, labelled = build("1.0"), build("1.0+cu130torch2.9", "Requires-Dist: torch\n")
+    with served(www) as url:
+        settings = {"torch.version": "2.9", "torch.index": f"{url}whl/cu{{cuda}}"}
+        BuildRecord("cuda", "", digest_of(labelled)["sha256"], settings, {}).write(labelled)
+        project.run("index", plain, labelled, "-o", www / "own", "--url", f"{url}own")
+        assert follow("1.0") == "1.0"
+        assert follow("1.0+cu130torch2.9") == "1.0+cu130torch2.9"
+        assert (target / "torch.txt").read_text() == "2.9.1+cu130"
+
+        both = (build("2.0", "Requires-Dist: sibling\n"), other("sibling", "3"))
+        project.run("index", *both, "-o", www / "own")
+        assert follow("2.0") == "2.0" and (target / "sibling.txt").exists()
+        shutil.copy(build("1.0", content="altered"), www / "own/demo")
+        assert "hash" in follow("1.0", status=1).lower()

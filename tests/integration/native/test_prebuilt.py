@@ -147,3 +147,29 @@ def test_two_libraries_with_one_soname_are_refused(project):
     for name in ("a", "b"):
         compiled(project, f"v/{name}.so", f"int {name};", "-Wl,-soname,libc1.so")
     assert "v/a.so and v/b.so are both libc1.so" in project.run("plan", status=2).stderr
+
+
+def test_a_library_with_a_checksum_beside_it_ships_unchanged(project, tmp_path):
+    depending_on(project, "codec: {prebuilt: v/libcodec.so*}")
+    code = "#include <stdio.h>\nint value(void) { fflush(0); return 9; }"
+    flags = ("-g", "-Wl,-soname,libcodec.so.1")
+    original = compiled(project, "v/libcodec.so.1.2", code, *flags).read_bytes()
+    (project.root / "v/libcodec.so").symlink_to("libcodec.so.1.2")
+    project.write({"v/libcodec.so.1.2.hmac": "digest", ".gitignore": "/v\n/build\n/dist"})
+    options = ("--set=manylinux=auto", "--set=shrink=strip")
+    built = project.run("wheel", *options)
+    wheel = project.root / built.stdout.splitlines()[0]
+    assert built.stderr.count("demo/libcodec.so.1 is left alone") == 1
+    assert project.python(wheel, ANSWER) == "9"
+    assert from_sdist(project).wheel(*options).read_bytes() == wheel.read_bytes()
+
+    project.run("shrink", wheel, "-o", tmp_path / "shrunk")
+    unpacked = project.unpack(tmp_path / "shrunk" / wheel.name)
+    assert (unpacked / "demo/libcodec.so.1").read_bytes() == original
+    assert (unpacked / "demo/libcodec.so.1.hmac").read_text() == "digest"
+
+    own = compiled(project, "../prefix/libown.so", code.replace("value", "own"))
+    code = "int own(void); int value(void) { return own(); }"
+    linked = (f"-L{own.parent}", "-lown", f"-Wl,-rpath,{own.parent}")
+    compiled(project, "v/libcodec.so.1.2", code, *flags, *linked)
+    assert "Bundling would change it" in project.run("wheel", *options, status=1).stderr

@@ -11,7 +11,7 @@ from support.forges import GitHub, GitLab, answer
 from support.wheelkiln_itself import commit_and_tag
 
 from wheelkiln.files import write_if_changed
-from wheelkiln.migrate.init import read_ci_files
+from wheelkiln.migrate.pipelines import read_ci_files
 
 NOTES = '- "Quoted", $(false) and ü.\n'
 RELEASE = f"""

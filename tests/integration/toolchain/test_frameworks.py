@@ -16,7 +16,7 @@ from support.servers import CUT, Front
 from support.tools import require_nvcc
 from support.wheels import make_wheel
 
-from wheelkiln.pipeline.record import record_path
+from wheelkiln.wheel.authorship import record_path
 
 TAG = f"cp3{sys.version_info[1]}-cp3{sys.version_info[1]}-manylinux_2_28_{os.uname().machine}"
 LIBRARY = """

@@ -12,8 +12,9 @@ from wheelkiln.config import Selection
 from wheelkiln.errors import ConfigError
 from wheelkiln.pipeline import requirements
 from wheelkiln.pipeline.cell import load_cell
-from wheelkiln.pipeline.record import BuildRecord, record_path
+from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.toolchain import buildenv
+from wheelkiln.wheel.authorship import record_path
 
 ONE = "extensions: {demo._core: {sources: [m.cpp]}}\n"
 GPU = "extensions: {demo._core: {sources: [m.cpp], when: {cuda: {sources: [k.cu]}}}}\n"

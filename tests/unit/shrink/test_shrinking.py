@@ -218,3 +218,13 @@ def test_a_list_with_spaces_gets_a_hint(project, tmp_path):
     wheel = wheel_of(tmp_path, ["sm_70 sm_80 sm_90"])
     said = project.run("shrink", wheel, "-o", "out", "--drop", "sm_70", "sm_80", status=2).stderr
     assert "with commas" in said
+
+
+@pytest.mark.parametrize("checksum", ["k.fatbin.hmac", ".k.fatbin.hmac", "k.fatbin.chk", "k.chk"])
+def test_a_binary_with_a_checksum_beside_it_is_left_alone(tmp_path, capsys, checksum):
+    code = content(wheel_of(tmp_path, ["sm_70 sm_80"]))
+    wheel = make_wheel(tmp_path, {MEMBER: code, f"demo/{checksum}": b"0", "other/k.fatbin": code})
+    result = shrink(wheel, tmp_path / "out", Request(drop=["7.0"], recompress=True)).after.path
+
+    assert content(result) == code != content(result, "other/k.fatbin")
+    assert capsys.readouterr().err.count(f"{MEMBER} is left alone") == 1

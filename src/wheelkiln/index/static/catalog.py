@@ -4,14 +4,20 @@ The index's pages follow from it alone, so the wheels need not be there.
 """
 
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
+
+from packaging.utils import is_normalized_name
+from packaging.version import InvalidVersion, Version
 
 from wheelkiln.errors import ConfigError, Location
 from wheelkiln.files import write_if_changed
 
 FILE_NAME = "catalog.json"
 _FORMAT = 1
+# It has no user name, query or fragment, and no backslash or brace.
+DIRECTORY_URL = re.compile(r"https?://[^\s/?#@\\{}]+(/[^\s?#\\{}]*)?")
 
 
 class Entry(NamedTuple):
@@ -35,6 +41,7 @@ class Entry(NamedTuple):
     cuda: str = ""
     framework: str = ""
     gpus: str = ""
+    torch_index: str = ""  # where the torch is that it was built against. It is stored only if set.
 
     @property
     def label(self) -> str:
@@ -65,6 +72,7 @@ def read(directory: Path) -> Catalog:
         entries = [Entry(**fields) for fields in stored["files"]]
         url = stored["url"]
         _require_declared_types(entries)
+        _require_well_formed(entries, url)
     except FileNotFoundError:
         return Catalog([])
     except (ValueError, LookupError, TypeError) as error:
@@ -84,9 +92,40 @@ def _require_declared_types(entries: list[Entry]) -> None:
             raise TypeError("a value is of the wrong type")
 
 
+def _require_well_formed(entries: list[Entry], url: object) -> None:
+    """Raise ValueError for a URL, version or name from which no page can be made.
+
+    The message never repeats a URL, since that may hold a password.
+    """
+    if not _is_directory_url_or_empty(url):
+        raise ValueError("its url is not the https:// URL of a directory, with a final slash")
+    for entry in entries:
+        if not _is_directory_url_or_empty(entry.base_url):
+            raise ValueError(f"the base_url of {entry.file!r} is not the URL of a directory")
+        if not is_normalized_name(entry.project):
+            raise ValueError(f"the project of {entry.file!r} is {entry.project!r}")
+    for version, file in {entry.version: entry.file for entry in entries}.items():
+        try:
+            Version(version)
+        except InvalidVersion:
+            raise ValueError(f"the version of {file!r} is {version!r}") from None
+
+
+def _is_directory_url_or_empty(url: object) -> bool:
+    """Return whether a value is the URL of a directory with its final slash, or an empty text."""
+    if not isinstance(url, str):
+        return False
+    return not url or bool(DIRECTORY_URL.fullmatch(url) and url.endswith("/"))
+
+
 def write(directory: Path, catalog: Catalog) -> None:
     """Write catalog.json, sorted and with one file to a line, which suits version control."""
-    entry_lines = [json.dumps(entry._asdict()) for entry in sorted(catalog.entries)]
+    entry_lines = []
+    for entry in sorted(catalog.entries):
+        fields = entry._asdict()
+        if not entry.torch_index:
+            del fields["torch_index"]
+        entry_lines.append(json.dumps(fields))
     lines = [
         f'{{"format": {_FORMAT}, "url": {json.dumps(catalog.url)}, "files": [',
         ",\n".join(entry_lines),

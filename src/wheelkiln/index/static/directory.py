@@ -12,7 +12,16 @@ from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.errors import ConfigError, Problem, WheelkilnError
-from wheelkiln.files import copy, locked, remove_abandoned, replacing, sha256_of, write_if_changed
+from wheelkiln.files import (
+    copy,
+    is_vacant,
+    locked,
+    remove_abandoned,
+    replacing,
+    sha256_of,
+    starts_with,
+    write_if_changed,
+)
 from wheelkiln.index.static import catalog, frontpage, pages
 from wheelkiln.index.static.catalog import Catalog, Entry
 
@@ -48,7 +57,7 @@ def extend(
         new_entries = [candidate.entry for candidate in new_files]
         new_catalog = Catalog(old_catalog.entries + new_entries, url or old_catalog.url)
         _require_labels_differ_from_projects(new_catalog.entries)
-        _require_no_foreign_pages(directory, old_catalog.entries, new_catalog.entries)
+        _require_no_foreign_files(directory, old_catalog.entries, new_files)
         if not dry_run:
             _write_index(directory, candidates, new_catalog)
 
@@ -106,37 +115,69 @@ def _require_labels_differ_from_projects(entries: Sequence[Entry]) -> None:
         )
 
 
-def _require_no_foreign_pages(
-    directory: Path, old_entries: Sequence[Entry], new_entries: Sequence[Entry]
+def _require_no_foreign_files(
+    directory: Path, old_entries: Sequence[Entry], new_files: Sequence[Candidate]
 ) -> None:
-    """Raise ConfigError if a directory that the index starts to use has an index page already."""
-    newly_used = _list_page_directories(new_entries) - _list_page_directories(old_entries)
-    for subdirectory in sorted(newly_used):
+    """Raise ConfigError if the index would overwrite a page or a file that it did not write."""
+    in_use = _list_page_directories(old_entries)
+    newly_used = _list_page_directories([candidate.entry for candidate in new_files]) - in_use
+    foreign = []
+    for subdirectory in sorted(in_use | newly_used):
         for page_name in (pages.HTML_PAGE, pages.JSON_PAGE):
             page = directory / subdirectory / page_name
-            if page.exists():
-                raise ConfigError(
-                    f"{page} is not from this index, and would be overwritten.",
-                    "Choose another directory."
-                    f" If the index's {catalog.FILE_NAME} is missing, restore that.",
-                )
+            is_own = subdirectory in in_use and starts_with(page, *pages.STARTS)
+            if not is_own and not is_vacant(page):
+                foreign.append(page)
+    for candidate in new_files:
+        served_path = _served_path(directory, candidate)
+        has_its_bytes = served_path.is_file() and sha256_of(served_path) == candidate.entry.sha256
+        if not has_its_bytes and not is_vacant(served_path):
+            foreign.append(served_path)
+        metadata_path = _metadata_path(served_path)
+        if candidate.entry.metadata_sha256 and not is_vacant(metadata_path):
+            # That of an earlier build of the wheel starts with the same field.
+            first_field, _, _ = candidate.metadata.partition(b":")
+            if not starts_with(metadata_path, first_field):
+                foreign.append(metadata_path)
+    if foreign:
+        hints = (
+            "Move it, or choose another directory."
+            f" If the index's {catalog.FILE_NAME} is missing, restore that.",
+        )
+        message = "is not from this index, and would be overwritten."
+        raise ConfigError.of([Problem(f"{path} {message}", hints=hints) for path in foreign])
 
 
 def _list_page_directories(entries: Sequence[Entry]) -> set[str]:
-    """Return the top-level directories that hold pages for these entries. The root is ""."""
+    """Return the directories that hold pages for these entries. The root is ""."""
     directories: set[str] = set()
     for entry in entries:
-        directories.update(("", entry.project, entry.label))
+        directories.update(("", entry.project))
+        if entry.label:
+            directories.update((entry.label, f"{entry.label}/{entry.project}"))
     return directories
+
+
+def _served_path(directory: Path, candidate: Candidate) -> Path:
+    """Return where a file lies once it is in the index. One with a base URL stays where it is."""
+    entry = candidate.entry
+    return candidate.path if entry.base_url else directory / entry.project / entry.file
+
+
+def _metadata_path(served_path: Path) -> Path:
+    """Return the path of the FILE.metadata that is served beside a file."""
+    return served_path.with_name(f"{served_path.name}.metadata")
 
 
 def _write_index(directory: Path, candidates: Sequence[Candidate], new_catalog: Catalog) -> None:
     """Write the candidates' files, then the catalog, and then the pages that list them."""
-    listed_entries = set(new_catalog.entries)
+    # The columns of the front page may have been worked out by another release.
+    listed = {(entry.file, entry.base_url, entry.metadata_sha256) for entry in new_catalog.entries}
     for candidate in candidates:
         # This includes a file that was listed before in the same way, in case it has gone missing.
-        if candidate.entry in listed_entries:
-            _place_file(directory / candidate.entry.project, candidate)
+        entry = candidate.entry
+        if (entry.file, entry.base_url, entry.metadata_sha256) in listed:
+            _place_file(directory, candidate)
 
     marker = directory / _UNFINISHED_MARKER
     if marker.exists():
@@ -151,24 +192,22 @@ def _write_index(directory: Path, candidates: Sequence[Candidate], new_catalog: 
     marker.unlink()
 
 
-def _place_file(project_directory: Path, candidate: Candidate) -> None:
+def _place_file(directory: Path, candidate: Candidate) -> None:
     """Copy a file into its project's directory, and write its FILE.metadata beside it.
 
     A file with a base URL is served from elsewhere. It stays where it is, and so gets its metadata
     there. Whatever is in place already is not written again.
     """
     entry = candidate.entry
-    if entry.base_url:
-        served_path = candidate.path
-    else:
-        served_path = project_directory / entry.file
+    served_path = _served_path(directory, candidate)
+    if not entry.base_url:
         is_in_place = served_path.exists() and sha256_of(served_path) == entry.sha256
         if not is_in_place:
             copy(candidate.path, served_path)
 
     if not entry.metadata_sha256:
         return
-    metadata_path = served_path.with_name(f"{served_path.name}.metadata")
+    metadata_path = _metadata_path(served_path)
     if metadata_path.exists() and metadata_path.read_bytes() == candidate.metadata:
         return
     with replacing(metadata_path) as stream:

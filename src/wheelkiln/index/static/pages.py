@@ -14,6 +14,12 @@ from wheelkiln.index.static.catalog import Entry
 HTML_PAGE = "index.html"
 JSON_PAGE = "index.json"
 _API_VERSION = "1.1"
+_HTML_START = (
+    '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+    '<meta name="pypi:repository-version" '
+)
+# Each page starts in one of these ways, as those of earlier releases do. No other is replaced.
+STARTS = (_HTML_START.encode(), b'{"meta": {"api-version": ')
 
 
 def render_project_pages(
@@ -56,11 +62,7 @@ def render_document(title: str, body_lines: Iterable[str], extra_head: str = "")
     """Return a whole HTML page of the simple API. `body_lines` and `extra_head` are HTML."""
     body = "\n".join(body_lines)
     return (
-        "<!DOCTYPE html>\n"
-        '<html lang="en">\n'
-        "<head>\n"
-        '<meta charset="utf-8">\n'
-        f'<meta name="pypi:repository-version" content="{_API_VERSION}">\n'
+        f'{_HTML_START}content="{_API_VERSION}">\n'
         f"<title>{escape(title)}</title>\n"
         f"{extra_head}</head>\n"
         f"<body>\n{body}\n</body>\n"

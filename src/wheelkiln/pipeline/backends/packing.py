@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from wheelkiln import console
@@ -11,6 +12,7 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.version import dynamic_version
 from wheelkiln.toolchain.libraries.cuda import relax_for_torch
+from wheelkiln.wheel import authorship
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.model import Wheel
 
@@ -47,15 +49,23 @@ def pack(
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
     shrink_steps = cell.settings[settings.SHRINK]
     compression = "best" if "deflate" in shrink_steps else cell.settings[settings.COMPRESSION]
-    if "strip" not in shrink_steps:
-        return write_wheel(wheel, directory, epoch=epoch, compression=compression, reuse=reuse)
-    from tempfile import TemporaryDirectory
+    may_replace = authorship.may_replace(directory / str(wheel.name))
+    with ExitStack() as stack:
+        if "strip" in shrink_steps:
+            from tempfile import TemporaryDirectory
 
-    from wheelkiln.rewrite.strip import Strip
+            from wheelkiln.rewrite.strip import Strip
 
-    with TemporaryDirectory() as work:
-        stripped = Strip(Path(work))(wheel)
-        return write_wheel(stripped, directory, epoch=epoch, compression=compression, reuse=reuse)
+            work = stack.enter_context(TemporaryDirectory())
+            wheel = Strip(Path(work))(wheel)
+        return write_wheel(
+            wheel,
+            directory,
+            epoch=epoch,
+            compression=compression,
+            reuse=reuse,
+            may_replace=may_replace,
+        )
 
 
 def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> None:

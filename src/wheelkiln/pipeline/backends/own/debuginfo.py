@@ -6,6 +6,7 @@ from pathlib import Path
 from wheelkiln.binary import elf
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import replacing
+from wheelkiln.wheel import authorship
 from wheelkiln.wheel.deflate import LEVELS
 from wheelkiln.wheel.members import opened
 from wheelkiln.wheel.zipwriter import writing_zip
@@ -19,7 +20,7 @@ def write_debug_archive(wheel: Path, debug_files: Iterable[Path], epoch: int) ->
     path = wheel.with_suffix(".debug.zip")
     members = {_member_name(debug_file): debug_file for debug_file in debug_files}
     with (
-        replacing(path) as stream,
+        replacing(path, may_replace=authorship.may_replace(path)) as stream,
         writing_zip(stream, epoch=epoch, level=LEVELS["default"]) as archive,
     ):
         for name, debug_file in sorted(members.items()):

@@ -15,6 +15,7 @@ from wheelkiln.errors import Located, Problems
 from wheelkiln.patterns import expand, normal
 from wheelkiln.pipeline.backends.own.wheels import packaged_files, vendored_paths
 from wheelkiln.pipeline.cell import Cell, resolve_cell
+from wheelkiln.planner.prebuilt import checksum_files_near
 from wheelkiln.planner.sources import find_matches
 from wheelkiln.planner.validation import check_cmake_source
 from wheelkiln.source import sdist
@@ -229,7 +230,8 @@ def _find_vendored_files(root: Path, targets: list[Target]) -> list[str]:
     report_lfs_pointers(root, prebuilt, problems)
     problems.raise_any()
     cmake_lists = [f"{directory}/CMakeLists.txt" for directory in _list_cmake_directories(targets)]
-    return prebuilt + cmake_lists
+    checksum_files = [file for path in prebuilt for file in checksum_files_near(root, path)]
+    return prebuilt + checksum_files + cmake_lists
 
 
 def _list_cmake_directories(targets: Iterable[Target]) -> list[str]:
