@@ -33,7 +33,8 @@ def may_replace(path: Path) -> bool:
                 return all(name.startswith(".build-id/") for name in archive.namelist())
         return _is_own_sdist(path)
     except (BadZipFile, EOFError, NotImplementedError, zlib.error):
-        return False
+        # No readable archive is lost. Beside a build record, it is what damage left of that wheel.
+        return record_path(path).exists()
 
 
 def is_recorded(file: Path, record: Path) -> bool:
