@@ -166,6 +166,21 @@ def python_markers(version: PythonVersion, release: str = "") -> MarkerEnvironme
     }
 
 
+def python_clauses(versions: Iterable[PythonVersion]) -> list[str]:
+    """Return markers of which one holds for each of these Pythons, and none for any other.
+
+    Versions that go on without an end, as those of an abi3 wheel do, share one marker.
+    """
+    minors = {version.minor for version in versions}
+    open_from = _LAST_MINOR + 1
+    while open_from - 1 in minors:
+        open_from -= 1
+    clauses = [f'python_version == "3.{minor}"' for minor in sorted(minors) if minor < open_from]
+    if _LAST_MINOR in minors:
+        clauses.append(f'python_version >= "3.{open_from}"')
+    return clauses
+
+
 def marker_environments(
     tags: Iterable["Tag"], requires_python: str = ""
 ) -> list[MarkerEnvironment]:

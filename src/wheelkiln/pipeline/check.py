@@ -244,6 +244,7 @@ def _list_link_flags(
 ) -> list[str]:
     """Return the flags that any binary was linked with, and the rpath in $LD_RUN_PATH."""
     flags = list(_list_flags_used(cell, record, settings.LINKOPTS))
+    flags += texts(cell.settings[settings.LINKOPTS])  # The record hides the paths in them.
     for target in targets:
         flags += texts(target.linkopts)
     rpath = cell.settings.variables.get("LD_RUN_PATH")

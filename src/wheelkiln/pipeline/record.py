@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from wheelkiln.config import settings
 from wheelkiln.config.explanation import explanation, plain
+from wheelkiln.config.hiding import HIDDEN, is_secret_name, without_paths, without_secrets
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.files import sha256_of, write_if_changed
 from wheelkiln.pipeline.cell import Cell
@@ -46,7 +47,14 @@ class BuildRecord(NamedTuple):
                 **built.compilers,
             },
             build_requires=dict(sorted(built.build_requires.items())),
-            environment=environment_of(cell),
+            environment=_public_environment(environment_of(cell)),
+        )
+
+    def for_publishing(self) -> Self:
+        """Return the record without the paths and secrets that an older wheelkiln left in it."""
+        return self._replace(
+            settings=_public_settings(self.settings),
+            environment=_public_environment(self.environment),
         )
 
     @classmethod
@@ -68,14 +76,17 @@ class BuildRecord(NamedTuple):
 
 
 def settings_of(cell: Cell) -> dict[str, Any]:
-    """Return the value of each setting that can change a cell's wheel, as JSON and by key."""
+    """Return the value of each setting that can change a cell's wheel, as JSON and by key.
+
+    Secrets and this machine's directories are hidden.
+    """
     values = {}
     for key, entry in explanation(cell.settings)["settings"].items():
         if settings.BY_KEY[key].changes_wheel:
             values[key] = entry["value"]
     # Only the names of variables are kept, since their values may be secrets.
     values[settings.ENV.key] = sorted(cell.settings[settings.ENV])
-    return values
+    return _public_settings(values)
 
 
 def environment_of(cell: Cell) -> dict[str, str]:
@@ -85,8 +96,37 @@ def environment_of(cell: Cell) -> dict[str, str]:
         if name == "MAX_JOBS":  # It does not change the wheel.
             continue
         # Flags may hold secrets, in a macro for example.
-        variables[name] = "***" if holds_flags(name) else cell.env.variables[name]
+        variables[name] = HIDDEN if holds_flags(name) else cell.env.variables[name]
     return dict(plain(settings.ENV.key, variables))
+
+
+def _public_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables with *** for each that names a directory, even a relative one."""
+    return {name: HIDDEN if "/" in text else text for name, text in variables.items()}
+
+
+def _public_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of a record with their absolute paths and their secrets hidden."""
+    public = _hide(values)
+    for name, text in values.get(settings.DEFINES.key, {}).items():
+        if text and is_secret_name(name):
+            public[settings.DEFINES.key][name] = HIDDEN
+    # In the patterns of per_file, a leading slash stands for the project's directory.
+    key = settings.PER_FILE.key
+    if key in values:
+        public[key] = [{**rule, "copts": _hide(rule.get("copts", []))} for rule in values[key]]
+    return dict(public)
+
+
+def _hide(value: Any) -> Any:
+    """Return a value of JSON with the absolute paths and the secrets in all its texts hidden."""
+    if isinstance(value, str):
+        return without_paths(without_secrets(value))
+    if isinstance(value, list):
+        return [_hide(item) for item in value]
+    if isinstance(value, Mapping):
+        return {name: _hide(item) for name, item in value.items()}
+    return value
 
 
 def _describe_python(cell: Cell) -> str:

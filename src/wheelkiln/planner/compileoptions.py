@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterable
 
 from wheelkiln.config import Target, settings, texts
-from wheelkiln.planner.build import Build
+from wheelkiln.planner import pathmaps
+from wheelkiln.planner.build import Build, user_compile_flags
 from wheelkiln.planner.options import CompileOptions, PathMap
+from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import Dependency
 
 
@@ -20,7 +22,7 @@ def options_by_language(build: Build, target: Target) -> dict[str, CompileOption
         is_position_independent=True,
         # A symbol that is hidden when compiled cannot be exported later.
         hides_symbols=target.name not in build.graph.exporting,
-        path_maps=_path_maps(build, target, dependencies, system_includes),
+        path_maps=_path_maps(build, target, Toolchain(build.toolchain.host)),
         defines=_defines(build, target, dependencies),
         includes=_includes(build, target),
         system_includes=system_includes,
@@ -44,7 +46,9 @@ def _for_language(
             # A pointer to one of gcc's nested functions crashes unless the stack is executable.
             refuses_trampolines=is_gcc and not build.has_executable_stack,
         )
-    return common._replace(target_copts=texts(target.copts))
+    # Only these sources get a map for the GPU's toolkit, so that other builds can share the rest.
+    path_maps = _path_maps(build, target, build.toolchain)
+    return common._replace(target_copts=texts(target.copts), path_maps=path_maps)
 
 
 def _includes(build: Build, target: Target) -> tuple[str, ...]:
@@ -96,18 +100,21 @@ def _own_defines_reversed(target: Target) -> Iterable[tuple[str, str | None]]:
     return reversed(list(target.defines.items()))
 
 
-def _path_maps(
-    build: Build, target: Target, dependencies: Iterable[Dependency], system_includes: Iterable[str]
-) -> tuple[PathMap, ...]:
-    """Return the maps that keep this machine's paths out of the binary.
-
-    The mode dbg has none, so that a debugger finds the source.
-    """
-    if build.settings[settings.MODE] == "dbg":
+def _path_maps(build: Build, target: Target, toolchain: Toolchain) -> tuple[PathMap, ...]:
+    """Return the maps that keep this machine's paths out of the binary. The last one wins."""
+    if pathmaps.keeps_paths(build.env, build.settings):
         return ()
-    maps = [PathMap(str(build.env.root), ".")]
-    recipe = build.toolchain.host.recipe
-    if recipe:
+    dependencies = build.dependencies_of(target)
+    system_includes = _system_includes(build, dependencies)
+    flags = list(texts(user_compile_flags(build.settings, build.gpu_stack, [target])))
+    for dependency in dependencies:
+        flags += dependency.copts
+    directories = build.graph.inherited(target, _own_includes)
+    directories = [*directories, *_directories_named_by(target)]
+    maps = pathmaps.outside_project(build.env, build.settings, toolchain, flags, directories)
+    maps.append(PathMap(str(build.env.root), "."))
+    recipe = toolchain.host.recipe
+    if recipe and recipe.prefix.is_relative_to(build.env.root):  # The cache may lie in the project.
         maps.append(PathMap(str(recipe.prefix), "toolchain"))
     maps += [PathMap(directory, "include") for directory in system_includes]
     for dependency in dependencies:
@@ -116,3 +123,14 @@ def _path_maps(
     if build.generated.paths or has_cython:  # Then some sources lie in the build directory.
         maps.append(PathMap(build.directory, "build"))
     return tuple(maps)
+
+
+def _directories_named_by(target: Target) -> list[str]:
+    """Return the directories of a target's sources, precompiled header and CMake project."""
+    files = [pattern.partition("*")[0] for pattern in texts(target.sources)]
+    if target.precompiled_header:
+        files.append(target.precompiled_header.text)
+    directories = [os.path.dirname(file) for file in files]
+    if target.cmake_source:
+        directories.append(target.cmake_source.text)
+    return directories

@@ -41,4 +41,4 @@ class HostDriver(Driver):
         return self._compiler.command + self._standard + gnu.flags(options)
 
     def user_flags(self, options: CompileOptions) -> Flags:
-        return self._compiler.command + options.user_flags
+        return self._compiler.native_flags + self._compiler.command + options.user_flags

@@ -11,6 +11,7 @@ from wheelkiln.planner.build import Build
 from wheelkiln.planner.compiling import Compiled, ObjectFile
 from wheelkiln.planner.gnu import elftools, linker, userflags
 from wheelkiln.planner.options import (
+    CompileOptions,
     Flags,
     LinkOptions,
     ModuleEntry,
@@ -21,6 +22,7 @@ from wheelkiln.planner.plan import Step
 from wheelkiln.planner.prebuilt import Shipped
 from wheelkiln.planner.stacks import CUDA
 from wheelkiln.python import PythonVersion
+from wheelkiln.wheel.native import is_for_own_cpu
 
 _FIRST_WITH_EXPORT_HOOK = PythonVersion(15)
 
@@ -255,16 +257,21 @@ def _required_cpu_flags(build: Build, objects: Sequence[ObjectFile]) -> frozense
     """Return each set of flags, such as -mavx2, whose instructions a CPU needs for these objects.
 
     Where per_file gives only some sources such flags, the binary is taken to choose among them at
-    run time. Those flags are then left out.
+    run time. Those flags are then left out, except for -march=native: no code can know at run time
+    which CPU that stood for.
     """
     with_per_file = set()
     without_per_file = set()
     for each in objects:
-        driver = build.drivers[each.language]
-        flags = userflags.cpu_flags_among(driver.user_flags(each.options))
+        flags = _cpu_flags(build, each.language, each.options)
         with_per_file.add(flags)
-        if each.options.file_copts:
-            common_options = each.options._replace(file_copts=())
-            flags = userflags.cpu_flags_among(driver.user_flags(common_options))
+        if each.options.file_copts and not any(map(is_for_own_cpu, flags)):
+            flags = _cpu_flags(build, each.language, each.options._replace(file_copts=()))
         without_per_file.add(flags)
     return frozenset(with_per_file if len(with_per_file) == 1 else without_per_file)
+
+
+def _cpu_flags(build: Build, language: str, options: CompileOptions) -> Flags:
+    """Return the flags that choose CPU instructions for a source with these options."""
+    flags = build.drivers[language].user_flags(options)
+    return userflags.cpu_flags_among(userflags.with_response_files_read(flags, build.env.root))

@@ -123,6 +123,8 @@ def _environment(build: Build, directory: str) -> dict[str, str | None]:
     return {
         **dict.fromkeys(removed),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses older projects without it.
+        # The commands show flags such as -march=native. As a variable, this reaches nested builds.
+        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         # `git describe` must not take this project's commit for the library's.
         "GIT_CEILING_DIRECTORIES": str(build.env.root),
         **build.settings.variables,
@@ -180,7 +182,7 @@ def _adapt_to_cmake(options: CompileOptions, build: Build) -> CompileOptions:
     """Return a target's options for its CMake project, whose compilers run in another directory."""
     root = build.env.root
     path_maps = options.path_maps
-    if options.mode != "dbg":
+    if path_maps:
         path_maps += (PathMap(f"{root}/{build.directory}", "build"),)
     return options._replace(
         hides_symbols=False,  # What a library exports is its own affair.

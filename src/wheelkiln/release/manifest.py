@@ -135,6 +135,8 @@ def _describe_file(artifact: Artifact) -> dict[str, Any]:
     if not artifact.is_wheel or not artifact.cell:
         return entry
     record = BuildRecord.read(path)
+    if record:
+        record = record.for_publishing()
     return entry | {
         "variant": artifact.cell.selection.name,
         "settings": record.settings if record else settings_of(artifact.cell),

@@ -24,6 +24,7 @@ from wheelkiln.release.leftovers import find_leftovers
 from wheelkiln.release.manifest import ReleaseFacts
 from wheelkiln.release.notes import release_notes
 from wheelkiln.release.request import Request, find_depositor, find_destinations
+from wheelkiln.release.requirements import unify_requirements
 from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for
 from wheelkiln.release.static import StaticUpload, require_usable
 from wheelkiln.source import git
@@ -116,6 +117,7 @@ def assemble(
         files = collect_wheels(cells, request.prebuilt, directory, facts, router.gate)
     else:
         files = build_wheels(sources, directory, tree.commit)
+    unify_requirements(files)
     files += [collect_sdist(sdist, directory, request.prebuilt) for sdist in sdists]
     routes = _check_and_route(files, router)
 

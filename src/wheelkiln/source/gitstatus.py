@@ -43,7 +43,7 @@ class WorkingTree:
         # An unpacked sdist is not part of whatever repository it happens to lie in.
         self.repository = None if self.is_sdist else Repository.around(root, scopes)
         # The files of an sdist were chosen when it was made, whichever backend made it.
-        reads_gitignores = not self.repository and not _is_unpacked_sdist(root)
+        reads_gitignores = not self.repository and not is_unpacked_sdist(root)
         self.gitignores = Gitignores(root) if reads_gitignores else None
 
     def git_status(self, path: str) -> GitStatus:
@@ -76,14 +76,14 @@ class WorkingTree:
         return GitStatus.UNTRACKED
 
 
-def _is_unpacked_sdist(root: Path) -> bool:
+def is_unpacked_sdist(root: Path) -> bool:
     """Return whether a directory is an unpacked sdist, of any backend."""
     return os.path.exists(root / "PKG-INFO") and not os.path.lexists(root / ".git")
 
 
 def _read_table_of_unpacked_sdist(root: Path) -> dict[str, Any]:
     """Return [tool.wheelkiln] of pyproject.toml if `root` is an unpacked sdist, or else {}."""
-    if not _is_unpacked_sdist(root):
+    if not is_unpacked_sdist(root):
         return {}
     tool = load_pyproject(root).get("tool")
     if not isinstance(tool, dict):

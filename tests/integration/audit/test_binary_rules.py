@@ -183,6 +183,8 @@ def test_a_rpath_outside_the_wheel(compiled, found, path, expected, severity):
         ("demo/liba_avx2.so", "-march=haswell -mneeded", "warning {} needs an x86-64-v3"),
         (CP311, "-march=native -frecord-gcc-switches -s", "error {} was compiled with -march=nat"),
         (CP311, "-march=haswell -frecord-gcc-switches", ""),
+        (CP311, "-march=native -g", "error {} was compiled with -march=native"),
+        (CP311, "-mavx2 -mtune=native -g", ""),
     ],
 )
 def test_the_processor_level_of_anybodys_binary(compiled, found, member, flags, said):
@@ -203,7 +205,10 @@ def library(project, keys="", defaults=""):
         ("", "copts: [-march=native]", {}, "error {} was compiled with -march=native"),
         ("copts: [-march=native]", "debug_archive: true", {}, "error {} was compiled with"),
         ("", "manylinux: auto", {"CFLAGS": "-O3 -march=native"}, "error {} was compiled with"),
-        ("", "per_file: [{match: ['*.c'], copts: [-march=native]}]", {}, "error {} was compiled"),
+        ("", "per_file: [{match: [b.c], copts: [-march=native]}]", {}, "error {} was compiled"),
+        ("copts: ['@flags.txt']", "", {}, "error {} was compiled with -march=native"),
+        ("", "cc: gcc -march=native", {}, "error {} was compiled with -march=native"),
+        ("", "cc: ./tuned-gcc", {}, "error {} was compiled with -march=native"),
         (
             "copts: [-march=x86-64-v3]",
             "copts: [-march=native]",
@@ -218,10 +223,17 @@ def library(project, keys="", defaults=""):
 )
 def test_processor_flags_are_found_from_the_wheel_alone(project, found, keys, defaults, env, said):
     library(project, keys, defaults)
+    project.write({"flags.txt": "-O3 -march=native"})
+    project.script("tuned-gcc", 'exec gcc -march=native "$@"')
     binary = project.unpack(project.wheel(env=env)) / LIBRARY
     findings = found(LINUX, {LIBRARY: binary.read_bytes()})
     assert findings.startswith(said.format(LIBRARY)) if said else not findings
     assert "ISA needed" not in readelf(binary, "--notes")  # The loader would act on that.
+
+
+def test_a_wheel_for_the_build_machines_gpus(compiled, found):
+    files = {CP311: compiled(), "demo-1.0.dist-info/wheelkiln-native.txt": b"-arch=native\n"}
+    assert found(LINUX, files).startswith("error It was compiled for the build machine's GPUs")
 
 
 def test_a_native_extension_imports_and_is_refused_until_the_flag_is_gone(project):

@@ -57,6 +57,15 @@ def built(project, *arguments):
     return int(project.python(result.stdout.splitlines()[0], ANSWER)), "".join(sorted(names))
 
 
+def test_a_native_flag_in_the_projects_own_cmake_files_travels_with_the_wheel(project, tmp_path):
+    vendoring(project)
+    lists = LISTS + "target_compile_options(codec PRIVATE -march=native)"
+    project.write({"v/build/cmake/CMakeLists.txt": lists})
+    name = project.wheel().name
+    alone = project.wheel().rename(tmp_path / name)  # This time, CMake had nothing to do.
+    assert "-march=native" in Project(tmp_path / "other").run("check", alone, status=1).stdout
+
+
 def back_dated(project, files):
     project.write(files)
     for name in files:

@@ -5,6 +5,7 @@ import re
 import sys
 from importlib import metadata
 
+import pytest
 from support.commands import run
 from support.kernels import KERNEL
 from support.project import ANSWER, CONFIG
@@ -55,7 +56,8 @@ def test_a_release_announces_and_records_the_toolkit_that_the_shell_chose(projec
     assert f"This release takes CUDA_HOME={home} from the environment." in said
     manifest = json.loads((project.root / "dist/release-1.0/manifest.json").read_text())
     (wheel,) = (entry for entry in manifest["files"] if entry["name"].endswith(".whl"))
-    assert {"CUDA_HOME": home, "CPATH": "/include"}.items() <= wheel["environment"].items()
+    assert {"CUDA_HOME": "***", "CPATH": "***"}.items() <= wheel["environment"].items()
+    assert home not in json.dumps(manifest)
     assert wheel["build_requires"]["packaging"] == metadata.version("packaging")
     assert wheel["toolchain"]["cuda"].startswith("nvcc with CUDA 1")
 
@@ -65,3 +67,20 @@ def test_with_its_requirements_met_a_second_build_does_not_look_them_up(project)
     command = (sys.executable, "-P", "-X", "importtime", "-m", "wheelkiln", "wheel")
     first, second = (run(*command, cwd=project.root).stderr for _ in range(2))
     assert ("importlib.metadata" in first, "importlib.metadata" in second) == (True, False)
+
+
+@pytest.mark.in_process
+def test_no_directory_of_this_machine_is_in_a_binary(project, tmp_path):
+    places = {name: tmp_path / "samdoe" / name for name in ("cpath", "flag", "file", "listed")}
+    for name, directory in places.items():
+        directory.mkdir(parents=True)
+        (directory / f"{name}.h").write_text(f"const char* {name}() {{ return __FILE__; }}")
+    project.extension(
+        "cpath()",
+        "\n".join(f"#include <{name}.h>" for name in places),
+        config=f"{CONFIG}    include_dirs: [{places['listed']}]\n    copts: [-g, '@flags.txt']",
+    )
+    project.write({"flags.txt": f"-I{places['file']}"})
+    wheel = project.wheel(env={"CPATH": places["cpath"], "CXXFLAGS": f"-isystem {places['flag']}"})
+    assert project.python(wheel, ANSWER) == "include/cpath.h"
+    assert str(tmp_path).encode() not in project.binary(wheel).read_bytes()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.kernels import KERNEL
-from support.project import ANSWER, PYPROJECT, module_source
+from support.project import ANSWER, PYPROJECT, Project, module_source
 from support.tools import gpu_targets, readelf, require_nvcc
 
 CMAKE = """
@@ -65,6 +65,27 @@ def test_settings_reach_the_backend_and_none_sticks(project, backend):
     debugging = project.wheel("--set=mode=dbg")
     assert ".debug_info" in readelf(project.binary(debugging), "-S")
     assert project.python(project.wheel('--set=defines.TEXT="later"'), ANSWER) == "later"
+
+
+NATIVE = {
+    "CMakeLists.txt": CMAKE + "target_compile_options(_core PRIVATE -march=native)",
+    "meson.build": MESON.replace("install: true", "install: true, cpp_args: '-march=native'"),
+    "setup.py": SETUP.replace('.cpp"]', '.cpp"], extra_compile_args=["-march=native", "-g0"]'),
+}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_wheel_tells_of_a_native_flag_and_of_no_directory(project, backend, tmp_path):
+    (sdk := tmp_path / "samdoe").mkdir()
+    (sdk / "sdk.h").write_text("inline const char* where() { return __FILE__; }")
+    keeping(project, backend).write({name: NATIVE[name] for name in BACKENDS[backend][1]})
+    project.write({"module.cpp": module_source("where()", "#include <sdk.h>")})
+    wheel = project.wheel(env={"CPATH": sdk})
+
+    assert project.python(wheel, ANSWER) == "include/sdk.h"
+    assert str(tmp_path).encode() not in project.binary(wheel).read_bytes()
+    alone = wheel.rename(tmp_path / wheel.name)
+    assert "-march=native" in Project(tmp_path / "other").run("check", alone, status=1).stdout
 
 
 def test_ptx_alone_reaches_cmake(project):

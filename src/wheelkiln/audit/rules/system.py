@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence, Set
 from wheelkiln.audit.rules.checked import CheckedWheel, is_bundled
 from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, Rule, some
 from wheelkiln.binary.model import Binary
+from wheelkiln.wheel import native
 from wheelkiln.wheel.policies import Policy, policy_of
 
 PLATFORM_POLICY = Rule("platform-policy")
 EXECUTABLE_STACK = Rule("executable-stack")
 RPATH = Rule("run-path")
 CPU_LEVEL = Rule("processor-level")
+NATIVE_GPUS = Rule("native-gpus")
 
 # The flag -Wl,-z,execstack in any of its spellings, but not noexecstack.
 _EXECSTACK_FLAG = re.compile(r"(^|,|-z)execstack\b")
@@ -28,11 +30,12 @@ _COMMON_X86_LEVEL = 2
 
 
 def check(wheel: CheckedWheel) -> Iterator[Finding]:
-    """Report what a binary needs of the system's libraries, stack, directories and CPU."""
+    """Report what a binary needs of the system's libraries, stack, directories, CPU and GPU."""
     yield from _check_platform_policy(wheel)
     yield from _check_executable_stacks(wheel)
     yield from _check_rpaths(wheel)
     yield from _check_cpu_levels(wheel)
+    yield from _check_native_gpus(wheel)
 
 
 def _check_platform_policy(wheel: CheckedWheel) -> Iterator[Finding]:
@@ -161,23 +164,41 @@ def _check_cpu_levels(wheel: CheckedWheel) -> Iterator[Finding]:
 
     A level that the project names is a choice, but -march=native never is.
     """
+    has_native_binary = False
     for name, binary in wheel.binaries.items():
         cpu_flags = binary.cpu_flags
         if not cpu_flags and not is_bundled(name):
             cpu_flags = wheel.expected.backend_cpu_flags
-        native_flags = [flag for flag in cpu_flags if flag.endswith("=native")]
+        native_flags = [flag for flag in cpu_flags if native.is_for_own_cpu(flag)]
         if native_flags:
-            yield _report_native_flag(name, binary, native_flags[0])
+            has_native_binary = True
+            yield _report_native_flag(name, binary.cpu, native_flags[0])
         elif binary.x86_level > 1:
             yield _report_x86_level(name, binary.x86_level, cpu_flags)
 
+    listed = list(filter(native.is_for_own_cpu, native.read_native_flags(wheel.file)))
+    if listed and wheel.binaries and not has_native_binary:
+        cpu = next(iter(wheel.binaries.values())).cpu
+        yield _report_native_flag("Code that CMake or another backend built", cpu, listed[0])
 
-def _report_native_flag(member: str, binary: Binary, flag: str) -> Finding:
-    """Return the error for a binary that was compiled with a flag such as -march=native."""
-    example_level = "x86-64-v3" if binary.cpu == "x86_64" else "armv8.2-a"
+
+def _check_native_gpus(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report a wheel whose GPU code is for whichever GPUs the build machine had."""
+    listed = list(filter(native.is_for_own_gpus, native.read_native_flags(wheel.file)))
+    if listed:
+        message = (
+            f"It was compiled for the build machine's GPUs, by {listed[0]} or `native` among its "
+            "capabilities. List your users' GPUs in cuda.capabilities or rocm.targets instead."
+        )
+        yield Finding(NATIVE_GPUS, message)
+
+
+def _report_native_flag(subject: str, cpu: str, flag: str) -> Finding:
+    """Return the error for code that was compiled with a flag such as -march=native."""
+    example_level = "x86-64-v3" if cpu == "x86_64" else "armv8.2-a"
     message = (
-        f"{member} was compiled with {flag}, for the build machine's processor, but "
-        f"the wheel is tagged for every {binary.cpu} processor. Remove the flag, or name "
+        f"{subject} was compiled with {flag}, for the build machine's processor, but "
+        f"the wheel is tagged for every {cpu} processor. Remove the flag, or name "
         f"the level that you require, as in -march={example_level}."
     )
     return Finding(CPU_LEVEL, message)

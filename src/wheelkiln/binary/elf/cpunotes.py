@@ -10,6 +10,9 @@ from wheelkiln.binary.sections import Unreadable, decode_name
 
 _MOST_NOTE_SEGMENTS = 16
 _MOST_NOTE_BYTES = 4096
+# A command line is read in pieces that overlap by more than any match of _NATIVE_SWITCH is long.
+_PIECE_BYTES = 1 << 20
+_OVERLAP_BYTES = 256
 
 # The note that wheelkiln links into what it builds: its padded name, a level, and the flags.
 _OWN_NOTE = re.compile(rb"wheelkiln\0{3}(?P<level>[0-4]) (?P<flags>[ -~]+)\0")
@@ -19,8 +22,10 @@ _GNU_PROPERTIES = b"\5\0\0\0GNU\0"
 # The property GNU_PROPERTY_X86_ISA_1_NEEDED, and the size of its value.
 _X86_LEVELS_PROPERTY = struct.pack("<II", 0xC0008002, 4)
 
+# -frecord-gcc-switches keeps command lines in the first, and gcc's -g keeps them in the second.
+_SECTIONS_WITH_SWITCHES = (".GCC.command.line", ".debug_str")
 # gcc spells `native` out, down to the size of the cache, so that is a sign of it too.
-_NATIVE_SWITCH = re.compile(rb"-march=native|-mno-\w+ --param[= ]l1-cache-size")
+_NATIVE_SWITCH = re.compile(rb"-m(?:(?:arch|cpu)=native|(?!tune)[\w.-]+ --param[= ]l1-cache-size)")
 
 
 class CpuNeeds(NamedTuple):
@@ -45,7 +50,7 @@ def read_cpu_needs(elf: MappedElf) -> CpuNeeds:
     if elf.architecture == "x86_64":
         for note in notes:
             level = max(level, _x86_level_in_properties(note))
-    if not flags and _was_compiled_for_native(elf):
+    if not own_note and _was_compiled_for_native(elf):
         flags = ("-march=native",)
     return CpuNeeds(level, flags)
 
@@ -59,9 +64,15 @@ def _x86_level_in_properties(notes: bytes) -> int:
 
 
 def _was_compiled_for_native(elf: MappedElf) -> bool:
-    """Return whether the command lines that -frecord-gcc-switches kept show -march=native."""
+    """Return whether any command line that the compiler kept in the binary shows -march=native."""
     try:
-        switches = elf.section(".GCC.command.line")
+        for section in elf.sections():
+            if section.name not in _SECTIONS_WITH_SWITCHES:
+                continue
+            for start in range(section.start, section.end, _PIECE_BYTES):
+                size = min(_PIECE_BYTES + _OVERLAP_BYTES, section.end - start)
+                if _NATIVE_SWITCH.search(elf.read(start, size)):
+                    return True
     except Unreadable:  # The loader needs no sections, so damage to them does not count.
         return False
-    return bool(_NATIVE_SWITCH.search(switches))
+    return False

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from wheelkiln.config.explanation import hide_url_credentials, is_secret_name
+from wheelkiln.config.hiding import hide_url_credentials, is_secret_name
 from wheelkiln.source.gitstatus import WorkingTree
 
 # It matches a name, with the = or the space before its value.

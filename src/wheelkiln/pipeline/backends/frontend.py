@@ -1,7 +1,7 @@
 """Calls the hooks of a project's backend through `build`, with its build requirements provided."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ class Frontend(NamedTuple):
     config_settings: Mapping[str, str | Sequence[str]] = {}
     variables: process.Changes = {}  # noqa: RUF012
     usage_status: int | None = None  # with which the backend ends for input that it cannot use
+    on_line: Callable[[str], object] | None = None  # It gets what the backend prints, to show it.
 
     def python_with(self, requirements: Iterable[str]) -> str:
         """Return a Python that has these requirements and those in pyproject.toml."""
@@ -74,7 +75,7 @@ class Frontend(NamedTuple):
         if first_on_path:
             path = first_on_path + os.pathsep + path
         variables = {**self.variables, **(extra_environ or {}), "PATH": path}
-        status = process.stream(cmd, cwd=self.cell.root, env=variables)
+        status = process.stream(cmd, self.on_line, cwd=self.cell.root, env=variables)
         if status:
             error_class = ConfigError if status == self.usage_status else WheelkilnError
             raise error_class(f"{self.cell.project.backend} stopped, for the reason above.")

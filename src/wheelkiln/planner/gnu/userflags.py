@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from wheelkiln.planner.options import Flags
@@ -15,7 +16,18 @@ _RULE_FOR_UNDEFINED = re.compile(r"(^|,|-z)(un)?defs\b|-no-undefined(,|$)|unreso
 _MODE_FLAG = re.compile(r"-O\w*|-g\d?|-[DU]NDEBUG")
 # It may also stand inside another flag, as in -Xcompiler=-mavx2.
 _CPU_FLAG = re.compile(
-    r"(?:^|[=, ])(-m(?:arch=|cpu=|(?:no-)?(?:avx|s?sse|fma|bmi|f16c|popcnt|lzcnt|movbe))[\w.+-]*)"
+    r"(?:^|[=, \"'])"
+    r"(-m(?:arch=|cpu=|(?:no-)?(?:avx|s?sse|fma|bmi|f16c|popcnt|lzcnt|movbe))[\w.+-]*)"
+)
+# It names a file with more flags: for gcc and clang, also through nvcc, or for nvcc itself.
+_RESPONSE_FILE = re.compile(
+    r"(?:(?:-Xcompiler=|--compiler-options=)?@|--config=|--options-file=|-optf=)(?P<path>.+)"
+)
+_BEFORE_RESPONSE_FILE = ("--config", "--options-file", "-optf")
+# The path is empty if it is the next word.
+_NAMES_HEADERS = re.compile(
+    r"(?:-Xcompiler=)?(?:(?P<for_file>-include|-imacros)|-I|-isystem|-iquote|-idirafter|-isysroot"
+    r"|--sysroot|--include-directory|--gcc-toolchain)=?(?P<path>.*)"
 )
 # The flag may be empty, for a path that is a word of its own.
 _FLAG_WITH_PATH = re.compile(
@@ -50,9 +62,44 @@ def cpu_flags_among(flags: Iterable[str]) -> Flags:
     """Return the flags that choose CPU instructions. Of several -march, only the last is kept."""
     by_option = {}
     for word in flags:
+        if word.startswith("-D"):  # A macro may hold the text of some flags.
+            continue
         for flag in _CPU_FLAG.findall(word):
             by_option[flag.partition("=")[0]] = flag
     return tuple(by_option.values())
+
+
+def with_response_files_read(
+    flags: Iterable[str], directory: Path, being_read: tuple[str, ...] = ()
+) -> Flags:
+    """Return the flags with the words of each response file, such as @flags.txt, in its place.
+
+    `directory` is where the compiler runs. The words are for searching: no quote joins two of them.
+    """
+    words: list[str] = []
+    previous = ""
+    for word in flags:
+        match = _RESPONSE_FILE.fullmatch(f"@{word}" if previous in _BEFORE_RESPONSE_FILE else word)
+        path = os.path.normpath(directory / match["path"]) if match else ""
+        if os.path.isfile(path) and path not in being_read:
+            text = Path(path).read_text(errors="surrogateescape")
+            listed = [each.strip("\"'") for each in text.split()]
+            words += with_response_files_read(listed, directory, (*being_read, path))
+        else:
+            words.append(word)
+        previous = word
+    return tuple(words)
+
+
+def header_directories(flags: Sequence[str]) -> list[str]:
+    """Return the directories from which flags such as -I and -include have headers read."""
+    directories = []
+    for word, next_word in pairwise((*flags, "")):
+        match = _NAMES_HEADERS.fullmatch(word)
+        if match:
+            path = match["path"] or next_word
+            directories.append(os.path.dirname(path) if match["for_file"] else path)
+    return directories
 
 
 def group(flags: Flags) -> list[Flags]:

@@ -66,7 +66,8 @@ class CudaDriver(GpuDriver):
         return codes
 
     def user_flags(self, options: CompileOptions) -> Flags:
-        return self.cuda.compiler.command + options.user_flags + self._cuda_copts
+        compiler = self.cuda.compiler
+        return compiler.native_flags + compiler.command + options.user_flags + self._cuda_copts
 
     def launcher_problem(self, program: str) -> str | None:
         if os.path.basename(program) == "distcc":
@@ -192,6 +193,12 @@ class NvccDriver(CudaDriver):
         words += self._temporary_directory_flags()
         words += nvccflags.seed_flags(self.toolkit, source.name)
         return (*words, *self._cuda_copts, *self._dependency_flags(options))
+
+    def user_flags(self, options: CompileOptions) -> Flags:
+        """Return the user's words, with those of the variables that nvcc reads by itself."""
+        before = texts(tuple(self.settings.flags_in("NVCC_PREPEND_FLAGS")))
+        after = texts(tuple(self.settings.flags_in("NVCC_APPEND_FLAGS")))
+        return before + super().user_flags(options) + after
 
     def path_problem(self, root: Path, source: Source) -> str | None:
         # nvcc puts paths between double quotes in a shell command, and escapes nothing.

@@ -32,6 +32,7 @@ class Compiler(NamedTuple):
     glibc: Version  # the version of the glibc headers that it compiles against
     fingerprint: str  # changes when one of its programs does
     is_wrapped: bool = False  # whether the command starts a script, or a link to ccache
+    native_flags: tuple[str, ...] = ()  # such as -march=native, if gcc gets it even from a script
 
     @property
     def path(self) -> str:
@@ -65,7 +66,8 @@ def probe(command: Sequence[str], language: str, location: Location | None = Non
     working gcc or clang, raise ConfigError at `location`, the setting that names it.
     """
     words = tuple(command)
-    facts = cached(("compiler-facts", words, language), lambda: _query(words, language, location))
+    key = ("compiler-facts", Compiler._fields, words, language)
+    facts = cached(key, lambda: _query(words, language, location))
     return Compiler(
         command=words,
         family=facts["family"],
@@ -74,6 +76,7 @@ def probe(command: Sequence[str], language: str, location: Location | None = Non
         glibc=tuple(facts["glibc"]),
         fingerprint=facts["fingerprint"],
         is_wrapped=facts["is_wrapped"],
+        native_flags=tuple(facts["native_flags"]),
     )
 
 
@@ -142,6 +145,8 @@ def _query(
         "glibc": [int(macros[name]) for name in _GLIBC_MACROS if name in macros],
         "fingerprint": digest([stamp(program) for program in programs]),
         "is_wrapped": is_wrapped,
+        # With -v, gcc lists the options that reached it, each between quotes.
+        "native_flags": sorted(set(re.findall(r"'(-m(?:arch|cpu)=native[^']*)'", result.stderr))),
     }
     if is_wrapped:
         # What lies behind a wrapper can change unseen, so the answer must not be cached.

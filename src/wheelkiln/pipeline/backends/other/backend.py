@@ -1,6 +1,7 @@
 """Builds a project that keeps another backend, and rewrites its wheel into the cell's."""
 
 import shutil
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from wheelkiln.cache import digest
 from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import locked_build_directory, write_if_changed
-from wheelkiln.pipeline.backends import packing
+from wheelkiln.pipeline.backends import nativeflags, packing
 from wheelkiln.pipeline.backends.frontend import Frontend, Kind
 from wheelkiln.pipeline.backends.model import Backend, Built, catch_forgotten_gpu_stack
 from wheelkiln.pipeline.backends.other.invocation import Invocation
@@ -24,6 +25,7 @@ from wheelkiln.source.sdist import rewrite_sdist
 from wheelkiln.toolchain.libraries import UNBUNDLED
 from wheelkiln.toolchain.python import packages, virtualenvs
 from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.native import with_native_flags
 from wheelkiln.wheel.wheelfile import open_wheel
 
 
@@ -105,7 +107,7 @@ class OtherBackend(Backend):
             _prepare_directory(call)
             requirements = _find_requirements(frontend, "wheel")
             python = frontend.python_with(requirements)
-            raw_wheel = frontend.build(python, "wheel", Path(work))
+            raw_wheel, native_flags = _build_and_watch(call, frontend, python, Path(work))
             compilers = _describe_compilers(call, raw_wheel)
             sites = virtualenvs.import_directories(cell.env, python)
 
@@ -113,7 +115,8 @@ class OtherBackend(Backend):
             repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
             rewrites = (repair, Relabel(cell.identity))
             with open_wheel(raw_wheel) as opened:
-                wheel = packing.pack(cell, Wheel.read(opened), rewrites, directory)
+                marked = with_native_flags(Wheel.read(opened), native_flags)
+                wheel = packing.pack(cell, marked, rewrites, directory)
         versions = packages.versions(requirements, sites)
         return Built(cell, wheel, compilers=compilers, build_requires=versions)
 
@@ -137,6 +140,24 @@ def _find_requirements(frontend: Frontend, kind: Kind) -> list[str]:
     stated = [*frontend.declared_requirements(), *frontend.cell.settings[settings.BUILD_REQUIRES]]
     python = frontend.python_with(stated)  # The backend must be installed before it can be asked.
     return [*stated, *frontend.ask_for_requirements(python, kind)]
+
+
+def _build_and_watch(
+    call: Invocation, frontend: Frontend, python: str, directory: Path
+) -> tuple[Path, list[str]]:
+    """Have the backend build its wheel. Return it, and any flags such as -march=native it used."""
+    cell = call.cell
+    flags = nativeflags.of_capabilities(cell)
+    flags += nativeflags.in_variables({**cell.env.variables, **call.variables}.items(), cell.root)
+    if call.toolchain:
+        flags += call.toolchain.host.main.native_flags
+
+    def show(line: str) -> None:
+        sys.stderr.write(line)
+        flags.extend(nativeflags.in_printed_line(line, cell.root))
+
+    wheel = frontend._replace(on_line=show).build(python, "wheel", directory)
+    return wheel, flags + nativeflags.in_compile_commands(call.directory)
 
 
 def _describe_compilers(call: Invocation, wheel: Path) -> dict[str, str]:

@@ -14,6 +14,7 @@ class CMakeBackend(OtherBackend):
     def translate(self, call: Invocation) -> None:
         call.pass_compilers()
         call.pass_flags()
+        call.pass_path_maps("CFLAGS", "CXXFLAGS")
         _pass_config_settings(call)
 
         launcher = call.take(settings.LAUNCHER)

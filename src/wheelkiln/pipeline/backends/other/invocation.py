@@ -2,21 +2,25 @@
 
 import os
 import shlex
+import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 from wheelkiln import process
+from wheelkiln.cache import cache_directory
 from wheelkiln.config import settings, texts
 from wheelkiln.config.environment import is_variable
+from wheelkiln.config.hiding import without_secrets
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.errors import Problem, Problems
 from wheelkiln.pipeline.cell import Cell
-from wheelkiln.planner import cmake
+from wheelkiln.planner import cmake, pathmaps
+from wheelkiln.planner.build import user_compile_flags
 from wheelkiln.planner.gnu import compiler as gnu
 from wheelkiln.planner.gnu import linker
-from wheelkiln.planner.options import CompileOptions, Flags, links_cxx_runtime_statically
+from wheelkiln.planner.options import CompileOptions, Flags, PathMap, links_cxx_runtime_statically
 from wheelkiln.planner.stacks import STACKS
 from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
 from wheelkiln.planner.validation import check_no_flag_chooses_gpus
@@ -60,7 +64,13 @@ class Invocation:
     @property
     def variables(self) -> process.Changes:
         """The changes to the shell's environment under which the backend runs."""
-        return {**tool_variables(self.resolved), "PWD": str(self.cell.root), **self.env}
+        return {
+            **tool_variables(self.resolved),
+            "PWD": str(self.cell.root),
+            # The commands show flags such as -march=native. Any backend may run CMake.
+            "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+            **self.env,
+        }
 
     def config_settings_for_hooks(self) -> dict[str, str | list[str]]:
         """Return the config settings as a frontend passes them: a single value is no list."""
@@ -129,6 +139,13 @@ class Invocation:
         if tensorrt:
             self.env["TensorRT_ROOT"] = str(self.cell.env.directory(tensorrt))
 
+    def pass_path_maps(self, *variables: str) -> None:
+        """Add the flags that keep this machine's directories out of the binaries to variables."""
+        # CMake and Ninja would act on these characters, and no quote keeps them from it.
+        maps = [each for each in self._path_maps() if not set(each.directory) & set("#;$")]
+        for variable in variables:
+            self.add_flags(variable, *gnu.flags(CompileOptions(path_maps=tuple(maps))))
+
     def pass_launcher_and_strip(self) -> None:
         """Express `launcher` and `strip` through CC, CXX and LDFLAGS, for lack of better terms."""
         launcher = self.take(settings.LAUNCHER)
@@ -141,7 +158,8 @@ class Invocation:
     def take_gpu_flags(self, driver: GpuDriver) -> Flags:
         """Return the flags for the GPU's compiler, and mark their settings as expressed."""
         self.take_all(*driver.settings_in_flags)
-        return driver.flags_for_other_tools(self._common_options())
+        maps = tuple(filter(pathmaps.is_plain, self._path_maps()))
+        return driver.flags_for_other_tools(self._common_options()._replace(path_maps=maps))
 
     def finish(self) -> None:
         """Refuse what was not expressed, and add the settings `env` and `backend_args`."""
@@ -162,6 +180,18 @@ class Invocation:
         defines = self.take(settings.DEFINES) or {}
         copts = self.take(settings.COPTS) or ()
         return CompileOptions(defines=defines, build_copts=texts(copts))
+
+    def _path_maps(self) -> list[PathMap]:
+        """Return the names that stand for this machine's directories in the binaries."""
+        env = self.cell.env
+        if pathmaps.keeps_paths(env, self.resolved):
+            return []
+        flags = texts(user_compile_flags(self.resolved, self.gpu_stack, targets=()))
+        # Build requirements, such as pybind11, lie in this environment or in one in the cache.
+        directories = [env.installation.include, sys.prefix, str(cache_directory())]
+        directories += env.site_directories
+        maps = pathmaps.outside_project(env, self.resolved, self.toolchain, flags, directories)
+        return [*maps, PathMap(str(env.root), "."), PathMap(str(self.directory), "build")]
 
     def _pass_switch(self, stack: GpuStack) -> None:
         """Set WHEELKILN_CUDA or WHEELKILN_ROCM to 1 or 0, and take that stack's basic settings."""
@@ -214,5 +244,6 @@ class Invocation:
             self.env[name] = winner
             if winner != loser:
                 origin = "the other settings give" if is_from_shell else "env gives"
-                message = f"{name} is {winner}, as {origin} it, and not {loser}."
+                kept, lost = without_secrets(winner), without_secrets(loser)
+                message = f"{name} is {kept}, as {origin} it, and not {lost}."
                 self.warnings.append(Problem(message, location))

@@ -19,6 +19,7 @@ class MesonBackend(OtherBackend):
     def translate(self, call: Invocation) -> None:
         call.pass_compilers()
         call.pass_flags()
+        call.pass_path_maps("CPPFLAGS")
         call.config_settings["build-dir"].append(str(call.directory))
         jobs = call.take(settings.JOBS)
         if jobs:

@@ -18,6 +18,7 @@ class SetuptoolsBackend(OtherBackend):
     def translate(self, call: Invocation) -> None:
         call.pass_compilers()
         call.pass_flags()
+        call.pass_path_maps("CPPFLAGS")  # Unlike CFLAGS, it leaves Python's own flags in force.
         _force_full_build(call)
         _pass_mode_and_standard(call, "CFLAGS", "c")
         _pass_mode_and_standard(call, "CXXFLAGS", "c++")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from wheelkiln import console
 from wheelkiln.config import PYPROJECT, Project, Selection, Target, settings, texts
+from wheelkiln.config.hiding import is_private
 from wheelkiln.errors import Located, Problems
 from wheelkiln.patterns import expand, normal
 from wheelkiln.pipeline.backends.own.wheels import packaged_files, vendored_paths
@@ -88,8 +89,23 @@ def _make_sdist_table(cell: Cell, version: str | None) -> dict[str, Any]:
         "dependencies": project_table.get("dependencies", []),
     }
     if cell.project.pinned or cell.identity != cell.selecting(Selection()).identity:
-        table.update(cell.selection.config_settings())
+        table.update(_public_part(cell.selection).config_settings())
     return table
+
+
+def _public_part(selection: Selection) -> Selection:
+    """Return the selection without each --set that has a secret or a path of this machine."""
+    public = []
+    for argument in selection.sets:
+        if is_private(argument):
+            key = argument.partition("=")[0].removesuffix("+")
+            console.note(
+                f"The sdist does not keep --set {key}, which has a secret or an absolute path."
+                " Give it again when you build from the sdist."
+            )
+        else:
+            public.append(argument)
+    return selection._replace(sets=tuple(public))
 
 
 def _choose_files(project: Project, metadata_files: Iterable[str]) -> _SdistFiles:

@@ -8,14 +8,14 @@ from wheelkiln.config import Project, Target, settings, texts
 from wheelkiln.errors import Problems
 from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline import requirements
-from wheelkiln.pipeline.backends import packing
+from wheelkiln.pipeline.backends import nativeflags, packing
 from wheelkiln.pipeline.backends.own import compilation
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.planner.plan import Plan
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
 from wheelkiln.source.misread import refuse_misread_excludes
-from wheelkiln.wheel import prebuilt, tags
+from wheelkiln.wheel import native, prebuilt, tags
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
 
@@ -62,6 +62,7 @@ def complete(draft: Draft, directory: Path) -> Path:
     packing.warn_of_static_dependencies(cell, plan.requirements)
     # The plan may have gained the libraries that CMake installed.
     wheel = draft.wheel._replace(members={**draft.wheel.members, **built_members(cell, plan)})
+    wheel = native.with_native_flags(wheel, _find_native_flags(cell, plan))
     reuse = cell.root / plan.directory / "deflated"
     path = packing.pack(cell, wheel, _rewrites(cell, plan), directory, reuse)
     if plan.debug_files:
@@ -173,6 +174,16 @@ def _generated_members(cell: Cell, plan: Plan) -> dict[str, Path]:
             if not is_excluded(name, member):
                 members[member] = cell.root / path
     return members
+
+
+def _find_native_flags(cell: Cell, plan: Plan) -> list[str]:
+    """Return the flags for this machine's own CPU or GPUs that no note in a binary states."""
+    flags = nativeflags.of_capabilities(cell)
+    for subproject in plan.subprojects:
+        flags += nativeflags.in_compile_commands(cell.root / subproject.directory / "build")
+    if plan.subprojects and plan.toolchain:
+        flags += plan.toolchain.host.main.native_flags
+    return flags
 
 
 def _rewrites(cell: Cell, plan: Plan) -> list[Rewrite]:
