@@ -83,6 +83,7 @@ def real_wheels(session: nox.Session) -> None:
         "conformance/test_wheels.py",
         "conformance/test_gpu_wheels.py",
         "conformance/test_loading.py",
+        "conformance/test_secrets.py",
         "conformance/test_shrinking.py",
         "conformance/test_amd_wheels.py",
     )

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import workloads
 from measure import BIN, EDITS, WHEELKILN, Cost, compare, serving, timed
-from wheels import auditing, loading, packing, shrinking
+from wheels import auditing, checking, loading, packing, shrinking
 
 BUILD = [sys.executable, "-m", "build", "-wnx"]
 SKBUILD = "scikit-build-core"
@@ -190,6 +190,7 @@ _ALL = (
     shrinking,
     scaling,
     auditing,
+    checking,
     loading,
     indexing,
 )

@@ -119,6 +119,18 @@ def auditing(work: Path) -> None:
     compare("Reporting on xgboost 3.2.0", runners, 3, "pydistcheck --inspect")
 
 
+def checking(work: Path) -> None:
+    large = ten_libraries(work, wheel := xgboost(work))
+    check = [WHEELKILN, "check", "--private-index", "--limit=10G"]
+    # The large wheel is tagged as pure Python, and has no WHEEL file.
+    lenient = ["--allow=binary-platform", "--allow=missing-file", "--allow=missing-library"]
+    runners = {
+        "check": partial(timed, [*check, wheel], work),
+        "check, ten libraries": partial(timed, [*check, *lenient, large], work),
+    }
+    compare("Checking xgboost 3.2.0", runners, 3, "check")
+
+
 def loading(work: Path) -> None:
     wheel = xgboost(work)
     runners = {

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 from support.commands import run
 from support.project import PYPROJECT, Project
+from support.releases import pass_the_gate
 from support.tools import REPOSITORY, new_venv
 
 from wheelkiln.toolchain.libraries import cuda
@@ -99,3 +100,7 @@ def test_nothing_is_bundled(built):
 @pytest.mark.parametrize("command", ["check", "needs", "verify"])
 def test_the_wheel_passes(built, command):
     built.project.run(command, built.wheel)
+
+
+def test_the_gate_takes_calls_of_cudas_libraries_for_gpu_code(built):
+    pass_the_gate(built.project, built.wheel)

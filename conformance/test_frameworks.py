@@ -5,6 +5,7 @@ import sys
 import pytest
 from support.commands import run
 from support.project import PYPROJECT, Project
+from support.releases import pass_the_gate
 from support.tools import new_venv
 from support.torch_operator import TORCH, TORCH_USE
 
@@ -106,6 +107,7 @@ def test_an_operator_on_the_cpu(tmp_path, framework, defaults):
     assert "manylinux" in wheel.name and len(list(project.unpack(wheel).rglob("*.so*"))) == 1
     for command in ("check", "needs", "verify"):
         project.run(command, wheel)
+    pass_the_gate(project, wheel)
     assert answer(tmp_path / "venv", wheel) == "[2.0, 42.0]\n"
 
 
@@ -127,6 +129,7 @@ def test_an_operator_with_a_cuda_kernel(tmp_path, framework, defaults, header, s
     wheel = project.wheel()
     for command in ("check", "needs"):
         project.run(command, wheel)
+    pass_the_gate(project, wheel)
     assert list(project.run("size", "--json", wheel).json["wheels"][0]["gpu_code"]) == ["sm_80"]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import tomlkit
 from support.commands import run
 from support.project import PYPROJECT, Project
+from support.releases import pass_the_gate
 from support.tools import gpu_targets, new_venv
 
 
@@ -24,6 +25,12 @@ def converted(root, name):
     return Project(root)
 
 
+def built(project):
+    wheel = project.wheel("--through-build")
+    pass_the_gate(project, wheel)
+    return wheel
+
+
 def outcomes(python, directory, *arguments):
     printed = run(python, "-I", "-m", "pytest", "-q", *arguments, cwd=directory).stdout
     return {
@@ -38,7 +45,7 @@ def only_tests(project, directory):
 
 
 def test_bitarray(unpacked, tmp_path):
-    wheel = converted(unpacked("bitarray", "3.13.0"), "bitarray").wheel("--through-build")
+    wheel = built(converted(unpacked("bitarray", "3.13.0"), "bitarray"))
     code = """
 import bitarray
 r = bitarray.test(0)
@@ -51,7 +58,7 @@ print(r.wasSuccessful(), r.testsRun, len(r.skipped))
 
 
 def test_fast_histogram(unpacked, tmp_path):
-    wheel = converted(unpacked("fast-histogram", "0.14"), "fast-histogram").wheel("--through-build")
+    wheel = built(converted(unpacked("fast-histogram", "0.14"), "fast-histogram"))
     python = new_venv(tmp_path / "venv", wheel, "pytest", "hypothesis")
 
     assert wheel.name.startswith("fast_histogram-0.14-cp39-abi3-")
@@ -62,7 +69,7 @@ def test_fast_histogram(unpacked, tmp_path):
 def test_contourpy(unpacked, tmp_path):
     project = converted(unpacked("contourpy", "1.3.3"), "contourpy")
     python = new_venv(
-        tmp_path / "venv", project.wheel("--through-build"), "pytest", "pytest-rerunfailures"
+        tmp_path / "venv", built(project), "pytest", "pytest-rerunfailures"
     )
     names = "minimal array chunk constructor convert dechunk enum static typecheck z_interp"
 
@@ -78,7 +85,7 @@ def test_contourpy(unpacked, tmp_path):
 
 def test_fusedtok(unpacked, tmp_path):
     project = converted(unpacked("fusedtok", "2.5.0"), "fusedtok")
-    wheel = project.wheel("--through-build")
+    wheel = built(project)
     python = new_venv(tmp_path / "venv", wheel, "pytest")
     for module in project.root.glob("python/**/*.py"):  # Its tests read the stubs there.
         module.unlink()
@@ -101,7 +108,7 @@ def test_a_pytorch_operator(tmp_path):
     project.write({"pyproject.toml": PYPROJECT, "src/demo/__init__.py": "", "op.cpp": OPERATOR})
     config = "extensions: {demo._ops: {sources: [op.cpp], deps: [torch]}}"
     project.write({"wheelkiln.yaml": f"{config}\ndefaults: {{cxx_standard: 20, manylinux: auto}}"})
-    wheel = project.wheel("--through-build")
+    wheel = built(project)
     python = new_venv(tmp_path / "venv")
     run(sys.executable, "-m", "pip", "--python", python, "install", "-q", wheel)
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 from support.commands import run
 from support.project import Project
+from support.releases import pass_the_gate
 from support.tools import gpu_targets, new_venv
 
 TORCH = "2.14.1"
@@ -42,6 +43,7 @@ def built(root, python):
     project.run("init", "--take-over")
     wheel = project.wheel("--through-build", "--variant=cuda", *CHOICES)
     project.run("check", wheel)
+    pass_the_gate(project, wheel, "--allow", "experiment")  # CHOICES make it one.
     install(python, wheel)
     return project.unpack(wheel)
 

@@ -3,6 +3,7 @@
 import tomlkit
 from support.commands import run
 from support.project import Project
+from support.releases import pass_the_gate
 from support.tools import new_venv
 from support.vendoring import from_sdist
 
@@ -35,3 +36,4 @@ def test_libdeflate_from_the_tree_and_from_our_sdist(unpacked, tmp_path):
     assert project.run("verify", wheel).stdout.endswith("verified\n")
     assert from_sdist(project).wheel("--through-build").read_bytes() == wheel.read_bytes()
     assert "CMake" not in project.run("wheel", "--through-build").stderr
+    pass_the_gate(project, wheel)

@@ -1,5 +1,9 @@
 """A small project that is ready for a release."""
 
+import shutil
+from tempfile import TemporaryDirectory
+
+from support.commands import run
 from support.project import CONFIG, PYPROJECT
 from support.wheelkiln_itself import commit_and_tag
 
@@ -39,6 +43,16 @@ def pure(project, config="", **files):
     project.write({"src/demo/__init__.py": "", **files})
     commit_and_tag(project.root, "v1.0")
     return project
+
+
+def pass_the_gate(project, wheel, *options):
+    """Put a project that was never in git into it for a moment, and send its wheel and sdist."""
+    run("git", "init", "--quiet", project.root)
+    run("git", "add", "--force", "--", ".", ":!build", ":!dist", cwd=project.root)
+    with TemporaryDirectory() as directory:
+        project.run("sdist", "-o", directory)
+        project.run("index", wheel, directory, "-o", f"{directory}/site", "--dry-run", *options)
+    shutil.rmtree(project.root / ".git")
 
 
 def servers(index, zenodo):
