@@ -68,9 +68,7 @@ def test_fast_histogram(unpacked, tmp_path):
 
 def test_contourpy(unpacked, tmp_path):
     project = converted(unpacked("contourpy", "1.3.3"), "contourpy")
-    python = new_venv(
-        tmp_path / "venv", built(project), "pytest", "pytest-rerunfailures"
-    )
+    python = new_venv(tmp_path / "venv", built(project), "pytest", "pytest-rerunfailures")
     names = "minimal array chunk constructor convert dechunk enum static typecheck z_interp"
 
     files = (f"tests/test_{name}.py" for name in names.split())

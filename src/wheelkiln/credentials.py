@@ -24,6 +24,9 @@ _CREDENTIAL_NAMES = frozenset(
         "id_rsa",
     }
 )
+# These two are often just settings, so in a finished archive their content decides.
+_SETTINGS_NAMES = (".envrc", ".npmrc")
+_ASSIGNED_SECRET = re.compile(rb"(?i)(_auth|token|secret|password|key)\w*\s*=\s*[\"']?[^\s$\"']")
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 # Files like these usually hold secrets too, though a project may have its reasons to ship one.
 _SUSPICIOUS_NAMES = (
@@ -68,6 +71,7 @@ _URL_WITH_LOGIN = re.compile(
     r"(?P<scheme>[a-z][a-z0-9]*)://(?P<user>[^\s/:@\"']*)(?::(?P<password>[^\s/\"']*))?@",
     re.IGNORECASE,
 )
+_FETCH_SCHEMES = ("http", "https", "ftp", "sftp", "ssh", "git", "svn")
 # What stands for a password without being one: a variable, a placeholder, or the word itself.
 _PLACEHOLDER = re.compile(r"[$%{<].*|\*+|\.+|pass(w(or)?d)?", re.IGNORECASE)
 # A forge takes a token in place of the user's name. Real names are shorter.
@@ -92,37 +96,52 @@ def is_suspicious_name(name: str) -> bool:
     return any(fnmatchcase(lower_case, pattern) for pattern in _SUSPICIOUS_NAMES)
 
 
-class KeyFinder:
-    """Looks for a private key in a file that is fed to it piece by piece, in constant memory."""
+def is_secret_by_name(path: str) -> bool:
+    """Return whether the path of an archive's member is enough to take it for a secret."""
+    *directories, name = path.split("/")
+    if name in _SETTINGS_NAMES:
+        return False
+    return is_suspicious_name(name) or any(map(is_credential_name, (*directories, name)))
 
-    def __init__(self) -> None:
-        self.has_found_key = False
+
+class SecretFinder:
+    """Looks for a secret in a file that is fed to it piece by piece, in constant memory."""
+
+    def __init__(self, path: str) -> None:
+        self.found: str | None = None  # the kind of secret, such as "a private key"
+        self._is_settings_file = path.rpartition("/")[2] in _SETTINGS_NAMES
         self._overlap = b""
 
     def feed(self, chunk: bytes) -> None:
         """Search the next piece of the file."""
-        if self.has_found_key:
+        if self.found:
             return
         window = self._overlap + chunk
         # The plain search is many times as fast as the pattern, and rarely finds anything.
         if _KEY_MARK in window and _PRIVATE_KEY.search(window):
-            self.has_found_key = True
+            self.found = "a private key"
+        elif self._is_settings_file and _ASSIGNED_SECRET.search(window):
+            self.found = "a password or token"
         self._overlap = window[-_OVERLAP_BYTES:]
 
 
-def has_private_key(file: IO[bytes], start: bytes = b"") -> bool:
-    """Return whether there is a private key in a file. `start` is what has been read of it."""
-    finder = KeyFinder()
+def find_secret(path: str, file: IO[bytes], start: bytes = b"") -> str | None:
+    """Return the kind of secret that a file holds, or None. `start` is what was read of it."""
+    finder = SecretFinder(path)
     finder.feed(start)
     while chunk := file.read(_CHUNK_BYTES):
         finder.feed(chunk)
-    return finder.has_found_key
+    return finder.found
 
 
 def lines_with_passwords(text: str) -> Iterator[int]:
-    """Yield the number of each line that has a URL with a password or a token in it."""
+    """Yield the number of each line in which a URL to fetch from has a password or a token.
+
+    Other URLs do not count, such as that of a database for tests.
+    """
     for number, line in enumerate(text.splitlines(), 1):
-        if "://" in line and any(map(_has_password, _URL_WITH_LOGIN.finditer(line))):
+        logins = _URL_WITH_LOGIN.finditer(line) if "://" in line else ()
+        if any(each["scheme"].lower() in _FETCH_SCHEMES and _has_password(each) for each in logins):
             yield number
 
 

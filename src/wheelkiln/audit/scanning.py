@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
-from wheelkiln.credentials import KeyFinder
+from wheelkiln.credentials import SecretFinder
 from wheelkiln.wheel.archive import SMALL_READ, Positions
 from wheelkiln.wheel.wheelfile import WheelFile
 
@@ -18,7 +18,7 @@ class Scan(NamedTuple):
     """What was learnt about a member while all of its content went by."""
 
     sha256: bytes
-    has_private_key: bool
+    secret: str | None  # the kind that it holds, such as "a private key"
 
 
 class ScannedWheel(WheelFile):
@@ -38,13 +38,13 @@ class ScannedWheel(WheelFile):
     ) -> Iterator[bytes]:
         """Yield a member's content piece by piece, and keep its scan once the last has gone by."""
         digest = hashlib.sha256()
-        finder = KeyFinder()
+        finder = SecretFinder(member.filename)
         for chunk in super().chunks(member, positions, read_size):
             # Work on a piece only once the next is asked for, since `head` stops after the first.
             yield chunk
             digest.update(chunk)
             finder.feed(chunk)
-        self._scans[member] = Scan(digest.digest(), finder.has_found_key)
+        self._scans[member] = Scan(digest.digest(), finder.found)
 
     def scan(self, member: ZipInfo) -> Scan:
         """Return a member's scan, and read the member for it if nothing has yet."""

@@ -9,7 +9,7 @@ from typing import IO
 
 from wheelkiln.audit.rules import secrets
 from wheelkiln.audit.rules.findings import UNREADABLE, Finding
-from wheelkiln.credentials import has_private_key
+from wheelkiln.credentials import find_secret
 
 # zipfile raises RuntimeError for an encrypted member, and for a method that it lacks.
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError)
@@ -47,4 +47,4 @@ def _check_tar(path: Path) -> Iterator[Finding]:
 
 def _check_stream(name: str, size: int, file: IO[bytes]) -> Iterator[Finding]:
     """Report one file if its name or its content shows it to be a secret."""
-    return secrets.check_member(name, size, has_key=has_private_key(file))
+    return secrets.check_member(name, size, find_secret(name, file))

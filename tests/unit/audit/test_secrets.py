@@ -9,7 +9,7 @@ from support.keys import private_key
 from support.wheels import HEAD, make_sdist, make_wheel
 
 from wheelkiln.audit.rules.upload import file_findings
-from wheelkiln.credentials import KeyFinder
+from wheelkiln.credentials import SecretFinder
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.check import check
 from wheelkiln.wheel.archive import Archive
@@ -55,10 +55,10 @@ def test_a_private_key_is_found_in_any_member(tmp_path, text, is_key):
 def test_a_key_is_found_wherever_its_file_is_cut_into_pieces():
     content = b"x" * 2000 + KEY.encode()
     for cut in range(1990, 2120):
-        finder = KeyFinder()
+        finder = SecretFinder("data")
         finder.feed(content[:cut])
         finder.feed(content[cut:])
-        assert finder.has_found_key, cut
+        assert finder.found, cut
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,19 @@ def test_a_member_is_also_judged_by_its_name(tmp_path, name, is_secret):
 
 
 @pytest.mark.parametrize(
+    ("name", "text", "is_secret"),
+    [
+        (".npmrc", "//example.org/:_authToken=abc", True),
+        (".envrc", "export API_KEY='abc'", True),
+        (".npmrc", "package-lock=false\n//example.org/:_authToken=${TOKEN}", False),
+        (".envrc", "use flake", False),
+    ],
+)
+def test_a_file_of_settings_is_judged_by_its_content(tmp_path, name, text, is_secret):
+    assert bool(members_with("secret", make_wheel(tmp_path, {name: text.encode()}))) == is_secret
+
+
+@pytest.mark.parametrize(
     ("login", "is_password"),
     [
         ("git+https://bot:sesame@", True),
@@ -82,6 +95,7 @@ def test_a_member_is_also_judged_by_its_name(tmp_path, name, is_secret):
         ("git+https://ghp_sesame0123456789abcdef@", True),
         ("git+ssh://git@", False),
         ("https://bot:${TOKEN}@", False),
+        ("postgresql://scott:tiger@", False),
         ("https://", False),
     ],
 )

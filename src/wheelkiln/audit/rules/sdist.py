@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from wheelkiln.audit.rules import metadata, names, secrets, unclaimed
 from wheelkiln.audit.rules.findings import MISSING_FILE, WARNING, Finding, Rule
-from wheelkiln.credentials import has_private_key
+from wheelkiln.credentials import find_secret
 from wheelkiln.wheel.archive import ESCAPING_PATH, BadArchive, content_limit
 
 BUILD_REQUIREMENTS = Rule("build-requirements")
@@ -28,7 +28,7 @@ class SdistFile(NamedTuple):
 
     name: str
     size: int
-    has_private_key: bool
+    secret: str | None  # the kind that it holds, such as "a private key"
 
 
 class Sdist(NamedTuple):
@@ -50,7 +50,7 @@ def check_sdist(path: Path, sdist: Sdist, *, for_pypi: bool) -> Iterator[Finding
     yield from _check_build_requirements(sdist.contents.get("pyproject.toml", b""), for_pypi)
 
     for file in sdist.files:
-        yield from secrets.check_member(file.name, file.size, has_key=file.has_private_key)
+        yield from secrets.check_member(file.name, file.size, file.secret)
     yield from sdist.passwords
 
 
@@ -94,8 +94,8 @@ def _add_file(sdist: Sdist, tar: tarfile.TarFile, member: tarfile.TarInfo) -> No
         sdist.passwords.extend(secrets.check_urls(name, start))
         if name in _FILES_TO_KEEP:
             sdist.contents[name] = start
-    has_key = file is not None and has_private_key(file, start)
-    sdist.files.append(SdistFile(name, member.size, has_key))
+    secret = find_secret(name, file, start) if file else None
+    sdist.files.append(SdistFile(name, member.size, secret))
 
 
 class _BoundedHeader(tarfile.TarInfo):

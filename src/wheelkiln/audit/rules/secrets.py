@@ -18,19 +18,14 @@ _PACKAGING_FILE = re.compile(
 _METADATA_FILE = re.compile(r"PKG-INFO|[^/]+\.dist-info/METADATA")
 
 
-def check_member(member: str, size: int, *, has_key: bool) -> Iterator[Finding]:
-    """Report a member that holds a private key, or whose name says that it holds credentials.
+def check_member(member: str, size: int, secret: str | None) -> Iterator[Finding]:
+    """Report a member in which a `secret` was found, or whose name says that it holds one.
 
     `member` is its path in a wheel, or below the top directory of an sdist.
     """
-    parts = member.split("/")
-    if has_key:
-        yield Finding(SECRET, f"{member} holds a private key.", member=member)
-    elif size == 0:
-        return
-    elif any(map(credentials.is_credential_name, parts)) or credentials.is_suspicious_name(
-        parts[-1]
-    ):
+    if secret:
+        yield Finding(SECRET, f"{member} holds {secret}.", member=member)
+    elif size and credentials.is_secret_by_name(member):
         yield Finding(SECRET, f"{member} is named like a file of secrets.", member=member)
 
 

@@ -120,8 +120,8 @@ def _check_for_secrets(wheel: ScannedWheel) -> Iterator[Finding]:
     """Report the members that are secrets, and passwords in the wheel's metadata."""
     for member in wheel.members:
         # A library of the system, such as GnuTLS, may have keys built in for testing itself.
-        has_key = wheel.scan(member).has_private_key and not is_bundled(member.filename)
-        yield from secrets.check_member(member.filename, member.file_size, has_key=has_key)
+        secret = None if is_bundled(member.filename) else wheel.scan(member).secret
+        yield from secrets.check_member(member.filename, member.file_size, secret)
     yield from secrets.check_urls(f"{wheel.dist_info}/METADATA", wheel.metadata_bytes)
 
 
