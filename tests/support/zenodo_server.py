@@ -43,6 +43,7 @@ class Zenodo:
     def __init__(self):
         self.records = {}
         self.inclusion_requests = []
+        self.missing_terms = set()  # those of Zenodo's vocabularies that this server lacks
         self._numbers = iter(range(100, 10_000))
 
     def published(self):
@@ -80,6 +81,7 @@ class Zenodo:
             "GET /user/records": lambda: self._search(list(self.records.values())),
             "GET /funders": self._funders,
             "GET /awards": lambda: self._terms({("id", id): id for id in AWARDS}),
+            "GET /vocabularies/([^/]+)/([^/]+)": self._term,
             "GET /communities/([^/]+)": self._community,
             r"POST /records/(\d+)/communities": lambda id: self._include(id, json.loads(body)),
             r"GET /records/(\d+)": self._read,
@@ -131,6 +133,11 @@ class Zenodo:
         field, _, phrase = self._query["q"].partition(":")
         hits = [{"id": id} for key, id in index.items() if key == (field, json.loads(phrase))]
         return 200, {"hits": {"hits": hits, "total": len(hits)}}
+
+    def _term(self, _vocabulary, id):
+        if id in self.missing_terms:
+            raise Refusal(404, "The persistent identifier does not exist.")
+        return 200, {"id": id}
 
     def _community(self, name):
         if name not in COMMUNITIES:

@@ -51,7 +51,8 @@ def _define_deposit(parser: Parser) -> None:
         "paths PATH", "files or directories (default: dist/release-VERSION/)", nargs="*"
     )
     parser.add_switch("--publish", "publish it, which cannot be undone")
-    parser.add_value("--record NUMBER|new", "the record to add a version to", default="")
+    parser.add_value("--record ID|new", "the record to add a version to", default="")
+    parser.add_value("--formerly NAME", "the project's earlier name in that record", default="")
     parser.add_allow()
     parser.add_zenodo_server("--url")
     parser.add_timeout()
@@ -125,7 +126,9 @@ def _run_deposit(options: Options) -> None:
     from wheelkiln.zenodo.depositor import Depositor
 
     cell = load_cell(options.root, Selection())
-    depositor = Depositor(cell.project, options.zenodo, options.record, options.timeout)
+    depositor = Depositor(
+        cell.project, options.zenodo, options.record, options.timeout, options.formerly
+    )
     gate = Gate.of(cell.project, options.allow)
     outcome = deposit_files(cell, options.paths, gate, depositor, publish=options.publish)
     if options.json:

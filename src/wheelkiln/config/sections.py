@@ -23,6 +23,8 @@ from wheelkiln.config.yamlnodes import Node, Scalar
 from wheelkiln.errors import ConfigError, Located, Location
 
 NO_REPOSITORY = "none"
+# Zenodo numbers its records. A stock InvenioRDM gives them ids such as y80y4-r4356.
+ZENODO_RECORD_ID = r"[0-9]+|[0-9a-z]{5}-[0-9a-z]{5}"
 _PATH = located_text("a path", values.ANY_PATH)
 
 
@@ -201,7 +203,7 @@ RELEASE = Record(
     ),
     notes=Field(_PATH, "The file with release notes. The default is RELEASE.md or CHANGELOG.md."),
     zenodo_record=Field(
-        located_text("a record's number, or new", r"[0-9]+|new", lower_case=True),
+        located_text("a record's id, or new", f"{ZENODO_RECORD_ID}|new", lower_case=True),
         "The Zenodo record that a release adds a version to, or new for the first one.",
     ),
 )

@@ -35,6 +35,14 @@ def is_url(repository: str) -> bool:
     return "://" in repository
 
 
+def is_test_pypi(repository: str, upload_url: str) -> bool:
+    """Return whether a repository is TestPyPI, by its name in .pypirc or by its upload URL."""
+    from twine.utils import TEST_REPOSITORY
+
+    has_its_host = urlsplit(upload_url).hostname == urlsplit(TEST_REPOSITORY).hostname
+    return repository == "testpypi" or has_its_host
+
+
 def is_pypi(repository: str) -> bool:
     """Return whether a repository, given by its name or its upload URL, is PyPI or TestPyPI."""
     if not is_url(repository):

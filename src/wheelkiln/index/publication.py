@@ -15,7 +15,7 @@ from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.errors import ConfigError, Problem, WheelkilnError, listing, needs_extra
 from wheelkiln.index import quota
-from wheelkiln.index.destination import Destination, is_pypi
+from wheelkiln.index.destination import Destination, is_pypi, is_test_pypi
 from wheelkiln.index.quota import Addition, FilesByProject
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class Publication:
         self._uploader = Uploader(repository, destination.timeout)
         self.url = self._uploader.url
         self.is_for_pypi = is_pypi(self.url)
+        self.is_rehearsal = is_test_pypi(repository, self.url)
         default_quota = sizes.PYPI_PROJECT_LIMIT if self.is_for_pypi else None
         self._quota_bytes: int | None = project.release.get("project_limit", default_quota)
         self._packages: dict[Path, PackageFile] = {}

@@ -2,8 +2,6 @@
 
 import hashlib
 import re
-import tarfile
-import zlib
 from collections.abc import Sequence
 from email.message import Message
 from email.parser import HeaderParser
@@ -13,11 +11,12 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 
 from wheelkiln.errors import ConfigError, Location, Problems
-from wheelkiln.files import MAX_INPUT_BYTES, sha256_of
+from wheelkiln.files import sha256_of
 from wheelkiln.index.static.catalog import DIRECTORY_URL, Entry
 from wheelkiln.index.static.directory import Candidate
 from wheelkiln.release.columns import with_columns
 from wheelkiln.wheel.names import name_and_version
+from wheelkiln.wheel.pkginfo import read_pkg_info
 from wheelkiln.wheel.wheelfile import open_wheel
 
 
@@ -70,7 +69,7 @@ def _read_wheel(path: Path, base_url: str, *, serves_metadata: bool) -> Candidat
 def _read_sdist(path: Path, base_url: str) -> Candidate:
     """Return an sdist with its entry for the catalog, and with the content of its PKG-INFO."""
     project, version = _parse_file_name(path)
-    metadata = _read_pkg_info(path)
+    metadata = read_pkg_info(path)
     entry = _make_entry(path, project, version, metadata, base_url)
     entry = entry._replace(python=entry.requires_python, platform="source")
     return Candidate(path, entry, metadata)
@@ -118,17 +117,3 @@ def _require_matching_metadata(
         fault = "it has no metadata"
     hint = "For a label such as +cu130, build with local_version; renaming is not enough."
     raise ConfigError(f"{fault}, so installers would refuse it.", hint, at=Location(str(path)))
-
-
-def _read_pkg_info(sdist: Path) -> bytes:
-    """Return the content of an sdist's PKG-INFO, or no bytes if it has none."""
-    try:
-        with tarfile.open(sdist) as archive:
-            for member in archive:
-                if member.isfile() and re.fullmatch(r"[^/]+/PKG-INFO", member.name):
-                    file = archive.extractfile(member)
-                    assert file
-                    return file.read(MAX_INPUT_BYTES)
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise ConfigError(f"is damaged: {error}.", at=Location(str(sdist))) from None
-    return b""

@@ -23,14 +23,14 @@ from wheelkiln.release.gate import Gate
 from wheelkiln.release.leftovers import find_leftovers
 from wheelkiln.release.manifest import ReleaseFacts
 from wheelkiln.release.notes import release_notes
-from wheelkiln.release.request import Request, find_depositor, find_destinations
+from wheelkiln.release.request import Request, find_depositor, find_destinations, leaves_draft
 from wheelkiln.release.requirements import unify_requirements
 from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, bound_for
 from wheelkiln.release.static import StaticUpload, require_usable
 from wheelkiln.source import git
 from wheelkiln.verify import verify
 from wheelkiln.verify.emulation import DoesNotRun
-from wheelkiln.zenodo.sync import require_acceptable, warn_if_outdated
+from wheelkiln.zenodo.sync import require_acceptable, require_current_citation, warn_if_outdated
 
 if TYPE_CHECKING:
     from wheelkiln.zenodo.deposit import Outcome
@@ -72,7 +72,8 @@ def release(project: Project, request: Request) -> Release:
 
     depositor = find_depositor(project, request)
     assembled = assemble(cells, request, router, publication)
-    deposit = _upload(assembled, publication, depositor, as_draft=request.as_draft)
+    as_draft = depositor is not None and leaves_draft(request, publication)
+    deposit = _upload(assembled, publication, depositor, as_draft=as_draft)
     index_url = publication.url if publication and publication.states else ""
     return assembled._replace(index_url=index_url, deposit=deposit)
 
@@ -104,10 +105,12 @@ def assemble(
     project = cells[0].project
     tree = _require_clean_start(cells, request, router)
     if request.with_zenodo:
-        require_acceptable(project.root)
+        require_acceptable(project)
         warn_if_outdated(project)
     sources = build_sdists(cells, tree.leftovers)
     facts = _gather_facts(project, sources[0].sdist, tree.commit)
+    if request.with_zenodo:
+        require_current_citation(project.root, facts.version)
     sdists = _list_sdists_to_publish(sources)
     _preflight(cells, sdists, facts.version, request, router, publication)
 

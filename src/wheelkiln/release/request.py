@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wheelkiln import console
 from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY, StaticIndex
 from wheelkiln.errors import ConfigError, Located
@@ -72,6 +73,14 @@ def _locate_static_index(project: Project, request: Request) -> StaticIndex | No
     return static._replace(directory=request.static_directory or project.root / static.directory)
 
 
+def leaves_draft(request: Request, publication: Publication | None) -> bool:
+    """Return whether the Zenodo record stays unpublished: on request, or in a rehearsal."""
+    if publication and publication.is_rehearsal and not request.as_draft:
+        console.note("An upload to TestPyPI is a rehearsal, so the Zenodo record stays a draft.")
+        return True
+    return request.as_draft
+
+
 def find_depositor(project: Project, request: Request) -> "Depositor | None":
     """Return what sends the release to Zenodo, or None if it is not to go there."""
     if not request.with_zenodo:
@@ -81,6 +90,6 @@ def find_depositor(project: Project, request: Request) -> "Depositor | None":
 
         return Depositor(project, request.zenodo_url, "", request.destination.timeout)
     if request.zenodo_url or request.as_draft:
-        hint = "Put zenodo_record: new, or the record's number, under release in wheelkiln.yaml."
+        hint = "Put zenodo_record: new, or the record's id, under release in wheelkiln.yaml."
         raise ConfigError("This release has no Zenodo record.", hint)
     return None

@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_version
+
 from wheelkiln.config import yamlfile
-from wheelkiln.errors import ConfigError, Problems
-from wheelkiln.zenodo import markup
+from wheelkiln.errors import ConfigError, Problem, Problems
+from wheelkiln.zenodo import markup, people
 from wheelkiln.zenodo.findings import Findings
 from wheelkiln.zenodo.value import Value, from_yaml
 
@@ -38,6 +40,7 @@ class Citation(NamedTuple):
 
     fields: dict[str, Value]  # by their keys in .zenodo.json
     organizations: frozenset[str] = frozenset()  # the names of the creators that are not people
+    version: Value | None = None  # A deposit takes that of its files instead.
 
 
 def read_citation(root: Path, findings: Findings) -> Citation:
@@ -62,7 +65,21 @@ def read_citation(root: Path, findings: Findings) -> Citation:
             organizations.add(creator.get("name").text)
     if creators:
         fields["creators"] = authors._replace(data=creators)
-    return Citation(fields, frozenset(organizations))
+    return Citation(fields, frozenset(organizations), document.fields.get("version"))
+
+
+def check_for_release(root: Path, version: str) -> list[Problem]:
+    """Return the errors of CITATION.cff: another version than this, or what Zenodo refuses."""
+    findings = Findings()
+    citation = read_citation(root, findings)
+    if "creators" in citation.fields:
+        people.check_creators(citation.fields["creators"], "creators", findings)
+    stated = citation.version
+    if stated and canonicalize_version(stated.text) != canonicalize_version(version):
+        message = f"the version is {stated.describe()}, but this release is {version}."
+        hint = "Update version and date-released, or remove both."
+        findings.error("stale", message, stated.location, hint)
+    return findings.problems("error")
 
 
 def _load_document(path: Path, findings: Findings) -> Value | None:

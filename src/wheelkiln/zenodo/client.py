@@ -10,9 +10,11 @@ import requests
 
 from wheelkiln import console, http
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.zenodo import answers
 from wheelkiln.zenodo.value import Json
 
 _PAGE_SIZE = 25
+_PAGE_OF_RECORDS = answers.page_of(answers.RECORD)
 _TRIES_WHEN_RATE_LIMITED = 5
 _LONGEST_WAIT_SECONDS = 300
 _DEFAULT_WAIT_SECONDS = 60  # Zenodo limits the requests of each minute.
@@ -35,12 +37,19 @@ class Client:
         self._token = token
         self._next_request_time = 0.0
 
-    def request(self, method: str, path: str, body: object = None) -> Json:
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        expect: answers.Shape = answers.ANY_OBJECT,
+    ) -> Json:
         """Send a request to a path under /api, and return the JSON of the response.
 
         A Path as `body` is streamed, and anything else is sent as JSON. Raise NotFound for a 404,
         and WheelkilnError for any other failure. A write also fails if its 2xx response lists
-        errors.
+        errors, and any request if the response lacks the shape that `expect` gives.
         """
         for _ in range(_TRIES_WHEN_RATE_LIMITED):
             response = self._send(method, path, body)
@@ -50,11 +59,16 @@ class Client:
 
         content = _parse_json(response)
         errors = _list_errors(content)
-        is_readable_get = method == "GET" and content is not None
-        if 200 <= response.status_code < 300 and (is_readable_get or not errors):
-            return dict(content or {})
-
         status = response.status_code
+        if 200 <= status < 300 and (method == "GET" or not errors):
+            if not answers.has_shape(content, expect):
+                raise WheelkilnError(
+                    f"{self.site_url} answered {method} {path}, but not as the records API does.",
+                    "Check that this is the URL of Zenodo, or of another InvenioRDM.",
+                    _RETRY_HINT,
+                )
+            return dict(content)
+
         server_message = content.get("message", "") if isinstance(content, dict) else ""
         message = f"Zenodo answered {method} {path} with {status}. {server_message}".strip()
         details = [console.printable(error) for error in errors]
@@ -67,7 +81,7 @@ class Client:
         page_number = 1
         while True:
             query = f"allversions=true&size={_PAGE_SIZE}&page={page_number}"
-            page = self.request("GET", f"{path}?{query}")["hits"]
+            page = self.request("GET", f"{path}?{query}", expect=_PAGE_OF_RECORDS)["hits"]
             records.extend(page["hits"])
             if not page["hits"] or len(records) >= page["total"]:
                 return records
@@ -135,9 +149,9 @@ def _parse_json(response: requests.Response) -> Any:
 def _list_errors(content: object) -> list[str]:
     """Return one line for each error that the parsed body of a response lists."""
     if not isinstance(content, dict):
-        return ["The answer is not JSON."]
+        return []
     lines = []
-    for error in content.get("errors") or ():
+    for error in _as_list(content.get("errors")):
         if not isinstance(error, dict):
             lines.append(str(error))
         elif "message" in error:  # A community refuses in this form.
@@ -145,9 +159,16 @@ def _list_errors(content: object) -> list[str]:
         elif error.get("field") == _NO_FILES_YET_FIELD:
             continue
         elif error.get("severity", "error") == "error":
-            messages = " ".join(str(message) for message in error.get("messages", ()))
+            messages = " ".join(str(message) for message in _as_list(error.get("messages")))
             lines.append(f"{error.get('field')}: {messages}")
     return lines
+
+
+def _as_list(value: object) -> list[Any]:
+    """Return a list as it is, nothing for an empty value, and any other value as the one item."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def _read_next_request_time(response: requests.Response) -> float:

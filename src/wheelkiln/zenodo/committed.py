@@ -73,6 +73,12 @@ def compare(content: bytes | None, wanted_fields: Json) -> Comparison:
     return Comparison("hand-made", differences)
 
 
+def is_unedited(content: bytes | None) -> bool:
+    """Return whether wheelkiln wrote a .zenodo.json, and nobody has edited it since."""
+    # Compared with no fields, any such file is outdated.
+    return compare(content, {}).state == "outdated"
+
+
 def _make_marker(fields: Json) -> str:
     """Return the value of the `$generated` key, which holds a digest of all other fields.
 

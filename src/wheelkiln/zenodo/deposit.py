@@ -5,23 +5,25 @@ It keeps no state. What is done already is read from the server, so each step ca
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from wheelkiln import console, sizes
 from wheelkiln.errors import ConfigError, Problems, WheelkilnError, listing
+from wheelkiln.zenodo import ownership
+from wheelkiln.zenodo.answers import FILE_LIST, RECORD
 from wheelkiln.zenodo.client import Client, NotFound
 from wheelkiln.zenodo.merging import is_release_notes, merge_into_draft
+from wheelkiln.zenodo.ownership import is_github_archive
 from wheelkiln.zenodo.record import ProjectRecord
 from wheelkiln.zenodo.value import Json
 
 # Zenodo's limits for one record.
 _MAX_FILES = 100
 _MAX_BYTES = 50 * 10**9
-# The GitHub integration stores one file, OWNER/REPOSITORY-TAG.zip. No deposited name has a slash.
-_GITHUB_ARCHIVE_NAME = re.compile(r"[^/]+/.+\.zip")
 # What may come before the version in a tag, as in v1.0, demo-1.0 or release/v1.0.
 _TAG_PREFIX = r"(.*[A-Za-z][-_/])?[vV]?"
 # Zenodo's words for a record that has been submitted to a community before.
@@ -51,14 +53,20 @@ class Deposit:
     """A deposit takes the files and metadata of one version to a draft, and publishes that."""
 
     def __init__(
-        self, client: Client, project_record: ProjectRecord, files: Sequence[Path]
+        self,
+        client: Client,
+        project_record: ProjectRecord,
+        files: Sequence[Path],
+        names: Collection[str],
     ) -> None:
+        """Set up a deposit. `names` are those that the project has or had, beside its files'."""
         _require_depositable(files)
         self._client = client
         self._project_record = project_record
         self._title = project_record.metadata["title"]
         self._version = project_record.metadata["version"]
         self._path_by_name = {path.name: path for path in files}
+        self._names = {*names, *ownership.list_packages(self._path_by_name)}
         self._checksum_by_name = {
             name: _compute_checksum(path) for name, path in self._path_by_name.items()
         }
@@ -74,7 +82,7 @@ class Deposit:
         else:
             record = self._find_or_create_first_version(allow_same_title)
 
-        if _is_github_archive(record):
+        if is_github_archive(record):
             archive = self._make_outcome(record)
             console.warn(f"{archive}. Nothing is deposited, as that would give it a second DOI.")
             return archive
@@ -87,7 +95,8 @@ class Deposit:
         """Publish a prepared draft, unless it is published already. This cannot be undone."""
         if draft.published:
             return draft
-        record = self._client.request("POST", f"{_record_path(draft.record)}/draft/actions/publish")
+        publish_path = f"{_record_path(draft.record)}/draft/actions/publish"
+        record = self._client.request("POST", publish_path, expect=RECORD)
         self._require_same_files(record)
         return self._make_outcome(record)
 
@@ -97,7 +106,7 @@ class Deposit:
         Only a published record can ask several communities.
         """
         record_path = _record_path(published.record)
-        record = self._client.request("GET", record_path)
+        record = self._client.request("GET", record_path, expect=RECORD)
         joined_ids = record["parent"].get("communities", {}).get("ids", ())
         refusals = []
         for community_id, name in name_by_id.items():
@@ -119,22 +128,24 @@ class Deposit:
     def _find_or_create_next_version(self, record_id: str) -> Json:
         """Return this version of a published record, or else a draft for its next version."""
         try:
-            latest = self._client.request("GET", f"/records/{record_id}/versions/latest")
+            latest_path = f"{_record_path(record_id)}/versions/latest"
+            latest = self._client.request("GET", latest_path, expect=RECORD)
         except NotFound:
-            hint = "The sandbox has other numbers than Zenodo itself, and a draft has no versions."
+            hint = "The sandbox has other ids than Zenodo itself, and a draft has no versions."
             message = f"{self._client.site_url} has no published record {record_id}."
             raise ConfigError(message, hint) from None
 
         versions_path = f"{_record_path(latest['id'])}/versions"
         # The search lags behind, so the latest version is taken from the record itself.
         versions = [latest, *self._client.search(versions_path)]
-        versions.sort(key=_is_github_archive)  # A deposit is preferred to GitHub's archive.
+        self._require_own_record(record_id, versions)
+        versions.sort(key=is_github_archive)  # A deposit is preferred to GitHub's archive.
         for version in versions:
             if self._is_this_version(version):
                 return version
 
         # This gives the open draft, if there is one.
-        draft = self._client.request("POST", versions_path)
+        draft = self._client.request("POST", versions_path, expect=RECORD)
         draft_version = draft["metadata"].get("version")
         if draft_version and not self._is_this_version(draft):
             draft_url = self._make_outcome(draft).url
@@ -146,6 +157,19 @@ class Deposit:
             return _without_unheaded_release_notes(draft, latest)
         return draft
 
+    def _require_own_record(self, record_id: str, versions: Sequence[Json]) -> None:
+        """Raise ConfigError if a record is another project's. The latest version comes first."""
+        name = ownership.find_other_project(versions, self._names, self._title)
+        if name is None:
+            return
+        title = versions[0]["metadata"].get("title", "")
+        command = f"wheelkiln zenodo deposit --formerly {shlex.quote(name)}"
+        raise ConfigError(
+            f"The record {record_id}, {title!r}, is that of another project.",
+            "Correct the id, or write new for this project's first record.",
+            f"If this project went by that name: {command}",
+        )
+
     def _find_or_create_first_version(self, allow_same_title: bool) -> Json:
         """Return the user's record with this title and version, or else create a draft of it.
 
@@ -154,12 +178,12 @@ class Deposit:
         """
         same_title = self._search_own_records_by_title()
         if allow_same_title:
-            same_title = [record for record in same_title if not _is_github_archive(record)]
+            same_title = [record for record in same_title if not is_github_archive(record)]
 
         same_version = [record for record in same_title if self._is_this_version(record)]
         # A published deposit is preferred to a draft, and a draft to GitHub's archive.
         same_version.sort(
-            key=lambda record: (_is_github_archive(record), not record["is_published"])
+            key=lambda record: (is_github_archive(record), not record["is_published"])
         )
         for search_hit in same_version:
             # A search can still show a draft that has been published or discarded.
@@ -175,7 +199,8 @@ class Deposit:
                 f"To add a version to it, set release: {{zenodo_record: {record_id}}}",
                 "For a separate record: wheelkiln zenodo deposit --record new",
             )
-        return self._client.request("POST", "/records", merge_into_draft({}, self._project_record))
+        body = merge_into_draft({}, self._project_record)
+        return self._client.request("POST", "/records", body, expect=RECORD)
 
     def _search_own_records_by_title(self) -> list[Json]:
         """Return the user's records and drafts that have this title, whitespace aside."""
@@ -191,7 +216,7 @@ class Deposit:
         record_path = _record_path(record_id)
         for path in (record_path, f"{record_path}/draft"):
             try:
-                return self._client.request("GET", path)
+                return self._client.request("GET", path, expect=RECORD)
             except NotFound:
                 continue
         return None
@@ -201,7 +226,7 @@ class Deposit:
 
         Zenodo's GitHub integration stores the tag as the version, as in v1.0 or demo-1.0.
         """
-        prefix = _TAG_PREFIX if _is_github_archive(record) else "v?"
+        prefix = _TAG_PREFIX if is_github_archive(record) else "v?"
         version = record["metadata"].get("version", "")
         return bool(re.fullmatch(prefix + re.escape(self._version), version))
 
@@ -212,7 +237,7 @@ class Deposit:
         """
         draft_path = f"{_record_path(draft['id'])}/draft"
         files_path = f"{draft_path}/files"
-        entries = self._client.request("GET", files_path)["entries"]
+        entries = self._client.request("GET", files_path, expect=FILE_LIST)["entries"]
         entry_by_name = {entry["key"]: entry for entry in entries}
         foreign_names = sorted(entry_by_name.keys() - self._path_by_name.keys())
         if foreign_names:
@@ -221,9 +246,9 @@ class Deposit:
             raise WheelkilnError(message, "Remove that there, or name it among the files.")
 
         body = merge_into_draft(draft, self._project_record)
-        updated_draft = self._client.request("PUT", draft_path, body)
+        updated_draft = self._client.request("PUT", draft_path, body, expect=RECORD)
         if "doi" not in updated_draft.get("pids", {}):
-            updated_draft = self._client.request("POST", f"{draft_path}/pids/doi")
+            updated_draft = self._client.request("POST", f"{draft_path}/pids/doi", expect=RECORD)
         for name in self._path_by_name:
             self._upload_file(files_path, name, entry_by_name.get(name))
         return updated_draft
@@ -275,16 +300,8 @@ class Deposit:
             doi=doi.get("identifier", ""),
             url=f"{self._client.site_url}/{section}/{record['id']}",
             published=record["is_published"],
-            from_github=_is_github_archive(record),
+            from_github=is_github_archive(record),
         )
-
-
-def _is_github_archive(record: Json) -> bool:
-    """Return whether Zenodo's GitHub integration made a record, going by the names of its files."""
-    file_names = record["files"].get("entries", {})
-    if not record["is_published"] or not file_names:
-        return False
-    return all(_GITHUB_ARCHIVE_NAME.fullmatch(name) for name in file_names)
 
 
 def _without_unheaded_release_notes(draft: Json, previous_version: Json) -> Json:

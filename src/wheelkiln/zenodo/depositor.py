@@ -1,6 +1,5 @@
 """The depositor gathers all that a Zenodo deposit needs from the project and the environment."""
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -10,8 +9,9 @@ from urllib.parse import urlsplit
 
 from wheelkiln import console
 from wheelkiln.config import Project
+from wheelkiln.config.sections import ZENODO_RECORD_ID
 from wheelkiln.errors import ConfigError, Location, listing, needs_extra
-from wheelkiln.zenodo import committed, record, rules, sync, vocabulary
+from wheelkiln.zenodo import committed, handmade, privacy, record, sync
 from wheelkiln.zenodo.metadata import Metadata, gather_metadata
 from wheelkiln.zenodo.value import Json
 
@@ -21,7 +21,8 @@ with needs_extra("publish"):
     from wheelkiln.zenodo.deposit import Deposit, Outcome
 
 _ZENODO_URL = "https://zenodo.org"
-_NEW_RECORD = "new"  # what a user writes in place of a record's number
+_ZENODO_HOSTS = ("zenodo.org", "www.zenodo.org", "sandbox.zenodo.org")
+_NEW_RECORD = "new"  # what a user writes in place of a record's id
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _VISIBLE_ASCII = re.compile("[!-~]+")
 
@@ -36,15 +37,23 @@ class Depositor:
     _deposit: Deposit  # set by `prepare`
 
     def __init__(
-        self, project: Project, url: str | None, asked_record: str, timeout: float
+        self,
+        project: Project,
+        url: str | None,
+        asked_record: str,
+        timeout: float,
+        former_name: str = "",
     ) -> None:
         """Set up a deposit to the server at `url`, or to Zenodo itself.
 
-        `asked_record` is the value of --record: a record's number, "new", or empty if not given.
+        `asked_record` is the value of --record: a record's id, "new", or empty if not given.
+        `former_name` is that of --formerly.
         """
+        privacy.require_public_project(project)
+        self._names = [name for name in (project.name, former_name) if name]
         self._record_id = _choose_record_id(project, asked_record)
         # Only the flag can ask for a second record with the same title. The config cannot.
-        self._allow_same_title = asked_record == _NEW_RECORD
+        self._allow_same_title = asked_record.lower() == _NEW_RECORD
 
         self._metadata = _load_metadata(project)
         if not self._metadata.fields.get("creators"):
@@ -58,14 +67,20 @@ class Depositor:
         url = url or _ZENODO_URL
         _require_safe_url(url)
         self._client = Client(url, _read_token(), timeout)
-        self._funding = self._look_up_funding()
+        self._server = record.ServerTerms(
+            publisher=_name_publisher(url),
+            funding=self._look_up_funding(),
+            missing_licenses=self._look_up_missing_licenses(),
+            has_notes_type=lookup.has_term(self._client, "descriptiontypes", "notes"),
+        )
         self._community_name_by_id = self._look_up_communities()
 
     def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
         """Make a complete draft with these files and release notes, unless it is published."""
+        privacy.require_public_files(files)
         today = datetime.now(UTC).date().isoformat()
-        project_record = record.build_record(self._metadata, self._funding, version, today, notes)
-        self._deposit = Deposit(self._client, project_record, files)
+        project_record = record.build_record(self._metadata, self._server, version, today, notes)
+        self._deposit = Deposit(self._client, project_record, files, self._names)
         outcome = self._deposit.prepare(self._record_id, allow_same_title=self._allow_same_title)
         if self._community_name_by_id and not outcome.published:
             names = listing(self._community_name_by_id.values())
@@ -85,6 +100,14 @@ class Depositor:
         grant_ids = dict.fromkeys(grant["id"] for grant in grants)
         return [lookup.look_up_funding(self._client, grant_id) for grant_id in grant_ids]
 
+    def _look_up_missing_licenses(self) -> frozenset[str]:
+        """Return the ids of the project's licences that Zenodo has and this server lacks."""
+        missing_ids = set()
+        for license_id in self._metadata.licenses:
+            if not lookup.has_term(self._client, "licenses", license_id):
+                missing_ids.add(license_id)
+        return frozenset(missing_ids)
+
     def _look_up_communities(self) -> dict[str, str]:
         """Return the name of each of the project's communities, under its id on the server."""
         name_by_id = {}
@@ -95,18 +118,18 @@ class Depositor:
 
 
 def _choose_record_id(project: Project, asked_record: str) -> str | None:
-    """Return the number of the record to add a version to, or None for a new record.
+    """Return the id of the record to add a version to, or None for a new record.
 
     `asked_record` is the value of --record, which wins over release.zenodo_record.
     """
-    choice = asked_record
+    choice = asked_record.lower()
     if not choice:
         configured = project.release.get("zenodo_record")
         choice = configured.text if configured else _NEW_RECORD
     if choice == _NEW_RECORD:
         return None
-    if not re.fullmatch("[0-9]+", choice):
-        message = f"{choice!r} is neither a record's number nor {_NEW_RECORD}."
+    if not re.fullmatch(ZENODO_RECORD_ID, choice):
+        message = f"{choice!r} is neither a record's id nor {_NEW_RECORD}."
         raise ConfigError(message, at=Location("--record"))
     return choice
 
@@ -118,23 +141,19 @@ def _load_metadata(project: Project) -> Metadata:
     """
     metadata = gather_metadata(project, for_deposit=True)
     content = committed.read(project.root)
-    if not content or committed.compare(content, metadata.fields).state != "hand-made":
+    if not content or committed.compare(content, metadata.fields).state in ("missing", "current"):
         return metadata
+    if committed.is_unedited(content):
+        handmade.require_agreement(project, content)
+        return metadata
+    sync.require_acceptable(project)
+    return handmade.lay_over(metadata, content)
 
-    sync.require_acceptable(project.root)
-    document = record.without_empty_fields(json.loads(content))
-    hand_made_fields = {key: value for key, value in document.items() if key in rules.KEYS}
-    license_name = hand_made_fields.get("license")
-    if isinstance(license_name, dict):
-        license_name = license_name["id"]
-    if license_name:
-        license_id = vocabulary.find_records_api_license_id(license_name)
-        assert license_id  # A file with an unknown licence was refused above.
-        metadata = metadata._replace(licenses=(license_id,), custom_licenses=())
-    return metadata._replace(
-        fields=metadata.fields | hand_made_fields,
-        defaulted_keys=metadata.defaulted_keys.difference(hand_made_fields),
-    )
+
+def _name_publisher(url: str) -> str:
+    """Return the publisher of a record on a server: Zenodo, or else the server's host."""
+    host = urlsplit(url).hostname or ""
+    return "Zenodo" if host in _ZENODO_HOSTS else host
 
 
 def _read_token() -> str:

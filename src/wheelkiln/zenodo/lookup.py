@@ -1,9 +1,10 @@
-"""This module looks up what only the server knows: its funders, awards and communities."""
+"""This module looks up what only the server knows: its communities and vocabularies."""
 
 from urllib.parse import quote, urlencode
 
 from wheelkiln import console
 from wheelkiln.errors import ConfigError
+from wheelkiln.zenodo import answers
 from wheelkiln.zenodo.client import Client, NotFound
 from wheelkiln.zenodo.value import Json
 
@@ -45,16 +46,30 @@ def look_up_funding(client: Client, grant_id: str) -> Json:
 def look_up_community_id(client: Client, name: str) -> str:
     """Return the id of the community that has `name` in its URL, or raise ConfigError."""
     try:
-        community = client.request("GET", f"/communities/{quote(name, safe='')}")
+        community = client.request(
+            "GET", f"/communities/{quote(name, safe='')}", expect=answers.TERM
+        )
     except NotFound:
         hint = "Use the name in its URL. The sandbox has other communities than Zenodo itself."
         raise ConfigError(f"{client.site_url} has no community {name!r}.", hint) from None
     return str(community["id"])
 
 
+def has_term(client: Client, vocabulary: str, term_id: str) -> bool:
+    """Return whether one of the server's vocabularies, such as licenses, has a term."""
+    path = f"/vocabularies/{vocabulary}/{quote(term_id, safe='')}"
+    try:
+        client.request("GET", path, expect=answers.TERM)
+    except NotFound:
+        return False
+    return True
+
+
 def _search_ids(client: Client, vocabulary: str, field: str, value: str) -> list[str]:
     """Return the ids of the entries in a vocabulary, such as funders, whose field has a value."""
     escaped_value = value.replace("\\", "\\\\").replace('"', '\\"')
     query = urlencode({"q": f'{field}:"{escaped_value}"'})
-    page = client.request("GET", f"/{vocabulary}?{query}")["hits"]
+    page = client.request("GET", f"/{vocabulary}?{query}", expect=answers.page_of(answers.TERM))[
+        "hits"
+    ]
     return [entry["id"] for entry in page["hits"]]

@@ -38,6 +38,16 @@ def plain_text_to_html(text: str) -> str:
     return "\n".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
 
 
+def markdown_to_html(text: str) -> str:
+    """Convert Markdown to HTML that Zenodo keeps. What looks like a tag in it stays text."""
+    from markdown_it import MarkdownIt
+
+    converter = MarkdownIt("commonmark", {"html": False})
+    # Zenodo would remove an image. Without that rule, it is a link.
+    converter.enable(["table", "strikethrough"]).disable("image")
+    return str(converter.render(text)).strip()
+
+
 def check_html(value: Value, key: str, findings: Findings) -> None:
     """Warn of what Zenodo would drop from an HTML field such as the description, or show badly."""
     if not findings.expect_text(value, key):

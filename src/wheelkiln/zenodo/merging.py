@@ -5,15 +5,24 @@ what it inherited from the previous version. Throughout, `stated` is the project
 `existing` is the server's.
 """
 
+import html
 import re
+import unicodedata
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from wheelkiln.zenodo.record import RELEASE_NOTES_HEADING, ProjectRecord, without_empty_fields
+from wheelkiln.zenodo.record import (
+    NOTES_HEADING,
+    RELEASE_NOTES_HEADING,
+    ProjectRecord,
+    without_empty_fields,
+)
 from wheelkiln.zenodo.value import Json
 
 # The note that wheelkiln adds for an SPDX expression.
 _LICENSE_NOTE = re.compile(r"<p>License: [^<]+ (OR|AND|WITH) [^<]+</p>")
+_QUOTATION_MARK = re.compile('["\\u02bc\\u2018-\\u201f]')
 
 
 class _GrantKey(NamedTuple):
@@ -54,9 +63,10 @@ def is_release_notes(description: Json) -> bool:
 def _is_generated(description: Json) -> bool:
     """Return whether wheelkiln writes this description afresh each time.
 
-    That holds for the release notes and the note on licences, but not for what people typed.
+    That holds for the texts under its own headings and for the note on licences, but not for what
+    people typed.
     """
-    if is_release_notes(description):
+    if is_release_notes(description) or description["description"].startswith(NOTES_HEADING):
         return True
     return bool(_LICENSE_NOTE.fullmatch(description["description"]))
 
@@ -148,13 +158,63 @@ def _merge_descriptions(stated: list[Json], existing: list[Json]) -> list[Json]:
     return merged
 
 
-def _merge_subjects(stated: list[Json], existing: list[Json]) -> list[Json]:
-    """Return the project's keywords, and the draft's terms from a vocabulary.
+def _add_others(
+    identify: Callable[[Json], object], stated: list[Json], existing: list[Json]
+) -> list[Json]:
+    """Return the project's items, followed by the draft's others.
 
-    A project states only free keywords, so it replaces only those.
+    `identify` gives what makes two items the same. Such an item keeps the fields that only the
+    draft gives it.
     """
-    vocabulary_terms = [subject for subject in existing if "id" in subject]
-    return stated + vocabulary_terms
+    others = list(existing)
+    merged = []
+    for item in stated:
+        same = [other for other in others if identify(other) == identify(item)]
+        if same:
+            in_draft = item if item in same else same[0]
+            others.remove(in_draft)
+            item = in_draft | item
+        merged.append(item)
+    return merged + others
+
+
+def _identify_link(link: Json) -> str:
+    """Return an identifier as the server stores it, such as a DOI without its URL."""
+    import idutils
+
+    normalized = idutils.normalize_pid(link.get("identifier", ""), link.get("scheme"))
+    return str(normalized).casefold()
+
+
+def _identify_term(term: Json) -> str:
+    """Return the id of a term from a vocabulary, or the text of a free keyword or a reference."""
+    text = term.get("id") or term.get("subject") or term.get("reference") or ""
+    # The server undoes HTML's escapes, normalises Unicode, and straightens quotation marks.
+    normalized = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
+    return " ".join(_QUOTATION_MARK.sub("'", normalized).split())
+
+
+def _identify_date(date: Json) -> object:
+    """Return a date with its type."""
+    return date.get("date"), date.get("type")
+
+
+def _identify_place(place: Json) -> object:
+    """Return a location's name, or else its coordinates, or else its description."""
+    return place.get("place") or place.get("geometry") or place.get("description")
+
+
+def _merge_locations(stated: Json, existing: Json) -> Json:
+    """Return the project's locations, followed by the draft's others."""
+    features = _add_others(_identify_place, stated["features"], existing.get("features", []))
+    return {"features": features}
+
+
+def _merge_contributors(stated: list[Json], existing: list[Json]) -> list[Json]:
+    """Return the project's contributors, followed by the draft's other people."""
+    stated_names = [_identify_person(person) for person in stated]
+    others = [person for person in existing if _identify_person(person) not in stated_names]
+    return _merge_people(stated, existing) + others
 
 
 def _merge_licenses(stated: list[Json], existing: list[Json]) -> list[Json]:
@@ -197,11 +257,17 @@ def _identify_person(person: Json) -> _PersonKey:
 
 
 # The lists to which both sides may add. Each function takes the project's, then the draft's.
-_LIST_MERGERS: dict[str, Callable[[list[Json], list[Json]], list[Json]]] = {
+_LIST_MERGERS: dict[str, Callable[[Any, Any], Any]] = {
     "funding": _merge_funding,
     "additional_descriptions": _merge_descriptions,
-    "subjects": _merge_subjects,
+    "subjects": partial(_add_others, _identify_term),
+    "languages": partial(_add_others, _identify_term),
+    "references": partial(_add_others, _identify_term),
+    "related_identifiers": partial(_add_others, _identify_link),
+    "identifiers": partial(_add_others, _identify_link),
+    "dates": partial(_add_others, _identify_date),
+    "locations": _merge_locations,
     "rights": _merge_licenses,
     "creators": _merge_people,
-    "contributors": _merge_people,
+    "contributors": _merge_contributors,
 }

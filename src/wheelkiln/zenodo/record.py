@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 from wheelkiln.zenodo import vocabulary
-from wheelkiln.zenodo.markup import plain_text_to_html
+from wheelkiln.zenodo.markup import markdown_to_html
 from wheelkiln.zenodo.metadata import Metadata
 from wheelkiln.zenodo.people import PERSON_ID_SCHEMES
 from wheelkiln.zenodo.value import Json
 
 RELEASE_NOTES_HEADING = "<p><strong>Release notes</strong></p>"
+# This marks the notes on a server that has no type of description for them.
+NOTES_HEADING = "<p><strong>Notes</strong></p>"
 
 # The keys of .zenodo.json that a deposit can carry.
 _SUPPORTED_KEYS = {
@@ -49,12 +51,21 @@ class ProjectRecord(NamedTuple):
     access: Json  # empty unless the project states it
 
 
+class ServerTerms(NamedTuple):
+    """What a record depends on that differs from server to server."""
+
+    publisher: str
+    funding: list[Json]  # the project's grants, in the form of the records API
+    missing_licenses: frozenset[str]  # those of the project that it has no id for
+    has_notes_type: bool  # Zenodo has the description type "notes". A stock InvenioRDM has not.
+
+
 def build_record(
-    metadata: Metadata, funding: list[Json], version: str, today: str, release_notes: str
+    metadata: Metadata, server: ServerTerms, version: str, today: str, release_notes: str
 ) -> ProjectRecord:
     """Convert a project's metadata for one version to the form of the records API.
 
-    `funding` is in that form already. `today` is YYYY-MM-DD, and `release_notes` is plain text.
+    `today` is YYYY-MM-DD, and `release_notes` is Markdown.
     """
     # A default of .zenodo.json must not replace what somebody typed on the record's page.
     fields = {
@@ -70,22 +81,22 @@ def build_record(
         "resource_type": _convert_resource_type(fields),
         "creators": [_convert_person(person, metadata.organizations) for person in creators],
         "contributors": _convert_contributors(fields, metadata.organizations),
-        "rights": _convert_licenses(metadata),
+        "rights": _convert_licenses(metadata, server),
         "subjects": _convert_subjects(fields),
         "languages": _convert_language(fields),
         "references": [{"reference": text} for text in fields.get("references", ())],
-        "additional_descriptions": _convert_descriptions(fields, release_notes),
+        "additional_descriptions": _convert_descriptions(fields, release_notes, server),
         "related_identifiers": [_convert_link(link) for link in links if not _is_alternate(link)],
         "identifiers": [_convert_identifier(link) for link in links if _is_alternate(link)],
         "dates": [_convert_period(period) for period in fields.get("dates", ())],
         "locations": _convert_locations(fields),
-        "funding": funding,
+        "funding": server.funding,
     }
     return ProjectRecord(
         metadata=without_empty_fields(record_metadata),
         default_metadata={
             "publication_date": today,
-            "publisher": "Zenodo",
+            "publisher": server.publisher,
             "resource_type": {"id": "software"},
         },
         custom_fields=fields.get("custom") or {},
@@ -153,9 +164,15 @@ def _convert_name(name: str, organizations: frozenset[str]) -> Json:
     return converted
 
 
-def _convert_licenses(metadata: Metadata) -> list[Json]:
+def _convert_licenses(metadata: Metadata, server: ServerTerms) -> list[Json]:
     """Return the record's `rights`: known licences by their id, and custom ones by a title."""
-    rights: list[Json] = [{"id": license_id} for license_id in metadata.licenses]
+    rights: list[Json] = []
+    for license_id in metadata.licenses:
+        if license_id in server.missing_licenses:
+            name = vocabulary.find_license_id(license_id) or license_id
+            rights.append({"title": {"en": name}})
+        else:
+            rights.append({"id": license_id})
     for name in metadata.custom_licenses:
         rights.append({"title": {"en": name}})
     return rights
@@ -178,16 +195,25 @@ def _convert_language(fields: Json) -> list[Json]:
     return [{"id": vocabulary.LANGUAGES.get(code, code)}]
 
 
-def _convert_descriptions(fields: Json, release_notes: str) -> list[Json]:
+def _convert_descriptions(fields: Json, release_notes: str, server: ServerTerms) -> list[Json]:
     """Return the notes, the method and the release notes as additional descriptions."""
-    html_by_type = {"notes": fields.get("notes"), "methods": fields.get("method")}
-    if release_notes:
-        html_by_type["other"] = RELEASE_NOTES_HEADING + plain_text_to_html(release_notes)
     descriptions = []
-    for type_id, html in html_by_type.items():
-        if html:
-            descriptions.append({"description": html, "type": {"id": type_id}})
+    notes = fields.get("notes")
+    if notes and server.has_notes_type:
+        descriptions.append(_make_description("notes", notes))
+    elif notes:
+        descriptions.append(_make_description("other", NOTES_HEADING + notes))
+    if fields.get("method"):
+        descriptions.append(_make_description("methods", fields["method"]))
+    if release_notes:
+        html = RELEASE_NOTES_HEADING + markdown_to_html(release_notes)
+        descriptions.append(_make_description("other", html))
     return descriptions
+
+
+def _make_description(type_id: str, html: str) -> Json:
+    """Return an additional description of a type."""
+    return {"description": html, "type": {"id": type_id}}
 
 
 def _is_alternate(link: Json) -> bool:

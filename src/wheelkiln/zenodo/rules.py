@@ -25,6 +25,8 @@ _MAX_DEGREES = {"lat": 90, "lon": 180}
 _DATE = re.compile(r"(?P<year>\d{4})(?:-(?P<month>\d\d)(?:-(?P<day>\d\d))?)?", re.ASCII)
 # An operator of an SPDX expression. The "or" of "GPL 3 or later" is none.
 _SPDX_OPERATOR = re.compile(r"(?i)\s(or|and|with)\s(?!later)")
+IDLE_EMBARGO = "embargo_date alone holds nothing back: the files would be open at once."
+IDLE_EMBARGO_HINT = "Set access_right to embargoed, or remove the date."
 
 
 def check_file(content: bytes, source: str) -> list[Finding]:
@@ -287,6 +289,10 @@ def _check_access(document: Value, findings: Findings) -> None:
         hint = "Add one, as YYYY-MM-DD."
         if findings.expect_text_field(at_access, "embargo_date", "embargoed access", hint):
             _expect_date(document.get("embargo_date"), "embargo_date", findings)
+
+    embargo_date = document.get("embargo_date")
+    if embargo_date.data and access.text in ("", "open"):
+        findings.report_dropped("embargo", IDLE_EMBARGO, embargo_date.location, IDLE_EMBARGO_HINT)
 
     if access.text != "open" and access.text in vocabulary.ACCESS_RIGHTS:
         message = f"access_right has no effect on a GitHub release: it will not be {access.text}."

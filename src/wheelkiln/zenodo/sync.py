@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wheelkiln import console, files
 from wheelkiln.config import Project, load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
-from wheelkiln.zenodo import committed, rules
+from wheelkiln.zenodo import citation, committed, handmade, rules
 from wheelkiln.zenodo.committed import FILE_NAME, Comparison
 from wheelkiln.zenodo.findings import Finding
 from wheelkiln.zenodo.metadata import Metadata, gather_metadata
@@ -95,16 +95,30 @@ def check_path(root: Path, given_path: Path | None) -> CheckResult:
     return CheckResult(path, rules.check_file(content, str(path)))
 
 
-def require_acceptable(root: Path) -> None:
+def require_acceptable(project: Project) -> None:
     """Raise an error if the project has a .zenodo.json that Zenodo would refuse.
 
-    Zenodo reads the file only after a release has been made, and then fails silently.
+    Zenodo reads the file only after a release has been made, and then fails silently. A file
+    that contradicts wheelkiln.yaml is refused too.
     """
-    content = committed.read(root)
+    content = committed.read(project.root)
     if content is None:
         return
     findings = rules.check_file(content, FILE_NAME)
     errors = [finding.problem for finding in findings if finding.severity == "error"]
+    if errors:
+        raise WheelkilnError.of(errors)
+    handmade.require_agreement(project, content)
+
+
+def require_current_citation(root: Path, version: str) -> None:
+    """Raise an error if Zenodo would read CITATION.cff, and get a wrong version or author.
+
+    It reads that file after a GitHub release, unless there is a .zenodo.json.
+    """
+    if committed.read(root) is not None:
+        return
+    errors = citation.check_for_release(root, version)
     if errors:
         raise WheelkilnError.of(errors)
 
@@ -112,10 +126,8 @@ def require_acceptable(root: Path) -> None:
 def warn_if_outdated(project: Project) -> None:
     """Warn if a generated .zenodo.json lags behind the project. A hand-made one may differ."""
     content = committed.read(project.root)
-    # Compared with no fields, any generated file is outdated. This is asked first, because a
-    # project with a hand-made file may have metadata that `gather_metadata` refuses.
-    is_generated = committed.compare(content, {}).state == "outdated"
-    if not is_generated:
+    # A project with a hand-made file may have metadata that `gather_metadata` refuses.
+    if not committed.is_unedited(content):
         return
     metadata = gather_metadata(project, for_deposit=True)
     if committed.compare(content, metadata.fields).state == "outdated":

@@ -311,3 +311,65 @@ def test_files_are_not_taken_for_deposited_when_github_archived_the_version(depo
     own = deposit("--publish", "--record", "new").json
     assert own["record"] != archive["id"]
     assert deposit("--publish").json == own
+
+
+@pytest.mark.in_process
+def test_items_typed_into_a_list_that_the_project_states_are_kept(project, deposit, zenodo):
+    block = {
+        "related_identifiers": [{"identifier": "10.1234/stated", "relation": "cites"}],
+        "keywords": ["stated"],
+        "references": ["\u201cStated\u201d."],
+        "contributors": [{"name": "Stated", "type": "Other"}],
+        "dates": [{"start": "2020-01-01", "type": "Collected"}],
+    }
+    project.write({"wheelkiln.yaml": json.dumps({"zenodo": block})})
+    record = zenodo.handle.records[deposit().json["record"]]
+    link = {"identifier": "10.1234/typed", "scheme": "doi", "relation_type": {"id": "cites"}}
+    typed = {
+        "related_identifiers": link,
+        "subjects": {"subject": "typed"},
+        "references": {"reference": "Typed."},
+        "contributors": {"person_or_org": {"type": "organizational", "name": "Typed"}},
+        "dates": {"date": "2021-01-01", "type": {"id": "collected"}},
+    }
+    record["metadata"]["references"] = [{"reference": '"Stated".'}]  # As a real server stores it.
+    for key, item in typed.items():
+        record["metadata"][key].append(item)
+    block["related_identifiers"][0]["relation"] = "isCitedBy"
+    project.write({"wheelkiln.yaml": json.dumps({"zenodo": block})})
+
+    deposit()
+
+    for key, item in typed.items():
+        assert record["metadata"][key][1:] == [item]
+    assert record["metadata"]["related_identifiers"][0]["relation_type"] == {"id": "iscitedby"}
+
+
+@pytest.mark.in_process
+def test_terms_that_another_server_lacks_are_written_as_text(deposit, zenodo):
+    zenodo.handle.missing_terms = {"notes", "apache-2.0"}
+    record = zenodo.handle.records[deposit().json["record"]]
+    record["metadata"]["additional_descriptions"] += TYPED["additional_descriptions"]
+    deposit()
+    notes, *others = record["metadata"]["additional_descriptions"]
+    assert (notes["type"], others) == ({"id": "other"}, TYPED["additional_descriptions"])
+    assert "MIT OR Apache-2.0" in notes["description"]
+    assert record["metadata"]["rights"] == [{"id": "mit"}, {"title": {"en": "Apache-2.0"}}]
+
+
+@pytest.mark.in_process
+def test_release_notes_keep_their_lists_and_their_text(project, deposit, zenodo):
+    project.write({"CHANGELOG.md": "## 1.0\n- one\n- a vector<int>\n"})
+    record = zenodo.handle.records[deposit().json["record"]]
+    notes = record["metadata"]["additional_descriptions"][-1]["description"]
+    assert notes.endswith("<ul>\n<li>one</li>\n<li>a vector&lt;int&gt;</li>\n</ul>")
+
+
+@pytest.mark.in_process
+@pytest.mark.parametrize("path", ["/api/user/records", "/api/records"])
+@pytest.mark.parametrize(
+    "answer", [b"[1]", b'"text"', b"null", b"<html>", b"", b'{"hits": []}', b'{"errors": 1}']
+)
+def test_an_answer_of_another_form_is_an_error(deposit, zenodo, path, answer):
+    zenodo.meddle = lambda request, act: (200, {}, answer) if request[1].startswith(path) else act()
+    assert f" {path.removeprefix('/api')}" in deposit(status=1).stderr
