@@ -110,6 +110,12 @@ def windows(session: nox.Session) -> None:
     session.run(*command, env={"WHEELKILN_REQUIRE_TOOLS": "1"})
 
 
+@nox.session(venv_backend="none", default=False)
+def invenio(session: nox.Session) -> None:
+    """Download InvenioRDM, which Zenodo is built on, run it on loopback, and deposit to it."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_invenio.py", *session.posargs)
+
+
 @nox.session(default=False, reuse_venv=True)
 def fuzz(session: nox.Session) -> None:
     """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""

@@ -29,7 +29,7 @@ def listening(port: int, *command: object, **options):
     with subprocess.Popen(list(map(str, command)), **quiet, **options) as server:
         try:
             deadline = time.monotonic() + 60
-            while not _accepts(port):
+            while not accepts(port):
                 assert server.poll() is None, f"{command[0]} ended"
                 assert time.monotonic() < deadline, f"{command[0]} does not listen"
                 time.sleep(0.05)
@@ -38,7 +38,7 @@ def listening(port: int, *command: object, **options):
             server.terminate()
 
 
-def _accepts(port: int) -> bool:
+def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
