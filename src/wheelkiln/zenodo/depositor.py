@@ -67,19 +67,20 @@ class Depositor:
         url = url or _ZENODO_URL
         _require_safe_url(url)
         self._client = Client(url, _read_token(), timeout)
-        self._server = record.ServerTerms(
-            publisher=_name_publisher(url),
-            funding=self._look_up_funding(),
-            missing_licenses=self._look_up_missing_licenses(),
-            has_notes_type=lookup.has_term(self._client, "descriptiontypes", "notes"),
-        )
+        self._funding = self._look_up_funding()
         self._community_name_by_id = self._look_up_communities()
 
     def prepare(self, files: Sequence[Path], version: str, notes: str) -> Outcome:
         """Make a complete draft with these files and release notes, unless it is published."""
         privacy.require_public_files(files)
+        server = record.ServerTerms(
+            publisher=_name_publisher(self._client.site_url),
+            funding=self._funding,
+            missing_licenses=self._look_up_missing_licenses(),
+            has_notes_type=lookup.has_term(self._client, "descriptiontypes", "notes"),
+        )
         today = datetime.now(UTC).date().isoformat()
-        project_record = record.build_record(self._metadata, self._server, version, today, notes)
+        project_record = record.build_record(self._metadata, server, version, today, notes)
         self._deposit = Deposit(self._client, project_record, files, self._names)
         outcome = self._deposit.prepare(self._record_id, allow_same_title=self._allow_same_title)
         if self._community_name_by_id and not outcome.published:
