@@ -1,7 +1,6 @@
 """Reads what a static index says about each wheel and sdist."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from email.message import Message
 from email.parser import HeaderParser
