@@ -64,10 +64,10 @@ def find_needs(
     # The breakdown has read every binary, so the loader need not unpack them again.
     for member in breakdown.members:
         if member.unloadable:
-            wheel.binaries[member.name] = Unreadable(member.unloadable)
+            wheel.binaries_read[member.name] = Unreadable(member.unloadable)
             damaged.append(UnmetNeed(member.name, LIBRARY, member.name, f"it {member.unloadable}"))
         else:
-            wheel.binaries[member.name] = member.dynamic
+            wheel.binaries_read[member.name] = member.dynamic
 
     policy = _find_policy(wheel)
     with ExitStack() as stack:

@@ -26,9 +26,9 @@ def installed_path(member: str) -> str:
 
 
 def module_of(member: str, exports: Container[str]) -> str:
-    """Return the dotted name that imports a binary, or "" if it is no extension module.
+    """Return the import name of a wheel's member, or "" if it is no extension module for Linux.
 
-    `exports` has the binary's symbols. An extension exports an init function named after it.
+    `exports` holds the member's symbols. The module demo._core must have PyInit__core or its like.
     """
     match = _EXTENSION.fullmatch(installed_path(member))
     if not match:

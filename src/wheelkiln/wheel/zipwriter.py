@@ -91,17 +91,19 @@ class Header(NamedTuple):
         return _LOCAL_HEADER_MAGIC + self._pack_shared_fields(dos_time, extra) + self.name + extra
 
     def pack_central(self, dos_time: bytes) -> bytes:
-        """Return the bytes of the member's entry in the directory at the end of the file."""
+        """Return the bytes of the member's entry in the central directory, at the file's end."""
         zip64_values = self._zip64_sizes()
         if self.has_zip64_offset:
             zip64_values.append(self.offset)
         extra = _pack_zip64_extra(zip64_values)
-        attributes = (stat.S_IFREG | self.mode) << 16
+        # Unix keeps the type and the mode of a file in the upper 16 bits.
+        external_attributes = (stat.S_IFREG | self.mode) << 16
         parts = (
             _CENTRAL_HEADER_MAGIC,
             struct.pack("<H", _MADE_BY),
             self._pack_shared_fields(dos_time, extra),
-            struct.pack("<6x2I", attributes, min(self.offset, _MAX_32)),
+            # The six zero bytes are the comment's length, the disk and the internal attributes.
+            struct.pack("<6x2I", external_attributes, min(self.offset, _MAX_32)),
             self.name,
             extra,
         )

@@ -180,7 +180,7 @@ def list_known_binaries(package: Package) -> list[LoadedBinary]:
     """Return those of a package's ELF files that have been read so far, each at its path."""
     binaries = []
     for path, member in package.files.items():
-        dynamic = package.binaries.get(member)
+        dynamic = package.binaries_read.get(member)
         if isinstance(dynamic, Binary):
             binaries.append(LoadedBinary(package, member, _absolute_path(path), dynamic))
     return binaries

@@ -1,4 +1,4 @@
-"""Gives the loader one view of a distribution, whether that is a wheel or is installed."""
+"""Gives our model of the dynamic loader one view of a wheel and of an installed distribution."""
 
 import csv
 import io
@@ -37,15 +37,16 @@ class Package(ABC):
 
     def __init__(self, metadata: Message, tags: Tags, files: Mapping[str, str]) -> None:
         self._metadata = metadata
+        # A damaged distribution may lack any field.
         self.name = canonicalize_name(metadata["Name"] or "")
         self.version = metadata["Version"] or ""
         self.requires_python = str(metadata["Requires-Python"] or "")
         self.extras = [str(extra) for extra in metadata.get_all("Provides-Extra", ())]
         self.tags = tags
-        # The name of each member, by its path from site-packages.
+        # It maps where each file is installed, from site-packages, to its name in the archive.
         self.files = files
         # What `read_binary` has returned so far, by the member's name.
-        self.binaries: dict[str, Binary | Unreadable | None] = {}
+        self.binaries_read: dict[str, Binary | Unreadable | None] = {}
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -78,14 +79,14 @@ class Package(ABC):
 
     def read_binary(self, member: str) -> Binary | Unreadable | None:
         """Return a member as a binary, or why it cannot be read, or None if it is no binary."""
-        if member not in self.binaries:
+        if member not in self.binaries_read:
             try:
-                self.binaries[member] = self._parse_binary(member)
+                self.binaries_read[member] = self._parse_binary(member)
             except Unreadable as fault:
-                self.binaries[member] = fault
+                self.binaries_read[member] = fault
             except OSError as error:
-                self.binaries[member] = Unreadable(f"cannot be read: {error.strerror}")
-        return self.binaries[member]
+                self.binaries_read[member] = Unreadable(f"cannot be read: {error.strerror}")
+        return self.binaries_read[member]
 
     @abstractmethod
     def _read_start(self, member: str, size: int) -> bytes:

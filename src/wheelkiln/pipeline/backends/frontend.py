@@ -23,8 +23,9 @@ class Frontend(NamedTuple):
 
     cell: Cell
     config_settings: Mapping[str, str | Sequence[str]] = {}
+    # Changes to the hooks' environment. A PATH among them goes in front of the usual one.
     variables: process.Changes = {}  # noqa: RUF012
-    usage_status: int | None = None  # with which the backend ends for input that it cannot use
+    usage_status: int | None = None  # the exit status by which the backend reports bad input
     on_line: Callable[[str], object] | None = None  # It gets what the backend prints, to show it.
 
     def python_with(self, requirements: Iterable[str]) -> str:
@@ -69,13 +70,16 @@ class Frontend(NamedTuple):
         cwd: str | None = None,
         extra_environ: Mapping[str, str] | None = None,
     ) -> None:
-        """Run the process of one hook, as `build` asks, with the programs of `python` on PATH."""
+        """Run the process of one hook, with the bin directory of `python`'s environment on PATH.
+
+        `build` calls this with all arguments but the first. Its `extra_environ` names the backend.
+        """
         path = virtualenvs.search_path(self.cell.env, python)["PATH"]
         first_on_path = self.variables.get("PATH")
         if first_on_path:
             path = first_on_path + os.pathsep + path
         variables = {**self.variables, **(extra_environ or {}), "PATH": path}
-        status = process.stream(cmd, self.on_line, cwd=self.cell.root, env=variables)
+        status = process.stream(cmd, self.on_line, cwd=Path(cwd or self.cell.root), env=variables)
         if status:
             error_class = ConfigError if status == self.usage_status else WheelkilnError
             raise error_class(f"{self.cell.project.backend} stopped, for the reason above.")

@@ -30,7 +30,7 @@ class Schedule:
         self._build_log = BuildLog(plan.root, plan.root / plan.directory)
         self._is_log_refreshed = False
         self._cached_context = cache(self._digest_context)
-        self._cached_shareable_command = cache(self._describe_for_cache)
+        self._shareable_command = cache(self._describe_for_cache)
         self._keys = {step.output: self._step_key(step) for step in plan.steps}
         if self._build_log.unfinished_run:
             # That build was killed. What it had finished need not be lost.
@@ -67,18 +67,19 @@ class Schedule:
         self._log_ninja_results()
 
     def is_shareable(self, step: Step) -> bool:
-        """Return whether the step compiles an object that could come from another cell."""
-        return step.kind in LANGUAGES and self._cached_shareable_command(step) is not None
+        """Return whether the step compiles an object that another build directory may have."""
+        return step.kind in LANGUAGES and self._shareable_command(step) is not None
 
     def open_object_cache(self, steps: Sequence[Step]) -> "ObjectCache":
-        """Return what the project's other build directories have for these steps."""
+        """Return a cache for looking up these steps' objects in other build directories."""
         from wheelkiln.runner.staleness.objectcache import ObjectCache
 
-        # Precompiled headers are never taken, but an object matches only if its header does.
-        header_steps = [step for step in self._plan.steps if step.kind.endswith("-header")]
+        # A precompiled header is never copied from the cache. Its command is needed all the same,
+        # because an object can be reused only if its precompiled header was built the same way.
+        precompiling = [step for step in self._plan.steps if step.kind.endswith("-header")]
         commands = {}
-        for step in (*steps, *header_steps):
-            command = self._cached_shareable_command(step)
+        for step in (*steps, *precompiling):
+            command = self._shareable_command(step)
             if command:
                 commands[step.output] = command
         return ObjectCache(self._plan, commands)
@@ -145,7 +146,7 @@ class Schedule:
         root = str(self._plan.root)
         entries = {}
         for step, reads in succeeded.items():
-            command = self._cached_shareable_command(step)
+            command = self._shareable_command(step)
             if command is None:
                 continue
             samples = cacheentries.pick_sample_headers(root, command.system_includes, reads.files)
