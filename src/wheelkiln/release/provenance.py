@@ -12,8 +12,10 @@ from wheelkiln.patterns import expand, matcher, normal, relative
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.check import ArchiveContents, BinaryMember
+from wheelkiln.planner.prebuilt import checksum_files_near
 from wheelkiln.source import git
 from wheelkiln.source.includes import find_included_files
+from wheelkiln.wheel import checksums
 
 UNTRACKED = Rule("untracked")
 
@@ -85,6 +87,7 @@ class Provenance:
         """Return the members of a wheel that come from files which may not be published."""
         prefixes = self._find_source_prefixes(contents.members)
         generated = {normal(name.text) for name in self._project.generate}
+        checksum_files = {name for each in contents.binaries for name in checksums.names_for(each)}
         strays = []
         for member in contents.members:
             sources = self._list_possible_sources(member, prefixes)
@@ -93,6 +96,8 @@ class Provenance:
             present = [self._root / path for path in sources if (self._root / path).is_file()]
             if member in contents.binaries:
                 is_stray = self._is_copied_binary(contents.binaries[member], present)
+            elif not present and member in checksum_files:
+                is_stray = False  # It came with a prebuilt library, and is judged with that.
             elif self._is_own_backend:
                 # It invents no files, so this one was in a package when the wheel was built.
                 is_stray = bool(present) or bool(self._path_in_package(member))
@@ -158,6 +163,8 @@ class Provenance:
                 sources.update(expand(self._root, pattern))
             for pattern in texts(target.prebuilt):
                 prebuilt.update(expand(self._root, pattern))
+        for path in list(prebuilt):
+            prebuilt.update(checksum_files_near(self._root, path))
         headers = find_included_files(self._root, sources, include_dirs)
         generated = {normal(name.text) for name in self._project.generate}
         files = (sources | headers | prebuilt) - generated

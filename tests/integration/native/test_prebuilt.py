@@ -156,20 +156,27 @@ def test_a_library_with_a_checksum_beside_it_ships_unchanged(project, tmp_path):
     original = compiled(project, "v/libcodec.so.1.2", code, *flags).read_bytes()
     (project.root / "v/libcodec.so").symlink_to("libcodec.so.1.2")
     project.write({"v/libcodec.so.1.2.hmac": "digest", ".gitignore": "/v\n/build\n/dist"})
-    options = ("--set=manylinux=auto", "--set=shrink=strip")
-    built = project.run("wheel", *options)
+    config = (project.root / "wheelkiln.yaml").read_text()
+    project.write({"wheelkiln.yaml": config + "defaults: {manylinux: auto, shrink: [strip]}"})
+    built = project.run("wheel")
     wheel = project.root / built.stdout.splitlines()[0]
     assert built.stderr.count("demo/libcodec.so.1 is left alone") == 1
     assert project.python(wheel, ANSWER) == "9"
-    assert from_sdist(project).wheel(*options).read_bytes() == wheel.read_bytes()
+    assert from_sdist(project).wheel().read_bytes() == wheel.read_bytes()
 
     project.run("shrink", wheel, "-o", tmp_path / "shrunk")
     unpacked = project.unpack(tmp_path / "shrunk" / wheel.name)
     assert (unpacked / "demo/libcodec.so.1").read_bytes() == original
     assert (unpacked / "demo/libcodec.so.1.hmac").read_text() == "digest"
 
+    commit(project.root, "v/libcodec.so", "v/libcodec.so.1.2")
+    said = project.run("index", wheel, "-o", tmp_path / "site", status=1).output
+    assert "v/libcodec.so.1.2.hmac, which is not tracked" in said
+    commit(project.root, "v")
+    project.run("index", wheel, "-o", tmp_path / "site")
+
     own = compiled(project, "../prefix/libown.so", code.replace("value", "own"))
     code = "int own(void); int value(void) { return own(); }"
     linked = (f"-L{own.parent}", "-lown", f"-Wl,-rpath,{own.parent}")
     compiled(project, "v/libcodec.so.1.2", code, *flags, *linked)
-    assert "Bundling would change it" in project.run("wheel", *options, status=1).stderr
+    assert "Bundling would change it" in project.run("wheel", status=1).stderr
