@@ -145,15 +145,6 @@ def lines_with_passwords(text: str) -> Iterator[int]:
             yield number
 
 
-def hide_passwords(text: str) -> str:
-    """Return a text with *** in place of each login in a URL that holds a password or a token."""
-
-    def hide(login: re.Match[str]) -> str:
-        return f"{login['scheme']}://***@" if _has_password(login) else login.group()
-
-    return _URL_WITH_LOGIN.sub(hide, text)
-
-
 def _has_password(login: re.Match[str]) -> bool:
     """Return whether the part of a URL before its @ holds a real password or token."""
     if login["password"]:

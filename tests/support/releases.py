@@ -48,7 +48,9 @@ def pure(project, config="", **files):
 def pass_the_gate(project, wheel, *options):
     """Put a project that was never in git into it for a moment, and send its wheel and sdist."""
     run("git", "init", "--quiet", project.root)
+    (project.root / ".git/info/exclude").write_text("/build/\n/dist/\n")
     run("git", "add", "--force", "--", ".", ":!build", ":!dist", cwd=project.root)
+    commit_and_tag(project.root, "v" + wheel.name.split("-")[1])
     with TemporaryDirectory() as directory:
         project.run("sdist", "-o", directory)
         project.run("index", wheel, directory, "-o", f"{directory}/site", "--dry-run", *options)

@@ -14,9 +14,9 @@ from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
 from wheelkiln.audit.rules.findings import Finding
 from wheelkiln.audit.scanning import ScannedWheel
 from wheelkiln.config import Project, Target, settings, texts
+from wheelkiln.config.hiding import hide_url_credentials
 from wheelkiln.config.selection import CUSTOM
 from wheelkiln.config.settings import Setting
-from wheelkiln.credentials import hide_passwords
 from wheelkiln.errors import Located
 from wheelkiln.gpu.coverage import group_by_vendor
 from wheelkiln.gpu.vendors import GpuVendor
@@ -108,7 +108,8 @@ def gather_findings(inspections: Sequence[Inspection], *, for_pypi: bool) -> Fin
     for path, finding in dict.fromkeys(findings):
         if for_pypi or not finding.is_only_for_pypi:
             # A message may quote a requirement or another URL from the file.
-            to_report.append((path, finding._replace(message=hide_passwords(finding.message))))
+            message = hide_url_credentials(finding.message)
+            to_report.append((path, finding._replace(message=message)))
     return to_report
 
 

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 from wheelkiln.audit.check import Findings
 from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.config import Project, Selection
-from wheelkiln.errors import listing
+from wheelkiln.errors import ConfigError, listing
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell, resolve_cell
 from wheelkiln.pipeline.record import BuildRecord
@@ -42,11 +42,13 @@ def check_names(project: Project, artifacts: Sequence[Artifact]) -> Findings:
 
 
 def _find_present_version(cell: Cell) -> Version | None:
-    """Return the project's version, or None if only another backend's build can tell it."""
+    """Return the project's version, or None if only a build can tell it."""
     stated = cell.project.pyproject["project"].get("version")
     try:
         return Version(str(stated or dynamic_version(cell.project, cell.env)))
-    except InvalidVersion:
+    except InvalidVersion:  # Another backend works it out.
+        return None
+    except ConfigError:  # `version: git` needs a package that only the build's environment has.
         return None
 
 
