@@ -1,4 +1,4 @@
-"""Recognises credentials: files that are named like them, private keys, and passwords in URLs."""
+"""Recognises credentials: files named like them, private keys, tokens, and passwords in URLs."""
 
 import re
 from collections.abc import Iterator
@@ -63,6 +63,16 @@ _PRIVATE_KEY = re.compile(
     rb"[A-Za-z0-9+/]{60}",
     re.MULTILINE,
 )
+# The tokens with which a project is published, by how they start. Each has a fixed form.
+_TOKENS = {
+    b"pypi-Ag": re.compile(rb"pypi-Ag[\w-]{80}"),
+    b"ghp_": re.compile(rb"ghp_[A-Za-z0-9]{36}\b"),
+    b"gho_": re.compile(rb"gho_[A-Za-z0-9]{36}\b"),
+    b"github_pat_": re.compile(rb"github_pat_\w{82}\b"),
+    b"glpat-": re.compile(rb"glpat-[\w-]{20}"),
+}
+# An example in a manual, such as glpat-xxxxxxxxxxxxxxxxxxxx, has fewer than a random token.
+_FEWEST_DISTINCT_CHARACTERS = 12
 # This is more than the pattern needs, so a key is found across the border of two chunks.
 _OVERLAP_BYTES = 1024
 _CHUNK_BYTES = 1 << 20
@@ -122,7 +132,18 @@ class SecretFinder:
             self.found = "a private key"
         elif self._is_settings_file and _ASSIGNED_SECRET.search(window):
             self.found = "a password or token"
+        elif b"\0" not in window and _has_token(window):  # Binaries would take too long.
+            self.found = "an access token"
         self._overlap = window[-_OVERLAP_BYTES:]
+
+
+def _has_token(text: bytes) -> bool:
+    """Return whether a text holds an access token of PyPI, GitHub or GitLab."""
+    for start, pattern in _TOKENS.items():
+        for token in pattern.findall(text):
+            if len(set(token.removeprefix(start))) >= _FEWEST_DISTINCT_CHARACTERS:
+                return True
+    return False
 
 
 def find_secret(path: str, file: IO[bytes], start: bytes = b"") -> str | None:

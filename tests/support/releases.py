@@ -27,7 +27,9 @@ All.
 Old.
 """
 
-CITABLE = PYPROJECT + 'license = "MIT"\nauthors = [{ name = "Given Family" }]\n'
+REQUIRES = '["wheelkiln @ git+https://example.org/wheelkiln"]'  # PyPI takes no sdist without it.
+CITABLE = PYPROJECT.replace("[]", REQUIRES)
+CITABLE += 'license = "MIT"\nauthors = [{ name = "Given Family" }]\n'
 
 
 def tagged(project, config=RELEASE, **files):

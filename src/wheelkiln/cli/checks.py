@@ -33,7 +33,7 @@ def _run_check(options: Options) -> None:
     findings = check(files, for_pypi=for_pypi, baseline=baseline_of(options), allowed=options.allow)
 
     if options.json:
-        entries = [{"path": str(path), **finding._asdict()} for path, finding in findings]
+        entries = [{"path": str(path), **finding.as_json()} for path, finding in findings]
         console.result_json({"findings": entries})
     else:
         show(findings)
@@ -51,7 +51,7 @@ def _run_verify(options: Options) -> None:
     if options.json:
         wheels = []
         for artifact, result in results:
-            findings = [finding._asdict() for finding in result.findings]
+            findings = [finding.as_json() for finding in result.findings]
             wheels.append(
                 {"path": str(artifact.path), "passed": result.passed, "findings": findings}
             )

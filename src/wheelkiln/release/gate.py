@@ -1,8 +1,8 @@
 """The gate: the checks that every file passes before it leaves, whichever command sends it.
 
-They are all the rules of `check`, and three more that a build on its way to being finished need
-not meet: the file is this project's, it holds only what git tracks, and it has the GPU code that
-its name promises.
+They are all the rules of `check`, and some more that a build on its way to being finished need
+not meet: the file is this project's, it holds only what git tracks, a wheel has the GPU code that
+its name promises, and others can build an sdist.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,12 +13,12 @@ from wheelkiln import console
 from wheelkiln.audit.allowances import Allowances
 from wheelkiln.audit.check import Findings, require_no_errors, show
 from wheelkiln.audit.limits import Limit
-from wheelkiln.audit.rules.findings import Finding
+from wheelkiln.audit.rules.findings import ERROR, Finding
 from wheelkiln.config import Project
 from wheelkiln.errors import Located
 from wheelkiln.pipeline.artifacts import Artifact, cell_of
 from wheelkiln.pipeline.check import allowances_of, gather_findings, inspect
-from wheelkiln.release import attachments, gpulabels, ownership
+from wheelkiln.release import attachments, gpulabels, ownership, sdists
 from wheelkiln.release.provenance import Provenance
 
 _WAY_OUT = (
@@ -49,7 +49,10 @@ class Gate(NamedTuple):
     def examine(self, artifacts: Sequence[Artifact], *, for_pypi: bool) -> Findings:
         """Return all findings about these files that the user has not overruled."""
         inspections = [inspect(artifact, for_pypi=for_pypi) for artifact in artifacts]
-        findings = gather_findings(inspections, for_pypi=for_pypi)
+        findings: Findings = []
+        for path, finding in gather_findings(inspections, for_pypi=for_pypi):
+            severity = ERROR if finding.stops_publishing else finding.severity
+            findings.append((path, finding._replace(severity=severity)))
         findings += ownership.check_names(self.project, artifacts)
 
         provenance = Provenance.of(self.project)
@@ -62,6 +65,9 @@ class Gate(NamedTuple):
                 found += provenance.check(artifact, inspection.contents)
             if artifact.is_wheel:
                 found += gpulabels.check_gpu_label(artifact.cell, inspection.contents)
+                found += gpulabels.check_tensorrt(artifact.cell, inspection.contents)
+            else:
+                found += sdists.check_headers(artifact.cell.project, inspection.contents)
             findings += [(artifact.path, finding) for finding in found]
         return self.allowances.remove_overruled(findings)
 

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 
 from wheelkiln.audit.rules.findings import Finding, Rule
+from wheelkiln.config import settings
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.check import ArchiveContents
+from wheelkiln.pipeline.labels import ANY_VENDOR, find_word_in_names
 from wheelkiln.planner.configuration import configure
 from wheelkiln.planner.stacks import STACKS
 from wheelkiln.planner.stacks.model import GpuStack
 from wheelkiln.toolchain import libraries
 
 GPU_LABEL = Rule("gpu-label")
-
-_ANY_VENDOR = "gpu"
 
 
 def check_gpu_label(cell: Cell, contents: ArchiveContents) -> Iterator[Finding]:
@@ -28,9 +28,26 @@ def check_gpu_label(cell: Cell, contents: ArchiveContents) -> Iterator[Finding]:
             yield _report(stack.title, promise, stack)
             return
 
-    named = _find_word_in_names(cell, _ANY_VENDOR)
+    named = find_word_in_names(cell, ANY_VENDOR)
     if named and not used and not turned_off:
         yield _report("GPU", named, STACKS[0])
+
+
+def check_tensorrt(cell: Cell, contents: ArchiveContents) -> Iterator[Finding]:
+    """Report a wheel that lacks TensorRT only because `auto` found none on the build machine."""
+    switch = settings.TENSORRT_ENABLE
+    if cell.settings[switch] != "auto":
+        return
+    available = [stack for stack in STACKS if stack.vendor in contents.gpu_vendors]
+    if_found = configure(cell.project, cell.settings, available, has_tensorrt=True)
+    is_linked = any(needed.startswith("libnvinfer") for needed in contents.needed_libraries)
+    if "tensorrt" in if_found.conditions and not is_linked:
+        message = (
+            f"It does not link TensorRT, although {cell.settings.location(switch)} sets"
+            f" {switch.key} to auto. Build it where TensorRT is found,"
+            f" or write {switch.key}: off if that is meant."
+        )
+        yield Finding(GPU_LABEL, message)
 
 
 def _report(title: str, promise: str, stack: GpuStack) -> Finding:
@@ -62,7 +79,7 @@ def _is_turned_off(cell: Cell, stack: GpuStack) -> bool:
 
 def _find_promise(cell: Cell, stack: GpuStack, *, has_other_stack: bool) -> str | None:
     """Return the words for what makes users expect a stack in the cell's wheel, or None."""
-    named = _find_word_in_names(cell, stack.label_pattern)
+    named = find_word_in_names(cell, stack.label_pattern)
     if named:
         return named
     switch = cell.settings[stack.switch]
@@ -72,18 +89,3 @@ def _find_promise(cell: Cell, stack: GpuStack, *, has_other_stack: bool) -> str 
     if switch == "auto" and has_other_stack:  # Then `auto` has given way to that one.
         return None
     return f"{location} sets {stack.switch.key} to {switch}"
-
-
-def _find_word_in_names(cell: Cell, pattern: str) -> str | None:
-    """Return the words for where the cell's suffix, label or variant has a word, or None."""
-    names = {
-        "name_suffix": cell.identity.name_suffix,
-        "local_version": cell.identity.local_version,
-        "variant": cell.selection.variant or "",
-    }
-    # Digits may touch the word, as in cu130torch2.9. After "no", as in no-cuda, it does not count.
-    word = re.compile(rf"(?<![a-z])(?<!no[-_.])({pattern})(?![a-z])", re.IGNORECASE)
-    for kind, name in names.items():
-        if word.search(name):
-            return f"its {kind} is {name}"
-    return None

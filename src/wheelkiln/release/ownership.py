@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 from wheelkiln.audit.check import Findings
 from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.config import Project, Selection
+from wheelkiln.config.variables import holds_flags
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.cell import Cell, resolve_cell
@@ -89,6 +90,9 @@ def _find_sign_of_experiment(
         selection = record.selection if record else artifact.cell.selection.name
         if all(cell.selection.name != selection for cell in cells):
             return f"it was built as {selection}"
+        variables = _list_flag_variables(record, artifact.path) if record else []
+        if variables:
+            return f"it was built with flags from the shell's {listing(variables)}"
     # Another backend may add a label of its own to a version that only it knows.
     is_label_known = not present or any(
         cell.identity.labelled(present) == version for cell in cells
@@ -96,6 +100,14 @@ def _find_sign_of_experiment(
     if not artifact.cell or not is_label_known:
         return f"no variant has the version {version}"
     return None
+
+
+def _list_flag_variables(record: BuildRecord, wheel: Path) -> list[str]:
+    """Return the variables, such as CFLAGS, with which a shell added flags to a wheel's build."""
+    # A release has refused them before it built, and nothing is compiled for a pure wheel.
+    if record.commit or wheel.name.endswith("-any.whl"):
+        return []
+    return [name for name in record.environment if holds_flags(name)]
 
 
 def _require_one_version(paths: Sequence[Path]) -> Findings:

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from wheelkiln import console
 from wheelkiln.audit import limits
+from wheelkiln.audit.rules.findings import ERROR, Finding
 from wheelkiln.config import Project
 from wheelkiln.index.publication import Publication
 from wheelkiln.index.quota import Addition
@@ -19,7 +20,7 @@ from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.release import manifest, shell
 from wheelkiln.release.building import CellSource, build_sdists, build_wheels
 from wheelkiln.release.collecting import collect_sdist, collect_wheels, is_wheel_of
-from wheelkiln.release.gate import Gate
+from wheelkiln.release.gate import Gate, report
 from wheelkiln.release.leftovers import find_leftovers
 from wheelkiln.release.manifest import ReleaseFacts
 from wheelkiln.release.notes import release_notes
@@ -30,6 +31,7 @@ from wheelkiln.release.static import StaticUpload, require_usable
 from wheelkiln.source import git
 from wheelkiln.verify import verify
 from wheelkiln.verify.emulation import DoesNotRun
+from wheelkiln.verify.importtest import UNVERIFIED
 from wheelkiln.zenodo.sync import require_acceptable, require_current_citation, warn_if_outdated
 
 if TYPE_CHECKING:
@@ -212,26 +214,35 @@ def _check_and_route(files: Sequence[Artifact], router: Router) -> Routes:
     for wheel in wheels:
         limits.enforce(wheel.path, wheel.limit)
     routes = router.route(files)
+    untested = []
     for wheel in wheels:
-        _verify_once(wheel)
+        untested += [(wheel.path, finding) for finding in _verify_once(wheel)]
+    report(router.gate.allowances.remove_overruled(untested))
     return routes
 
 
-def _verify_once(wheel: Artifact) -> None:
-    """Install and import a wheel, unless its record says that this was done. Note it there."""
-    name = wheel.path.name
+def _verify_once(wheel: Artifact) -> list[Finding]:
+    """Install and import a wheel, unless its record says that this was done. Note it there.
+
+    Return an error for each part of the wheel that this machine could not test.
+    """
     record = BuildRecord.read(wheel.path)
     if record and record.verified:
-        console.note(f"{name} was verified by the job that built it.")
-        return
+        console.note(f"{wheel.path.name} was verified by the job that built it.")
+        return []
     try:
-        verify(wheel)
+        warnings = verify(wheel)
     except DoesNotRun as error:
-        console.warn(f"{name} is not verified, since it does not run on this machine.")
         console.note(str(error))
-        return
-    if record:
+        return [Finding(UNVERIFIED, "It was not tested, since it does not run on this machine.")]
+
+    untested = []
+    for finding in warnings:
+        if finding.rule == UNVERIFIED:
+            untested.append(finding._replace(severity=ERROR))
+    if record and not untested:
         record._replace(verified=True).write(wheel.path)
+    return untested
 
 
 def _upload(

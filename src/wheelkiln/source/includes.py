@@ -34,17 +34,42 @@ class _Include(NamedTuple):
     is_unconditional: bool  # It is under no #if.
 
 
+class UnpackedFile(NamedTuple):
+    """A file that a source includes, and that is there but not in the sdist."""
+
+    path: str
+    problem: Problem  # at the line that includes it
+    is_always_included: bool  # It is reached through no #if at all.
+
+
 def require_included_files(
     root: Path, sources: Iterable[str], include_dirs: Sequence[str], packed: Container[str]
 ) -> None:
     """Raise ConfigError if the sources include a file that is there, but not among the `packed`.
 
-    Includes are followed from header to header. Only a compiler knows whether an #if holds, so
-    a file that is included under one gives just a warning. All paths are relative to `root`.
+    Only a compiler knows whether an #if holds, and the sdist may be on its way to a wheel for this
+    machine. So a file that is included under one is only named here, and the gate refuses it.
+    """
+    problems = Problems()
+    for unpacked in find_unpacked_files(root, sources, include_dirs, packed):
+        problem = unpacked.problem
+        if unpacked.is_always_included:
+            problems.add(problem.message, *problem.hints, at=problem.location)
+        else:
+            console.warn(f"{problem}\n  Until then, this sdist cannot be published.")
+    problems.raise_any()
+
+
+def find_unpacked_files(
+    root: Path, sources: Iterable[str], include_dirs: Sequence[str], packed: Container[str]
+) -> list[UnpackedFile]:
+    """Return an entry for each line that includes a file which is not among the `packed`.
+
+    Includes are followed from header to header. All paths are relative to `root`.
     """
     # Each file that was reached, and whether it was reached through no #if at all.
     is_always_compiled = dict.fromkeys(sources, True)
-    is_error_by_problem: dict[Problem, bool] = {}
+    unpacked: dict[Problem, UnpackedFile] = {}
     to_scan = list(is_always_compiled)
     while to_scan:
         file = to_scan.pop()
@@ -55,19 +80,12 @@ def require_included_files(
             is_certain = is_always_compiled[file] and include.is_unconditional
             if path not in packed:
                 problem = _describe_unpacked_file(root, path, Location(file, include.line))
-                is_error_by_problem[problem] = is_certain
+                unpacked[problem] = UnpackedFile(path, problem, is_certain)
             elif path not in is_always_compiled or (is_certain and not is_always_compiled[path]):
                 # A header is scanned a second time if it turns out to be always compiled.
                 is_always_compiled[path] = is_certain
                 to_scan.append(path)
-
-    problems = Problems()
-    for problem, is_error in is_error_by_problem.items():
-        if is_error:
-            problems.add(problem.message, *problem.hints, at=problem.location)
-        else:
-            console.warn(problem)
-    problems.raise_any()
+    return list(unpacked.values())
 
 
 def find_included_files(

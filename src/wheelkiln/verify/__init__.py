@@ -15,12 +15,12 @@ from wheelkiln.verify.age import check_age
 from wheelkiln.verify.contents import read_contents
 from wheelkiln.verify.emulation import find_emulator
 from wheelkiln.verify.environment import Environment
-from wheelkiln.verify.importtest import ImportTest
+from wheelkiln.verify.importtest import UNVERIFIED, ImportTest
 from wheelkiln.wheel.wheelfile import open_wheel
 
 # The words that follow "verified" when there is a warning of that rule.
 _RESERVATIONS_BY_RULE = {
-    "unverified": " in part",
+    UNVERIFIED: " in part",
     "stub": " against the driver's stub",
     "emulated": " under qemu",
 }
@@ -44,11 +44,11 @@ class Verification(NamedTuple):
         return "".join(words for rule, words in _RESERVATIONS_BY_RULE.items() if rule in rules)
 
 
-def verify(artifact: Artifact) -> list[str]:
-    """Install and test a wheel, and return the titles of its tests. Raise if any finds an error."""
+def verify(artifact: Artifact) -> list[Finding]:
+    """Install and test a wheel, and return the warnings. Raise if any test finds an error."""
     result = examine(artifact)
     require_verified([(artifact, result)])
-    return result.passed
+    return result.findings
 
 
 def examine(artifact: Artifact, *, tells_age: bool = False) -> Verification:

@@ -20,6 +20,8 @@ from wheelkiln.verify.loaderlog import Load
 
 _LAST_LINES_SHOWN = 5
 
+UNVERIFIED = "unverified"  # the rule for what this machine could not test
+
 
 class ImportTest:
     """Tests one installed wheel. After `run`, the results are in `passed` and `findings`."""
@@ -111,7 +113,7 @@ class ImportTest:
             self._report(finding)
         if not result.loads:
             message = "The loader did not say where libraries came from."
-            self._report(Finding("unverified", message, WARNING))
+            self._report(Finding(UNVERIFIED, message, WARNING))
 
         if not result.has_passed:
             self._failed_targets.add(target)
@@ -179,7 +181,7 @@ class ImportTest:
         """
         reason = self._explain_untestable(member, result)
         if reason:
-            self._report(Finding("unverified", f"{member} is not checked: {reason}", WARNING))
+            self._report(Finding(UNVERIFIED, f"{member} is not checked: {reason}", WARNING))
             return
         cause = self._explain_failure(result)
         if cause not in self._reported_causes:

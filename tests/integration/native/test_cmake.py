@@ -231,3 +231,21 @@ def test_cuda_code_gets_the_capabilities_and_the_runtime(project):
     assert project.python(wheel, ANSWER) == "9"
     assert "CMake" not in project.run("wheel", *sets).stderr
     assert from_sdist(project).wheel(*sets).read_bytes() == wheel.read_bytes()
+
+
+def test_a_misspelt_option_is_refused_and_one_for_other_builds_is_not(project):
+    options = """
+        option(CODEC_AVX2 "" ON)
+        if(CMAKE_SYSTEM_PROCESSOR STREQUAL elsewhere)
+          option(CODEC_AVX "" ON)
+        endif()
+        add_library(codec c.c)
+        install(TARGETS codec)
+    """
+    project.write({"codec/CMakeLists.txt": small(options)})
+    project.write({"codec/c.c": "int value(void) { return 1; }"})
+    depending_on(project, "codec: {cmake: {source: codec, options: {CODEC_AXV2: OFF}}}")
+    for _ in range(2):
+        assert "Did you mean CODEC_AVX2?" in project.run("wheel", status=2).stderr
+    depending_on(project, "codec: {cmake: {source: codec, options: {CODEC_AVX: OFF}}}")
+    assert "does not use CODEC_AVX" in project.run("wheel").stderr

@@ -184,3 +184,25 @@ int from_cuda() {
     assert answer == "10"
     for library in ("libcurand.so.10", "libcudart.so.13"):
         assert f"site-packages/nvidia/cu13/lib/{library}" in maps
+
+
+def test_a_limited_target_excuses_only_the_gpus_that_it_leaves_out(project):
+    library = "    deps: [new]\nlibraries: {new: {sources: [h.cu], capabilities: [sm_90, sm_100]}}"
+    cuda_project(project, extra=library).write({"h.cu": KERNEL.replace("launch", "other")})
+    wheel = project.wheel()
+    wider = "--set=cuda.capabilities=sm_80,sm_100"
+    findings = project.run("check", wheel, wider, "--private-index", "--json", status=1).json
+    about_gpus = [each for each in findings["findings"] if each["rule"] == "gpus"]
+    assert [each["severity"] for each in about_gpus] == ["warning", "error"]
+    assert "on 10.0" in about_gpus[1]["message"]
+
+
+@pytest.mark.in_process
+@pytest.mark.parametrize("variant", ["cuda: {cuda.enable: off}", "no-cuda: {}", "cpu: {}"])
+def test_a_variant_may_be_without_cuda_on_purpose(project, variant):
+    when = "    when: {cuda: {sources: [k.cu]}}\n"
+    project.extension(config=f"{CONFIG}{when}variants: {{{variant}}}")
+    name = variant.partition(":")[0]
+    planned = project.run("plan", "--variant", name, "--set=cuda.capabilities=sm_80").stdout
+    assert "module.cpp" in planned
+    assert "k.cu" not in planned

@@ -6,7 +6,7 @@ import pytest
 from support.commands import run
 from support.keys import private_key
 from support.project import CONFIG, module_source
-from support.releases import CITABLE
+from support.releases import CITABLE, REQUIRES
 from support.wheelkiln_itself import commit_and_tag
 from support.wheels import HEAD, make_wheel
 
@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.in_process, pytest.mark.usefixtures("unverified")]
 COMMANDS = ("release", "publish", "index", "zenodo")
 IGNORED = "build/\ndist/\n*.egg-info/\nlocal*\n.env\n"
 SETUPTOOLS = (
-    CITABLE.replace("[]", '["setuptools"]')
+    CITABLE.replace(REQUIRES, '["setuptools"]')
     .replace("wheelkiln.backend", "setuptools.build_meta")
     .replace('"MIT"', '{text = "MIT"}')
 )
@@ -89,6 +89,23 @@ def a_wheel_named_for_cuda(project, house):
     project.run("wheel", "--variant", "fast", "-o", house)
 
 
+def a_wheel_with_flags_from_the_shell(project, house):
+    commit(project, NATIVE)
+    project.run("wheel", "-o", house, env={"CXXFLAGS": "-DTRACING"})
+
+
+def a_wheel_that_needs_a_library_of_this_machine(project, house):
+    source = module_source("omp_get_max_threads()", "#include <omp.h>")
+    commit(project, {"wheelkiln.yaml": CONFIG + "    deps: [openmp]", "csrc/module.cpp": source})
+    project.run("wheel", "-o", house)
+    assert "[missing-library]" in project.run("check", house, "--private-index").stdout
+
+
+FROM_A_PATH = CITABLE.replace(REQUIRES, '["wheelkiln @ file:///somewhere/wheelkiln"]')
+OUTSIDE_HEADER = NATIVE | {
+    "csrc/module.cpp": module_source("1", '#ifdef __aarch64__\n#include "../../neon.h"\n#endif'),
+    "../neon.h": "",
+}
 URL_WITH_PASSWORD = 'dependencies = ["dep @ https://bot:sesame@example.org/dep.zip"]\n'
 NATIVE_FLAG = {"wheelkiln.yaml": CONFIG + "defaults: {copts: [-march=native]}"}
 GRAFTING = {"pyproject.toml": SETUPTOOLS, "MANIFEST.in": "graft src"}
@@ -112,6 +129,10 @@ CASES = {
     "no GPU code": (a_wheel_named_for_cuda, "gpu-label"),
     "the builder's processor": (built_from(NATIVE | NATIVE_FLAG), "processor-level"),
     "other requirements": (wheels_with_other_requirements, "requirements-differ"),
+    "a path to build with": (built_from({"pyproject.toml": FROM_A_PATH}), "build-requirements"),
+    "a header under #if": (built_from(OUTSIDE_HEADER), "missing-header"),
+    "flags from the shell": (a_wheel_with_flags_from_the_shell, "experiment"),
+    "a library of this machine": (a_wheel_that_needs_a_library_of_this_machine, "missing-library"),
     "a changed member": (a_wheel_with_a_changed_member, "record"),
 }
 # `release --from` takes one wheel for each cell, so it refuses these before the gate.
@@ -147,7 +168,7 @@ def test_no_command_lets_a_bad_file_out(project, send, tmp_path, kind):
         said, arrived = send(command, house, status=2 if is_second_version else 1)
         assert arrived == [], command
         assert "sesame" not in said
-        if command == "release" and rule in NOT_OF_THE_RELEASE:
+        if command == "release" and rule in NOT_OF_THE_RELEASE and kind != "flags from the shell":
             assert "of this release" in said or "is not of version" in said
         elif not is_second_version:
             assert f"[{rule}]" in said, command
@@ -265,3 +286,21 @@ def test_other_files_for_zenodo_are_searched_too(project, zenodo, tmp_path, kind
     said = project.run("zenodo", "deposit", path, "--url", zenodo.url, "--record", "new", status=1)
     assert "notes.txt holds a private key" in said.stderr
     assert [method for method, *_ in zenodo.requests if method != "GET"] == []
+
+
+def test_a_wheel_may_not_lack_tensorrt_because_none_was_found(project, send, tmp_path):
+    config = CONFIG + "    when: {tensorrt: {deps: [tensorrt]}}\ndefaults: {tensorrt.enable: %s}"
+    commit(project, NATIVE | {"wheelkiln.yaml": config % "auto"})
+    make_wheel(tmp_path / "house")
+    said, arrived = send("index", tmp_path / "house", status=1)
+    assert "tensorrt.enable to auto" in said
+    assert arrived == []
+    project.write({"wheelkiln.yaml": config % "off"})
+    assert send("index", tmp_path / "house", status=0)[1]
+
+
+@pytest.mark.parametrize("requires", ["[]", '["wheelkiln @ git+ssh://git@example.org/w"]'])
+def test_pypi_takes_no_sdist_that_only_a_team_can_build(project, tmp_path, requires):
+    commit(project, {"pyproject.toml": CITABLE.replace(REQUIRES, requires)})
+    assert "[build-requirements]" in project.run("release", status=1).stderr
+    project.run("release", "--repository-url", "http://127.0.0.1:9/")

@@ -1,6 +1,7 @@
 """What counts as a secret in an archive, and what only looks like one."""
 
 import json
+import string
 import textwrap
 import tracemalloc
 
@@ -50,6 +51,19 @@ def test_a_private_key_is_found_in_any_member(tmp_path, text, is_key):
     assert members_with("secret", make_wheel(tmp_path, {"demo/data": text.encode()})) == expected
     sdist = make_sdist(tmp_path, {"PKG-INFO": HEAD, "demo/data": text})
     assert members_with("secret", sdist) == expected
+
+
+@pytest.mark.parametrize(
+    ("start", "length"), [("pypi-Ag", 150), ("ghp_", 36), ("github_pat_", 82), ("glpat-", 20)]
+)
+def test_a_token_is_found_in_an_ordinary_file_and_an_example_is_not(tmp_path, start, length):
+    random_part = (string.ascii_letters * 3)[:length]
+    files = {
+        "demo/upload.sh": f"TOKEN={start}{random_part}\n".encode(),
+        "demo/manual.txt": f"TOKEN={start}{'x' * length}\n".encode(),
+        "demo/pattern.py": f'START = "{start}"\n'.encode(),
+    }
+    assert members_with("secret", make_wheel(tmp_path, files)) == ["demo/upload.sh"]
 
 
 def test_a_key_is_found_wherever_its_file_is_cut_into_pieces():

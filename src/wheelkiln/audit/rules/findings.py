@@ -39,6 +39,7 @@ class Finding(NamedTuple):
     message: str
     severity: str = ERROR
     member: str | None = None  # the one file that it is about, by which users can allow it
+    stops_publishing: bool = False  # Then a warning becomes an error at the gate.
 
     @property
     def is_only_for_pypi(self) -> bool:
@@ -49,6 +50,15 @@ class Finding(NamedTuple):
     def means_damage(self) -> bool:
         """Whether the file is too damaged for its contents to be checked."""
         return isinstance(self.rule, Rule) and self.rule.means_damage
+
+    def as_json(self) -> dict[str, str | None]:
+        """Return the finding as --json prints it."""
+        return {
+            "rule": self.rule,
+            "message": self.message,
+            "severity": self.severity,
+            "member": self.member,
+        }
 
 
 def some(names: Sequence[str]) -> str:

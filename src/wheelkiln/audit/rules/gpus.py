@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from wheelkiln.audit.rules.checked import CheckedWheel
 from wheelkiln.audit.rules.findings import ERROR, UNREADABLE, WARNING, Finding, Rule
+from wheelkiln.config import Target
 from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.nvidia import capabilities
@@ -20,13 +21,7 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     for name, fault in wheel.breakdown.unreadable.items():
         yield Finding(UNREADABLE, f"{name!r} {fault}.")
 
-    target_names = []
-    for capability in request.capabilities:
-        if capability not in capabilities.KEYWORDS:  # A keyword names no particular GPU.
-            # An AMD target may have features after a colon, as in gfx90a:xnack+.
-            target_names.append(capability.partition(":")[0])
-    codes = vendors.parse(target_names)
-
+    codes = _parse_codes(request.capabilities)
     libraries = wheel.breakdown.libraries
     asked_for = f"which {request.origin} asks for"
     if not libraries:
@@ -35,13 +30,30 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     for vendor in vendors.by_vendor(codes).keys() - coverage.group_by_vendor(libraries).keys():
         yield Finding(GPUS, f"It has no GPU code for {vendor.name}, {asked_for}.")
 
-    # A target with capabilities of its own leaves some GPUs out on purpose.
-    has_meant_gaps = any(target.capabilities for target in wheel.expected.targets)
-    severity = WARNING if has_meant_gaps else ERROR
     for shortfall in coverage.shortfalls(libraries, _list_wanted_gpus(codes)):
         outcome = shortfall.outcome
         verdict = f"{shortfall.library} is {outcome.verdict} on {vendors.key(shortfall.gpu)}"
+        is_meant = any(_leaves_out(target, shortfall.gpu) for target in wheel.expected.targets)
+        severity = WARNING if is_meant else ERROR
         yield Finding(GPUS, f"{verdict}, {asked_for}: {outcome.figures}.", severity)
+
+
+def _parse_codes(spellings: Iterable[str]) -> list[Code]:
+    """Return the codes that a list of capabilities or of AMD's targets names."""
+    target_names = []
+    for capability in spellings:
+        if capability not in capabilities.KEYWORDS:  # A keyword names no particular GPU.
+            # An AMD target may have features after a colon, as in gfx90a:xnack+.
+            target_names.append(capability.partition(":")[0])
+    return list(vendors.parse(target_names))
+
+
+def _leaves_out(target: Target, gpu: Gpu) -> bool:
+    """Return whether a target's own capabilities give a GPU no machine code, on purpose."""
+    if not target.capabilities:
+        return False
+    codes = _parse_codes(target.capabilities)
+    return not any(code.runs_on(gpu) and not code.is_ptx for code in codes)
 
 
 def _list_wanted_gpus(codes: Iterable[Code]) -> list[tuple[Gpu, bool]]:

@@ -23,27 +23,33 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     for need in needs.unmet:
         # A damaged binary is listed as needing itself. The rule damaged-binary reports that.
         if need.kind == LIBRARY and need.name != need.member:
-            yield _report_missing_library(need, has_linux_tag=has_linux_tag)
+            yield _report_missing_library(
+                need, has_linux_tag=has_linux_tag, is_own=wheel.expected.is_own
+            )
     yield from _report_undefined_symbols([need for need in needs.unmet if need.kind == SYMBOL])
 
 
-def _report_missing_library(library: UnmetNeed, *, has_linux_tag: bool) -> Finding:
+def _report_missing_library(library: UnmetNeed, *, has_linux_tag: bool, is_own: bool) -> Finding:
     """Return the finding for a missing library. It is a warning if the wheel may still work."""
     message = f"{library.member} needs {library.name}, but {library.reason}."
     if library.is_misplaced:
         return Finding(MISSING_LIBRARY, f"{message} Add an rpath that starts with $ORIGIN.")
 
+    stops_publishing = False
     if library.is_sought_elsewhere:  # Optional parts are made that way.
         severity = WARNING
     elif has_linux_tag and not providers.is_of_gpu_stack(library.name):
         severity = WARNING  # A linux_* tag allows any library of the system.
+        stops_publishing = is_own  # Only provided_libs says that the project's users have it.
     else:
         severity = ERROR
     hint = (
         "Bundle it with the setting manylinux, require the package that has it,"
         " or list it in provided_libs."
     )
-    return Finding(MISSING_LIBRARY, f"{message} {hint}", severity)
+    return Finding(
+        MISSING_LIBRARY, f"{message} {hint}", severity, stops_publishing=stops_publishing
+    )
 
 
 def _report_undefined_symbols(symbols: Sequence[UnmetNeed]) -> Iterator[Finding]:

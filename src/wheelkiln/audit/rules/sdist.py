@@ -125,16 +125,26 @@ def _check_build_requirements(pyproject: bytes, for_pypi: bool) -> Iterator[Find
     yield from unclaimed.check_requirements(
         requirements, "build-system.requires", for_pypi=for_pypi
     )
-    faults = []
+    # The users of another index than PyPI may have a key to the address, or wheelkiln installed.
     for requirement in requirements:
-        url = requirement.url
-        if url and not url.removeprefix("git+").startswith(("https:", "http:")):
-            faults.append(f"{requirement.name} comes from a path or a private address")
+        address = (requirement.url or "").removeprefix("git+")
+        if not address or address.startswith(("https:", "http:")):
+            continue
+        if address.startswith(("file:", "/", ".")):
+            fault = f"{requirement.name} comes from a path on this machine"
+            yield _report_unbuildable(fault, stops_publishing=True)
+        else:
+            fault = f"{requirement.name} comes from a private address"
+            yield _report_unbuildable(fault, stops_publishing=for_pypi)
     has_wheelkiln = any(requirement.name.lower() == "wheelkiln" for requirement in requirements)
     if backend == "wheelkiln.backend" and not has_wheelkiln:
-        faults.append("wheelkiln is missing")
+        yield _report_unbuildable("wheelkiln is missing", stops_publishing=for_pypi)
 
-    for fault in faults:
-        message = f"Others cannot build this sdist: in build-system.requires, {fault}."
-        hint = "Write NAME @ git+https://..., with a public repository."
-        yield Finding(BUILD_REQUIREMENTS, f"{message} {hint}", WARNING)
+
+def _report_unbuildable(fault: str, *, stops_publishing: bool) -> Finding:
+    """Return the finding for one fault in build-system.requires."""
+    message = (
+        f"Others cannot build this sdist: in build-system.requires, {fault}."
+        " Write NAME @ git+https://..., with a public repository."
+    )
+    return Finding(BUILD_REQUIREMENTS, message, WARNING, stops_publishing=stops_publishing)

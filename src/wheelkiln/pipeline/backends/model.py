@@ -7,8 +7,9 @@ from typing import NamedTuple, Protocol
 from wheelkiln import console
 from wheelkiln.config import Target, settings
 from wheelkiln.config.layers import COMMAND_LINE
-from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.labels import ANY_VENDOR, find_word_in_names
 from wheelkiln.planner.stacks import STACKS
 from wheelkiln.planner.stacks.model import GpuStack
 
@@ -71,7 +72,7 @@ def note_shared_objects(count: int) -> None:
 
 
 def catch_forgotten_gpu_stack(cell: Cell) -> None:
-    """Refuse or warn of a cell that is meant for GPUs, and that nothing turns CUDA or ROCm on for.
+    """Refuse a cell that is meant for GPUs, and that nothing turns CUDA or ROCm on for.
 
     Its wheel would otherwise ship without their code.
     """
@@ -91,10 +92,30 @@ def _catch_forgotten(cell: Cell, stack: GpuStack) -> None:
         if key.startswith(f"{stack.name}.") and not is_for_both_stacks:
             message = f"the variant {variant} sets {key}, but nothing turns {stack.title} on."
             raise ConfigError(message, way_out, at=assignment.location)
-    if variant.lower().startswith(stack.name):
-        console.warn(f"The variant {variant} is built without {stack.title}. {way_out}")
-    elif cell.settings.location(stack.gpus) == COMMAND_LINE:
-        console.warn(
-            f"--set {stack.gpus.key} has no effect without {stack.title}:"
-            f" add --config {stack.name}."
-        )
+
+    promise = find_word_in_names(cell, stack.label_pattern)
+    if not promise and not any(cell.settings.location(other.switch) for other in STACKS):
+        promise = find_word_in_names(cell, ANY_VENDOR)
+    if promise and _has_targets_for(cell, stack):
+        message = f"nothing turns {stack.title} on for this wheel, although {promise}."
+        raise ConfigError(message, way_out, at=Location(cell.project.file or ""))
+
+    if cell.settings.location(stack.gpus) == COMMAND_LINE:
+        message = f"--set {stack.gpus.key} has no effect without {stack.title}."
+        hint = f"Add --config {stack.name}."
+        if not variant:
+            raise ConfigError(message, hint)
+        # One --set may be meant for several variants, as under nox, of which this is the CPU's.
+        console.warn(f"{message} {hint}")
+
+
+def _has_targets_for(cell: Cell, stack: GpuStack) -> bool:
+    """Return whether turning a stack on would change the cell's targets.
+
+    If not, the GPU code may come from a prebuilt file or another backend. The gate then tells.
+    """
+    conditions = set(cell.configuration.conditions)
+    for declared in cell.project.targets:
+        if declared.under(conditions | {stack.name}) != declared.under(conditions):
+            return True
+    return False

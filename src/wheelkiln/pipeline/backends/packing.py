@@ -89,7 +89,8 @@ def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...]
             f"{location_of(cell.root, 'project', 'dependencies')}: dependencies is static, but the "
             f"build adds {' '.join(unstated)}. Tools such as `uv sync` will miss that.\n"
             '  Add "dependencies" to dynamic under [project], and move any that are listed there\n'
-            "  to `defaults: {dependencies: [...]}` in wheelkiln.yaml."
+            "  to `defaults: {dependencies: [...]}` in wheelkiln.yaml. Under another backend,\n"
+            "  list those that every build needs in pyproject.toml instead."
         )
 
 

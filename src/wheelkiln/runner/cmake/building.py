@@ -16,6 +16,7 @@ from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import LANGUAGES, Plan, Subproject
+from wheelkiln.runner.cmake.options import report_unused_options
 from wheelkiln.runner.cmake.reads import SubprojectReads
 from wheelkiln.runner.staleness import identity
 from wheelkiln.runner.staleness.buildlog import BuildLog
@@ -147,18 +148,12 @@ class SubprojectBuilder:
                     path.unlink()
 
     def _configure(self, cmake: str, transcript: TextIO) -> None:
-        """Have CMake write its Ninja file, and warn of each of the user's options it ignored."""
+        """Have CMake write its Ninja file, and report each of the user's options it ignored."""
         self._reads.request_cmake_replies()
         ninja_option = f"-DCMAKE_MAKE_PROGRAM={process.program('ninja')}"
         command = (cmake, *self._subproject.arguments, ninja_option)
         output = self._run_cmake("configure", command, transcript)
-        unused = output.partition("variables were not used by the project:")[2].split()
-        for name, value in self._subproject.target.cmake_options.items():
-            variable = name.partition(":")[0]  # A name may carry a type, as in NAME:BOOL.
-            if variable in unused:
-                console.warn(
-                    f"{value.location}: the CMake project of {self._name} does not use {name}."
-                )
+        report_unused_options(self._subproject.target, output, self._cmake_build_directory)
 
     def _remove_out_of_date_objects(self, object_key: str) -> None:
         """Delete each object that is not up to date under this key, so that Ninja compiles it."""

@@ -5,7 +5,7 @@ An sdist must be able to build any variant. So the targets here are taken with a
 """
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from wheelkiln.planner.validation import check_cmake_source
 from wheelkiln.source import sdist
 from wheelkiln.source.checkout import report_lfs_pointers
 from wheelkiln.source.contents import Contents
-from wheelkiln.source.includes import require_included_files
+from wheelkiln.source.includes import UnpackedFile, find_unpacked_files, require_included_files
 from wheelkiln.source.metadata import describe
 from wheelkiln.source.misread import refuse_misread_excludes
 from wheelkiln.source.version import dynamic_version
@@ -65,6 +65,15 @@ def build_sdist(cell: Cell, directory: Path) -> Path:
     members = {**files.members, PYPROJECT.source: pinned_pyproject.encode()}
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
     return sdist.write_sdist(directory, distribution, cell.root, members, epoch=epoch)
+
+
+def find_missing_includes(project: Project, members: Container[str]) -> list[UnpackedFile]:
+    """Return the files that a source of any build includes, and that an sdist's members lack."""
+    targets = _targets_of_any_build(project)
+    sources = []
+    for pattern in texts(_list_source_patterns(project, targets)):
+        sources += [path for path in expand(project.root, pattern) if path in members]
+    return find_unpacked_files(project.root, sources, _find_include_dirs(targets), members)
 
 
 def _wheel_may_gain_requirements(cell: Cell) -> bool:
@@ -269,8 +278,8 @@ def _include_ignored_cmake_trees(targets: Iterable[Target], contents: Contents) 
     for directory in _list_cmake_directories(targets):
         if contents.is_ignored(normal(f"{directory}/CMakeLists.txt")):
             console.warn(
-                f"Took {directory}, which git leaves out. If CMake reads other such directories,"
-                " name them in `sdist: {include: [...]}`."
+                f"Took {directory}, which git leaves out. To publish the sdist, name that in"
+                " `sdist: {include: [...]}`, with any other such directory that CMake reads."
             )
             patterns.append(f"/{glob.escape(directory)}/**")
     return patterns
