@@ -20,6 +20,8 @@ BRANCH = "refs/heads/wheel-index"
 
 
 class GitHub:
+    """The project on GitHub, as the variables of a workflow's job describe it."""
+
     def __init__(self) -> None:
         self.tag = os.environ["GITHUB_REF_NAME"]
         self.url = f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GITHUB_REPOSITORY']}"
@@ -27,6 +29,7 @@ class GitHub:
         self.restored = ""  # the branch's commit
 
     def restore_index(self, directory: Path) -> None:
+        """Check the index's branch out into a directory, if the branch exists."""
         if not run("git", "ls-remote", "origin", BRANCH):
             return
         run("git", "fetch", "--quiet", "--no-tags", "origin", BRANCH)
@@ -34,6 +37,7 @@ class GitHub:
         _git_in(directory, ["read-tree", "--reset", "-u", self.restored])
 
     def save_index(self, directory: Path) -> None:
+        """Push a directory to the index's branch, unless nothing has changed."""
         tree = _git_in(directory, ["add", "--force", "--all"], ["write-tree"])
         if self.restored and tree == run("git", "rev-parse", f"{self.restored}:").strip():
             return
@@ -44,14 +48,21 @@ class GitHub:
         run("git", "push", "--quiet", "origin", f"{commit}:{BRANCH}")
 
     def attach(self, version: str, files: Sequence[Path], notes: str) -> None:
-        """A new release is a draft until it is whole, since an immutable one takes no files."""
+        """Make the tag's release if there is none, and add the files that it lacks.
+
+        A new release is a draft until it is whole, since an immutable one takes no more files.
+        """
         found = self._find() or self._create_draft(version, notes)
         names = {path.name for path in files}
         assets = [asset for asset in found["assets"] if asset["name"] in names]
-        whole = {a["name"]: self._sha256_of(a) for a in assets if a["state"] == "uploaded"}
-        missing = missing_files(files, whole)
+        digests = {}
         for asset in assets:
-            if asset["name"] not in whole:  # An upload that broke off keeps its name taken.
+            if asset["state"] == "uploaded":
+                digests[asset["name"]] = self._sha256_of(asset)
+        missing = missing_files(files, digests)
+
+        for asset in assets:
+            if asset["name"] not in digests:  # An upload that broke off keeps its name taken.
                 run(*self._command("delete-asset", "--yes"), asset["name"])
         for directory, paths in groupby(missing, lambda path: path.parent):
             run(*self._command("upload"), *(path.name for path in paths), cwd=directory)
@@ -60,9 +71,11 @@ class GitHub:
             run(*self._command("edit", "--draft=false"))
 
     def _command(self, action: str, *options: str) -> list[str]:
+        """Return the `gh release` command for an action on the tag's release."""
         return ["gh", "release", action, f"--repo={self.url}", *options, "--", self.tag]
 
     def _find(self) -> dict[str, Any] | None:
+        """Return what gh says of the tag's release, or None if there is none."""
         command = self._command("view", "--json=assets,isDraft")
         done = subprocess.run(command, capture_output=True, encoding="utf-8")
         if done.returncode and "release not found" not in done.stderr:
@@ -70,6 +83,7 @@ class GitHub:
         return None if done.returncode else dict(json.loads(done.stdout))
 
     def _create_draft(self, version: str, notes: str) -> dict[str, Any]:
+        """Make a draft of the tag's release, and return it as `_find` would."""
         options = ["--draft", "--verify-tag", f"--title={self.tag}", "--notes-file=-"]
         if Version(version).is_prerelease:
             options.append("--prerelease")
@@ -77,6 +91,7 @@ class GitHub:
         return {"assets": [], "isDraft": True}
 
     def _sha256_of(self, asset: dict[str, Any]) -> str:
+        """Return the SHA-256 of a file that is attached to the release."""
         if asset.get("digest"):
             return str(asset["digest"]).removeprefix("sha256:")
         with tempfile.TemporaryDirectory() as directory:  # Older assets have no digest.
@@ -84,8 +99,10 @@ class GitHub:
             return sha256_of(Path(directory, asset["name"]))
 
     def _require_attached(self, names: set[str]) -> None:
+        """End the job if the release lacks a file of one of these names."""
         assets = json.loads(run(*self._command("view", "--json=assets")))["assets"]
-        if absent := names - {asset["name"] for asset in assets}:
+        absent = names - {asset["name"] for asset in assets}
+        if absent:
             sys.exit(
                 f"The release has no file named {', '.join(sorted(absent))} after the upload.\n"
                 "  GitHub renames files with special characters, such as the ! of an epoch."
@@ -93,7 +110,7 @@ class GitHub:
 
 
 def _git_in(directory: Path, *commands: list[str]) -> str:
-    """Runs git on `directory` and leaves the checkout alone. Gives the last command's output."""
+    """Run git commands on a directory other than the checkout. Return the last one's output."""
     git = ("git", f"--git-dir={Path('.git').absolute()}", f"--work-tree={directory}")
     with tempfile.TemporaryDirectory() as scratch:
         env = os.environ | {"GIT_INDEX_FILE": f"{scratch}/index"}

@@ -28,6 +28,8 @@ NOTHING_TO_PUBLISH = 75  # an exit code that the job pages allows
 
 
 class GitLab:
+    """The project on GitLab, as the variables of a pipeline's job describe it."""
+
     def __init__(self) -> None:
         self.tag, self.token = os.environ["CI_COMMIT_TAG"], os.environ["CI_JOB_TOKEN"]
         projects = [
@@ -40,6 +42,7 @@ class GitLab:
         self.contents: dict[Path, str] = {}
 
     def restore_index(self, directory: Path) -> None:
+        """Unpack the index's latest archive into a directory, if there is one."""
         # A listing decides, since a download's 404 could have many causes.
         self.restored = self._files_of(*INDEX).get(ARCHIVE)
         if self.restored is None:
@@ -55,6 +58,7 @@ class GitLab:
         self.contents = _contents(directory)
 
     def save_index(self, directory: Path) -> None:
+        """Upload a directory as the index's latest archive, unless nothing has changed."""
         if self.restored and _contents(directory) == self.contents:
             return
         with tempfile.TemporaryDirectory() as scratch:
@@ -64,6 +68,7 @@ class GitLab:
             self._upload(archive, *INDEX)
 
     def attach(self, version: str, files: Sequence[Path], notes: str) -> None:
+        """Upload the files that the registry lacks, and link them from the tag's release."""
         for path in missing_files(files, self._files_of(WHEELS, version)):
             self._upload(path, WHEELS, version)
         if all(found["tag_name"] != self.tag for found in self._list("releases")):
@@ -77,7 +82,7 @@ class GitLab:
                 self._post(links, name=path.name, url=url, link_type="package")
 
     def _files_of(self, name: str, version: str) -> dict[str, str]:
-        """The SHA-256 of the last upload of each name."""
+        """Return the SHA-256 of the last upload of each file in one version of a package."""
         query = {"package_type": "generic", "package_name": name, "package_version": version}
         return {
             file["file_name"]: file["file_sha256"]
@@ -87,13 +92,16 @@ class GitLab:
         }
 
     def _url_of(self, *parts: str) -> str:
+        """Return a file's URL in the registry, from its package, version and name."""
         return f"{self.api}/packages/generic/{'/'.join(quote(part, safe='') for part in parts)}"
 
     def _upload(self, path: Path, name: str, version: str) -> None:
+        """Upload a file to one version of a package."""
         url = self._url_of(name, version, path.name)
         self._ask(f"{url}?select=package_file", dict, "--upload-file", path)
 
     def _list(self, path: str, **query: str) -> Iterator[dict[str, Any]]:
+        """Yield the items of one of the API's lists, from all its pages."""
         for page in itertools.count(1):
             parameters = urlencode({**query, "per_page": PAGE_SIZE, "page": page})
             items = self._ask(f"{self.api}/{path}?{parameters}", list)
@@ -102,12 +110,14 @@ class GitLab:
                 return
 
     def _post(self, path: str, **fields: str) -> None:
+        """Send fields as JSON to a path of the project's API."""
         with tempfile.TemporaryDirectory() as scratch:
             (body := Path(scratch, "body")).write_text(json.dumps(fields))
             kind = ("--header", "Content-Type: application/json")
             self._ask(f"{self.api}/{path}", dict, *kind, "--data-binary", f"@{body}")
 
     def _ask(self, url: str, expected: type, *options: str | Path) -> Any:
+        """Return the API's answer, and end the job if that is not JSON of the expected type."""
         text = _curl(url, f'header = "JOB-TOKEN: {self.token}"', *options)
         try:
             answer = json.loads(text)
@@ -119,16 +129,22 @@ class GitLab:
 
 
 def _curl(url: str, credentials: str, *arguments: str | Path) -> str:
-    """The token goes through stdin, where other processes cannot read it."""
+    """Run curl and return its output.
+
+    The credentials are a line of curl's configuration. They go through stdin, where other
+    processes cannot read them.
+    """
     options = ("--silent", "--show-error", "--fail-with-body", "--globoff", "--config", "-")
     return run("curl", url, *options, *arguments, input=credentials)
 
 
 def _contents(directory: Path) -> dict[Path, str]:
+    """Return the SHA-256 of each file below a directory."""
     return {path: sha256_of(path) for path in directory.rglob("*") if path.is_file()}
 
 
 def _unpack_pages() -> None:
+    """Put the latest index into public/, which GitLab Pages serves."""
     gitlab, directory = GitLab(), Path("public")
     shutil.rmtree(directory, ignore_errors=True)
     gitlab.restore_index(directory)

@@ -168,6 +168,7 @@ def _release_to_json(release: releasing.Release, *, is_uploaded: bool) -> dict[s
     return {
         "version": release.version,
         "uploaded": is_uploaded,
+        "rehearsal": release.is_rehearsal,
         "zenodo": release.deposit._asdict() if release.deposit else None,
         "destinations": {path.name: places for path, places in release.routes.items()},
         "static_index": static_index,

@@ -49,6 +49,7 @@ class Release(NamedTuple):
     static: StaticUpload | None
     index_url: str = ""  # the repository's, once files are uploaded to it
     deposit: "Outcome | None" = None  # on Zenodo
+    is_rehearsal: bool = False  # It was uploaded to TestPyPI.
 
     @property
     def files(self) -> list[Path]:
@@ -77,7 +78,8 @@ def release(project: Project, request: Request) -> Release:
     as_draft = depositor is not None and leaves_draft(request, publication)
     deposit = _upload(assembled, publication, depositor, as_draft=as_draft)
     index_url = publication.url if publication and publication.states else ""
-    return assembled._replace(index_url=index_url, deposit=deposit)
+    is_rehearsal = publication is not None and publication.is_rehearsal
+    return assembled._replace(index_url=index_url, deposit=deposit, is_rehearsal=is_rehearsal)
 
 
 def build_part(

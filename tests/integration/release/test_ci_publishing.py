@@ -28,7 +28,8 @@ if "--static-index" in sys.argv and "ALL_ON_PYPI" not in os.environ:
     pathlib.Path(sys.argv[sys.argv.index("--static-index") + 1], f"{{version}}.html").touch()
     index = {{"files": [str(directory / wheel), f"{{directory / wheel}}.metadata"]}}
 files = [str(directory / wheel), str(directory / "manifest.json")]
-print(json.dumps({{"version": version, "files": files, "static_index": index}}))
+report = {{"version": version, "files": files, "static_index": index}}
+print(json.dumps(report | {{"rehearsal": "ON_TEST_PYPI" in os.environ}}))
 """
 WHEEL = "demo-1.0+cu130-py3-none-any.whl"
 FILES = {name: name.encode() for name in (WHEEL, "manifest.json", f"{WHEEL}.metadata")}
@@ -88,6 +89,12 @@ def test_releases_extend_the_index_and_a_second_run_changes_nothing(forge):
     assert forge.served("v1.0") == FILES
     assert forge.notes("v1.0") == NOTES
     assert pages(forge, "v1.0") == ["1.0.html", "2.0.html"]
+
+
+def test_a_rehearsal_makes_no_release_and_saves_no_index(forge):
+    assert "rehearsal" in release(forge, "v1.0", ON_TEST_PYPI="1").stderr
+    assert not forge.writes()
+    assert not forge.has_saved_index()
 
 
 def test_other_bytes_under_a_known_name_are_refused(forge):

@@ -122,14 +122,15 @@ def test_a_rehearsal_leaves_a_draft_that_the_release_publishes(
     from twine.utils import TEST_REPOSITORY
 
     pure(project, NEW + "zenodo: {title: Demo}")
-    release = ("release", "--upload", "--zenodo-url", zenodo.url)
+    release = ("release", "--upload", "--json", "--zenodo-url", zenodo.url)
     if is_named_in_environment:
-        project.run(*release, env={"TWINE_REPOSITORY_URL": TEST_REPOSITORY})
+        rehearsal = project.run(*release, env={"TWINE_REPOSITORY_URL": TEST_REPOSITORY})
     else:
-        project.run(*release, "--repository", "testpypi")
+        rehearsal = project.run(*release, "--repository", "testpypi")
+    assert rehearsal.json["rehearsal"]
     assert (len(zenodo.handle.records), zenodo.handle.published()) == (1, [])
 
-    project.run(*release)
+    assert not project.run(*release).json["rehearsal"]
     assert (len(zenodo.handle.records), len(zenodo.handle.published())) == (1, 1)
 
 
