@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pytest
 from support.commands import run
 from support.forges import GitHub, GitLab, sha256
-from support.releases import CITABLE, servers, tagged
+from support.releases import CITABLE, REQUIRES, servers, tagged
 from support.tools import new_venv
 from support.wheelkiln_itself import commit_and_tag, own_wheel
 
@@ -16,8 +16,9 @@ pytestmark = pytest.mark.usefixtures("credentials")
 
 
 def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index, zenodo, tmp_path):
-    requires = f'requires = ["wheelkiln @ {own_wheel(tmp_path / "wheelkiln").as_uri()}"]'
-    tagged(project, **{"pyproject.toml": CITABLE.replace("requires = []", requires)})
+    requires = f'["wheelkiln @ {own_wheel(tmp_path / "wheelkiln").as_uri()}"]'
+    tagged(project, **{"pyproject.toml": CITABLE.replace(REQUIRES, requires)})
+    allow_a_path = ("--allow", "build-requirements")
     project.run("init", "--ci")
     commit_and_tag(project.root, "1.0")
     python = new_venv(tmp_path / "venv", "pip")
@@ -29,11 +30,13 @@ def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index
         run(
             "sh",
             "ci/build.sh",
+            *allow_a_path,
             cwd=clone,
             env=env | {key.upper(): value for key, value in job.items()},
         )
         shutil.copytree(clone / "dist/wheels", project.root / "dist/wheels", dirs_exist_ok=True)
-    run("sh", "ci/release.sh", *servers(index, zenodo)[1:], cwd=project.root, env=env)
+    arguments = (*servers(index, zenodo)[1:], *allow_a_path)
+    run("sh", "ci/release.sh", *arguments, cwd=project.root, env=env)
 
     assert len(index.files()) == 4
     assert len(zenodo.handle.published()) == 1
@@ -43,7 +46,7 @@ def test_the_ci_scripts_build_in_separate_jobs_and_release_in_one(project, index
 def test_the_published_index_links_to_the_attached_files(service, project, index, tmp_path):
     with service(tmp_path).serving() as forge:
         settings = f"""
-defaults: {{manylinux: auto, defines: {{NUMBER: 1}}, local_version: cu130}}
+defaults: {{manylinux: auto, defines: {{NUMBER: 1}}, local_version: avx2}}
 release: {{static_index: {{base_url: "{forge.base_url}", metadata: true, all_wheels: true}}}}
 """
         tagged(project, settings)
@@ -59,7 +62,7 @@ release: {{static_index: {{base_url: "{forge.base_url}", metadata: true, all_whe
             shutil.copytree(project.root / "dist/wheels", clone / "dist/wheels")
             forge.release_job(clone, "v1.0", "--repository-url", index.url)
             writes.append((forge.writes(), run("git", "ls-remote", forge.origin).stdout))
-        (page,) = forge.pages_job("v1.0").glob("cu130/*/index.html")
+        (page,) = forge.pages_job("v1.0").glob("avx2/*/index.html")
 
     assert writes[0] == writes[1]
     assert any(name.endswith(".whl") for name in index.files())

@@ -9,7 +9,14 @@ from pathlib import Path
 
 import pytest
 from support.project import Project
-from support.promises import FIRST_PROJECT, MATRIX_PROJECT, RELEASED, interface, tagged_project
+from support.promises import (
+    FIRST_PROJECT,
+    MATRIX_PROJECT,
+    RELEASED,
+    UPGRADE_STEPS,
+    interface,
+    tagged_project,
+)
 from support.tools import require, require_nvcc
 from support.wheels import make_wheel
 
@@ -105,7 +112,7 @@ def test_stored_build_records_give_all_that_the_stored_manifest_holds(stored, tm
     built = shutil.copytree(stored / "built", tmp_path / "built")
     project = project_of(stored, tmp_path)
 
-    project.run("release", "--from", built)
+    project.run("release", "--from", built, *UPGRADE_STEPS)
 
     old = by_name(stored / "release-1.0/manifest.json")
     new = by_name(project.root / "dist/release-1.0/manifest.json")

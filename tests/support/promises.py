@@ -61,6 +61,10 @@ MATRIX_COMMANDS = {
     "index dist/release-1.0 -o site --json": 0,
     "clean": 0,
 }
+# The projects cannot change, so they take the changelog's upgrade steps as options. They name
+# wheelkiln without a URL, and one of them has a prebuilt archive that git does not track.
+UPGRADE_STEPS = ("--allow", "unclaimed-name", "--allow", "vendor/libones.a")
+_PUBLISHING = ("release", "publish", "index", "zenodo deposit")
 _CREDENTIALS = {
     "TWINE_USERNAME": "uploader",
     "TWINE_PASSWORD": "secret-index-password",
@@ -149,6 +153,8 @@ def _reports(project, commands):
             if "{gpu_wheel}" in command:
                 (places["gpu_wheel"],) = project.root.glob(f"{GPU_WHEELS}/*.whl")
             words = [word.format(**places) for word in command.split()]
+            if command.startswith(_PUBLISHING):
+                words += UPGRADE_STEPS
             result = project.run(*words, env=_CREDENTIALS, status=status)
             if "--json" in words or command == "matrix":
                 reports[command] = result.json
@@ -209,15 +215,16 @@ def store(python, directory: Path, to: Path):
 
     # Between them, these files give every field of the catalog a value.
     held = matrix.root / "dist/release-1.0"
-    first.run("index", held, "-o", to / "index", "--url", "https://example.org/wheels/")
+    add = ("index", "-o", to / "index", *UPGRADE_STEPS)
+    matrix.run(*add, held, "--url", "https://example.org/wheels/")
     first.run("wheel", "--config", "gpu", "--set", "local_version=cu130torch2.9", "-o", "gpu")
     elsewhere = ("--base-url", "https://example.org/download/v1.0", "--with-metadata")
-    first.run("index", "gpu", "-o", to / "index", *elsewhere)
+    first.run(*add, "gpu", *elsewhere, "--allow", "experiment")
 
 
 def _store_release(project, to):
     """Keep the wheels and build records of a CI job, and a whole release."""
-    project.run("release", "--build-only")
+    project.run("release", "--build-only", *UPGRADE_STEPS)
     shutil.copytree(project.root / "dist", to / "built")
-    project.run("release")
+    project.run("release", *UPGRADE_STEPS)
     shutil.copytree(project.root / "dist/release-1.0", to / "release-1.0")

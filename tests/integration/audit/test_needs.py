@@ -115,7 +115,8 @@ def test_libcudart_needs_a_requirement_that_brings_it(project, shared, wheel, re
 
 def test_what_the_driver_or_provided_libs_brings_is_not_unmet(project, shared, wheel):
     shared("libcuda.so.1", ""), shared("libmpi.so.40", "")
-    path = wheel({EXTENSION: shared("_c.so", calling("cuInit"), "libcuda.so.1", "libmpi.so.40")})
+    extension = shared("_c.so", calling("cuInit"), "libcuda.so.1", "libmpi.so.40")
+    path = wheel({EXTENSION: extension, "demo/__init__.py": b""})
     assert unmet(project, path) == {("library", "libmpi.so.40")}
     assert needs(project, path, "--provided=libmpi.so*")["libraries"]["libcuda.so.1"]
     project.extension(config="defaults: {provided_libs: [libmpi.so*]}")

@@ -73,10 +73,11 @@ def an_experiment(project, house):
 
 
 def wheels_with_other_requirements(project, house):
-    commit(project, NATIVE | {"wheelkiln.yaml": CONFIG + "pythons: ['3.11', '3.12']"})
-    make_wheel(house, name="demo-1.0-cp311-cp311-linux_x86_64.whl")
+    """No marker tells these two Pythons apart, so `release` cannot give them one list."""
+    commit(project, NATIVE | {"wheelkiln.yaml": CONFIG + "pythons: ['3.13', '3.13t']"})
+    make_wheel(house, name="demo-1.0-cp313-cp313-linux_x86_64.whl")
     metadata = HEAD + "Requires-Dist: numpy\n"
-    make_wheel(house, name="demo-1.0-cp312-cp312-linux_x86_64.whl", metadata=metadata)
+    make_wheel(house, name="demo-1.0-cp313-cp313t-linux_x86_64.whl", metadata=metadata)
 
 
 def a_wheel_with_a_changed_member(project, house):
