@@ -103,15 +103,16 @@ def test_each_configured_python_gets_its_wheel(project):
     assert abis == {f"cp{version.replace('.', '')}" for version in (running, other)}
 
 
-def test_a_generated_zenodo_file_that_is_out_of_date_is_a_warning(project):
+def test_a_generated_zenodo_file_that_is_out_of_date_stops_a_release(project):
     project.write({"pyproject.toml": CITABLE, "wheelkiln.yaml": ""})
     project.write({"src/demo/__init__.py": ""})
     project.run("zenodo", "write")
-    assert "out of date" not in release_as(project, "v1.0")
     project.write({"pyproject.toml": CITABLE.replace("MIT", "Apache-2.0")})
-    assert ".zenodo.json is out of date" in release_as(project, "demo-1.0")
+    commit_and_tag(project.root, "v1.0")
+    said = project.run("release", status=1).stderr
+    assert ".zenodo.json: is out of date" in said
+    assert "Apache-2.0" in said
 
-
-def release_as(project, tag):
-    commit_and_tag(project.root, tag)
-    return project.run("release").stderr
+    project.run("zenodo", "write")
+    commit_and_tag(project.root, "demo-1.0")
+    project.run("release")

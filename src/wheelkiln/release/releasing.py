@@ -32,7 +32,7 @@ from wheelkiln.source import git
 from wheelkiln.verify import verify
 from wheelkiln.verify.emulation import DoesNotRun
 from wheelkiln.verify.importtest import UNVERIFIED
-from wheelkiln.zenodo.sync import require_acceptable, require_current_citation, warn_if_outdated
+from wheelkiln.zenodo.sync import require_acceptable, require_current_citation, require_up_to_date
 
 if TYPE_CHECKING:
     from wheelkiln.zenodo.deposit import Outcome
@@ -110,7 +110,7 @@ def assemble(
     tree = _require_clean_start(cells, request, router)
     if request.with_zenodo:
         require_acceptable(project)
-        warn_if_outdated(project)
+        require_up_to_date(project)
     sources = build_sdists(cells, tree.leftovers)
     facts = _gather_facts(project, sources[0].sdist, tree.commit)
     if request.with_zenodo:

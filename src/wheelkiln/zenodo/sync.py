@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln import console, files
+from wheelkiln import files
 from wheelkiln.config import Project, load_project
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.zenodo import citation, committed, handmade, rules
@@ -123,14 +123,17 @@ def require_current_citation(root: Path, version: str) -> None:
         raise WheelkilnError.of(errors)
 
 
-def warn_if_outdated(project: Project) -> None:
-    """Warn if a generated .zenodo.json lags behind the project. A hand-made one may differ."""
+def require_up_to_date(project: Project) -> None:
+    """Raise an error if a generated .zenodo.json lags behind the project.
+
+    After a GitHub release, Zenodo would archive its old licence or authors under a DOI. A
+    hand-made file may differ from the project.
+    """
     content = committed.read(project.root)
     # A project with a hand-made file may have metadata that `gather_metadata` refuses.
     if not committed.is_unedited(content):
         return
     metadata = gather_metadata(project, for_deposit=True)
-    if committed.compare(content, metadata.fields).state == "outdated":
-        console.warn(
-            f"{FILE_NAME} is out of date, and Zenodo reads it after a GitHub release. {_WRITE_HINT}"
-        )
+    comparison = committed.compare(content, metadata.fields)
+    if comparison.state == "outdated":
+        raise _make_out_of_date_error(comparison, check_only=True)
