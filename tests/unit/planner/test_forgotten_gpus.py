@@ -2,6 +2,9 @@
 
 import pytest
 from support.project import CONFIG
+from support.systems import compiling
+
+pytestmark = compiling
 
 WITH_KERNELS = CONFIG + "    when: {cuda: {sources: [k.cu]}}\n"
 
