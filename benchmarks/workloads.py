@@ -2,8 +2,9 @@
 
 import shutil
 import sysconfig
-import zipfile
 from pathlib import Path
+
+from wheel.wheelfile import WheelFile
 
 CAPABILITIES = "sm_80,sm_89,compute_90"
 GENCODES = [
@@ -181,10 +182,17 @@ exec cp empty.o "$object"
 
 
 def small_wheel(directory: Path, version: str) -> Path:
+    """Write a wheel that holds nothing but valid metadata, and return its path."""
+    info = f"bench-{version}.dist-info"
+    members = {
+        f"{info}/METADATA": f"Metadata-Version: 2.4\nName: bench\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
     directory.mkdir(exist_ok=True)
-    with zipfile.ZipFile(path := directory / f"bench-{version}-py3-none-any.whl", "w") as wheel:
-        metadata = f"Metadata-Version: 2.4\nName: bench\nVersion: {version}\n"
-        wheel.writestr(f"bench-{version}.dist-info/METADATA", metadata)
+    path = directory / f"bench-{version}-py3-none-any.whl"
+    with WheelFile(path, "w") as wheel:  # It adds the RECORD.
+        for name, text in members.items():
+            wheel.writestr(name, text)
     return path
 
 
