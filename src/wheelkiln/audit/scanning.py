@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
-from wheelkiln.credentials import SecretFinder
+from wheelkiln.audit.secretsearch import SecretFinder
 from wheelkiln.wheel.archive import SMALL_READ, Positions
 from wheelkiln.wheel.wheelfile import WheelFile
 

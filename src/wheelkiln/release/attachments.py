@@ -9,7 +9,7 @@ from typing import IO
 
 from wheelkiln.audit.rules import secrets
 from wheelkiln.audit.rules.findings import UNREADABLE, Finding
-from wheelkiln.credentials import find_secret
+from wheelkiln.audit.secretsearch import find_secret
 
 # zipfile raises RuntimeError for an encrypted member, and for a method that it lacks.
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError)

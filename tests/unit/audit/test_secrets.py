@@ -10,7 +10,7 @@ from support.keys import private_key
 from support.wheels import HEAD, make_sdist, make_wheel
 
 from wheelkiln.audit.rules.upload import file_findings
-from wheelkiln.credentials import SecretFinder
+from wheelkiln.audit.secretsearch import SecretFinder
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.check import check
 from wheelkiln.wheel.archive import Archive

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from wheelkiln.audit.rules import metadata, names, secrets, unclaimed
 from wheelkiln.audit.rules.findings import MISSING_FILE, WARNING, Finding, Rule
-from wheelkiln.credentials import find_secret
+from wheelkiln.audit.secretsearch import find_secret
 from wheelkiln.wheel.archive import ESCAPING_PATH, BadArchive, content_limit
 
 BUILD_REQUIREMENTS = Rule("build-requirements")

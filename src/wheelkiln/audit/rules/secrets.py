@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from wheelkiln import credentials
 from wheelkiln.audit.rules.findings import Finding, Rule
+from wheelkiln.audit.secretsearch import lines_with_passwords
+from wheelkiln.credentials import is_secret_by_name
 
 SECRET = Rule("secret")
 PASSWORD = Rule("password")
@@ -25,7 +26,7 @@ def check_member(member: str, size: int, secret: str | None) -> Iterator[Finding
     """
     if secret:
         yield Finding(SECRET, f"{member} holds {secret}.", member=member)
-    elif size and credentials.is_secret_by_name(member):
+    elif size and is_secret_by_name(member):
         yield Finding(SECRET, f"{member} is named like a file of secrets.", member=member)
 
 
@@ -40,7 +41,7 @@ def check_urls(member: str, content: bytes) -> Iterator[Finding]:
     if _METADATA_FILE.fullmatch(member):
         # The readme follows the first empty line. Its examples may well show made-up logins.
         text = re.split(r"\r?\n\r?\n", text, maxsplit=1)[0]
-    for line in credentials.lines_with_passwords(text):
+    for line in lines_with_passwords(text):
         message = (
             f"Line {line} of {member} has a password or token in a URL."
             " Take it out: installers can read it from .netrc or a keyring."
