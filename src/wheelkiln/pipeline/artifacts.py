@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelkiln import sizes
@@ -144,7 +143,7 @@ def is_from(cell: Cell, path: Path) -> bool:
     if not parsed:
         return False
     name, version = parsed
-    if name != canonicalize_name(cell.project.name + cell.identity.name_suffix):
+    if name != cell.distribution_name:
         return False
     label = cell.identity.local_version.lstrip("+")
     if not label:

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from packaging.utils import NormalizedName, canonicalize_name
+
 from wheelkiln import console
 from wheelkiln.config import Project, Selection, Settings, load_project, placeholders, settings
 from wheelkiln.config.layers import Assignment
@@ -78,6 +80,11 @@ class Cell(_CellFields):
             local_version=self.settings[settings.LOCAL_VERSION],
             dependencies=self.settings[settings.DEPENDENCIES],
         )
+
+    @property
+    def distribution_name(self) -> NormalizedName:
+        """The normalised name that its files have: the project's, with its `name_suffix`."""
+        return canonicalize_name(self.project.name + self.identity.name_suffix)
 
     @property
     def python_location(self) -> Location | None:

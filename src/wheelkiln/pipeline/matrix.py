@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelkiln.config import Project, Selection, settings, texts
@@ -77,7 +76,7 @@ def refuse_equal_names(cells: Sequence[Cell]) -> None:
     first_by_name: dict[object, Cell] = {}
     for cell in cells:
         file_name_parts = (
-            canonicalize_name(cell.project.name + cell.identity.name_suffix),
+            cell.distribution_name,
             cell.identity.labelled(Version("0")),  # All cells share the version before its label.
             _describe_abi(cell),
             cell.platform.tag(cell.settings[settings.MANYLINUX]),

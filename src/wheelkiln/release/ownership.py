@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from wheelkiln.audit.check import Findings
@@ -61,9 +60,9 @@ def _check_name(
     if not parsed:  # An index's rules report that.
         return
     name, version = parsed
-    namesakes = [cell for cell in cells if _distribution_name(cell) == name]
+    namesakes = [cell for cell in cells if cell.distribution_name == name]
     if not namesakes:
-        own_names = listing(sorted(set(map(_distribution_name, cells))))
+        own_names = listing(sorted({cell.distribution_name for cell in cells}))
         yield Finding(OTHER_PROJECT, f"It belongs to {name}, and this project builds {own_names}.")
     elif present and Version(version.public) != Version(present.public):
         message = f"It is of version {version.public}, and the project is at {present.public}."
@@ -73,11 +72,6 @@ def _check_name(
         if sign:
             message = f"It is an experiment: {sign}. To release such a build, make it a variant."
             yield Finding(EXPERIMENT, message)
-
-
-def _distribution_name(cell: Cell) -> str:
-    """Return the normalised name that a cell's files have."""
-    return canonicalize_name(cell.project.name + cell.identity.name_suffix)
 
 
 def _find_sign_of_experiment(

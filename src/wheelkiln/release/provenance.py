@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from wheelkiln.pipeline.check import ArchiveContents, BinaryMember
 from wheelkiln.planner.prebuilt import checksum_files_near
 from wheelkiln.source import git
 from wheelkiln.source.includes import find_included_files
+from wheelkiln.source.paths import is_outside
 from wheelkiln.wheel import checksums
 
 UNTRACKED = Rule("untracked")
@@ -43,6 +45,7 @@ class Provenance:
         self._places = project.package_places() if has_packages else {}
         self._matches_include = matcher(texts(project.include))
         self._matches_sdist_include = matcher(texts(project.sdist.get("include", ())))
+        self._generated = {normal(name.text) for name in project.generate}
         self._version_files = _list_version_files(project.pyproject)
 
     @classmethod
@@ -63,7 +66,7 @@ class Provenance:
         for member in self._find_strays_in_wheel(contents):
             yield self._report(f"{member} is not tracked by git.", member, "include")
         if self._is_own_backend and contents.binaries:
-            for path in self._list_compiled_files():
+            for path in self._compiled_files:
                 if not self._may_be_published(path):
                     message = f"It is built from {path}, which is not tracked by git."
                     yield self._report(message, path, "sdist.include")
@@ -86,12 +89,11 @@ class Provenance:
     def _find_strays_in_wheel(self, contents: ArchiveContents) -> list[str]:
         """Return the members of a wheel that come from files which may not be published."""
         prefixes = self._find_source_prefixes(contents.members)
-        generated = {normal(name.text) for name in self._project.generate}
         checksum_files = {name for each in contents.binaries for name in checksums.names_for(each)}
         strays = []
         for member in contents.members:
             sources = self._list_possible_sources(member, prefixes)
-            if any(path in generated or self._may_be_published(path) for path in sources):
+            if any(path in self._generated or self._may_be_published(path) for path in sources):
                 continue
             present = [self._root / path for path in sources if (self._root / path).is_file()]
             if member in contents.binaries:
@@ -151,8 +153,9 @@ class Provenance:
                 return path
         return paths[0] if paths else None
 
-    def _list_compiled_files(self) -> list[str]:
-        """Return the project's sources, the headers that they include, and its prebuilt files."""
+    @cached_property
+    def _compiled_files(self) -> list[str]:
+        """The project's sources, the headers that they include, and its prebuilt files."""
         sources: set[str] = set()
         prebuilt: set[str] = set()
         include_dirs: list[str] = []
@@ -166,10 +169,9 @@ class Provenance:
         for path in list(prebuilt):
             prebuilt.update(checksum_files_near(self._root, path))
         headers = find_included_files(self._root, sources, include_dirs)
-        generated = {normal(name.text) for name in self._project.generate}
-        files = (sources | headers | prebuilt) - generated
+        files = (sources | headers | prebuilt) - self._generated
         # A path that leaves the project names a file of the machine, such as a system library.
-        return sorted(path for path in files if not _is_outside(path))
+        return sorted(path for path in files if not is_outside(path))
 
     def _may_be_published(self, path: str) -> bool:
         """Return whether git tracks a file, or the project names it as one to publish."""
@@ -178,7 +180,7 @@ class Provenance:
     def _is_tracked(self, path: str) -> bool:
         """Return whether git tracks a file. Of a symlink, the target is what gets packed."""
         target = relative(self._root, os.path.realpath(self._root / path))
-        if not _is_outside(target):
+        if not is_outside(target):
             return target in self._tracked
         # Then the commit holds only the link, which may be a directory above the file.
         return any(link.as_posix() in self._tracked for link in (Path(path), *Path(path).parents))
@@ -190,11 +192,6 @@ class Provenance:
             if path.startswith(f"{package}/"):
                 paths.append(place + path.removeprefix(package))
         return self._matches_sdist_include(path) or self._matches_include(*paths)
-
-
-def _is_outside(path: str) -> bool:
-    """Return whether a normalised path leads out of the project."""
-    return os.path.isabs(path) or path.startswith("../")
 
 
 def _list_version_files(pyproject: dict[str, Any]) -> set[str]:

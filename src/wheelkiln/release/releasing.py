@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.utils import parse_sdist_filename
 from packaging.version import Version
 
 from wheelkiln import console
@@ -198,7 +198,7 @@ def _preflight(
     if not publication:
         return
 
-    names = [canonicalize_name(cell.project.name + cell.identity.name_suffix) for cell in cells]
+    names = [cell.distribution_name for cell in cells]
     listed = publication.fetch_listed_files(names)
     unbuilt = []
     # With a static index, only the built wheel shows whether it is for the repository.

@@ -27,13 +27,20 @@ def find_file_fault(root: Path, path: str) -> str | None:
     return None
 
 
+def is_outside(path: str) -> bool:
+    """Return whether a normalised path that starts from the project leads out of it.
+
+    An absolute path does. On Windows, that is the only way to name another drive.
+    """
+    return path == ".." or path.startswith("../") or os.path.isabs(path)
+
+
 def find_location_fault(root: Path, path: str) -> str | None:
     """Return why `path` leads to nothing inside the project in `root`, or None if it does.
 
     Symlinks are followed. The reason is the end of a sentence about the path.
     """
-    from_root = relative(root, path)  # On another drive of Windows, this stays absolute.
-    if from_root == ".." or from_root.startswith("../") or os.path.isabs(from_root):
+    if is_outside(relative(root, path)):
         return "is outside the project: move or copy it in."
     target = os.path.realpath(root / path)
     if not os.path.exists(target):
