@@ -47,7 +47,7 @@ class _GeneratorShape(Shape[Generator]):
         command=Field(
             arguments.Command(), "Writes to {output}, or without that word to its output."
         ),
-        inputs=Field(values.PATTERNS, "Files after whose change the command runs again."),
+        inputs=Field(values.PATTERNS, "All files that it reads. Without them, it always runs."),
     )
 
     def read(self, node: Node, key: str) -> Generator:

@@ -132,7 +132,7 @@ def _cython_step(
     if target.is_extension:
         arguments += ["--module-name", target.name]
     arguments += [f"-I{directory}" for directory in (*options.includes, *build.import_roots)]
-    arguments += [source.path, "-o", output]
+    arguments += ["--depfile", source.path, "-o", output]
     return Step(
         kind="cython",
         label=source.name,

@@ -107,4 +107,6 @@ def _generator_step(
         captures_output=not any("{output}" in word for word in words),
         is_python=is_python,
         declares_inputs=bool(generator.inputs),
+        # Python would take old bytecode for a module that changed within a second.
+        variables=("PYTHONDONTWRITEBYTECODE=1",),
     )

@@ -93,6 +93,11 @@ class Plan(NamedTuple):
     decisions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
+    @property
+    def builds(self) -> str:
+        """The directory that holds this build directory, and those of the project's other cells."""
+        return self.directory.rpartition("/")[0]
+
     def compile_commands(self) -> list[dict[str, Any]]:
         """Return the entries of compile_commands.json, which editors read."""
         entries = []

@@ -167,6 +167,7 @@ def _flag_defines(build: Build, target: Target) -> dict[str, str]:
             flags = gnu.flags(options)
             # They are given twice, for projects that overwrite the general flags.
             mode_flags = userflags.mode_flags_among(flags)
+        flags += _flags_for_header_paths(build, language)
         # CMake escapes the linker's flags for Ninja, and not those of the compilers.
         general = f"CMAKE_{name}_FLAGS"
         defines[general] = shlex.join(flags).replace("$", "$$")
@@ -176,6 +177,15 @@ def _flag_defines(build: Build, target: Target) -> dict[str, str]:
     for variable, text in defines.items():
         cmake.refuse_unfit_flags(variable, text, target.cmake[0].location)
     return defines
+
+
+def _flags_for_header_paths(build: Build, language: str) -> Flags:
+    """Return the flags without which gcc's depfiles would not prove an object up to date."""
+    cuda = build.toolchain.cuda
+    if language == "cuda" and cuda and cuda.compiler.family == "gcc":
+        return (f"-Xcompiler={gnu.SPELLED_HEADER_PATHS}",)
+    compiler = build.toolchain.host.compilers.get(language)
+    return (gnu.SPELLED_HEADER_PATHS,) if compiler and compiler.family == "gcc" else ()
 
 
 def _adapt_to_cmake(options: CompileOptions, build: Build) -> CompileOptions:

@@ -9,12 +9,24 @@ from typing import NamedTuple
 from wheelkiln import console, process
 from wheelkiln.planner.plan import Plan
 
+# In their direct modes, ccache and sccache skip the preprocessor if the headers that it read last
+# time are the same. They then miss a new header that shadows one, or that __has_include asks for.
+_WITHOUT_DIRECT_MODE = {"CCACHE_NODIRECT": "1", "SCCACHE_DIRECT": "false"}
+_DIRECT_MODE_VARIABLES = ("CCACHE_DIRECT", *_WITHOUT_DIRECT_MODE)
+
 
 class _Totals(NamedTuple):
     """How often a compiler cache had an object, and how often not, since it began counting."""
 
     hits: int
     misses: int
+
+
+def without_direct_mode(env: process.Changes) -> process.Changes:
+    """Return `env` so that compiler caches preprocess each source, unless the user has chosen."""
+    if any(name in env or name in os.environ for name in _DIRECT_MODE_VARIABLES):
+        return env
+    return {**env, **_WITHOUT_DIRECT_MODE}
 
 
 def start_server(plan: Plan) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TextIO
 
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import Plan, Step
 from wheelkiln.runner.staleness.schedule import Schedule
 
@@ -13,9 +14,10 @@ from wheelkiln.runner.staleness.schedule import Schedule
 class Execution:
     """A plan, with the steps that it has yet to run, what it has cost, and how it failed."""
 
-    def __init__(self, plan: Plan, name: str = "") -> None:
+    def __init__(self, plan: Plan, jobs: Jobs, name: str = "") -> None:
         """Start with no steps pending. `name` tells the plan from others in the same run."""
         self.plan = plan
+        self._jobs = jobs
         self.title_prefix = f"{name}: " if name else ""  # starts each line of its progress
         self.pending: list[Step] = []
         self.failure: WheelkilnError | OSError | None = None
@@ -29,7 +31,7 @@ class Execution:
 
         It is made on first use, because `plan` is replaced once the subprojects are installed.
         """
-        return Schedule(self.plan)
+        return Schedule(self.plan, self._jobs)
 
     @property
     def has_work(self) -> bool:

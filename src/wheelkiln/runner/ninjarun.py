@@ -7,7 +7,7 @@ from wheelkiln import process
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import Step
-from wheelkiln.runner import ninjafile
+from wheelkiln.runner import compilercache, ninjafile
 from wheelkiln.runner.execution import Execution
 from wheelkiln.runner.progress import STATUS_FORMAT, Progress, parse_step_title
 from wheelkiln.runner.staleness.schedule import read_ninja_durations
@@ -26,7 +26,7 @@ def run_batch(batch: Mapping[Execution, Sequence[Step]], jobs: Jobs) -> None:
     command = [process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}"]
     if len(batch) > 1:
         command.append("-k0")  # One plan's failure must not stop the others.
-    env = {**plan.env, "NINJA_STATUS": STATUS_FORMAT}
+    env = {**compilercache.without_direct_mode(plan.env), "NINJA_STATUS": STATUS_FORMAT}
 
     with ExitStack() as stack:
         progress = {}

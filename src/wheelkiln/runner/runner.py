@@ -1,7 +1,7 @@
-"""Carries out plans: their CMake subprojects first, then their generators, then all the rest."""
+"""Carries out plans: CMake subprojects first, then generators and Cython, then all the rest."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wheelkiln.files import write_if_changed
@@ -35,15 +35,13 @@ def execute(executions: Sequence[Execution], jobs: Jobs) -> None:
     The plans have one project and one environment, and the caller holds their locks. A failure
     is not raised, but left in the `failure` of its execution, and the others go on.
     """
+    # Generators and Cython come first, so that to write the same source again compiles nothing.
     for execution in executions:
         with execution.keeping_failure():
             _write_planned_files(execution.plan)
-            # Generators come first, so that one which writes the same again causes no compiling.
             _run_generators(execution, jobs)
-            steps = [step for step in execution.plan.steps if step.kind != "generate"]
-            execution.pending = execution.schedule.find_out_of_date(steps)
-
-    _run_pending_steps(executions, jobs)
+    _run_out_of_date(executions, jobs, lambda step: step.kind == "cython")
+    _run_out_of_date(executions, jobs, lambda step: step.kind not in ("generate", "cython"))
 
     for execution in executions:
         if not execution.failure:
@@ -99,8 +97,16 @@ def _find_unplanned_generated_files(plan: Plan) -> list[Path]:
     return [path for path in present if path not in planned and not path.is_dir()]
 
 
-def _run_pending_steps(executions: Sequence[Execution], jobs: Jobs) -> None:
-    """Run batch after batch, until each execution has failed or has no step left."""
+def _run_out_of_date(
+    executions: Sequence[Execution], jobs: Jobs, is_due: Callable[[Step], bool]
+) -> None:
+    """Run the due steps that are out of date, batch after batch, until a plan fails or is done."""
+    for execution in executions:
+        steps = list(filter(is_due, execution.plan.steps))
+        if steps and not execution.failure:
+            with execution.keeping_failure():
+                execution.pending = execution.schedule.find_out_of_date(steps)
+
     unfinished = [execution for execution in executions if execution.has_work]
     if not unfinished:
         return

@@ -11,6 +11,9 @@ from wheelkiln.toolchain.libraries.model import Dependency
 STANDARD_SETTINGS = {"c": settings.C_STANDARD, "c++": settings.CXX_STANDARD}
 # Put before a mode's flags, these undo whichever mode some other tool has chosen.
 NEUTRAL_MODE = ("-O0", "-g0", "-UNDEBUG")
+# Without this, gcc lists a system header under its resolved path. A link that is pointed
+# elsewhere would then go unnoticed, and so would the directory in which the header was found.
+SPELLED_HEADER_PATHS = "-fno-canonical-system-headers"
 
 _MODE_FLAGS = {
     "opt": ("-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"),

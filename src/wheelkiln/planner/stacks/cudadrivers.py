@@ -28,6 +28,8 @@ from wheelkiln.toolchain.hosts.compilers import Compiler, dotted, parse_version
 
 # Device code gets no debug info, which nothing could strip out of its container later.
 NO_DEVICE_DEBUG_INFO = ("-Xarch_device", "-g0")
+# This is why no launcher runs clang for CUDA or HIP.
+HIDES_DEVICE_HEADERS = "it would hide the headers that only device code includes"
 
 # This finds -UNAME in all of its spellings, such as -U NAME and --undefine-macro=ONE,TWO.
 _UNDEFINE = re.compile(r"[ =,](?:-U|--undefine-macro)[ =]?(?:-Xcompiler=)?([\w,]+)")
@@ -278,6 +280,9 @@ class ClangDriver(CudaDriver):
         if not unfit:
             return None
         return f"clang cannot take {root / source.path}: its fatbinary acts on {unfit[0]}."
+
+    def launcher_problem(self, program: str) -> str | None:
+        return HIDES_DEVICE_HEADERS
 
     def flags_for_other_tools(self, options: CompileOptions) -> Flags:
         return clang_toolkit_flags(self.toolkit) + gnu.flags(options) + self._cuda_copts

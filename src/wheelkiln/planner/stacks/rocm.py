@@ -11,7 +11,11 @@ from wheelkiln.planner.gnu import compiler as gnu
 from wheelkiln.planner.options import CompileOptions, Flags
 from wheelkiln.planner.prebuilt import Library
 from wheelkiln.planner.sources import Source
-from wheelkiln.planner.stacks.cudadrivers import NO_DEVICE_DEBUG_INFO, unit_id_flag
+from wheelkiln.planner.stacks.cudadrivers import (
+    HIDES_DEVICE_HEADERS,
+    NO_DEVICE_DEBUG_INFO,
+    unit_id_flag,
+)
 from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.choice import Toolchain
@@ -114,7 +118,7 @@ class HipDriver(GpuDriver):
         return self._hip.compiler.command + options.user_flags + own
 
     def launcher_problem(self, program: str) -> str | None:
-        return "it would hide the headers that only device code includes"
+        return HIDES_DEVICE_HEADERS
 
     def flags_for_other_tools(self, options: CompileOptions) -> Flags:
         return (

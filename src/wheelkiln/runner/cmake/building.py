@@ -1,12 +1,14 @@
-"""Brings a CMake subproject's installation up to date.
+"""Builds and installs a CMake subproject, and compiles only the objects that are out of date.
 
-CMake's cache keeps old answers, and Ninja goes by times. So after any change, CMake starts in a
-directory that holds only objects, and of those only the ones that the build log has as up to date.
+While it configures, CMake can read any file or variable and run any program, and it lists few of
+them. So it configures in every build. Its cache would keep old answers, and Ninja goes by times. So
+it starts in a directory that holds only objects, and of those only the ones that are up to date.
 """
 
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TextIO
 
@@ -16,14 +18,16 @@ from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import LANGUAGES, Plan, Subproject
+from wheelkiln.runner import compilercache
 from wheelkiln.runner.cmake.options import report_unused_options
 from wheelkiln.runner.cmake.reads import SubprojectReads
+from wheelkiln.runner.progress import STATUS_FORMAT, Progress
 from wheelkiln.runner.staleness import identity
 from wheelkiln.runner.staleness.buildlog import BuildLog
 
 # The files that outlive a new configuration: objects, their depfiles, and Ninja's record of them.
 _KEPT_SUFFIXES = (".o", ".o.d", ".ninja_log", ".ninja_deps")
-_HEADER_PATTERNS = ("*.h", "*.hh", "*.hpp", "*.hxx", "*.cuh")
+_NO_HEADERS_IN = ("CMakeFiles", ".git")
 _LONG_AGO = (1, 1)  # as a file's atime and mtime
 _MOST_ERROR_LINES = 40
 
@@ -31,8 +35,8 @@ _MOST_ERROR_LINES = 40
 class SubprojectBuilder:
     """Configures, compiles and installs one CMake subproject.
 
-    The subproject has a build log of its own. That has one step for each object, and one for the
-    whole installation, whose output is the prefix. The caller holds the build directory's lock.
+    The subproject has a build log of its own, with one step for each object. The caller holds the
+    build directory's lock.
     """
 
     def __init__(self, plan: Plan, subproject: Subproject, jobs: Jobs) -> None:
@@ -43,57 +47,44 @@ class SubprojectBuilder:
         self._directory = plan.root / subproject.directory
         self._cmake_build_directory = self._directory / "build"
         self._env = {**plan.env, **subproject.env}
-        self._build_log = BuildLog(plan.root, self._directory)
+        self._build_log = BuildLog(plan.root, subproject.directory, plan.builds)
         self._reads = SubprojectReads(plan, subproject)
 
     def update(self) -> None:
-        """Build and install the subproject, unless its installation is up to date."""
+        """Configure anew, compile the objects that are out of date, and install."""
         for path, text in self._subproject.files.items():
             write_if_changed(self._plan.root / path, text)
         cmake = self._find_cmake()
-        context = self._digest_context()
-        installation_key = digest((cmake, context, self._subproject.arguments))
-        self._build_log.refresh()
-        if self._build_log.is_up_to_date(self._subproject.prefix, installation_key):
-            self._build_log.save()
-        else:
-            self._rebuild(cmake, context, installation_key)
-
-    def _rebuild(self, cmake: str, context: str, installation_key: str) -> None:
-        """Configure anew, compile the objects that are out of date, install, and log the results.
-
-        `context` is the digest from `_digest_context`.
-        """
-        prefix = self._subproject.prefix
         self._cmake_build_directory.mkdir(parents=True, exist_ok=True)
-        self._build_log.begin({prefix: installation_key}, planned_outputs=set(self._list_objects()))
         self._empty_installation()
         self._remove_all_but_objects()
 
         with (self._directory / "build.log").open("w", encoding="utf-8") as transcript:
             self._configure(cmake, transcript)
-            # A header that is configured anew may shadow another, so their names are in the key.
-            object_key = digest((context, self._list_configured_headers()))
-            self._remove_out_of_date_objects(object_key)
-            self._backdate_configured_files()
-            try:
-                self._compile(transcript)
-                install_command = (cmake, "--install", str(self._cmake_build_directory))
-                self._run_cmake("install", install_command, transcript)
-            except (WheelkilnError, KeyboardInterrupt):
-                self._log_objects_only(object_key)
-                raise
+            self._compile_out_of_date_objects(transcript)
+            install_command = (cmake, "--install", str(self._cmake_build_directory))
+            self._run_cmake("install", install_command, transcript)
 
-        objects = self._reads.collect_for_objects()
-        installation = self._reads.collect_for_installation(objects.values(), cmake)
-        keys = dict.fromkeys(objects, object_key)
-        keys[prefix] = installation_key
-        self._build_log.finish({**objects, prefix: installation}, keys)
+    def _compile_out_of_date_objects(self, transcript: TextIO) -> None:
+        """Run Ninja, and log the objects that it compiles, also if it fails or is interrupted."""
+        # A header that CMake makes may shadow another, so the names of its files are in each key.
+        context = digest((self._digest_context(), self._list_files_made_by_cmake()))
+        steps = self._reads.list_compile_steps()
+        keys = {step.output: digest((context, step.arguments)) for step in steps}
+        kept = self._remove_out_of_date_objects(keys)
+        self._backdate_configured_files()
 
-    def _log_objects_only(self, object_key: str) -> None:
-        """Log the objects that a failed build did compile, so that the next one keeps them."""
-        objects = self._reads.collect_for_objects()
-        self._build_log.finish(objects, dict.fromkeys(objects, object_key))
+        to_compile = [step for step in steps if step.output not in kept]
+        self._build_log.begin({}, kept, self._reads.expected_directories(to_compile))
+        try:
+            self._compile(transcript)
+        finally:
+            succeeded = {}
+            for step in to_compile:
+                reads = self._reads.collect(step)
+                if reads is not None:
+                    succeeded[step.output] = reads
+            self._build_log.finish(succeeded, keys)
 
     def _find_cmake(self) -> str:
         """Return the path of cmake, or raise with how to install it."""
@@ -119,14 +110,16 @@ class SubprojectBuilder:
     def _list_objects(self) -> list[str]:
         """Return the objects in CMake's build directory, by their paths from the project."""
         objects = self._cmake_build_directory.rglob("*.o")
-        return [str(path.relative_to(self._plan.root)) for path in objects]
+        return [self._reads.from_project(path) for path in objects]
 
-    def _list_configured_headers(self) -> list[str]:
-        """Return the sorted paths of the headers that CMake wrote into its build directory."""
-        headers: list[Path] = []
-        for pattern in _HEADER_PATTERNS:
-            headers += self._cmake_build_directory.rglob(pattern)
-        return sorted(str(path) for path in headers)
+    def _list_files_made_by_cmake(self) -> list[str]:
+        """Return the files that CMake has configured, and those that the build will write."""
+        paths = self._reads.list_generated_files()
+        for parent, subdirectories, files in os.walk(self._cmake_build_directory):
+            # os.walk enters only the subdirectories that are left in this list.
+            subdirectories[:] = [name for name in subdirectories if name not in _NO_HEADERS_IN]
+            paths += [f"{parent}/{name}" for name in files if not name.endswith(_KEPT_SUFFIXES)]
+        return sorted(paths)
 
     def _empty_installation(self) -> None:
         """Remove all that the last build installed, and leave an empty include directory."""
@@ -149,20 +142,22 @@ class SubprojectBuilder:
 
     def _configure(self, cmake: str, transcript: TextIO) -> None:
         """Have CMake write its Ninja file, and report each of the user's options it ignored."""
-        self._reads.request_cmake_replies()
         ninja_option = f"-DCMAKE_MAKE_PROGRAM={process.program('ninja')}"
         command = (cmake, *self._subproject.arguments, ninja_option)
         output = self._run_cmake("configure", command, transcript)
         report_unused_options(self._subproject.target, output, self._cmake_build_directory)
 
-    def _remove_out_of_date_objects(self, object_key: str) -> None:
-        """Delete each object that is not up to date under this key, so that Ninja compiles it."""
+    def _remove_out_of_date_objects(self, keys: Mapping[str, str]) -> set[str]:
+        """Delete each object that is not up to date under its key, and return the others."""
         self._build_log.refresh()
+        kept = set()
         for path in self._list_objects():
-            # The depfile of a HIP source lacks the headers that only device code includes.
-            if path.endswith(".hip.o") or not self._build_log.is_up_to_date(path, object_key):
+            if path in keys and self._build_log.is_up_to_date(path, keys[path]):
+                kept.add(path)
+            else:
                 (self._plan.root / path).unlink(missing_ok=True)
                 (self._plan.root / f"{path}.d").unlink(missing_ok=True)
+        return kept
 
     def _backdate_configured_files(self) -> None:
         """Make all that CMake has just written older than the objects.
@@ -176,15 +171,12 @@ class SubprojectBuilder:
 
     def _compile(self, transcript: TextIO) -> None:
         """Run Ninja in CMake's build directory and show its progress. Raise if it fails."""
-        from wheelkiln.runner import compilercache
-        from wheelkiln.runner.progress import STATUS_FORMAT, Progress
-
         has_cuda = any(self._cmake_build_directory.glob("CMakeFiles/*/CMakeCUDACompiler.cmake"))
         job_count = self._jobs.cuda if has_cuda else self._jobs.total
         # Ninja would delete each depfile, and the build log needs them.
         command = (process.program("ninja"), "-d", "keepdepfile", f"-j{job_count}")
         env = {
-            **self._env,
+            **compilercache.without_direct_mode(self._env),
             "NINJA_STATUS": STATUS_FORMAT,
             "CMAKE_BUILD_PARALLEL_LEVEL": str(job_count),
         }

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from wheelkiln.cache import load_checked, store_checked
 from wheelkiln.planner.plan import Step
 from wheelkiln.runner.staleness.commandlines import BUILD_DIRECTORY, split_for_sharing
-from wheelkiln.runner.staleness.contents import digest_of_text, full_path
+from wheelkiln.runner.staleness.contents import digest_of_text
 
 FILE_NAME = "offers"
-_FORMAT = 1
+_FORMAT = 2
 
 
 class ShareableCommand(NamedTuple):
@@ -56,9 +56,7 @@ def describe_command(step: Step, context: str, build_directory: str) -> Shareabl
     )
 
 
-def pick_sample_headers(
-    root: str, directories: Sequence[str], files_read: Collection[str]
-) -> dict[str, str]:
+def pick_sample_headers(directories: Sequence[str], files_read: Collection[str]) -> dict[str, str]:
     """Return the name of one of `files_read` for each of the `directories` that holds any.
 
     Directories inside the build directory are left out, as their files are compared by content.
@@ -67,9 +65,7 @@ def pick_sample_headers(
     for directory in directories:
         if BUILD_DIRECTORY in directory:
             continue
-        # Compilers report a path as it was spelled, or with its links resolved.
-        resolved = os.path.realpath(full_path(root, directory))
-        for spelling in {directory, os.path.normpath(directory), resolved}:
+        for spelling in {directory, os.path.normpath(directory)}:
             prefix = spelling.rstrip("/") + "/"
             names = [path.removeprefix(prefix) for path in files_read if path.startswith(prefix)]
             if names:

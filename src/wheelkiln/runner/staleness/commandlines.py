@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wheelkiln.planner.gnu.compiler import SPELLED_HEADER_PATHS
 from wheelkiln.planner.plan import Step
 from wheelkiln.runner.staleness import depscan
 from wheelkiln.runner.staleness.contents import full_path
@@ -27,12 +28,14 @@ PRINT_LINKER_HELP = ("-Wl,--help",)
 PRINT_LINKER_SCRIPT = ("-Wl,--verbose",)
 # GNU ld has this option from 2.35 on.
 LINKER_DEPFILE_OPTION = "--dependency-file"
+# With each of these, clang works on one side of a CUDA or HIP source.
+CLANG_SIDES = ("--cuda-host-only", "--cuda-device-only")
 
 _CHOOSES_TOOLS = re.compile(
     r"-B.|--sysroot=|--gcc-|--target=|--ld-path=|-fuse-ld=|-stdlib=|-nostd|-specs=|-flto"
 )
 _NAMES_DIRECTORY = re.compile(
-    r"(?:-[ILB]|-isystem|-iquote|-idirafter|--(?:include|library)-\w+)=?(?P<directory>.+)"
+    r"(?:-[ILB]|-isystem|-iquote|-idirafter|--(?:include|library|embed)-\w+)=?(?P<directory>.+)"
 )
 # With these, an object depends on its own name or on the command's text, or has a file beside it.
 _TIES_OBJECT_TO_ITS_PLACE = re.compile(
@@ -44,6 +47,9 @@ _TIES_OBJECT_TO_ITS_PLACE = re.compile(
 _ASKS_FOR_DEBUG_INFO = re.compile(r"-g(?!0|no-|encode)|-G$|--device-debug")
 # The flags behind nvcc's -Xcompiler that `split_for_sharing` looks at. A path follows -isystem.
 _FORWARDS_FLAG_OF_INTEREST = re.compile(r"-Xcompiler='?(-isystem|-ffile-prefix-map=|-D|-g|/)")
+_USES_PROFILES = re.compile(
+    r"(^|[=,'])-f(profile-(instr-|sample-)?use|auto-profile|branch-probabilities)"
+)
 _DEEPEST_NESTING = 8  # A response file may name itself.
 
 
@@ -79,9 +85,34 @@ def name_linker_programs(command: Sequence[str]) -> list[str]:
     return names
 
 
-def find_quoted_strings(step: Step) -> set[str]:
-    """Return the strings in a step's arguments, such as data.bin for -DFILE="data.bin"."""
-    return depscan.find_quoted_strings(os.fsencode("\n".join(step.arguments)))
+def as_definitions(root: str, step: Step) -> bytes:
+    """Return a step's arguments, also those in response files, as the body of a macro.
+
+    The result is for `depscan`, which then finds a name in -DCONFIG="../a.h" as in a source.
+    """
+    arguments = list(step.arguments)
+    for argument in step.arguments:
+        if argument.startswith("@"):
+            arguments += _nested_arguments(root, argument)
+    words = depscan.remove_backslashes(" ".join(arguments)).replace("\n", " ")
+    return os.fsencode(f"#define ARGUMENTS {words}")
+
+
+def reads_unnamed_profiles(root: str, step: Step) -> bool:
+    """Return whether a flag such as -fprofile-use makes the compiler look for files by itself."""
+    flags = filter(_USES_PROFILES.search, step.arguments)
+    return any(not find_named_paths(root, flag).files for flag in flags)
+
+
+def has_passes_for_gpus(step: Step) -> bool:
+    """Return whether clang compiles the step as CUDA or HIP. Its depfile then shows one pass."""
+    pairs = zip(step.arguments, step.arguments[1:], strict=False)
+    return any(pair in (("-x", "cuda"), ("-x", "hip")) for pair in pairs)
+
+
+def has_spelled_header_paths(step: Step) -> bool:
+    """Return whether a command has the flag of `with_spelled_header_paths`."""
+    return any(SPELLED_HEADER_PATHS in argument for argument in step.arguments)
 
 
 def find_named_paths(root: str, argument: str, depth: int = 0) -> NamedPaths:
@@ -145,6 +176,37 @@ def split_for_sharing(step: Step, build_directory: str) -> SplitCommand | None:
     )
 
 
+def with_spelled_header_paths(step: Step, *, through_nvcc: bool) -> Step:
+    """Return a step of gcc with the flag that makes it list each header as it found it."""
+    flag = f"-Xcompiler={SPELLED_HEADER_PATHS}" if through_nvcc else SPELLED_HEADER_PATHS
+    before, after = _split_at_depfile(step)
+    return step._replace(arguments=(*before, flag, "-MD", "-MF", step.depfile, *after))
+
+
+def as_preprocessing(step: Step) -> tuple[str, ...]:
+    """Return the command that prints what gcc or clang would compile, and writes no file."""
+    before, after = _split_at_depfile(step)
+    *language, _compile, source, _output_flag, _output = after
+    # A precompiled header also hands on its macros.
+    macros = ("-dD",) if step.kind.endswith("-header") else ()
+    return (*before, *language, *macros, "-E", source)
+
+
+def nvcc_dry_run(step: Step) -> tuple[str, ...]:
+    """Return the command that makes nvcc print the programs that it would run for a step."""
+    before, after = _split_at_depfile(step)
+    return (*before, "--dryrun", *after)
+
+
+def preprocessors_in_dry_run(text: str) -> list[tuple[str, ...]]:
+    """Return the preprocessors in nvcc's dry run, changed so that they print their results.
+
+    nvcc hands each line to a shell, and so do these commands.
+    """
+    lines = re.findall(r'(?m)^#\$ (.* -E .*) -o "[^"]+" *$', text)
+    return [("sh", "-c", line) for line in lines]
+
+
 def with_header_list(step: Step, path: str) -> Step:
     """Return the step with flags that make clang append each header that it includes to `path`."""
     flags = ("-Xclang", "-header-include-file", "-Xclang", path)
@@ -164,6 +226,12 @@ def print_header_directories(language: str) -> tuple[str, ...]:
 def print_program_path(name: str) -> tuple[str, ...]:
     """Return the arguments that make a compiler print where it finds a program such as ld."""
     return (f"-print-prog-name={name}",)
+
+
+def _split_at_depfile(step: Step) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the arguments of a planned compile step before and after its -MD -MF DEPFILE."""
+    position = step.arguments.index(step.depfile)
+    return step.arguments[: position - 2], step.arguments[position + 1 :]
 
 
 def _nested_arguments(root: str, argument: str) -> list[str]:

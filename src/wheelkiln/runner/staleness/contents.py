@@ -5,11 +5,13 @@ import stat
 from collections.abc import Sequence
 from hashlib import sha256
 
-from wheelkiln.cache import cached, digest
+from wheelkiln.cache import cached, is_settled, stamp
 from wheelkiln.files import sha256_of
 
-# The digest of a path that holds no readable file or directory. Build logs store this value.
+# The digest of a path that holds no readable file. Build logs store this value.
 ABSENT = ""
+# What `settled_stamp` returned for each of some paths.
+Stamps = dict[str, list[int] | None]
 
 _DIGEST_LENGTH = 32
 # A large file outside the project, such as a compiler, serves many builds. So from this size
@@ -24,12 +26,10 @@ def full_path(root: str, path: str) -> str:
 
 
 def digest_of_path(root: str, path: str) -> str:
-    """Return a digest of a file's bytes or of the names in a directory, or else `ABSENT`."""
+    """Return a digest of a file's bytes, or `ABSENT` if the path holds no file."""
     absolute = full_path(root, path)
     try:
         status = os.stat(absolute)
-        if stat.S_ISDIR(status.st_mode):
-            return digest(sorted(os.listdir(absolute)))
         if not stat.S_ISREG(status.st_mode):
             return ABSENT
         if path == absolute and status.st_size > _CACHE_DIGEST_ABOVE_BYTES:
@@ -52,6 +52,17 @@ def digest_of_text(text: str) -> str:
 def change_time(stamp: Sequence[int]) -> int | None:
     """Return the ctime, in nanoseconds, from a file's `cache.stamp`. A missing file has none."""
     return stamp[_CTIME_IN_STAMP] if stamp else None
+
+
+def settled_stamp(path: str) -> list[int] | None:
+    """Return a path's `cache.stamp`, or None if it is so fresh that a change might not alter it."""
+    current = stamp(path)
+    return current if is_settled(current) else None
+
+
+def are_unchanged(root: str, stamps: Stamps) -> bool:
+    """Return whether each of these paths still has its stamp."""
+    return all(stamp(full_path(root, path)) == earlier for path, earlier in stamps.items())
 
 
 def list_directory(path: str) -> list[str]:

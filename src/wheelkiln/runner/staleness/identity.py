@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Sequence
 
 from wheelkiln import process
-from wheelkiln.planner.plan import Plan
+from wheelkiln.planner.plan import Plan, Step
 from wheelkiln.toolchain.hosts.compilers import Compiler
 
 
@@ -25,6 +25,27 @@ def compiler_for(plan: Plan, kind: str) -> Compiler | None:
     if kind == "link":
         return toolchain.host.main
     return toolchain.host.compilers.get(kind)
+
+
+def is_run_by_nvcc(plan: Plan, step: Step) -> bool:
+    """Return whether nvcc compiles the step's source. `compiler_for` gives the one under it."""
+    cuda = plan.toolchain.cuda if plan.toolchain else None
+    return step.kind == "cuda" and cuda is not None and not cuda.by_clang
+
+
+def resolves_header_paths(plan: Plan, step: Step) -> bool:
+    """Return whether a step's compiler is gcc, which by default resolves links to headers."""
+    compiler = compiler_for(plan, step.kind)
+    return compiler is not None and compiler.family == "gcc"
+
+
+def with_spelled_header_paths(plan: Plan, step: Step) -> Step:
+    """Return a compile step so that it lists each header under the path at which it found it."""
+    from wheelkiln.runner.staleness import commandlines
+
+    if not resolves_header_paths(plan, step):
+        return step
+    return commandlines.with_spelled_header_paths(step, through_nvcc=is_run_by_nvcc(plan, step))
 
 
 def find_program(plan: Plan, program: str) -> str | None:

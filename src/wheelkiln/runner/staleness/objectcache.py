@@ -26,18 +26,25 @@ from wheelkiln.runner.staleness.contents import (
 )
 
 
-class TakenObject(NamedTuple):
-    """What went into an object that another cell compiled, under the paths that it has here."""
-
-    files: set[str]  # that the step read or wrote
-    sought: set[str]  # names that it may have looked for
-
-
 class _Candidate(NamedTuple):
     """A cache entry, and the other cell's build directory that lists it."""
 
     build_directory: str
     entry: CacheEntry
+
+
+class Match(NamedTuple):
+    """Another cell's object that is what a step would make, as far as its logged files can tell.
+
+    Paths are as they would be in this cell.
+    """
+
+    candidate: _Candidate
+    object_digest: str
+    files: set[str]  # that the step read or wrote
+    sought: set[str]  # names that it may have looked for
+    # If it has computed probes, its source must also be preprocessed to this digest here.
+    preprocessed: str | None
 
 
 class _Listing(NamedTuple):
@@ -65,7 +72,7 @@ class ObjectCache:
         self._cached_mentions_limited_api = cache(self._mentions_limited_api)
 
     def may_have(self, step: Step) -> bool:
-        """Return whether an entry looks fit for the step. Only `take` can tell for sure."""
+        """Return whether an entry looks fit for the step. `find_matches` looks closer."""
         return bool(self._find_candidates(step.output))
 
     def similarity_key(self, step: Step) -> Hashable:
@@ -84,16 +91,40 @@ class ObjectCache:
                 likely_read.append(directory)
         return (command.key, *likely_read)
 
-    def take(self, step: Step) -> TakenObject | None:
-        """Copy another cell's object to the step's output, and return what went into it.
-
-        Return None if no cell has an object that is proven to be what the step would make.
-        """
+    def find_matches(self, step: Step) -> list[Match]:
+        """Return the objects of other cells that were made from the files that the step reads."""
+        matches = []
         for candidate in self._find_candidates(step.output):
             digests = self._match(step.output, candidate)
-            if digests and self._copy_object(candidate, step.output, digests[step.output]):
-                return _describe_taken_object(digests)
-        return None
+            if not digests:
+                continue
+            build_log = self._cached_build_log(candidate.build_directory)
+            preprocessed = build_log.preprocessed(candidate.entry.output)
+            if build_log.has_computed_probes(candidate.entry.output) and not preprocessed:
+                continue
+            # The log does not tell a name that was sought from a file of the project, so a
+            # relative path that exists counts as both.
+            files = {path for path, digest in digests.items() if digest != ABSENT}
+            sought = {path for path in digests if path not in files or not path.startswith("/")}
+            matches.append(Match(candidate, digests[step.output], files, sought, preprocessed))
+        return matches
+
+    def copy_object(self, match: Match, output: str) -> bool:
+        """Copy a match's object to `output`, and return whether that was done.
+
+        It is not copied if it has changed since it was logged, or names its own build directory.
+        """
+        try:
+            content = Path(self._root, match.candidate.entry.output).read_bytes()
+            if digest_of_bytes(content) != match.object_digest:
+                return False
+            if os.fsencode(match.candidate.build_directory) in content:
+                return False
+            with replacing(self._plan.root / output) as stream:
+                stream.write(content)
+        except OSError:
+            return False
+        return True
 
     def _find_candidates(self, output: str) -> list[_Candidate]:
         """Return the entries with a step's key that read from no system include that it lacks."""
@@ -106,23 +137,6 @@ class ObjectCache:
             if directories_read <= set(command.system_includes):
                 candidates.append(candidate)
         return candidates
-
-    def _copy_object(self, candidate: _Candidate, output: str, expected_digest: str) -> bool:
-        """Copy a candidate's object to `output`, and return whether that was done.
-
-        It is not copied if it has changed since it was logged, or names its own build directory.
-        """
-        try:
-            content = Path(self._root, candidate.entry.output).read_bytes()
-            if not digest_of_bytes(content).startswith(expected_digest):
-                return False
-            if os.fsencode(candidate.build_directory) in content:
-                return False
-            with replacing(self._plan.root / output) as stream:
-                stream.write(content)
-        except OSError:
-            return False
-        return True
 
     def _match(self, output: str, candidate: _Candidate) -> dict[str, str] | None:
         """Check that the step for `output` would make the same here as the candidate's step did.
@@ -179,7 +193,7 @@ class ObjectCache:
         return False
 
     def _finds_same_headers(
-        self, own_includes: Sequence[str], candidate: _Candidate, paths_read: Iterable[str]
+        self, own_includes: Sequence[str], candidate: _Candidate, paths_read: Collection[str]
     ) -> bool:
         """Return whether `own_includes` lead to the same headers as the candidate's includes did.
 
@@ -197,6 +211,11 @@ class ObjectCache:
             if BUILD_DIRECTORY in directory:  # It is spelled alike, but each cell has its own.
                 own_groups.append([directory])
                 their_groups.append([directory])
+
+        # Each of the others comes with a map of its path, which goes by text and not by directory.
+        others = tuple(set(own_includes) ^ set(their_includes))
+        if any(path.startswith(others) for path in paths_read):
+            return False
 
         names = _possible_include_names(paths_read)
         for own_group, their_group in zip(own_groups, their_groups, strict=True):
@@ -224,7 +243,8 @@ class ObjectCache:
         """
         listing = self._cached_listing(directory, build_directory)
         first_part = name.partition("/")[0]
-        return first_part in listing.names and os.path.exists(f"{listing.path}/{name}")
+        may_exist = first_part in listing.names or first_part in (".", "..")
+        return may_exist and os.path.exists(f"{listing.path}/{name}")
 
     def _list_include_directory(self, directory: str, build_directory: str) -> _Listing:
         """List an include directory, with `build_directory` put in for its placeholder."""
@@ -249,7 +269,7 @@ class ObjectCache:
 
     def _load_build_log(self, build_directory: str) -> BuildLog:
         """Return another cell's build log, without the steps that are out of date by now."""
-        build_log = BuildLog(self._plan.root, self._plan.root / build_directory)
+        build_log = BuildLog(self._plan.root, build_directory, self._plan.builds)
         build_log.refresh()
         return build_log
 
@@ -257,9 +277,8 @@ class ObjectCache:
 def _load_candidates(plan: Plan, keys: set[str]) -> dict[str, list[_Candidate]]:
     """Return, by key, the entries with one of `keys` in the build directories beside the plan's."""
     candidates: dict[str, list[_Candidate]] = {}
-    parent = (plan.root / plan.directory).parent
-    for file in sorted(parent.glob(f"*/{cacheentries.FILE_NAME}")):
-        build_directory = file.parent.relative_to(plan.root).as_posix()
+    for file in sorted((plan.root / plan.builds).glob(f"*/{cacheentries.FILE_NAME}")):
+        build_directory = f"{plan.builds}/{file.parent.name}"
         if build_directory == plan.directory:
             continue
         entries = _load_entries_once(file.parent, tuple(stamp(file)))
@@ -272,17 +291,6 @@ def _load_candidates(plan: Plan, keys: set[str]) -> dict[str, list[_Candidate]]:
 def _load_entries_once(directory: Path, file_stamp: tuple[int, ...]) -> dict[str, CacheEntry]:
     """Return a build directory's entries. They are read again only if `file_stamp` is new."""
     return cacheentries.load_entries(directory)
-
-
-def _describe_taken_object(digests: Mapping[str, str]) -> TakenObject:
-    """Sort the paths that a build log has for a step into files read and names sought.
-
-    The log does not tell a name that was sought from a file of the project, so a relative path
-    that exists counts as both.
-    """
-    files = {path for path, digest in digests.items() if digest != ABSENT}
-    sought = {path for path in digests if path not in files or not path.startswith("/")}
-    return TakenObject(files, sought)
 
 
 def _split_at(directories: Sequence[str], separators: Sequence[str]) -> list[list[str]]:
@@ -305,6 +313,8 @@ def _possible_include_names(paths: Iterable[str]) -> set[str]:
     for path in paths:
         name = path
         while name:
-            names.add(name)
+            # In a compiler's own directories, such dots belong to the directory and not the name.
+            if not (path.startswith("/") and name.startswith("../")):
+                names.add(name)
             name = name.partition("/")[2]
     return names

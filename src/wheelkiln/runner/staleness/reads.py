@@ -1,6 +1,5 @@
 """Has each kind of step report what it read, and gathers that once the step has succeeded."""
 
-import json
 import os
 from collections.abc import Iterable, Set
 from functools import cache, partial
@@ -12,8 +11,7 @@ from wheelkiln.runner.staleness import commandlines, depscan, identity, tools
 from wheelkiln.runner.staleness.buildlog import Reads
 from wheelkiln.runner.staleness.contents import full_path
 from wheelkiln.runner.staleness.tools import Tools
-
-_TRACER = str(Path(__file__).with_name("tracing"))
+from wheelkiln.runner.staleness.trees import TreeWalk
 
 
 class ReadTracker:
@@ -26,24 +24,40 @@ class ReadTracker:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._root = str(plan.root)
+        self._precompiling = {s.output: s for s in plan.steps if s.kind.endswith("-header")}
         self._find_named_paths = cache(partial(commandlines.find_named_paths, self._root))
         self._find_tools = cache(partial(tools.find_tools, plan))
-        self._scan_source = cache(lambda path: depscan.scan_source(full_path(self._root, path)))
+        self._find_python_tools = cache(partial(tools.find_python_tools, plan))
+        read = self._read_bytes
+        self._scan_source = cache(lambda path: depscan.scan_source(read(path)))
+        self._may_define = cache(lambda path, words: depscan.may_define(read(path), words))
+        self._find_far_headers = cache(lambda path: depscan.find_far_headers(read(path)))
+        self._find_cython_headers = cache(self._list_cython_headers)
 
     def instrument(self, step: Step) -> Step:
         """Return the step with what makes it report its reads, and remove its last report."""
         report = self._report_path(step)
         Path(self._root, report).unlink(missing_ok=True)
-        if step.is_python:
-            return self._with_tracer(step, report)
-        if step.kind == "hip":
+        if commandlines.has_passes_for_gpus(step):
             # Each of clang's passes overwrites the depfile, but adds to this list.
             header_list = self._header_list_path(step)
             Path(self._root, header_list).unlink(missing_ok=True)
             return commandlines.with_header_list(step, header_list)
+        if step.depfile:
+            return identity.with_spelled_header_paths(self._plan, step)
         if _is_host_link(step) and self._tools_for(step).linker_writes_depfile:
             return commandlines.with_linker_depfile(step, report)
         return step
+
+    def expected_directories(self, steps: Iterable[Step]) -> set[str]:
+        """Return the directories that steps are known to read from before they have run."""
+        directories: set[str] = set()
+        files: set[str] = set()
+        for step in steps:
+            reads = self._reads_from_command(step)
+            directories.update(reads.directories)
+            files.update(step.inputs, reads.files)
+        return directories | directories_of(files)
 
     def collect(self, step: Step) -> Reads | None:
         """Return all that a step read when it ran.
@@ -52,8 +66,8 @@ class ReadTracker:
         """
         reads = self._reads_from_command(step)
         try:
-            if step.is_python:
-                return self._add_trace(step, reads)
+            if step.kind == "cython":
+                return self._add_cython_headers(step, reads)
             if step.depfile:
                 return self._add_headers(step, reads)
             if _is_host_link(step):
@@ -62,7 +76,9 @@ class ReadTracker:
             return None
         return reads if step.declares_inputs else None
 
-    def adopt(self, step: Step, files: Set[str], sought: Set[str]) -> Reads:
+    def adopt(
+        self, step: Step, files: Set[str], sought: Set[str], *, has_computed_probes: bool
+    ) -> Reads:
         """Return the reads of a step that did not run here, since another cell had its object.
 
         `files` are those that the step read in that cell, and `sought` the names it looked for.
@@ -72,17 +88,20 @@ class ReadTracker:
             declared=reads.declared,
             files=files - reads.declared,
             sought=sought - reads.declared,
-            directories={*reads.directories, *project_directories_of(files)},
+            directories={*reads.directories, *self._including_directories(files - reads.files)},
+            has_computed_probes=has_computed_probes,
         )
 
     def _report_path(self, step: Step) -> str:
         """Return the file in which a step lists its reads: its depfile, or else a hidden one."""
+        if step.kind == "cython":
+            return f"{step.output}.dep"
         if step.depfile:
             return step.depfile
         return f"{self._plan.directory}/.{digest(step.output)}.reads"
 
     def _header_list_path(self, step: Step) -> str:
-        """Return the file in which clang lists the headers of all passes over a HIP source."""
+        """Return the file in which clang lists the headers of all passes over a GPU source."""
         return f"{self._report_path(step)}.headers"
 
     def _read_text(self, path: str) -> str:
@@ -90,6 +109,8 @@ class ReadTracker:
 
     def _tools_for(self, step: Step) -> Tools:
         """Return the programs and directories that a step's compiler uses without naming them."""
+        if step.is_python:
+            return self._find_python_tools(step.arguments[0])
         kind = "cuda" if step.is_device_link else step.kind.removesuffix("-header")
         return self._find_tools(kind, commandlines.find_tool_flags(step))
 
@@ -122,56 +143,69 @@ class ReadTracker:
         words += step.arguments[1:]
         return words
 
-    def _add_headers(self, step: Step, reads: Reads) -> Reads:
-        """Return `reads` with a compile step's headers, and with what its depfile leaves out."""
-        source, *other_inputs = step.inputs
-        texts = {source, *depscan.parse_compiler_depfile(self._read_text(step.depfile))}
-        if step.kind == "hip":
-            texts |= depscan.parse_header_list(self._read_text(self._header_list_path(step)))
-        texts.difference_update(other_inputs)  # A precompiled header is no text to scan.
+    def _add_headers(self, step: Step, reads: Reads) -> Reads | None:
+        """Return `reads` with a compile step's headers, and with what its depfile leaves out.
 
-        sought: set[str] = set()
-        with_assembler_include = set()
-        for path in texts:
-            unlisted = self._scan_source(path)
-            sought.update(unlisted.probed_headers)
-            if unlisted.has_assembler_include:
-                with_assembler_include.add(path)
-
-        files = {*reads.files, *texts}
-        # #include "name" looks beside the including file first.
-        directories = {*reads.directories, *project_directories_of(texts)}
-        if with_assembler_include:
-            directories.add(".")
-            # A macro in any of the project's files may supply the name that is embedded.
-            in_project = {path for path in texts if not path.startswith("/")}
-            sources = in_project | with_assembler_include
-            files |= self._find_embedded_files(step, sources, directories)
-        return Reads(reads.declared, files - reads.declared, sought, directories)
-
-    def _find_embedded_files(
-        self, step: Step, sources: Iterable[str], directories: Set[str]
-    ) -> set[str]:
-        """Return what the assembler may have read for .incbin and .include, however deeply.
-
-        That is each file in `directories` whose name is quoted in the step's command, in one of
-        `sources`, or in an embedded file that has such a directive itself.
+        Return None if the assembler or the optimiser opens files too, since neither lists them.
         """
-        names = commandlines.find_quoted_strings(step)
-        for source in sources:
-            names |= depscan.find_quoted_strings(Path(self._root, source).read_bytes())
+        texts = self._list_texts(step)
+        definitions = commandlines.as_definitions(self._root, step)
+        scans = [depscan.scan_source(definitions), *map(self._scan_source, texts)]
+        if any(scan.has_assembler_include for scan in scans):
+            return None
+        if commandlines.reads_unnamed_profiles(self._root, step):
+            return None
 
-        embedded = set()
-        while names:
-            name = names.pop()
-            for directory in directories:
-                path = os.path.join(directory, name)
-                if path in embedded or not os.path.isfile(full_path(self._root, path)):
-                    continue
-                embedded.add(path)
-                if self._scan_source(path).has_assembler_include:
-                    names |= depscan.find_quoted_strings(Path(self._root, path).read_bytes())
-        return embedded
+        sought = {name for scan in scans for name in scan.probed_headers}
+        has_computed_probes = self._has_computed_probes(step, texts, definitions)
+        if has_computed_probes:
+            sought |= depscan.find_far_headers(definitions)
+            for path in texts:
+                if full_path(self._root, path).startswith(f"{self._root}/"):
+                    sought |= self._find_far_headers(path)
+
+        return Reads(
+            declared=reads.declared,
+            files={*reads.files, *texts} - reads.declared,
+            sought=sought,
+            directories={*reads.directories, *self._including_directories(texts)},
+            has_computed_probes=has_computed_probes,
+        )
+
+    def _has_computed_probes(self, step: Step, texts: Set[str], definitions: bytes) -> bool:
+        """Return whether a macro may have chosen a name that the step's __has_include asked for."""
+        # A macro from the precompiled header works in the source too.
+        for path in self._precompiling.keys() & step.inputs:
+            texts = texts | self._list_texts(self._precompiling[path])
+        scans = [depscan.scan_source(definitions), *map(self._scan_source, texts)]
+        if any(scan.has_computed_probes for scan in scans):
+            return True
+        words = frozenset(word for scan in scans for word in scan.replaceable_words)
+        if not words:
+            return False
+        if depscan.may_define(definitions, words):
+            return True
+        return any(self._may_define(path, words) for path in texts)
+
+    def _list_texts(self, step: Step) -> set[str]:
+        """Return the source of a compile step, and the headers that the compiler has listed."""
+        source, *precompiled = step.inputs
+        texts = {source, *depscan.parse_compiler_depfile(self._read_text(step.depfile))}
+        if commandlines.has_passes_for_gpus(step):
+            texts |= depscan.parse_header_list(self._read_text(self._header_list_path(step)))
+        return texts.difference(precompiled)
+
+    def _read_bytes(self, path: str) -> bytes:
+        with open(full_path(self._root, path), "rb") as file:
+            return file.read()
+
+    def _including_directories(self, texts: Iterable[str]) -> set[str]:
+        """Return the directories of sources and headers, where their #include "name" looks first.
+
+        Those in the build directory are left out. They hold objects, or are searched anyway.
+        """
+        own_prefix = f"{self._plan.directory}/"
+        return directories_of(path for path in texts if not path.startswith(own_prefix))
 
     def _add_libraries(self, step: Step, reads: Reads) -> Reads:
         """Return `reads` with all that the linker listed, and the members of its thin archives."""
@@ -182,46 +216,35 @@ class ReadTracker:
             files.update(depscan.list_thin_archive(self._root, path))
         return Reads(reads.declared, files, _library_file_names(linked), reads.directories)
 
-    def _with_tracer(self, step: Step, report: str) -> Step:
-        """Return a Python step with the variables that make it list its reads in `report`."""
-        inherited = self._plan.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-        python_path = f"{_TRACER}{os.pathsep}{inherited}" if inherited else _TRACER
-        variables = [f"WHEELKILN_TRACE={self._root}/{report}", f"PYTHONPATH={python_path}"]
-        if step.kind == "generate":
-            # Python would take old bytecode for a module that changed within a second.
-            variables.append("PYTHONDONTWRITEBYTECODE=1")
-        return step._replace(variables=tuple(variables))
+    def _add_cython_headers(self, step: Step, reads: Reads) -> Reads:
+        """Return `reads` with the .pxd and .pxi files that Cython may have read.
 
-    def _add_trace(self, step: Step, reads: Reads) -> Reads | None:
-        """Return `reads` with what a Python step imported and opened, or None if that is unsure."""
-        report = self._report_path(step)
-        if not Path(self._root, report).exists():  # as with python -I
-            return reads if step.declares_inputs else None
-        trace = json.loads(self._read_text(report))
-        if not (trace["is_complete"] or step.declares_inputs):
-            return None
-        modules, opened, directories = (
-            {path.removeprefix(f"{self._root}/") or "." for path in trace[key]}
-            for key in ("modules", "opened", "path")
-        )
-        opened = {path for path in opened if not path.startswith(("/dev/", "/proc/", "/sys/"))}
-        files = {path for path in modules | opened if os.path.exists(full_path(self._root, path))}
-        sought = opened - files
-        if step.kind == "cython":  # It takes in the .pxd file of the same name, if there is one.
-            directory, name = os.path.split(step.inputs[0])
-            sought.add(f"{name.removesuffix('.pyx')}.pxd")
-            directories.add(directory or ".")
+        Its depfile comes from a pattern that misses some forms of cimport. So all such files of
+        the project count too.
+        """
+        source_directory, name = os.path.split(step.inputs[0])
+        directories = {*reads.directories, source_directory or "."}
+        files = depscan.parse_cython_depfile(self._root, self._read_text(self._report_path(step)))
+        for directory in directories:
+            if not directory.startswith("/") or directory.startswith(self._plan.directory):
+                files |= self._find_cython_headers(directory)
         return Reads(
             declared=reads.declared,
             files={*reads.files, *files} - reads.declared,
-            sought=sought,
-            directories={*reads.directories, *directories},
+            sought={f"{name.removesuffix('.pyx')}.pxd"},  # It takes that in, if there is one.
+            directories={*directories, *self._including_directories(files)},
         )
 
+    def _list_cython_headers(self, directory: str) -> set[str]:
+        """Return the .pxd and .pxi files at any depth below a directory."""
+        walk = TreeWalk(self._root, self._plan.builds)
+        walk.trees([directory])
+        return {path for path in walk.files if path.endswith((".pxd", ".pxi"))}
 
-def project_directories_of(paths: Iterable[str]) -> set[str]:
-    """Return the directory of each path that lies in the project, which is each relative one."""
-    return {os.path.dirname(path) or "." for path in paths if not path.startswith("/")}
+
+def directories_of(paths: Iterable[str]) -> set[str]:
+    """Return the directory of each path. That of a bare name is the project's root."""
+    return {os.path.dirname(path) or "." for path in paths}
 
 
 def _is_host_link(step: Step) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelkiln.cache import digest, stamp
+from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import LANGUAGES, Plan, Step
 from wheelkiln.runner.staleness import identity
 from wheelkiln.runner.staleness.buildlog import BuildLog, Reads
@@ -23,11 +24,12 @@ if TYPE_CHECKING:
 class Schedule:
     """Knows which steps of one plan are up to date, and keeps that true while steps run."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, jobs: Jobs) -> None:
         """Load the plan's build log, and work out the key of each step."""
         self._plan = plan
+        self._jobs = jobs
         self.ninja_log = plan.root / plan.directory / ".ninja_log"
-        self._build_log = BuildLog(plan.root, plan.root / plan.directory)
+        self._build_log = BuildLog(plan.root, plan.directory, plan.builds)
         self._is_log_refreshed = False
         self._cached_context = cache(self._digest_context)
         self._shareable_command = cache(self._describe_for_cache)
@@ -41,6 +43,7 @@ class Schedule:
         if not self._is_log_refreshed:
             self._build_log.refresh()
             self._is_log_refreshed = True
+        self._settle_doubts(steps)
         changed = set()
         for step in steps:
             if not self._build_log.is_up_to_date(step.output, self._keys[step.output]):
@@ -65,6 +68,7 @@ class Schedule:
             self.ninja_log.symlink_to(ninja_log)
         yield instrumented
         self._log_ninja_results()
+        self._digest_new_sources()
 
     def is_shareable(self, step: Step) -> bool:
         """Return whether the step compiles an object that another build directory may have."""
@@ -90,12 +94,27 @@ class Schedule:
         The inputs of `steps` must be up to date.
         """
         self._begin_run(steps)  # First, so that a file which changes from now on is noticed.
+        matches = {step: object_cache.find_matches(step) for step in steps}
+        to_preprocess = [
+            step for step in steps if any(match.preprocessed for match in matches[step])
+        ]
+        digests = self._preprocess(to_preprocess)
+
         succeeded = {}
         for step in steps:
-            taken = object_cache.take(step)
-            if taken:
-                succeeded[step] = self._tracker.adopt(step, taken.files, taken.sought)
+            for match in matches[step]:
+                is_proven = not match.preprocessed or match.preprocessed == digests.get(step.output)
+                if is_proven and object_cache.copy_object(match, step.output):
+                    succeeded[step] = self._tracker.adopt(
+                        step,
+                        match.files,
+                        match.sought,
+                        has_computed_probes=bool(match.preprocessed),
+                    )
+                    break
         self._finish_run(succeeded)
+        if digests:
+            self._build_log.add_preprocessed(digests)
         return {step.output for step in succeeded}
 
     @cached_property
@@ -104,12 +123,39 @@ class Schedule:
 
         return ReadTracker(self._plan)
 
+    def _preprocess(self, steps: Sequence[Step]) -> dict[str, str]:
+        """Return the digests of the steps' preprocessed sources, by their outputs."""
+        if not steps:
+            return {}
+        from wheelkiln.runner.staleness.preprocessing import digest_sources
+
+        return digest_sources(self._plan, steps, self._jobs)
+
+    def _settle_doubts(self, steps: Sequence[Step]) -> None:
+        """Ask the preprocessor whether a file that came or went matters to any of these steps."""
+        log = self._build_log
+        in_doubt = [step for step in steps if log.is_in_doubt(step.output, self._keys[step.output])]
+        log.settle_doubts(self._preprocess(in_doubt))
+
+    def _digest_new_sources(self) -> None:
+        """Give each logged step with computed probes the digest that can end a later doubt."""
+        log = self._build_log
+        without_digest = []
+        for step in self._plan.steps:
+            if not log.has_computed_probes(step.output) or log.preprocessed(step.output):
+                continue
+            if log.is_up_to_date(step.output, self._keys[step.output]):
+                without_digest.append(step)
+        if without_digest:
+            log.add_preprocessed(self._preprocess(without_digest))
+
     def _begin_run(self, steps: Sequence[Step]) -> None:
         """Take the steps out of the build log, and remove the log of the last Ninja."""
         # Without its log, Ninja runs all that it is given, and then lists what succeeded.
         self.ninja_log.unlink(missing_ok=True)
         keys = {step.output: self._keys[step.output] for step in steps}
-        self._build_log.begin(keys, planned_outputs=self._keys.keys())
+        directories = self._tracker.expected_directories(steps)
+        self._build_log.begin(keys, self._keys.keys(), directories)
 
     def _log_ninja_results(self) -> None:
         """End the unfinished run, and log each step that Ninja completed and that still counts."""
@@ -143,13 +189,12 @@ class Schedule:
         """List the shareable outputs of these steps, so that other cells can find them."""
         from wheelkiln.runner.staleness import cacheentries
 
-        root = str(self._plan.root)
         entries = {}
         for step, reads in succeeded.items():
             command = self._shareable_command(step)
             if command is None:
                 continue
-            samples = cacheentries.pick_sample_headers(root, command.system_includes, reads.files)
+            samples = cacheentries.pick_sample_headers(command.system_includes, reads.files)
             entries[command.key] = cacheentries.CacheEntry(
                 output=step.output,
                 step_key=self._keys[step.output],

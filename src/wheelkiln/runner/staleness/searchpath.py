@@ -5,7 +5,7 @@ from collections.abc import Set
 from functools import cache
 from typing import NamedTuple
 
-from wheelkiln.runner.staleness.contents import full_path, list_directory
+from wheelkiln.runner.staleness.contents import Stamps, full_path, list_directory, settled_stamp
 
 
 class SearchPath(NamedTuple):
@@ -17,22 +17,23 @@ class SearchPath(NamedTuple):
 
     directories: Set[str] = frozenset()
     names: Set[str] = frozenset()  # as a source would write them, such as sys/types.h
-    existing: Set[str] = frozenset()  # what `find_existing` returned when it was last asked
+    existing: Set[str] = frozenset()  # each of the names in each of the directories that has it
+    stamps: Stamps = {}  # noqa: RUF012  # While these hold, so does `existing`.
 
     def extended(
         self, root: str, directories: Set[str], files: Set[str], sought: Set[str]
     ) -> "SearchPath":
-        """Return a copy that also covers more steps.
+        """Return a copy that also covers more steps, and has yet to look at the disk for them.
 
         Those steps searched `directories`, found `files` there, and asked for the names `sought`.
         """
         names = set(self.names)
         names.update(_guess_include_names(root, directories, files))
         names.update(name for name in sought if not name.startswith("/"))
-        return SearchPath(self.directories | directories, names, self.existing)
+        return self._replace(directories=self.directories | directories, names=names)
 
-    def find_existing(self, root: str) -> set[str]:
-        """Return the path of each of the names in each of the directories, where that exists."""
+    def refreshed(self, root: str) -> "SearchPath":
+        """Return a copy with the files that exist now."""
         # For sys/net/if.h, wanted["sys"]["sys/net"] holds if.h. So one listing of a directory
         # that has no sys/ rules out every name below that.
         wanted: dict[str, dict[str, set[str]]] = {}
@@ -41,8 +42,11 @@ class SearchPath(NamedTuple):
             top = subdirectory.partition("/")[0]
             wanted.setdefault(top, {}).setdefault(subdirectory, set()).add(file_name)
 
+        stamps: Stamps = {}
+
         @cache
         def names_in(directory: str) -> list[str]:
+            stamps[directory] = settled_stamp(full_path(root, directory))
             return list_directory(full_path(root, directory))
 
         existing = set()
@@ -53,7 +57,14 @@ class SearchPath(NamedTuple):
                     parent = f"{directory}/{subdirectory}"
                     for file_name in file_names.intersection(names_in(parent)):
                         existing.add(f"{parent}/{file_name}")
-        return existing
+
+        for path in list(existing):
+            absolute = full_path(root, path)
+            if os.path.islink(absolute):  # What it points to can come or go unseen in the listing.
+                stamps[path] = settled_stamp(absolute)
+            if not os.path.isfile(absolute):
+                existing.remove(path)
+        return self._replace(existing=existing, stamps=stamps)
 
 
 def _guess_include_names(root: str, directories: Set[str], files: Set[str]) -> set[str]:
@@ -66,9 +77,10 @@ def _guess_include_names(root: str, directories: Set[str], files: Set[str]) -> s
     def resolve(directory: str) -> str:
         return os.path.realpath(full_path(root, directory))
 
-    # Compilers report a path as it was spelled, or with its links resolved.
+    # A tool may report a directory as it was spelled, tidied, or with its links resolved.
     searched = set()
     for directory in directories:
+        searched.add(directory.rstrip("/"))
         searched.add(os.path.normpath(directory))
         searched.add(resolve(directory))
 

@@ -1,12 +1,14 @@
 """Finds the programs behind a compiler's command, and where they look for files by themselves."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelkiln import process
 from wheelkiln.cache import Files, cached
 from wheelkiln.planner.plan import Plan
 from wheelkiln.runner.staleness import commandlines
@@ -28,7 +30,7 @@ _BESIDE_HIP_CLANG = ("lld", "clang-offload-bundler")
 class Tools(NamedTuple):
     """What a compiler uses although its command does not name it."""
 
-    programs: Sequence[str] = ()  # and the files that they always load, such as GPU bitcode
+    programs: Sequence[str] = ()  # and what they always load: shared libraries, GPU bitcode
     directories: Sequence[str] = ()  # that it searches for headers or libraries
     linker_writes_depfile: bool = False
 
@@ -42,6 +44,28 @@ def find_tools(plan: Plan, kind: str, flags: tuple[str, ...]) -> Tools:
     compiler = compiler_for(plan, kind)
     if not compiler:
         return Tools()
+    tools = _find_compiler_tools(plan, compiler, kind, flags)
+    libraries = _find_shared_libraries(plan, tools.programs)
+    return tools._replace(programs=[*tools.programs, *libraries])
+
+
+def find_python_tools(plan: Plan, python: str) -> Tools:
+    """Return the directories that a Python imports from, and the RECORD of each package there.
+
+    To upgrade or remove a package, such as Cython, changes its RECORD.
+    """
+    command = (python, "-c", "import json, sys; print(json.dumps(sys.path[1:]))")
+    directories = json.loads(process.check(command, cwd=plan.root, env=plan.env).splitlines()[-1])
+    records = []
+    for directory in directories:
+        records += glob.glob(f"{glob.escape(directory)}/*.dist-info/RECORD")
+    return Tools(records, directories)
+
+
+def _find_compiler_tools(
+    plan: Plan, compiler: Compiler, kind: str, flags: tuple[str, ...]
+) -> Tools:
+    """Return the programs and directories of a kind of step, for the host and for GPUs."""
     assert plan.toolchain
     if kind == "hip" and plan.toolchain.hip:
         host = _find_host_tools(plan, compiler, "c++", flags)
@@ -52,6 +76,19 @@ def find_tools(plan: Plan, kind: str, flags: tuple[str, ...]) -> Tools:
         device = _find_cuda_tools(plan.toolchain.cuda.toolkit)
         return Tools([*host.programs, *device.programs], [*host.directories, *device.directories])
     return _find_host_tools(plan, compiler, kind, flags)
+
+
+def _find_shared_libraries(plan: Plan, programs: Sequence[str]) -> list[str]:
+    """Return the shared libraries that programs load, such as the one that is most of clang."""
+
+    def ask_ldd() -> tuple[list[str], Files]:
+        # It fails for the scripts and data files among them, and still answers for the others.
+        answer = process.run(("ldd", *programs), cwd=plan.root, env=plan.env).stdout
+        libraries = sorted(set(re.findall(r"(?m) => (.+) \(0x\w+\)$", answer)))
+        return libraries, [plan.root / path for path in (*programs, *libraries)]
+
+    key = ("shared libraries", programs, plan.env.get("LD_LIBRARY_PATH"))
+    return list(cached(key, ask_ldd))
 
 
 def _find_host_tools(plan: Plan, compiler: Compiler, kind: str, flags: tuple[str, ...]) -> Tools:

@@ -80,7 +80,7 @@ def compiled_together(builds: Sequence[Planned]) -> Iterator[list[Execution]]:
         executions = []
         for build in builds:
             announce(build.cell, build.plan)
-            execution = Execution(build.plan, build.name)
+            execution = Execution(build.plan, jobs, build.name)
             if build.plan.subprojects:
                 with execution.keeping_failure():
                     installed = runner.install_subprojects(build.plan, build.cell.platform, jobs)
