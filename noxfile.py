@@ -71,6 +71,13 @@ def conformance(session: nox.Session) -> None:
 
 
 @nox.session(venv_backend="none", default=False)
+def random_edits(session: nox.Session) -> None:
+    """Edit a project 500 times at random, and compare each wheel with that of a clean build."""
+    file = "conformance/test_random_edits.py"
+    session.run(sys.executable, "-m", "pytest", "-n", "2", file, *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
 def runtimes(session: nox.Session) -> None:
     """Download other Pythons, torch and NVRTC, and load what wheelkiln builds for them."""
     session.run(sys.executable, "-m", "pytest", "conformance/test_runtimes.py", *session.posargs)

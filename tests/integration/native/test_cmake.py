@@ -62,7 +62,7 @@ def test_a_native_flag_in_the_projects_own_cmake_files_travels_with_the_wheel(pr
     lists = LISTS + "target_compile_options(codec PRIVATE -march=native)"
     project.write({"v/build/cmake/CMakeLists.txt": lists})
     name = project.wheel().name
-    alone = project.wheel().rename(tmp_path / name)  # This time, CMake had nothing to do.
+    alone = project.wheel().rename(tmp_path / name)  # This time, CMake compiled nothing.
     assert "-march=native" in Project(tmp_path / "other").run("check", alone, status=1).stdout
 
 
@@ -75,7 +75,7 @@ def back_dated(project, files):
 def test_a_second_build_does_only_what_follows_and_equals_a_clean_one(project):
     vendoring(project)
     assert built(project) == (111, "abmodule")
-    assert "CMake" not in project.run("wheel").stderr
+    assert built(project) == (111, "")
 
     back_dated(project, {"v/second/b.h": "#define B 20"})
     assert built(project) == (121, "b")
@@ -88,7 +88,7 @@ def test_a_second_build_does_only_what_follows_and_equals_a_clean_one(project):
     assert built(project) == (237, "ac")
     vendoring(project)  # CMake's cache would keep the option.
     assert built(project) == (232, "a")
-    assert "CMake" not in project.run("wheel").stderr
+    assert built(project) == (232, "")
 
     wheel = project.wheel().read_bytes()
     project.run("clean")
@@ -130,6 +130,56 @@ def test_the_sdist_gives_the_same_wheel_in_another_directory(tmp_path, is_shared
 
 def small(body, languages="C"):
     return f"cmake_minimum_required(VERSION 3.18)\nproject(p {languages})\n{body}\n"
+
+
+def test_whatever_cmake_reads_while_it_configures_counts(project, tmp_path):
+    lists = """
+file(STRINGS ../../VERSION version)
+find_package(Dep CONFIG QUIET)
+add_library(codec c.c)
+target_compile_definitions(codec PRIVATE "N=${version}+0${Dep_NUMBER}")
+install(TARGETS codec)"""
+    depending_on(project, "codec: {cmake: {source: v/lib/cmake}}")
+    project.write({"v/lib/cmake/CMakeLists.txt": small(lists), "v/VERSION": "10"})
+    project.write({"v/lib/cmake/c.c": "int value(void) { return N; }"})
+    packages = Project(tmp_path / "packages")
+    packages.write({f"{n}/DepConfig.cmake": f"set(Dep_NUMBER {n})" for n in (1, 2)})
+
+    def answer(**env):
+        return project.python(project.wheel(env=env), ANSWER)
+
+    assert answer() == "10"
+    project.write({"v/VERSION": "20"})
+    assert answer() == "20"
+    assert answer(Dep_ROOT=packages.root / "1") == "21"
+    assert answer(CMAKE_PREFIX_PATH=packages.root / "2") == "22"
+    said = project.run("wheel", env={"CMAKE_TOOLCHAIN_FILE": "missing.cmake"}).stderr
+    assert "CMAKE_TOOLCHAIN_FILE" in said
+
+
+def test_a_link_to_a_system_header_and_a_header_that_a_macro_asks_for(project, tmp_path):
+    include = tmp_path / "an-environment-with-a-long-name"
+    lists = f"include_directories(SYSTEM {include})\nadd_library(k c.c)\ninstall(TARGETS k)"
+    source = """
+        #include <n.h>
+        #define HAS(name) __has_include(name)
+        #if HAS("more.h")
+        int value(void) { return N + 10; }
+        #else
+        int value(void) { return N; }
+        #endif
+    """
+    depending_on(project, "codec: {cmake: {source: v}}")
+    project.write({"v/CMakeLists.txt": small(lists), "v/c.c": source})
+    include.mkdir()
+    for number in (1, 2):
+        (tmp_path / f"{number}.h").write_text(f"#define N {number}")
+        (include / "n.h").unlink(missing_ok=True)
+        (include / "n.h").symlink_to(tmp_path / f"{number}.h")
+        assert built(project)[0] == number
+    assert built(project) == (2, "")
+    project.write({"v/more.h": ""})
+    assert built(project) == (12, "c")
 
 
 def test_one_subproject_finds_another_and_a_private_library_is_bundled(project, tmp_path):
@@ -229,7 +279,7 @@ def test_cuda_code_gets_the_capabilities_and_the_runtime(project):
 
     assert gpu_targets(project.binary(wheel)) == {"sm_86", "ptx_80"}
     assert project.python(wheel, ANSWER) == "9"
-    assert "CMake" not in project.run("wheel", *sets).stderr
+    assert "Building" not in project.run("wheel", *sets).stderr
     assert from_sdist(project).wheel(*sets).read_bytes() == wheel.read_bytes()
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.kernels import cuda_project
 from support.servers import free_port, listening, sccache_server
-from support.tools import new_venv, require, require_nvcc
+from support.tools import new_venv, require, require_nvcc, with_toolchain
 
 
 def counted(project, *options, env):
@@ -67,6 +67,15 @@ def test_distcc_compiles_c_and_cxx_elsewhere_and_says_why_not_cuda(mixed, tmp_pa
         done = mixed.run("wheel", "--set=launcher=distcc", env=env)
     assert "CUDA files are compiled without distcc" in done.stderr
     assert (mixed.root / done.stdout.strip()).read_bytes() == plain
+
+
+def test_clang_compiles_cuda_without_a_cache_that_would_miss_its_device_code(mixed, tmp_path):
+    require("ccache", "apt-get install ccache")
+    env = {**with_toolchain("cuda-13.0"), "CCACHE_DIR": tmp_path / "cache"}
+    options = ("--config=cuda_clang", "--set=cuda.capabilities=sm_80", "--set=launcher=ccache")
+    said = mixed.run("wheel", *options, env=env).stderr
+    assert "CUDA files are compiled without ccache" in said
+    assert "0 hits, 2 misses" in said
 
 
 def test_a_known_bad_pair_compiles_uncached_and_says_why(mixed, tmp_path):

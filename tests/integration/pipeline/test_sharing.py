@@ -8,12 +8,14 @@ import sys
 import pytest
 from support.commands import run
 from support.kernels import cuda_project
-from support.tools import gpu_targets, with_toolchain
+from support.project import ANSWER
+from support.tools import gpu_targets, require_nvcc, with_toolchain
 
 OTHER = "3.14t"
 OWN = "{}.{}".format(*sys.version_info)
 PYTHONS = f'pythons: ["{OWN}", "{OTHER}"]\n'
 CONFIG = "extensions:\n  demo._core:\n    sources: [csrc/*.cpp]\n"
+HAS = "#define HAS(name) __has_include(name)\n"
 
 
 @pytest.fixture
@@ -69,6 +71,8 @@ def test_only_what_reads_the_headers_of_python_is_compiled_for_each(project, env
     [
         # Only the later Python has that header.
         ("#if __has_include(<refcount.h>)\n#define N 1\n#endif\n", "", 2),
+        (f"{HAS}#if HAS(<refcount.h>)\n#define N 1\n#endif\n", "", 2),
+        (f"{HAS}#if HAS(<nowhere.h>)\n#define N 1\n#endif\n", "", 1),
         ("#ifdef Py_LIMITED_API\n#define N 1\n#endif\n", f'defaults: {{abi3: "{OWN}"}}\n', 2),
         ("", f'defaults: {{abi3: "{OWN}"}}\n', 1),
         ("", "defaults: {uses: [dbg]}\n", 1),
@@ -77,7 +81,10 @@ def test_only_what_reads_the_headers_of_python_is_compiled_for_each(project, env
         ("", "    precompiled_header: Python.h\n", 2),
         ('#include "made.h"\n', "generate:\n  csrc/made.h: {template: made.in}\n", 1),
     ],
-    ids=["probe", "macro", "abi3", "dbg", "coverage", "header", "python-header", "generated"],
+    ids=[
+        *("probe", "computed-probe", "vain-computed-probe", "macro", "abi3", "dbg", "coverage"),
+        *("header", "python-header", "generated"),
+    ],
 )
 def test_an_object_is_shared_exactly_if_it_would_be_the_same(project, env, source, extra, count):
     text = source + "#ifndef N\n#define N 2\n#endif\nint part() { return N; }\n"
@@ -105,6 +112,31 @@ def test_a_header_that_shadows_another_in_one_cell_is_not_missed(project):
     assert [project.python(wheel, answer) for wheel in result.stdout.split()] == ["1", "2", "1"]
 
 
+def test_headers_that_are_links_count_where_they_were_found(project, tmp_path):
+    config = CONFIG + "variants:\n"
+    for number in (1, 2):
+        include = tmp_path / f"an-environment-with-a-long-name-{number}"
+        include.mkdir()
+        (tmp_path / f"{number}.h").write_text(f"#define N {number}")
+        (include / "n.h").symlink_to(tmp_path / f"{number}.h")
+        config += f"  v{number}: {{local_version: v{number}, copts: [-isystem, {include}]}}\n"
+    project.extension("part()", "int part();", config=config)
+    project.write({"csrc/part.cpp": "#include <n.h>\nint part() { return N; }"})
+    built = project.run("wheel", "--variant=v1", "--variant=v2").stdout.split()
+    assert [project.python(wheel, ANSWER) for wheel in built] == ["1", "2"]
+
+
+def test_the_cuda_variant_does_not_get_the_object_of_the_cpu_variant(project):
+    require_nvcc()
+    variants = "variants: {cpu: {}, gpu: {uses: [cuda], name_suffix: -cuda}}\n"
+    config = CONFIG + "    when: {cuda: {deps: [cudart]}}\n" + variants
+    project.extension("part()", "int part();", config=config)
+    source = "int part() {\n#if HAS(<cuda_runtime.h>)\nreturn 2;\n#endif\nreturn 1;\n}"
+    project.write({"csrc/part.cpp": HAS + source})
+    built = project.run("wheel", "--variant=cpu", "--variant=gpu").stdout.split()
+    assert [project.python(wheel, ANSWER) for wheel in built] == ["1", "2"]
+
+
 def test_a_damaged_object_is_not_taken(project, env):
     with_part(project)
     project.wheel(env=env)
@@ -122,7 +154,8 @@ def test_a_damaged_object_is_not_taken(project, env):
 )
 def test_a_kernel_is_compiled_once_for_all_pythons(project, settings):
     env = with_toolchain(f"python-{OTHER}", "cuda-13.0")
-    cuda_project(project, "__device__ static int n; int from_cuda() { return 42; }", PYTHONS)
+    code = HAS + "#if !HAS(<nowhere.h>)\n__device__ static int n;\n#endif\n"
+    cuda_project(project, code + "int from_cuda() { return 42; }", PYTHONS)
     result = project.run("wheel", "--python=all", "--json", *settings, env=env)
     assert compiled(result) == ["kernel.cu", "module.cpp", "module.cpp"]
     assert "sm_80" in gpu_targets(project.binary(wheels(result)[1]["path"]))

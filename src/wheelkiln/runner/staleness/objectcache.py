@@ -213,7 +213,7 @@ class ObjectCache:
                 their_groups.append([directory])
 
         # Each of the others comes with a map of its path, which goes by text and not by directory.
-        others = tuple(set(own_includes) ^ set(their_includes))
+        others = tuple(filter(os.path.isabs, set(own_includes) ^ set(their_includes)))
         if any(path.startswith(others) for path in paths_read):
             return False
 
