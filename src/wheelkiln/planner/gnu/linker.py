@@ -56,7 +56,7 @@ def link_command(host: Host, options: LinkOptions, output: str, stem: str) -> Li
     arguments = [*host.main.command, "-shared", "-o", output, *objects.arguments]
     if options.vendored:  # In a group, archives may need each other in any order.
         arguments += ["-Wl,--start-group", *options.vendored, "-Wl,--end-group"]
-    arguments += options.libraries
+    arguments += _library_arguments(options)
     arguments += exports.arguments + undefined.arguments
     arguments += _default_flags(options)  # They come first, so that linkopts can undo each.
     arguments += added
@@ -114,6 +114,19 @@ def _object_arguments(compiler: Compiler, options: LinkOptions, stem: str) -> Li
         files[f"{stem}.processor.s"] = _CPU_NOTE.format(" ".join((str(level), *every_flag)))
         arguments.append(f"{stem}.processor.s")
     return LinkCommand(tuple(arguments), files)
+
+
+def _library_arguments(options: LinkOptions) -> list[str]:
+    """Return the arguments that name the libraries. One from outside is recorded only if in use.
+
+    Compilers differ in that by default: Debian's gcc records only those, and conda's records all.
+    """
+    from_outside = {path for dependency in options.dependencies for path in dependency.libraries}
+    arguments = [path for path in options.libraries if path not in from_outside]
+    outside = [path for path in options.libraries if path in from_outside]
+    if outside:
+        arguments += ["-Wl,--push-state,--as-needed", *outside, "-Wl,--pop-state"]
+    return arguments
 
 
 def _export_rules(compiler: Compiler, options: LinkOptions, stem: str) -> LinkCommand:
