@@ -25,6 +25,7 @@ from wheelkiln.audit.loading.resolution import (
     resolve_binaries,
 )
 from wheelkiln.audit.loading.system import OTHER_SYSTEMS
+from wheelkiln.binary import stringabi
 from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia import drivers
@@ -111,6 +112,10 @@ def _find_minimums(wheel: Package, breakdown: Breakdown, policy: Policy) -> dict
     binaries = breakdown.binaries.values()
     minimums = _find_system_minimums(binaries, policy)
 
+    string_abi = _find_string_abi(binaries, policy)
+    if string_abi:
+        minimums["string_abi"] = string_abi
+
     python = requirements.find_oldest_python(wheel)
     if python:
         minimums["python"] = python.number
@@ -137,6 +142,18 @@ def _find_system_minimums(binaries: Collection[Binary], policy: Policy) -> dict[
             newest = max(parse_version(version) for version in numbered)
             minimums[key] = dotted(newest)
     return minimums
+
+
+def _find_string_abi(binaries: Collection[Binary], policy: Policy) -> str | None:
+    """Return the string ABI that the C++ libraries of other packages must have, if it shows."""
+    imported = set()
+    for binary in binaries:
+        for symbol in binary.imports:
+            if not symbol.is_weak and not policy.provides(symbol.library):
+                imported.add(symbol.name)
+    for binary in binaries:
+        imported -= binary.exports.keys()
+    return stringabi.string_abi_of(imported)
 
 
 def _find_gpu_minimums(breakdown: Breakdown) -> dict[str, str]:

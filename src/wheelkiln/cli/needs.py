@@ -15,6 +15,7 @@ _MINIMUM_PHRASES = {
     "glibc": "glibc {}",
     "libstdc++": "libstdc++ with GLIBCXX_{}",
     "cxxabi": "libstdc++ with CXXABI_{}",
+    "string_abi": "other packages' C++ libraries built with _GLIBCXX_USE_CXX11_ABI={}",
     "python": "Python {}",
     "cpu_level": "an {} processor",
     "driver": "NVIDIA's driver {}",

@@ -18,6 +18,7 @@ from wheelkiln.audit.loading.loader import (
 )
 from wheelkiln.audit.loading.packages import OtherPackages, Package
 from wheelkiln.audit.loading.preloading import PreloadedLibraries
+from wheelkiln.binary import stringabi
 from wheelkiln.binary.demangling import demangled
 from wheelkiln.binary.model import Import
 from wheelkiln.wheel.policies import Policy
@@ -84,6 +85,7 @@ class _Resolver:
             self._installation, wheel, self._required_packages, policy
         )
         self._assumed_requirements: dict[Package, list[Requirement]] = {}
+        self._other_abis: dict[str, stringabi.OtherAbi] = {}  # by the library's path
 
         self._unmet: list[UnmetNeed] = []
         self._external_libraries: dict[str, str | None] = {}
@@ -258,7 +260,7 @@ class _Resolver:
     ) -> None:
         """Record an unresolved symbol that names its library, as undefined or as unknown."""
         if isinstance(scope.libraries.get(symbol.library), LoadedBinary):
-            self._record_undefined(binary, symbol, f"{symbol.library} does not define it")
+            self._record_undefined(scope, binary, symbol, f"{symbol.library} does not define it")
             return
         # A system library's versions are held against the tag, and a missing one is reported.
         is_missing = symbol.library in provider_of and provider_of[symbol.library] is None
@@ -281,7 +283,7 @@ class _Resolver:
         unread = [name for name in provider_of if provider_of[name] != SYSTEM]
         unread += lookup.unavailable_libraries
         candidates = [name for name in unread if providers.may_define(name, symbol.name)]
-        if candidates:
+        if candidates and not self._explain_string_abi(scope, symbol):
             # A library that nothing provides has been reported as missing already.
             missing = {name for name in provider_of if provider_of[name] is None}
             self._unread_libraries.update(set(candidates) - missing)
@@ -290,7 +292,7 @@ class _Resolver:
                 f"what {binary.member} takes from libraries opened with RTLD_GLOBAL"
             )
         else:
-            self._record_undefined(binary, symbol, "no library that it loads defines it")
+            self._record_undefined(scope, binary, symbol, "no library that it loads defines it")
 
     def _may_be_loaded_globally(self, symbol: Import) -> bool:
         """Return whether a package both exports the symbol and opens libraries with RTLD_GLOBAL."""
@@ -301,12 +303,31 @@ class _Resolver:
                 return True
         return False
 
-    def _record_undefined(self, binary: LoadedBinary, symbol: Import, reason: str) -> None:
-        """Record that the binary would not get a symbol, under its readable name."""
+    def _record_undefined(
+        self, scope: Scope, binary: LoadedBinary, symbol: Import, reason: str
+    ) -> None:
+        """Record that the binary would not get a symbol, under its readable name.
+
+        `reason` is given unless the cause is the string ABI.
+        """
+        reason = self._explain_string_abi(scope, symbol) or reason
         name = demangled(symbol.name)
         if symbol.version:
             name += f"@{symbol.version}"
         self._unmet.append(UnmetNeed(binary.member, SYMBOL, name, reason))
+
+    def _explain_string_abi(self, scope: Scope, symbol: Import) -> str | None:
+        """Return which library has an unresolved symbol in the other string ABI, if any does."""
+        for library in scope.binaries:
+            if library.path not in self._other_abis:
+                self._other_abis[library.path] = stringabi.OtherAbi(library.dynamic.exports)
+            abi = self._other_abis[library.path].defining(symbol.name)
+            if abi:
+                return (
+                    f"{library.member} has it for {stringabi.MACRO}={abi}, and this code was"
+                    f" compiled with {stringabi.opposite(abi)}"
+                )
+        return None
 
 
 def _searches_other_packages(binary: LoadedBinary) -> bool:
