@@ -26,6 +26,11 @@ _TORCH_STEMS = r"torch\w*|c10\w*|caffe2_nvrtc|shm"
 
 _NVIDIA_LIBRARY = re.compile(rf"lib({_CUDA_STEMS}|cudnn\w*|nccl|nvshmem\w*|cutensor\w*)\.so.*")
 _FRAMEWORK_LIBRARY = re.compile(rf"lib({_TORCH_STEMS}|nvinfer\w*|tensorflow\w*)\.so.*")
+_FRAMEWORK_GPU_LIBRARY = re.compile(
+    r"lib(torch|c10|caffe2)_(cuda\w*|nvshmem|nvrtc|(?P<hip>hip\w*))\.so.*"
+)
+# auditwheel adds this to the name of what it bundles.
+_AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.so)")
 _HIP_RUNTIME = re.compile(r"libamdhip64\.so\.(?P<major>\d+).*")
 # The number in the names of these libraries is CUDA's major version.
 _VERSIONED_AS_CUDA = re.compile(
@@ -79,6 +84,19 @@ def is_provided(library: str, patterns: Iterable[str]) -> bool:
 def is_of_rocm(library: str) -> bool:
     """Return whether the library belongs to an installation of ROCm."""
     return is_provided(library, ROCM_LIBRARY_PATTERNS)
+
+
+def gpu_stack_of(library: str) -> str | None:
+    """Return cuda or rocm if the library is part of that, or a framework's part for that."""
+    library = _AUDITWHEEL_HASH.sub("", library)
+    if DRIVER.fullmatch(library) or _NVIDIA_LIBRARY.fullmatch(library):
+        return "cuda"
+    if is_of_rocm(library):
+        return "rocm"
+    part = _FRAMEWORK_GPU_LIBRARY.fullmatch(library)
+    if part:
+        return "rocm" if part["hip"] else "cuda"
+    return None
 
 
 def is_of_gpu_stack(library: str) -> bool:

@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence, Set
 from fnmatch import fnmatchcase
 
+from wheelkiln.audit.loading.providers import gpu_stack_of
 from wheelkiln.audit.rules.checked import CheckedWheel
 from wheelkiln.audit.rules.findings import MISSING_FILE, Finding, Rule, some
 from wheelkiln.config import Target
 from wheelkiln.config.targets import split_library_name
 from wheelkiln.errors import Located
 from wheelkiln.gpu.coverage import group_by_vendor
-from wheelkiln.gpu.vendors import NVIDIA
+from wheelkiln.gpu.vendors import AMD, NVIDIA
 from wheelkiln.toolchain.libraries import KNOWN
 
 FORBID_DEPS = Rule("forbid-deps")
@@ -20,6 +21,7 @@ EXPORTS = Rule("exports")
 
 # Python imports an extension through one of these, so they need not be declared.
 _MODULE_HOOKS = ("PyInit_*", "PyModExport_*")
+_VENDORS_BY_STACK = {"cuda": NVIDIA, "rocm": AMD}
 
 
 def check(wheel: CheckedWheel) -> Iterator[Finding]:
@@ -63,7 +65,8 @@ def _find_dependency_chain(wheel: CheckedWheel, member: str, dependency: str) ->
     """
     file_pattern = _compile_file_pattern(dependency)
     members_by_file_name = {posixpath.basename(name): name for name in wheel.binaries}
-    members_with_cuda = group_by_vendor(wheel.breakdown.libraries).get(NVIDIA, {})
+    vendor = _VENDORS_BY_STACK.get(dependency)
+    with_gpu_code = group_by_vendor(wheel.breakdown.libraries).get(vendor, {}) if vendor else {}
 
     chains = deque([[member]])
     visited = {member}
@@ -72,11 +75,11 @@ def _find_dependency_chain(wheel: CheckedWheel, member: str, dependency: str) ->
         last_member = chain[-1]
         linked_members = set()
         for library in wheel.binaries[last_member].needed:
-            if file_pattern.fullmatch(library):
+            if file_pattern.fullmatch(library) or gpu_stack_of(library) == dependency:
                 return [*chain, library]
             if library in members_by_file_name:
                 linked_members.add(members_by_file_name[library])
-        if dependency == "cuda" and last_member in members_with_cuda:
+        if last_member in with_gpu_code:
             return [*chain, "GPU code"]
 
         for linked_member in sorted(linked_members - visited):
