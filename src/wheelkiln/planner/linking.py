@@ -22,6 +22,7 @@ from wheelkiln.planner.plan import Step
 from wheelkiln.planner.prebuilt import Shipped
 from wheelkiln.planner.stacks import CUDA
 from wheelkiln.python import PythonVersion
+from wheelkiln.toolchain.libraries.model import Dependency
 from wheelkiln.wheel.native import is_for_own_cpu
 
 _FIRST_WITH_EXPORT_HOOK = PythonVersion(15)
@@ -45,6 +46,10 @@ class _PartialLink(NamedTuple):
 
 def link(build: Build, target: Target, compiled: Mapping[str, Compiled]) -> Linked:
     """Plan the link of an extension or shared library. `compiled` has every target, by name."""
+    if any(dependency.framework_abi for dependency in build.dependencies.values()):
+        from wheelkiln.planner.stringabi import require_frameworks_abi
+
+        require_frameworks_abi(build, target, compiled)
     host = build.toolchain.host
     stem = f"{build.directory}/link/{target.name}"
     partial_links = _partial_links(build, target, compiled, stem)
@@ -130,7 +135,7 @@ def _link_options(
     object_paths = [each.path for each in objects]
     object_paths += [partial.step.output for partial in partial_links]
 
-    dependencies = build.dependencies_of(target)
+    dependencies = _linked_dependencies(build, target)
     own_libraries = layout.shared_libraries_of(build, target)
     libraries = [layout.binary_path(build, library) for library in own_libraries]
     for partial in partial_links:
@@ -157,6 +162,17 @@ def _link_options(
         cpu_flags=_required_cpu_flags(build, objects),
         linkopts=_user_linkopts(build, target),
     )
+
+
+def _linked_dependencies(build: Build, target: Target) -> tuple[Dependency, ...]:
+    """Return a target's libraries from outside, each with the files that this target links."""
+    uses_cuda = CUDA.runtime in build.outside_names_of(target)
+    dependencies = []
+    for dependency in build.dependencies_of(target):
+        if dependency.libraries_without_cuda and not uses_cuda:
+            dependency = dependency._replace(libraries=dependency.libraries_without_cuda)
+        dependencies.append(dependency)
+    return tuple(dependencies)
 
 
 def _partial_links(

@@ -165,7 +165,7 @@ def _locate(
     for name, dep in deps.items():
         with problems.gathering():
             dependencies[name] = libraries.locate(dep, context, own_libraries)
-    return dependencies
+    return libraries.with_shared_openmp(dependencies)
 
 
 def _drivers(toolchain: Toolchain, stack: GpuStack | None, resolved: Settings) -> dict[str, Driver]:

@@ -1,6 +1,6 @@
 """Libraries from outside the project, by the names that `deps` gives them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 
 from wheelkiln.config import Settings, Target, settings
@@ -65,6 +65,18 @@ def with_cxx_standard(resolved: Settings, dependencies: Iterable[Dependency]) ->
     if resolved.location(setting) or needed <= int(setting.default):
         return resolved
     return resolved.after(Assignment(setting, str(needed), Location("deps"), Merge.LAST))
+
+
+def with_shared_openmp(dependencies: Mapping[str, Dependency]) -> dict[str, Dependency]:
+    """Return the dependencies, with rpaths for OpenMP if a framework brings its runtime.
+
+    That runtime is not bundled, so a target that does not use the framework must find it too.
+    """
+    shared = dict(dependencies)
+    if _OPENMP.name in shared:
+        rpaths = [rpath for each in dependencies.values() for rpath in each.openmp_rpaths]
+        shared[_OPENMP.name] = shared[_OPENMP.name]._replace(rpaths=tuple(rpaths))
+    return shared
 
 
 def locate(dep: Located, context: Context, own_libraries: Iterable[str]) -> Dependency:

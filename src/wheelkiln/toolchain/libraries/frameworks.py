@@ -1,14 +1,16 @@
 """What torch, JAX and TensorFlow share: which release a build takes, and where that lies."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from wheelkiln.cache import cache_directory, digest, stamp
 from wheelkiln.config import Project, Settings, settings
 from wheelkiln.config.pyproject import location_of
 from wheelkiln.config.settings import Setting
 from wheelkiln.errors import ConfigError, Located, Location
+from wheelkiln.files import replacing
 from wheelkiln.python import MarkerEnvironment, applies
 from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context
@@ -165,6 +167,26 @@ def version_in(file: Path, variable: str, dep: Located) -> str:
     if not version:
         raise ConfigError(f"{file} does not state a version.", "Install it again.", at=dep.location)
     return version
+
+
+def cached_stub(
+    library: Path, purpose: str, choose_symbols: Callable[[], Callable[[str], bool]]
+) -> Path:
+    """Return a stub of a library, to link against, that exports only some of its symbols.
+
+    `purpose` names that choice in the cache. `choose_symbols` is called only if the stub is not
+    there yet, and returns the test that a symbol's name must pass.
+    """
+    key = digest((str(library), stamp(library)))[:12]
+    stub = cache_directory() / "frameworks" / f"{purpose}-{key}" / library.name
+    if stub.exists():
+        return stub
+
+    from wheelkiln.binary.elf.interface import interface_of
+
+    with library.open("rb") as source, replacing(stub) as destination:
+        destination.write(interface_of(source, choose_symbols()))
+    return stub
 
 
 def same_minor(name: str, version: str) -> str:

@@ -22,6 +22,24 @@ class StableAbi(NamedTuple):
     stable: tuple[str, ...]  # files with the stable part alone
 
 
+class FrameworkAbi(NamedTuple):
+    """What all code must agree on with a framework, once both are in one process."""
+
+    title: str  # such as torch 2.6.0
+    location: Location  # of the entry of `deps`
+    # Its value of _GLIBCXX_USE_CXX11_ABI. It is empty if no C++ object crosses into the framework.
+    string_abi: str
+    libraries: tuple[str, ...]  # files with all that it exports
+    openmp_runtime: str = ""  # the file of the libgomp that it brings, if any
+
+
+class OwnDirectory(NamedTuple):
+    """How to recognise the directory of libraries that users install as a whole."""
+
+    title: str  # such as ROCm
+    files: tuple[str, ...]  # Glob patterns, of which one matches a file in that directory.
+
+
 class Dependency(NamedTuple):
     """A library as it was found for one build. It says what it needs, in no compiler's flags."""
 
@@ -39,11 +57,15 @@ class Dependency(NamedTuple):
 
     # For linking.
     libraries: tuple[str, ...] = ()  # files
+    # These stand in for `libraries` in a target that has none of CUDA's in its deps.
+    libraries_without_cuda: tuple[str, ...] = ()
     system_libraries: tuple[str, ...] = ()  # names, such as dl
     rpaths: tuple[str, ...] = ()  # directories in site-packages that hold it at run time
     shares_cxx_runtime: bool = False  # C++ objects cross into it, so both need one libstdc++.
     registers_operators: bool = False  # Loading a binary is enough, so it needs no module.
     stable_abi: StableAbi | None = None
+    framework_abi: FrameworkAbi | None = None
+    openmp_rpaths: tuple[str, ...] = ()  # directories in site-packages with its libgomp.so.1
 
     # Flags as pkg-config gave them, which are passed on unread.
     copts: tuple[str, ...] = ()
@@ -75,6 +97,7 @@ class KnownLibrary(NamedTuple):
     adds_requirement: bool = False  # to the wheel's metadata
     file_stem: str = ""  # a regular expression for NAME in libNAME.so
     unbundled: tuple[str, ...] = ()  # patterns of libraries that no wheel may bundle
+    own_directory: OwnDirectory | None = None  # No wheel may bundle anything from there either.
     usage: str = ""  # a regular expression for source text that needs it
     to_install: Callable[[Project, Settings], list[str]] | None = None  # if not just its name
     release: Setting[str] | None = None  # the setting that has a release of it fetched

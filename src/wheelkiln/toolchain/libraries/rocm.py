@@ -2,7 +2,7 @@
 
 from wheelkiln.errors import Located
 from wheelkiln.gpu.amd.libraries import ROCM_LIBRARY_PATTERNS
-from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary
+from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, OwnDirectory
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
@@ -21,5 +21,10 @@ def _locate(dep: Located, context: Context) -> Dependency:
 
 
 RUNTIME = KnownLibrary(
-    "amdhip64", _locate, condition="rocm", file_stem="amdhip64", unbundled=ROCM_LIBRARY_PATTERNS
+    "amdhip64",
+    _locate,
+    condition="rocm",
+    file_stem="amdhip64",
+    unbundled=ROCM_LIBRARY_PATTERNS,
+    own_directory=OwnDirectory("ROCm", ("libamdhip64.so*", "libhsa-runtime64.so*")),
 )

@@ -3,13 +3,20 @@
 from contextlib import suppress
 from pathlib import Path
 
-from wheelkiln.cache import cache_directory, digest
+from wheelkiln.cache import Files, cache_directory, cached, digest
 from wheelkiln.config import Project, Settings
 from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.libraries import cuda
 from wheelkiln.toolchain.libraries.frameworks import Framework, same_minor, value_in
-from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
+from wheelkiln.toolchain.libraries.model import (
+    Context,
+    Dependency,
+    FrameworkAbi,
+    KnownLibrary,
+    OwnDirectory,
+    including,
+)
 from wheelkiln.toolchain.python import packages
 
 # Each of these distributions provides the same package.
@@ -27,6 +34,8 @@ _FRAMEWORK = Framework(
 
 def _locate(dep: Located, context: Context) -> Dependency:
     """Find the TensorFlow that the build is against, and return what compiling and linking need."""
+    from wheelkiln.binary import stringabi
+
     toolkit = context.toolkit
     # Only x86_64 has the wheel without GPU code, which is half the size.
     can_take_cpu_wheel = not toolkit and context.settings.platform.cpu == "x86_64"
@@ -38,7 +47,9 @@ def _locate(dep: Located, context: Context) -> Dependency:
     distribution, version = _identify(package, dep, context)
 
     includes = [str(package / "include")]
-    defines = {"_GLIBCXX_USE_CXX11_ABI": "1", "EIGEN_MAX_ALIGN_BYTES": "64"}
+    library = package / _SHARED_LIBRARY
+    string_abi = _string_abi(library)
+    defines = {stringabi.MACRO: string_abi, "EIGEN_MAX_ALIGN_BYTES": "64"}
     if toolkit:
         includes += (*cuda.includes(toolkit), str(_third_party_cuda(toolkit)))
         defines["GOOGLE_CUDA"] = "1"
@@ -46,14 +57,33 @@ def _locate(dep: Located, context: Context) -> Dependency:
         includes=tuple(includes),
         defines=defines,
         nvcc_options=("--expt-relaxed-constexpr",),
-        libraries=(str(package / _SHARED_LIBRARY),),
+        libraries=(str(library),),
         rpaths=("tensorflow",),
         shares_cxx_runtime=True,
         registers_operators=True,
+        framework_abi=FrameworkAbi(
+            title=f"TensorFlow {version}",
+            location=dep.location,
+            string_abi=string_abi,
+            libraries=(str(library),),
+        ),
         requirements=_wheel_requirements(distribution, version, context),
         versions={distribution: version},
         description=f"TensorFlow {version} ({package})",
     )
+
+
+def _string_abi(library: Path) -> str:
+    """Return the string ABI that TensorFlow's symbols show. Unless they do, it is the usual one."""
+    from wheelkiln.binary import stringabi
+
+    def read() -> tuple[str, Files]:
+        from wheelkiln.binary.elf.interface import exported_names
+
+        with library.open("rb") as file:
+            return stringabi.string_abi_of(exported_names(file)) or stringabi.NEW, [library]
+
+    return str(cached(("string abi", library), read))
 
 
 def _identify(package: Path, dep: Located, context: Context) -> tuple[str, str]:
@@ -130,5 +160,6 @@ LIBRARY = KnownLibrary(
     adds_requirement=True,
     file_stem="tensorflow.*",
     unbundled=("libtensorflow_framework.so*", "libtensorflow_cc.so*"),
+    own_directory=OwnDirectory("TensorFlow", (_SHARED_LIBRARY,)),
     usage=including("tensorflow/core/"),
 )

@@ -1,21 +1,43 @@
 """PyTorch, installed or fetched. It is never imported."""
 
+import re
 from pathlib import Path
 
 from wheelkiln.config import placeholders, settings
 from wheelkiln.errors import Located
 from wheelkiln.toolchain.libraries import cuda, torchcuda, torchstable
-from wheelkiln.toolchain.libraries.frameworks import Framework, same_minor, value_in, version_in
-from wheelkiln.toolchain.libraries.model import Context, Dependency, KnownLibrary, including
+from wheelkiln.toolchain.libraries.frameworks import (
+    Framework,
+    cached_stub,
+    same_minor,
+    value_in,
+    version_in,
+)
+from wheelkiln.toolchain.libraries.model import (
+    Context,
+    Dependency,
+    FrameworkAbi,
+    KnownLibrary,
+    OwnDirectory,
+    including,
+)
 
 _CMAKE_CONFIG = "share/cmake/Torch/TorchConfig.cmake"
+# It is kept whole, because a string in its data gives the ABI of torch's pybind11.
+_PYTHON_LIBRARY = r"torch/lib/libtorch_python\.so"
+# A build of torch that went through auditwheel has it in torch.libs.
+_OPENMP_RUNTIME = r"torch(/lib|\.libs)/libgomp[^/]*"
 _FRAMEWORK = Framework(
     name="torch",
     package="torch",
     distributions="torch",
-    files=rf"torch/(include/.*|version\.py|{_CMAKE_CONFIG})",
-    libraries=r"torch/lib/lib(c10|c10_cuda|torch|torch_cpu|torch_cuda|torch_python)\.so",
+    files=rf"torch/(include/.*|version\.py|{_CMAKE_CONFIG})|{_PYTHON_LIBRARY}",
+    libraries=(rf"torch/lib/lib(c10|c10_cuda|torch|torch_cpu|torch_cuda)\.so|{_OPENMP_RUNTIME}"),
 )
+# The name under which gcc's OpenMP runtime is sought.
+_LIBGOMP = "libgomp.so.1"
+# The start of a mangled name in the namespaces of the C++ standard library.
+_OF_STANDARD_LIBRARY = r"_Z[A-Z]*(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)"
 # CUDA's own operators for 16-bit floats would make those of at::Half ambiguous.
 _CUDA_MACROS = (
     "__CUDA_NO_HALF_OPERATORS__",
@@ -38,13 +60,10 @@ def _locate(dep: Located, context: Context) -> Dependency:
 
     version = version_in(package / "version.py", "__version__", dep)
     # libtorch_python is built for one version of Python, so an abi3 wheel cannot link it.
-    torch = _for_cpu(package, version, links_python=not resolved[settings.ABI3])
+    torch = _for_cpu(package, version, dep, links_python=not resolved[settings.ABI3])
     if cuda_version and context.toolkit:
         headers = (*cuda.includes(context.toolkit), *torchcuda.includes(package, context, index))
-        libraries = (str(package / "lib/libc10_cuda.so"), str(package / "lib/libtorch_cuda.so"))
-        torch = torch._replace(
-            includes=torch.includes + headers, libraries=torch.libraries + libraries
-        )
+        torch = _with_cuda_libraries(torch._replace(includes=torch.includes + headers), package)
     if resolved[settings.TORCH_STABLE]:
         return torchstable.restricted(torch, package, version, resolved)
     return torch
@@ -58,30 +77,71 @@ def _index_url(context: Context) -> str:
     return placeholders.filled(context.settings, settings.TORCH_INDEX, cuda_version)
 
 
-def _for_cpu(package: Path, version: str, *, links_python: bool) -> Dependency:
+def _for_cpu(package: Path, version: str, dep: Located, *, links_python: bool) -> Dependency:
     """Describe the torch in the directory `package`, without its libraries for CUDA."""
+    from wheelkiln.binary import stringabi
+    from wheelkiln.toolchain.libraries import torchbinaries
+
     # Only releases that had a choice of string ABI state it.
-    string_abi = value_in(package / _CMAKE_CONFIG, r"_GLIBCXX_USE_CXX11_ABI=([01])") or "1"
+    string_abi = value_in(package / _CMAKE_CONFIG, rf"{stringabi.MACRO}=([01])") or "1"
     cxx_standard = value_in(package / _CMAKE_CONFIG, r"CXX_STANDARD (\d+)") or "0"
+    binaries = torchbinaries.read(package)
+    defines = {stringabi.MACRO: string_abi, "TORCH_API_INCLUDE_EXTENSION_H": None}
     stems = ["c10", "torch", "torch_cpu"]
     if links_python:
         stems.append("torch_python")
+        defines.update(binaries.pybind11_macros)
+    libraries = tuple(str(package / f"lib/lib{stem}.so") for stem in stems)
+    # Under another name, the loader would not find torch's runtime, so the wheel needs its own.
+    shares_openmp = binaries.openmp_runtime == str(package / "lib" / _LIBGOMP)
     return Dependency(
         includes=(str(package / "include"), str(package / "include/torch/csrc/api/include")),
-        defines={"_GLIBCXX_USE_CXX11_ABI": string_abi, "TORCH_API_INCLUDE_EXTENSION_H": None},
+        defines=defines,
         module_name_macro="TORCH_EXTENSION_NAME",
         cuda_macros=_CUDA_MACROS,
         nvcc_options=("--expt-relaxed-constexpr",),
         cxx_standard=int(cxx_standard),
-        libraries=tuple(str(package / f"lib/lib{stem}.so") for stem in stems),
+        libraries=libraries,
         rpaths=("torch/lib",),
         shares_cxx_runtime=True,
         registers_operators=True,
+        framework_abi=FrameworkAbi(
+            title=f"torch {version}",
+            location=dep.location,
+            string_abi=string_abi,
+            libraries=libraries,
+            openmp_runtime=binaries.openmp_runtime,
+        ),
+        openmp_rpaths=("torch/lib",) if shares_openmp else (),
         requirements=(same_minor("torch", version),),
-        unbundled=("libshm.so", "libgomp*"),
+        unbundled=("libshm.so", _LIBGOMP) if shares_openmp else ("libshm.so",),
         versions={"torch": version},
         description=f"torch {version} ({package})",
     )
+
+
+def _with_cuda_libraries(torch: Dependency, package: Path) -> Dependency:
+    """Return the dependency on torch with its libraries for CUDA added.
+
+    They export stray parts of libstdc++, for which a module that uses nothing else of them would
+    come to need them. So a target without CUDA is linked against stubs that lack those parts.
+    """
+    assert torch.framework_abi
+    paths = (package / "lib/libc10_cuda.so", package / "lib/libtorch_cuda.so")
+    try:
+        stubs = [cached_stub(path, "own-symbols", lambda: _is_torchs_own) for path in paths]
+    except OSError:  # A build must work with a cache that is read-only.
+        stubs = list(paths)
+    libraries = (*torch.libraries, *map(str, paths))
+    return torch._replace(
+        libraries=libraries,
+        libraries_without_cuda=(*torch.libraries, *map(str, stubs)),
+        framework_abi=torch.framework_abi._replace(libraries=libraries),
+    )
+
+
+def _is_torchs_own(symbol: str) -> bool:
+    return not re.match(_OF_STANDARD_LIBRARY, symbol)
 
 
 LIBRARY = KnownLibrary(
@@ -93,5 +153,6 @@ LIBRARY = KnownLibrary(
     adds_requirement=True,
     file_stem="torch.*|c10.*",
     unbundled=("libtorch*", "libc10*"),
+    own_directory=OwnDirectory("torch", ("libtorch_cpu.so",)),
     usage=including("(torch|ATen)/"),
 )

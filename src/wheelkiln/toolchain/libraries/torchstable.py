@@ -1,13 +1,13 @@
 """Keeps a build to torch's stable ABI: the C functions that a release and all later ones have."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
-from wheelkiln.cache import cache_directory, digest, stamp
 from wheelkiln.config import Settings, settings
 from wheelkiln.errors import ConfigError
-from wheelkiln.files import replacing
 from wheelkiln.toolchain.hosts.compilers import Version, dotted, parse_version
+from wheelkiln.toolchain.libraries.frameworks import cached_stub
 from wheelkiln.toolchain.libraries.model import Dependency, StableAbi
 
 _FIRST_STABLE_RELEASE = (2, 9)
@@ -60,9 +60,12 @@ def restricted(torch: Dependency, home: Path, version: str, resolved: Settings) 
         defines["USE_CUDA"] = None
 
     linked = tuple(map(str, stubs))
+    assert torch.framework_abi
     return torch._replace(
         defines=defines,
         libraries=linked,
+        libraries_without_cuda=(),
+        framework_abi=torch.framework_abi._replace(string_abi=""),  # Its functions are C's.
         requirements=(f"torch>={oldest}",),
         stable_abi=StableAbi(
             title=f"torch {oldest}", location=location, whole=torch.libraries, stable=linked
@@ -75,20 +78,15 @@ def _stable_stub(library: Path, home: Path, oldest: Version) -> Path:
 
     Linked against the whole library, a binary would take even parts of libstdc++ from it.
     """
-    key = digest((str(library), stamp(library), oldest))[:12]
-    stub = cache_directory() / "frameworks" / f"stable-{key}" / library.name
-    if stub.exists():
-        return stub
 
-    from wheelkiln.binary.elf.interface import interface_of
+    def choose_symbols() -> Callable[[str], bool]:
+        stable_functions: set[str] = set()
+        for pattern in _STABLE_HEADERS:
+            for header in (home / "include/torch/csrc").glob(pattern):
+                stable_functions.update(_declared_functions(header.read_text(), oldest))
+        return lambda symbol: symbol in stable_functions
 
-    stable_functions: set[str] = set()
-    for pattern in _STABLE_HEADERS:
-        for header in (home / "include/torch/csrc").glob(pattern):
-            stable_functions.update(_declared_functions(header.read_text(), oldest))
-    with library.open("rb") as source, replacing(stub) as destination:
-        destination.write(interface_of(source, lambda symbol: symbol in stable_functions))
-    return stub
+    return cached_stub(library, f"stable-{dotted(oldest)}", choose_symbols)
 
 
 def _declared_functions(header_text: str, oldest: Version) -> list[str]:
