@@ -8,7 +8,7 @@ from wheelkiln import process
 from wheelkiln.config import Target
 from wheelkiln.errors import Location
 from wheelkiln.toolchain.choice import Toolchain
-from wheelkiln.toolchain.libraries.model import StableAbi
+from wheelkiln.toolchain.libraries.model import FrameworkAbi, StableAbi
 from wheelkiln.toolchain.python.interpreter import Interpreter
 
 LANGUAGES = ("c", "c++", "cuda", "hip")
@@ -80,6 +80,7 @@ class Plan(NamedTuple):
     debug_files: tuple[str, ...] = ()
     extensions: Mapping[str, Location] = {}  # where each is declared, by its name in the wheel
     stable_abis: tuple[tuple[str, StableAbi], ...] = ()  # each with a binary's name in the wheel
+    framework_abis: tuple[FrameworkAbi, ...] = ()  # Every binary must agree with each.
 
     # What the binaries need at run time.
     requirements: tuple[str, ...] = ()

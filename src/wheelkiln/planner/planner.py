@@ -170,7 +170,9 @@ def _add_runtime_needs(plan: Plan, build: Build) -> Plan:
         for dependency in build.dependencies_of(target):
             if dependency.stable_abi:
                 stable_abis.append((layout.member_name(build, target), dependency.stable_abi))
+    framework_abis = [dependency.framework_abi for dependency in build.dependencies.values()]
     return plan._replace(
+        framework_abis=tuple(abi for abi in framework_abis if abi),
         requirements=tuple(sorted(requirements)),
         rpaths=tuple(rpaths),
         unbundled=tuple(unbundled),

@@ -50,6 +50,10 @@ def execute(executions: Sequence[Execution], jobs: Jobs) -> None:
             with execution.keeping_failure():
                 symbolchecks.require_init_functions(execution.plan)
                 symbolchecks.require_stable_abis(execution.plan)
+                if execution.plan.framework_abis:
+                    from wheelkiln.runner.frameworkchecks import require_frameworks_abis
+
+                    require_frameworks_abis(execution.plan)
 
 
 def _write_planned_files(plan: Plan) -> None:

@@ -74,12 +74,12 @@ def _find_unstable_imports(binary: Path, abi: StableAbi) -> tuple[list[str], Fil
         imports = dynamic.imports if dynamic else ()
     # A symbol with a version comes from the C or C++ library, even if the framework has a copy.
     imported = {symbol.name for symbol in imports if not symbol.version}
-    unstable = _read_exports(abi.whole) - _read_exports(abi.stable)
+    unstable = read_exports(abi.whole) - read_exports(abi.stable)
     names = sorted(demangled(name) for name in imported & unstable)
     return names, [binary, *abi.whole]
 
 
-def _read_exports(libraries: Iterable[str]) -> set[str]:
+def read_exports(libraries: Iterable[str]) -> set[str]:
     """Return the names of all symbols that the libraries at these paths export."""
     from wheelkiln.binary.elf.interface import exported_names
 
