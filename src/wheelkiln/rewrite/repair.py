@@ -1,17 +1,23 @@
 """Has auditwheel certify a wheel's binaries as manylinux, and bundle what they need."""
 
+import glob
 import io
 import os
+import posixpath
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wheelkiln import console, process
+from wheelkiln import console, process, sizes
 from wheelkiln.binary.elf import ELF_MAGIC
 from wheelkiln.binary.elf.dynamic import read_dynamic
+from wheelkiln.binary.model import Binary
+from wheelkiln.binary.sections import Unreadable
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import WheelkilnError, listing
@@ -23,6 +29,9 @@ from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
 from wheelkiln.wheel.wheelfile import open_wheel
 from wheelkiln.wheel.writer import write_wheel
+
+if TYPE_CHECKING:
+    from wheelkiln.rewrite.installations import InstalledLibrary
 
 # The linker's options that name a directory of libraries: in the next word, or in the same one.
 _DIRECTORY_OPTIONS = ("-L", "--library-path", "-rpath-link")
@@ -99,7 +108,9 @@ class Repair(NamedTuple):
         unrepaired_path = write_wheel(
             probe, self.work, epoch=0, compression="none", copy_compressed=True
         )
-        repaired_path = self._run_auditwheel(unrepaired_path)
+        originals = _read_binaries(binaries)
+        installed = self._find_installed_libraries(originals)
+        repaired_path = self._run_auditwheel(unrepaired_path, installed)
 
         # wheelkiln writes the metadata of its own wheels itself. Another backend's WHEEL file
         # has the tags in it, so there auditwheel's version is taken.
@@ -110,24 +121,64 @@ class Repair(NamedTuple):
             repaired = Wheel.read(archive)
             names = [name for name in repaired.members if name not in skipped]
             for name in names:
-                _unpack_member(repaired.members[name], self._repaired_path(name), is_own_wheel)
+                path = self._repaired_path(name)
+                _unpack_member(repaired.members[name], path, originals.get(name), is_own_wheel)
         repaired_path.unlink()
+        added = [name for name in names if name not in probe.members and name != wheel_file]
+        self._announce(added, installed)
+        _announce_absolute_rpaths(originals, wheel.members)
 
         wheel_name = self._with_requested_tag(repaired.name) if is_own_wheel else repaired.name
         result = [str(wheel_name), names]
-        # A bundled library can change unseen.
-        has_bundled_libraries = any(name not in probe.members for name in names)
-        if not is_own_wheel or has_bundled_libraries:
+        # A bundled library can change unseen, and so can the directory of one that was left out.
+        if not is_own_wheel or added or installed:
             return result, None
         inputs_and_outputs = [str(path) for path in self.work.rglob("*") if path.is_file()]
         inputs_and_outputs += [str(source) for source in binaries.values()]
         return result, inputs_and_outputs
 
-    def _run_auditwheel(self, unrepaired: Path) -> Path:
-        """Run `auditwheel repair` on a wheel, delete that one, and return the repaired one."""
+    def _find_installed_libraries(self, binaries: Mapping[str, Binary]) -> list["InstalledLibrary"]:
+        """Return the libraries that auditwheel would bundle from ROCm's or a framework's place."""
+        from wheelkiln.rewrite.installations import find_installed_libraries
+        from wheelkiln.toolchain.rocm import rocmsearch
+        from wheelkiln.wheel.policies import policy_of
+
+        policy = policy_of(self.settings.platform.tag())
+        assert policy
+        in_wheel = {posixpath.basename(member) for member in binaries}
+
+        def is_settled(name: str) -> bool:
+            is_excluded = any(fnmatchcase(name, pattern) for pattern in self._excluded)
+            return is_excluded or name in in_wheel or policy.provides(name)
+
+        # AMD's packages put their directory among the system's, where auditwheel looks last.
+        directories = self._library_search_path()
+        for root in rocmsearch.roots(self.env, self.settings[settings.ROCM_ROOT]):
+            runtime = rocmsearch.runtime_in(root)
+            if runtime:
+                directories.append(str(runtime.parent))
+        return find_installed_libraries(binaries.values(), directories, is_settled)
+
+    def _announce(self, added: Sequence[str], installed: Sequence["InstalledLibrary"]) -> None:
+        """Print the libraries that were bundled, and those that were left out for their place."""
+        for member in added:
+            if posixpath.dirname(member).endswith(".libs"):
+                size = sizes.rounded(self._repaired_path(member).stat().st_size)
+                console.note(f"Bundled {member} ({size})")
+        for library in installed:
+            console.note(
+                f"Not bundled: {library.name}, which is {library.owner}'s ({library.path.parent})"
+            )
+
+    def _run_auditwheel(self, unrepaired: Path, installed: Sequence["InstalledLibrary"]) -> Path:
+        """Run `auditwheel repair` on a wheel, delete that one, and return the repaired one.
+
+        It bundles none of the `installed` libraries.
+        """
         refuse_windows("Certifying binaries as manylinux")
         command: list[str | Path] = [sys.executable, "-m", "auditwheel", "repair", "-z", "0"]
         command += [f"--exclude={pattern}" for pattern in self._excluded]
+        command += [f"--exclude={glob.escape(library.name)}" for library in installed]
         # auditwheel can be asked for a given tag only on its own architecture.
         if self._glibc != "auto" and self.settings.platform.is_host:
             command += ["--plat", self.settings.platform.tag(self._glibc), "--only-plat"]
@@ -236,31 +287,43 @@ def _find_linker_directories(arguments: Sequence[str]) -> list[str]:
     return directories
 
 
-def _unpack_member(source: Source, path: Path, is_own_wheel: bool) -> None:
+def _unpack_member(source: Source, path: Path, original: Binary | None, is_own_wheel: bool) -> None:
     """Write a member of auditwheel's wheel to `path`.
 
-    A binary loses its absolute rpaths, and in a wheel that wheelkiln built it is made executable.
+    A binary keeps the relative rpaths of `original`, which is what it was before, and loses the
+    absolute ones. In a wheel that wheelkiln built, it is made executable.
     """
+    from wheelkiln.rewrite.rpaths import restore_rpaths
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with opened(source) as content, path.open("wb") as file:
         shutil.copyfileobj(content.stream, file)
     is_binary = _is_elf(path)
     path.chmod(0o755 if is_own_wheel and is_binary else content.mode)
     if is_binary:
-        _drop_absolute_rpaths(path)
+        restore_rpaths(path, original.rpaths if original else ())
 
 
-def _drop_absolute_rpaths(binary: Path) -> None:
-    """Remove a binary's absolute rpaths. They name the build machine, and auditwheel keeps them."""
-    patchelf = process.program("patchelf")
-    printed = process.run((patchelf, "--print-rpath", binary)).stdout
-    rpaths = printed.strip().split(":")
-    relative = [rpath for rpath in rpaths if not rpath.startswith("/")]
-    if relative == rpaths:
-        return
-    process.check((patchelf, "--remove-rpath", binary))
-    if relative:
-        process.check((patchelf, "--force-rpath", "--set-rpath", ":".join(relative), binary))
+def _announce_absolute_rpaths(originals: Mapping[str, Binary], members: Members) -> None:
+    """Print the rpaths that the binaries have lost. One with a checksum is shipped as it was."""
+    for member, binary in originals.items():
+        absolute = [rpath for rpath in binary.rpaths if rpath.startswith("/")]
+        if absolute and not checksums.find_beside(member, members):
+            console.note(f"Removed the absolute rpath {':'.join(absolute)} from {member}")
+
+
+def _read_binaries(members: Members) -> dict[str, Binary]:
+    """Return those of these ELF members that a loader can take, by name."""
+    binaries = {}
+    for name, source in members.items():
+        with opened(source) as content, suppress(Unreadable):  # auditwheel reports that.
+            stream = (
+                content.stream if isinstance(source, Path) else io.BytesIO(content.stream.read())
+            )
+            binary = read_dynamic(stream)
+            if binary:
+                binaries[name] = binary
+    return binaries
 
 
 def _is_elf(source: Source) -> bool:
