@@ -77,14 +77,41 @@ class Index(NamedTuple):
         message = f"{self} has no wheel of {name}{wanted} for Linux on {platform.cpu}."
         raise ConfigError(message, hint, at=at)
 
+    def versions_for(
+        self, python: Path, name: str, directory: Path, at: Location | None
+    ) -> list[str]:
+        """Return the versions of a package that `python` could install, the newest first."""
+        return self._list_versions(name, ("--pre",), directory, at, python)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The variables under which pip uses this index alone. Its password is concealed."""
+        if not self.url:
+            return {}
+        for credentials in _CREDENTIALS.findall(self.url):
+            console.conceal(credentials.removesuffix("@"))
+        return {
+            "PIP_INDEX_URL": self.url,
+            "PIP_NO_INDEX": "0",
+            # pip ignores an empty variable, and reads a blank one as an empty list.
+            "PIP_EXTRA_INDEX_URL": " ",
+            "PIP_FIND_LINKS": " ",
+        }
+
     def _list_versions(
-        self, name: str, selection: Sequence[str], directory: Path, at: Location | None
+        self,
+        name: str,
+        selection: Sequence[str],
+        directory: Path,
+        at: Location | None,
+        python: Path | None = None,
     ) -> list[str]:
         """Return the versions of a package that have a wheel for pip's options in `selection`.
 
-        If the index cannot be asked, raise WheelkilnError.
+        pip runs under `python`, if given. If the index cannot be asked, raise WheelkilnError.
         """
-        output = self._run_pip(("index", "versions", *selection, name), directory).output
+        under = [f"--python={python}"] if python else []
+        output = self._run_pip((*under, "index", "versions", *selection, name), directory).output
         match = re.search(r"(?m)^Available versions: (?P<versions>.*)", output)
         if match:
             return match["versions"].split(", ")
@@ -111,14 +138,7 @@ class Index(NamedTuple):
         """Run pip against this index, with its temporary files in `directory`."""
         # What a killed pip leaves in TMPDIR is removed with the directory.
         env = {"TMPDIR": str(directory), "PIP_QUIET": "0", "PIP_REQUIRE_VIRTUALENV": "0"}
-        if self.url:
-            env["PIP_INDEX_URL"] = self.url
-            env["PIP_NO_INDEX"] = "0"
-            # pip ignores an empty variable, and reads a blank one as an empty list.
-            env["PIP_EXTRA_INDEX_URL"] = " "
-            env["PIP_FIND_LINKS"] = " "
-            for credentials in _CREDENTIALS.findall(self.url):
-                console.conceal(credentials.removesuffix("@"))
+        env.update(self.variables)
         lines: list[str] = []
         options = ("--no-input", "--no-cache-dir", "--disable-pip-version-check")
         status = process.stream((*_pip_command(), *arguments, *options), lines.append, env=env)
