@@ -7,6 +7,7 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, process
+from wheelkiln.errors import WheelkilnError
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.install import pip
@@ -15,6 +16,7 @@ from wheelkiln.verify import loaderlog, probe
 from wheelkiln.verify.contents import Contents
 from wheelkiln.verify.emulation import Emulator
 from wheelkiln.verify.loaderlog import Load
+from wheelkiln.verify.torchrelease import TorchRelease, choose_torch
 from wheelkiln.wheel.layout import installed_path
 
 # The time limit for one import. The first of a framework takes a minute on a slow disk.
@@ -153,15 +155,42 @@ class Environment:
     def _create_and_install(self, contents: Contents, cell: Cell | None) -> Path:
         """Create the virtual environment and install the wheel. Return its site-packages."""
         packages: list[str | Path] = [contents.path, *requirements_for_tests(cell)]
-        unset = dict.fromkeys((*self._shell_variables_starting("PYTHON"), *_MISLEADING_PIP))
         if self.emulator:
             site_packages = self.emulator.create_environment(self._venv)
-            pip.install_with(self._python, *packages, env=unset)
         else:
             site_packages = virtualenvs.create(self._venv, self._find_base_python(contents, cell))
-            # Compiling all of a framework's modules takes longer than the tests, which use few.
-            virtualenvs.pip_install(self._python, "--no-compile", *packages, env=unset)
+        if cell:
+            tests_need = requirements_for_tests(cell)
+            torch = choose_torch(contents, cell, tests_need, self._python, self._directory)
+            if torch:
+                console.note(f"Testing under torch {torch.version} from {torch.source}")
+                self._install_from_own_index(torch)
+                packages.append(torch.requirement)
+        self._install(*packages)
         return site_packages
+
+    def _install_from_own_index(self, torch: TorchRelease) -> None:
+        """Install torch from torch.index, if that is set. The wheel itself comes afterwards."""
+        if not torch.source.url:
+            return
+        try:
+            self._install(torch.requirement, index=torch.source)
+        except WheelkilnError:
+            # A nightly's requirements lie beside it. A private index may have only torch, whose
+            # requirements are then installed with the wheel's.
+            self._install("--no-deps", torch.requirement, index=torch.source)
+
+    def _install(self, *arguments: str | Path, index: pip.Index | None = None) -> None:
+        """Run `pip install` for the environment, with `index` alone or else as pip is set up."""
+        unset = (*self._shell_variables_starting("PYTHON"), *_MISLEADING_PIP)
+        variables: dict[str, str | None] = dict.fromkeys(unset)
+        if index:
+            variables.update(index.variables)
+        if self.emulator:
+            pip.install_with(self._python, *arguments, env=variables)
+        else:
+            # Compiling all of a framework's modules takes longer than the tests, which use few.
+            virtualenvs.pip_install(self._python, "--no-compile", *arguments, env=variables)
 
     def _find_base_python(self, contents: Contents, cell: Cell | None) -> str:
         """Return the Python to make the environment from: the cell's, or one the wheel fits."""
