@@ -141,3 +141,42 @@ def test_one_stable_wheel_under_two_releases_of_torch(tmp_path):
     project.run("check", wheel)
     for release in ("2.13.0", "2.14.1"):
         assert answer(tmp_path / release, wheel, f"torch=={release}") == "[2.0, 42.0]\n"
+
+
+OLD_TORCH = """
+#include <omp.h>
+#include <pybind11/pybind11.h>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+  m.def("keys", [](c10d::Store& store) { return store.getNumKeys(); });
+  m.def("threads", [] { return omp_get_max_threads(); });
+}
+"""
+OLD_TORCH_LOOP = """
+void fill(int* x) {
+#pragma omp parallel for schedule(%s)
+  for (int i = 0; i < 100; ++i) x[i] = i;
+}
+"""
+OLD_TORCH_USE = """
+import torch
+from demo import _ops
+assert _ops.keys(torch.distributed.HashStore()) == 0
+torch.set_num_threads(7)
+assert _ops.threads() == 7
+"""
+
+
+def test_a_module_shares_pybind11s_types_and_openmps_threads_with_torch_2_6(tmp_path):
+    """That release has pybind11 2, the old string ABI, and an old libgomp under a hashed name."""
+    defaults = "torch.version: '2.6', manylinux: auto, mode: fastbuild"
+    project = operator(tmp_path, "torch", defaults, source=OLD_TORCH, sources="op.cpp, loop.c")
+    config = (project.root / "wheelkiln.yaml").read_text().replace("[torch]", "[torch, openmp]")
+    project.write({"wheelkiln.yaml": config, "src/demo/__init__.py": OLD_TORCH_USE})
+
+    project.write({"loop.c": OLD_TORCH_LOOP % "runtime"})
+    assert "the OpenMP runtime of torch 2.6.0" in project.run("wheel", status=2).stderr
+    project.write({"loop.c": OLD_TORCH_LOOP % "monotonic: runtime"})
+    wheel = project.wheel()
+    assert project.run("needs", wheel, "--json").json["wheels"][0]["needs"]["string_abi"] == "0"
+    assert project.run("verify", wheel).stdout.endswith("verified\n")
