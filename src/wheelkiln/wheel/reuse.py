@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
-import deflate
+import deflate as libdeflate
+from zlib_ng import __version__ as binding_version
 from zlib_ng import zlib_ng
 
-from wheelkiln import __version__
 from wheelkiln.cache import is_settled, load_checked, stamp, store_checked
-from wheelkiln.files import copy
-from wheelkiln.wheel.deflate import CHUNK
+from wheelkiln.files import copy, sha256_of
+from wheelkiln.wheel import deflate, finalblock, zipwriter
+from wheelkiln.wheel.deflate import CHUNK, Level
 from wheelkiln.wheel.record import RecordRow
 from wheelkiln.wheel.zipwriter import Header, ZipWriter
 
@@ -45,11 +46,10 @@ class MemberCache:
     Call `reuse` for each file of the new wheel, and `save` once that wheel is written.
     """
 
-    def __init__(self, directory: Path, level: int) -> None:
+    def __init__(self, directory: Path, level: Level) -> None:
         self._wheel_path = directory / "members"
         self._index_path = directory / "index"
-        # If any of these differs, deflating a member again might give other bytes.
-        self._compressor = [__version__, deflate.__version__, zlib_ng.ZLIBNG_VERSION, level]
+        self._compressor = _describe_compressor(level)
         compressor, entries = load_checked(self._index_path) or (None, {})
         self._entries: dict[str, list[Any]] = entries if compressor == self._compressor else {}
         # These two are about the members of the new wheel, by their names.
@@ -102,6 +102,17 @@ class MemberCache:
             os.link(wheel, self._wheel_path)
         except OSError:  # on another file system, or on one without links
             copy(wheel, self._wheel_path)
+
+
+def _describe_compressor(level: Level) -> list[Any]:
+    """Return all that decides a member's deflated bytes besides its content, as JSON.
+
+    wheelkiln's part is known by its code, since two commits can have one version.
+    """
+    modules = (deflate, finalblock, zipwriter)
+    code = [sha256_of(module.__file__ or "") for module in modules]
+    libraries = [libdeflate.__version__, binding_version, zlib_ng.ZLIBNG_RUNTIME_VERSION]
+    return [*code, *libraries, *level]
 
 
 def _read_deflated(wheel: BinaryIO, header: Header) -> Iterator[bytes]:

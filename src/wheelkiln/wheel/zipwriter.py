@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from zlib_ng.zlib_ng import crc32
 
 from wheelkiln.machine import available_cpus
-from wheelkiln.wheel.deflate import CHUNK, deflate
+from wheelkiln.wheel.deflate import CHUNK, Level, deflate
 from wheelkiln.wheel.members import Content
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ class ZipWriter:
     other threads deflate them. `headers` describes the members that have been written so far.
     """
 
-    def __init__(self, stream: BinaryIO, epoch: int, level: int, threads: int) -> None:
+    def __init__(self, stream: BinaryIO, epoch: int, level: Level, threads: int) -> None:
         self.headers: list[Header] = []
         self._stream = stream
         self._level = level
@@ -171,14 +171,17 @@ class ZipWriter:
         `observe` is called with every chunk, so that a caller can hash without a second read.
         """
         header = Header(name.encode(), content.mode, content.size)
+        chunk_size = self._level.chunk_size(content.size)
+        previous = b""
         # An empty member still gets one chunk.
-        for start in range(0, max(content.size, 1), CHUNK):
-            chunk = content.stream.read(min(CHUNK, content.size - start))
+        for start in range(0, max(content.size, 1), chunk_size):
+            chunk = content.stream.read(min(chunk_size, content.size - start))
             observe(chunk)
             header = header._replace(crc=crc32(chunk, header.crc))
             is_first = start == 0
-            is_last = start + CHUNK >= content.size
-            get_deflated = self._schedule_deflating(chunk, is_last)
+            is_last = start + chunk_size >= content.size
+            get_deflated = self._schedule_deflating(chunk, previous, is_last)
+            previous = chunk
             self._pending.append(_PendingChunk(header, chunk, get_deflated, is_first, is_last))
             self._bytes_pending += len(chunk)
             while self._is_queue_full():
@@ -205,10 +208,10 @@ class ZipWriter:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def _schedule_deflating(self, chunk: bytes, is_last: bool) -> _GetDeflated:
+    def _schedule_deflating(self, chunk: bytes, previous: bytes, is_last: bool) -> _GetDeflated:
         """Return a function that gives the deflated chunk. If it pays, a thread starts on it."""
         self._bytes_read += len(chunk)
-        task = partial(deflate, chunk, is_last, self._level)
+        task = partial(deflate, chunk, self._level, previous, is_last)
         if self._threads == 1 or self._bytes_read < _WORTH_A_POOL or len(chunk) < _WORTH_A_THREAD:
             return task
         if not self._pool:
@@ -271,11 +274,11 @@ class ZipWriter:
 
 @contextmanager
 def writing_zip(
-    stream: BinaryIO, *, epoch: int, level: int, threads: int | None = None
+    stream: BinaryIO, *, epoch: int, level: Level, threads: int | None = None
 ) -> Iterator[ZipWriter]:
     """Yield a writer of a ZIP file into `stream`, and finish that file if the block succeeds.
 
-    `epoch` is the time that every member gets, in seconds since 1970. `level` is libdeflate's.
+    `epoch` is the time that every member gets, in seconds since 1970.
     """
     threads = threads or min(available_cpus(), _MAX_THREADS)
     writer = ZipWriter(stream, epoch, level, threads)

@@ -20,10 +20,11 @@ def packed(level):
                 archive.add(name, content, len)
     return hashlib.sha256(stream.getvalue()).hexdigest()
 
-zipwriter.CHUNK = 1 << 19
+deflate.CHUNK = 1 << 19
+deflate._ZLIB_CHUNK = 1 << 17
 print(*map(packed, deflate.LEVELS.values()))
-deflate.make_joinable = lambda *_: None  # as after a block with fixed codes
-print(packed(deflate.LEVELS["default"]))
+deflate.is_joinable = lambda *_: False  # as after a block with fixed codes
+print(packed(deflate.LEVELS["best"]))
 """
 
 
@@ -31,7 +32,9 @@ print(packed(deflate.LEVELS["default"]))
 def test_the_bytes_are_the_same_without_avx_and_carryless_multiplication(tmp_path):
     qemu = require("qemu-x86_64", "apt-get install qemu-user")
     (tmp_path / "text").write_bytes(TEXT[:600_000])
-    command = (sys.executable, "-c", PACK, tmp_path / "text", zlib_ng.__file__)
+    (tmp_path / "short").write_bytes(TEXT[:100_000])
+    files = (tmp_path / "text", tmp_path / "short", zlib_ng.__file__)
+    command = (sys.executable, "-c", PACK, *files)
     native = run(*command).stdout.split()
     assert len(set(native)) == 5
     assert run(qemu, "-cpu", "Nehalem", *command).stdout.split() == native

@@ -6,7 +6,7 @@ import zipfile
 from support.packing import TEXT, judge, unzip
 from zlib_ng import zlib_ng
 
-from wheelkiln.wheel.deflate import CHUNK
+from wheelkiln.wheel.deflate import CHUNK, LEVELS
 from wheelkiln.wheel.members import opened
 from wheelkiln.wheel.zipwriter import writing_zip
 
@@ -38,6 +38,6 @@ def test_zip64_over_65535_members(pack):
 def test_zip64_offsets_past_4_gib(tmp_path):
     with (tmp_path / "far.zip").open("wb") as sparse:
         sparse.seek(5 << 30)
-        with writing_zip(sparse, epoch=0, level=2) as archive, opened(TEXT) as content:
+        with writing_zip(sparse, epoch=0, level=LEVELS["fast"]) as archive, opened(TEXT) as content:
             archive.add("a", content, len)
     assert unzip("-p", tmp_path / "far.zip", "a") == TEXT

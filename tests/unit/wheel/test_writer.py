@@ -12,7 +12,7 @@ from support.packing import TEXT, judge
 from support.systems import posix_files
 
 from wheelkiln.errors import WheelkilnError
-from wheelkiln.wheel import tags, zipwriter
+from wheelkiln.wheel import deflate, tags
 from wheelkiln.wheel.members import opened
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
@@ -21,7 +21,8 @@ from wheelkiln.wheel.zipwriter import writing_zip
 
 @pytest.mark.parametrize("compression", ["fast", "default", "best"])
 def test_members_of_every_size_read_back(pack, compression, monkeypatch):
-    monkeypatch.setattr(zipwriter, "CHUNK", chunk := 1 << 17)
+    monkeypatch.setattr(deflate, "CHUNK", chunk := 1 << 17)
+    monkeypatch.setattr(deflate, "_ZLIB_CHUNK", chunk // 4)
     members = {f"p/{n}": TEXT[:n] for n in (0, 1, chunk - 1, chunk, chunk + 1, 2 * chunk)}
     members['p/ü, "x".bin'] = random.Random(0).randbytes(chunk + 9)
     wheel = pack(members, compression=compression)
@@ -64,15 +65,19 @@ def test_times_are_clamped_to_what_zip_can_hold(pack, epoch, year):
         assert archive.infolist()[0].date_time[0] == year
 
 
-def zipped(data, threads):
+def zipped(data, threads, level=deflate.LEVELS["default"]):
     stream, before = io.BytesIO(), threading.active_count()
-    with writing_zip(stream, epoch=0, level=6, threads=threads) as archive, opened(data) as content:
+    with (
+        writing_zip(stream, epoch=0, level=level, threads=threads) as archive,
+        opened(data) as content,
+    ):
         archive.add("a", content, len)
         started = threading.active_count() - before
     return stream.getvalue(), started
 
 
-def test_threads_change_no_byte_and_start_only_for_large_input():
+def test_threads_change_no_byte_and_start_only_for_large_input(monkeypatch):
+    monkeypatch.setattr(deflate, "CHUNK", 1 << 20)
     (alone, _), (shared, started) = zipped(TEXT, 1), zipped(TEXT, 5)
     assert alone == shared
     assert started > 0
