@@ -1,5 +1,6 @@
 """Editable installs: a tree of links to the sources and the binaries, laid out like the wheel."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -69,11 +70,14 @@ def _packages(cell: Cell) -> list[tuple[str, str]]:
 
 
 def _link_tree(cell: Cell, plan: Plan) -> None:
-    """Make the cell's tree anew, with a link to each built file and each file of the packages."""
+    """Make the cell's trees anew, with a link to each built file and each file of the packages."""
     tree = _tree_directory(cell)
+    resolved_tree = Path(f"{tree}{editablehook.RESOLVED_SUFFIX}")
     shutil.rmtree(tree, ignore_errors=True)
+    shutil.rmtree(resolved_tree, ignore_errors=True)
     tree.mkdir()
-    for name, built in wheels.built_members(cell, plan).items():
+    built_members = wheels.built_members(cell, plan)
+    for name, built in built_members.items():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).symlink_to(built)
     # All parents come first, so that a package which holds another is a directory and no link.
@@ -81,3 +85,6 @@ def _link_tree(cell: Cell, plan: Plan) -> None:
         (tree / place).parent.mkdir(parents=True, exist_ok=True)
     for source, place in _packages(cell):
         editablehook.mirror(source, str(tree / place))
+    if built_members:  # Without any, a module's own directory has all that the wheel's has.
+        resolved_tree.mkdir()
+        editablehook.update_resolved(str(tree), os.listdir(tree))
