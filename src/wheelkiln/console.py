@@ -57,6 +57,7 @@ def result(text: str) -> None:
     except OSError as error:
         if error.errno == _BROKEN_PIPE_ON_WINDOWS:
             raise BrokenPipeError from None
+        error.filename = "standard output"
         raise
 
 
@@ -101,7 +102,8 @@ def report(error: WheelkilnError | OSError) -> int:
     """Show an error without a traceback, and return the exit code for it."""
     if isinstance(error, OSError):
         prefix = f"{error.filename}: " if error.filename else ""
-        error = WheelkilnError(f"{prefix}{error.strerror or error}")
+        hints = getattr(error, "__notes__", ())
+        error = WheelkilnError(f"{prefix}{error.strerror or error}", *hints)
     note(str(error))
     for problem in error.problems:
         annotate("error", str(problem), problem.location)

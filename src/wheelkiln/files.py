@@ -1,12 +1,13 @@
 """Files: read within a limit, and written so that half of one never looks complete."""
 
+import errno
 import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from wheelkiln import console
 from wheelkiln.errors import ConfigError, Location, Problem
@@ -20,6 +21,12 @@ LFS_ADVICE = "Fetch it, in the repository that holds it: git lfs install && git 
 _LFS_FIRST_LINE = b"version https://git-lfs.github.com/spec/v1\n"
 _LFS_POINTER_SIZES = range(120, 1024)  # Its specification allows no larger pointer.
 
+_NOT_ALLOWED = (errno.EROFS, errno.EACCES, errno.EPERM)
+_BUILD_ELSEWHERE = (
+    "Build in a directory that you can write to: --set build_dir=DIR, or set WHEELKILN_BUILD_DIR."
+    " From a read-only project, a wheel also needs -o DIR."
+)
+
 _COPY_BLOCK_BYTES = 1 << 20
 # A partial file is named with twelve random hex digits.
 _PARTIAL_FILE_GLOB = "." + "[0-9a-f]" * 12 + ".partial"
@@ -28,6 +35,30 @@ _RANDOM_NAME_GLOB = "[a-z0-9_]" * 8  # what the module tempfile adds to a prefix
 # This is all that is particular to Windows here: it neither renames nor removes an open file.
 _MUST_CLOSE_TO_RENAME = os.name == "nt"
 _SECONDS_TO_RENAME = 60
+
+
+@contextmanager
+def writing_to(path: str | Path, *, if_read_only: str = "") -> Iterator[None]:
+    """Name `path` in any error of the system that leaves the block without naming a file.
+
+    A write that fails, as on a full disk, names none by itself, so every write belongs in such a
+    block. `if_read_only` is the way out that is added to the error if writing is not allowed.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        if if_read_only and error.errno in _NOT_ALLOWED:
+            error.add_note(if_read_only)
+        raise
+
+
+@contextmanager
+def open_for_writing(path: str | Path, mode: str, **options: Any) -> Iterator[Any]:
+    """Open a file as `open` does, and name it if writing or closing it fails."""
+    with writing_to(path), open(path, mode, **options) as file:
+        yield file
 
 
 @contextmanager
@@ -40,7 +71,7 @@ def replacing(path: Path, *, may_replace: bool = True) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
-        with partial.open("x+b") as stream:
+        with writing_to(path), partial.open("x+b") as stream:
             _lock(stream, blocking=True)  # It tells `remove_abandoned` that the writer lives.
             yield stream
             stream.flush()
@@ -50,11 +81,20 @@ def replacing(path: Path, *, may_replace: bool = True) -> Iterator[BinaryIO]:
                 stream.close()
             partial.replace(path)
     except OSError as error:
-        # A failed write, as on a full disk, names no file by itself.
-        error.filename = error.filename or str(path)
+        if error.filename == str(partial):  # That name would mean nothing to the user.
+            error.filename = str(path)
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        if os.path.lexists(partial):  # On a read-only disk, even removing nothing fails.
+            partial.unlink()
+
+
+def make_output_directory(directory: Path) -> None:
+    """Make the directory for a wheel or an sdist, and say what to do if it cannot be written."""
+    with writing_to(directory, if_read_only="Name another place for the output: -o DIR"):
+        directory.mkdir(parents=True, exist_ok=True)
+        if not os.access(directory, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
 
 def _is_same_or_missing(path: Path, other: Path) -> bool:
@@ -223,7 +263,9 @@ def locked_build_directory(directory: Path) -> Iterator[None]:
     An empty marker file allows `clean` to remove the whole directory. In one that is shared with
     the user's own files, the marker lists the names that wheelkiln made there.
     """
-    with locked(directory):
+    with ExitStack() as stack:
+        with writing_to(directory, if_read_only=_BUILD_ELSEWHERE):
+            stack.enter_context(locked(directory))
         names_before = set(os.listdir(directory))
         made = made_in(directory)
         is_shared = bool(made) or _may_hold_users_files(directory, names_before)

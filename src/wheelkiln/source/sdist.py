@@ -14,7 +14,7 @@ from typing import Any
 import tomlkit
 from packaging.requirements import Requirement
 
-from wheelkiln.files import remove_abandoned, replacing
+from wheelkiln.files import make_output_directory, remove_abandoned, replacing, writing_to
 from wheelkiln.patterns import normal
 from wheelkiln.source.gitstatus import SDIST_ONLY
 from wheelkiln.wheel import authorship
@@ -48,7 +48,7 @@ def rewrite_sdist(original: Path, work: Path, directory: Path, *, epoch: int) ->
 
     It is unpacked into the scratch directory `work`. Return the new file, in `directory`.
     """
-    with tarfile.open(original) as tar:
+    with tarfile.open(original) as tar, writing_to(work):
         tar.extractall(work, filter="data")
         # From the archive, since an unpacked file has no executable bit on Windows.
         modes = {normal(member.name): member.mode for member in tar if member.isfile()}
@@ -99,6 +99,7 @@ def _write_tar(path: Path, members: Members, epoch: int) -> None:
 @contextmanager
 def _writing_tar(path: Path) -> Iterator[tarfile.TarFile]:
     """Open a new .tar.gz, which takes the place of `path` once the block ends without an error."""
+    make_output_directory(path.parent)
     remove_abandoned(path.parent)
     with (
         replacing(path, may_replace=authorship.may_replace(path)) as file,

@@ -10,13 +10,14 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import IO, BinaryIO, NamedTuple
 
 from zlib_ng import zlib_ng
 
 from wheelkiln.console import printable
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.files import writing_to
 
 MAX_DIRECTORY_BYTES = 32 << 20
 MAX_CONTENT_BYTES = 64 << 30
@@ -202,7 +203,7 @@ class Archive:
 
         It goes to disk, because a binary's table of sections comes last, and it may be huge.
         """
-        with TemporaryFile() as file:
+        with writing_to(gettempdir()), TemporaryFile() as file:
             self.unpack(member, file, positions)
             file.seek(0)
             yield file
