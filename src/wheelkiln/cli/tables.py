@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from wheelkiln import console
+from wheelkiln.files import open_for_writing
 
 # A column whose head starts with this is aligned to the right. The mark itself is not shown.
 ALIGN_RIGHT = ">"
@@ -32,7 +33,7 @@ def show(title: str, heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Non
     console.result(_format_for_terminal(heads, printable_rows) + "\n")
     summary_path = os.environ.get("GITHUB_STEP_SUMMARY")
     if summary_path:
-        with open(summary_path, "a", encoding="utf-8", newline="\n") as summary:
+        with open_for_writing(summary_path, "a", encoding="utf-8", newline="\n") as summary:
             summary.write(_format_as_markdown(title, heads, printable_rows))
 
 

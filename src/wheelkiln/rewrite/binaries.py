@@ -9,6 +9,7 @@ from typing import IO
 from wheelkiln import console
 from wheelkiln.binary.formats import HEAD_BYTES
 from wheelkiln.binary.sections import Unreadable
+from wheelkiln.files import open_for_writing
 from wheelkiln.gpu import binaries
 from wheelkiln.wheel import checksums
 from wheelkiln.wheel.members import Marked, Packed, Source, opened
@@ -39,7 +40,7 @@ def edit_binaries(wheel: Wheel, work: Path, formats: Container[str], edit: Edit)
         path = work / hashlib.sha256(name.encode()).hexdigest()
         was_edited_before = isinstance(source, Marked) and source.path == path
         working_copy = source if was_edited_before else _copy_member(source, path)
-        with path.open("r+b") as file:
+        with open_for_writing(path, "r+b") as file:
             try:
                 if edit(name, file_format, file):
                     changed[name] = working_copy
@@ -63,7 +64,7 @@ def _read_head(source: Source) -> bytes:
 
 def _copy_member(source: Source, path: Path) -> Marked:
     """Write a member's content to `path`, and return that file with the member's mode."""
-    with opened(source) as content, path.open("wb") as file:
+    with opened(source) as content, open_for_writing(path, "wb") as file:
         if isinstance(source, Packed):
             source.archive.unpack(source.entry, file)
         else:

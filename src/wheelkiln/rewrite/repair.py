@@ -21,6 +21,7 @@ from wheelkiln.binary.sections import Unreadable
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import WheelkilnError, listing
+from wheelkiln.files import open_for_writing
 from wheelkiln.platforms import refuse_windows
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.wheel import checksums, tags
@@ -296,7 +297,7 @@ def _unpack_member(source: Source, path: Path, original: Binary | None, is_own_w
     from wheelkiln.rewrite.rpaths import restore_rpaths
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with opened(source) as content, path.open("wb") as file:
+    with opened(source) as content, open_for_writing(path, "wb") as file:
         shutil.copyfileobj(content.stream, file)
     is_binary = _is_elf(path)
     path.chmod(0o755 if is_own_wheel and is_binary else content.mode)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError
+from wheelkiln.files import write_if_changed
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.platforms import Platform
 from wheelkiln.python import PythonVersion
@@ -55,8 +56,9 @@ class Emulator(NamedTuple):
         """
         site_packages = directory / f"lib/python{self.python_version}/site-packages"
         site_packages.mkdir(parents=True)
-        (directory / "pyvenv.cfg").write_text(
-            f"home = {self.python_prefix / 'bin'}\ninclude-system-site-packages = false\n"
+        write_if_changed(
+            directory / "pyvenv.cfg",
+            f"home = {self.python_prefix / 'bin'}\ninclude-system-site-packages = false\n",
         )
 
         bin_directory = directory / "bin"
@@ -64,7 +66,7 @@ class Emulator(NamedTuple):
         command = shlex.join(self.python_command(bin_directory / "python", {}))
         for name in ("python", "python3", f"python{self.python_version}"):
             script = bin_directory / name
-            script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            write_if_changed(script, f'#!/bin/sh\nexec {command} "$@"\n')
             script.chmod(0o755)
         return site_packages
 

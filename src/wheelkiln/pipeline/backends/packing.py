@@ -8,6 +8,7 @@ from pathlib import Path
 from wheelkiln import console
 from wheelkiln.config import settings
 from wheelkiln.config.pyproject import location_of
+from wheelkiln.files import make_output_directory
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.version import dynamic_version
@@ -49,6 +50,7 @@ def pack(
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
     shrink_steps = cell.settings[settings.SHRINK]
     compression = "best" if "deflate" in shrink_steps else cell.settings[settings.COMPRESSION]
+    make_output_directory(directory)
     may_replace = authorship.may_replace(directory / str(wheel.name))
     with ExitStack() as stack:
         if "strip" in shrink_steps:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheelkiln import console
 from wheelkiln.cache import cache_directory, digest
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
-from wheelkiln.files import locked
+from wheelkiln.files import locked, writing_to
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.install.pip import Index
 
@@ -118,7 +118,7 @@ def unpack(contents: SdkFiles, wheel: Path, to: Path, at: Location | None) -> No
 
     to.mkdir()
     try:
-        with ZipFile(wheel) as archive:
+        with ZipFile(wheel) as archive, writing_to(to):
             for name in archive.namelist():
                 _unpack_member(contents, archive, name, to)
     except (BadZipFile, zlib.error, Unreadable) as error:

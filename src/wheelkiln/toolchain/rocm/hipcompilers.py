@@ -11,6 +11,7 @@ from wheelkiln import process
 from wheelkiln.cache import Files, cached
 from wheelkiln.config import Settings, settings, texts
 from wheelkiln.errors import ConfigError, Problem, listing
+from wheelkiln.files import write_if_changed
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.hosts import compilers
@@ -224,7 +225,7 @@ def _try_clang(
 
     with TemporaryDirectory() as directory:
         source = f"{directory}/trial.hip"
-        Path(source).write_text(_TRIAL_SOURCE)
+        write_if_changed(Path(source), _TRIAL_SOURCE)
         flags = (hip.target_flags[0], "-std=c++17", *hip.option_flags(resolved))
         error = _run_clang(hip, (*flags, source, "-o", f"{source}.o"), resolved, project_root)
     files = None if error else [hip.bitcode, hip.rocm.root / "include/hip"]
