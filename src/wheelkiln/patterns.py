@@ -4,8 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from wheelkiln.files import OWNER_MARKER
 
 
 def slashed(path: str | Path) -> str:
@@ -32,7 +35,8 @@ def relative(root: Path, path: str | Path) -> str:
 def expand(root: Path, pattern: str) -> list[str]:
     """Return the files that a glob matches, sorted and relative to `root`.
 
-    `**` crosses directories.
+    `**` crosses directories. No wildcard leads into a build directory, or a second build would
+    take the first one's files for the project's.
     """
     if pattern != slashed(pattern):
         # Windows' backslashes would match nothing on Linux, where the build runs.
@@ -44,7 +48,22 @@ def expand(root: Path, pattern: str) -> list[str]:
     for path in glob.iglob(pattern, root_dir=root, recursive=True):
         if os.path.isfile(os.path.join(root, path)):
             files.append(normal(path))
+    if glob.has_magic(os.path.dirname(pattern)) or "**" in pattern:
+        files = _outside_build_directories(root, files)
     return sorted(files)
+
+
+def _outside_build_directories(root: Path, files: list[str]) -> list[str]:
+    """Return the files that have no build directory between them and `root`."""
+
+    @cache
+    def is_build_state(directory: str) -> bool:
+        parent, name = os.path.split(directory)
+        if name in ("", "..") or (os.path.isabs(directory) and root.is_relative_to(directory)):
+            return False
+        return os.path.exists(os.path.join(root, directory, OWNER_MARKER)) or is_build_state(parent)
+
+    return [path for path in files if not is_build_state(os.path.dirname(path))]
 
 
 def matcher(patterns: Sequence[str]) -> Callable[..., bool]:

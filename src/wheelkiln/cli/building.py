@@ -6,7 +6,8 @@ from pathlib import Path
 
 from wheelkiln import console, process
 from wheelkiln.cli.options import Options, Parser, selection_of, selections_of
-from wheelkiln.pipeline import building, outcome
+from wheelkiln.errors import ConfigError
+from wheelkiln.pipeline import builddir, building, outcome
 from wheelkiln.pipeline.backends import backend_of, refuse_compiling_on_windows, require_own_backend
 from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
 
@@ -47,13 +48,15 @@ def define_sdist(parser: Parser) -> None:
 
 
 def define_clean(parser: Parser) -> None:
-    parser.runs(_clean, "clean")
+    parser.add_selection()
+    parser.runs(_clean, "clean", "clean --set build_dir=/scratch/builds")
 
 
 def _add_build_options(parser: Parser) -> None:
     parser.add_selection()
     parser.add_switch(
-        "--through-build", "install missing build requirements below build/, as the nox sessions do"
+        "--through-build",
+        "install missing build requirements below build_dir, as the nox sessions do",
     )
 
 
@@ -144,8 +147,23 @@ def _sdist(options: Options) -> None:
 def _clean(options: Options) -> None:
     from wheelkiln.pipeline.cleaning import clean
 
-    for directory in clean(options.root):
+    for directory in clean(options.root, _selected_build_roots(options)):
         console.result(f"Removed {directory}")
+
+
+def _selected_build_roots(options: Options) -> list[str]:
+    """Return where the selected variants build, or without --variant, where any of them does."""
+    try:
+        project = load_buildable(options.root)
+        selections = selections_of(options, project)
+        if not options.variant and not project.pinned:
+            selections += [selections[0]._replace(variant=name) for name in project.variants]
+        return [resolve_cell(project, selection).env.build_root for selection in selections]
+    except ConfigError as error:
+        if options.variant or options.config or options.set:
+            raise
+        console.warn(f"Cleaning only {builddir.DEFAULT}/, as build_dir cannot be read: {error}")
+        return [builddir.DEFAULT]
 
 
 def _selected_cells(options: Options) -> list[Cell]:

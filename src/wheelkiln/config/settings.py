@@ -238,6 +238,16 @@ JOBS = Setting(
     variables=("MAX_JOBS",),
     changes_wheel=False,
 )
+BUILD_DIR = Setting(
+    "build_dir",
+    _DIRECTORY,
+    default="build",
+    doc="Where the build directories go, relative to the project or absolute."
+    " Outside the project, each project gets a directory of its own in there.",
+    variables=("WHEELKILN_BUILD_DIR",),
+    for_any_backend=True,
+    changes_wheel=False,
+)
 
 # GPUs
 

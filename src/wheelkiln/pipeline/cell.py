@@ -1,6 +1,5 @@
 """A cell is one wheel to make: a selection of variant and configs, for one Python."""
 
-import os
 import re
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ from wheelkiln.config.layers import Assignment
 from wheelkiln.config.resolve import resolve
 from wheelkiln.config.settings import Merge
 from wheelkiln.errors import ConfigError, Location
+from wheelkiln.pipeline import builddir
 from wheelkiln.platforms import Platform
 from wheelkiln.python import PythonVersion
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -55,12 +55,8 @@ class Cell(_CellFields):
 
     @property
     def build_directory(self) -> str:
-        """Its directory below the project, such as build/cuda-cp313."""
-        # The name reaches compilers and linkers, so it keeps to characters that all of them take.
-        name = re.sub(
-            r"(?a)[^\w.+-]", lambda match: f"%{os.fsencode(match[0]).hex()}", self.selection.name
-        )
-        return f"build/{name}-{self.env.abi}"
+        """Its build directory, such as build/cuda-cp313. One outside the project is absolute."""
+        return f"{self.env.build_root}/{builddir.plain_name(self.selection.name)}-{self.env.abi}"
 
     @property
     def output_directory(self) -> Path:
@@ -107,7 +103,8 @@ class Cell(_CellFields):
         if resolved.abi3 and not self.python.supports_abi3(resolved.abi3):
             off = Assignment(settings.ABI3, "", self._python_as_origin, Merge.LAST)
             resolved = resolved.after(off)
-        return self._replace(selection=selection, settings=resolved)
+        env = self.env._replace(build_root=builddir.build_root(self.project, resolved))
+        return self._replace(selection=selection, settings=resolved, env=env)
 
     def on_python(self, python: PythonVersion) -> "Cell":
         """Return the cell of the same selection for another Python, which is not looked for yet."""

@@ -1,23 +1,30 @@
-"""Removes what builds have left in a project's build/ directory."""
+"""Removes what builds have left in a project's build directories."""
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.files import LOCK, OWNER_MARKER, locked, made_in
+from wheelkiln.pipeline.builddir import project_key
 
 
-def clean(root: Path) -> list[Path]:
-    """Remove what wheelkiln made in build/, and nothing else. Return the paths removed.
+def clean(root: Path, build_roots: Iterable[str]) -> list[Path]:
+    """Remove what wheelkiln made in these places, and nothing else. Return the paths removed.
 
-    A directory is known as wheelkiln's by the marker file in it.
+    `build_roots` are as `builddir.build_root` gives them for the project in `root`. A directory in
+    one of them is known as wheelkiln's by its marker file.
     """
-    markers = [path for path in root.glob(f"build/*/{OWNER_MARKER}") if path.is_file()]
     removed = []
-    for marker in sorted(markers):
-        removed += _clean_build_directory(marker.parent)
+    for build_root in sorted(set(build_roots)):
+        for marker in sorted((root / build_root).glob(f"*/{OWNER_MARKER}")):
+            if marker.is_file():
+                removed += _clean_build_directory(marker.parent)
+        if build_root.endswith(project_key(root)):  # wheelkiln made this one too.
+            with suppress(OSError):
+                (root / build_root).rmdir()
     return removed
 
 

@@ -93,8 +93,8 @@ def environment_of(cell: Cell) -> dict[str, str]:
     """Return the shell's variables that went into a cell's settings, with secrets masked."""
     variables = {}
     for name in cell.settings.from_environment:
-        if name == "MAX_JOBS":  # It does not change the wheel.
-            continue
+        if name in (*settings.JOBS.variables, *settings.BUILD_DIR.variables):
+            continue  # These do not change the wheel.
         # Flags may hold secrets, in a macro for example.
         variables[name] = HIDDEN if holds_flags(name) else cell.env.variables[name]
     return dict(plain(settings.ENV.key, variables))

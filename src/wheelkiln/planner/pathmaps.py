@@ -24,6 +24,21 @@ def keeps_paths(env: BuildEnv, resolved: Settings) -> bool:
     return resolved[settings.MODE] == "dbg" and not is_unpacked_sdist(env.root)
 
 
+def of_build_root(env: BuildEnv, *, is_absolute: bool) -> list[PathMap]:
+    """Return the map that gives paths in `build_dir` the names that they have by default.
+
+    `is_absolute` says whether the compilers get the project's paths as absolute ones. The map must
+    follow the project's own.
+    """
+    default = settings.BUILD_DIR.default
+    if env.build_root == default:
+        return []
+    # Without the slashes, a directory out would also rename a source output.c.
+    if is_absolute:
+        return [PathMap(f"{env.build_root_path}/", f"./{default}/")]
+    return [PathMap(f"{env.build_root}/", f"{default}/")]
+
+
 def is_plain(path_map: PathMap) -> bool:
     """Return whether a map's directory needs no quoting, in any tool."""
     return bool(_PLAIN_PATH.fullmatch(path_map.directory))

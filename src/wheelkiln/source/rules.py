@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wheelkiln.credentials import is_credential_name, is_suspicious_name
 from wheelkiln.errors import ConfigError
+from wheelkiln.files import OWNER_MARKER
 from wheelkiln.patterns import matcher
 from wheelkiln.source.gitstatus import GitStatus
 
@@ -33,8 +34,9 @@ _TOOL_STATE_NAMES = frozenset(
     }
 )
 _TOOL_STATE_SUFFIXES = (".pyc", ".pyo", ".egg-info")
-# A directory with one of these in it is a virtual environment, a conda environment or a cache.
-_TOOL_STATE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+# A directory with one of these in it is a virtual environment, a conda environment, a cache, or a
+# build directory, wherever `build_dir` has put it.
+_TOOL_STATE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", OWNER_MARKER)
 _COMPILED_SUFFIXES = (".o", ".a", ".so", ".dylib", ".dll", ".pyd", ".cubin", ".fatbin", ".whl")
 # What a .gitignore keeps out needs no explanation, so it has none here.
 _REASON_BY_STATUS = {

@@ -69,6 +69,8 @@ class BuildEnv(NamedTuple):
     other: Python | None = None
     # The other Python's own build requirements are here. They hide those of the running one.
     other_site: str = ""
+    # It holds the build directories. It is relative to `root` if it lies there, or else absolute.
+    build_root: str = settings.BUILD_DIR.default
 
     @classmethod
     def current(cls, root: Path) -> Self:
@@ -97,6 +99,11 @@ class BuildEnv(NamedTuple):
     def markers(self) -> MarkerEnvironment:
         """The marker variables that describe the Python that the wheel is for."""
         return python_markers(self.python, self.installation.release)
+
+    @property
+    def build_root_path(self) -> Path:
+        """The absolute path of the directory that holds the build directories."""
+        return self.root / self.build_root
 
     @property
     def path(self) -> list[str]:

@@ -18,7 +18,7 @@ from wheelkiln.files import locked_build_directory, write_if_changed
 from wheelkiln.toolchain.buildenv import BuildEnv, Python
 from wheelkiln.toolchain.python.packages import parse_build_requirement
 
-# A directory build/env-* holds the virtual environment, and a marker that is written last.
+# A directory env-* in build_dir holds the virtual environment, and a marker that is written last.
 _VENV = "venv"
 _COMPLETE_MARKER = "complete"
 _VENV_PYTHON = f"{_VENV}/Scripts/python.exe" if os.name == "nt" else f"{_VENV}/bin/python"
@@ -26,14 +26,14 @@ _SITE_PACKAGES_GLOB = "Lib/site-packages" if os.name == "nt" else "lib/python3*/
 
 
 def python_with_requirements(env: BuildEnv, requirements: Iterable[str]) -> str:
-    """Return the path of a Python with these requirements, installing them in build/ if need be.
+    """Return the path of a Python with these requirements, installing them if need be.
 
     It is of the version that `env` builds for. If that is the running Python, it sees the running
     environment's packages too, and only what that lacks is installed.
     """
     wanted = {text for text in requirements if _requirement_name(text) != "wheelkiln"}
     if env.other:
-        return _isolated_environment(env.root, env.other, sorted(wanted))
+        return _isolated_environment(env.build_root_path, env.other, sorted(wanted))
 
     from build import check_dependency
 
@@ -91,9 +91,9 @@ def pip_install(python: Path, *arguments: str | Path, env: process.Changes | Non
 def _layered_environment(env: BuildEnv, requirements: list[str]) -> str:
     """Return the Python of an environment that adds these requirements to the running one.
 
-    The environment is made in build/, unless an earlier build left it there.
+    The environment is made in build_dir, unless an earlier build left it there.
     """
-    directory = env.root / "build" / f"env-{env.abi}-{digest(requirements)[:8]}"
+    directory = env.build_root_path / f"env-{env.abi}-{digest(requirements)[:8]}"
     with locked_build_directory(directory):
         if not _is_complete(directory, base=sys.prefix):
             site_packages = _create_afresh(directory, env.executable)
@@ -112,14 +112,14 @@ def _outer_pth_text(env: BuildEnv) -> str:
     return "".join(lines)
 
 
-def _isolated_environment(project_root: Path, python: Python, requirements: list[str]) -> str:
+def _isolated_environment(build_root: Path, python: Python, requirements: list[str]) -> str:
     """Return the Python of an environment that has only these requirements, for another Python.
 
     It sees nothing of the running environment, whose binaries would not load in it. It is made in
-    build/, unless an earlier build left it there.
+    build_dir, unless an earlier build left it there.
     """
     key = digest(("apart", requirements))[:8]
-    directory = project_root / "build" / f"env-{python.abi}-{key}"
+    directory = build_root / f"env-{python.abi}-{key}"
     base = digest(tuple(python))
     with locked_build_directory(directory):
         if not _is_complete(directory, base=base):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from wheelkiln import console
@@ -45,18 +46,24 @@ def compile_and_refresh(cell: Cell) -> list[Path]:
     with compilation.compiled(cell, compilation.plan(cell)) as plan:
         if tree.exists():
             _link_tree(cell, plan)
-    _note_install_of_other_cell(tree)
+    packages = [Path(path).name for path in cell.project.declared_packages()]
+    _note_install_of_other_cell(tree, packages)
     return [cell.root / path for path in plan.binaries.values()]
 
 
-def _note_install_of_other_cell(tree: Path) -> None:
-    """Tell the user if this Python imports the project from another cell's tree than `tree`."""
+def _note_install_of_other_cell(tree: Path, packages: Collection[str] = ()) -> None:
+    """Tell the user if this Python imports the project from another cell's tree than `tree`.
+
+    `packages` are the names of the project's packages, which show a tree under another `build_dir`.
+    """
     all_builds = tree.parent.parent
     for entry in map(Path, sys.path):
-        if entry != tree and entry.name == tree.name and entry.parent.parent == all_builds:
+        if entry == tree or entry.name != tree.name:
+            continue
+        if entry.parent.parent == all_builds or any((entry / name).exists() for name in packages):
             console.note(
                 f"The editable install uses {entry.parent}, and not this build. To refresh it,"
-                " compile with the variant and configs that you gave pip."
+                " compile with the variant, configs and settings that you gave pip."
             )
 
 

@@ -106,8 +106,10 @@ def _public_part(selection: Selection) -> Selection:
     """Return the selection without each --set that has a secret or a path of this machine."""
     public = []
     for argument in selection.sets:
+        key = argument.partition("=")[0].removesuffix("+")
+        if key == settings.BUILD_DIR.key:  # It is about this machine, even if it is relative.
+            continue
         if is_private(argument):
-            key = argument.partition("=")[0].removesuffix("+")
             console.note(
                 f"The sdist does not keep --set {key}, which has a secret or an absolute path."
                 " Give it again when you build from the sdist."
