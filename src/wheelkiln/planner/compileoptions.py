@@ -113,6 +113,7 @@ def _path_maps(build: Build, target: Target, toolchain: Toolchain) -> tuple[Path
     directories = [*directories, *_directories_named_by(target)]
     maps = pathmaps.outside_project(build.env, build.settings, toolchain, flags, directories)
     maps.append(PathMap(str(build.env.root), "."))
+    maps += pathmaps.of_build_root(build.env, is_absolute=False)
     recipe = toolchain.host.recipe
     if recipe and recipe.prefix.is_relative_to(build.env.root):  # The cache may lie in the project.
         maps.append(PathMap(str(recipe.prefix), "toolchain"))

@@ -81,13 +81,16 @@ def compile_step(
 def _path_from_stub(build: Build, name: str, stub_directory: str) -> str:
     """Return how a stub names the header.
 
-    A file of the project, generated or not, is named by its path from the stub. Any other, such as
-    torch/extension.h, is left for the include directories to find.
+    A generated file is named by its path from the stub. One of the project is named by its
+    absolute path, since the way to it would show `build_dir` in `__FILE__` and in debug info. Any
+    other, such as torch/extension.h, is left for the include directories to find.
     """
     root = build.env.root
     path = build.generated.paths.get(os.path.normpath(name))
     if not path and not (root / name).is_file():
         return name
+    if not path and '"' not in str(root):  # An #include has no escape for a quote.
+        return os.path.normpath(root / name)
     return os.path.relpath(root.resolve() / (path or name), (root / stub_directory).resolve())
 
 

@@ -58,7 +58,7 @@ def _plan_subproject(build: Build, target: Target, launchers: Mapping[str, Flags
         script = f"{directory}/seeded.sh"
         files[script] = wrapper
         language = build.gpu_stack.language
-        wrapped = ("sh", f"{root}/{script}", *launchers.get(language, ()))
+        wrapped = ("sh", str(root / script), *launchers.get(language, ()))
         launchers = {**launchers, language: wrapped}
 
     defines: cmake.Defines = {**_FOR_EVERY_PROJECT}
@@ -72,7 +72,7 @@ def _plan_subproject(build: Build, target: Target, launchers: Mapping[str, Flags
     defines = _with_target_options(defines | extendable, target, root, extendable.keys())
 
     source = os.path.normpath(root / target.cmake_source.text)
-    arguments = ["-S", source, "-B", f"{root}/{directory}/build", "-GNinja"]
+    arguments = ["-S", source, "-B", str(root / directory / "build"), "-GNinja"]
     arguments += [f"-D{name}={value}" for name, value in defines.items()]
     return Subproject(target, directory, tuple(arguments), _environment(build, directory), files)
 
@@ -82,7 +82,7 @@ def _prefix_path(build: Build, target: Target) -> str:
     prefixes = []
     for other in build.vendored_targets(target):
         if other.cmake and other is not target:
-            prefixes.append(f"{build.env.root}/{build.cmake_prefix(other)}")
+            prefixes.append(str(build.env.root / build.cmake_prefix(other)))
     return ";".join(prefixes)
 
 
@@ -128,7 +128,7 @@ def _environment(build: Build, directory: str) -> dict[str, str | None]:
         # `git describe` must not take this project's commit for the library's.
         "GIT_CEILING_DIRECTORIES": str(build.env.root),
         **build.settings.variables,
-        "DESTDIR": f"{build.env.root}/{directory}/install",
+        "DESTDIR": str(build.env.root / directory / "install"),
     }
 
 
@@ -193,7 +193,7 @@ def _adapt_to_cmake(options: CompileOptions, build: Build) -> CompileOptions:
     root = build.env.root
     path_maps = options.path_maps
     if path_maps:
-        path_maps += (PathMap(f"{root}/{build.directory}", "build"),)
+        path_maps += (PathMap(str(root / build.directory), "build"),)
     return options._replace(
         hides_symbols=False,  # What a library exports is its own affair.
         path_maps=path_maps,
