@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.errors import listing
-from wheelkiln.files import OWNER_MARKER, locked_build_directory, write_if_changed
+from wheelkiln.files import OWNER_MARKER, locked_build_directory, write_if_changed, writing_to
+from wheelkiln.pipeline import builddir
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.building import Run
@@ -38,6 +39,7 @@ def build_sdists(cells: Sequence[Cell], leftovers: Collection[str]) -> list[Cell
     sources = []
     for cell in cells:
         sdist_cell = backend_of(cell.project).sdist_cell(cell)
+        sdist_cell = sdist_cell._replace(env=cell.env)  # Its selection may have lost build_dir.
         if sdist_cell.identity not in sdists:
             sdists[sdist_cell.identity] = _build_sdist(sdist_cell, leftovers)
         sources.append(CellSource(cell, sdists[sdist_cell.identity]))
@@ -45,8 +47,8 @@ def build_sdists(cells: Sequence[Cell], leftovers: Collection[str]) -> list[Cell
 
 
 def _build_sdist(cell: Cell, leftovers: Collection[str]) -> Artifact:
-    """Build one cell's sdist in a directory below build/, without the files in `leftovers`."""
-    directory = cell.root / "build" / f"sdist-{cell.selection.name}"
+    """Build one cell's sdist in a build directory, without the files in `leftovers`."""
+    directory = cell.env.build_root_path / f"sdist-{cell.selection.name}"
     with locked_build_directory(directory):
         path = backend_of(cell.project).build_sdist(cell, directory, provides_requirements=True)
         remove_from_sdist(path, leftovers)
@@ -66,7 +68,7 @@ def build_wheels(sources: Sequence[CellSource], directory: Path, commit: str) ->
     project = cells[0].project
     # Other backends go by the times of files, so their old build directories cannot be trusted.
     reusable_commit = commit if backend_of(project).is_own else None
-    work_directory = project.root / "build" / "release-source"
+    work_directory = cells[0].env.build_root_path / builddir.RELEASE_SOURCE
     run = Run(cells, directory, provides_requirements=True)
     with locked_build_directory(work_directory):
         for sdist, its_cells in cells_by_sdist.items():
@@ -98,14 +100,14 @@ def _unpack(sdist: Path, work_directory: Path, commit: str | None) -> Path:
     staging = work_directory / "fresh"
     commit_file = work_directory / "commit"
     shutil.rmtree(staging, ignore_errors=True)
-    with tarfile.open(sdist) as archive:
+    with tarfile.open(sdist) as archive, writing_to(staging):
         archive.extractall(staging, filter="data")
     unpacked = next(staging.iterdir())  # An sdist has one top directory.
 
     if commit_file.exists() and commit_file.read_text() == commit:
-        for marker in source.glob(f"build/*/{OWNER_MARKER}"):
-            (unpacked / "build").mkdir(exist_ok=True)
-            marker.parent.rename(unpacked / "build" / marker.parent.name)
+        for marker in source.glob(f"{builddir.DEFAULT}/*/{OWNER_MARKER}"):
+            (unpacked / builddir.DEFAULT).mkdir(exist_ok=True)
+            marker.parent.rename(unpacked / builddir.DEFAULT / marker.parent.name)
     shutil.rmtree(source, ignore_errors=True)
     write_if_changed(commit_file, commit or "")
     return unpacked.rename(source)

@@ -191,7 +191,8 @@ class Invocation:
         directories = [env.installation.include, sys.prefix, str(cache_directory())]
         directories += env.site_directories
         maps = pathmaps.outside_project(env, self.resolved, self.toolchain, flags, directories)
-        return [*maps, PathMap(str(env.root), "."), PathMap(str(self.directory), "build")]
+        maps += [PathMap(str(env.root), "."), *pathmaps.of_build_root(env, is_absolute=True)]
+        return [*maps, PathMap(str(self.directory), "build")]
 
     def _pass_switch(self, stack: GpuStack) -> None:
         """Set WHEELKILN_CUDA or WHEELKILN_ROCM to 1 or 0, and take that stack's basic settings."""

@@ -1,5 +1,6 @@
 """Settings in the terms of setuptools, and of PyTorch's extension builder on top of it."""
 
+import os
 import re
 import shlex
 
@@ -34,6 +35,8 @@ class SetuptoolsBackend(OtherBackend):
 def _force_full_build(call: Invocation) -> None:
     """Make setuptools compile everything, since it does not notice a changed flag or header."""
     config = f"[build]\nbuild_base = {call.directory}\nforce = 1\n"
+    if not os.access(call.cell.root, os.W_OK):  # Its .egg-info would go among the sources.
+        config += f"[egg_info]\negg_base = {call.directory}\n"
     path = call.directory / "setup.cfg"
     call.files[path] = config.replace("%", "%%")
     call.env["DIST_EXTRA_CONFIG"] = str(path)
