@@ -1,11 +1,12 @@
 """The state of one plan while it is being carried out."""
 
 from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TextIO
 
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.files import open_for_writing
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import Plan, Step
 from wheelkiln.runner.staleness.schedule import Schedule
@@ -50,7 +51,7 @@ class Execution:
         """Take the steps that make these outputs off the pending list."""
         self.pending = [step for step in self.pending if step.output not in outputs]
 
-    def open_transcript(self) -> TextIO:
+    def open_transcript(self) -> AbstractContextManager[TextIO]:
         """Open build.log, which gets all that the steps print.
 
         The first call empties the file, and later ones append, so it holds every run of Ninja.
@@ -58,4 +59,4 @@ class Execution:
         path = self.plan.root / self.plan.directory / "build.log"
         should_append = self._has_opened_transcript
         self._has_opened_transcript = True
-        return path.open("a" if should_append else "w", encoding="utf-8")
+        return open_for_writing(path, "a" if should_append else "w", encoding="utf-8")

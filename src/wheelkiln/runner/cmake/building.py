@@ -15,7 +15,7 @@ from typing import TextIO
 from wheelkiln import console, process
 from wheelkiln.cache import digest
 from wheelkiln.errors import ConfigError, WheelkilnError
-from wheelkiln.files import write_if_changed
+from wheelkiln.files import open_for_writing, write_if_changed
 from wheelkiln.machine import Jobs
 from wheelkiln.planner.plan import LANGUAGES, Plan, Subproject
 from wheelkiln.runner import compilercache
@@ -59,7 +59,7 @@ class SubprojectBuilder:
         self._empty_installation()
         self._remove_all_but_objects()
 
-        with (self._directory / "build.log").open("w", encoding="utf-8") as transcript:
+        with open_for_writing(self._directory / "build.log", "w", encoding="utf-8") as transcript:
             self._configure(cmake, transcript)
             self._compile_out_of_date_objects(transcript)
             install_command = (cmake, "--install", str(self._cmake_build_directory))

@@ -33,7 +33,7 @@ def find_installed(subproject: Subproject, root: Path, platform: Platform) -> Ve
     libraries = []
     for path in files:
         if _is_library(path):
-            relative = str(path.relative_to(root))
+            relative = str(path).removeprefix(f"{root}/")
             libraries.append(examine(root, relative, platform, subproject.location))
     include_names = _find_stated_includes(prefix, files)
     return Vendored(
