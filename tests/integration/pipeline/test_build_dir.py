@@ -96,7 +96,8 @@ def test_the_wheel_is_the_same_wherever_it_is_built(project, tmp_path, place):
     project.write(EVERYTHING)
     moved = project.wheel(f"--set=build_dir={place}")
     assert not (project.root / "build").exists()
-    assert "[1/" not in project.run("wheel", f"--set=build_dir={place}").stderr
+    again = project.run("wheel", f"--set=build_dir={place}").stderr
+    assert "] compile" not in again and "] Building" not in again
     assert moved.read_bytes() == project.wheel().read_bytes()
     assert bytes(tmp_path) not in project.binary(moved).read_bytes()
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import signal
 import subprocess
@@ -12,8 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from support.commands import run
 from support.inprocess import InProcessProject
 from support.project import ANSWER, CONFIG
+from support.releases import CITABLE, commit_and_tag
 
 # It leaves a newer, broken output behind, as a compiler or linker that is cut off does.
 STALLS = """\
@@ -135,8 +138,40 @@ def test_no_room_to_write_leaves_the_last_wheel(project, room):
         said = build.communicate()[1]
 
     assert build.returncode == 1 and "Traceback" not in said, said
+    assert f"{project.root}/" in said.splitlines()[-1], said
     assert outputs(project) == good and not leftovers(project)
     assert project.python(project.wheel(), ANSWER) == "2"
+
+
+def test_a_full_disk_under_the_log_is_named(project):
+    project.extension("1")
+    project.wheel()
+    (log,) = project.root.glob("build/*/build.log")
+    log.unlink()
+    log.symlink_to("/dev/full")
+    project.extension("2")
+    assert f"{log}: No space left on device" in project.run("wheel", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["sdist", "size", "shrink", "release", "stripped"])
+def test_every_command_names_the_path_that_has_no_room(project, tmp_path, command):
+    config = f"{CONFIG}defaults: {{manylinux: auto}}" if command == "release" else CONFIG
+    # The binary is large only when it is unpacked, and the zeros are too.
+    project.extension("big[0]", "volatile char big[1 << 20] = {1};", config=config)
+    project.write({"pyproject.toml": CITABLE, "src/demo/zeros": bytes(1 << 20)})
+    commit_and_tag(project.root, "v1.0")
+    wheel = project.wheel("--set=strip=off")
+    arguments = {
+        "sdist": ["sdist"],
+        "size": ["size", wheel],
+        "shrink": ["shrink", wheel, "-o", tmp_path / "shrunk"],
+        "release": ["release", "--build-only"],
+        "stripped": ["wheel", "--set=strip=off", "--set=shrink=strip"],
+    }[command]
+    room = 300 if command == "sdist" else 500_000
+    limited = ("prlimit", f"--fsize={room}", sys.executable, "-B", "-m", "wheelkiln")
+    said = run(*limited, *arguments, cwd=project.root, env={"TMPDIR": tmp_path}, status=1).stderr
+    assert re.search(rf"{re.escape(str(tmp_path))}\S*: File too large", said), said
 
 
 @pytest.mark.parametrize(
