@@ -26,6 +26,7 @@ RULE_MODULES = (
     "baseline",
     "tags",
     "system",
+    "floatmode",
     "requirements",
 )
 _MOST_MEMBERS_SHOWN = 20

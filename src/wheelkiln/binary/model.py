@@ -40,6 +40,7 @@ class Binary(NamedTuple):
     versions_needed: Mapping[str, Set[str]] = {}  # by library, without the weak ones
     versions_defined: Set[str] = frozenset()
     has_executable_stack: bool = False
+    float_mode_start_file: str = ""  # such as crtfastmath.o, if one was linked in
 
     @property
     def rpaths(self) -> Sequence[str]:

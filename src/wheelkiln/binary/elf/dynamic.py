@@ -5,6 +5,7 @@ from typing import IO, Any, NamedTuple
 
 from wheelkiln.binary.elf import ElfFile, corrupt
 from wheelkiln.binary.elf.cpunotes import read_cpu_needs
+from wheelkiln.binary.elf.floatmode import find_start_file
 from wheelkiln.binary.elf.segments import PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, MappedElf, Segment
 from wheelkiln.binary.model import Binary, Export, Import
 from wheelkiln.binary.sections import decode_name
@@ -25,6 +26,8 @@ _DT_REL = 17
 _DT_RELSZ = 18
 _DT_PLTREL = 20
 _DT_JMPREL = 23
+_DT_INIT_ARRAY = 25
+_DT_INIT_ARRAYSZ = 27
 _DT_RUNPATH = 29
 _DT_GNU_HASH = 0x6FFFFEF5
 _DT_VERSYM = 0x6FFFFFF0
@@ -91,6 +94,7 @@ def read_dynamic(file: IO[bytes]) -> Binary | None:
         versions_needed=_required_versions_by_library(needed_versions),
         versions_defined=set(defined_versions.values()),
         has_executable_stack=_has_executable_stack(elf),
+        float_mode_start_file=find_start_file(elf, dynamic.read_constructors()),
     )
 
 
@@ -185,6 +189,22 @@ class _DynamicSection:
         if tag not in self._values:
             return None
         return self._string_at(self._values[tag]).split(":")
+
+    def read_constructors(self) -> list[int]:
+        """Return the addresses of the functions that the loader calls in a 64-bit binary."""
+        if _DT_INIT_ARRAY not in self._values or not self._elf.is_64_bit:
+            return []
+        start = self._values[_DT_INIT_ARRAY]
+        count = min(self._values.get(_DT_INIT_ARRAYSZ, 0) // 8, _MAX_ENTRIES)
+        addresses = self._elf.read_numbers(start, count, "Q")
+        if all(addresses) or _DT_RELA not in self._values:
+            return list(addresses)
+        # Some linkers leave the array empty, and put the addresses only into its relocations.
+        layout = self._elf.layout("Q8xQ")  # r_offset and r_addend
+        size = self._values.get(_DT_RELASZ, 0) // layout.size * layout.size
+        relocations = layout.iter_unpack(self._elf.read_mapped(self._values[_DT_RELA], size))
+        end = start + 8 * count
+        return [address for place, address in relocations if start <= place < end][:count]
 
     def read_needed_versions(self) -> list[_NeededVersion]:
         """Return the symbol versions that the binary asks of its libraries."""
