@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from wheelkiln import console
 from wheelkiln.audit import limits
+from wheelkiln.audit.allowances import Allowances
 from wheelkiln.audit.rules.findings import ERROR, Finding
 from wheelkiln.config import Project
 from wheelkiln.index.publication import Publication
@@ -218,12 +219,14 @@ def _check_and_route(files: Sequence[Artifact], router: Router) -> Routes:
     routes = router.route(files)
     untested = []
     for wheel in wheels:
-        untested += [(wheel.path, finding) for finding in _verify_once(wheel)]
+        untested += [
+            (wheel.path, finding) for finding in _verify_once(wheel, router.gate.allowances)
+        ]
     report(router.gate.allowances.remove_overruled(untested))
     return routes
 
 
-def _verify_once(wheel: Artifact) -> list[Finding]:
+def _verify_once(wheel: Artifact, allowances: Allowances) -> list[Finding]:
     """Install and import a wheel, unless its record says that this was done. Note it there.
 
     Return an error for each part of the wheel that this machine could not test.
@@ -233,7 +236,7 @@ def _verify_once(wheel: Artifact) -> list[Finding]:
         console.note(f"{wheel.path.name} was verified by the job that built it.")
         return []
     try:
-        warnings = verify(wheel)
+        warnings = verify(wheel, allowances)
     except DoesNotRun as error:
         console.note(str(error))
         return [Finding(UNVERIFIED, "It was not tested, since it does not run on this machine.")]

@@ -6,10 +6,13 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from wheelkiln import console
+from wheelkiln.audit.allowances import Allowances
 from wheelkiln.audit.check import show
 from wheelkiln.audit.rules.findings import ERROR, Finding
+from wheelkiln.audit.rules.floatmode import FLOAT_MODE
 from wheelkiln.errors import Problems, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
+from wheelkiln.pipeline.check import allowances_of
 from wheelkiln.platforms import Platform
 from wheelkiln.verify.age import check_age
 from wheelkiln.verify.contents import read_contents
@@ -44,18 +47,21 @@ class Verification(NamedTuple):
         return "".join(words for rule, words in _RESERVATIONS_BY_RULE.items() if rule in rules)
 
 
-def verify(artifact: Artifact) -> list[Finding]:
+def verify(artifact: Artifact, allowances: Allowances | None = None) -> list[Finding]:
     """Install and test a wheel, and return the warnings. Raise if any test finds an error."""
-    result = examine(artifact)
+    result = examine(artifact, allowances=allowances)
     require_verified([(artifact, result)])
     return result.findings
 
 
-def examine(artifact: Artifact, *, tells_age: bool = False) -> Verification:
+def examine(
+    artifact: Artifact, *, tells_age: bool = False, allowances: Allowances | None = None
+) -> Verification:
     """Install a wheel into a new environment, run every test, and print all that they find.
 
     With `tells_age`, there is also a warning if the project's sources are newer than the wheel.
     A wheel for another architecture runs under qemu, and raises DoesNotRun if it cannot.
+    `allowances`, by default the project's, can overrule a change of the floating-point mode.
     """
     with open_wheel(artifact.path.absolute()) as wheel:
         contents = read_contents(wheel)
@@ -69,7 +75,12 @@ def examine(artifact: Artifact, *, tells_age: bool = False) -> Verification:
         test = ImportTest(environment, contents, artifact.cell)
         test.run()
 
-    findings = list(test.findings)
+    if allowances is None:
+        allowances = allowances_of([artifact.cell.project] if artifact.cell else [], ())
+    findings = []
+    for finding in test.findings:
+        if finding.rule != FLOAT_MODE or not allowances.overrules(artifact.path, finding):
+            findings.append(finding)
     if tells_age and artifact.cell:
         findings += check_age(artifact.path, artifact.cell)
     show([(artifact.path, finding) for finding in findings], console.note)

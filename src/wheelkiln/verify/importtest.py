@@ -12,7 +12,10 @@ from packaging.utils import canonicalize_name
 from wheelkiln import console
 from wheelkiln.audit.loading.providers import DRIVER, is_of_rocm, requirement_for
 from wheelkiln.audit.rules.findings import WARNING, Finding
+from wheelkiln.audit.rules.floatmode import FLOAT_MODE
+from wheelkiln.errors import listing
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.verify import probe
 from wheelkiln.verify.contents import Contents
 from wheelkiln.verify.environment import Environment, ProbeResult, requirements_for_tests
 from wheelkiln.verify.hostlibraries import HostLibraries
@@ -118,8 +121,34 @@ class ImportTest:
         if not result.has_passed:
             self._failed_targets.add(target)
             self._report_failure(member, title, result)
-        elif title not in self.passed:
+            return
+        self._check_float_mode(title, result)
+        if title not in self.passed:
             self.passed.append(title)
+
+    def _check_float_mode(self, title: str, result: ProbeResult) -> None:
+        """Report a test that left the process with another floating-point mode, once for each.
+
+        It is only a warning if the libraries from outside the wheel do the same by themselves.
+        """
+        changes = _float_mode_changes(result)
+        if not changes or listing(changes) in self._reported_causes:
+            return
+        self._reported_causes.add(listing(changes))
+        outside = []
+        for load in result.loads:
+            if load.path and not self._environment.member_at(load.path):
+                outside.append(load.path)
+        # The last target must load, and any of those libraries may fail to without the wheel's.
+        without_wheel = self._environment.probe([*outside, "sys"])
+
+        fact = f"After `{title}`, {listing(changes)} in the whole process."
+        if _float_mode_changes(without_wheel) == changes:
+            message = f"{fact} A library from outside the wheel does that."
+            self._report(Finding(FLOAT_MODE, message, WARNING))
+        else:
+            way_out = "Link without flags such as -ffast-math, and restore any mode that code sets."
+            self._report(Finding(FLOAT_MODE, f"{fact} {way_out}"))
 
     def _lies_in_failed_package(self, module: str) -> bool:
         """Return whether a package above this module has failed to import."""
@@ -274,6 +303,12 @@ class ImportTest:
         """Add a finding, unless an earlier test has made the same one."""
         if finding not in self.findings:
             self.findings.append(finding)
+
+
+def _float_mode_changes(result: ProbeResult) -> list[str]:
+    """Return what a probe has said about its arithmetic, such as that subnormals become zero."""
+    lines = [line for line in result.output.splitlines() if line.startswith(probe.FLOAT_MODE)]
+    return [line.removeprefix(probe.FLOAT_MODE) for line in lines]
 
 
 def _describe_exit(status: int) -> str:

@@ -13,9 +13,12 @@ import sys
 
 # Code under test may end the process with status 0, so only this line shows that it passed.
 FINISHED = "The probe has finished."
+# This starts a line for each way in which the arithmetic is not the default one in the end.
+FLOAT_MODE = "The floating-point mode has changed: "
 
 _STDOUT = 1
 _STDERR = 2
+_X87_FULL_PRECISION = 0x300
 
 
 def _import_or_load(target: str) -> None:
@@ -26,6 +29,33 @@ def _import_or_load(target: str) -> None:
         ctypes.CDLL(target)
     else:
         __import__(target)
+
+
+def _float_mode_changes() -> "list[str]":
+    """Return how this thread's arithmetic differs from the default of IEEE 754."""
+    changes = []
+    # These are variables, since Python works out constant expressions when it compiles.
+    smallest_normal = sys.float_info.min
+    epsilon = sys.float_info.epsilon
+    if smallest_normal / 2 * 2 != smallest_normal:
+        changes.append("subnormal numbers become zero")
+    if 1 + epsilon / 4 != 1 or 1 - epsilon / 8 != 1:
+        changes.append("results are not rounded to the nearest number")
+    if os.uname().machine == "x86_64" and _has_reduced_x87_precision():
+        changes.append("long double loses precision")
+    return changes
+
+
+def _has_reduced_x87_precision() -> bool:
+    """Return whether the x87 unit keeps fewer than its 64 bits. Without ctypes, nothing tells."""
+    try:
+        import ctypes
+
+        environment = (ctypes.c_uint16 * 16)()  # fenv_t, which starts with the control word
+        ctypes.CDLL(None).fegetenv(environment)
+    except (ImportError, AttributeError):
+        return False
+    return bool(environment[0] & _X87_FULL_PRECISION != _X87_FULL_PRECISION)
 
 
 def _main(output_path: str, seconds: str, *targets: str) -> None:
@@ -48,6 +78,8 @@ def _main(output_path: str, seconds: str, *targets: str) -> None:
             if is_under_test:
                 os.write(output, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
                 os._exit(1)
+    for change in _float_mode_changes():
+        os.write(output, f"\n{FLOAT_MODE}{change}\n".encode())
     os.write(output, FINISHED.encode())
 
 

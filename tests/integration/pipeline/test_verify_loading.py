@@ -231,3 +231,35 @@ def test_an_abi3_wheel_for_a_later_python_is_verified_on_one(bench):
     files = {"demo/__init__.py": init, "demo/_core.abi3.so": bench.extension()}
     wheel = bench.wheel(files, f"cp3{later}-abi3-linux_x86_64")
     assert bench.verify(wheel, env=shell) == ([], [], ["import demo", "import demo._core"])
+
+
+SETS_CSR = "__builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | {})"
+
+
+@pytest.mark.parametrize(
+    ("body", "change"),
+    [
+        (SETS_CSR.format("0x8000"), "subnormal"),
+        (SETS_CSR.format("0x40"), "subnormal"),
+        (SETS_CSR.format("0x6000"), "rounded"),
+        ('short word = 0x27f; __asm__("fldcw %0" : : "m"(word))', "long double"),
+    ],
+)
+def test_an_import_that_changes_the_floating_point_mode_is_an_error(bench, body, change):
+    files = {
+        "demo/__init__.py": b"from . import _core",
+        "demo/_core.so": bench.extension(body=body),
+    }
+    (error,), _, _ = bench.verify(bench.wheel(files), status=1)
+    assert "import demo" in error and change in error
+
+
+def test_a_mode_that_a_library_of_another_package_sets_is_a_warning(bench):
+    code = f"__attribute__((constructor)) void f(void) {{ {SETS_CSR.format('0x8040')}; }}"
+    other = {"demo/__init__.py": None, "other/libother.so": bench.library("libother.so", code)}
+    head = HEAD.replace("demo", "other")
+    required = make_wheel(bench.directory, other, name=f"other-1.0-{LINUX}.whl", metadata=head)
+    extension = bench.extension("_core", "", "libother.so", rpath="$ORIGIN/../other")
+    requirement = f"Requires-Dist: other @ {required.as_uri()}\n"
+    _, warnings, _ = bench.verify(bench.wheel({"demo/_core.so": extension}, metadata=requirement))
+    only(warnings, "subnormal", "outside the wheel")

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.in_process
 
 
 def test_a_wheel_that_does_not_run_here_is_not_uploaded(project, index, monkeypatch):
-    def without_qemu(_wheel):
+    def without_qemu(_wheel, _allowances):
         raise DoesNotRun("There is no qemu.")
 
     monkeypatch.setattr(releasing, "verify", without_qemu)
