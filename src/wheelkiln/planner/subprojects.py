@@ -11,7 +11,7 @@ from wheelkiln.planner import cmake
 from wheelkiln.planner.build import Build
 from wheelkiln.planner.compileoptions import options_by_language
 from wheelkiln.planner.gnu import compiler as gnu
-from wheelkiln.planner.gnu import linker, userflags
+from wheelkiln.planner.gnu import linker, startfiles, userflags
 from wheelkiln.planner.options import (
     CompileOptions,
     Flags,
@@ -51,7 +51,7 @@ def _plan_subproject(build: Build, target: Target, launchers: Mapping[str, Flags
         message = f"CMake cannot take the {character} in {root}."
         raise ConfigError(message, "Move the project.", at=target.cmake_source.location)
 
-    files = {}
+    files = startfiles.files(_start_files_directory(build, target))
     gpu_driver = build.gpu_driver
     wrapper = gpu_driver.subproject_wrapper(root, target) if gpu_driver else None
     if wrapper and build.gpu_stack:
@@ -75,6 +75,11 @@ def _plan_subproject(build: Build, target: Target, launchers: Mapping[str, Flags
     arguments = ["-S", source, "-B", f"{root}/{directory}/build", "-GNinja"]
     arguments += [f"-D{name}={value}" for name, value in defines.items()]
     return Subproject(target, directory, tuple(arguments), _environment(build, directory), files)
+
+
+def _start_files_directory(build: Build, target: Target) -> str:
+    """Return the directory with the empty start files for a target's links, within the project."""
+    return f"{build.cmake_directory(target)}/start-files"
 
 
 def _prefix_path(build: Build, target: Target) -> str:
@@ -154,6 +159,7 @@ def _flag_defines(build: Build, target: Target) -> dict[str, str]:
     build_type = cmake.BUILD_TYPES[build.settings[settings.MODE]]
     by_language = options_by_language(build, target)
     defines = {"CMAKE_BUILD_TYPE": build_type}
+    no_start_files = startfiles.flag(f"{build.env.root}/{_start_files_directory(build, target)}")
     # The C compiler also serves as the assembler.
     for language, name in (*cmake.LANGUAGES.items(), ("c", "ASM")):
         driver = build.drivers.get(language)
@@ -167,12 +173,15 @@ def _flag_defines(build: Build, target: Target) -> dict[str, str]:
             flags = gnu.flags(options)
             # They are given twice, for projects that overwrite the general flags.
             mode_flags = userflags.mode_flags_among(flags)
+            if options.user_flags:  # They reach the link even if a project overwrites its flags.
+                flags = (no_start_files, *flags)
         # CMake escapes the linker's flags for Ninja, and not those of the compilers.
         general = f"CMAKE_{name}_FLAGS"
         defines[general] = shlex.join(flags).replace("$", "$$")
         defines[f"{general}_{build_type.upper()}"] = shlex.join(mode_flags).replace("$", "$$")
-    link_flags = linker.subproject_flags(_link_options(build, target))
-    defines["CMAKE_SHARED_LINKER_FLAGS"] = shlex.join(link_flags)
+    link_flags = (no_start_files, *linker.subproject_flags(_link_options(build, target)))
+    for kind in ("SHARED", "MODULE"):
+        defines[f"CMAKE_{kind}_LINKER_FLAGS"] = shlex.join(link_flags)
     for variable, text in defines.items():
         cmake.refuse_unfit_flags(variable, text, target.cmake[0].location)
     return defines

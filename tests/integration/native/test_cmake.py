@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support.commands import run
+from support.floatmode import FLUSHES
 from support.project import ANSWER, Project
 from support.repositories import commit
 from support.tools import gpu_targets, readelf, require, require_nvcc, with_toolchain
@@ -249,3 +250,18 @@ def test_a_misspelt_option_is_refused_and_one_for_other_builds_is_not(project):
         assert "Did you mean CODEC_AVX2?" in project.run("wheel", status=2).stderr
     depending_on(project, "codec: {cmake: {source: codec, options: {CODEC_AVX: OFF}}}")
     assert "does not use CODEC_AVX" in project.run("wheel").stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "lines"),
+    [
+        ("copts=-ffast-math", 'set(CMAKE_SHARED_LINKER_FLAGS "")'),
+        ("copts=", "target_link_options(codec PRIVATE -Ofast)"),
+    ],
+)
+def test_fast_math_does_not_reach_the_link_of_a_subproject(project, setting, lines):
+    vendoring(project, f"{SOURCE}, options: {{BUILD_SHARED_LIBS: ON}}")
+    project.write({"v/build/cmake/CMakeLists.txt": LISTS + lines})
+    wheel = project.wheel(f"--set={setting}", "--set=toolchain=system")
+    assert libraries_in(project, wheel)
+    assert project.python(wheel, f"{ANSWER}; {FLUSHES}").split() == ["111", "False"]

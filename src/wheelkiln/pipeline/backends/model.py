@@ -10,6 +10,8 @@ from wheelkiln.config.layers import COMMAND_LINE
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.labels import ANY_VENDOR, find_word_in_names
+from wheelkiln.planner.build import user_compile_flags
+from wheelkiln.planner.gnu import userflags
 from wheelkiln.planner.stacks import STACKS
 from wheelkiln.planner.stacks.model import GpuStack
 
@@ -69,6 +71,21 @@ def note_shared_objects(count: int) -> None:
     """Tell the user how many objects did not have to be compiled, if there were any."""
     if count:
         console.note(f"Objects taken from other build directories: {count}")
+
+
+def warn_of_float_mode_flags(cell: Cell) -> None:
+    """Warn of each flag such as -mpc64, whose start file is kept out of every link."""
+    targets = cell.configuration.targets
+    flags = [*user_compile_flags(cell.settings, None, targets), *cell.settings[settings.LINKOPTS]]
+    for target in targets:
+        flags += target.linkopts
+    for flag in flags:
+        if userflags.only_sets_float_mode(flag.text):
+            console.warn(
+                f"{flag.location}: {flag.text} has no effect, since an import must not change the"
+                " floating-point mode of the whole process.\n"
+                "  Set the mode in your own functions, and restore it before they return."
+            )
 
 
 def catch_forgotten_gpu_stack(cell: Cell) -> None:

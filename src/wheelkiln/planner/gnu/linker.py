@@ -7,14 +7,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.cache import Files, cached
-from wheelkiln.planner.gnu import probes, userflags
+from wheelkiln.planner.gnu import probes, startfiles, userflags
 from wheelkiln.planner.options import Flags, LinkOptions, Undefined, is_from_conda
 from wheelkiln.toolchain.hosts.compilers import Compiler
 from wheelkiln.toolchain.hosts.search import Host
 
 STRIP = "-s"
-# This is for a backend that links extensions, which must export nothing of any archive.
-HIDDEN_STATIC_CXX_RUNTIME = ("-static-libstdc++", "-Wl,--exclude-libs,ALL")
+STATIC_CXX_RUNTIME = "-static-libstdc++"
+HIDDEN_ARCHIVES = "-Wl,--exclude-libs,ALL"
+# The loader would mix the symbols of a static C++ runtime with those of the system's, and either
+# copy would then crash. Any flag or wrapper may make it static, so every link hides these archives.
+HIDDEN_CXX_RUNTIME = (
+    "-Wl,--exclude-libs,libstdc++.a:libstdc++fs.a:libstdc++exp.a:libstdc++_nonshared.a"
+    ":libsupc++.a:libc++.a:libc++abi.a"
+)
 
 _FOR_EVERY_BINARY = (
     "-Wl,--build-id=sha1",
@@ -52,16 +58,18 @@ def link_command(host: Host, options: LinkOptions, output: str, stem: str) -> Li
     exports = _export_rules(host.main, options, stem)
     undefined = _undefined_rules(host.main, options, os.path.dirname(stem))
     objects = _object_arguments(host.main, options, stem)
+    start_files = _start_file_rules(host.main, options, os.path.dirname(stem))
 
     arguments = [*host.main.command, "-shared", "-o", output, *objects.arguments]
     if options.vendored:  # In a group, archives may need each other in any order.
         arguments += ["-Wl,--start-group", *options.vendored, "-Wl,--end-group"]
     arguments += options.libraries
-    arguments += exports.arguments + undefined.arguments
+    arguments += exports.arguments + undefined.arguments + start_files.arguments
     arguments += _default_flags(options)  # They come first, so that linkopts can undo each.
     arguments += added
     arguments += _runtime_flags(host, options)
-    return LinkCommand(tuple(arguments), exports.files | undefined.files | objects.files)
+    files = exports.files | undefined.files | objects.files | start_files.files
+    return LinkCommand(tuple(arguments), files)
 
 
 def added_flags(options: LinkOptions) -> Flags:
@@ -77,11 +85,11 @@ def added_flags(options: LinkOptions) -> Flags:
 
 def subproject_flags(options: LinkOptions) -> Flags:
     """Return the flags for the shared libraries that CMake links. It knows their inputs itself."""
-    flags = list(_FOR_EVERY_BINARY)
+    flags = [*_FOR_EVERY_BINARY, HIDDEN_CXX_RUNTIME]
     if options.strips:
         flags.append(STRIP)
     if options.has_static_cxx_runtime:
-        flags += ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"]
+        flags.append(STATIC_CXX_RUNTIME)
     return (*flags, *options.linkopts)
 
 
@@ -114,6 +122,18 @@ def _object_arguments(compiler: Compiler, options: LinkOptions, stem: str) -> Li
         files[f"{stem}.processor.s"] = _CPU_NOTE.format(" ".join((str(level), *every_flag)))
         arguments.append(f"{stem}.processor.s")
     return LinkCommand(tuple(arguments), files)
+
+
+def _start_file_rules(compiler: Compiler, options: LinkOptions, directory: str) -> LinkCommand:
+    """Return the arguments that keep out the start files which set the floating-point mode.
+
+    wheelkiln's own flags ask for none, so a link that has no others needs nothing.
+    """
+    has_other_flags = added_flags(options) or compiler.command[1:] or compiler.is_wrapped
+    if not has_other_flags:
+        return LinkCommand((), {})
+    directory = f"{directory}/start-files"
+    return LinkCommand((startfiles.flag(directory),), startfiles.files(directory))
 
 
 def _export_rules(compiler: Compiler, options: LinkOptions, stem: str) -> LinkCommand:
@@ -187,8 +207,7 @@ def _default_flags(options: LinkOptions) -> list[str]:
     if options.strips:
         flags.append(STRIP)
     flags += _FOR_EVERY_BINARY
-    if not options.exports:
-        flags.append("-Wl,--exclude-libs,ALL")
+    flags.append(HIDDEN_CXX_RUNTIME if options.exports else HIDDEN_ARCHIVES)
     if options.soname:
         flags.append(f"-Wl,-soname,{options.soname}")
     flags += [f"-Wl,-rpath,{rpath_entry(directory)}" for directory in options.rpaths]
@@ -215,10 +234,10 @@ def _runtime_flags(host: Host, options: LinkOptions) -> list[str]:
 def _cxx_runtime_flags(host: Host, options: LinkOptions) -> Flags:
     """Return the flags that link libstdc++ as the options ask, if the compiler would not."""
     if "c++" in host.compilers:
-        return ("-static-libstdc++",) if options.has_static_cxx_runtime else ()
+        return (STATIC_CXX_RUNTIME,) if options.has_static_cxx_runtime else ()
     # An archive may hold C++ objects, and a C compiler adds nothing for that.
     added = added_flags(options)
     if not added and not options.has_vendored_code:
         return ()
-    is_static = options.has_static_cxx_runtime or "-static-libstdc++" in added
+    is_static = options.has_static_cxx_runtime or STATIC_CXX_RUNTIME in added
     return probes.cxx_library(host.main, is_static=is_static)

@@ -13,6 +13,7 @@ _SANITIZER = re.compile(r"(?<![\w-])-fsanitize(-coverage)?=")
 _EXECUTABLE_STACK = re.compile(r"(^|,|-z)execstack\b")
 _DEBUG_INFO = re.compile(r"-g(?!0|no-|encode)")
 _RULE_FOR_UNDEFINED = re.compile(r"(^|,|-z)(un)?defs\b|-no-undefined(,|$)|unresolved-symbols")
+_ONLY_SETS_FLOAT_MODE = re.compile(r"-mdaz-ftz|-mpc(32|64|80)")
 _MODE_FLAG = re.compile(r"-O\w*|-g\d?|-[DU]NDEBUG")
 # It may also stand inside another flag, as in -Xcompiler=-mavx2.
 _CPU_FLAG = re.compile(
@@ -46,6 +47,11 @@ def asks_for_executable_stack(linkopts: Iterable[str]) -> bool:
 
 def asks_for_debug_info(flags: Iterable[str]) -> bool:
     return any(_DEBUG_INFO.match(flag) for flag in flags)
+
+
+def only_sets_float_mode(flag: str) -> bool:
+    """Return whether all that a flag does is to link a start file for the floating-point mode."""
+    return bool(_ONLY_SETS_FLOAT_MODE.fullmatch(flag))
 
 
 def rules_on_undefined_symbols(linkopts: Iterable[str]) -> bool:
