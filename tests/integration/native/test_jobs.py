@@ -3,6 +3,7 @@
 import pytest
 from support.kernels import KERNEL, cuda_project
 from support.tools import require_nvcc
+from support.vendoring import depending_on
 
 
 def test_cuda_jobs_that_need_all_the_memory_run_one_at_a_time(project):
@@ -21,3 +22,28 @@ def test_a_compiler_without_memory_gets_a_message(project, trouble):
     project.script("run", trouble)
     said = project.run("wheel", "--set=launcher=./run", "--set=jobs=2", status=1).stderr
     assert "lack of memory" in said and "--set jobs=1" in said
+
+
+@pytest.mark.in_process
+@pytest.mark.parametrize(
+    ("setting", "depth"),
+    [("cuda.copts=-O3", 12), ("cuda.copts=--threads=4", 3), ("env.NVCC_APPEND_FLAGS=-t 2", 6)],
+)
+def test_each_thread_of_nvcc_counts_against_the_memory(project, monkeypatch, setting, depth):
+    require_nvcc()
+    monkeypatch.setattr("wheelkiln.machine.available_memory", lambda _system: 24 << 30)
+    cuda_project(project).run("compile", "--set=jobs=64", f"--set={setting}")
+    (ninja_file,) = project.root.glob("build/*/*.ninja")
+    assert f"depth = {depth}\n" in ninja_file.read_text()
+
+
+@pytest.mark.in_process
+def test_the_threads_in_a_subprojects_options_count_too(project, monkeypatch):
+    require_nvcc()
+    monkeypatch.setattr("wheelkiln.machine.available_memory", lambda _system: 24 << 30)
+    depending_on(project, "codec: {cmake: {source: v, options: {CMAKE_CUDA_FLAGS: -t 3}}}")
+    lists = "project(v C)\nadd_library(v v.c)\ninstall(TARGETS v)"
+    project.write({"v/CMakeLists.txt": lists, "v/v.c": "int value(void) { return 1; }"})
+    project.run("compile", "--config=cuda", "--set=jobs=64")
+    (ninja_file,) = project.root.glob("build/*/*.ninja")
+    assert "depth = 4\n" in ninja_file.read_text()
