@@ -54,6 +54,7 @@ class Dependency(NamedTuple):
     unbundled: tuple[str, ...] = ()  # patterns, beside those that are never bundled
     versions: Mapping[str, str] = {}  # by distribution
     description: str = ""
+    cuda_version: str = ""  # the CUDA that torch was built for, and whose wheels it requires
 
 
 class Context(NamedTuple):

@@ -39,6 +39,7 @@ def _locate(dep: Located, context: Context) -> Dependency:
     version = version_in(package / "version.py", "__version__", dep)
     # libtorch_python is built for one version of Python, so an abi3 wheel cannot link it.
     torch = _for_cpu(package, version, links_python=not resolved[settings.ABI3])
+    torch = torch._replace(cuda_version=cuda_version)
     if cuda_version and context.toolkit:
         headers = (*cuda.includes(context.toolkit), *torchcuda.includes(package, context, index))
         libraries = (str(package / "lib/libc10_cuda.so"), str(package / "lib/libtorch_cuda.so"))

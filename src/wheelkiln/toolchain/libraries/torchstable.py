@@ -10,7 +10,7 @@ from wheelkiln.files import replacing
 from wheelkiln.toolchain.hosts.compilers import Version, dotted, parse_version
 from wheelkiln.toolchain.libraries.model import Dependency, StableAbi
 
-_FIRST_STABLE_RELEASE = (2, 9)
+FIRST_STABLE_RELEASE = (2, 9)
 # The headers, below include/torch/csrc, that declare the stable functions.
 _STABLE_HEADERS = ("stable/c/*.h", "inductor/aoti_torch/c/*.h", "inductor/aoti_torch/generated/*.h")
 # The libraries that define them.
@@ -27,8 +27,8 @@ _DIRECTIVE_OR_FUNCTION = (
 def check_setting(resolved: Settings) -> None:
     """Raise ConfigError if torch.stable names a release from before torch had a stable ABI."""
     oldest = resolved[settings.TORCH_STABLE]
-    if oldest and parse_version(oldest) < _FIRST_STABLE_RELEASE:
-        first = dotted(_FIRST_STABLE_RELEASE)
+    if oldest and parse_version(oldest) < FIRST_STABLE_RELEASE:
+        first = dotted(FIRST_STABLE_RELEASE)
         message = f"torch.stable is {oldest}, but torch has a stable ABI from {first} on."
         hint = f"Write torch.stable: {first}, or remove it."
         raise ConfigError(message, hint, at=resolved.location(settings.TORCH_STABLE))
@@ -51,10 +51,7 @@ def restricted(torch: Dependency, home: Path, version: str, resolved: Settings) 
         if library.name in (_CPU_LIBRARY, _CUDA_LIBRARY):
             stubs.append(_stable_stub(library, home, (major, minor)))
 
-    defines = dict(torch.defines)
-    defines["TORCH_STABLE_ONLY"] = None
-    # The version is a 64-bit number whose first two bytes are the major and the minor version.
-    defines["TORCH_TARGET_VERSION"] = f"0x{major:02x}{minor:02x}000000000000"
+    defines = {**torch.defines, **macros_for(oldest)}
     if any(stub.name == _CUDA_LIBRARY for stub in stubs):
         # The header of CUDA's functions declares them only with this macro.
         defines["USE_CUDA"] = None
@@ -70,6 +67,23 @@ def restricted(torch: Dependency, home: Path, version: str, resolved: Settings) 
     )
 
 
+def macros_for(oldest: str) -> dict[str, str | None]:
+    """Return the macros that keep torch's headers to the stable ABI of a release such as 2.10."""
+    major, minor = parse_version(oldest)
+    # The version is a 64-bit number whose first two bytes are the major and the minor version.
+    target = f"0x{major:02x}{minor:02x}000000000000"
+    return {"TORCH_STABLE_ONLY": None, "TORCH_TARGET_VERSION": target}
+
+
+def stable_functions(home: Path, oldest: Version) -> set[str]:
+    """Return the functions that the torch in `home` declares as stable for the release `oldest`."""
+    functions: set[str] = set()
+    for pattern in _STABLE_HEADERS:
+        for header in (home / "include/torch/csrc").glob(pattern):
+            functions.update(_declared_functions(header.read_text(), oldest))
+    return functions
+
+
 def _stable_stub(library: Path, home: Path, oldest: Version) -> Path:
     """Return a cached stub of a torch library that exports only the stable functions of `oldest`.
 
@@ -82,12 +96,9 @@ def _stable_stub(library: Path, home: Path, oldest: Version) -> Path:
 
     from wheelkiln.binary.elf.interface import interface_of
 
-    stable_functions: set[str] = set()
-    for pattern in _STABLE_HEADERS:
-        for header in (home / "include/torch/csrc").glob(pattern):
-            stable_functions.update(_declared_functions(header.read_text(), oldest))
+    functions = stable_functions(home, oldest)
     with library.open("rb") as source, replacing(stub) as destination:
-        destination.write(interface_of(source, lambda symbol: symbol in stable_functions))
+        destination.write(interface_of(source, lambda symbol: symbol in functions))
     return stub
 
 
