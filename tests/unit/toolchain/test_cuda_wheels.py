@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 from wheelkiln.errors import Located, Location
 from wheelkiln.toolchain.libraries import KNOWN
-from wheelkiln.toolchain.libraries.model import Context
+from wheelkiln.toolchain.libraries.cuda import find_conflicts_with_torch, relax_for_torch
+from wheelkiln.toolchain.libraries.model import Context, Dependency
 
 
 def located(project, name, version, *files):
@@ -28,3 +29,20 @@ def test_a_wheel_that_is_newer_than_the_toolkit_sets_the_floor(project):
     record = "nvidia_nvjitlink-13.4.52.dist-info/RECORD"
     found = located(project, "nvjitlink", (13, 0), record, *files)
     assert found.requirements == ("nvidia-nvjitlink>=13.4,<14",)
+
+
+def test_beside_torch_only_the_floor_of_nvjitlink_stays():
+    assert relax_for_torch("nvidia-cublas-cu12>=12.9,<13") == "nvidia-cublas-cu12>=12,<13"
+    for requirement in ("nvidia-nvjitlink-cu12>=12.9,<13", "nvidia-nvjitlink>=13.1,<14"):
+        assert relax_for_torch(requirement) == requirement
+
+
+def test_a_torch_for_an_older_cuda_than_that_floor_is_named():
+    def conflicts(cuda_version):
+        torch = Dependency(versions={"torch": "2.9.1"}, cuda_version=cuda_version)
+        required = ("nvidia-nvjitlink-cu12>=12.9,<13", "nvidia-cublas-cu12>=12.9,<13")
+        return find_conflicts_with_torch([torch, Dependency(requirements=required)])
+
+    (warning,) = conflicts("12.8")
+    assert "nvidia-nvjitlink-cu12>=12.9" in warning and "Set cuda.version to 12.8" in warning
+    assert conflicts("12.9") == conflicts("") == []

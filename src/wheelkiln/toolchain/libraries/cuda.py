@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config import settings
+from wheelkiln.config import PYPROJECT, settings
 from wheelkiln.errors import ConfigError, Located
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
-from wheelkiln.toolchain.hosts.compilers import Version, parse_version
+from wheelkiln.toolchain.hosts.compilers import Version, dotted, parse_version
 from wheelkiln.toolchain.libraries.model import (
     Context,
     Dependency,
@@ -30,6 +31,8 @@ class _Library(NamedTuple):
     version_macro: str = ""
     is_separate: bool = False  # whether it is released apart from the toolkit, always with -cuNN
     includes: tuple[str, ...] = ()  # the libraries whose headers its own include
+    # Its header puts the minor version into each function's name, so no older release will do.
+    has_versioned_functions: bool = False
 
 
 class _NvidiaWheel(NamedTuple):
@@ -69,7 +72,9 @@ _LIBRARIES = {
     "cusparse": _Library(
         stem="cusparse", wheel="cusparse", header="cusparse.h", version_macro="CUSPARSE_VER"
     ),
-    "nvjitlink": _Library(stem="nvJitLink", wheel="nvjitlink", header="nvJitLink.h"),
+    "nvjitlink": _Library(
+        stem="nvJitLink", wheel="nvjitlink", header="nvJitLink.h", has_versioned_functions=True
+    ),
     "nvrtc": _Library(stem="nvrtc", wheel="cuda-nvrtc", header="nvrtc.h"),
     "cudnn": _Library(
         stem="cudnn",
@@ -101,9 +106,57 @@ def relax_for_torch(requirement: str) -> str:
     """Lower the floor of a requirement on an NVIDIA wheel to its major version. Others stay.
 
     `nvidia-cublas>=13.1,<14` gives `nvidia-cublas>=13,<14`. torch pins these wheels exactly, so a
-    floor at the toolkit's minor version could rule out the one that torch needs.
+    floor at the toolkit's minor version could rule out the one that torch needs. The floor stays
+    for a library such as nvJitLink, with an older release of which the wheel could never load.
     """
+    if _firm_floor(requirement):
+        return requirement
     return re.sub(r"^(nvidia-[\w-]+>=\d+)\.\d+", r"\1", requirement)
+
+
+def find_conflicts_with_torch(dependencies: Collection[Dependency]) -> list[str]:
+    """Return a warning for each floor that cannot be lowered, and is above the CUDA of torch."""
+    requirements = sorted({text for each in dependencies for text in each.requirements})
+    warnings = []
+    for torch in dependencies:
+        built_for = parse_version(torch.cuda_version)[:2]
+        for requirement in requirements:
+            if built_for and _firm_floor(requirement) > built_for:
+                warnings.append(
+                    f"The wheel requires {requirement}, since older releases lack its functions."
+                    f" But torch {torch.versions['torch']} is built for CUDA {dotted(built_for)}."
+                    " If it pins that release, the two cannot be installed together.\n"
+                    f"  Set cuda.version to {dotted(built_for)}, or build against a torch for CUDA"
+                    f" {dotted(_firm_floor(requirement))}."
+                )
+    return warnings
+
+
+def locate_by_soname(soname: str, context: Context) -> Dependency | None:
+    """Return the CUDA library that a finished binary asks for by a name such as libcublas.so.13.
+
+    Return None for any other library, and for one that the build's toolkit and wheels do not have.
+    """
+    for name, library in _LIBRARIES.items():
+        if not context.toolkit or not soname.startswith(f"lib{library.stem}.so"):
+            continue
+        try:
+            found = _locate_shared(library, Located(name, PYPROJECT), context, context.toolkit)
+        except ConfigError:
+            return None
+        if os.path.basename(found.libraries[0]) == soname:
+            return found
+    return None
+
+
+def _firm_floor(requirement: str) -> Version:
+    """Return a requirement's floor if it is on a library with versioned functions, or else ()."""
+    for library in _LIBRARIES.values():
+        if library.has_versioned_functions:
+            match = re.match(rf"nvidia-{library.wheel}(-cu\d+)?>=(?P<floor>[\d.]+)", requirement)
+            if match:
+                return parse_version(match["floor"])
+    return ()
 
 
 def _locate(dep: Located, context: Context) -> Dependency:
