@@ -17,6 +17,7 @@ from wheelkiln.planner.prebuilt import Vendored
 from wheelkiln.planner.preparation import prepare
 from wheelkiln.toolchain.buildenv import BuildEnv, tool_variables
 from wheelkiln.toolchain.libraries import UNBUNDLED
+from wheelkiln.toolchain.libraries.cuda import find_conflicts_with_torch
 from wheelkiln.toolchain.python.interpreter import choose_python
 from wheelkiln.wheel import checksums
 
@@ -178,6 +179,7 @@ def _add_runtime_needs(plan: Plan, build: Build) -> Plan:
         stable_abis=tuple(stable_abis),
         versions=versions,
         decisions=tuple(decisions),
+        warnings=(*plan.warnings, *find_conflicts_with_torch(build.dependencies.values())),
     )
 
 
