@@ -95,6 +95,15 @@ class Cell(_CellFields):
         return None
 
     @property
+    def settings_files(self) -> list[str]:
+        """The project's own files that its settings come from: wheelkiln.yaml, and its configs."""
+        files = [self.project.file] if self.project.file else []
+        for config in self.settings.configs:
+            shown = self.project.catalogue.files(config)
+            files += [file for file in shown if file.startswith("configs/")]
+        return files
+
+    @property
     def forgoes_abi3(self) -> bool:
         """Whether abi3 is asked for, and is off because this Python cannot give it."""
         return self.settings.location(settings.ABI3) == self._python_as_origin

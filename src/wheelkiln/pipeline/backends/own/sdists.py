@@ -228,11 +228,7 @@ def _find_config_files(project: Project) -> list[str]:
     if project.pinned:  # This is the sdist of one variant already, and it builds no other.
         return files
     for variant in project.variants:
-        cell = resolve_cell(project, Selection(variant))
-        for config in cell.settings.configs:
-            for file in project.catalogue.files(config):
-                if file.startswith("configs/"):
-                    files.append(file)
+        files += resolve_cell(project, Selection(variant)).settings_files
     return files
 
 
