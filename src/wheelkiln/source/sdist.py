@@ -43,10 +43,13 @@ def write_sdist(
     return path
 
 
-def rewrite_sdist(original: Path, work: Path, directory: Path, *, epoch: int) -> Path:
+def rewrite_sdist(
+    original: Path, work: Path, directory: Path, added: Members, *, epoch: int
+) -> Path:
     """Pack another backend's sdist again without its times and owners, to make it reproducible.
 
     It is unpacked into the scratch directory `work`. Return the new file, in `directory`.
+    `added` are files that it must have too, by their paths in the project.
     """
     with tarfile.open(original) as tar:
         tar.extractall(work, filter="data")
@@ -58,6 +61,9 @@ def rewrite_sdist(original: Path, work: Path, directory: Path, *, epoch: int) ->
         if file.is_file():
             name = file.relative_to(work).as_posix()
             members[name] = Marked(file, modes[name]) if name in modes else file
+    top_directory = next(work.iterdir()).name
+    for name, source in added.items():
+        members.setdefault(f"{top_directory}/{name}", source)
     path = directory / original.name
     _write_tar(path, members, epoch)
     return path

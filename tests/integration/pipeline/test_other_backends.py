@@ -1,11 +1,14 @@
 """The same configs and variants, in projects that keep their own backend."""
 
 import json
+import tarfile
 
 import pytest
+from support.floatmode import FLUSHES
 from support.kernels import KERNEL
 from support.project import ANSWER, PYPROJECT, Project, module_source
-from support.tools import gpu_targets, readelf, require_nvcc
+from support.tools import exported, gpu_targets, readelf, require_nvcc
+from support.wheelkiln_itself import commit_and_tag
 
 CMAKE = """
 cmake_minimum_required(VERSION 3.25)
@@ -183,3 +186,95 @@ def test_a_variable_cannot_choose_gpus_behind_the_capability_list(project, varia
     keeping(project, "scikit_build_core.build")
     said = project.run("wheel", "--config=cuda", env={variable: "-arch=sm_75"}, status=2).stderr
     assert f"${variable}: -arch=sm_75 chooses GPUs" in said
+
+
+def test_a_release_has_its_settings_although_setuptools_packs_none_of_their_files(project):
+    keeping(project, "setuptools.build_meta").write(
+        {
+            "wheelkiln.yaml": """
+                defaults: {defines: {ONE: 1}, manylinux: auto}
+                variants: {fast: {uses: [tuned, opt]}}
+            """,
+            "configs/tuned.yaml": "defines: {TENS: 20}",
+            "configs/opt.yaml": "defines: {HUNDREDS: 300}",  # It extends a built-in config.
+            "configs/unused.yaml": "learning_rate: 0.1",
+            "module.cpp": module_source("ONE + TENS + HUNDREDS"),
+            ".gitignore": "build/\ndist/\n*.egg-info/",
+        }
+    )
+    commit_and_tag(project.root, "v1.0")
+    # The tests' environment has setuptools-scm, which would pack all that git tracks.
+    env = {"SETUPTOOLS_SCM_IGNORE_VCS_ROOTS": project.root}
+    done = project.run("release", "--build-only", "--variant=fast", env=env)
+    assert project.python(next(project.root.glob("dist/wheels/*.whl")), ANSWER) == "321"
+    assert "without defines from defaults" in done.stderr
+
+    with tarfile.open(next(project.root.glob("build/sdist-*/*.tar.gz"))) as sdist:
+        packed = {name.partition("/")[2] for name in sdist.getnames() if name.endswith(".yaml")}
+    assert packed == {"wheelkiln.yaml", "configs/tuned.yaml", "configs/opt.yaml"}
+
+
+FAST = {
+    "CMakeLists.txt": CMAKE + "target_link_options(_core PRIVATE -ffast-math)",
+    "meson.build": MESON.replace("install: true", "install: true, link_args: '-ffast-math'"),
+    "setup.py": SETUP.replace('.cpp"]', '.cpp"], extra_link_args=["-ffast-math"]'),
+}
+STREAM = "#include <sstream>\nint width() { std::ostringstream o; o << 1.5; return o.tellp(); }"
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_no_link_changes_the_process_that_imports_it(project, backend):
+    keeping(project, backend).write({name: FAST[name] for name in BACKENDS[backend][1]})
+    project.write({"module.cpp": module_source("width() + __FAST_MATH__", STREAM)})
+    wheel = project.wheel("--set=copts=-Ofast", "--set=linkopts=-static-libstdc++")
+    assert project.python(wheel, f"{ANSWER}; {FLUSHES}").split() == ["4", "False"]
+    assert "libstdc++" not in readelf(project.binary(wheel), "-d")
+    assert "__cxa_throw" not in exported(project.binary(wheel))
+
+
+def seen_by_setup_py(project, *arguments, env=None):
+    """The two variables for the jobs, as a build script finds them."""
+    script = (
+        "import os; e = os.environ; exit(e['MAX_JOBS'] + ' ' + e['CMAKE_BUILD_PARALLEL_LEVEL'])"
+    )
+    project.write({"setup.py": script})
+    said = project.run("wheel", *arguments, env=env, status=1).stderr
+    return next(line for line in said.splitlines() if line.replace(" ", "").isdecimal())
+
+
+@pytest.mark.in_process
+def test_the_backends_jobs_fit_the_memory(project, monkeypatch):
+    require_nvcc()
+    monkeypatch.setattr("wheelkiln.machine.available_memory", lambda _system: 24 << 30)
+    monkeypatch.setattr("wheelkiln.machine.available_cpus", lambda _system: 32)
+    keeping(project, "setuptools.build_meta")
+    assert seen_by_setup_py(project) == "32 32"
+    assert seen_by_setup_py(project, env={"CMAKE_BUILD_PARALLEL_LEVEL": 5}) == "5 5"
+    cuda = ("--config=cuda", "--set=cuda.job_memory=3G")
+    assert seen_by_setup_py(project, *cuda, "--set=jobs=64") == "8 8"
+    assert seen_by_setup_py(project, *cuda, "--set=cuda.copts=--threads=4") == "2 2"
+    assert seen_by_setup_py(project, *cuda, env={"NVCC_THREADS": 2}) == "4 4"
+
+
+def test_meson_gets_the_jobs_and_keeps_its_objects_when_they_change(project):
+    first = keeping(project, "mesonpy").run("wheel", "--set=jobs=3").stderr
+    second = project.run("wheel", "--set=jobs=5").stderr
+    assert "ninja -j3" in first and "Compiling C++" in first
+    assert "ninja -j5" in second and "Compiling C++" not in second
+
+
+def test_a_further_backend_gets_the_guard_with_the_shells_flags(project):
+    pyproject = PYPROJECT.replace("[]", '[]\nbackend-path = ["."]')
+    script = """
+        import ctypes, os
+        def build_wheel(*_):
+            os.system("gcc -shared -fPIC -xc /dev/null $CFLAGS $LDFLAGS -o a.so")
+            ctypes.CDLL("./a.so")
+            FLUSHES
+            exit(1)
+    """
+    project.write({"pyproject.toml": pyproject.replace("wheelkiln.backend", "mine")})
+    project.write({"mine.py": script.replace("FLUSHES", FLUSHES)})
+    shell = {"CFLAGS": "-Ofast", "LDFLAGS": "-Wl,-z,nodelete"}
+    assert "False" in project.run("wheel", env=shell, status=1).stderr.splitlines()
+    assert "NODELETE" in readelf(project.root / "a.so", "-d")

@@ -26,7 +26,7 @@ def describe(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> Distribut
     """
     from wheelkiln.source import metadata
 
-    identity = cell.identity._replace(dependencies=_added_requirements(cell, linked_requirements))
+    identity = cell.identity._replace(dependencies=added_requirements(cell, linked_requirements))
     version = dynamic_version(cell.project, cell.env)
     return metadata.describe(cell.root, cell.project.pyproject, identity, version=version)
 
@@ -75,7 +75,7 @@ def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...]
     """
     pyproject = cell.project.pyproject
     table = pyproject.get("project")
-    added = _added_requirements(cell, linked_requirements)
+    added = added_requirements(cell, linked_requirements)
     if not added or not table or "dependencies" in table.get("dynamic", ()):
         return
     if "sdist" in pyproject.get("tool", {}).get("wheelkiln", {}):
@@ -94,7 +94,7 @@ def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...]
         )
 
 
-def _added_requirements(cell: Cell, linked: tuple[str, ...]) -> tuple[str, ...]:
+def added_requirements(cell: Cell, linked: tuple[str, ...]) -> tuple[str, ...]:
     """Return what the setting `dependencies` and the linked libraries add to pyproject.toml's.
 
     torch pins NVIDIA's wheels exactly, so beside torch the requirements on those are loosened.
@@ -103,7 +103,7 @@ def _added_requirements(cell: Cell, linked: tuple[str, ...]) -> tuple[str, ...]:
     every_requirement = (*_stated_requirements(cell), *from_setting, *linked)
     if any(_REQUIRES_TORCH.match(text) for text in every_requirement):
         linked = tuple(map(relax_for_torch, linked))
-    return (*from_setting, *linked)
+    return tuple(dict.fromkeys((*from_setting, *linked)))
 
 
 def _stated_requirements(cell: Cell) -> list[str]:

@@ -16,6 +16,7 @@ NO_DEPRECATION_WARNING = "-Wno-deprecated-gpu-targets"
 # This is text that nvcc neither splits nor hands to its shell with a meaning.
 _PLAIN = re.compile(r"[\w@%+=:./-]+", re.ASCII)
 _MACRO_OR_DIRECTORY = re.compile("-[DI].|-isystem")
+_LIBRARY_OR_ITS_DIRECTORY = re.compile(r"-[lL].*|[^-].*\.(a|o|so)")
 
 
 def command_start(toolkit: Toolkit, host: Compiler) -> Flags:
@@ -69,6 +70,20 @@ def host_flags(options: CompileOptions) -> Flags:
             words += flag
         else:
             words += map(_for_host_compiler, flag)
+    return tuple(words)
+
+
+def link_flags(flags: Sequence[str]) -> Flags:
+    """Return the flags of a link by gcc or clang, for a link that nvcc hands to that compiler.
+
+    Libraries stay nvcc's own arguments, since it puts the wrapped flags before the objects.
+    """
+    words = []
+    previous = ""
+    for flag in flags:
+        is_library = previous in ("-l", "-L") or _LIBRARY_OR_ITS_DIRECTORY.fullmatch(flag)
+        words.append(flag if is_library else _for_host_compiler(flag))
+        previous = flag
     return tuple(words)
 
 

@@ -1,5 +1,6 @@
 """Builds a project that keeps another backend, and rewrites its wheel into the cell's."""
 
+import json
 import shutil
 import sys
 import time
@@ -7,26 +8,40 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from wheelkiln import console
-from wheelkiln.cache import digest
+from packaging.requirements import Requirement
+
+from wheelkiln import console, process
 from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import locked_build_directory, write_if_changed
 from wheelkiln.pipeline.backends import nativeflags, packing
 from wheelkiln.pipeline.backends.frontend import Frontend, Kind
-from wheelkiln.pipeline.backends.model import Backend, Built, catch_forgotten_gpu_stack
+from wheelkiln.pipeline.backends.model import (
+    Backend,
+    Built,
+    catch_forgotten_gpu_stack,
+    warn_of_float_mode_flags,
+)
+from wheelkiln.pipeline.backends.other import linked, sdists
 from wheelkiln.pipeline.backends.other.invocation import Invocation
 from wheelkiln.pipeline.backends.other.signatures import compilers_of
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.planner.gnu import linker, startfiles
+from wheelkiln.planner.layout import relative_to_member
 from wheelkiln.planner.stacks.model import GpuStack
+from wheelkiln.rewrite import Rewrite
 from wheelkiln.rewrite.relabel import Relabel
 from wheelkiln.rewrite.repair import Repair
+from wheelkiln.rewrite.rpaths import SetRpaths
 from wheelkiln.source.sdist import rewrite_sdist
 from wheelkiln.toolchain.libraries import UNBUNDLED
+from wheelkiln.toolchain.libraries.cuda import find_conflicts_with_torch
+from wheelkiln.toolchain.libraries.model import Context
 from wheelkiln.toolchain.python import packages, virtualenvs
+from wheelkiln.wheel.layout import installed_path
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.native import with_native_flags
-from wheelkiln.wheel.wheelfile import open_wheel
+from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 
 
 class OtherBackend(Backend):
@@ -42,6 +57,7 @@ class OtherBackend(Backend):
 
     def translate(self, call: Invocation) -> None:
         """Put the settings that this backend has terms for into the call. A subclass knows them."""
+        call.guard_links_of_unknown_backend()
 
     def build(self, cells: Sequence[Cell], directory: Path | None) -> Iterator[Built]:
         for cell in cells:
@@ -67,7 +83,9 @@ class OtherBackend(Backend):
         with TemporaryDirectory() as work:
             sdist = frontend.build(python, "sdist", Path(work))
             epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
-            return rewrite_sdist(sdist, Path(work, "unpacked"), directory, epoch=epoch)
+            added = sdists.settings_files(cell)
+            sdists.warn_of_settings_that_pip_lacks(cell)
+            return rewrite_sdist(sdist, Path(work, "unpacked"), directory, added, epoch=epoch)
 
     def sdist_cell(self, cell: Cell) -> Cell:
         """Return the project's plain cell, since this backend's sdist cannot name a variant."""
@@ -111,13 +129,14 @@ class OtherBackend(Backend):
             compilers = _describe_compilers(call, raw_wheel)
             sites = virtualenvs.import_directories(cell.env, python)
 
-            packing.warn_of_static_dependencies(cell)
-            repair = Repair(cell.env, cell.settings, Path(work, "manylinux"), UNBUNDLED)
-            rewrites = (repair, Relabel(cell.identity))
             with open_wheel(raw_wheel) as opened:
+                libraries = _find_linked_libraries(call, python, opened)
+                rewrites = _rewrites(cell, opened, libraries, Path(work))
                 marked = with_native_flags(Wheel.read(opened), native_flags)
                 wheel = packing.pack(cell, marked, rewrites, directory)
         versions = packages.versions(requirements, sites)
+        for library in libraries:
+            versions |= library.dependency.versions
         return Built(cell, wheel, compilers=compilers, build_requires=versions)
 
     def _prepare_call(self, cell: Cell) -> Invocation:
@@ -128,6 +147,7 @@ class OtherBackend(Backend):
         self.translate(call)
         call.finish()
         cell.announce_overrides()
+        warn_of_float_mode_flags(cell)
         for warning in call.warnings:
             console.warn(warning)
         if call.toolchain:
@@ -158,6 +178,71 @@ def _build_and_watch(
 
     wheel = frontend._replace(on_line=show).build(python, "wheel", directory)
     return wheel, flags + nativeflags.in_compile_commands(call.directory)
+
+
+def _find_linked_libraries(
+    call: Invocation, python: str, wheel: WheelFile
+) -> list[linked.LinkedLibrary]:
+    """Return the known libraries that the wheel links, as the backend's Python saw them."""
+    if not wheel.binaries:
+        return []
+    cell = _as_built(call.cell, wheel)
+    # Only that Python knows the order of PYTHONPATH, its own packages and those of .pth files.
+    command = (python, "-c", "import json, sys; print(json.dumps(sys.path))")
+    printed = process.check(command, cwd=cell.root, env=call.variables)
+    sites = tuple(filter(None, json.loads(printed.splitlines()[-1])))
+    cuda = call.toolchain.cuda if call.toolchain else None
+    context = Context(
+        env=cell.env._replace(site_directories=sites),
+        settings=cell.settings,
+        toolkit=cuda.toolkit if cuda else None,
+        project=cell.project,
+    )
+    stated = [*wheel.requirements, *map(Requirement, cell.identity.dependencies)]
+    libraries = linked.locate_all(linked.read_needs(wheel), context, stated)
+    for warning in find_conflicts_with_torch([library.dependency for library in libraries]):
+        console.warn(warning)
+    return libraries
+
+
+def _as_built(cell: Cell, wheel: WheelFile) -> Cell:
+    """Return the cell as if pyproject.toml stated the wheel's requirements, as setup.py may do."""
+    table = {"dependencies": [str(requirement) for requirement in wheel.requirements]}
+    pyproject = {**cell.project.pyproject, "project": table}
+    return cell._replace(project=cell.project._replace(pyproject=pyproject))
+
+
+def _rewrites(
+    cell: Cell, wheel: WheelFile, libraries: Sequence[linked.LinkedLibrary], work: Path
+) -> list[Rewrite]:
+    """Return the steps that give the backend's wheel its rpaths, tag, name and requirements."""
+    of_libraries = {text for library in libraries for text in library.dependency.requirements}
+    added = packing.added_requirements(_as_built(cell, wheel), tuple(sorted(of_libraries)))
+    unstated = [text for text in added if Requirement(text) not in wheel.requirements]
+    packing.warn_of_static_dependencies(cell, tuple(unstated))
+    return [
+        SetRpaths(_extended_rpaths(wheel, libraries), work),
+        Repair(cell.env, cell.settings, work / "manylinux", UNBUNDLED),
+        Relabel(cell.identity._replace(dependencies=tuple(unstated))),
+    ]
+
+
+def _extended_rpaths(
+    wheel: WheelFile, libraries: Sequence[linked.LinkedLibrary]
+) -> dict[str, list[str]]:
+    """Return all the rpaths of each binary that lacks one to a library's package, by member."""
+    extended: dict[str, list[str]] = {}
+    for library in libraries:
+        for member in library.members:
+            path = installed_path(member)
+            if path.startswith("../"):  # Outside site-packages, the way there differs by system.
+                continue
+            present = extended.get(member) or list(filter(None, wheel.binaries[member].rpaths))
+            needed = map(linker.rpath_entry, relative_to_member(path, library.dependency.rpaths))
+            missing = [entry for entry in needed if entry not in present]
+            if missing:  # They come first, since the backend's may name this machine's directories.
+                extended[member] = missing + present
+    return extended
 
 
 def _describe_compilers(call: Invocation, wheel: Path) -> dict[str, str]:
@@ -192,11 +277,13 @@ def _prepare_directory(call: Invocation) -> None:
 
     CMake and Meson keep their first settings for ever, so other settings must start afresh.
     """
-    stamp = digest((call.variables, call.config_settings))
+    stamp = call.fingerprint
     stamp_file = call.directory.with_suffix(".stamp")
     is_same_call = stamp_file.exists() and stamp_file.read_bytes() == stamp.encode()
     if call.files or not is_same_call:
         shutil.rmtree(call.directory, ignore_errors=True)
     for path, text in call.files.items():
         write_if_changed(path, text)
+    for name, text in startfiles.files(call.start_files_directory).items():
+        write_if_changed(Path(name), text)
     write_if_changed(stamp_file, stamp)

@@ -4,29 +4,33 @@ import os
 import shlex
 import sys
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wheelkiln import process
-from wheelkiln.cache import cache_directory
+from wheelkiln import machine, process
+from wheelkiln.cache import cache_directory, digest
 from wheelkiln.config import settings, texts
 from wheelkiln.config.environment import is_variable
 from wheelkiln.config.hiding import without_secrets
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.errors import Problem, Problems
+from wheelkiln.pipeline.backends.other import linked
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.planner import cmake, pathmaps
 from wheelkiln.planner.build import user_compile_flags
 from wheelkiln.planner.gnu import compiler as gnu
-from wheelkiln.planner.gnu import linker
+from wheelkiln.planner.gnu import linker, startfiles
 from wheelkiln.planner.options import CompileOptions, Flags, PathMap, links_cxx_runtime_statically
 from wheelkiln.planner.stacks import STACKS
 from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
+from wheelkiln.planner.stacks.threads import most_threads
 from wheelkiln.planner.validation import check_no_flag_chooses_gpus
 from wheelkiln.toolchain import choice
 from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.choice import Toolchain
+from wheelkiln.toolchain.libraries import torchstable
 
 T = TypeVar("T")
 
@@ -38,6 +42,9 @@ _COMPILER_CHOICES: tuple[Setting[Any], ...] = (
 )
 # Unlike other variables whose names end in PATH, these hold one directory and no list.
 _SINGLE_PATHS = ("CUDA_PATH", "ROCM_PATH", "HIP_PATH")
+# PyTorch's builder and many a setup.py read the first, and CMake the second.
+_JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
+_HOST_FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 
 
 class Invocation:
@@ -71,6 +78,36 @@ class Invocation:
             "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
             **self.env,
         }
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that configures the backend. The jobs change with the free memory."""
+        variables = {key: text for key, text in self.variables.items() if key not in _JOB_VARIABLES}
+        config = {key: each for key, each in self.config_settings.items() if key != "compile-args"}
+        return digest((variables, config))
+
+    @cached_property
+    def job_count(self) -> int:
+        """How many compilers the backend may run at once. Ask after `pass_compilers`.
+
+        A backend has one number for all sources, so with a GPU stack it is that for GPU sources.
+        """
+        asked = self.resolved[settings.JOBS]
+        for name in _JOB_VARIABLES:
+            value = self.resolved.variables.get(name, "")
+            if not asked and value.isdecimal():
+                asked = int(value)
+        memory = self.resolved[settings.CUDA_JOB_MEMORY] * self._count_gpu_threads()
+        jobs = machine.jobs(asked, memory)
+        return jobs.cuda if self.gpu_stack else jobs.total
+
+    @property
+    def start_files_directory(self) -> str:
+        """Where the empty start files lie, which keep the floating-point mode out of each link."""
+        directory = str(self.directory.with_name("start-files"))
+        if set(directory) & set("#;$"):  # CMake and Ninja would act on these.
+            return str(cache_directory() / "start-files")
+        return directory
 
     def config_settings_for_hooks(self) -> dict[str, str | list[str]]:
         """Return the config settings as a frontend passes them: a single value is no list."""
@@ -116,28 +153,37 @@ class Invocation:
         host = self.toolchain.host
         self.add_flags("CC", *host.compilers["c"].command)
         self.add_flags("CXX", *host.compilers["c++"].command)
-        if links_cxx_runtime_statically(host):
-            self.add_flags("LDFLAGS", *linker.HIDDEN_STATIC_CXX_RUNTIME)
+        if links_cxx_runtime_statically(host) and not self._builds_against_framework():
+            self.add_flags("LDFLAGS", linker.STATIC_CXX_RUNTIME, linker.HIDDEN_ARCHIVES)
         if self.gpu_stack:
             self.gpu_driver = self.gpu_stack.driver(self.toolchain, self.resolved)
         if self.gpu_driver:
             self.env |= self.gpu_driver.variables()
 
     def pass_flags(self) -> None:
-        """Put the macros and flags, the number of jobs and TensorRT into their usual variables."""
+        """Put the macros, the flags and TensorRT into their usual variables."""
         for variable, setting in (("CFLAGS", settings.CONLYOPTS), ("CXXFLAGS", settings.CXXOPTS)):
             for_language = texts(self.take(setting) or ())
             options = self._common_options()._replace(target_copts=for_language)
             self.add_flags(variable, *gnu.flags(options))
-        self.add_flags("LDFLAGS", *texts(self.take(settings.LINKOPTS) or ()))
+        self.add_flags("LDFLAGS", *self._link_guards(), *texts(self.take(settings.LINKOPTS) or ()))
         self.env["CPPFLAGS"] = ""  # The shell's are among the flags above already.
-        jobs = self.take(settings.JOBS)
-        if jobs:
-            self.env["MAX_JOBS"] = str(jobs)
-            self.env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(jobs)
+        self.take_all(settings.JOBS, settings.CUDA_JOB_MEMORY)  # `finish` passes them on.
         tensorrt = self.take(settings.TENSORRT_ROOT)
         if tensorrt:
             self.env["TensorRT_ROOT"] = str(self.cell.env.directory(tensorrt))
+
+    def guard_links_of_unknown_backend(self) -> None:
+        """Add the flags that every link gets to LDFLAGS, if the user gives the backend any flags.
+
+        Otherwise LDFLAGS stays unset, since setting it may displace a default of that backend's.
+        """
+        variables = {**self.cell.env.variables, **self.resolved.variables}
+        if not any(variables.get(name) for name in _HOST_FLAG_VARIABLES):
+            return
+        self.add_flags("LDFLAGS", *self._link_guards())
+        if "LDFLAGS" not in self.resolved.variables:  # That one replaces the shell's, in `finish`.
+            self.env["LDFLAGS"] = f"{self.env['LDFLAGS']} {variables.get('LDFLAGS', '')}".strip()
 
     def pass_path_maps(self, *variables: str) -> None:
         """Add the flags that keep this machine's directories out of the binaries to variables."""
@@ -162,13 +208,14 @@ class Invocation:
         return driver.flags_for_other_tools(self._common_options()._replace(path_maps=maps))
 
     def finish(self) -> None:
-        """Refuse what was not expressed, and add the settings `env` and `backend_args`."""
+        """Refuse what was not expressed, and add the jobs, `env` and `backend_args`."""
         problems = Problems()
         self._check_all_taken(problems)
         if self.gpu_stack:
             flags = self.gpu_stack.flags_under_other_backend(self.resolved)
             check_no_flag_chooses_gpus(self.resolved, flags, problems)
         problems.raise_any()
+        self._pass_job_count()
         for name, value in self.resolved.variables.items():
             self._merge_variable(name, value)
         for argument in self.resolved[settings.BACKEND_ARGS]:
@@ -177,9 +224,43 @@ class Invocation:
 
     def _common_options(self) -> CompileOptions:
         """Return the user's macros and flags for every language. The backend decides the rest."""
-        defines = self.take(settings.DEFINES) or {}
+        defines = dict(self.take(settings.DEFINES) or {})
+        oldest_torch = self.take(settings.TORCH_STABLE)
+        if oldest_torch:
+            torchstable.check_setting(self.resolved)
+            defines |= torchstable.macros_for(oldest_torch)
         copts = self.take(settings.COPTS) or ()
         return CompileOptions(defines=defines, build_copts=texts(copts))
+
+    def _link_guards(self) -> Flags:
+        """Return the flags that keep a binary from changing the process that loads it."""
+        return (startfiles.flag(self.start_files_directory), linker.HIDDEN_CXX_RUNTIME)
+
+    def _builds_against_framework(self) -> bool:
+        """Return whether the build requires a framework, with which it must share libstdc++."""
+        declared = self.cell.project.build_system.get("requires")
+        requirements = list(map(str, declared)) if isinstance(declared, list) else []
+        return linked.names_framework((*requirements, *self.resolved[settings.BUILD_REQUIRES]))
+
+    def _count_gpu_threads(self) -> int:
+        """Return how many threads one GPU compiler runs, as far as settings and variables say."""
+        if not self.gpu_stack or not self.toolchain:
+            return 1
+        commands = [texts(tuple(self.gpu_stack.flags_under_other_backend(self.resolved)))]
+        # The setup.py of flash-attention, vLLM and their like turns this one into the flag.
+        variables = {**self.cell.env.variables, **self.resolved.variables}
+        if "NVCC_THREADS" in variables:
+            commands.append(("--threads", variables["NVCC_THREADS"]))
+        return most_threads(commands, self.resolved, self.toolchain, self.cell.root)
+
+    def _pass_job_count(self) -> None:
+        """Put the number of jobs into its variables, but for one that only `env` declares."""
+        for name in _JOB_VARIABLES:
+            is_declared = name in self.resolved.variables and not is_variable(
+                self.resolved.variable_location(name)
+            )
+            if self.resolved[settings.JOBS] or not is_declared:
+                self.env[name] = str(self.job_count)
 
     def _path_maps(self) -> list[PathMap]:
         """Return the names that stand for this machine's directories in the binaries."""
