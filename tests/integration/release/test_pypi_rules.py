@@ -104,7 +104,7 @@ def test_gitlabs_token_is_exchanged_in_time(
     now, passed = time.time, []
     monkeypatch.setattr(time, "time", lambda: now() + 60 * sum(passed))
     monkeypatch.setattr(
-        "wheelkiln.release.releasing.verify", lambda _: passed.append(build_minutes) or []
+        "wheelkiln.release.releasing.verify", lambda *_: passed.append(build_minutes) or []
     )
     zenodo.meddle = lambda _request, act: passed.append(10) or act()
 

@@ -19,7 +19,7 @@ CITATION = "cff-version: 1.2.0\ntitle: Demo\nauthors:\n  - {family-names: Family
 
 @pytest.fixture(autouse=True)
 def unverified(monkeypatch):
-    monkeypatch.setattr(releasing, "verify", lambda _wheel: [])
+    monkeypatch.setattr(releasing, "verify", lambda _wheel, _allowances: [])
 
 
 @pytest.fixture
