@@ -17,6 +17,11 @@ class Jobs(NamedTuple):
 
     total: int
     cuda: int
+    gpu_threads: int  # how many threads of GPU compilers fit the memory
+
+    def with_threads(self, threads: int) -> "Jobs":
+        """Return the jobs for GPU compilers of which each runs this many threads."""
+        return self._replace(cuda=max(1, min(self.total, self.gpu_threads // threads)))
 
 
 def jobs(asked: int, cuda_job_memory: int, system: Path = Path("/")) -> Jobs:
@@ -32,7 +37,7 @@ def jobs(asked: int, cuda_job_memory: int, system: Path = Path("/")) -> Jobs:
         total = max(1, total)
     cuda_jobs_that_fit = memory // max(1, cuda_job_memory)
     cuda = max(1, min(total, cuda_jobs_that_fit))
-    return Jobs(total, cuda)
+    return Jobs(total, cuda, gpu_threads=cuda_jobs_that_fit)
 
 
 def available_cpus(system: Path = Path("/")) -> int:

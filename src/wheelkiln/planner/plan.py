@@ -11,7 +11,8 @@ from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import FrameworkAbi, StableAbi
 from wheelkiln.toolchain.python.interpreter import Interpreter
 
-LANGUAGES = ("c", "c++", "cuda", "hip")
+GPU_LANGUAGES = ("cuda", "hip")
+LANGUAGES = ("c", "c++", *GPU_LANGUAGES)
 # A subproject is configured for this prefix, and installed below a DESTDIR of its own.
 INSTALL_PREFIX = "/prefix"
 

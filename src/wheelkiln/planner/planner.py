@@ -125,9 +125,12 @@ def _add_launchers_and_subprojects(plan: Plan, build: Build) -> Plan:
     )
     if not any(target.cmake for target in build.graph.targets.values()):
         return plan
-    from wheelkiln.planner.subprojects import plan_subprojects
+    from wheelkiln.planner.subprojects import describe_withheld_variables, plan_subprojects
 
-    return plan._replace(subprojects=plan_subprojects(build, launchers.by_language))
+    return plan._replace(
+        subprojects=plan_subprojects(build, launchers.by_language),
+        decisions=(*plan.decisions, *describe_withheld_variables(build)),
+    )
 
 
 def _find_launchers(build: Build) -> _Launchers:

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 
 from wheelkiln.config import Target, settings, texts, variables
-from wheelkiln.errors import ConfigError
+from wheelkiln.errors import ConfigError, listing
 from wheelkiln.planner import cmake
 from wheelkiln.planner.build import Build
 from wheelkiln.planner.compileoptions import options_by_language
@@ -33,6 +33,14 @@ _FOR_EVERY_PROJECT = {
     "CMAKE_EXPORT_NO_PACKAGE_REGISTRY": "ON",
     "BUILD_TESTING": "OFF",
 }
+_COMPILER_VARIABLES = ("CC", "CXX", "ASM", "CUDAARCHS")
+# These only say where this machine's packages are, as PACKAGE_ROOT does, so CMake gets them.
+_SEARCH_VARIABLES = (
+    "CMAKE_PREFIX_PATH",
+    "CMAKE_INCLUDE_PATH",
+    "CMAKE_LIBRARY_PATH",
+    "CMAKE_PROGRAM_PATH",
+)
 
 
 def plan_subprojects(build: Build, launchers: Mapping[str, Flags]) -> tuple[Subproject, ...]:
@@ -110,21 +118,34 @@ def _with_target_options(
     return defines
 
 
+def describe_withheld_variables(build: Build) -> list[str]:
+    """Return a sentence that names the shell's variables which CMake does not get, if any."""
+    names = [name for name in _steering_variables(build) if name not in build.settings.variables]
+    # These have become settings, so they do reach it.
+    read = {name for setting in settings.BY_KEY.values() for name in setting.variables}
+    withheld = [f"${name}" for name in names if name not in read]
+    if not withheld:
+        return []
+    return [
+        f"CMake subprojects do not get {listing(withheld)} from the shell."
+        " To pass one, name it in the setting env, or use the options of cmake."
+    ]
+
+
+def _steering_variables(build: Build) -> list[str]:
+    """Return the shell's variables that would change how CMake compiles, unseen by the settings."""
+    steering = (*variables.BACKEND_PLACES, *variables.BACKEND_FLAGS, *_COMPILER_VARIABLES)
+    names = []
+    for name in sorted(build.env.variables):
+        if (name.startswith("CMAKE_") or name in steering) and name not in _SEARCH_VARIABLES:
+            names.append(name)
+    return names
+
+
 def _environment(build: Build, directory: str) -> dict[str, str | None]:
     """Return the changes to the environment under which CMake runs. None removes a variable."""
-    # The shell's flags have become settings already, and the rest would steer CMake unseen.
-    steering = (
-        *variables.BACKEND_PLACES,
-        *variables.BACKEND_FLAGS,
-        "CC",
-        "CXX",
-        "ASM",
-        "CUDAARCHS",
-    )
-    removed = [
-        name for name in build.env.variables if name.startswith("CMAKE_") or name in steering
-    ]
-    removed += ["CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS"]
+    # The shell's flags have become settings already.
+    removed = [*_steering_variables(build), "CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS"]
     return {
         **dict.fromkeys(removed),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses older projects without it.
@@ -175,7 +196,7 @@ def _flag_defines(build: Build, target: Target) -> dict[str, str]:
             mode_flags = userflags.mode_flags_among(flags)
             if options.user_flags:  # They reach the link even if a project overwrites its flags.
                 flags = (no_start_files, *flags)
-        flags += _flags_for_header_paths(build, language)
+        flags = _flags_for_header_paths(build, language) + flags
         # CMake escapes the linker's flags for Ninja, and not those of the compilers.
         general = f"CMAKE_{name}_FLAGS"
         defines[general] = shlex.join(flags).replace("$", "$$")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from wheelkiln.planner.plan import LANGUAGES, Plan, Step
+from wheelkiln.planner.plan import GPU_LANGUAGES, LANGUAGES, Plan, Step
 
 _HEAD = """\
 # Written by wheelkiln, with the steps that were out of date. Paths start from the project.
@@ -25,7 +25,6 @@ _VERBS = {
     "c++-header": "precompile",
     **dict.fromkeys(LANGUAGES, "compile"),
 }
-_GPU_KINDS = ("cuda", "hip")
 
 # Steps share most of their arguments, so each is quoted once.
 _shell_quote = cache(shlex.quote)
@@ -44,8 +43,8 @@ def render(edges: Sequence[Edge], directory: str, cuda_jobs: int) -> str:
 
     Ninja keeps its own log in `directory`, and compiles at most `cuda_jobs` GPU sources at once.
     """
-    gpu_edges = [edge for edge in edges if edge.step.kind in _GPU_KINDS]
-    other_edges = [edge for edge in edges if edge.step.kind not in _GPU_KINDS]
+    gpu_edges = [edge for edge in edges if edge.step.kind in GPU_LANGUAGES]
+    other_edges = [edge for edge in edges if edge.step.kind not in GPU_LANGUAGES]
     lines = [_HEAD.format(directory=_escape_value(directory), cuda_jobs=cuda_jobs)]
     # Among equals Ninja goes by the order of the file, and CUDA files take longest.
     for edge in gpu_edges + other_edges:
@@ -88,7 +87,7 @@ def _render_edge(edge: Edge) -> list[str]:
         f"  words = {_escape_value(command)}",
         f"  title = {_escape_value(title)}",
     ]
-    if step.kind in _GPU_KINDS:
+    if step.kind in GPU_LANGUAGES:
         lines.append("  pool = cuda")
     return lines
 

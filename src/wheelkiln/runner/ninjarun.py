@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from wheelkiln import process
 from wheelkiln.files import write_if_changed
 from wheelkiln.machine import Jobs
-from wheelkiln.planner.plan import Step
+from wheelkiln.planner.plan import GPU_LANGUAGES, Step
 from wheelkiln.runner import compilercache, ninjafile
 from wheelkiln.runner.execution import Execution
 from wheelkiln.runner.progress import STATUS_FORMAT, Progress, parse_step_title
@@ -21,6 +21,7 @@ def run_batch(batch: Mapping[Execution, Sequence[Step]], jobs: Jobs) -> None:
     """
     first = next(iter(batch))
     plan = first.plan
+    jobs = jobs.with_threads(_count_gpu_threads(batch))
     ninja_log = first.schedule.ninja_log
     ninja_file = f"{plan.directory}/build.ninja"
     command = [process.program("ninja"), "-f", ninja_file, f"-j{jobs.total}"]
@@ -52,6 +53,19 @@ def run_batch(batch: Mapping[Execution, Sequence[Step]], jobs: Jobs) -> None:
         all_succeeded = all(step.output in durations for step in steps)
         if status and (len(batch) == 1 or not all_succeeded):
             execution.failure = progress[execution].explain_failure(jobs)
+
+
+def _count_gpu_threads(batch: Mapping[Execution, Sequence[Step]]) -> int:
+    """Return the most threads that any GPU compiler of a batch runs."""
+    most = 1
+    for execution, steps in batch.items():
+        plan = execution.plan
+        commands = [step.arguments for step in steps if step.kind in GPU_LANGUAGES]
+        if commands and plan.toolchain:
+            from wheelkiln.planner.stacks.threads import most_threads
+
+            most = max(most, most_threads(commands, plan.env, plan.toolchain, plan.root))
+    return most
 
 
 class _OutputRouter:

@@ -38,12 +38,18 @@ def test_each_thread_of_nvcc_counts_against_the_memory(project, monkeypatch, set
 
 
 @pytest.mark.in_process
-def test_the_threads_in_a_subprojects_options_count_too(project, monkeypatch):
+def test_the_threads_in_a_subprojects_own_files_count_too(project, monkeypatch):
     require_nvcc()
     monkeypatch.setattr("wheelkiln.machine.available_memory", lambda _system: 24 << 30)
-    depending_on(project, "codec: {cmake: {source: v, options: {CMAKE_CUDA_FLAGS: -t 3}}}")
-    lists = "project(v C)\nadd_library(v v.c)\ninstall(TARGETS v)"
-    project.write({"v/CMakeLists.txt": lists, "v/v.c": "int value(void) { return 1; }"})
-    project.run("compile", "--config=cuda", "--set=jobs=64")
-    (ninja_file,) = project.root.glob("build/*/*.ninja")
-    assert "depth = 4\n" in ninja_file.read_text()
+    depending_on(project, "codec: {cmake: {source: v}}")
+    lists = """
+        cmake_minimum_required(VERSION 3.21)
+        project(v CUDA)
+        add_library(v v.cu)
+        target_compile_options(v PRIVATE --threads=3)
+        add_custom_target(jobs ALL sh -c "echo jobs=$CMAKE_BUILD_PARALLEL_LEVEL" VERBATIM)
+        install(TARGETS v)
+    """
+    project.write({"v/CMakeLists.txt": lists, "v/v.cu": 'extern "C" int value() { return 1; }'})
+    options = ("--config=cuda", "--set=cuda.capabilities=sm_80", "--set=jobs=64")
+    assert "jobs=4\n" in project.run("compile", *options).stderr

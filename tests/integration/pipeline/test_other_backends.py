@@ -1,6 +1,7 @@
 """The same configs and variants, in projects that keep their own backend."""
 
 import json
+import os
 import tarfile
 
 import pytest
@@ -256,11 +257,17 @@ def test_the_backends_jobs_fit_the_memory(project, monkeypatch):
     assert seen_by_setup_py(project, *cuda, env={"NVCC_THREADS": 2}) == "4 4"
 
 
-def test_meson_gets_the_jobs_and_keeps_its_objects_when_they_change(project):
-    first = keeping(project, "mesonpy").run("wheel", "--set=jobs=3").stderr
-    second = project.run("wheel", "--set=jobs=5").stderr
-    assert "ninja -j3" in first and "Compiling C++" in first
-    assert "ninja -j5" in second and "Compiling C++" not in second
+def test_meson_gets_the_jobs(project):
+    assert "ninja -j3" in keeping(project, "mesonpy").run("wheel", "--set=jobs=3").stderr
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_header_that_is_replaced_by_an_older_one_is_compiled_anew(project, backend):
+    keeping(project, backend).write({"module.cpp": module_source("N", '#include "n.h"')})
+    for number in (1, 2):
+        project.write({"n.h": f"#define N {number}"})
+        os.utime(project.root / "n.h", (10**9, 10**9))
+        assert project.python(project.wheel(), ANSWER) == str(number)
 
 
 def test_a_further_backend_gets_the_guard_with_the_shells_flags(project):

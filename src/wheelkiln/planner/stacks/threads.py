@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from wheelkiln.config import Settings
 from wheelkiln.machine import available_cpus
 from wheelkiln.planner.gnu import userflags
+from wheelkiln.process import Changes
 from wheelkiln.toolchain.choice import Toolchain
 
 # nvcc takes -t4 too. The last two are clang's, for CUDA and for HIP.
@@ -18,7 +18,7 @@ _OPTIONS_FILE = re.compile(r" (?:--options-file|-optf|@)")
 
 
 def most_threads(
-    commands: Iterable[Sequence[str]], resolved: Settings, toolchain: Toolchain, directory: Path
+    commands: Iterable[Sequence[str]], env: Changes, toolchain: Toolchain, directory: Path
 ) -> int:
     """Return the most threads of any of these commands, with the flags in nvcc's variables."""
     before = after = ""
@@ -26,8 +26,8 @@ def most_threads(
     if toolchain.cuda:
         architecture_count = len({code.architecture for code in toolchain.cuda.codes})
         if not toolchain.cuda.by_clang:
-            before = resolved.variables.get("NVCC_PREPEND_FLAGS", "")
-            after = resolved.variables.get("NVCC_APPEND_FLAGS", "")
+            before = env.get("NVCC_PREPEND_FLAGS") or ""
+            after = env.get("NVCC_APPEND_FLAGS") or ""
     most = 1
     for flags in commands:
         most = max(most, count_threads((before, *flags, after), directory, architecture_count))

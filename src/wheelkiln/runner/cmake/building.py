@@ -8,7 +8,7 @@ it starts in a directory that holds only objects, and of those only the ones tha
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -17,7 +17,8 @@ from wheelkiln.cache import digest
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import open_for_writing, write_if_changed
 from wheelkiln.machine import Jobs
-from wheelkiln.planner.plan import LANGUAGES, Plan, Subproject
+from wheelkiln.planner.plan import LANGUAGES, Plan, Step, Subproject
+from wheelkiln.planner.stacks.threads import most_threads
 from wheelkiln.runner import compilercache
 from wheelkiln.runner.cmake.options import report_unused_options
 from wheelkiln.runner.cmake.reads import SubprojectReads
@@ -77,7 +78,7 @@ class SubprojectBuilder:
         to_compile = [step for step in steps if step.output not in kept]
         self._build_log.begin({}, kept, self._reads.expected_directories(to_compile))
         try:
-            self._compile(transcript)
+            self._compile(self._count_jobs(steps), transcript)
         finally:
             succeeded = {}
             for step in to_compile:
@@ -169,10 +170,19 @@ class SubprojectBuilder:
             if path.is_file() and not path.is_symlink() and not path.name.endswith(_KEPT_SUFFIXES):
                 os.utime(path, _LONG_AGO)
 
-    def _compile(self, transcript: TextIO) -> None:
-        """Run Ninja in CMake's build directory and show its progress. Raise if it fails."""
+    def _count_jobs(self, steps: Sequence[Step]) -> int:
+        """Return how many of these steps may run at once. Ninja has one number for all of them."""
+        toolchain = self._plan.toolchain
+        # The project may compile a file as CUDA whatever its suffix.
         has_cuda = any(self._cmake_build_directory.glob("CMakeFiles/*/CMakeCUDACompiler.cmake"))
-        job_count = self._jobs.cuda if has_cuda else self._jobs.total
+        if not toolchain or not (has_cuda or any(step.kind == "hip" for step in steps)):
+            return self._jobs.total
+        commands = [step.arguments for step in steps]
+        threads = most_threads(commands, self._env, toolchain, self._cmake_build_directory)
+        return self._jobs.with_threads(threads).cuda
+
+    def _compile(self, job_count: int, transcript: TextIO) -> None:
+        """Run Ninja in CMake's build directory and show its progress. Raise if it fails."""
         # Ninja would delete each depfile, and the build log needs them.
         command = (process.program("ninja"), "-d", "keepdepfile", f"-j{job_count}")
         env = {

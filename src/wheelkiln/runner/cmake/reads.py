@@ -12,7 +12,12 @@ from wheelkiln.runner.staleness import commandlines, identity
 from wheelkiln.runner.staleness.buildlog import Reads
 from wheelkiln.runner.staleness.reads import ReadTracker
 
-_LANGUAGE_BY_SUFFIX = {".c": "c", ".S": "c", ".cu": "cuda"}  # Any other counts as C++.
+_LANGUAGE_BY_SUFFIX = {
+    ".c": "c",
+    ".S": "c",
+    ".cu": "cuda",
+    ".hip": "hip",
+}  # Any other counts as C++.
 
 
 class SubprojectReads:
@@ -25,17 +30,11 @@ class SubprojectReads:
         self._tracker = ReadTracker(plan)
 
     def list_compile_steps(self) -> list[Step]:
-        """Return the steps of CMake's Ninja file whose depfiles will list all of their headers."""
+        """Return the steps of CMake's Ninja file that make an object."""
         steps = []
         for entry in json.loads(self._run_ninja_tool("compdb")):
-            if not entry["output"].endswith(".o") or not entry["command"]:
-                continue
-            step = self._as_compile_step(entry)
-            # A project can drop the flag that wheelkiln gives CMake for this.
-            hides_links = identity.resolves_header_paths(self._plan, step)
-            hides_links = hides_links and not commandlines.has_spelled_header_paths(step)
-            if not hides_links and not commandlines.has_passes_for_gpus(step):
-                steps.append(step)
+            if entry["output"].endswith(".o") and entry["command"]:
+                steps.append(self._as_compile_step(entry))
         return steps
 
     def list_generated_files(self) -> list[str]:
@@ -52,6 +51,12 @@ class SubprojectReads:
         The files that the subproject built count as the step's own inputs and outputs, and the
         directories that it built are not watched.
         """
+        if commandlines.has_passes_for_gpus(step):
+            return None
+        # A project can drop the flag that wheelkiln gives CMake against this.
+        resolves_links = identity.resolves_header_paths(self._plan, step)
+        if resolves_links and not commandlines.has_spelled_header_paths(step):
+            return None
         reads = self._tracker.collect(step)
         if reads is None:
             return None

@@ -273,17 +273,13 @@ def _refuse_own_keys(project: Project) -> None:
 
 
 def _prepare_directory(call: Invocation) -> None:
-    """Empty the backend's build directory unless the last call was the same, and write its files.
+    """Empty the backend's build directory, and write the files that the call needs.
 
-    CMake and Meson keep their first settings for ever, so other settings must start afresh.
+    Nothing proves what an earlier build left there up to date. CMake and Meson keep their first
+    settings for ever, Ninja goes by times, and setuptools does not notice a changed header.
     """
-    stamp = call.fingerprint
-    stamp_file = call.directory.with_suffix(".stamp")
-    is_same_call = stamp_file.exists() and stamp_file.read_bytes() == stamp.encode()
-    if call.files or not is_same_call:
-        shutil.rmtree(call.directory, ignore_errors=True)
+    shutil.rmtree(call.directory, ignore_errors=True)
     for path, text in call.files.items():
         write_if_changed(path, text)
     for name, text in startfiles.files(call.start_files_directory).items():
         write_if_changed(Path(name), text)
-    write_if_changed(stamp_file, stamp)

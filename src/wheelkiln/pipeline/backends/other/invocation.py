@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wheelkiln import machine, process
-from wheelkiln.cache import cache_directory, digest
+from wheelkiln.cache import cache_directory
 from wheelkiln.config import settings, texts
 from wheelkiln.config.environment import is_variable
 from wheelkiln.config.hiding import without_secrets
@@ -27,6 +27,7 @@ from wheelkiln.planner.stacks import STACKS
 from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
 from wheelkiln.planner.stacks.threads import most_threads
 from wheelkiln.planner.validation import check_no_flag_chooses_gpus
+from wheelkiln.runner.compilercache import without_direct_mode
 from wheelkiln.toolchain import choice
 from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.choice import Toolchain
@@ -72,19 +73,12 @@ class Invocation:
     def variables(self) -> process.Changes:
         """The changes to the shell's environment under which the backend runs."""
         return {
-            **tool_variables(self.resolved),
+            **without_direct_mode(tool_variables(self.resolved)),
             "PWD": str(self.cell.root),
             # The commands show flags such as -march=native. Any backend may run CMake.
             "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
             **self.env,
         }
-
-    @property
-    def fingerprint(self) -> str:
-        """A digest of all that configures the backend. The jobs change with the free memory."""
-        variables = {key: text for key, text in self.variables.items() if key not in _JOB_VARIABLES}
-        config = {key: each for key, each in self.config_settings.items() if key != "compile-args"}
-        return digest((variables, config))
 
     @cached_property
     def job_count(self) -> int:
@@ -97,9 +91,8 @@ class Invocation:
             value = self.resolved.variables.get(name, "")
             if not asked and value.isdecimal():
                 asked = int(value)
-        memory = self.resolved[settings.CUDA_JOB_MEMORY] * self._count_gpu_threads()
-        jobs = machine.jobs(asked, memory)
-        return jobs.cuda if self.gpu_stack else jobs.total
+        jobs = machine.jobs(asked, self.resolved[settings.CUDA_JOB_MEMORY])
+        return jobs.with_threads(self._count_gpu_threads()).cuda if self.gpu_stack else jobs.total
 
     @property
     def start_files_directory(self) -> str:
@@ -251,7 +244,7 @@ class Invocation:
         variables = {**self.cell.env.variables, **self.resolved.variables}
         if "NVCC_THREADS" in variables:
             commands.append(("--threads", variables["NVCC_THREADS"]))
-        return most_threads(commands, self.resolved, self.toolchain, self.cell.root)
+        return most_threads(commands, self.resolved.variables, self.toolchain, self.cell.root)
 
     def _pass_job_count(self) -> None:
         """Put the number of jobs into its variables, but for one that only `env` declares."""

@@ -20,7 +20,7 @@ class SetuptoolsBackend(OtherBackend):
         call.pass_compilers()
         call.pass_flags()
         call.pass_path_maps("CPPFLAGS")  # Unlike CFLAGS, it leaves Python's own flags in force.
-        _force_full_build(call)
+        _pass_build_directory(call)
         _pass_mode_and_standard(call, "CFLAGS", "c")
         _pass_mode_and_standard(call, "CXXFLAGS", "c++")
         driver = call.gpu_driver
@@ -32,8 +32,8 @@ class SetuptoolsBackend(OtherBackend):
         call.pass_launcher_and_strip()
 
 
-def _force_full_build(call: Invocation) -> None:
-    """Make setuptools compile everything, since it does not notice a changed flag or header."""
+def _pass_build_directory(call: Invocation) -> None:
+    """Make setuptools build in the cell's directory, and compile everything."""
     config = f"[build]\nbuild_base = {call.directory}\nforce = 1\n"
     if not os.access(call.cell.root, os.W_OK):  # Its .egg-info would go among the sources.
         config += f"[egg_info]\negg_base = {call.directory}\n"

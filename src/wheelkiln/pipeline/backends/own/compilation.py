@@ -51,33 +51,11 @@ def announce(cell: Cell, planned: Plan) -> None:
         console.warn(warning)
 
 
-def jobs_for(cells: Sequence[Cell], gpu_threads: int = 1) -> machine.Jobs:
-    """Return how many compilers may run at once: as few as the most frugal of the cells allows.
-
-    `gpu_threads` is how many threads one GPU compiler runs, each of which needs cuda.job_memory.
-    """
+def jobs_for(cells: Sequence[Cell]) -> machine.Jobs:
+    """Return how many compilers may run at once: as few as the most frugal of the cells allows."""
     limits = [cell.settings[settings.JOBS] for cell in cells if cell.settings[settings.JOBS]]
     memory = max(cell.settings[settings.CUDA_JOB_MEMORY] for cell in cells)
-    return machine.jobs(min(limits, default=0), memory * gpu_threads)
-
-
-def _count_gpu_threads(build: Planned) -> int:
-    """Return the most threads that any GPU compiler of a build runs, also under CMake."""
-    plan = build.plan
-    stack = build.cell.configuration.gpu_stack
-    if not stack or not plan.toolchain:
-        return 1
-    from wheelkiln.planner import cmake
-    from wheelkiln.planner.stacks.threads import most_threads
-
-    commands = [step.arguments for step in plan.steps if step.kind == stack.language]
-    variable = f"-DCMAKE_{cmake.LANGUAGES[stack.language]}_FLAGS"
-    for subproject in plan.subprojects:
-        values = [
-            word.partition("=")[2] for word in subproject.arguments if word.startswith(variable)
-        ]
-        commands.append(tuple(values))
-    return most_threads(commands, build.cell.settings, plan.toolchain, plan.root)
+    return machine.jobs(min(limits, default=0), memory)
 
 
 @contextmanager
@@ -99,7 +77,7 @@ def compiled_together(builds: Sequence[Planned]) -> Iterator[list[Execution]]:
 
     Their plans must have one environment. A failure is not raised, but left in its execution.
     """
-    jobs = jobs_for([build.cell for build in builds], max(map(_count_gpu_threads, builds)))
+    jobs = jobs_for([build.cell for build in builds])
     with ExitStack() as locks:
         # They are always taken in one order, so that two runs cannot wait for each other.
         for directory in sorted(build.plan.root / build.plan.directory for build in builds):
