@@ -87,7 +87,7 @@ def _plan_subproject(build: Build, target: Target, launchers: Mapping[str, Flags
 
 def _start_files_directory(build: Build, target: Target) -> str:
     """Return the directory with the empty start files for a target's links, within the project."""
-    return f"{build.cmake_directory(target)}/start-files"
+    return f"{build.cmake_directory(target)}/{startfiles.DIRECTORY_NAME}"
 
 
 def _prefix_path(build: Build, target: Target) -> str:

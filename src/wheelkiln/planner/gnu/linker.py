@@ -145,7 +145,7 @@ def _start_file_rules(compiler: Compiler, options: LinkOptions, directory: str) 
     has_other_flags = added_flags(options) or compiler.command[1:] or compiler.is_wrapped
     if not has_other_flags:
         return LinkCommand((), {})
-    directory = f"{directory}/start-files"
+    directory = f"{directory}/{startfiles.DIRECTORY_NAME}"
     return LinkCommand((startfiles.flag(directory),), startfiles.files(directory))
 
 

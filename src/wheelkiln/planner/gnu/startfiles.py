@@ -7,6 +7,8 @@ optimisation needs them there. So the compiler is instead shown empty files of t
 directory that it searches before its own.
 """
 
+DIRECTORY_NAME = "start-files"
+
 _NAMES = ("crtfastmath.o", "crtprec32.o", "crtprec64.o", "crtprec80.o")
 # A linker reads a text file as a script, so this one serves every architecture.
 _EMPTY_SCRIPT = "/* Loading a library must not change the floating-point mode. */\n"
@@ -20,3 +22,8 @@ def files(directory: str) -> dict[str, str]:
 def flag(directory: str) -> str:
     """Return the flag that makes gcc or clang take its start files from the directory."""
     return f"-B{directory}/"
+
+
+def is_flag(argument: str) -> bool:
+    """Return whether an argument is what `flag` gives, whose directory holds no program."""
+    return argument.startswith("-B") and argument.endswith(f"/{DIRECTORY_NAME}/")

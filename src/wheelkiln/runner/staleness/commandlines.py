@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wheelkiln.planner.gnu import startfiles
 from wheelkiln.planner.gnu.compiler import SPELLED_HEADER_PATHS
 from wheelkiln.planner.plan import Step
 from wheelkiln.runner.staleness import depscan
@@ -71,7 +72,8 @@ class SplitCommand(NamedTuple):
 
 def find_tool_flags(step: Step) -> tuple[str, ...]:
     """Return the step's flags that change which programs run or where they search, as -B does."""
-    return tuple(argument for argument in step.arguments if _CHOOSES_TOOLS.match(argument))
+    flags = filter(_CHOOSES_TOOLS.match, step.arguments)
+    return tuple(flag for flag in flags if not startfiles.is_flag(flag))
 
 
 def name_linker_programs(command: Sequence[str]) -> list[str]:

@@ -97,9 +97,9 @@ class Invocation:
     @property
     def start_files_directory(self) -> str:
         """Where the empty start files lie, which keep the floating-point mode out of each link."""
-        directory = str(self.directory.with_name("start-files"))
+        directory = str(self.directory.with_name(startfiles.DIRECTORY_NAME))
         if set(directory) & set("#;$"):  # CMake and Ninja would act on these.
-            return str(cache_directory() / "start-files")
+            return str(cache_directory() / startfiles.DIRECTORY_NAME)
         return directory
 
     def config_settings_for_hooks(self) -> dict[str, str | list[str]]:
