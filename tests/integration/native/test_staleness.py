@@ -219,7 +219,9 @@ def test_a_directory_is_swapped_or_a_header_removed_after_a_step_has_read_it(
     library(project, source, "include_dirs: [v/link]", rest, {**files, "c/b.c": "int b;"})
     (project.root / "v/link").symlink_to("lib")
     project.script("runs", 'case "$*" in *b.c*) eval "$AT_B";; esac; exec "$@"')
-    build = ("sh", "-c", 'echo $$ > pid; exec "$0" -m wheelkiln wheel', sys.executable)
+    # A process that was started in the background would ignore SIGINT.
+    start = 'echo $$ > pid; exec env --default-signal=INT "$0" -m wheelkiln wheel'
+    build = ("sh", "-c", start, sys.executable)
     if ending == "goes on":
         run(*build, cwd=project.root, env={"AT_B": change})
     else:

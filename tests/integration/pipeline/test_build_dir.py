@@ -222,7 +222,7 @@ def test_no_wildcard_takes_build_state_and_the_tree_stays_clean(project, place):
 
 @pytest.mark.in_process
 def test_a_release_builds_there_and_names_it_nowhere(project, tmp_path, monkeypatch):
-    monkeypatch.setattr(releasing, "verify", lambda _wheel: [])
+    monkeypatch.setattr(releasing, "verify", lambda _wheel, _allowances: [])
     project.write({**PURE, "pyproject.toml": CITABLE})
     project.write({"wheelkiln.yaml": "variants: {a: {name_suffix: -a}}"})
     commit_and_tag(project.root, "v1.0")
