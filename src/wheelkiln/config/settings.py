@@ -373,6 +373,13 @@ TORCH_STABLE = Setting(
 )
 JAX_VERSION = _framework("jax", "jaxlib")
 TENSORFLOW_VERSION = _framework("tensorflow", "TensorFlow")
+FRAMEWORK_GUARD = Setting(
+    "framework_guard",
+    Boolean(),
+    default=True,
+    doc="Make a binary on torch or TensorFlow refuse to load under a release that it is not for.",
+    for_any_backend=True,
+)
 
 # The wheel
 

@@ -10,6 +10,7 @@ from wheelkiln.errors import Location
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import FrameworkAbi, StableAbi
 from wheelkiln.toolchain.python.interpreter import Interpreter
+from wheelkiln.wheel.builds import Release
 
 GPU_LANGUAGES = ("cuda", "hip")
 LANGUAGES = ("c", "c++", *GPU_LANGUAGES)
@@ -85,6 +86,8 @@ class Plan(NamedTuple):
 
     # What the binaries need at run time.
     requirements: tuple[str, ...] = ()
+    releases: tuple[Release, ...] = ()  # of the frameworks whose C++ ABI or stable ABI they use
+    framework_users: Mapping[str, tuple[str, ...]] = {}  # those frameworks, by name in the wheel
     rpaths: tuple[str, ...] = ()  # directories of other packages, relative to site-packages
     unbundled: tuple[str, ...] = ()  # patterns of libraries that must stay outside the wheel
     library_directories: tuple[str, ...] = ()  # They hold what vendored shared libraries need.

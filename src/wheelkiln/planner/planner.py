@@ -170,7 +170,10 @@ def _add_runtime_needs(plan: Plan, build: Build) -> Plan:
             decisions.append(f"Using {dependency.description}")
 
     stable_abis = []
+    framework_users = {}
     for target in layout.linked_targets(build):
+        releases = [each.release for each in build.dependencies_of(target) if each.release]
+        framework_users[layout.member_name(build, target)] = tuple(r.framework for r in releases)
         for dependency in build.dependencies_of(target):
             if dependency.stable_abi:
                 stable_abis.append((layout.member_name(build, target), dependency.stable_abi))
@@ -178,6 +181,8 @@ def _add_runtime_needs(plan: Plan, build: Build) -> Plan:
     return plan._replace(
         framework_abis=tuple(abi for abi in framework_abis if abi),
         requirements=tuple(sorted(requirements)),
+        releases=tuple(each.release for each in build.dependencies.values() if each.release),
+        framework_users=framework_users,
         rpaths=tuple(rpaths),
         unbundled=tuple(unbundled),
         library_directories=_original_library_directories(build),

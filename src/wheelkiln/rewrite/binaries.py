@@ -37,13 +37,13 @@ def edit_binaries(wheel: Wheel, work: Path, formats: Container[str], edit: Edit)
         if checksum_file:
             console.warn(console.printable(checksums.describe_left_alone(name, checksum_file)))
             continue
-        path = work / hashlib.sha256(name.encode()).hexdigest()
-        was_edited_before = isinstance(source, Marked) and source.path == path
-        working_copy = source if was_edited_before else _copy_member(source, path)
+        copy = working_copy(name, source, work)
+        path = copy.path
+        was_edited_before = copy is source
         with open_for_writing(path, "r+b") as file:
             try:
                 if edit(name, file_format, file):
-                    changed[name] = working_copy
+                    changed[name] = copy
             except Unreadable as fault:
                 problem = console.printable(f"{name} {fault}")
                 console.warn(f"{problem}. It is left alone.")
@@ -52,6 +52,14 @@ def edit_binaries(wheel: Wheel, work: Path, formats: Container[str], edit: Edit)
     if not changed:
         return wheel
     return wheel._replace(members={**wheel.members, **changed})
+
+
+def working_copy(name: str, source: Source, work: Path) -> Marked:
+    """Return a member as a file in the directory `work`. One that lies there already stays."""
+    path = work / hashlib.sha256(name.encode()).hexdigest()
+    if isinstance(source, Marked) and source.path == path:
+        return source
+    return _copy_member(source, path)
 
 
 def _read_head(source: Source) -> bytes:

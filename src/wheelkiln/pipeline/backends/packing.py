@@ -1,7 +1,7 @@
 """The last steps of every backend: a wheel's metadata, its rewrites, and writing it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,8 +12,12 @@ from wheelkiln.files import make_output_directory
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.version import dynamic_version
+from wheelkiln.toolchain import choice
+from wheelkiln.toolchain.buildenv import tool_variables
+from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.cuda import relax_for_torch
 from wheelkiln.wheel import authorship
+from wheelkiln.wheel.builds import Build, Release
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.model import Wheel
 
@@ -68,6 +72,30 @@ def pack(
             reuse=reuse,
             may_replace=may_replace,
         )
+
+
+def guard(
+    cell: Cell,
+    releases: Sequence[Release],
+    toolchain: Toolchain | None,
+    declared: Mapping[str, Sequence[str]],
+) -> list[Rewrite]:
+    """Return the step that keeps a wheel's binaries to their frameworks' releases, if it has any.
+
+    `toolchain` is that of the build, if wheelkiln chose one. `declared` has the frameworks that
+    each binary was compiled against, by member, as far as the backend knows.
+    """
+    if not releases or not cell.settings[settings.FRAMEWORK_GUARD]:
+        return []
+    from wheelkiln.rewrite.builds.joining import Guard
+    from wheelkiln.rewrite.builds.launchers import Compiling
+
+    toolchain = toolchain or choice.choose(cell.env, cell.settings, {"c"})
+    cuda = str(toolchain.cuda.toolkit.version[0]) if toolchain.cuda else ""
+    build = Build(tuple(sorted(releases)), cuda)
+    work = cell.root / cell.build_directory / "launchers"
+    compiling = Compiling(toolchain.host.main, tool_variables(cell.settings), work)
+    return [Guard(build, declared, compiling)]
 
 
 def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> None:

@@ -11,6 +11,7 @@ from wheelkiln.errors import Located, Location
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.hosts.compilers import parse_version
+from wheelkiln.wheel.builds import Release
 
 
 class StableAbi(NamedTuple):
@@ -65,6 +66,7 @@ class Dependency(NamedTuple):
     registers_operators: bool = False  # Loading a binary is enough, so it needs no module.
     stable_abi: StableAbi | None = None
     framework_abi: FrameworkAbi | None = None
+    release: Release | None = None  # of a framework, under which alone its binaries may load
     openmp_rpaths: tuple[str, ...] = ()  # directories in site-packages with its libgomp.so.1
 
     # Flags as pkg-config gave them, which are passed on unread.

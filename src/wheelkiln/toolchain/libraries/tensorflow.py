@@ -18,6 +18,7 @@ from wheelkiln.toolchain.libraries.model import (
     including,
 )
 from wheelkiln.toolchain.python import packages
+from wheelkiln.wheel.builds import TENSORFLOW, Release
 
 # Each of these distributions provides the same package.
 _NAMES = ("tensorflow", "tensorflow-cpu", "tensorflow-aarch64", "tf-nightly", "tf-nightly-cpu")
@@ -67,6 +68,7 @@ def _locate(dep: Located, context: Context) -> Dependency:
             string_abi=string_abi,
             libraries=(str(library),),
         ),
+        release=Release(TENSORFLOW, version, string_abi=string_abi, distribution=distribution),
         requirements=_wheel_requirements(distribution, version, context),
         versions={distribution: version},
         description=f"TensorFlow {version} ({package})",

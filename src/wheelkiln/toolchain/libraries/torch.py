@@ -21,6 +21,7 @@ from wheelkiln.toolchain.libraries.model import (
     OwnDirectory,
     including,
 )
+from wheelkiln.wheel.builds import TORCH, Release
 
 _CMAKE_CONFIG = "share/cmake/Torch/TorchConfig.cmake"
 # It is kept whole, because a string in its data gives the ABI of torch's pybind11.
@@ -61,7 +62,9 @@ def _locate(dep: Located, context: Context) -> Dependency:
     version = version_in(package / "version.py", "__version__", dep)
     # libtorch_python is built for one version of Python, so an abi3 wheel cannot link it.
     torch = _for_cpu(package, version, dep, links_python=not resolved[settings.ABI3])
-    torch = torch._replace(cuda_version=cuda_version)
+    assert torch.release
+    release = torch.release._replace(cuda=cuda_version.partition(".")[0])
+    torch = torch._replace(cuda_version=cuda_version, release=release)
     if cuda_version and context.toolkit:
         headers = (*cuda.includes(context.toolkit), *torchcuda.includes(package, context, index))
         torch = _with_cuda_libraries(torch._replace(includes=torch.includes + headers), package)
@@ -113,6 +116,7 @@ def _for_cpu(package: Path, version: str, dep: Located, *, links_python: bool) -
             libraries=libraries,
             openmp_runtime=binaries.openmp_runtime,
         ),
+        release=Release(TORCH, version, string_abi=string_abi),
         openmp_rpaths=("torch/lib",) if shares_openmp else (),
         requirements=(same_minor("torch", version),),
         unbundled=("libshm.so", _LIBGOMP) if shares_openmp else ("libshm.so",),

@@ -57,12 +57,13 @@ def restricted(torch: Dependency, home: Path, version: str, resolved: Settings) 
         defines["USE_CUDA"] = None
 
     linked = tuple(map(str, stubs))
-    assert torch.framework_abi
+    assert torch.framework_abi and torch.release
     return torch._replace(
         defines=defines,
         libraries=linked,
         libraries_without_cuda=(),
         framework_abi=torch.framework_abi._replace(string_abi=""),  # Its functions are C's.
+        release=torch.release._replace(string_abi="", stable_floor=oldest),
         requirements=(f"torch>={oldest}",),
         stable_abi=StableAbi(
             title=f"torch {oldest}", location=location, whole=torch.libraries, stable=linked

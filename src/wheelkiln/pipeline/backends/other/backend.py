@@ -132,6 +132,8 @@ class OtherBackend(Backend):
             with open_wheel(raw_wheel) as opened:
                 libraries = _find_linked_libraries(call, python, opened)
                 rewrites = _rewrites(cell, opened, libraries, Path(work))
+                releases = [each.dependency.release for each in libraries]
+                rewrites += packing.guard(cell, list(filter(None, releases)), call.toolchain, {})
                 marked = with_native_flags(Wheel.read(opened), native_flags)
                 wheel = packing.pack(cell, marked, rewrites, directory)
         versions = packages.versions(requirements, sites)

@@ -17,35 +17,24 @@ from packaging.version import Version
 from wheelkiln.binary.model import Binary
 from wheelkiln.config import PYPROJECT, settings
 from wheelkiln.errors import ConfigError, Located, WheelkilnError, listing
-from wheelkiln.toolchain.hosts.compilers import parse_version
+from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
 from wheelkiln.toolchain.libraries import KNOWN, cuda, torchstable
 from wheelkiln.toolchain.libraries.model import Context, Dependency
 from wheelkiln.toolchain.python import packages
+from wheelkiln.wheel.builds import TENSORFLOW, TORCH
+from wheelkiln.wheel.frameworksigns import SIGNS
 from wheelkiln.wheel.wheelfile import WheelFile
 
 
 class _Framework(NamedTuple):
-    """The signs that a binary was built against a framework whose C++ objects it handles."""
+    """A framework whose C++ objects a binary may handle."""
 
     name: str  # in `deps`, and of its package
     distributions: str  # a regular expression for the names that it is installed by
-    sonames: str  # and one for its libraries
-    # A binary may link none of them, and count on the framework's having been imported.
-    symbols: str
 
 
-_TORCH = _Framework(
-    name="torch",
-    distributions="torch",
-    sonames=r"lib(c10(_\w+)?|torch(_cpu|_cuda|_hip|_xpu|_python)?)\.so",
-    symbols=r"_Z[A-Z]*(3c10|5torch)|aoti_torch_",
-)
-_TENSORFLOW = _Framework(
-    name="tensorflow",
-    distributions=r"(tensorflow|tf-nightly)(-cpu|-aarch64)?",
-    sonames=r"libtensorflow_(framework|cc)\.so(\.\d+)?",
-    symbols=r"_Z[A-Z]*10tensorflow",
-)
+_TORCH = _Framework(TORCH, "torch")
+_TENSORFLOW = _Framework(TENSORFLOW, r"(tensorflow|tf-nightly)(-cpu|-aarch64)?")
 _FRAMEWORKS = (_TORCH, _TENSORFLOW)
 
 _CEILINGS = ("==", "===", "~=", "<", "<=")
@@ -129,9 +118,9 @@ def _locate_framework(
     linking = []
     users = {}
     for member, each in needs.items():
-        if any(re.fullmatch(framework.sonames, name) for name in each.libraries):
+        if SIGNS[framework.name].is_linked(each.libraries):
             linking.append(member)
-        if member in linking or any(re.match(framework.symbols, name) for name in each.symbols):
+        if SIGNS[framework.name].is_used(each.libraries, each.symbols):
             users[member] = each
     if not users:
         return None
@@ -202,4 +191,6 @@ def _for_torch_abi(torch: Dependency, package: Path, users: dict[str, Needs]) ->
     if torch.stable_abi or not is_stable:
         return torch
     floor = version.public if version.is_prerelease else f"{version.major}.{version.minor}"
-    return torch._replace(requirements=(f"torch>={floor}",))
+    assert torch.release
+    release = torch.release._replace(string_abi="", stable_floor=dotted(oldest))
+    return torch._replace(requirements=(f"torch>={floor}",), release=release)

@@ -11,6 +11,7 @@ from wheelkiln.pipeline.backends import packing
 from wheelkiln.pipeline.backends.own import compilation, editablehook, wheels
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.planner.plan import Plan
+from wheelkiln.wheel.members import Marked
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_wheel
 
@@ -83,7 +84,7 @@ def _link_tree(cell: Cell, plan: Plan) -> None:
     shutil.rmtree(tree, ignore_errors=True)
     shutil.rmtree(resolved_tree, ignore_errors=True)
     tree.mkdir()
-    built_members = wheels.built_members(cell, plan)
+    built_members = _guarded(cell, plan, wheels.built_members(cell, plan))
     for name, built in built_members.items():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).symlink_to(built)
@@ -95,3 +96,18 @@ def _link_tree(cell: Cell, plan: Plan) -> None:
     if built_members:  # Without any, a module's own directory has all that the wheel's has.
         resolved_tree.mkdir()
         editablehook.update_resolved(str(tree), os.listdir(tree))
+
+
+def _guarded(cell: Cell, plan: Plan, built: dict[str, Path]) -> dict[str, Path]:
+    """Return the built files with the launchers that the wheel would have, by member."""
+    rewrites = wheels.guard(cell, plan)
+    if not rewrites:
+        return built
+    wheel = Wheel.of(packing.describe(cell), cell.root, (), built)
+    for rewrite in rewrites:
+        wheel = rewrite(wheel)
+    files = {}
+    for name, source in wheel.members.items():
+        if isinstance(source, Path | Marked) and name not in wheel.dist_info_members:
+            files[name] = source.path if isinstance(source, Marked) else source
+    return files

@@ -64,7 +64,7 @@ def complete(draft: Draft, directory: Path) -> Path:
     wheel = draft.wheel._replace(members={**draft.wheel.members, **built_members(cell, plan)})
     wheel = native.with_native_flags(wheel, _find_native_flags(cell, plan))
     reuse = cell.root / plan.directory / "deflated"
-    path = packing.pack(cell, wheel, _rewrites(cell, plan), directory, reuse)
+    path = packing.pack(cell, wheel, _repair(cell, plan) + guard(cell, plan), directory, reuse)
     if plan.debug_files:
         from wheelkiln.pipeline.backends.own.debuginfo import write_debug_archive
 
@@ -148,6 +148,11 @@ def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
     return members
 
 
+def guard(cell: Cell, plan: Plan) -> list[Rewrite]:
+    """Return the step that puts launchers before the binaries on a framework, if there are any."""
+    return packing.guard(cell, plan.releases, plan.toolchain, plan.framework_users)
+
+
 def tags_of(cell: Cell, plan: Plan, members: Mapping[str, Path]) -> tags.Tags:
     """Return a wheel's tags, which follow from its extensions or else from its other binaries."""
     abi3 = cell.settings.abi3
@@ -186,7 +191,7 @@ def _find_native_flags(cell: Cell, plan: Plan) -> list[str]:
     return flags
 
 
-def _rewrites(cell: Cell, plan: Plan) -> list[Rewrite]:
+def _repair(cell: Cell, plan: Plan) -> list[Rewrite]:
     """Return auditwheel's repair if the setting manylinux asks for it, and otherwise nothing."""
     if not cell.settings[settings.MANYLINUX]:
         return []
