@@ -1,6 +1,7 @@
 """Reads from the binaries of one build which of them are bound to a framework's release."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,8 +12,11 @@ from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.wheel.builds import TORCH, Build, BuiltBinary
 from wheelkiln.wheel.frameworksigns import SIGNS, TORCH_CUDA
+from wheelkiln.wheel.layout import installed_path
 from wheelkiln.wheel.members import Packed, Source, opened
 from wheelkiln.wheel.model import Wheel
+
+_ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 
 
 class PlainBuild(NamedTuple):
@@ -47,6 +51,32 @@ class LinkedBinaries:
             if namesakes:
                 linked[name] = max(namesakes, key=lambda other: _shared_length(member, other))
         return linked
+
+    def sought_by(self, member: str) -> dict[str, str]:
+        """Return those of `linked_by` that the loader finds as files, through an rpath.
+
+        Any other must have been opened by hand before, and is then known only by its soname.
+        """
+        directories = self._rpath_directories(member)
+        for other, binary in self.binaries.items():
+            # Unlike a RUNPATH, an RPATH also serves the libraries that a binary brings in.
+            is_inherited = binary.runpath is None and self.binaries[member].runpath is None
+            if is_inherited and member in self.reached_from(other):
+                directories |= self._rpath_directories(other)
+        return {
+            name: library
+            for name, library in self.linked_by(member).items()
+            if _directory_of(library) in directories
+        }
+
+    def _rpath_directories(self, member: str) -> set[str]:
+        """Return the directories that a binary's rpaths name, from site-packages."""
+        directories = set()
+        for rpath in self.binaries[member].rpaths:
+            origin = _ORIGIN.match(rpath)
+            if origin:
+                directories.add(posixpath.normpath(_directory_of(member) + rpath[origin.end() :]))
+        return directories
 
     def reached_from(self, member: str) -> list[str]:
         """Return a binary, and all of the wheel's that it links, however indirectly."""
@@ -95,6 +125,10 @@ def _read_binary(source: Source) -> Binary | None:
                     return read_dynamic(file)
             return read_dynamic(content.stream)
     return None
+
+
+def _directory_of(member: str) -> str:
+    return posixpath.dirname(installed_path(member)) or "."
 
 
 def _shared_length(one: str, other: str) -> int:

@@ -128,7 +128,7 @@ def _members_of(
         if member not in build.binaries and not binary.is_program:
             continue
         name = build.binaries[member].member if member in build.binaries else member
-        options = _replacing_options(build, linked.linked_by(member), build.binaries.keys())
+        options = _replacing_options(build, linked.sought_by(member), build.binaries.keys())
         members[name] = wheel.members[member]
         if options:
             copy = working_copy(name, wheel.members[member], work)
