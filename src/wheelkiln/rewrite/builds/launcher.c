@@ -4,11 +4,11 @@
    it. Under another release the real binary would meet an undefined symbol, or worse, load and
    misread the framework's objects.
 
-   torch.ops.load_library and tf.load_op_library call no function, so a constructor does the work.
-   The loader's lock is held there. It therefore runs no Python code and imports nothing.
+   torch.ops.load_library and tf.load_op_library call no function, so for them a constructor does
+   the work. The loader's lock is held there. It therefore runs no Python code and imports nothing.
 
-   launchers.py puts the macros NAME, TO_SITE_PACKAGES, BUILDS and OFFERS before this text, and a
-   MODULE_ENTRY or FORWARDED for each of the binary's symbols after it. */
+   launchers.py puts the macros NAME, IS_MODULE, TO_SITE_PACKAGES, BUILDS and OFFERS before this
+   text. What the launcher exports is in a second file, so that any name may be among it. */
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -17,11 +17,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* These belong to Python's stable ABI. They are weak, since a C++ program may load a library. */
 #define WEAK __attribute__((weak, visibility("default")))
 typedef struct object PyObject;
 extern PyObject *PyExc_ImportError WEAK;
+extern PyObject *PyExc_OSError WEAK;
 int Py_IsInitialized(void) WEAK;
 int PyGILState_Ensure(void) WEAK;
 void PyGILState_Release(int) WEAK;
@@ -32,6 +35,11 @@ PyObject *PyModule_GetDict(PyObject *) WEAK;
 const char *PyUnicode_AsUTF8AndSize(PyObject *, void *) WEAK;
 long PyLong_AsLong(PyObject *) WEAK;
 PyObject *PyErr_Format(PyObject *, const char *, ...) WEAK;
+int PyErr_ExceptionMatches(PyObject *) WEAK;
+PyObject *PyEval_GetGlobals(void) WEAK;
+PyObject *PySys_GetObject(const char *) WEAK;
+PyObject *PyObject_CallObject(PyObject *, PyObject *) WEAK;
+int Py_AddPendingCall(int (*)(void *), void *) WEAK;
 void PyErr_Clear(void) WEAK;
 void Py_DecRef(PyObject *) WEAK;
 
@@ -77,6 +85,7 @@ enum { BUILD_COUNT = sizeof builds / sizeof *builds };
 
 static char directory[PATH_MAX]; /* the launcher's, with a final slash */
 static char problem[2 * PATH_MAX];
+static int is_refused; /* The problem is a framework's release, and not one that the loader met. */
 static void *library;
 
 #define FORMAT(buffer, ...) snprintf(buffer, sizeof buffer, __VA_ARGS__)
@@ -207,13 +216,19 @@ static struct installed find_installed(int framework) {
 
 /* Which build to take. wheel/builds.py has the same rules. */
 
+/* The local label does not count. TensorFlow calls 2.20.0rc0 "2.20.0-rc0", and so on. */
+static int is_same_prerelease(const char *one, const char *other) {
+    for (;; one++, other++) {
+        if ((*one == '.' || *one == '-') && one[1] > '9') one++;
+        if ((*other == '.' || *other == '-') && other[1] > '9') other++;
+        if (!*one) return !*other || *other == '+';
+        if (*one != *other) return 0;
+    }
+}
+
 static int has_version_for(const struct wanted *wanted, const struct installed *found) {
     if (!wanted->major || !*found->version) return 1;
-    if (wanted->prerelease) {
-        size_t length = strcspn(found->version, "+");
-        return length == strlen(wanted->prerelease) &&
-               strncmp(found->version, wanted->prerelease, length) == 0;
-    }
+    if (wanted->prerelease) return is_same_prerelease(wanted->prerelease, found->version);
     if (wanted->is_floor && found->major != wanted->major) return found->major > wanted->major;
     if (wanted->is_floor) return found->minor >= wanted->minor;
     return found->major == wanted->major && found->minor == wanted->minor;
@@ -281,7 +296,7 @@ static int is_allowed(const struct build *build, const struct installed *found) 
 }
 
 /* Loads the binary into `library`, or else says why not in `problem`. */
-static void load(void) {
+static void load(int flags) {
     struct installed found[FRAMEWORK_COUNT];
     for (int i = 0; i < FRAMEWORK_COUNT; i++) found[i] = find_installed(i);
     const struct build *best = builds;
@@ -290,7 +305,8 @@ static void load(void) {
         if (rank(build, found) > rank(best, found)) best = build;
         has_gpu_build |= build->cuda;
     }
-    if (!is_allowed(best, found)) return;
+    is_refused = !is_allowed(best, found);
+    if (is_refused) return;
     if (has_gpu_build && found[TORCH].cuda && !best->cuda) {
         fprintf(stderr, "%s has no build for torch %s with CUDA %d, and runs without GPU code.\n",
                 NAME, found[TORCH].version, found[TORCH].cuda);
@@ -298,62 +314,124 @@ static void load(void) {
 
     char path[2 * PATH_MAX];
     FORMAT(path, "%s%s", directory, best->file);
-    library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    library = dlopen(path, flags);
     if (!library) FORMAT(problem, "%s", dlerror());
 }
 
-__attribute__((constructor)) static void load_with_launcher(void) {
+/* Returns the path by which the launcher was loaded, and fills in `directory`. */
+static const char *locate_launcher(void) {
     Dl_info own;
     dladdr(directory, &own);
     const char *slash = strrchr(own.dli_fname, '/');
     FORMAT(directory, "%.*s/", slash ? (int)(slash - own.dli_fname) : 1, slash ? own.dli_fname : ".");
-    load();
-    if (library) return;
+    return own.dli_fname;
+}
+
+/* Loading as a library */
+
+/* Returns whether the Python code that has called dlopen is of a module with this global. */
+static int caller_has(const char *name) {
+    if (!has_python()) return 0;
+    int state = PyGILState_Ensure();
+    PyObject *globals = PyEval_GetGlobals();
+    int has_it = globals && PyDict_GetItemString(globals, name);
+    PyGILState_Release(state);
+    return has_it;
+}
+
+static void set_error(void) {
+    PyErr_Format(is_refused ? PyExc_ImportError : PyExc_OSError, "%s", problem);
+}
+
+/* Raises the error inside ctypes.CDLL, and has the launcher unloaded. Otherwise a second attempt
+   would run no constructor, and seem to succeed. */
+static int fail_in_ctypes(void *launcher) {
+    Py_AddPendingCall(dlclose, launcher);
+    set_error();
+    return -1;
+}
+
+/* A constructor cannot make dlopen fail, so Python must learn of the problem in another way. */
+static void report_problem(const char *own_path) {
     if (!has_python()) {
         fprintf(stderr, "%s\n", problem);
         return;
     }
-    /* A constructor cannot make dlopen fail. Python notices the error when that call returns. */
+    /* The main thread runs a pending call as soon as dlopen has returned. */
+    if (caller_has("_dlopen") && syscall(SYS_gettid) == getpid()) {
+        void *launcher = dlopen(own_path, RTLD_LAZY | RTLD_NOLOAD);
+        if (launcher) dlclose(launcher); /* The reference that remains is that of ctypes. */
+        if (launcher && Py_AddPendingCall(fail_in_ctypes, launcher) == 0) return;
+    }
+    /* Any other caller gets a SystemError, with this error as its cause. */
     int state = PyGILState_Ensure();
-    PyErr_Format(PyExc_ImportError, "%s", problem);
+    set_error();
     PyGILState_Release(state);
 }
 
-/* What the launcher exports */
+__attribute__((constructor)) static void load_with_launcher(void) {
+    if (library) return;
+    const char *own_path = locate_launcher();
+    /* An import goes on to wheelkiln_enter_module, where more can be done. */
+    if (IS_MODULE && caller_has("_call_with_frames_removed")) return;
+    load(RTLD_NOW);
+    if (!library) report_problem(own_path);
+}
+
+/* Returns the address that one of the launcher's symbols stands for. */
+void *wheelkiln_find_symbol(const char *name) {
+    if (!*directory) { /* The loader wants it for another library, before any constructor has run. */
+        locate_launcher();
+        load(RTLD_NOW);
+        if (!library) { /* That library would call a null pointer. */
+            fprintf(stderr, "%s\n", problem);
+            abort();
+        }
+    }
+    return library ? dlsym(library, name) : NULL;
+}
+
+/* Importing as a module */
+
+/* Returns sys.getdlopenflags(), with which Python has opened the launcher. */
+static int import_flags(void) {
+    PyObject *function = PySys_GetObject("getdlopenflags");
+    PyObject *result = function ? PyObject_CallObject(function, NULL) : NULL;
+    int flags = flag_of(result);
+    Py_DecRef(result);
+    return flags == UNKNOWN ? RTLD_NOW : flags;
+}
+
+static int is_built_on(int framework) {
+    for (int i = 0; i < BUILD_COUNT; i++) {
+        if (builds[i].wanted[framework].is_binding) return 1;
+    }
+    return 0;
+}
 
 /* Calls the binary's PyInit_ or PyModExport_ function. Here the framework may be imported, which
    tells its release, and loads the libraries that no rpath leads to. */
-static void *enter_module(const char *entry_name) {
+void *wheelkiln_enter_module(const char *entry_name) {
+    PyErr_Clear();
+    for (int i = 0; i < FRAMEWORK_COUNT && !library; i++) {
+        if (!is_built_on(i) || *find_installed(i).version) continue;
+        PyObject *module = PyImport_ImportModule(PACKAGES[i]);
+        if (!module && !PyErr_ExceptionMatches(PyExc_ImportError)) return NULL;
+        PyErr_Clear(); /* The binary may load without the framework. */
+        Py_DecRef(module);
+    }
+    if (!library) load(import_flags());
     if (!library) {
-        PyErr_Clear();
         for (int i = 0; i < FRAMEWORK_COUNT; i++) {
-            int is_needed = 0;
-            for (int b = 0; b < BUILD_COUNT; b++) is_needed |= builds[b].wanted[i].is_binding;
-            if (!is_needed) continue;
+            if (!is_built_on(i)) continue;
             PyObject *module = PyImport_ImportModule(PACKAGES[i]);
             if (!module) return NULL;
             Py_DecRef(module);
         }
-        load();
+        load(import_flags());
     }
     if (!library) return PyErr_Format(PyExc_ImportError, "%s", problem);
     void *(*entry)(void) = (void *(*)(void))dlsym(library, entry_name);
     if (!entry) return PyErr_Format(PyExc_ImportError, "%s has no %s.", NAME, entry_name);
     return entry();
 }
-
-static void *find_symbol(const char *name) {
-    if (!*directory) { /* The loader wants it for another library, before any constructor has run. */
-        fprintf(stderr, "%s must be loaded before a library that links it.\n", NAME);
-        abort();
-    }
-    return library ? dlsym(library, name) : NULL;
-}
-
-#define EXPORTED __attribute__((visibility("default")))
-#define MODULE_ENTRY(name) \
-    EXPORTED void *name(void) { return enter_module(#name); }
-/* dlsym asks such a symbol's resolver for its address, which thus can be that of data too. */
-#define FORWARDED(number, name)                                   \
-    static void *resolve_##number(void) { return find_symbol(name); } \
-    EXPORTED void forwarded_##number(void) __asm__(name) __attribute__((ifunc("resolve_" #number)));

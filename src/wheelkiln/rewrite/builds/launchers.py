@@ -27,6 +27,18 @@ _FLAGS = (
 )
 _MODULE_ENTRY = re.compile(r"Py(Init|ModExport)U?_\w+")
 _FROM_THE_LINKER = ("_init", "_fini", "_edata", "_end", "__bss_start", "__bss_start__", "__end__")
+# The start of the file with what a launcher exports. dlsym asks a forwarded symbol's resolver for
+# its address, which thus can be that of data too.
+_EXPORTING = r"""
+__attribute__((visibility("hidden"))) void *wheelkiln_enter_module(const char *);
+__attribute__((visibility("hidden"))) void *wheelkiln_find_symbol(const char *);
+#define EXPORTED __attribute__((visibility("default")))
+#define MODULE_ENTRY(name) EXPORTED void *name(void) { return wheelkiln_enter_module(#name); }
+#define FORWARDED(number, name) \
+    static void *wheelkiln_resolve_##number(void) { return wheelkiln_find_symbol(name); } \
+    EXPORTED void wheelkiln_forward_##number(void) __asm__(name) \
+        __attribute__((ifunc("wheelkiln_resolve_" #number)));
+"""
 
 
 class Compiling(NamedTuple):
@@ -52,13 +64,15 @@ def compile_launcher(
     exports = {name for binary in forms for name in binary.exports}
     module = module_of(member, exports)
     depth = installed_path(member).count("/")
-    lines = [
+    source = [
+        f"#define IS_MODULE {int(bool(module))}",
         f"#define NAME {_quoted(module or posixpath.basename(member))}",
         f"#define TO_SITE_PACKAGES {_quoted('../' * depth)}",
         f"#define BUILDS {', '.join(_build_row(build, member) for build in builds)}",
         f"#define OFFERS {', '.join(_offer_row(builds, name) for name in _FRAMEWORKS)}",
         _SOURCE.read_text(encoding="utf-8"),
     ]
+    lines = [_EXPORTING]
     versions = {name for binary in forms for name in binary.versions_defined}
     for number, name in enumerate(sorted(exports - versions - set(_FROM_THE_LINKER))):
         if module and _MODULE_ENTRY.fullmatch(name):
@@ -66,7 +80,10 @@ def compile_launcher(
         # Nothing looks up the C++ symbols of an extension, and some builders export thousands.
         elif re.fullmatch(r"(?a)[\w.]+", name) and not (module and name.startswith("_Z")):
             lines.append(f'FORWARDED({number}, "{name}")')
-    return compiling.compile_library("\n".join(lines) + "\n")
+    exporting = f"exports-{digest(lines)}.c"
+    write_if_changed(compiling.work / exporting, "\n".join(lines) + "\n")
+    # g++ takes each .c file for C++, unless -x comes right before it.
+    return compiling.compile_library("\n".join(source), [exporting, "-x", "c"])
 
 
 def _build_row(build: Build, member: str) -> str:
