@@ -10,7 +10,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.buildview import BuildView, list_views
 from wheelkiln.audit.loading import providers, requirements
+from wheelkiln.audit.loading.frameworks import find_releases
 from wheelkiln.audit.loading.packages import (
     OtherPackages,
     Package,
@@ -19,6 +21,7 @@ from wheelkiln.audit.loading.packages import (
 )
 from wheelkiln.audit.loading.resolution import (
     LIBRARY,
+    RELEASE,
     REQUIREMENT,
     Providers,
     UnmetNeed,
@@ -30,6 +33,7 @@ from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
+from wheelkiln.wheel.builds import TITLES, Build, Release, find_refusal, pick
 from wheelkiln.wheel.policies import Policy, policy_of
 from wheelkiln.wheel.wheelfile import WheelFile
 
@@ -37,6 +41,7 @@ from wheelkiln.wheel.wheelfile import WheelFile
 _KEYS_BY_VERSION_PREFIX = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
 # Symbol versions without a number, and the release that added each.
 _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+_NO_OTHERS = OtherPackages({}, is_whole_environment=False)
 
 
 class Needs(NamedTuple):
@@ -47,6 +52,8 @@ class Needs(NamedTuple):
     libraries: Providers  # those from outside the wheel, each with what provides it, or None
     unmet: Sequence[UnmetNeed]
     not_checked: Sequence[str]  # what could not be known, in words
+    builds: Sequence[Build] = ()  # all of the wheel's, if it has several
+    picked: Build | None = None  # the one of those that was judged, if a framework was given
 
 
 def find_needs(
@@ -59,8 +66,43 @@ def find_needs(
 
     `breakdown` is that wheel's, with its binaries. `provided_libs` has patterns for libraries that
     the user's machine has. `beside` names the other wheels or environments to resolve against.
+    If a framework is among those, the build that it would get is judged, and otherwise every build.
     """
-    wheel = WheelPackage(file)
+    views = list_views(file)
+    builds = [view.build for view in views if view.build]
+    with ExitStack() as stack:
+        whole = WheelPackage(file)
+        others = open_other_packages(beside, whole, stack)
+        installed = find_releases(others.by_name.values())
+        picked = None
+        if any(build.release_of(framework) for build in builds for framework in installed):
+            picked = pick(builds, installed)
+            views = [view for view in views if view.build is picked]
+        results = [
+            find_needs_of_build(file, view, view.show_breakdown(breakdown), provided_libs, others)
+            for view in views
+        ]
+
+    needs = results[0]
+    if len(results) > 1:
+        needs = _combine(results, _find_minimums(whole, breakdown, _find_policy(whole)))
+    if picked:
+        needs = needs._replace(
+            unmet=[*_list_refusals(picked, installed), *needs.unmet],
+            not_checked=[*needs.not_checked, *_describe_left_out(picked, builds)],
+        )
+    return needs._replace(builds=builds, picked=picked) if len(builds) > 1 else needs
+
+
+def find_needs_of_build(
+    file: WheelFile,
+    view: BuildView,
+    breakdown: Breakdown,
+    provided_libs: Sequence[str],
+    others: OtherPackages = _NO_OTHERS,
+) -> Needs:
+    """Return what one build of a wheel needs. `breakdown` is the one that its view shows."""
+    wheel = WheelPackage(file, view.members)
     damaged = []
     # The breakdown has read every binary, so the loader need not unpack them again.
     for member in breakdown.members:
@@ -71,9 +113,7 @@ def find_needs(
             wheel.binaries_read[member.name] = member.dynamic
 
     policy = _find_policy(wheel)
-    with ExitStack() as stack:
-        others = open_other_packages(beside, wheel, stack)
-        resolution = resolve_binaries(wheel, policy, provided_libs, others)
+    resolution = resolve_binaries(wheel, policy, provided_libs, others)
 
     required = requirements.list_certain_requirements(wheel, others)
     unmet = []
@@ -93,6 +133,44 @@ def find_needs(
         unmet=unmet + damaged + resolution.unmet,
         not_checked=not_checked,
     )
+
+
+def _combine(results: Sequence[Needs], minimums: Mapping[str, str]) -> Needs:
+    """Return the needs of several builds together, each of them once."""
+    libraries: dict[str, str | None] = {}
+    for needs in results:
+        libraries.update(needs.libraries)
+    return Needs(
+        path=results[0].path,
+        minimums=minimums,
+        libraries=dict(sorted(libraries.items())),
+        unmet=list(dict.fromkeys(need for needs in results for need in needs.unmet)),
+        not_checked=list(dict.fromkeys(note for needs in results for note in needs.not_checked)),
+    )
+
+
+def _list_refusals(build: Build, installed: Mapping[str, Release]) -> list[UnmetNeed]:
+    """Return an unmet need for each release under which a launcher refuses one of the binaries."""
+    refusals = []
+    for launcher in build.binaries:
+        for release in build.releases:
+            present = installed.get(release.framework)
+            if not present:
+                continue
+            refusal = find_refusal(build, launcher, {release.framework: present})
+            if refusal:
+                title = TITLES[release.framework]
+                reason = f"it refuses to load under {title} {present.version}: {refusal}"
+                refusals.append(UnmetNeed(launcher, RELEASE, f"{title} {release.span}", reason))
+    return refusals
+
+
+def _describe_left_out(picked: Build, builds: Sequence[Build]) -> list[str]:
+    """Return a note on the binaries that only other builds have, as a CPU build lacks kernels."""
+    left_out = {launcher for build in builds for launcher in build.binaries} - set(picked.binaries)
+    if not left_out:
+        return []
+    return [f"{', '.join(sorted(left_out))}, which only other builds have"]
 
 
 def _find_policy(wheel: Package) -> Policy:

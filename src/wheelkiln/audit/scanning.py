@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
+from wheelkiln.audit.buildview import BuildView, list_views
 from wheelkiln.audit.secretsearch import SecretFinder
 from wheelkiln.wheel.archive import SMALL_READ, Positions
 from wheelkiln.wheel.wheelfile import WheelFile
@@ -32,6 +33,11 @@ class ScannedWheel(WheelFile):
     def breakdown(self) -> Breakdown:
         """Its binaries and their GPU code, without sizes. This reads each binary to its end."""
         return break_down_wheel(self, with_dynamic=True, with_sizes=False)
+
+    @cached_property
+    def views(self) -> list[BuildView]:
+        """A view for each of its builds. A list of them that is wrong raises BadArchive."""
+        return list_views(self)
 
     def chunks(
         self, member: ZipInfo, positions: Positions | None = None, read_size: int = SMALL_READ

@@ -8,6 +8,8 @@ from wheelkiln.audit.loading.resolution import SYSTEM
 from wheelkiln.audit.needs import Needs, find_needs
 from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import WheelkilnError
+from wheelkiln.toolchain.hosts.compilers import dotted
+from wheelkiln.wheel.builds import TITLES, Build
 from wheelkiln.wheel.wheelfile import open_wheel
 
 # The words for each key of `Needs.minimums`, with a place for its value.
@@ -71,7 +73,7 @@ def _to_json(needs: Needs) -> dict[str, Any]:
         {"member": need.member, "kind": need.kind, "name": need.name, "reason": need.reason}
         for need in needs.unmet
     ]
-    return {
+    entry: dict[str, Any] = {
         "path": str(needs.path),
         "ok": not needs.unmet,
         "needs": needs.minimums,
@@ -79,11 +81,23 @@ def _to_json(needs: Needs) -> dict[str, Any]:
         "unmet": unmet,
         "not_checked": needs.not_checked,
     }
+    if needs.builds:
+        entry["builds"] = [_build_to_json(build) for build in needs.builds]
+    if needs.picked:
+        entry["picked"] = _build_to_json(needs.picked)
+    return entry
+
+
+def _build_to_json(build: Build) -> dict[str, str | None]:
+    """Return a build as in {"torch": "2.13", "cuda": "13"}. One without CUDA has null for that."""
+    versions = {release.framework: dotted(release.series) for release in build.releases}
+    return {**versions, "cuda": build.cuda or None}
 
 
 def _format_report(needs: Needs) -> str:
     """Return the text that `needs` prints for one wheel."""
     lines = [str(needs.path)]
+    lines += _format_builds(needs)
     lines += _format_minimums(needs)
     lines += _format_libraries(needs)
     for note in needs.not_checked:
@@ -92,6 +106,19 @@ def _format_report(needs: Needs) -> str:
     for need in needs.unmet:
         lines.append(f"    {need.member} needs the {need.kind} {need.name}, but {need.reason}.")
     return "\n".join(console.printable(line) for line in lines)
+
+
+def _format_builds(needs: Needs) -> list[str]:
+    """Return a line for each build of a wheel that has several, under their heading."""
+    if not needs.builds:
+        return []
+    lines = ["  Builds:"]
+    for build in needs.builds:
+        releases = " and ".join(f"{TITLES[each.framework]} {each.span}" for each in build.releases)
+        cuda = f"with CUDA {build.cuda}" if build.cuda else "without CUDA"
+        mark = " (picked, and judged below)" if build is needs.picked else ""
+        lines.append(f"    {releases} {cuda}{mark}")
+    return lines
 
 
 def _format_minimums(needs: Needs) -> list[str]:

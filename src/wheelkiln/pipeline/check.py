@@ -8,6 +8,8 @@ from packaging.version import Version
 
 from wheelkiln import sizes
 from wheelkiln.audit.allowances import Allowances
+from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.buildview import BuildView
 from wheelkiln.audit.check import Findings, check_wheel_contents
 from wheelkiln.audit.rules import upload
 from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
@@ -29,13 +31,14 @@ from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.planner.configuration import Configuration, configure
 from wheelkiln.planner.gnu import userflags
 from wheelkiln.planner.stacks import STACKS
+from wheelkiln.wheel.builds import TORCH
 from wheelkiln.wheel.layout import module_of
 
 
 class BinaryMember(NamedTuple):
     """A member of a wheel that is a library, a program or GPU code."""
 
-    crc: int  # of its content, as the ZIP file states it
+    crcs: Sequence[int]  # of its content in each build, as the ZIP file states them
     module: str  # the name that imports it, or "" if it is no extension
 
 
@@ -142,33 +145,49 @@ def inspect(artifact: Artifact, *, for_pypi: bool, baseline: Path | None = None)
         wheel = opened.sound_wheel
         if not wheel:
             return Inspection(artifact, opened.findings, contents=None)
-        contents = _summarise(wheel)
-        if artifact.cell:
-            expected = _work_out_expectation(artifact.cell, artifact.path, contents.gpu_vendors)
-        else:
-            expected = Expected()
-        checked = CheckedWheel(wheel, wheel.breakdown, expected, limit, baseline)
-        return Inspection(artifact, opened.findings + check_wheel_contents(checked), contents)
+        builds = []
+        for view in wheel.views:
+            expected = _expectation_of(artifact, view, view.show_breakdown(wheel.breakdown))
+            builds.append(CheckedWheel(wheel, wheel.breakdown, expected, limit, baseline, view))
+        whole = CheckedWheel(wheel, wheel.breakdown, builds[0].expected, limit, baseline)
+        findings = opened.findings + check_wheel_contents(whole, builds)
+        return Inspection(artifact, findings, _summarise(wheel, builds))
 
 
-def _summarise(wheel: ScannedWheel) -> ArchiveContents:
-    """Return what rules need to know of a wheel once it is closed."""
-    binaries = {}
+def _summarise(wheel: ScannedWheel, builds: Sequence[CheckedWheel]) -> ArchiveContents:
+    """Return what rules need to know of a wheel once it is closed.
+
+    A build's binary goes by its launcher's name, which is the one that it had in the project.
+    """
+    binaries: dict[str, BinaryMember] = {}
     needed_libraries: set[str] = set()
-    for member in wheel.breakdown.members:
-        if not member.format:
-            continue
-        module = module_of(member.name, member.dynamic.exports) if member.dynamic else ""
-        binaries[member.name] = BinaryMember(wheel.members_by_name[member.name].CRC, module)
-        if member.dynamic:
-            needed_libraries.update(member.dynamic.needed)
+    for build in builds:
+        for member in build.breakdown.members:
+            if not member.format:
+                continue
+            module = module_of(member.name, member.dynamic.exports) if member.dynamic else ""
+            crc = wheel.members_by_name[build.view.members[member.name]].CRC
+            earlier = binaries[member.name].crcs if member.name in binaries else ()
+            binaries[member.name] = BinaryMember((*earlier, crc), module)
+            if member.dynamic:
+                needed_libraries.update(member.dynamic.needed)
     return ArchiveContents(
-        members=list(wheel.members_by_name),
+        members=list(dict.fromkeys(name for build in builds for name in build.view.members)),
         binaries=binaries,
         requirements=frozenset(map(upload.spell_canonically, wheel.requirements)),
         gpu_vendors=list(group_by_vendor(wheel.breakdown.libraries)),
         needed_libraries=needed_libraries,
     )
+
+
+def _expectation_of(artifact: Artifact, view: BuildView, breakdown: Breakdown) -> Expected:
+    """Return what is expected of one build of a wheel. `breakdown` is the one that it shows."""
+    if not artifact.cell:
+        return Expected()
+    vendors = list(group_by_vendor(breakdown.libraries))
+    expected = _work_out_expectation(artifact.cell, artifact.path, vendors)
+    torch = view.build.release_of(TORCH) if view.build else None
+    return expected._replace(torch_version=Version(torch.version)) if torch else expected
 
 
 def _work_out_expectation(

@@ -115,7 +115,7 @@ class Provenance:
         targets = [target.name.text for target in self._project.targets]
         if binary.module and (binary.module in targets or not self._is_own_backend):
             return False
-        return any(_crc32_of(file) == binary.crc for file in files)
+        return any(_crc32_of(file) in binary.crcs for file in files)
 
     def _find_source_prefixes(self, members: Iterable[str]) -> set[str]:
         """Return the directories, such as "src/" or "", whose tracked files the wheel holds.

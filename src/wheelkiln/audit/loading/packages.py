@@ -77,6 +77,13 @@ class Package(ABC):
         mention = rf"""(lib|["']){re.escape(stem)}["'.]"""
         return bool(re.search(mention.encode(), self.loading_code))
 
+    def read_text(self, path: str) -> str:
+        """Return the text of the file at a path in site-packages, or nothing if it has none."""
+        try:
+            return self._read_start(self.files[path], _LARGEST_MODULE).decode(errors="replace")
+        except (KeyError, OSError):
+            return ""
+
     def read_binary(self, member: str) -> Binary | Unreadable | None:
         """Return a member as a binary, or why it cannot be read, or None if it is no binary."""
         if member not in self.binaries_read:
@@ -100,16 +107,18 @@ class Package(ABC):
 class WheelPackage(Package):
     """The package that installing a wheel would give. The wheel must stay open meanwhile."""
 
-    def __init__(self, wheel: WheelFile) -> None:
-        files = {installed_path(member): member for member in wheel.members_by_name}
+    def __init__(self, wheel: WheelFile, members: Mapping[str, str] | None = None) -> None:
+        """Take all of the wheel's files, or else the `members` of one build's view."""
+        self._members = members or {name: name for name in wheel.members_by_name}
+        files = {installed_path(member): member for member in self._members}
         super().__init__(wheel.metadata_headers, wheel.name.tags, files)
         self._wheel = wheel
 
     def _read_start(self, member: str, size: int) -> bytes:
-        return self._wheel.head(self._wheel.members_by_name[member], size)
+        return self._wheel.head(self._wheel.members_by_name[self._members[member]], size)
 
     def _parse_binary(self, member: str) -> Binary | None:
-        return self._wheel.binary(member)
+        return self._wheel.binary(self._members[member])
 
 
 class InstalledPackage(Package):
@@ -184,7 +193,7 @@ def open_other_packages(paths: Sequence[Path], wheel: Package, stack: ExitStack)
 
     by_name: dict[str, Package] = {}
     for environment in reversed(environments):  # The first that was named has the last word.
-        for installed in _list_installed_packages(environment):
+        for installed in list_installed_packages(environment):
             by_name[installed.name] = installed
     by_name.update(from_wheels)
     by_name.pop(wheel.name, None)
@@ -202,7 +211,7 @@ def _find_wheels(path: Path) -> list[Path]:
     return wheels
 
 
-def _list_installed_packages(environment: Path) -> list[InstalledPackage]:
+def list_installed_packages(environment: Path) -> list[InstalledPackage]:
     """Return every package in an environment, or in its site-packages."""
     packages = []
     for directory in _find_site_directories(environment):

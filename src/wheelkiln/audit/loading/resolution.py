@@ -27,6 +27,7 @@ from wheelkiln.wheel.policies import Policy
 LIBRARY = "library"
 SYMBOL = "symbol"
 REQUIREMENT = "requirement"
+RELEASE = "release"  # of a framework, without which a launcher refuses to load its binary
 
 # What can provide a library apart from a package, in the words that `needs` prints.
 SYSTEM = "the system"
@@ -42,7 +43,7 @@ class UnmetNeed(NamedTuple):
     """A library, symbol or requirement that a member of the wheel needs and would not get."""
 
     member: str
-    kind: str  # LIBRARY, SYMBOL or REQUIREMENT
+    kind: str  # LIBRARY, SYMBOL, REQUIREMENT or RELEASE
     name: str
     reason: str  # It follows "but" in a sentence.
     is_misplaced: bool = False  # The library is there, but the loader would not take it.

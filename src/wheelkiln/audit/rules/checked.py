@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.buildview import BuildView
 from wheelkiln.audit.limits import Limit
 from wheelkiln.config import Target
 from wheelkiln.errors import Located
@@ -37,7 +38,10 @@ class Expected(NamedTuple):
 
 
 class CheckedWheel:
-    """An open wheel whose members can all be read, with what it is checked against."""
+    """An open wheel whose members can all be read, with what it is checked against.
+
+    `breakdown` and `binaries` are those of `view`: one build, or else the whole wheel.
+    """
 
     def __init__(
         self,
@@ -46,13 +50,15 @@ class CheckedWheel:
         expected: Expected,
         limit: Limit,
         baseline: Path | None = None,
+        view: BuildView | None = None,
     ) -> None:
         self.file = file
-        self.breakdown = breakdown
+        self.view = view or BuildView.of_whole(file)
+        self.breakdown = self.view.show_breakdown(breakdown)
         self.expected = expected
         self.limit = limit  # on its size
         self.baseline = baseline  # an earlier wheel, whose exports it must keep
-        self.binaries = breakdown.binaries  # its libraries and programs, by member name
+        self.binaries = self.breakdown.binaries  # its libraries and programs, by member name
 
     @cached_property
     def extensions(self) -> list[str]:

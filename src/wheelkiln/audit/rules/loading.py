@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from wheelkiln.audit.loading import providers
 from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, UnmetNeed
-from wheelkiln.audit.needs import find_needs
+from wheelkiln.audit.needs import find_needs_of_build
 from wheelkiln.audit.rules.checked import CheckedWheel
 from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, Rule, some
 
@@ -18,7 +18,9 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     # A wheel has no tags if its name is malformed, which the rule file-name reports.
     if not wheel.binaries or not wheel.file.tags:
         return
-    needs = find_needs(wheel.file, wheel.breakdown, wheel.expected.provided_libs)
+    needs = find_needs_of_build(
+        wheel.file, wheel.view, wheel.breakdown, wheel.expected.provided_libs
+    )
     has_linux_tag = any(tag.platform.startswith("linux_") for tag in wheel.file.tags)
     for need in needs.unmet:
         # A damaged binary is listed as needing itself. The rule damaged-binary reports that.

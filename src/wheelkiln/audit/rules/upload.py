@@ -55,6 +55,7 @@ def open_upload(
                     findings.append(finding)
                 if not any(finding.means_damage for finding in findings):
                     findings += _check_for_secrets(wheel)
+                    _ = wheel.views  # A wheel whose list of builds is wrong counts as damaged.
                     upload = Upload(findings, sound_wheel=wheel)
             else:
                 archive = sdist.read_sdist(path)
