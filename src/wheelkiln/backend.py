@@ -37,7 +37,8 @@ def get_requires_for_build_wheel(config_settings: ConfigSettings = None) -> list
 
     with _selected_cell(config_settings) as cell:
         refuse_compiling_on_windows(cell.project)
-        return requirements.for_wheel(cell)
+        wanted = [text for build in cell.builds for text in requirements.for_wheel(build)]
+        return list(dict.fromkeys(wanted))
 
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings = None) -> list[str]:
@@ -67,11 +68,11 @@ def build_wheel(
 
     The size limit is for publishing, so it does not stop someone who installs from source.
     """
-    from wheelkiln.pipeline.backends import backend_of
     from wheelkiln.pipeline.backends.model import note_shared_objects
+    from wheelkiln.pipeline.building import build_wheels
 
     with _buildable_cell(config_settings) as cell:
-        (built,) = backend_of(cell.project).build([cell], Path(wheel_directory))
+        (built,) = build_wheels([cell], Path(wheel_directory))
         if built.failure:
             raise built.failure
         assert built.wheel
@@ -98,10 +99,17 @@ def build_editable(
 
     with _buildable_cell(config_settings) as cell:
         refuse_windows("An editable install")
+        cell.require_one_build("an editable install", "-C variant=NAME")
         return editable.build_editable(cell, Path(wheel_directory)).name
 
 
-get_requires_for_build_editable = get_requires_for_build_wheel
+def get_requires_for_build_editable(config_settings: ConfigSettings = None) -> list[str]:
+    """Return what the frontend must install. This first hook refuses a wheel of several builds."""
+    with _selected_cell(config_settings) as cell:
+        cell.require_one_build("an editable install", "-C variant=NAME")
+    return get_requires_for_build_wheel(config_settings)
+
+
 prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 

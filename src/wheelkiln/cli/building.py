@@ -73,8 +73,9 @@ def _plan(options: Options) -> int:
     with _build_programs(options):
         if options.json:  # compile_commands.json describes one build, so several are refused.
             cells = [load_cell(options.root, selection_of(options))]
+            cells[0].require_one_build("plan --json", "--variant")
         else:
-            cells = _selected_cells(options)
+            cells = _selected_builds(options)
         require_own_backend(cells[0].project)
         for cell in cells:
             status = _run_with_requirements(options, cell, *arguments)
@@ -96,7 +97,7 @@ def _compile(options: Options) -> int:
     from wheelkiln.pipeline.backends.own import editable
 
     with _build_programs(options):
-        cells = _selected_cells(options)
+        cells = _selected_builds(options)
         require_own_backend(cells[0].project)
         for cell in cells:
             status = _run_with_requirements(options, cell, "compile")
@@ -170,6 +171,11 @@ def _selected_cells(options: Options) -> list[Cell]:
     """Return one cell on the running Python for each variant that the options select."""
     project = load_buildable(options.root)
     return [resolve_cell(project, selection) for selection in selections_of(options, project)]
+
+
+def _selected_builds(options: Options) -> list[Cell]:
+    """Return the selected cells, with the members of each that has any in its place."""
+    return [build for cell in _selected_cells(options) for build in cell.builds]
 
 
 def _wheel_cells(options: Options) -> list[Cell]:

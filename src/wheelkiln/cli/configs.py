@@ -42,6 +42,8 @@ def _run_configs(options: Options) -> None:
             summary = entry["description"]
             if entry["uses"]:
                 summary += f" (uses {', '.join(entry['uses'])})"
+            if "members" in entry:
+                summary += f" (one wheel of {', '.join(entry['members'])})"
             line = f"  {entry['name']:<16} {summary.strip()}"
             console.result(line.rstrip())
 
@@ -71,12 +73,15 @@ def _describe_config(project: Project, name: str) -> dict[str, Any]:
 
 def _describe_variant(name: str, layer: Layer) -> dict[str, Any]:
     """Return a variant's entry in `configs --json`."""
-    return {
+    entry: dict[str, Any] = {
         "name": name,
         "description": layer.description,
         "uses": texts(layer.uses),
         "matrix": layer.group or None,
     }
+    if layer.members:
+        entry["members"] = list(layer.members)
+    return entry
 
 
 def _run_explain(options: Options) -> None:
@@ -84,8 +89,8 @@ def _run_explain(options: Options) -> None:
     project = load_project(options.root)
     by_variant = {}
     for selection in selections_of(options, project):
-        cell = resolve_cell(project, selection)
-        by_variant[cell.selection.variant] = explanation(cell.settings)
+        for cell in resolve_cell(project, selection).builds:
+            by_variant[cell.selection.variant] = explanation(cell.settings)
 
     if len(by_variant) == 1:
         [explained] = by_variant.values()

@@ -1,6 +1,7 @@
 """A layer of settings: a config file, `defaults`, a variant or one `--set`."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wheelkiln.config import arguments, settings, values, yamlnodes
@@ -42,6 +43,10 @@ class Layer(NamedTuple):
     by_default: bool = True  # whether a bare `nox` builds a variant
     group: str = ""  # the variant whose matrix made this one
     location: Location | None = None  # of a variant's name
+    # A variant with one_wheel has one member for each combination of its matrix, by name. Its own
+    # assignments are those that they share.
+    members: Mapping[str, "Layer"] = {}
+    axes: Mapping[str, Location] = {}  # the line of each setting in that matrix, by key
 
 
 class LayerShape(Shape[Layer]):

@@ -1,4 +1,4 @@
-"""Reads `variants`, and expands each matrix into ordinary variants."""
+"""Reads `variants`, and expands each matrix into ordinary variants or one wheel's members."""
 
 import re
 from itertools import product
@@ -24,6 +24,13 @@ MAX_CELLS = 1000
 # A matrix with more combinations is refused before they are listed, whatever it excludes.
 _MAX_BEFORE_EXCLUSIONS = 10 * MAX_CELLS
 _LONGEST_LABEL = 40
+# An import can tell the value of these settings, and of no other.
+_AXES_OF_ONE_WHEEL = (
+    settings.TORCH_VERSION,
+    settings.TENSORFLOW_VERSION,
+    settings.CUDA_VERSION,
+    settings.CUDA_ENABLE,
+)
 
 # A combination gives the position of one value on each axis of a matrix.
 Combination = tuple[int, ...]
@@ -182,6 +189,7 @@ class DeclaredVariant(NamedTuple):
     layer: Layer
     matrix: Matrix | None = None
     exclusions: tuple[Matrix, ...] = ()
+    is_one_wheel: bool = False
 
 
 class _VariantShape(Shape[DeclaredVariant]):
@@ -198,6 +206,10 @@ class _VariantShape(Shape[DeclaredVariant]):
             ListOf(_MatrixShape(is_exclusion=True), "a list of mappings of settings"),
             "Combinations to leave out. Each names some of the matrix's settings, with values.",
         ),
+        one_wheel=Field(
+            Boolean(),
+            "With true, one wheel holds a build for each combination, and picks one at import.",
+        ),
     )
     own_fields = _layer_shape.own_fields
 
@@ -209,7 +221,17 @@ class _VariantShape(Shape[DeclaredVariant]):
         if exclusions and not matrix:
             message = f"{key} has matrix_exclude, but no matrix."
             raise ConfigError(message, "Put both at one indentation.", at=exclusions[0].location)
-        return DeclaredVariant(layer, matrix, exclusions)
+        is_one_wheel = own_values.get("one_wheel", False)
+        if is_one_wheel and not matrix:
+            entries = {entry.key.text: entry for entry in self.entries_of(node, key)}
+            raise ConfigError(
+                f"{key} has one_wheel, but no matrix.",
+                'List its builds, as in matrix: {torch.version: ["2.13", "2.14"]}',
+                at=entries["one_wheel"].key.location,
+            )
+        if is_one_wheel and matrix:
+            _refuse_axes_unknown_at_import(matrix)
+        return DeclaredVariant(layer, matrix, exclusions, is_one_wheel)
 
     def schema(self) -> Schema:
         return self._layer_shape.schema()
@@ -218,10 +240,32 @@ class _VariantShape(Shape[DeclaredVariant]):
 VARIANT = _VariantShape()
 
 
+def _refuse_axes_unknown_at_import(matrix: Matrix) -> None:
+    """Raise ConfigError for each axis by which one wheel could not pick a build."""
+    problems = Problems()
+    for axis in matrix.axes:
+        if axis.setting not in _AXES_OF_ONE_WHEEL:
+            problems.add(
+                f"{axis.setting.key} cannot be told at import, so one_wheel cannot pick by it.",
+                "Its axes are torch.version, tensorflow.version, and with torch also cuda.version"
+                " and cuda.enable.",
+                "Write one variant for each value of this one.",
+                at=axis.location,
+            )
+        elif axis.setting is not settings.CUDA_VERSION:
+            for value in axis.values:
+                if not value.assignment.value:
+                    message = f"each build of one wheel needs a value of {axis.setting.key}."
+                    problems.add(message, "Name it, or remove it.", at=value.assignment.location)
+    problems.raise_any()
+
+
 def expand_variants(
     declared: dict[Located, DeclaredVariant], python_count: int, problems: Problems
 ) -> dict[str, Layer]:
     """Return every variant by name, with each matrix replaced by the variants that it makes.
+
+    A variant with one_wheel stays one, and has those as its members.
 
     Names that clash, and more variants than the limit allows for so many Pythons, go to `problems`.
     """
@@ -243,7 +287,14 @@ def expand_variants(
                     message = f"this matrix makes a variant {member}, as {other} does."
                     problems.add(message, "Rename one of them.", at=matrix.location)
                 taken_names[member] = matrix.location
-                variants[member] = layer
+            if variant.is_one_wheel:
+                variants[name.text] = variant.layer._replace(
+                    location=name.location,
+                    members=dict(members),
+                    axes={axis.setting.key: axis.location for axis in matrix.axes},
+                )
+            else:
+                variants.update(members)
     # The ordinary variants after the last matrix count too.
     if last_matrix and not problems.found:
         with problems.gathering():

@@ -123,12 +123,20 @@ class Project(NamedTuple):
         table = self.pyproject.get(name)
         return table if isinstance(table, dict) else {}
 
+    @property
+    def selectable(self) -> dict[str, Layer]:
+        """Return all that one --variant can name: the variants, and one wheel's members."""
+        layers = dict(self.variants)
+        for variant in self.variants.values():
+            layers.update(variant.members)
+        return layers
+
     def variants_named(self, name: str) -> list[str]:
         """Return the variants that `--variant NAME` means: that one, or all that its matrix makes.
 
         Raise ConfigError if there is neither.
         """
-        if name in self.variants:
+        if name in self.selectable:
             return [name]
         members = self._members_of_matrix(name)
         if not members:
@@ -150,7 +158,7 @@ class Project(NamedTuple):
         if name in self.catalogue.names():
             hints.append(f"{name} is a config: use --config {name}.")
         matrices = [layer.group for layer in self.variants.values() if layer.group]
-        hints.append(suggestion(name, [*self.variants, *matrices], list_all=True))
+        hints.append(suggestion(name, [*self.selectable, *matrices], list_all=True))
         return ConfigError(f"there is no variant {name}.", *hints, at=Location("--variant"))
 
     def one_variant(self, name: str) -> str:
@@ -173,14 +181,15 @@ class Project(NamedTuple):
         pinned = self.pinned
         if pinned is None:
             return asked
-        if asked.variant not in (None, pinned.variant):
+        members = self.variants.get(pinned.variant or "", Layer()).members
+        if asked.variant not in (None, pinned.variant, *members):
             message = f"this is the sdist of {pinned.name}, so it cannot build {asked.variant}."
             hint = "Build from the project's own sdist, or from its repository."
             raise ConfigError(message, hint, at=PYPROJECT)
         more_configs = [name for name in asked.configs if name not in pinned.configs]
         more_sets = [argument for argument in asked.sets if argument not in pinned.sets]
         return Selection(
-            pinned.variant, (*pinned.configs, *more_configs), (*pinned.sets, *more_sets)
+            asked.variant or pinned.variant, (*pinned.configs, *more_configs), (*pinned.sets, *more_sets)
         )
 
     def package_paths(self) -> list[str]:

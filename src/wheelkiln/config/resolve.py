@@ -226,7 +226,7 @@ def resolve(project: Project, selection: Selection, environ: Mapping[str, str]) 
     if selection.variant is not None:
         with problems.gathering():
             variant = project.one_variant(selection.variant)
-            composer.apply_layer(project.variants[variant])
+            composer.apply_layer(project.selectable[variant])
     for name in selection.configs:
         composer.apply_config_option(Located(name, Location("--config")))
     for argument in selection.sets:

@@ -237,7 +237,7 @@ def _likely_selections(project: Project, path: Path) -> list[Selection]:
 
     selections = []
     if set(configs) <= set(project.catalogue.names()):
-        if variant in project.variants:
+        if variant in project.selectable:
             selections.append(Selection(variant, tuple(configs)))
         elif variant == DEFAULT_VARIANT:
             selections.append(Selection(None, tuple(configs)))

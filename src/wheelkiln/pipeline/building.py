@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from wheelkiln import console, process
 from wheelkiln.audit import limits
-from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.errors import ConfigError, WheelkilnError, listing
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.backends.model import Built, note_shared_objects
@@ -77,7 +77,7 @@ class Run:
                 if not (self._provides_requirements and self._build_elsewhere_if_needed(variant)):
                     here += variant
             if here:
-                for built in backend_of(here[0].project).build(here, self._directory):
+                for built in build_wheels(here, self._directory):
                     self._enter(self._judge(built))
 
     def _build_elsewhere_if_needed(self, variant: Sequence[Cell]) -> bool:
@@ -112,7 +112,7 @@ class Run:
         """Report a failure, or else write the wheel's record and hold it to its size limit."""
         outcome = Outcome(built.cell, OK, built.wheel, built.seconds, built.shared_objects)
         if built.failure:
-            console.report(built.failure)
+            _report_failure(built)
             is_refused = isinstance(built.failure, ConfigError)
             return outcome._replace(verdict=REFUSED if is_refused else FAILED)
         assert built.wheel
@@ -135,6 +135,18 @@ class Run:
             console.note(f"{progress}: {outcome.cell}, {outcome.verdict}")
         elif not self._is_part:
             _describe_single(outcome)
+
+
+def build_wheels(cells: Sequence[Cell], directory: Path | None) -> Iterator[Built]:
+    """Build each cell's wheel as `Backend.build` does, and join those of a cell's members."""
+    # Ordinary variants that follow each other go to the backend together.
+    for joined, group in groupby(cells, key=lambda cell: cell.selection if cell.members else None):
+        if joined:
+            from wheelkiln.pipeline.onewheel.building import build_variant
+
+            yield from build_variant(list(group), directory)
+        else:
+            yield from backend_of(cells[0].project).build(list(group), directory)
 
 
 def relaunch_with_requirements(cell: Cell, *arguments: str) -> Relaunch | None:
@@ -171,6 +183,21 @@ def installed_programs_on_path(root: Path) -> Iterator[None]:
         yield
     finally:
         os.environ["PATH"] = original
+
+
+def _report_failure(built: Built) -> None:
+    """Tell the user why a cell has no wheel, and which of its members are to blame."""
+    names_by_text: dict[str, list[str]] = {}
+    errors = {}
+    for member in built.members:
+        if member.failure:
+            names_by_text.setdefault(str(member.failure), []).append(member.cell.selection.name)
+            errors[str(member.failure)] = member.failure
+    for text, error in errors.items():
+        console.note(f"In {listing(names_by_text[text])}:")
+        console.report(error)
+    if built.failure and not errors:
+        console.report(built.failure)
 
 
 def _describe_single(outcome: Outcome) -> None:

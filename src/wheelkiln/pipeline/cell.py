@@ -9,7 +9,7 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from wheelkiln import console
 from wheelkiln.config import Project, Selection, Settings, load_project, placeholders, settings
-from wheelkiln.config.layers import Assignment
+from wheelkiln.config.layers import Assignment, Layer
 from wheelkiln.config.resolve import resolve
 from wheelkiln.config.settings import Merge
 from wheelkiln.errors import ConfigError, Location
@@ -29,6 +29,7 @@ class _CellFields(NamedTuple):
     settings: Settings
     env: BuildEnv
     python: PythonVersion  # `env` is for this Python only after `with_python_found`.
+    plain_directory: Path | None = None  # where its wheel goes, if that is only made to be joined
 
 
 class Cell(_CellFields):
@@ -43,6 +44,36 @@ class Cell(_CellFields):
         from wheelkiln.planner.configuration import configure_here
 
         return configure_here(self.project, self.settings, self.env)
+
+    @property
+    def variant(self) -> Layer:
+        """What wheelkiln.yaml says of its variant, which is nothing if none is selected."""
+        return self.project.selectable.get(self.selection.variant or "", Layer())
+
+    @cached_property
+    def members(self) -> dict[str, "Cell"]:
+        """The cells whose builds its wheel joins, by name. Only one_wheel gives it any.
+
+        Its own settings then lack those of the matrix, and nothing is compiled with them.
+        """
+        members = {}
+        for name in self.variant.members:
+            members[name] = self.selecting(self.selection._replace(variant=name))
+        return members
+
+    @property
+    def builds(self) -> list["Cell"]:
+        """The cells that are compiled for its wheel: its members, or else itself."""
+        return list(self.members.values()) or [self]
+
+    def require_one_build(self, purpose: str, option: str) -> None:
+        """Raise ConfigError if it has members. `option` is how the user would name one of them."""
+        if self.members:
+            raise ConfigError(
+                f"{self.selection.variant} is one wheel of several builds, and {purpose} takes one.",
+                f"Name it with {option}, from: {', '.join(self.members)}.",
+                at=self.variant.location,
+            )
 
     @property
     def platform(self) -> Platform:
@@ -61,7 +92,7 @@ class Cell(_CellFields):
     @property
     def output_directory(self) -> Path:
         """Where its wheel goes, unless a command names another directory."""
-        return self.root / "dist" / self.selection.name
+        return self.plain_directory or self.root / "dist" / self.selection.name
 
     @property
     def wheel_command(self) -> str:
@@ -108,6 +139,7 @@ class Cell(_CellFields):
         """Return the cell of the same project and Python for another selection."""
         selection = self.project.selecting(selection)
         resolved = resolve(self.project, selection, self.env.variables)
+        _check_members(self.project, selection, resolved, self.env)
         resolved = placeholders.with_names_filled(resolved)
         if resolved.abi3 and not self.python.supports_abi3(resolved.abi3):
             off = Assignment(settings.ABI3, "", self._python_as_origin, Merge.LAST)
@@ -162,6 +194,19 @@ class Cell(_CellFields):
     def _python_as_origin(self) -> Location:
         """What `explain` shows as the origin of a setting that the Python has decided."""
         return Location(f"Python {self.python}")
+
+
+def _check_members(project: Project, selection: Selection, shared: Settings, env: BuildEnv) -> None:
+    """Raise ConfigError if the selected variant has members, and its settings keep them apart."""
+    variant = project.variants.get(selection.variant or "")
+    if not variant or not variant.members:
+        return
+    from wheelkiln.config import onewheel
+
+    members = {}
+    for name in variant.members:
+        members[name] = resolve(project, selection._replace(variant=name), env.variables)
+    onewheel.check(project, variant, shared, members)
 
 
 def load_cell(root: Path, selection: Selection) -> Cell:

@@ -54,6 +54,10 @@ def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> 
     kept = [cell for cell in cells if cell.selection.variant in variants]
     if python is not None:
         kept = [cell for cell in kept if str(cell.python) == python]
+    if variant in project.selectable and variant not in project.variants:
+        joined = project.selectable[variant].group
+        message = f"{variant} is only a part of the release's wheel {joined}."
+        raise ConfigError(message, f"Name that: --variant {joined}")
     if not kept:
         message = f"The release has no such wheel for Python {python}."
         raise ConfigError(message, "`wheelkiln matrix` lists them.")
@@ -62,6 +66,8 @@ def narrowed(cells: Sequence[Cell], variant: str | None, python: str | None) -> 
 
 def may_have_extensions(cell: Cell) -> bool:
     """Return whether a cell's wheel may have an extension, whichever GPU stack `auto` finds."""
+    if cell.members:
+        return any(map(may_have_extensions, cell.builds))
     backend = backend_of(cell.project)
     possible_finds = [[stack] for stack in STACKS if cell.settings[stack.switch] == "auto"]
     for available in ([], *possible_finds):
@@ -114,7 +120,7 @@ def _describe_abi(cell: Cell) -> str:
 
 def _report_equal_names(first: Cell, second: Cell, problems: Problems) -> None:
     """Add the problem that two cells would get one file name, with the way to tell them apart."""
-    variants = second.project.variants
+    variants = second.project.selectable
     first_variant = variants.get(first.selection.variant or "", Layer())
     second_variant = variants.get(second.selection.variant or "", Layer())
     message = f"{first.selection.name} and {second.selection.name} would get one file name."

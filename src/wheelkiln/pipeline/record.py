@@ -1,7 +1,7 @@
 """The build record: how a wheel was built, kept beside it for the release's manifest."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -30,6 +30,9 @@ class BuildRecord(NamedTuple):
     verified: bool = False
     build_requires: Mapping[str, str] = {}  # their versions, by name
     environment: Mapping[str, str] = {}  # what the settings took from the shell
+    # Under one_wheel, each member's selection, settings of the matrix, toolchain and
+    # build_requires. The fields above then have only what all members share.
+    builds: Sequence[Mapping[str, Any]] = ()
 
     @classmethod
     def of(cls, built: "Built") -> Self:
@@ -48,6 +51,7 @@ class BuildRecord(NamedTuple):
             },
             build_requires=dict(sorted(built.build_requires.items())),
             environment=_public_environment(environment_of(cell)),
+            builds=[_describe_member(member, cell) for member in built.members],
         )
 
     def for_publishing(self) -> Self:
@@ -72,7 +76,20 @@ class BuildRecord(NamedTuple):
         stored = {"format": FORMAT, **self._asdict()}
         if not self.verified:
             del stored["verified"]
+        if not self.builds:
+            del stored["builds"]
         write_if_changed(record_path(wheel), json.dumps(stored, indent=2) + "\n")
+
+
+def _describe_member(member: "Built", joined: Cell) -> dict[str, Any]:
+    """Return the entry of one member under `builds`, in the record of the joined cell's wheel."""
+    values = settings_of(member.cell)
+    return {
+        "selection": member.cell.selection.name,
+        "settings": {key: values[key] for key in joined.variant.axes},
+        "toolchain": dict(member.compilers),
+        "build_requires": dict(sorted(member.build_requires.items())),
+    }
 
 
 def settings_of(cell: Cell) -> dict[str, Any]:
@@ -83,7 +100,8 @@ def settings_of(cell: Cell) -> dict[str, Any]:
     values = {}
     for key, entry in explanation(cell.settings)["settings"].items():
         if settings.BY_KEY[key].changes_wheel:
-            values[key] = entry["value"]
+            # The settings of one wheel's matrix have no single value.
+            values[key] = None if key in cell.variant.axes else entry["value"]
     # Only the names of variables are kept, since their values may be secrets.
     values[settings.ENV.key] = sorted(cell.settings[settings.ENV])
     return _public_settings(values)

@@ -64,11 +64,14 @@ class Gate(NamedTuple):
             if provenance:
                 found += provenance.check(artifact, inspection.contents)
             if artifact.is_wheel:
-                found += gpulabels.check_gpu_label(artifact.cell, inspection.contents)
-                found += gpulabels.check_tensorrt(artifact.cell, inspection.contents)
+                for build in artifact.cell.builds:
+                    # The names that promise GPU code are the wheel's, and not a member's.
+                    build = build._replace(selection=artifact.cell.selection)
+                    found += gpulabels.check_gpu_label(build, inspection.contents)
+                    found += gpulabels.check_tensorrt(build, inspection.contents)
             else:
                 found += sdists.check_headers(artifact.cell.project, inspection.contents)
-            findings += [(artifact.path, finding) for finding in found]
+            findings += [(artifact.path, finding) for finding in dict.fromkeys(found)]
         return self.allowances.remove_overruled(findings)
 
     def require_passing(

@@ -137,6 +137,8 @@ def _describe_file(artifact: Artifact) -> dict[str, Any]:
     record = BuildRecord.read(path)
     if record:
         record = record.for_publishing()
+    if record and record.builds:
+        entry["builds"] = record.builds
     return entry | {
         "variant": artifact.cell.selection.name,
         "settings": record.settings if record else settings_of(artifact.cell),

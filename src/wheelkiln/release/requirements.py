@@ -72,18 +72,8 @@ def _rewrite(wheel: Artifact, requirements: Sequence[Requirement]) -> None:
     epoch = wheel.cell.settings[settings.SOURCE_DATE_EPOCH]
     record = BuildRecord.read(wheel.path)
     with open_wheel(wheel.path) as opened:
-        changed = _with_requirements(Wheel.read(opened), requirements)
+        changed = Wheel.read(opened).with_requirements(requirements)
         written = write_wheel(changed, wheel.path.parent, epoch=epoch, copy_compressed=True)
     written.replace(wheel.path)  # Another tool may have spelled the name in another way.
     if record:
         record._replace(sha256=sha256_of(wheel.path)).write(wheel.path)
-
-
-def _with_requirements(wheel: Wheel, requirements: Sequence[Requirement]) -> Wheel:
-    """Return the wheel with these requirements in its METADATA, in place of its own."""
-    metadata = wheel.metadata
-    del metadata["Requires-Dist"]
-    lines = [f"{field}: {value}\n" for field, value in metadata.items()]
-    lines += [f"Requires-Dist: {requirement}\n" for requirement in requirements]
-    text = "".join(lines) + f"\n{metadata.get_payload()}"
-    return wheel._replace(members={**wheel.members, f"{wheel.dist_info}/METADATA": text.encode()})

@@ -1,5 +1,6 @@
 """A wheel that is to be written, as a value. Its members are read only when it is written."""
 
+from collections.abc import Iterable
 from email.message import Message
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -69,3 +70,12 @@ class Wheel(NamedTuple):
 
         with opened(self.members[f"{self.dist_info}/METADATA"]) as content:
             return HeaderParser().parsestr(content.stream.read().decode())
+
+    def with_requirements(self, requirements: Iterable[object]) -> Self:
+        """Return the wheel with these requirements in its METADATA, in place of its own."""
+        metadata = self.metadata
+        del metadata["Requires-Dist"]
+        lines = [f"{field}: {value}\n" for field, value in metadata.items()]
+        lines += [f"Requires-Dist: {requirement}\n" for requirement in requirements]
+        text = "".join(lines) + f"\n{metadata.get_payload()}"
+        return self._replace(members={**self.members, f"{self.dist_info}/METADATA": text.encode()})

@@ -26,6 +26,7 @@ class Built(NamedTuple):
     shared_objects: int = 0  # how many objects another cell had compiled for it
     compilers: Mapping[str, str] = {}  # a description of each, by language
     build_requires: Mapping[str, str] = {}  # the version of each, by name
+    members: tuple["Built", ...] = ()  # Under one_wheel, the fields above have what they share.
 
 
 class Backend(Protocol):
@@ -38,8 +39,8 @@ class Backend(Protocol):
     def build(self, cells: Sequence[Cell], directory: Path | None) -> Iterator[Built]:
         """Build the wheel of each cell, into `directory` or else the cell's own.
 
-        This is the only way to build a wheel. The cells of one variant must follow each other. A
-        failure is yielded and not raised, so that it does not stop the other cells.
+        This is the only way to build a wheel. The cells of one variant must follow each other, and
+        have no members. A failure is yielded and not raised, so that it does not stop the others.
         """
 
     def build_sdist(self, cell: Cell, directory: Path, *, provides_requirements: bool) -> Path:
@@ -102,8 +103,7 @@ def _catch_forgotten(cell: Cell, stack: GpuStack) -> None:
     """Look for signs that a stack is wanted, in a cell that leaves its switch unset."""
     variant = cell.selection.variant or ""
     way_out = f"Add uses: [{stack.name}] to it, or {stack.switch.key}: off if that is meant."
-    assignments = cell.project.variants[variant].assignments if variant else ()
-    for assignment in assignments:
+    for assignment in cell.variant.assignments:
         key = assignment.setting.key
         is_for_both_stacks = assignment.setting is settings.CUDA_JOB_MEMORY
         if key.startswith(f"{stack.name}.") and not is_for_both_stacks:

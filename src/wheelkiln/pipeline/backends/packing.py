@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelkiln import console
 from wheelkiln.config import settings
@@ -20,6 +21,9 @@ from wheelkiln.wheel import authorship
 from wheelkiln.wheel.builds import Build, Release
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.model import Wheel
+
+if TYPE_CHECKING:
+    from wheelkiln.rewrite.builds.launchers import Compiling
 
 _REQUIRES_TORCH = re.compile(r"\s*torch(vision|audio)?(?![\w.-])", re.IGNORECASE)
 
@@ -52,6 +56,8 @@ def pack(
     for rewrite in rewrites:
         wheel = rewrite(wheel)
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+    if cell.plain_directory:  # The joined wheel is the one to make small.
+        return write_wheel(wheel, directory, epoch=epoch, compression="none", copy_compressed=True)
     shrink_steps = cell.settings[settings.SHRINK]
     compression = "best" if "deflate" in shrink_steps else cell.settings[settings.COMPRESSION]
     make_output_directory(directory)
@@ -83,19 +89,34 @@ def guard(
     """Return the step that keeps a wheel's binaries to their frameworks' releases, if it has any.
 
     `toolchain` is that of the build, if wheelkiln chose one. `declared` has the frameworks that
-    each binary was compiled against, by member, as far as the backend knows.
+    each binary was compiled against, by member, as far as the backend knows. The wheel of a member
+    only notes all that, for the join.
     """
     if not releases or not cell.settings[settings.FRAMEWORK_GUARD]:
         return []
+    build = describe_build(releases, toolchain)
+    if cell.plain_directory:
+        from wheelkiln.pipeline.onewheel.plain import NoteBuild
+
+        return [NoteBuild(build, declared)]
     from wheelkiln.rewrite.builds.joining import Guard
-    from wheelkiln.rewrite.builds.launchers import Compiling
 
     toolchain = toolchain or choice.choose(cell.env, cell.settings, {"c"})
-    cuda = str(toolchain.cuda.toolkit.version[0]) if toolchain.cuda else ""
-    build = Build(tuple(sorted(releases)), cuda)
+    return [Guard(build, declared, compiling(cell, toolchain))]
+
+
+def describe_build(releases: Sequence[Release], toolchain: Toolchain | None) -> Build:
+    """Return the build, as yet without binaries, that a toolchain makes against these releases."""
+    cuda = str(toolchain.cuda.toolkit.version[0]) if toolchain and toolchain.cuda else ""
+    return Build(tuple(sorted(releases)), cuda)
+
+
+def compiling(cell: Cell, toolchain: Toolchain) -> "Compiling":
+    """Return how the launchers of a cell's wheel are compiled."""
+    from wheelkiln.rewrite.builds.launchers import Compiling
+
     work = cell.root / cell.build_directory / "launchers"
-    compiling = Compiling(toolchain.host.main, tool_variables(cell.settings), work)
-    return [Guard(build, declared, compiling)]
+    return Compiling(toolchain.host.main, tool_variables(cell.settings), work)
 
 
 def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> None:

@@ -50,7 +50,8 @@ class OwnBackend(Backend):
         return plain if plain.identity == cell.identity else cell
 
     def find_unmet_requirements(self, cell: Cell) -> list[str]:
-        return requirements.find_unmet(cell)
+        unmet = [text for build in cell.builds for text in requirements.find_unmet(build)]
+        return list(dict.fromkeys(unmet))
 
     def runs_tools(self) -> bool:
         return bool(self._project.targets or self._project.generate)

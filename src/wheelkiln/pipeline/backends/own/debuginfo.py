@@ -1,14 +1,16 @@
 """Packs debug info where gdb looks for it: under .build-id/, by each binary's build id."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from wheelkiln.binary import elf
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import replacing
 from wheelkiln.wheel import authorship
+from wheelkiln.wheel.archive import Archive
 from wheelkiln.wheel.deflate import LEVELS
-from wheelkiln.wheel.members import opened
+from wheelkiln.wheel.members import Members, Packed, opened
 from wheelkiln.wheel.zipwriter import writing_zip
 
 
@@ -17,8 +19,28 @@ def write_debug_archive(wheel: Path, debug_files: Iterable[Path], epoch: int) ->
 
     `epoch` is the time that every member gets, in seconds since 1970.
     """
-    path = wheel.with_suffix(".debug.zip")
     members = {_member_name(debug_file): debug_file for debug_file in debug_files}
+    return _write_archive(wheel, members, epoch)
+
+
+def join_debug_archives(wheel: Path, plain_wheels: Iterable[Path], epoch: int) -> None:
+    """Give a wheel one debug archive with all that those of its members hold, if they have any."""
+    with ExitStack() as stack:
+        members = {}
+        for path in filter(Path.exists, map(_archive_beside, plain_wheels)):
+            archive = Archive(path, stack.enter_context(path.open("rb")))
+            members |= {entry.filename: Packed(archive, entry) for entry in archive.members}
+        if members:
+            _write_archive(wheel, members, epoch)
+
+
+def _archive_beside(wheel: Path) -> Path:
+    return wheel.with_suffix(".debug.zip")
+
+
+def _write_archive(wheel: Path, members: Members, epoch: int) -> Path:
+    """Write the debug archive of a wheel, and return its path."""
+    path = _archive_beside(wheel)
     with (
         replacing(path, may_replace=authorship.may_replace(path)) as stream,
         writing_zip(stream, epoch=epoch, level=LEVELS["default"]) as archive,

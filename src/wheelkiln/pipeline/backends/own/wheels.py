@@ -16,6 +16,7 @@ from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
 from wheelkiln.source.misread import refuse_misread_excludes
 from wheelkiln.wheel import native, prebuilt, tags
+from wheelkiln.wheel.builds import Build
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.writer import write_dist_info
 
@@ -75,11 +76,24 @@ def complete(draft: Draft, directory: Path) -> Path:
 
 def write_metadata(cell: Cell, directory: Path) -> str:
     """Write the wheel's .dist-info into `directory` without compiling, and return its name."""
+    if cell.members:
+        from wheelkiln.pipeline.onewheel import building
+
+        wheel = building.preview(cell)
+    else:
+        wheel, _build = preview(cell)
+    return write_dist_info(wheel, directory)
+
+
+def preview(cell: Cell) -> tuple[Wheel, Build]:
+    """Return a cell's wheel with only its metadata, and what that is to be built against."""
+    cell = requirements.provide_for_other_python(cell)
     contents = checked_out_contents(cell)
     plan = compilation.plan(cell)
     distribution = packing.describe(cell, plan.requirements)
     wheel_tags = tags_of(cell, plan, members_of(cell, plan, contents))
-    return write_dist_info(Wheel.of(distribution, cell.root, wheel_tags, {}), directory)
+    wheel = Wheel.of(distribution, cell.root, wheel_tags, {})
+    return wheel, packing.describe_build(plan.releases, plan.toolchain)
 
 
 def checked_out_contents(cell: Cell, contents: Contents | None = None) -> Contents:
