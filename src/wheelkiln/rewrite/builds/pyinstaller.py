@@ -70,4 +70,6 @@ def _paths_by_module(builds: Sequence[Build]) -> dict[str, set[str]]:
             module = re.split(r"[/.]", path)[0]
             if module:
                 by_module.setdefault(module, set()).update((path, installed_path(binary.member)))
+                if binary.gpu_library:
+                    by_module[module].add(installed_path(binary.gpu_library))
     return by_module
