@@ -74,6 +74,10 @@ class BuiltBinary(NamedTuple):
     member: str  # where it lies in the wheel
     frameworks: tuple[str, ...] = ()  # those that it is built on, or a library that it links is
     uses_torch_cuda: bool = False  # whether it needs torch's own libraries for CUDA
+    # If its GPU code was moved out: the member that holds it for all builds, and the positions of
+    # this build's containers among that member's.
+    gpu_library: str = ""
+    containers: tuple[int, ...] = ()
 
 
 class Build(NamedTuple):
@@ -171,7 +175,9 @@ def _parse_build(entry: Mapping[str, Any]) -> Build:
     binaries = {}
     for name, fields in entry["binaries"].items():
         binary = BuiltBinary(**fields)
-        binaries[name] = binary._replace(frameworks=tuple(binary.frameworks))
+        binaries[name] = binary._replace(
+            frameworks=tuple(binary.frameworks), containers=tuple(map(int, binary.containers))
+        )
     releases = tuple(Release(**fields) for fields in entry["releases"])
     return Build(releases, entry["cuda"], binaries)
 

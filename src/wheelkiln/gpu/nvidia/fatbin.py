@@ -74,12 +74,8 @@ class Image(NamedTuple):
 def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
     """Yield the images of each container between two offsets, or raise Unreadable."""
     count = 0
-    container = after_padding(stream, start, end)
-    while container < end:
-        magic, header_size, size = _read_header(_CONTAINER_HEADER, stream, container, end)
-        container_end = container + header_size + size
-        if magic != MAGIC or header_size < _CONTAINER_HEADER.size or container_end > end:
-            raise Unreadable(f"has a corrupt fatbin header at byte {container:,}")
+    for container, container_end in extents(stream, start, end):
+        _magic, header_size, _size = _read_header(_CONTAINER_HEADER, stream, container, end)
         count += 1  # The container counts too, so that empty ones reach the limit.
 
         images = []
@@ -92,6 +88,17 @@ def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]
         if count > MAX_IMAGES:
             raise Unreadable(f"has over {MAX_IMAGES:,} GPU images")
         yield images
+
+
+def extents(stream: IO[bytes], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield where each container between two offsets starts and ends, or raise Unreadable."""
+    container = after_padding(stream, start, end)
+    while container < end:
+        magic, header_size, size = _read_header(_CONTAINER_HEADER, stream, container, end)
+        container_end = container + header_size + size
+        if magic != MAGIC or header_size < _CONTAINER_HEADER.size or container_end > end:
+            raise Unreadable(f"has a corrupt fatbin header at byte {container:,}")
+        yield container, container_end
         container = after_padding(stream, container_end, end)
 
 

@@ -13,6 +13,7 @@ from wheelkiln.rewrite.binaries import working_copy
 from wheelkiln.rewrite.builds import pyinstaller
 from wheelkiln.rewrite.builds.binding import LinkedBinaries, PlainBuild
 from wheelkiln.rewrite.builds.launchers import Compiling, compile_launcher
+from wheelkiln.rewrite.builds.sharing import share_gpu_code
 from wheelkiln.wheel import checksums
 from wheelkiln.wheel.builds import LIST_NAME, Build, format_list
 from wheelkiln.wheel.members import Source, opened
@@ -58,6 +59,8 @@ def join(plain_builds: Sequence[PlainBuild], compiling: Compiling) -> Wheel:
         builds.append(build)
         members.update(_members_of(build, plain.wheel, binaries, compiling.work))
     for member in sorted(launched):
+        if len(builds) > 1:
+            builds = share_gpu_code(member, builds, members, compiling)
         forms = [each.binaries[member] for each in linked if member in each.binaries]
         members[member] = compile_launcher(member, forms, builds, compiling)
     members[f"{first.dist_info}/{LIST_NAME}"] = format_list(builds)
