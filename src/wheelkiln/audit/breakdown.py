@@ -4,22 +4,23 @@ Every size here is in compressed bytes, since those are what an index limits.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln import console
-from wheelkiln.audit.gpucode import GpuCode, read_gpu_code
+from wheelkiln.audit.gpucode import GpuCode, read_gpu_code, read_moved_code
 from wheelkiln.binary import formats
 from wheelkiln.binary.elf.stripping import DEBUG_PREFIXES, Stripper
 from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.errors import listing
 from wheelkiln.gpu import binaries
-from wheelkiln.gpu.coverage import Library
+from wheelkiln.gpu.coverage import Library, oldest_driver
 from wheelkiln.gpu.vendors import Code, label_order
 from wheelkiln.wheel.archive import Positions
+from wheelkiln.wheel.builds import Build, read_builds
 from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 
 # The parts of a wheel that are not GPU code, by their keys in JSON.
@@ -37,6 +38,8 @@ TITLES = {
 }
 _SYMBOL_SECTIONS = (".symtab", ".strtab")
 _MIN_DUPLICATE_BYTES = 1024
+# The binaries whose GPU code a data library holds: the positions of each one's containers.
+_Users = dict[str, Sequence[int]]
 
 
 class Member(NamedTuple):
@@ -52,6 +55,27 @@ class Member(NamedTuple):
     dynamic: Binary | None = None  # what it imports and exports, if that was asked for
     unloadable: str | None = None  # why the dynamic loader could not read it
     strippable: int = 0  # the bytes that `shrink` would strip from it
+    # A build's binary may have its GPU code in a data library, among whose bytes it then counts.
+    moved_gpu: GpuCode = GpuCode()
+    shared_bytes: int = 0  # how much of `moved_gpu` another build uses too
+    code_of_users: Mapping[str, tuple[GpuCode, int]] = {}  # a data library's: those two, by member
+
+    @property
+    def libraries(self) -> tuple[Library, ...]:
+        """The GPU code that it registers when it is loaded, for each vendor."""
+        if self.code_of_users:
+            return ()
+        return self.gpu.libraries + self.moved_gpu.libraries
+
+
+class BuildShare(NamedTuple):
+    """What one of a wheel's several builds has."""
+
+    build: Build
+    size: int  # of its own binaries, without the data libraries
+    gpu_code: dict[str, int]  # the bytes of its binaries' GPU code by label, wherever that lies
+    shared_bytes: int  # how much of that is stored once for it and another build
+    libraries: dict[str, Library]  # by their usual names, with those that all builds load
 
 
 class Breakdown(NamedTuple):
@@ -63,14 +87,53 @@ class Breakdown(NamedTuple):
     path: Path
     size: int
     members: list[Member]
+    builds: Sequence[Build] = ()  # those that launchers pick from, if it has any
+
+    def usual_name(self, member: str) -> str:
+        """Return the launcher that a build's binary or a data library belongs to, else `member`."""
+        for build in self.builds:
+            for launcher, binary in build.binaries.items():
+                if member in (binary.member, binary.gpu_library):
+                    return launcher
+        return member
+
+    def shown_name(self, member: str) -> str:
+        """Return what reports call a member. With only one build, that is its usual name."""
+        return self.usual_name(member) if len(self.builds) == 1 else member
 
     @property
     def files(self) -> dict[str, int]:
-        """The size of each member by its name, the largest first."""
+        """The size of each member by its shown name, the largest first."""
         sizes = Counter[str]()
         for member in self.members:
-            sizes[member.name] += member.size
+            sizes[self.shown_name(member.name)] += member.size
         return dict(sizes.most_common())
+
+    @property
+    def usual_files(self) -> dict[str, int]:
+        """The sizes as in `files`, with all builds of a binary added up under its usual name."""
+        return _add_up({self.usual_name(member.name): member.size} for member in self.members)
+
+    @property
+    def build_shares(self) -> list[BuildShare]:
+        """What each build has, if the wheel has several, and else nothing."""
+        if len(self.builds) < 2:
+            return []
+        common = [member for member in self.members if self.usual_name(member.name) == member.name]
+        shares = []
+        for build in self.builds:
+            names = {binary.member for binary in build.binaries.values()}
+            own = [member for member in self.members if member.name in names]
+            costs = _add_up(code.costs for each in own for code in (each.gpu, each.moved_gpu))
+            share = BuildShare(
+                build,
+                size=sum(member.size for member in own),
+                gpu_code={label: costs[label] for label in sorted(costs, key=label_order)},
+                shared_bytes=sum(member.shared_bytes for member in own),
+                libraries=self._replace(members=own + common, builds=[build]).libraries,
+            )
+            shares.append(share)
+        return shares
 
     @property
     def gpu_code(self) -> dict[str, int]:
@@ -95,17 +158,23 @@ class Breakdown(NamedTuple):
 
     @property
     def libraries(self) -> dict[str, Library]:
-        """The GPU code of each member that has any, by the member's name.
+        """The GPU code of each member that has any, by the member's usual name.
 
-        If a member has code for two vendors, the second is listed as in "a.so (AMD)".
+        Among several builds, each one's is listed as in "a.so (torch2.13-cu13)". If a member has
+        code for two vendors, the second is listed as in "a.so (AMD)".
         """
+        titles = {}
+        for build in self.builds:
+            suffix = f" ({build.label})" if len(self.builds) > 1 else ""
+            titles |= {binary.member: name + suffix for name, binary in build.binaries.items()}
         libraries = {}
         for member in self.members:
-            for position, library in enumerate(member.gpu.libraries):
+            title = titles.get(member.name, member.name)
+            for position, library in enumerate(member.libraries):
                 if position == 0:
-                    libraries[member.name] = library
+                    libraries[title] = library
                 else:
-                    libraries[f"{member.name} ({library.vendor.name})"] = library
+                    libraries[f"{title} ({library.vendor.name})"] = library
         return libraries
 
     @property
@@ -145,8 +214,7 @@ class Breakdown(NamedTuple):
     @property
     def oldest_driver(self) -> int | None:
         """The oldest driver branch, such as 580, that all its GPU code allows, or None for any."""
-        drivers = [library.oldest_driver for library in self.libraries.values()]
-        return max(drivers, default=0) or None
+        return oldest_driver(self.libraries.values())
 
     @property
     def binaries(self) -> dict[str, Binary]:
@@ -175,15 +243,20 @@ def break_down_wheel(
     Without `with_sizes` it is quicker, and all of a member's bytes count as other code and data.
     """
     originals = _find_duplicates(wheel) if with_sizes else {}
+    builds = read_builds(wheel)
+    users = _list_users(builds)
     members = []
     for entry in wheel.members:
-        member = _read_member(wheel, entry, with_dynamic=with_dynamic, with_sizes=with_sizes)
+        own_users = users.get(entry.filename, {})
+        member = _read_member(
+            wheel, entry, own_users, with_dynamic=with_dynamic, with_sizes=with_sizes
+        )
         if member.name in originals:
             # A copy's GPU code still counts as such. All its other bytes count as duplicates.
             duplicated = {DUPLICATES: sum(member.other.values())}
             member = member._replace(other=duplicated, copy_of=originals[member.name])
         members.append(member)
-    return Breakdown(wheel.path, wheel.size, members)
+    return Breakdown(wheel.path, wheel.size, _with_moved_code(members, users), builds)
 
 
 def note_on_estimates(breakdown: Breakdown) -> str | None:
@@ -210,10 +283,58 @@ def warn_of_unreadable(breakdown: Breakdown) -> None:
         console.warn(message)
 
 
+def _list_users(builds: Iterable[Build]) -> dict[str, _Users]:
+    """Return the users of each data library, by its member."""
+    users: dict[str, _Users] = {}
+    for build in builds:
+        for binary in build.binaries.values():
+            if binary.gpu_library:
+                users.setdefault(binary.gpu_library, {})[binary.member] = binary.containers
+    return users
+
+
+def _with_moved_code(members: list[Member], users: Mapping[str, _Users]) -> list[Member]:
+    """Return the members, with each user of a data library told what it has there."""
+    library_of = {user: library for library in users for user in users[library]}
+    code_of_users: dict[str, tuple[GpuCode, int]] = {}
+    for member in members:
+        code_of_users |= member.code_of_users
+    completed = []
+    for member in members:
+        if member.name in code_of_users:
+            code, shared_bytes = code_of_users[member.name]
+            member = member._replace(moved_gpu=code, shared_bytes=shared_bytes)
+        elif member.name in library_of:
+            fault = f"has its GPU code in {library_of[member.name]}, which is missing or damaged"
+            member = member._replace(unreadable=fault)
+        completed.append(member)
+    return completed
+
+
+def _read_code_of_users(
+    member: Member, users: _Users, file: IO[bytes], positions: Positions
+) -> dict[str, tuple[GpuCode, int]]:
+    """Return the code that each user has in a data library, and how many bytes of it are shared."""
+    if not users:
+        return {}
+    sections = binaries.sections(file, member.format)
+    user_counts = Counter(number for numbers in users.values() for number in set(numbers))
+    code_of_users = {}
+    for user, numbers in users.items():
+        shared_numbers = [number for number in numbers if user_counts[number] > 1]
+        shared = read_moved_code(file, sections, positions, shared_numbers)
+        code = read_moved_code(file, sections, positions, numbers)
+        code_of_users[user] = (code, sum(shared.costs.values()))
+    return code_of_users
+
+
 def _read_member(
-    wheel: WheelFile, entry: ZipInfo, *, with_dynamic: bool, with_sizes: bool
+    wheel: WheelFile, entry: ZipInfo, users: _Users, *, with_dynamic: bool, with_sizes: bool
 ) -> Member:
-    """Return what one member's bytes are. A damaged binary is noted in the result."""
+    """Return what one member's bytes are. A damaged binary is noted in the result.
+
+    Only a data library has `users`.
+    """
     file_format = binaries.format_of(entry.filename, wheel.head(entry, formats.HEAD_BYTES))
     size = entry.compress_size
     member = Member(entry.filename, size, other={REST: size}, format=file_format)
@@ -228,7 +349,8 @@ def _read_member(
             except Unreadable as fault:
                 member = member._replace(unloadable=str(fault))
         try:
-            return _measure_sections(member, file, positions)
+            code_of_users = _read_code_of_users(member, users, file, positions)
+            return _measure_sections(member, file, positions)._replace(code_of_users=code_of_users)
         except Unreadable as fault:
             return member._replace(unreadable=str(fault))
 

@@ -1,11 +1,12 @@
 """The GPU code of one binary: what each target costs, and where the code runs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, NamedTuple
 
-from wheelkiln.binary.sections import Section
+from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.gpu.coverage import Library
+from wheelkiln.gpu.nvidia import fatbin
 from wheelkiln.gpu.vendors import VENDORS, Code, GpuVendor, Image
 from wheelkiln.wheel.archive import Positions
 
@@ -50,6 +51,23 @@ def read_gpu_code(file: IO[bytes], sections: list[Section], positions: Positions
         target_ids=frozenset(totals.target_ids),
         recompressible=totals.recompressible,
     )
+
+
+def read_moved_code(
+    file: IO[bytes], sections: list[Section], positions: Positions, numbers: Sequence[int]
+) -> GpuCode:
+    """Return the GPU code of some containers in a data library, by their positions in it.
+
+    The other arguments are as for `read_gpu_code`.
+    """
+    stored = []
+    for section in sections:
+        if section.name in fatbin.LOADED_SECTIONS:
+            for start, end in fatbin.extents(file, section.start, section.end):
+                stored.append(Section(section.name, start, end))
+    if not all(0 <= number < len(stored) for number in numbers):
+        raise Unreadable("lacks a container that the list of builds names")
+    return read_gpu_code(file, [stored[number] for number in numbers], positions)
 
 
 class _ImageTotals:

@@ -1,6 +1,6 @@
 """Judges whether a wheel runs on the GPUs that are required of it, for the command `gpus`."""
 
-from collections.abc import Set
+from collections.abc import Collection, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from wheelkiln.audit.breakdown import Breakdown, break_down
 from wheelkiln.console import printable
 from wheelkiln.errors import Location, Problem
 from wheelkiln.gpu import coverage, vendors
-from wheelkiln.gpu.coverage import Shortfall
+from wheelkiln.gpu.coverage import Library, Shortfall
 from wheelkiln.gpu.model import Gpu
 
 
@@ -41,8 +41,22 @@ def judge_gpus(
 
 
 def _describe_missing_code(breakdown: Breakdown, required: Set[Gpu]) -> list[str]:
-    """Return a message for each vendor of a `required` GPU that the wheel has no code for."""
-    libraries = breakdown.libraries.values()
+    """Return a message for each vendor of a `required` GPU that the wheel or a build lacks.
+
+    A build for the CPU alone needs none.
+    """
+    messages = _describe_missing_vendors(breakdown.libraries.values(), required)
+    if messages:
+        return messages
+    for share in breakdown.build_shares:
+        if share.build.cuda or share.gpu_code:
+            for message in _describe_missing_vendors(share.libraries.values(), required):
+                messages.append(f"its build for {printable(share.build.label)} {message}")
+    return messages
+
+
+def _describe_missing_vendors(libraries: Collection[Library], required: Set[Gpu]) -> list[str]:
+    """Return a message for each vendor of a `required` GPU that none of the libraries is for."""
     if required and not libraries:
         return ["has no GPU code, and --require asks for some."]
     required_vendors = {vendors.BY_ID[gpu.vendor] for gpu in required}

@@ -80,23 +80,39 @@ def _coverage_as_json(
     breakdown: Breakdown, required: set[Gpu], driver: int | None
 ) -> dict[str, Any]:
     """Return the JSON object that says how each library of a wheel fares on each GPU."""
+    entry = {
+        "path": str(breakdown.path),
+        **_verdicts_as_json(breakdown.libraries, required, driver),
+        "target_ids": breakdown.target_ids,
+        "unreadable": breakdown.unreadable,
+    }
+    builds = []
+    for share in breakdown.build_shares:
+        verdicts = _verdicts_as_json(share.libraries, required, driver)
+        builds.append({"label": share.build.label, **verdicts})
+    if builds:
+        entry["builds"] = builds
+    return entry
+
+
+def _verdicts_as_json(
+    libraries: dict[str, Library], required: set[Gpu], driver: int | None
+) -> dict[str, Any]:
+    """Return the keys that a wheel and each of its builds have, about these libraries."""
     verdicts = {}
     units = {}
     needed_drivers = {}
-    for name, row in coverage.judge_libraries(breakdown.libraries, required, driver).items():
+    for name, row in coverage.judge_libraries(libraries, required, driver).items():
         verdicts[name] = {gpu: outcome.verdict for gpu, outcome in row.items()}
         units[name] = {gpu: [outcome.running, outcome.units] for gpu, outcome in row.items()}
         needed_drivers[name] = {
             gpu: outcome.needed_driver for gpu, outcome in row.items() if outcome.needed_driver
         }
     return {
-        "path": str(breakdown.path),
         "libraries": verdicts,
         "units": units,
         "needs_driver": needed_drivers,
-        "oldest_driver": breakdown.oldest_driver,
-        "target_ids": breakdown.target_ids,
-        "unreadable": breakdown.unreadable,
+        "oldest_driver": coverage.oldest_driver(libraries.values()),
     }
 
 
@@ -112,6 +128,9 @@ def _print_coverage(breakdown: Breakdown, required: set[Gpu], driver: int | None
         console.result(f"No GPU code{scope}.\n")
         return
 
+    for share in breakdown.build_shares:
+        if not share.libraries and not breakdown.unreadable:
+            console.result(f"The build for {console.printable(share.build.label)} has no GPU code.")
     shown_cells: set[str] = set()
     for vendor, vendor_libraries in coverage.group_by_vendor(libraries).items():
         _print_library_list(vendor_libraries)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.audit.breakdown import Breakdown, note_on_estimates
+from wheelkiln.audit.breakdown import Breakdown, BuildShare, note_on_estimates
 from wheelkiln.audit.size import SizeReport, judge_sizes
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
@@ -67,8 +67,10 @@ def _require_replaceable(path: Path) -> None:
 def _report_as_json(report: SizeReport) -> dict[str, Any]:
     """Return the JSON object for one wheel, with its growth if it has a baseline."""
     breakdown = report.breakdown
-    members = breakdown.members
-    expanded = {member.name: member.gpu.expanded for member in members if member.gpu.expanded}
+    expanded = {}
+    for member in breakdown.members:
+        if member.gpu.expanded:
+            expanded[breakdown.shown_name(member.name)] = member.gpu.expanded
     entry = {
         "path": str(breakdown.path),
         "bytes": breakdown.size,
@@ -82,20 +84,37 @@ def _report_as_json(report: SizeReport) -> dict[str, Any]:
         "duplicates": _originals_by_copy(breakdown),
         "unreadable": breakdown.unreadable,
     }
+    builds = [_build_as_json(share) for share in breakdown.build_shares]
+    if builds:
+        entry["builds"] = builds
     baseline = report.baseline
     if baseline:
         entry["growth"] = {
             "bytes": breakdown.size - baseline.size,
-            "files": _compare_sizes(baseline.files, breakdown.files),
+            "files": _compare_sizes(baseline.usual_files, breakdown.usual_files),
             "gpu_code": _compare_sizes(baseline.gpu_code, breakdown.gpu_code),
             "other": _compare_sizes(baseline.other, breakdown.other),
         }
     return entry
 
 
+def _build_as_json(share: BuildShare) -> dict[str, Any]:
+    """Return the JSON object for one of a wheel's several builds."""
+    return {
+        "label": share.build.label,
+        "bytes": share.size,
+        "gpu_code": share.gpu_code,
+        "shared": share.shared_bytes,
+    }
+
+
 def _originals_by_copy(breakdown: Breakdown) -> dict[str, str]:
     """Return the name of each member that is a copy, with the name of the first one like it."""
-    return {member.name: member.copy_of for member in breakdown.members if member.copy_of}
+    originals = {}
+    for member in breakdown.members:
+        if member.copy_of:
+            originals[breakdown.shown_name(member.name)] = breakdown.shown_name(member.copy_of)
+    return originals
 
 
 def _compare_sizes(old: dict[str, int], new: dict[str, int]) -> dict[str, int]:
@@ -116,11 +135,22 @@ def _print_report(report: SizeReport) -> None:
     console.result(f"{verdict}\n")
     _print_shares(verdict, "Part", breakdown.parts.items(), breakdown.size)
     _print_shares("Members", "Member", _list_largest_members(breakdown), breakdown.size)
+    _print_builds(breakdown.build_shares)
     note = note_on_estimates(breakdown)
     if note:
         console.result(f"{note}\n")
     if report.baseline:
         _print_growth(report.baseline, breakdown)
+
+
+def _print_builds(shares: list[BuildShare]) -> None:
+    """Print a table with the bytes of each build, if there are any such."""
+    rows = []
+    for share in shares:
+        figures = (share.size, sum(share.gpu_code.values()), share.shared_bytes)
+        rows.append((share.build.label, *(f"{figure:,}" for figure in figures)))
+    if rows:
+        tables.show("Builds", ("Build", ">Own files", ">GPU code", ">Of that, shared"), rows)
 
 
 def _list_largest_members(breakdown: Breakdown) -> list[tuple[str, int]]:
@@ -149,6 +179,6 @@ def _print_growth(old: Breakdown, new: Breakdown) -> None:
     """Print a table of how much the wheel, its parts and its most changed members grew."""
     changes = [("the wheel", new.size - old.size)]
     changes += _compare_sizes(old.parts, new.parts).items()
-    changes += list(_compare_sizes(old.files, new.files).items())[:_MAX_MEMBERS_SHOWN]
+    changes += list(_compare_sizes(old.usual_files, new.usual_files).items())[:_MAX_MEMBERS_SHOWN]
     rows = [(name, f"{growth:+,}") for name, growth in changes]
     tables.show("Growth", (f"Since {old.path.name}", ">Bytes"), rows)

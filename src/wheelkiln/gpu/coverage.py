@@ -189,6 +189,11 @@ def gpus_to_judge(libraries: Iterable[Library], also: Iterable[Gpu] = ()) -> lis
     return sorted(gpus)
 
 
+def oldest_driver(libraries: Iterable[Library]) -> int | None:
+    """Return the oldest driver branch that all these libraries allow, or None for any."""
+    return max((library.oldest_driver for library in libraries), default=0) or None
+
+
 def group_by_vendor(libraries: dict[str, Library]) -> dict[GpuVendor, dict[str, Library]]:
     """Return libraries, which are given by name, in a group for each vendor that has any."""
     groups = {}
