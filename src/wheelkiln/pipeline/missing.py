@@ -3,7 +3,7 @@
 Nothing is downloaded to learn that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,13 +15,13 @@ from wheelkiln.pipeline.fetching import fetch_all_for
 from wheelkiln.planner.configuration import Configuration, configure
 from wheelkiln.planner.stacks import CUDA, ROCM
 from wheelkiln.python import PythonVersion
-from wheelkiln.toolchain import choice, libraries
+from wheelkiln.toolchain import choice, frameworktoolkit, libraries
 from wheelkiln.toolchain import missing as missing_compilers
 from wheelkiln.toolchain.cuda.toolkits import Toolkit
 from wheelkiln.toolchain.install import recipes
 from wheelkiln.toolchain.install.recipes import Recipe
-from wheelkiln.toolchain.install.sdkcache import NotFetched
-from wheelkiln.toolchain.libraries.model import Context
+from wheelkiln.toolchain.install.sdkcache import NotFetched, Sdk
+from wheelkiln.toolchain.libraries.model import Context, KnownLibrary
 from wheelkiln.toolchain.python import pythons
 from wheelkiln.toolchain.python.interpreter import has_cross_python
 from wheelkiln.toolchain.rocm import rocmsearch
@@ -37,6 +37,8 @@ class Missing(NamedTuple):
 
     toolchains: dict[str, MissingToolchain]  # by name
     frameworks: list[str]  # a description of each release
+    # The CUDA of each of these releases decides a toolkit, so more may be missing once it is there.
+    deciding: list[Sdk]
 
 
 class _CompilerNeed(NamedTuple):
@@ -49,16 +51,19 @@ class _CompilerNeed(NamedTuple):
 def find_missing(cells: Sequence[Cell]) -> Missing:
     """Return the Pythons, compilers and frameworks that the cells lack, with few toolchains."""
     problems = Problems()
-    missing = Missing(toolchains={}, frameworks=[])
+    missing = Missing(toolchains={}, frameworks=[], deciding=[])
     needs = []
     for cell in cells:
         with problems.gathering():
-            languages = _languages(cell)
-            if languages:
-                candidates = missing_compilers.toolchains_to_install(
-                    cell.env, cell.settings, languages
-                )
-                needs.append(_CompilerNeed(cell, candidates))
+            try:
+                need = _compiler_need(cell)
+            except NotFetched as unknown:
+                if str(unknown.sdk) not in missing.frameworks:
+                    missing.frameworks.append(str(unknown.sdk))
+                    missing.deciding.append(unknown.sdk)
+            else:
+                if need:
+                    needs.append(need)
         with problems.gathering():
             for python in _missing_pythons(cell):
                 missing.toolchains.setdefault(python.recipe.name, python)
@@ -86,9 +91,38 @@ def refuse_without_rocm(cells: Sequence[Cell]) -> None:
 
 def fetch_frameworks(cell: Cell) -> None:
     """Fetch the releases of frameworks that a cell names. Its compilers must be installed."""
-    for dep in _framework_deps(cell):
-        context = Context(cell.env, cell.settings, _future_toolkit(cell, None), cell.project)
-        fetch_all_for(partial(libraries.locate, dep, context, ()))
+    for search in _framework_searches(cell):
+        fetch_all_for(partial(search, _context(cell, _future_toolkit(cell, None))))
+
+
+def _compiler_need(cell: Cell) -> _CompilerNeed | None:
+    """Return which toolchains a cell could use, or None if it compiles nothing.
+
+    Raise NotFetched if that depends on a framework's release which is not in the cache.
+    """
+    languages = _languages(cell)
+    if not languages:
+        return None
+    demand = frameworktoolkit.find_demand(_context(cell, None), languages, _frameworks(cell))
+    if demand:
+        demand.require_installable(cell.env)
+    resolved = demand.settings if demand else cell.settings
+    return _CompilerNeed(
+        cell, missing_compilers.toolchains_to_install(cell.env, resolved, languages)
+    )
+
+
+def _context(cell: Cell, toolkit: Toolkit | None) -> Context:
+    """Return the build for which a cell's frameworks are sought. Its Python may be missing."""
+    env = cell.env
+    if env.python != cell.python:
+        python = pythons.find(env, cell.python)
+        env = (
+            env.for_python(python)
+            if python
+            else env._replace(abi=cell.python.abi_tag, executable="")
+        )
+    return Context(env, cell.settings, toolkit, cell.project)
 
 
 def _choose_toolchain(candidates: list[Recipe], missing: Missing) -> Recipe | None:
@@ -157,13 +191,26 @@ def _missing_pythons(cell: Cell) -> list[MissingToolchain]:
 def _missing_frameworks(cell: Cell, coming: Recipe | None) -> list[str]:
     """Describe the releases that a cell would fetch once the toolchain `coming` is installed."""
     releases = []
-    for dep in _framework_deps(cell):
-        context = Context(cell.env, cell.settings, _future_toolkit(cell, coming), cell.project)
+    for search in _framework_searches(cell):
         try:
-            libraries.locate(dep, context, ())
+            search(_context(cell, _future_toolkit(cell, coming)))
         except NotFetched as missing:
             releases.append(str(missing.sdk))
     return releases
+
+
+def _frameworks(cell: Cell) -> list[KnownLibrary]:
+    """Return the known libraries that a cell builds against, and so its frameworks."""
+    if backend_of(cell.project).is_own:
+        return libraries.used_by(_future_configuration(cell).targets)
+    return libraries.frameworks_to_import(cell.settings)
+
+
+def _framework_searches(cell: Cell) -> list[Callable[[Context], object]]:
+    """Return a search for each release that a cell names, which raises NotFetched if it fails."""
+    if backend_of(cell.project).is_own:
+        return [partial(libraries.locate, dep, own_libraries=()) for dep in _framework_deps(cell)]
+    return [each.release_package for each in _frameworks(cell) if each.release_package]
 
 
 def _framework_deps(cell: Cell) -> list[Located]:
@@ -185,11 +232,13 @@ def _future_toolkit(cell: Cell, coming: Recipe | None) -> Toolkit | None:
     languages = _languages(cell)
     if CUDA.language not in languages:
         return None
+    demand = frameworktoolkit.find_demand(_context(cell, None), languages, _frameworks(cell))
+    resolved = demand.settings if demand else cell.settings
     if not coming:
-        cuda = choice.choose(cell.env, cell.settings, languages).cuda
+        cuda = choice.choose(cell.env, resolved, languages).cuda
         return cuda.toolkit if cuda else None
     if not missing_compilers.uninstalled_pinned_toolchain(cell.settings):
         # The toolchain may only be needed for its host compilers.
-        for toolkit in missing_compilers.toolkits(cell.env, cell.settings):
+        for toolkit in missing_compilers.toolkits(cell.env, resolved):
             return toolkit
     return missing_compilers.expected_toolkit(coming) if coming.cuda else None

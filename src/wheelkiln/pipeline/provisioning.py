@@ -7,6 +7,7 @@ from wheelkiln.config import Project
 from wheelkiln.errors import Problems
 from wheelkiln.pipeline import matrix
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.fetching import fetch_all_for
 from wheelkiln.pipeline.missing import Missing, fetch_frameworks, find_missing, refuse_without_rocm
 from wheelkiln.toolchain.install import provision
 from wheelkiln.toolchain.install.provision import Download
@@ -26,17 +27,24 @@ def install_needed(project: Project, variants: Sequence[str], *, dry_run: bool) 
         console.result("Nothing is lacking.")
         return
     # Only installed compilers can be probed, and they may show that more is lacking.
-    while True:
+    while missing.toolchains or missing.frameworks:
         downloads = _solve(missing)
-        _announce(downloads, missing.frameworks)
+        _announce(downloads, missing)
         if dry_run:
             return
+        deciding = [sdk for sdk in missing.deciding if sdk.can_be_fetched]
+        if deciding:  # The toolkits that they call for may serve the other cells too.
+            for sdk in deciding:
+                fetch_all_for(sdk.directory)
+            missing = find_missing(cells)
+            continue
         for download in downloads:
             provision.fetch(download)
             console.result(f"{download.recipe.name} is installed in {download.recipe.prefix}")
         just_installed = missing.toolchains.keys()
         missing = find_missing(cells)
-        if missing.toolchains.keys() <= just_installed:
+        can_decide = any(sdk.can_be_fetched for sdk in missing.deciding)
+        if missing.toolchains.keys() <= just_installed and not can_decide:
             break
     if missing.frameworks:
         for cell in cells:
@@ -64,7 +72,7 @@ def _solve(missing: Missing) -> list[Download]:
     return downloads
 
 
-def _announce(downloads: Sequence[Download], frameworks: Sequence[str]) -> None:
+def _announce(downloads: Sequence[Download], missing: Missing) -> None:
     """Print what is to be fetched, with its size as far as that is known."""
     console.result("To fetch:")
     package_sizes = {}
@@ -73,10 +81,12 @@ def _announce(downloads: Sequence[Download], frameworks: Sequence[str]) -> None:
         console.result(f"  {download.recipe.name:<16} {size:>9}  {download.recipe.description}")
         for record in download.records:
             package_sizes[record.url] = record.size or 0
-    for release in frameworks:
+    for release in missing.frameworks:
         console.result(f"  {release}")
     if package_sizes:
         total = sum(package_sizes.values()) // _MIB
         console.result(f"At most {total} MiB from conda-forge: a package is fetched only once.")
-    if frameworks:
-        console.result("pip does not tell a framework's size beforehand. It can be about 1 GiB.")
+    if missing.frameworks:
+        console.result("pip does not tell a framework's size beforehand. It can be 1 GiB or more.")
+    if missing.deciding:
+        console.result("A release tells its CUDA version once it is here, so a toolkit may follow.")

@@ -80,7 +80,7 @@ def _add_steps(plan: Plan, build: Build) -> Plan:
     """Return the plan with the steps that compile and link, and the binaries that they make."""
     steps = list(plan.steps)
     files = {**plan.files, **build.added_files}
-    warnings = []
+    warnings = list(build.toolchain.warnings)
     compiled = {}
     for name, target in build.graph.targets.items():
         compiled[name] = compiling.compile_target(build, target)

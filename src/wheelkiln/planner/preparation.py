@@ -16,7 +16,7 @@ from wheelkiln.planner.prebuilt import Vendored, prebuilt_of
 from wheelkiln.planner.sources import EXTERNAL, Source, Sources, sources_of
 from wheelkiln.planner.stacks.model import GpuStack
 from wheelkiln.platforms import Platform
-from wheelkiln.toolchain import choice, libraries
+from wheelkiln.toolchain import frameworktoolkit, libraries
 from wheelkiln.toolchain.buildenv import BuildEnv
 from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.model import Context, Dependency
@@ -59,7 +59,11 @@ def prepare(
         return None
 
     deps = _outside_deps(graph)
-    toolchain = choice.choose(env, resolved, _languages(graph, sources, deps, stack))
+    toolchain = frameworktoolkit.choose(
+        Context(env, resolved, project=project),
+        _languages(graph, sources, deps, stack),
+        libraries.used_by(targets),
+    )
     toolkit = toolchain.cuda.toolkit if toolchain.cuda else None
     dependencies = _locate(deps, Context(env, resolved, toolkit, project), declared, problems)
     resolved = libraries.with_cxx_standard(resolved, dependencies.values())

@@ -31,6 +31,7 @@ class Toolchain(NamedTuple):
     host: Host
     cuda: Cuda | None = None
     hip: "Hip | None" = None
+    warnings: tuple[str, ...] = ()  # about what the choice had to pass over
 
     @property
     def versions(self) -> dict[str, str]:

@@ -55,7 +55,7 @@ def uninstalled_pinned_toolchain(resolved: Settings) -> Recipe | None:
 def toolkits(env: BuildEnv, resolved: Settings) -> Iterator[Toolkit]:
     """Yield the CUDA toolkits on this machine that fit cuda.version and cuda.capabilities."""
     for found in cudasearch.find_toolkits(env, resolved):
-        if not _find_capabilities_problem(found.toolkit, resolved):
+        if not find_capabilities_problem(found.toolkit, resolved):
             yield found.toolkit
 
 
@@ -88,7 +88,7 @@ def _toolchains_for_failed_search(
     uninstalled = _uninstalled_toolchains(resolved)
 
     if needs_cuda and not any(toolkits(env, resolved)):
-        with_cuda = [recipe for recipe in _toolchains_for_platform(resolved) if recipe.cuda]
+        with_cuda = [recipe for recipe in toolchains_for_platform(resolved) if recipe.cuda]
         if resolved[settings.CUDA_ROOT] or not with_cuda:
             return []
         fitting = _require_fitting_toolkit(with_cuda, resolved)
@@ -130,14 +130,14 @@ def _toolchains_with_older_glibc(chosen: Toolchain, resolved: Settings) -> list[
     return _with_wanted_host_compiler(older, resolved)
 
 
-def _toolchains_for_platform(resolved: Settings) -> list[Recipe]:
+def toolchains_for_platform(resolved: Settings) -> list[Recipe]:
     """Return the toolchains, installed or not, that compile for the build's platform."""
     return [recipe for recipe in recipes.recipes() if recipe.builds_for(resolved.platform)]
 
 
 def _uninstalled_toolchains(resolved: Settings) -> list[Recipe]:
     """Return the toolchains that compile for the build's platform and are not installed."""
-    return [recipe for recipe in _toolchains_for_platform(resolved) if not recipe.is_installed]
+    return [recipe for recipe in toolchains_for_platform(resolved) if not recipe.is_installed]
 
 
 def _with_wanted_host_compiler(candidates: list[Recipe], resolved: Settings) -> list[Recipe]:
@@ -162,7 +162,7 @@ def _require_fitting_toolkit(candidates: list[Recipe], resolved: Settings) -> li
     for recipe in candidates:
         toolkit = expected_toolkit(recipe)
         if cudasearch.has_wanted_version(toolkit, resolved):
-            problem = _find_capabilities_problem(toolkit, resolved)
+            problem = find_capabilities_problem(toolkit, resolved)
             if problem:
                 raise ConfigError.of([problem])
 
@@ -182,10 +182,10 @@ def _has_fitting_toolkit(recipe: Recipe, resolved: Settings) -> bool:
     toolkit = expected_toolkit(recipe)
     if not cudasearch.has_wanted_version(toolkit, resolved):
         return False
-    return _find_capabilities_problem(toolkit, resolved) is None
+    return find_capabilities_problem(toolkit, resolved) is None
 
 
-def _find_capabilities_problem(toolkit: Toolkit, resolved: Settings) -> Problem | None:
+def find_capabilities_problem(toolkit: Toolkit, resolved: Settings) -> Problem | None:
     """Return why a toolkit cannot build for cuda.capabilities, or None if it can."""
     location = resolved.location(settings.CUDA_CAPABILITIES)
     codes = cudacompilers.expand_capabilities(

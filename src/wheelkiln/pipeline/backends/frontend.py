@@ -12,6 +12,7 @@ from build import BuildBackendException, BuildException, ProjectBuilder
 from wheelkiln import process
 from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.pipeline.backends.importing import InstalledFramework, python_with_frameworks
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.python import virtualenvs
 
@@ -27,12 +28,21 @@ class Frontend(NamedTuple):
     variables: process.Changes = {}  # noqa: RUF012
     usage_status: int | None = None  # the exit status by which the backend reports bad input
     on_line: Callable[[str], object] | None = None  # It gets what the backend prints, to show it.
+    frameworks: Sequence[InstalledFramework] = ()  # The hooks import these very releases.
 
     def python_with(self, requirements: Iterable[str]) -> str:
         """Return a Python that has these requirements and those in pyproject.toml."""
-        return virtualenvs.python_with_requirements(
-            self.cell.env, (*self.declared_requirements(), *requirements)
-        )
+        wanted = (*self.declared_requirements(), *requirements)
+        if self.frameworks:
+            return python_with_frameworks(self.cell, wanted, self.frameworks)
+        return virtualenvs.python_with_requirements(self.cell.env, wanted)
+
+    def import_directories(self, python: str) -> list[str]:
+        """Return the directories that a Python from `python_with` imports from."""
+        if self.frameworks:
+            sites = [str(framework.site) for framework in self.frameworks]
+            return [*virtualenvs.site_packages_of(python), *sites]
+        return virtualenvs.import_directories(self.cell.env, python)
 
     def declared_requirements(self) -> set[str]:
         """Return `requires` under [build-system]."""

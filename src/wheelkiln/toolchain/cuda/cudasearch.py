@@ -30,7 +30,7 @@ def find_toolkits(env: BuildEnv, resolved: Settings) -> Iterator[FoundToolkit]:
     if not resolved.platform.is_host:
         from wheelkiln.toolchain.cuda import cross
 
-        yield from cross.find_toolkits(resolved, _probe_named_toolkit(env, resolved))
+        yield from cross.find_toolkits(resolved, probe_named_toolkit(env, resolved))
         return
 
     seen_roots: set[str] = set()
@@ -51,7 +51,7 @@ def explain_no_toolkit(env: BuildEnv, resolved: Settings) -> Problem:
     if not resolved.platform.is_host:
         from wheelkiln.toolchain.cuda import cross
 
-        return cross.explain_no_toolkit(resolved, _probe_named_toolkit(env, resolved))
+        return cross.explain_no_toolkit(resolved, probe_named_toolkit(env, resolved))
 
     toolkit_by_root: dict[str, Toolkit] = {}
     for nvcc in _allowed_nvccs(env, resolved):
@@ -103,7 +103,7 @@ def _pinned_cuda_toolchain(order: list[Recipe | None]) -> Recipe | None:
     return None
 
 
-def _probe_named_toolkit(env: BuildEnv, resolved: Settings) -> FoundToolkit | None:
+def probe_named_toolkit(env: BuildEnv, resolved: Settings) -> FoundToolkit | None:
     """Return the toolkit that cuda.root names, or None if that is unset."""
     if not resolved[settings.CUDA_ROOT]:
         return None

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -66,16 +66,35 @@ class Index(NamedTuple):
             if any(wanted.contains(version, prereleases=True) for version in versions):
                 return self._download_wheel(f"{name}{wanted}", selection, to, at)
             all_versions.update(versions)
-
-        from packaging.version import Version
-
-        if all_versions:
-            newest_first = sorted(all_versions, key=Version, reverse=True)
-            hint = f"It has: {', '.join(newest_first)}."
-        else:
-            hint = f"It has no {name} at all: check its address."
         message = f"{self} has no wheel of {name}{wanted} for Linux on {platform.cpu}."
-        raise ConfigError(message, hint, at=at)
+        if_none = f"It has no {name} at all: check its address."
+        raise ConfigError(message, _describe_versions(all_versions) or if_none, at=at)
+
+    def download_for(
+        self, python: Path, name: str, wanted: "SpecifierSet", to: Path, at: Location | None
+    ) -> Path:
+        """Download the newest wheel that fits `wanted` and that `python` can install."""
+        selection = ["--only-binary=:all:", *(["--pre"] if wanted.prereleases else [])]
+        versions = self._list_versions(name, selection, to, at, python)
+        if not any(wanted.contains(version, prereleases=True) for version in versions):
+            message = f"{self} has no wheel of {name}{wanted} for {python}."
+            if_none = f"It has no {name} for that Python: check its address, or take another."
+            raise ConfigError(message, _describe_versions(versions) or if_none, at=at)
+        return self._download_wheel(f"{name}{wanted}", selection, to, at, python)
+
+    def install_into(self, site: Path, wheel: Path, python: Path, at: Location | None) -> None:
+        """Install a wheel and its requirements for `python` into the new directory `site`.
+
+        The requirements come from this index, or from pip's own if this one lacks any.
+        """
+        options = (f"--target={site}", "--no-compile", "--no-warn-conflicts", "--no-user")
+        arguments = (f"--python={python}", "install", *options, str(wheel))
+        result = self._run_pip(arguments, site.parent)
+        if result.status and self.url:
+            result = Index()._run_pip(arguments, site.parent)
+        if result.status:
+            details = result.output.splitlines()[-15:]
+            raise WheelkilnError(f"pip could not install {wheel.name}:", *details, at=at)
 
     def versions_for(
         self, python: Path, name: str, directory: Path, at: Location | None
@@ -122,11 +141,17 @@ class Index(NamedTuple):
         raise WheelkilnError(message, *output.splitlines()[-3:], at=at)
 
     def _download_wheel(
-        self, requirement: str, selection: Sequence[str], directory: Path, at: Location | None
+        self,
+        requirement: str,
+        selection: Sequence[str],
+        directory: Path,
+        at: Location | None,
+        python: Path | None = None,
     ) -> Path:
         """Download one requirement's wheel, for pip's options in `selection`, and return it."""
+        under = [f"--python={python}"] if python else []
         arguments = ("download", "--no-deps", f"--dest={directory}", *selection, requirement)
-        result = self._run_pip(arguments, directory)
+        result = self._run_pip((*under, *arguments), directory)
         if result.status:
             details = [f"It ended with status {result.status}.", *result.output.splitlines()[-15:]]
             # pip ends a conflict between requirements with the word ResolutionImpossible.
@@ -153,6 +178,15 @@ def install_with(python: Path, *requirements: str | Path, env: process.Changes) 
     options = ("--quiet", "--disable-pip-version-check", "--no-compile")
     command = (*_pip_command(), f"--python={python}", "install", *options, *requirements)
     process.check(command, env=env)
+
+
+def _describe_versions(versions: Collection[str]) -> str:
+    """Return a sentence that lists an index's versions of a package, or nothing if it has none."""
+    from packaging.version import Version
+
+    if not versions:
+        return ""
+    return f"It has: {', '.join(sorted(versions, key=Version, reverse=True))}."
 
 
 def _pip_command() -> tuple[str, ...]:

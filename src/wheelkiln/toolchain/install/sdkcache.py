@@ -1,6 +1,7 @@
 """The SDK cache: the headers of released wheels, and their libraries cut down to the symbols.
 
-That is all that a build needs of a framework, and a small part of its wheel.
+That is all that a build needs of a framework, and a small part of its wheel. Only another
+backend, whose scripts import the framework, gets a whole installation of it.
 """
 
 import re
@@ -29,6 +30,13 @@ class SdkFiles(NamedTuple):
     libraries: str = ""  # These are kept without their code.
 
 
+class Importer(NamedTuple):
+    """The Python that is to import a release."""
+
+    abi: str  # such as cp313
+    executable: str  # It is empty while that Python is not installed.
+
+
 class Sdk(NamedTuple):
     """A release that a build wants from the cache."""
 
@@ -37,14 +45,25 @@ class Sdk(NamedTuple):
     indexes: tuple[Index, ...]  # They are tried in turn.
     platform: Platform
     location: Location | None  # of the setting that asks for it
+    importer: Importer | None = None  # With one, the release is installed with its requirements.
 
     def __str__(self) -> str:
-        return f"{self._requirement} for {self.platform.cpu}, from {self.indexes[0]}"
+        if self.importer:
+            purpose = f"and its requirements for {self.importer.abi}"
+        else:
+            purpose = f"for {self.platform.cpu}"
+        return f"{self._requirement} {purpose}, from {self.indexes[0]}"
+
+    @property
+    def can_be_fetched(self) -> bool:
+        """Whether `fetch` works now, and need not wait for a Python to be installed."""
+        return not self.importer or bool(self.importer.executable)
 
     def directory(self) -> Path:
         """Return the directory of the newest cached release that fits, or raise NotFetched.
 
-        It is named after the version, is laid out as site-packages, and has a METADATA file.
+        It is named after the version, and is laid out as site-packages. Unless it is a whole
+        installation, it has a METADATA file.
         """
         for index in self.indexes:
             directory = self._find_cached(index)
@@ -68,7 +87,10 @@ class Sdk(NamedTuple):
 
     def _releases_directory(self, index: Index) -> Path:
         """Return the directory that holds every cached release from one index."""
-        key = digest((tuple(self.contents), index.identity))[:12]
+        if self.importer:
+            key = f"{self.importer.abi}-{digest(index.identity)[:12]}"
+        else:
+            key = digest((tuple(self.contents), index.identity))[:12]
         name = f"{self.contents.distribution}-{self.platform.cpu}-{key}"
         return cache_directory() / "frameworks" / name
 
@@ -90,15 +112,25 @@ class Sdk(NamedTuple):
             shutil.rmtree(work, ignore_errors=True)
             work.mkdir()
             try:
-                console.note(f"Fetching {self._requirement} from {index}, once.")
-                wheel = index.download(
-                    self.contents.distribution, self.versions, self.platform, work, self.location
-                )
-                unpack(self.contents, wheel, work / "unpacked", self.location)
+                wheel = self._download_and_unpack(index, work / "unpacked")
                 version = wheel.name.split("-")[1].replace("%2B", "+")
                 (work / "unpacked").rename(releases / version)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
+
+    def _download_and_unpack(self, index: Index, to: Path) -> Path:
+        """Fill the new directory `to` with the release, and return its wheel, which lies beside."""
+        name, at = self.contents.distribution, self.location
+        if self.importer:
+            abi, python = self.importer.abi, Path(self.importer.executable)
+            console.note(f"Installing {self._requirement} for {abi} from {index}, once.")
+            wheel = index.download_for(python, name, self.versions, to.parent, at)
+            index.install_into(to, wheel, python, at)
+        else:
+            console.note(f"Fetching {self._requirement} from {index}, once.")
+            wheel = index.download(name, self.versions, self.platform, to.parent, at)
+            unpack(self.contents, wheel, to, at)
+        return wheel
 
 
 class NotFetched(Exception):

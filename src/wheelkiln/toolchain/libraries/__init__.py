@@ -55,6 +55,15 @@ def used_by(targets: Iterable[Target]) -> list[KnownLibrary]:
     return [KNOWN[name] for name in sorted(dep_names - own_names) if name in KNOWN]
 
 
+def frameworks_to_import(resolved: Settings) -> list[KnownLibrary]:
+    """Return the frameworks whose release a setting names, and which another backend can get."""
+    frameworks = []
+    for library in KNOWN.values():
+        if library.release and library.release_package and resolved[library.release]:
+            frameworks.append(library)
+    return frameworks
+
+
 def with_cxx_standard(resolved: Settings, dependencies: Iterable[Dependency]) -> Settings:
     """Return the settings with cxx_standard raised to the newest that a dependency needs.
 

@@ -14,6 +14,7 @@ from wheelkiln.files import replacing
 from wheelkiln.python import MarkerEnvironment, applies
 from wheelkiln.toolchain.hosts.compilers import parse_version
 from wheelkiln.toolchain.libraries.model import Context
+from wheelkiln.toolchain.python import packages
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -77,16 +78,25 @@ class Framework(NamedTuple):
         yet, NotFetched is raised.
         """
         if not context.settings[self.version_setting]:
-            return self._find_installed(dep, context)
-        from wheelkiln.toolchain.install.pip import Index
-        from wheelkiln.toolchain.install.sdkcache import Sdk, SdkFiles
+            return context.packages.get(self.name) or self._find_installed(dep, context)
+        return self.find_release(context, distribution, index)
 
+    def find_release(self, context: Context, distribution: str = "", index: str = "") -> Path:
+        """Return the package's directory for the release that is set, or raise NotFetched."""
+        from wheelkiln.toolchain.install.pip import Index
+        from wheelkiln.toolchain.install.sdkcache import Importer, Sdk, SdkFiles
+
+        versions = self._versions_to_fetch(context)
+        if self.name in context.packages:
+            return context.packages[self.name]
+        env = context.env
         sdk = Sdk(
             contents=SdkFiles(distribution or self.package, self.files, self.libraries),
-            versions=self._versions_to_fetch(context),
+            versions=versions,
             indexes=(Index(index),),
             platform=context.settings.platform,
             location=context.settings.location(self.version_setting),
+            importer=Importer(env.abi, env.executable) if context.imports_frameworks else None,
         )
         return sdk.directory() / self.package
 
@@ -138,19 +148,45 @@ class Framework(NamedTuple):
         asked = context.settings[self.version_setting]
         wanted = SpecifierSet(f"=={asked}.*" if _is_series(asked) else f"=={asked}")
         bounds = self._bounds(context.project, context.settings, context.env.markers)
-        for bound in bounds:
+        for_build = self._build_bounds(context) if context.imports_frameworks else []
+        for bound in (*bounds, *for_build):
             allowed = bound.requirement.specifier
             candidates = _candidate_versions(asked, allowed)
             if any((wanted & allowed).filter(candidates, prereleases=True)):
                 continue
             key = self.version_setting.key
             place = bound.location or location_of(context.env.root, "project", "dependencies")
+            reason = (
+                "The build cannot have both."
+                if bound in for_build
+                else "Nobody could install such a wheel."
+            )
             raise ConfigError(
                 f"{key} is {asked}, but {place} requires {bound.requirement}.",
-                "Nobody could install such a wheel. Change one of the two.",
+                f"{reason} Change one of the two.",
                 at=context.settings.location(self.version_setting),
             )
-        return wanted & _intersection(bounds)
+        return wanted & _intersection([*bounds, *for_build])
+
+    def _build_bounds(self, context: Context) -> list[StatedRequirement]:
+        """Return the build requirements on this framework that hold for the build's Python."""
+        assert context.project
+        declared = context.project.build_system.get("requires")
+        stated: list[tuple[str, Location | None]] = []
+        if isinstance(declared, list):
+            stated += [(str(text), None) for text in declared]
+        for assignment in context.settings.entries[settings.BUILD_REQUIRES.key].effective:
+            stated += [(text, assignment.location) for text in assignment.value]
+
+        bounds = []
+        for text, location in stated:
+            if not re.fullmatch(self.distributions, packages.name_of(text)):
+                continue
+            requirement = packages.parse_build_requirement(text)
+            if applies(requirement, context.env.markers):
+                place = location or location_of(context.env.root, "build-system", "requires")
+                bounds.append(StatedRequirement(requirement, place))
+        return bounds
 
 
 def value_in(file: Path, pattern: str) -> str:

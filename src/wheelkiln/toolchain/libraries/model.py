@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.config import Project, Settings
+from wheelkiln.config import OWN_BACKEND, Project, Settings
 from wheelkiln.config.settings import Setting
 from wheelkiln.errors import Located, Location
 from wheelkiln.toolchain.buildenv import BuildEnv
@@ -88,6 +88,12 @@ class Context(NamedTuple):
     settings: Settings
     toolkit: Toolkit | None = None  # if the build has CUDA code
     project: Project | None = None
+    packages: Mapping[str, Path] = {}  # the directory of each framework that a backend imported
+
+    @property
+    def imports_frameworks(self) -> bool:
+        """Whether the build is by another backend, whose scripts import what they build against."""
+        return self.project is not None and self.project.backend != OWN_BACKEND
 
 
 class KnownLibrary(NamedTuple):
@@ -104,6 +110,12 @@ class KnownLibrary(NamedTuple):
     usage: str = ""  # a regular expression for source text that needs it
     to_install: Callable[[Project, Settings], list[str]] | None = None  # if not just its name
     release: Setting[str] | None = None  # the setting that has a release of it fetched
+    # These two are for a framework with a C++ ABI, and for the release that `release` names. They
+    # raise NotFetched if it is not in the cache.
+    release_package: Callable[[Context], Path] | None = None  # It returns the package's directory.
+    # It returns the release's version of CUDA, or nothing if that leaves the toolkit open.
+    release_cuda: Callable[[Context], str] | None = None
+    distributions: str = ""  # a regular expression for the names that such a framework has
 
     def build_requirements(self, project: Project, resolved: Settings) -> list[str]:
         """Return what an isolated build must install in order to find this library."""

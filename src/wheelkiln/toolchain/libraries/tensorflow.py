@@ -38,12 +38,9 @@ def _locate(dep: Located, context: Context) -> Dependency:
     from wheelkiln.binary import stringabi
 
     toolkit = context.toolkit
-    # Only x86_64 has the wheel without GPU code, which is half the size.
-    can_take_cpu_wheel = not toolkit and context.settings.platform.cpu == "x86_64"
-    to_fetch = "tensorflow-cpu" if can_take_cpu_wheel else "tensorflow"
-    package = _FRAMEWORK.find_package(dep, context, to_fetch)
+    package = _FRAMEWORK.find_package(dep, context, _distribution_to_fetch(context))
 
-    cuda_version = value_in(package / _BUILD_INFO, r"""['"]cuda_version['"][,:] *['"]([\d.]+)""")
+    cuda_version = _cuda_of(package)
     _FRAMEWORK.require_same_cuda(cuda_version, dep, context)
     distribution, version = _identify(package, dep, context)
 
@@ -73,6 +70,25 @@ def _locate(dep: Located, context: Context) -> Dependency:
         versions={distribution: version},
         description=f"TensorFlow {version} ({package})",
     )
+
+
+def _distribution_to_fetch(context: Context) -> str:
+    # Only x86_64 has the wheel without GPU code, which is half the size.
+    can_take_cpu_wheel = not context.toolkit and context.settings.platform.cpu == "x86_64"
+    return "tensorflow-cpu" if can_take_cpu_wheel else "tensorflow"
+
+
+def _cuda_of(package: Path) -> str:
+    """Return the version of CUDA that a TensorFlow is built for, or nothing for a CPU build."""
+    return value_in(package / _BUILD_INFO, r"""['"]cuda_version['"][,:] *['"]([\d.]+)""")
+
+
+def _release_package(context: Context) -> Path:
+    return _FRAMEWORK.find_release(context, _distribution_to_fetch(context))
+
+
+def _release_cuda(context: Context) -> str:
+    return _cuda_of(_FRAMEWORK.find_release(context, "tensorflow"))
 
 
 def _string_abi(library: Path) -> str:
@@ -159,6 +175,9 @@ LIBRARY = KnownLibrary(
     is_python_package=True,
     to_install=_to_install,
     release=_FRAMEWORK.version_setting,
+    release_package=_release_package,
+    release_cuda=_release_cuda,
+    distributions=_FRAMEWORK.distributions,
     adds_requirement=True,
     file_stem="tensorflow.*",
     unbundled=("libtensorflow_framework.so*", "libtensorflow_cc.so*"),

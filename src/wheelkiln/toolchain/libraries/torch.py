@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from wheelkiln.config import placeholders, settings
+from wheelkiln.config import Settings, placeholders, settings
 from wheelkiln.errors import Located
 from wheelkiln.toolchain.libraries import cuda, torchcuda, torchstable
 from wheelkiln.toolchain.libraries.frameworks import (
@@ -55,7 +55,7 @@ def _locate(dep: Located, context: Context) -> Dependency:
     index = _index_url(context)
     package = _FRAMEWORK.find_package(dep, context, index=index)
 
-    cuda_version = value_in(package / "version.py", r"""(?m)^cuda\b[^=\n]*= *['"]([\d.]+)""")
+    cuda_version = _cuda_of(package)
     how_to_choose = ": torch.version and torch.index choose it"
     _FRAMEWORK.require_same_cuda(cuda_version, dep, context, how_to_choose)
 
@@ -73,9 +73,28 @@ def _locate(dep: Located, context: Context) -> Dependency:
     return torch
 
 
+def _cuda_of(package: Path) -> str:
+    """Return the version of CUDA that a torch is built for, or nothing for a CPU build."""
+    return value_in(package / "version.py", r"""(?m)^cuda\b[^=\n]*= *['"]([\d.]+)""")
+
+
+def _release_package(context: Context) -> Path:
+    return _FRAMEWORK.find_release(context, index=_index_url(context))
+
+
+def _release_cuda(context: Context) -> str:
+    """Return the CUDA of the release that is set, unless the toolkit chooses that release."""
+    return "" if index_follows_toolkit(context.settings) else _cuda_of(_release_package(context))
+
+
+def index_follows_toolkit(resolved: Settings) -> bool:
+    """Return whether torch.index has {cuda} or {cuda_major}."""
+    return "{cuda" in resolved[settings.TORCH_INDEX]
+
+
 def _index_url(context: Context) -> str:
     """Return torch.index with its placeholders filled, or nothing if no torch is fetched."""
-    if not context.settings[settings.TORCH_VERSION]:
+    if not context.settings[settings.TORCH_VERSION] or TORCH in context.packages:
         return ""
     cuda_version = context.toolkit.version if context.toolkit else ()
     return placeholders.filled(context.settings, settings.TORCH_INDEX, cuda_version)
@@ -155,6 +174,9 @@ LIBRARY = KnownLibrary(
     is_python_package=True,
     to_install=_FRAMEWORK.to_install,
     release=_FRAMEWORK.version_setting,
+    release_package=_release_package,
+    release_cuda=_release_cuda,
+    distributions=_FRAMEWORK.distributions,
     adds_requirement=True,
     file_stem="torch.*|c10.*",
     unbundled=("libtorch*", "libc10*"),

@@ -29,7 +29,7 @@ def includes(torch_package: Path, context: Context, index: str) -> list[str]:
     for library, header in _HEADERS.items():
         if Path(context.toolkit.include, header).exists():
             continue
-        if uses_cache:
+        if uses_cache and not context.imports_frameworks:
             pinned = _find_pin(library, torch_site, context, index)
             sites = [_cached_release(pinned, context, index)] if pinned else []
         else:

@@ -43,6 +43,18 @@ def python_with_requirements(env: BuildEnv, requirements: Iterable[str]) -> str:
     return _layered_environment(env, unmet)
 
 
+def python_with_frameworks(
+    env: BuildEnv, requirements: Iterable[str], sites: Sequence[Path]
+) -> str:
+    """Return the path of a Python with these requirements, which also imports from `sites`.
+
+    Each of those holds a framework with its own requirements, and pip takes them as installed. The
+    running environment is not seen, since its versions of those packages may not fit.
+    """
+    wanted = {text for text in requirements if _requirement_name(text) != "wheelkiln"}
+    return _isolated_environment(env.build_root_path, env.installation, sorted(wanted), sites)
+
+
 def site_packages_of(python: str) -> list[str]:
     """Return the site-packages directories of a Python that `python_with_requirements` returned."""
     prefix = Path(python).parent.parent
@@ -105,25 +117,30 @@ def _layered_environment(env: BuildEnv, requirements: list[str]) -> str:
 def _outer_pth_text(env: BuildEnv) -> str:
     """Return the text of a .pth file that makes the running environment's packages importable."""
     outer_sites = (*site.getsitepackages(), site.USER_SITE)
-    lines = []
-    for directory in env.site_directories:
-        if directory in outer_sites:
-            lines.append(f"import site; site.addsitedir({directory!a})\n")
-    return "".join(lines)
+    return _pth_text(directory for directory in env.site_directories if directory in outer_sites)
 
 
-def _isolated_environment(build_root: Path, python: Python, requirements: list[str]) -> str:
-    """Return the Python of an environment that has only these requirements, for another Python.
+def _pth_text(sites: Iterable[str | Path]) -> str:
+    """Return the text of a .pth file that adds these directories, with their own .pth files."""
+    return "".join(f"import site; site.addsitedir({str(directory)!a})\n" for directory in sites)
 
-    It sees nothing of the running environment, whose binaries would not load in it. It is made in
-    build_dir, unless an earlier build left it there.
+
+def _isolated_environment(
+    build_root: Path, python: Python, requirements: list[str], sites: Sequence[Path] = ()
+) -> str:
+    """Return the Python of an environment that has only these requirements, and what `sites` hold.
+
+    It sees nothing of the running environment, whose binaries would not load in another Python. It
+    is made in build_dir, unless an earlier build left it there.
     """
-    key = digest(("apart", requirements))[:8]
+    key = digest(("apart", requirements, *map(str, sites)))[:8]
     directory = build_root / f"env-{python.abi}-{key}"
     base = digest(tuple(python))
     with locked_build_directory(directory):
         if not _is_complete(directory, base=base):
-            _create_afresh(directory, python.executable)
+            site_packages = _create_afresh(directory, python.executable)
+            if sites:
+                write_if_changed(site_packages / "wheelkiln-frameworks.pth", _pth_text(sites))
             _install_and_mark_complete(directory, requirements, base=base)
     return str(directory / _VENV_PYTHON)
 

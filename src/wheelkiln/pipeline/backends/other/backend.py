@@ -14,7 +14,7 @@ from wheelkiln import console, process
 from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.files import locked_build_directory, write_if_changed
-from wheelkiln.pipeline.backends import nativeflags, packing
+from wheelkiln.pipeline.backends import importing, nativeflags, packing
 from wheelkiln.pipeline.backends.frontend import Frontend, Kind
 from wheelkiln.pipeline.backends.model import (
     Backend,
@@ -37,7 +37,7 @@ from wheelkiln.source.sdist import rewrite_sdist
 from wheelkiln.toolchain.libraries import UNBUNDLED
 from wheelkiln.toolchain.libraries.cuda import find_conflicts_with_torch
 from wheelkiln.toolchain.libraries.model import Context
-from wheelkiln.toolchain.python import packages, virtualenvs
+from wheelkiln.toolchain.python import packages
 from wheelkiln.wheel.layout import installed_path
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.native import with_native_flags
@@ -78,7 +78,7 @@ class OtherBackend(Backend):
             )
             message = f"an sdist by {backend} cannot state this setting, so its wheel would differ."
             raise ConfigError(message, "Build the sdist without this variant.", at=location)
-        frontend = Frontend(cell)
+        frontend = Frontend(cell, frameworks=importing.frameworks_for_sdist(cell))
         python = frontend.python_with(_find_requirements(frontend, "sdist"))
         with TemporaryDirectory() as work:
             sdist = frontend.build(python, "sdist", Path(work))
@@ -116,7 +116,9 @@ class OtherBackend(Backend):
     def _build_one(self, cell: Cell, directory: Path) -> Built:
         """Have the backend build a wheel, and write it with the cell's name, version and tag."""
         call = self._prepare_call(cell)
-        frontend = Frontend(cell, call.config_settings_for_hooks(), call.variables)
+        frontend = Frontend(
+            cell, call.config_settings_for_hooks(), call.variables, frameworks=call.frameworks
+        )
         build_directory = call.directory.parent
         with (
             locked_build_directory(build_directory),
@@ -127,7 +129,7 @@ class OtherBackend(Backend):
             python = frontend.python_with(requirements)
             raw_wheel, native_flags = _build_and_watch(call, frontend, python, Path(work))
             compilers = _describe_compilers(call, raw_wheel)
-            sites = virtualenvs.import_directories(cell.env, python)
+            sites = frontend.import_directories(python)
 
             with open_wheel(raw_wheel) as opened:
                 libraries = _find_linked_libraries(call, python, opened)

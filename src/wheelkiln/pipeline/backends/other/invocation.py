@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,8 +16,11 @@ from wheelkiln.config.hiding import without_secrets
 from wheelkiln.config.settings import Setting
 from wheelkiln.config.variables import holds_flags
 from wheelkiln.errors import Problem, Problems
+from wheelkiln.pipeline.backends import importing
+from wheelkiln.pipeline.backends.importing import InstalledFramework
 from wheelkiln.pipeline.backends.other import linked
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.fetching import fetch_all_for
 from wheelkiln.planner import cmake, pathmaps
 from wheelkiln.planner.build import user_compile_flags
 from wheelkiln.planner.gnu import compiler as gnu
@@ -28,10 +31,12 @@ from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
 from wheelkiln.planner.stacks.threads import most_threads
 from wheelkiln.planner.validation import check_no_flag_chooses_gpus
 from wheelkiln.runner.compilercache import without_direct_mode
-from wheelkiln.toolchain import choice
+from wheelkiln.toolchain import frameworktoolkit
 from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.choice import Toolchain
-from wheelkiln.toolchain.libraries import torchstable
+from wheelkiln.toolchain.libraries import frameworks_to_import, torchcuda, torchstable
+from wheelkiln.toolchain.libraries.model import Context
+from wheelkiln.wheel.builds import TORCH
 
 T = TypeVar("T")
 
@@ -68,6 +73,10 @@ class Invocation:
         self.gpu_stack: GpuStack | None = None
         self.gpu_driver: GpuDriver | None = None
         self._taken = {setting for setting in settings.BY_KEY.values() if setting.for_any_backend}
+        # A build for another architecture is refused, so nothing is installed for it.
+        self._named_frameworks = (
+            frameworks_to_import(self.resolved) if cell.platform.is_host else []
+        )
 
     @property
     def variables(self) -> process.Changes:
@@ -93,6 +102,11 @@ class Invocation:
                 asked = int(value)
         jobs = machine.jobs(asked, self.resolved[settings.CUDA_JOB_MEMORY])
         return jobs.with_threads(self._count_gpu_threads()).cuda if self.gpu_stack else jobs.total
+
+    @cached_property
+    def frameworks(self) -> list[InstalledFramework]:
+        """The releases that the settings name, installed by now. Ask after `pass_compilers`."""
+        return importing.install_frameworks(self._context, self._named_frameworks)
 
     @property
     def start_files_directory(self) -> str:
@@ -142,7 +156,10 @@ class Invocation:
         languages = {"c", "c++"}
         if self.gpu_stack:
             languages.add(self.gpu_stack.language)
-        self.toolchain = choice.choose(self.cell.env, self.resolved, languages)
+        self.toolchain = fetch_all_for(
+            partial(frameworktoolkit.choose, self._context, languages, self._named_frameworks)
+        )
+        self.warnings += map(Problem, self.toolchain.warnings)
         host = self.toolchain.host
         self.add_flags("CC", *host.compilers["c"].command)
         self.add_flags("CXX", *host.compilers["c++"].command)
@@ -201,19 +218,42 @@ class Invocation:
         return driver.flags_for_other_tools(self._common_options()._replace(path_maps=maps))
 
     def finish(self) -> None:
-        """Refuse what was not expressed, and add the jobs, `env` and `backend_args`."""
+        """Refuse what was not expressed, and add frameworks, the jobs, `env` and `backend_args`."""
         problems = Problems()
+        self.take_all(
+            settings.TORCH_INDEX, *(each.release for each in self._named_frameworks if each.release)
+        )
         self._check_all_taken(problems)
         if self.gpu_stack:
             flags = self.gpu_stack.flags_under_other_backend(self.resolved)
             check_no_flag_chooses_gpus(self.resolved, flags, problems)
         problems.raise_any()
+        self._pass_frameworks()
         self._pass_job_count()
         for name, value in self.resolved.variables.items():
             self._merge_variable(name, value)
         for argument in self.resolved[settings.BACKEND_ARGS]:
             key, _, value = argument.partition("=")
             self.config_settings[key].append(value)
+
+    @property
+    def _context(self) -> Context:
+        """The build for which a framework is sought, with the toolkit if that is chosen by now."""
+        cuda = self.toolchain.cuda if self.toolchain else None
+        toolkit = cuda.toolkit if cuda else None
+        return Context(self.cell.env, self.resolved, toolkit, self.cell.project)
+
+    def _pass_frameworks(self) -> None:
+        """Let CMake find each framework, and the compilers those headers that torch's include."""
+        if not self.frameworks:
+            return
+        sites = [str(framework.site) for framework in self.frameworks]
+        self.env["CMAKE_PREFIX_PATH"] = os.pathsep.join(sites)
+        for framework in self.frameworks:
+            if framework.library.name == TORCH and self._context.toolkit:
+                headers = torchcuda.includes(framework.package, self._context, index="")
+                if headers:  # Unlike CPATH, it is searched after the toolkit's own directory.
+                    self.env["CPLUS_INCLUDE_PATH"] = os.pathsep.join(headers)
 
     def _common_options(self) -> CompileOptions:
         """Return the user's macros and flags for every language. The backend decides the rest."""
@@ -231,6 +271,8 @@ class Invocation:
 
     def _builds_against_framework(self) -> bool:
         """Return whether the build requires a framework, with which it must share libstdc++."""
+        if self._named_frameworks:
+            return True
         declared = self.cell.project.build_system.get("requires")
         requirements = list(map(str, declared)) if isinstance(declared, list) else []
         return linked.names_framework((*requirements, *self.resolved[settings.BUILD_REQUIRES]))
@@ -264,6 +306,7 @@ class Invocation:
         # Build requirements, such as pybind11, lie in this environment or in one in the cache.
         directories = [env.installation.include, sys.prefix, str(cache_directory())]
         directories += env.site_directories
+        directories += [str(framework.site) for framework in self.frameworks]
         maps = pathmaps.outside_project(env, self.resolved, self.toolchain, flags, directories)
         maps += [PathMap(str(env.root), "."), *pathmaps.of_build_root(env, is_absolute=True)]
         return [*maps, PathMap(str(self.directory), "build")]

@@ -130,9 +130,9 @@ def _locate_framework(
         _require_stated_release(framework, next(iter(users)), stated)
         return None
     # Without a toolkit, nothing is fetched for compiling against it.
-    env = context.env._replace(other_site=str(package.parent))
+    as_imported = context._replace(toolkit=None, packages={framework.name: package})
     dep = Located(framework.name, PYPROJECT)
-    dependency = KNOWN[framework.name].locate(dep, context._replace(env=env, toolkit=None))
+    dependency = KNOWN[framework.name].locate(dep, as_imported)
     if framework is _TORCH:
         dependency = _for_torch_abi(dependency, package, users)
     return LinkedLibrary(dependency, linking)
