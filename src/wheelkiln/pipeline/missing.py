@@ -53,7 +53,7 @@ def find_missing(cells: Sequence[Cell]) -> Missing:
     problems = Problems()
     missing = Missing(toolchains={}, frameworks=[], deciding=[])
     needs = []
-    for cell in cells:
+    for cell in _builds_of(cells):
         with problems.gathering():
             try:
                 need = _compiler_need(cell)
@@ -82,7 +82,7 @@ def find_missing(cells: Sequence[Cell]) -> Missing:
 def refuse_without_rocm(cells: Sequence[Cell]) -> None:
     """Raise an error if a cell needs a ROCm that is not there, since wheelkiln installs none."""
     problems = Problems()
-    for cell in cells:
+    for cell in _builds_of(cells):
         if cell.settings[ROCM.switch] == "on":
             with problems.gathering():
                 rocmsearch.find(cell.env, cell.settings)
@@ -91,8 +91,14 @@ def refuse_without_rocm(cells: Sequence[Cell]) -> None:
 
 def fetch_frameworks(cell: Cell) -> None:
     """Fetch the releases of frameworks that a cell names. Its compilers must be installed."""
-    for search in _framework_searches(cell):
-        fetch_all_for(partial(search, _context(cell, _future_toolkit(cell, None))))
+    for build in cell.builds:
+        for search in _framework_searches(build):
+            fetch_all_for(partial(search, _context(build, _future_toolkit(build, None))))
+
+
+def _builds_of(cells: Sequence[Cell]) -> list[Cell]:
+    """Return the cells, with the members of each that joins several builds in its place."""
+    return [build for cell in cells for build in cell.builds]
 
 
 def _compiler_need(cell: Cell) -> _CompilerNeed | None:
