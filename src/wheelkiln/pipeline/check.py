@@ -177,7 +177,9 @@ def _work_out_expectation(
     """Return what the cell expects of its wheel, which has GPU code for `vendors_in_wheel`."""
     # Where a switch is `auto`, the GPU code in the wheel shows what the build found.
     available = [stack for stack in STACKS if stack.vendor in vendors_in_wheel]
-    configuration = configure(cell.project, cell.settings, available)
+    configurations = [configure(cell.project, build.settings, available) for build in cell.builds]
+    # Of one wheel's builds, one for GPUs has all that one for the CPU has, and more.
+    configuration = max(configurations, key=lambda each: each.gpu_stack is not None)
     targets = configuration.targets
     record = BuildRecord.read(wheel)
     torch_version = record.build_requires.get("torch") if record else None
