@@ -17,8 +17,9 @@ from wheelkiln.index.static.pages import render_document, render_project_link
 
 _COLUMNS = ("Version", "Python", "Platform", "CUDA", "Framework", "GPUs", "Size", "Install")
 _URL_PLACEHOLDER = "INDEX_URL"
-# How the column Framework shows the torch that a local version names, such as torch 2.9.
-_TORCH_OF_LABEL = re.compile(r"\btorch (?P<release>\d+\.\d+)")
+# How the column Framework shows the torch that a local version names, such as torch 2.9. A wheel
+# for "torch 2.9 or 2.13" must leave the user's torch alone.
+_TORCH_OF_LABEL = re.compile(r"\btorch (?P<release>\d+\.\d+)(?!\d| or )")
 
 
 def render(entries_by_project: Mapping[str, Sequence[Entry]], index_url: str) -> str:
