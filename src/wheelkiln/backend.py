@@ -54,9 +54,16 @@ def prepare_metadata_for_build_wheel(
 ) -> str:
     """Write the wheel's .dist-info without compiling, and return its name."""
     from wheelkiln.pipeline.backends.own import wheels
+    from wheelkiln.wheel.writer import write_dist_info
 
     with _buildable_cell(config_settings) as cell:
-        return wheels.write_metadata(cell, Path(metadata_directory))
+        if cell.members:
+            from wheelkiln.pipeline.onewheel import building
+
+            wheel = building.preview(cell)
+        else:
+            wheel, _build = wheels.preview(cell)
+        return write_dist_info(wheel, Path(metadata_directory))
 
 
 def build_wheel(

@@ -42,8 +42,8 @@ def _run_configs(options: Options) -> None:
             summary = entry["description"]
             if entry["uses"]:
                 summary += f" (uses {', '.join(entry['uses'])})"
-            if "members" in entry:
-                summary += f" (one wheel of {', '.join(entry['members'])})"
+            if "builds" in entry:
+                summary += f" (one wheel of {', '.join(entry['builds'])})"
             line = f"  {entry['name']:<16} {summary.strip()}"
             console.result(line.rstrip())
 
@@ -80,7 +80,7 @@ def _describe_variant(name: str, layer: Layer) -> dict[str, Any]:
         "matrix": layer.group or None,
     }
     if layer.members:
-        entry["members"] = list(layer.members)
+        entry["builds"] = list(layer.members)
     return entry
 
 

@@ -281,7 +281,7 @@ def expand_variants(
         with problems.gathering():
             members = _expand_matrix(name, variant.layer, matrix, variant.exclusions)
             refuse_too_many(len(variants) + len(members), python_count, matrix.location)
-            for member, layer in members:
+            for member, _layer in members:
                 if member in taken_names:
                     other = taken_names[member]
                     message = f"this matrix makes a variant {member}, as {other} does."

@@ -1,6 +1,6 @@
 """Refuses the settings under which the members of a `one_wheel` variant cannot be one wheel.
 
-Only what the settings show is judged here. pipeline/onewheel/ judges what the builds turn out to be.
+Only what the settings show is judged here. pipeline/onewheel/ judges the builds themselves.
 """
 
 import re
@@ -61,7 +61,11 @@ def check(
                 if each not in variant.members[one].assignments
             ]
             message = f"{one} and {other} cannot be told apart at import."
-            problems.add(message, *HOW_BUILDS_ARE_TOLD_APART, at=differing[0])
+            hints = list(HOW_BUILDS_ARE_TOLD_APART)
+            is_cuda_off = its_settings[settings.CUDA_ENABLE] == "off"
+            if is_cuda_off and settings.CUDA_VERSION.key in variant.axes:
+                hints.append("CUDA is off in both. uses: [cuda] turns it on.")
+            problems.add(message, *hints, at=differing[0])
     problems.raise_any()
 
 

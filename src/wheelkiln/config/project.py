@@ -189,7 +189,9 @@ class Project(NamedTuple):
         more_configs = [name for name in asked.configs if name not in pinned.configs]
         more_sets = [argument for argument in asked.sets if argument not in pinned.sets]
         return Selection(
-            asked.variant or pinned.variant, (*pinned.configs, *more_configs), (*pinned.sets, *more_sets)
+            asked.variant or pinned.variant,
+            (*pinned.configs, *more_configs),
+            (*pinned.sets, *more_sets),
         )
 
     def package_paths(self) -> list[str]:

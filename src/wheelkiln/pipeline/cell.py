@@ -70,7 +70,7 @@ class Cell(_CellFields):
         """Raise ConfigError if it has members. `option` is how the user would name one of them."""
         if self.members:
             raise ConfigError(
-                f"{self.selection.variant} is one wheel of several builds, and {purpose} takes one.",
+                f"{self.selection.variant} joins several builds, and {purpose} takes one.",
                 f"Name it with {option}, from: {', '.join(self.members)}.",
                 at=self.variant.location,
             )

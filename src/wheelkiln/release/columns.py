@@ -11,6 +11,7 @@ from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.index.static.catalog import Entry
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.python import PythonRange, PythonVersion
+from wheelkiln.wheel.builds import Build, read_builds
 from wheelkiln.wheel.wheelfile import WheelFile
 
 _FRAMEWORK_NAMES = "|".join(settings.FRAMEWORKS)
@@ -34,12 +35,18 @@ def with_columns(entry: Entry, wheel: WheelFile) -> Entry:
     codes = set()
     for library in breakdown.libraries.values():
         codes.update(library.codes)
-    cuda = _describe_cuda(entry, breakdown)
+    builds = read_builds(wheel)
+    if len(builds) > 1:
+        cuda = _join_distinct(sorted(build.cuda for build in builds if build.cuda))
+        frameworks = _list_releases(builds)
+    else:
+        cuda = _describe_cuda(entry, breakdown)
+        frameworks = _list_frameworks(entry.label, wheel)
     return entry._replace(
         python=_join_distinct(_describe_python(tag, entry.requires_python) for tag in wheel.tags),
         platform=wheel.name.platforms[-1],
         cuda=cuda,
-        framework=_join_distinct(_list_frameworks(entry.label, wheel)),
+        framework=_join_distinct(frameworks),
         gpus=_join_distinct(code.title for code in sorted(codes)),
         torch_index=_find_torch_index(BuildRecord.read(wheel.path), cuda),
     )
@@ -75,6 +82,15 @@ def _describe_cuda(entry: Entry, breakdown: Breakdown) -> str:
         return named["major"]
     major = drivers.cuda_major_under(breakdown.oldest_driver or 0)
     return str(major) if major else ""
+
+
+def _list_releases(builds: Iterable[Build]) -> list[str]:
+    """Return each framework with the releases that the builds are for, as torch 2.12 or 2.13."""
+    releases = [release for build in builds for release in build.releases]
+    spans: dict[str, dict[str, None]] = {}
+    for release in sorted(releases, key=lambda release: release.series):
+        spans.setdefault(release.framework, {})[release.span] = None
+    return [f"{framework} {' or '.join(its_spans)}" for framework, its_spans in spans.items()]
 
 
 def _list_frameworks(label: str, wheel: WheelFile) -> list[str]:

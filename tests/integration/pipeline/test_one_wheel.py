@@ -1,15 +1,12 @@
 """A variant with one_wheel gives one wheel, which takes the build for the user's framework."""
 
-import json
 import shutil
-import sys
 import zipfile
 from email import message_from_bytes
 
 import pytest
 from packaging.requirements import Requirement
-from support.commands import run
-from support.project import ANSWER, Project
+from support.project import Project
 from support.standins import beside, tensorflow_wheel, torch_wheel
 
 CONFIG = """\
@@ -36,7 +33,9 @@ class Frameworks:
         wheels = {each: torch_wheel(directory, each) for each in ("1.96.0", "1.98.0", "1.99.1")}
         wheels["1.94.0"] = torch_wheel(directory, "1.94.0", cuda="12.8")
         wheels["1.95.0"] = torch_wheel(directory, "1.95.0", cuda="13.0")
-        wheels |= {each: tensorflow_wheel(directory, each) for each in ("1.91.0", "1.92.0", "1.93.0")}
+        wheels |= {
+            each: tensorflow_wheel(directory, each) for each in ("1.91.0", "1.92.0", "1.93.0")
+        }
         self.wheels = wheels
         for version, wheel in wheels.items():
             shutil.unpack_archive(wheel, directory / version, "zip")
@@ -69,7 +68,9 @@ def read(wheel, name):
 
 
 def requirements_of(wheel):
-    return set(map(Requirement, message_from_bytes(read(wheel, "METADATA")).get_all("Requires-Dist")))
+    return set(
+        map(Requirement, message_from_bytes(read(wheel, "METADATA")).get_all("Requires-Dist"))
+    )
 
 
 def test_each_release_gets_its_own_build(built, frameworks):

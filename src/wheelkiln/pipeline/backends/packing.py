@@ -96,7 +96,7 @@ def guard(
         return []
     build = describe_build(releases, toolchain)
     if cell.plain_directory:
-        from wheelkiln.pipeline.onewheel.plain import NoteBuild
+        from wheelkiln.pipeline.backends.plain import NoteBuild
 
         return [NoteBuild(build, declared)]
     from wheelkiln.rewrite.builds.joining import Guard

@@ -12,13 +12,14 @@ from wheelkiln.files import locked_build_directory
 from wheelkiln.pipeline.backends import backend_of, packing
 from wheelkiln.pipeline.backends.model import Built
 from wheelkiln.pipeline.backends.own.debuginfo import join_debug_archives
+from wheelkiln.pipeline.backends.plain import read_plain
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.onewheel import agreement, metadata
-from wheelkiln.pipeline.onewheel.plain import read_plain
 from wheelkiln.rewrite.builds.binding import PlainBuild
 from wheelkiln.rewrite.builds.joining import join
 from wheelkiln.toolchain import choice
 from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.native import read_native_flags, with_native_flags
 from wheelkiln.wheel.wheelfile import open_wheel
 
 
@@ -61,9 +62,13 @@ def join_wheels(cell: Cell, plain_wheels: Mapping[str, Path], directory: Path) -
     The caller holds the lock of the cell's build directory.
     """
     with ExitStack() as stack:
+        files = {name: stack.enter_context(open_wheel(path)) for name, path in plain_wheels.items()}
+        # If any build is for this machine alone, then so is the wheel.
+        native_flags = [flag for file in files.values() for flag in read_native_flags(file)]
         plains = {}
-        for name, path in plain_wheels.items():
-            plains[name] = read_plain(stack.enter_context(open_wheel(path)))
+        for name, file in files.items():
+            plain = read_plain(file)
+            plains[name] = plain._replace(wheel=with_native_flags(plain.wheel, native_flags))
         plains = _unified(cell, plains)
         agreement.require_same_files(cell.variant, plains)
         toolchain = choice.choose(cell.env, cell.builds[0].settings, {"c"})

@@ -26,7 +26,7 @@ def write_debug_archive(wheel: Path, debug_files: Iterable[Path], epoch: int) ->
 def join_debug_archives(wheel: Path, plain_wheels: Iterable[Path], epoch: int) -> None:
     """Give a wheel one debug archive with all that those of its members hold, if they have any."""
     with ExitStack() as stack:
-        members = {}
+        members: dict[str, Packed] = {}
         for path in filter(Path.exists, map(_archive_beside, plain_wheels)):
             archive = Archive(path, stack.enter_context(path.open("rb")))
             members |= {entry.filename: Packed(archive, entry) for entry in archive.members}

@@ -18,7 +18,6 @@ from wheelkiln.source.misread import refuse_misread_excludes
 from wheelkiln.wheel import native, prebuilt, tags
 from wheelkiln.wheel.builds import Build
 from wheelkiln.wheel.model import Wheel
-from wheelkiln.wheel.writer import write_dist_info
 
 
 class Draft(NamedTuple):
@@ -74,17 +73,6 @@ def complete(draft: Draft, directory: Path) -> Path:
     return path
 
 
-def write_metadata(cell: Cell, directory: Path) -> str:
-    """Write the wheel's .dist-info into `directory` without compiling, and return its name."""
-    if cell.members:
-        from wheelkiln.pipeline.onewheel import building
-
-        wheel = building.preview(cell)
-    else:
-        wheel, _build = preview(cell)
-    return write_dist_info(wheel, directory)
-
-
 def preview(cell: Cell) -> tuple[Wheel, Build]:
     """Return a cell's wheel with only its metadata, and what that is to be built against."""
     cell = requirements.provide_for_other_python(cell)
@@ -93,7 +81,12 @@ def preview(cell: Cell) -> tuple[Wheel, Build]:
     distribution = packing.describe(cell, plan.requirements)
     wheel_tags = tags_of(cell, plan, members_of(cell, plan, contents))
     wheel = Wheel.of(distribution, cell.root, wheel_tags, {})
-    return wheel, packing.describe_build(plan.releases, plan.toolchain)
+    build = packing.describe_build(plan.releases, plan.toolchain)
+    if cell.settings[settings.FRAMEWORK_GUARD] and build.releases:
+        from wheelkiln.rewrite.builds import pyinstaller
+
+        wheel = pyinstaller.with_hooks(wheel, [build])  # They add an entry point.
+    return wheel, build
 
 
 def checked_out_contents(cell: Cell, contents: Contents | None = None) -> Contents:
