@@ -71,6 +71,12 @@ def conformance(session: nox.Session) -> None:
 
 
 @nox.session(venv_backend="none", default=False)
+def one_wheel(session: nox.Session) -> None:
+    """Download releases of torch and TensorFlow, and run one wheel for several beside each."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_one_wheel.py", *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
 def random_edits(session: nox.Session) -> None:
     """Edit a project 500 times at random, and compare each wheel with that of a clean build."""
     file = "conformance/test_random_edits.py"
