@@ -27,11 +27,12 @@ VARIANT = """
 variants:
   all:
     uses: [{uses}]
+    mode: fastbuild
+    manylinux: auto
     matrix: {{{framework}.version: {releases}}}
     one_wheel: true
 """
 
-# torch's layout of a tensor differs between releases, so the wrong build would misread these.
 MODULE = """
 #include <torch/csrc/utils/pybind.h>
 #include <torch/library.h>
@@ -71,10 +72,11 @@ print(torch.ops.library.shifted(torch.zeros(1)).item(), torch.ops.module.scaled(
 """
 SCALED = [[9.0, 15.0, 21.0], [27.0, 33.0, 39.0]]
 
+# Each release has its own TF_GRAPH_DEF_VERSION, so the result shows which build ran.
 TENSORFLOW = """
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/public/release_version.h"
+#include "tensorflow/core/public/version.h"
 using namespace tensorflow;
 struct Shifted : OpKernel {
   using OpKernel::OpKernel;
@@ -83,7 +85,7 @@ struct Shifted : OpKernel {
     Tensor* y;
     OP_REQUIRES_OK(context, context->allocate_output(0, x.shape(), &y));
     for (int64_t i = 0; i < x.NumElements(); ++i) {
-      y->flat<float>()(i) = x.flat<float>()(i) + TF_MINOR_VERSION;
+      y->flat<float>()(i) = x.flat<float>()(i) + TF_GRAPH_DEF_VERSION;
     }
   }
 };
@@ -92,7 +94,8 @@ REGISTER_KERNEL_BUILDER(Name("Shifted").Device(DEVICE_CPU), Shifted);
 """
 BY_LOAD_OP_LIBRARY = """
 import tensorflow as tf, demo
-print(tf.load_op_library(f"{demo.__path__[0]}/libops.so").shifted([0.5, 100.0]).numpy().tolist())
+shifted = tf.load_op_library(f"{demo.__path__[0]}/libops.so").shifted([0.5, 100.0])
+print((shifted - tf.version.GRAPH_DEF_VERSION).numpy().tolist())
 """
 
 KERNEL = """
@@ -221,7 +224,7 @@ def index_with(wheel, decoy):
         yield f"{front.url}simple/"
 
 
-def built(root, files, framework, releases, uses="fastbuild"):
+def built(root, files, framework, releases, uses=""):
     project = Project(root)
     config = files.get("wheelkiln.yaml", "")
     config += VARIANT.format(uses=uses, framework=framework, releases=json.dumps(releases))
@@ -283,11 +286,10 @@ def test_the_time_that_choosing_takes(for_torch, capsys):
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 @pytest.mark.parametrize("version", ["2.20.0", "2.21.0"])
 def test_tensorflow_is_kept_and_gets_its_own_build(for_tensorflow, tmp_path, version, installer):
-    minor = int(version.split(".")[1])
     decoy = tensorflow_wheel(tmp_path, "2.21.99")
     with index_with(for_tensorflow, decoy) as index, beside("tensorflow-cpu", version) as python:
         install_by_name(installer, python, index)
-        assert printed(python, BY_LOAD_OP_LIBRARY) == str([minor + 0.5, minor + 100.0])
+        assert printed(python, BY_LOAD_OP_LIBRARY) == "[0.5, 100.0]"
 
 
 def test_a_third_tensorflow_is_refused(for_tensorflow):
@@ -301,7 +303,7 @@ def test_a_third_tensorflow_is_refused(for_tensorflow):
 def test_one_wheel_mixes_cuda_12_and_cuda_13(tmp_path):
     config = "extensions: {demo._C: {sources: [module.cpp, kernel.cu], deps: [torch]}}"
     files = {"wheelkiln.yaml": config + FROM_PYPI, "module.cpp": WITH_CUDA, "kernel.cu": KERNEL}
-    wheel = built(tmp_path / "project", files, "torch", ["2.9", "2.14"], "fastbuild, cuda")
+    wheel = built(tmp_path / "project", files, "torch", ["2.9", "2.14"], "cuda")
     code = "import torch, demo._C as C; print(C.toolkit(), C.gpus() == torch.cuda.device_count())"
     for version, cuda in (("2.9.1", 12), ("2.14.1", 13)):
         with beside("torch", version) as python:
