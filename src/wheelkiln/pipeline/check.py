@@ -30,8 +30,8 @@ from wheelkiln.pipeline.cell import Cell
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.planner.configuration import Configuration, configure
 from wheelkiln.planner.gnu import userflags
-from wheelkiln.planner.stacks import STACKS
-from wheelkiln.wheel.builds import TORCH
+from wheelkiln.planner.stacks import CUDA, STACKS
+from wheelkiln.wheel.builds import TORCH, Build
 from wheelkiln.wheel.layout import module_of
 
 
@@ -185,20 +185,25 @@ def _expectation_of(artifact: Artifact, view: BuildView, breakdown: Breakdown) -
     if not artifact.cell:
         return Expected()
     vendors = list(group_by_vendor(breakdown.libraries))
-    expected = _work_out_expectation(artifact.cell, artifact.path, vendors)
+    expected = _work_out_expectation(artifact.cell, artifact.path, vendors, view.build)
     torch = view.build.release_of(TORCH) if view.build else None
     return expected._replace(torch_version=Version(torch.version)) if torch else expected
 
 
 def _work_out_expectation(
-    cell: Cell, wheel: Path, vendors_in_wheel: Collection[GpuVendor]
+    cell: Cell, wheel: Path, vendors_in_wheel: Collection[GpuVendor], build: Build | None
 ) -> Expected:
-    """Return what the cell expects of its wheel, which has GPU code for `vendors_in_wheel`."""
+    """Return what the cell expects of its wheel, which has GPU code for `vendors_in_wheel`.
+
+    `build` is the one to judge, if the wheel lists any.
+    """
     # Where a switch is `auto`, the GPU code in the wheel shows what the build found.
     available = [stack for stack in STACKS if stack.vendor in vendors_in_wheel]
-    configurations = [configure(cell.project, build.settings, available) for build in cell.builds]
-    # Of one wheel's builds, one for GPUs has all that one for the CPU has, and more.
-    configuration = max(configurations, key=lambda each: each.gpu_stack is not None)
+    configurations = [configure(cell.project, each.settings, available) for each in cell.builds]
+    # Those of one wheel's members differ only in whether CUDA is on.
+    has_cuda = bool(build and build.cuda)
+    fitting = [each for each in configurations if (each.gpu_stack is CUDA) == has_cuda]
+    configuration = (fitting or configurations)[0]
     targets = configuration.targets
     record = BuildRecord.read(wheel)
     torch_version = record.build_requires.get("torch") if record else None
