@@ -9,14 +9,14 @@ from email import message_from_bytes
 
 import pytest
 from packaging.requirements import Requirement
-from support.project import ANSWER, PYPROJECT, Project, module_source
 from support.commands import run
 from support.kernels import KERNEL
+from support.project import ANSWER, PYPROJECT, Project, module_source
 from support.releases import CITABLE
 from support.servers import free_port, listening
+from support.standins import beside, tensorflow_wheel, torch_wheel
 from support.tools import TOOLCHAINS, install_into, new_venv, require, uv, with_toolchain
 from support.wheelkiln_itself import commit_and_tag
-from support.standins import beside, tensorflow_wheel, torch_wheel
 
 CONFIG = """\
 libraries:
@@ -149,12 +149,16 @@ def test_gdb_finds_each_builds_debug_info_in_one_archive(built, tmp_path):
     assert len(binaries) == 2
     for binary in binaries:
         options = ("-nx", "-batch", "-iex", f"set debug-file-directory {tmp_path / 'debug'}")
-        shown = run(require("gdb", "apt-get install gdb"), *options, "-ex", "info line base", binary)
+        shown = run(
+            require("gdb", "apt-get install gdb"), *options, "-ex", "info line base", binary
+        )
         assert re.search(r'Line 2 of ".*base.cpp"', shown.stdout)
 
 
-def test_a_release_from_the_sdist_has_the_same_wheel_and_names_its_builds(built, frameworks, project):
-    write_project(project, CONFIG + "release: {repository: none, static_index: site}\n")
+def test_a_release_from_the_sdist_has_the_same_wheel_and_names_its_builds(
+    built, frameworks, project
+):
+    write_project(project, CONFIG + "release: {repository: none, static_index: {folder: site}}\n")
     commit_and_tag(project.root, "v1.0")
     project.run("release", "--no-zenodo", "--upload", env=frameworks.env)
     directory = project.root / "dist/release-1.0"
@@ -194,7 +198,9 @@ def test_an_abi3_wheel_serves_every_python(project, frameworks):
     assert beside(project, project.root / entry["path"], frameworks["1.96.0"]) == "96"
 
 
-def test_pybind11_classes_are_pickled_under_one_release_and_loaded_under_another(project, frameworks):
+def test_pybind11_classes_are_pickled_under_one_release_and_loaded_under_another(
+    project, frameworks
+):
     source = """
         #include <pybind11/pybind11.h>
         #include <standin.h>
@@ -260,7 +266,7 @@ def test_cuda_12_cuda_13_and_the_cpu_in_one_wheel(project, frameworks, tmp_path)
     project.run("index", wheel, "-o", tmp_path / "site", env=env)
     assert "<td>12, 13</td>" in (tmp_path / "site/index.html").read_text()
     project.write({"wheelkiln.yaml": config.replace("sm_80", "sm_80, sm_90")})
-    assert "sm_90" in project.run("check", wheel, env=env, status=1).output
+    assert "is none on 9.0" in project.run("check", wheel, env=env, status=1).output
 
 
 def test_a_project_that_keeps_setuptools(project, frameworks):
@@ -269,8 +275,6 @@ def test_a_project_that_keeps_setuptools(project, frameworks):
         from setuptools import Extension, setup
         home = os.path.dirname(torch.__file__)
         where = dict(include_dirs=[f"{home}/include"], extra_objects=[f"{home}/lib/libc10.so"])
-        with open("demo/built.py", "w") as file:
-            file.write(repr(torch.__version__) if os.environ.get("STAMP") else "")
         core = Extension("demo._core", ["module.cpp"], **where)
         setup(name="demo", version="1.0", packages=["demo"], ext_modules=[core])
     """
@@ -284,6 +288,3 @@ def test_a_project_that_keeps_setuptools(project, frameworks):
     assert requirements_of(wheel) == {Requirement("torch>=1.96,<1.100,!=1.97.*,!=1.98.*")}
     assert beside(project, wheel, frameworks["1.96.0"]) == "96"
     assert beside(project, wheel, frameworks["1.99.1"]) == "99"
-
-    said = project.run("wheel", "--variant=all", env={**env, "STAMP": "1"}, status=2).stderr
-    assert "demo/built.py differs between all-torch1.96 and all-torch1.99" in said

@@ -107,7 +107,10 @@ def test_the_range_has_exactly_the_releases():
 
 def test_tensorflow_keeps_its_names_and_extras():
     def requires(specifier):
-        return [f"tensorflow-cpu{specifier}; extra == 'cpu'", f"tensorflow{specifier}; extra == 'gpu'"]
+        return [
+            f"tensorflow-cpu{specifier}; extra == 'cpu'",
+            f"tensorflow{specifier}; extra == 'gpu'",
+        ]
 
     plains = [plain(f"2.{n}.0", *requires(f"==2.{n}.*"), framework=TENSORFLOW) for n in (20, 21)]
     assert required(*plains) == set(map(Requirement, requires(">=2.20,<2.22")))

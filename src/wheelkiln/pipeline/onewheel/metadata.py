@@ -124,7 +124,8 @@ def _with_specifier(requirement: Requirement, specifier: str) -> Requirement:
 def _comes_with_torch(requirement: Requirement, build: Build) -> bool:
     """Return whether the torch for which a build is picked installs this wheel of NVIDIA's."""
     torch = build.release_of(TORCH)
-    has_same_cuda = torch and torch.cuda and torch.cuda == build.cuda
+    # A build has no CUDA of its own if another backend found the toolkit by itself.
+    has_same_cuda = torch and torch.cuda and build.cuda in ("", torch.cuda)
     return bool(has_same_cuda and _BROUGHT_BY_TORCH.fullmatch(canonicalize_name(requirement.name)))
 
 
