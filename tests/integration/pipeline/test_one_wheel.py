@@ -209,8 +209,9 @@ def test_pybind11_classes_are_pickled_under_one_release_and_loaded_under_another
             pybind11::class_<Box>(module, "Box")
                 .def(pybind11::init([] { return Box{OWN_FUNCTION()}; }))
                 .def("both", [](const Box& box) { return box.value * 100 + OWN_FUNCTION(); })
-                .def(pybind11::pickle([](const Box& box) { return pybind11::make_tuple(box.value); },
-                                      [](pybind11::tuple state) { return Box{state[0].cast<int>()}; }));
+                .def(pybind11::pickle(
+                    [](const Box& box) { return pybind11::make_tuple(box.value); },
+                    [](pybind11::tuple state) { return Box{state[0].cast<int>()}; }));
         }
     """
     config = "extensions: {demo._core: {sources: [csrc/module.cpp], deps: [torch, pybind11]}}\n"
@@ -269,22 +270,27 @@ def test_cuda_12_cuda_13_and_the_cpu_in_one_wheel(project, frameworks, tmp_path)
     assert "is none on 9.0" in project.run("check", wheel, env=env, status=1).output
 
 
-def test_a_project_that_keeps_setuptools(project, frameworks):
+def test_the_release_of_a_project_that_keeps_setuptools(project, frameworks):
     setup = """
         import os, torch
         from setuptools import Extension, setup
         home = os.path.dirname(torch.__file__)
         where = dict(include_dirs=[f"{home}/include"], extra_objects=[f"{home}/lib/libc10.so"])
         core = Extension("demo._core", ["module.cpp"], **where)
-        setup(name="demo", version="1.0", packages=["demo"], ext_modules=[core])
+        setup(packages=["demo"], ext_modules=[core])
     """
     config = "variants: {all: {matrix: {torch.version: ['1.96', '1.99']}, one_wheel: true}}"
-    project.write({"pyproject.toml": '[build-system]\nrequires = ["setuptools>=77"]'})
+    config += "\ndefaults: {manylinux: auto}"
+    pyproject = '[build-system]\nrequires = ["setuptools>=77"]\n'
+    pyproject += '[project]\nname = "demo"\nversion = "1.0"\ndynamic = ["dependencies"]'
+    project.write({"pyproject.toml": pyproject})
     project.write({"wheelkiln.yaml": config, "setup.py": setup})
     project.write({"module.cpp": module_source("OWN_FUNCTION()", "#include <standin.h>")})
     project.write({"demo/__init__.py": "from demo import _core"})
-    env = {"PIP_FIND_LINKS": frameworks.directory}
-    wheel = project.wheel("--variant=all", env=env)
+    project.write({".gitignore": "build/\ndist/\n*.egg-info/"})
+    commit_and_tag(project.root, "v1.0")
+    project.run("release", "--no-zenodo", env={"PIP_FIND_LINKS": frameworks.directory})
+    (wheel,) = project.root.glob("dist/release-1.0/*.whl")
     assert requirements_of(wheel) == {Requirement("torch>=1.96,<1.100,!=1.97.*,!=1.98.*")}
     assert beside(project, wheel, frameworks["1.96.0"]) == "96"
     assert beside(project, wheel, frameworks["1.99.1"]) == "99"

@@ -97,7 +97,8 @@ def _for_all_releases(
         release = build.release_of(frameworks[0])
         if not release:
             return None
-        pin = _with_specifier(requirement, f"=={release.span}.*")
+        major, minor = release.series
+        pin = _with_specifier(requirement, f"=={major}.{minor}.*")
         if pin not in requirements[other] or (other == member and pin != requirement):
             return None
         all_series.add(release.series)
