@@ -4,14 +4,14 @@ An index's own rules come first, for wheels and sdists alike. They are in `rules
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.audit.rules.checked import CheckedWheel
-from wheelkiln.audit.rules.findings import ERROR, Finding
-from wheelkiln.errors import WheelkilnError, listing
+from wheelkiln.audit.rules.findings import ERROR, Finding, merge_builds
+from wheelkiln.errors import WheelkilnError
 
 # Each finding, with the file that it is about.
 Findings = list[tuple[Path, Finding]]
@@ -42,24 +42,8 @@ def check_wheel_contents(wheel: CheckedWheel, builds: Sequence[CheckedWheel] = (
         if name in _FOR_WHOLE_WHEEL:
             findings += rules.check(wheel)
         else:
-            findings += _check_each_build(builds or [wheel], rules.check)
-    return findings
-
-
-def _check_each_build(
-    builds: Sequence[CheckedWheel], check: Callable[[CheckedWheel], Iterable[Finding]]
-) -> list[Finding]:
-    """Return each finding once. One that is not true of all builds names those that it is of."""
-    labels_by_finding: dict[Finding, list[str]] = {}
-    for build in builds:
-        label = build.view.build.label if build.view.build else ""
-        for finding in dict.fromkeys(check(build)):
-            labels_by_finding.setdefault(finding, []).append(label)
-
-    findings = []
-    for finding, labels in labels_by_finding.items():
-        place = f"In the build for {listing(labels)}: " if len(labels) < len(builds) else ""
-        findings.append(finding._replace(message=place + finding.message))
+            results = [(each.view.build, rules.check(each)) for each in builds or [wheel]]
+            findings += merge_builds(results)
     return findings
 
 

@@ -46,7 +46,7 @@ def _run_check(options: Options) -> None:
 
 def _run_verify(options: Options) -> None:
     """Install and test each wheel in a new environment, print the results, and fail on an error."""
-    results = [(artifact, examine(artifact, tells_age=True)) for artifact in artifacts_of(options)]
+    results = examine(artifacts_of(options))
 
     if options.json:
         wheels = []

@@ -27,6 +27,7 @@ from wheelkiln.patterns import expand, matcher
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.backends import backend_of
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.pipeline.onewheel.members import find_maker
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.planner.configuration import Configuration, configure
 from wheelkiln.planner.gnu import userflags
@@ -185,20 +186,20 @@ def _expectation_of(artifact: Artifact, view: BuildView, breakdown: Breakdown) -
     if not artifact.cell:
         return Expected()
     vendors = list(group_by_vendor(breakdown.libraries))
-    expected = _work_out_expectation(artifact.cell, artifact.path, vendors)
+    cell, record = find_maker(artifact.cell, artifact.path, view.build)
+    expected = _work_out_expectation(cell, record, vendors)
     torch = view.build.release_of(TORCH) if view.build else None
     return expected._replace(torch_version=Version(torch.version)) if torch else expected
 
 
 def _work_out_expectation(
-    cell: Cell, wheel: Path, vendors_in_wheel: Collection[GpuVendor]
+    cell: Cell, record: BuildRecord | None, vendors_in_wheel: Collection[GpuVendor]
 ) -> Expected:
     """Return what the cell expects of its wheel, which has GPU code for `vendors_in_wheel`."""
     # Where a switch is `auto`, the GPU code in the wheel shows what the build found.
     available = [stack for stack in STACKS if stack.vendor in vendors_in_wheel]
     configuration = configure(cell.project, cell.settings, available)
     targets = configuration.targets
-    record = BuildRecord.read(wheel)
     torch_version = record.build_requires.get("torch") if record else None
     return Expected(
         is_own=True,

@@ -10,7 +10,8 @@ from packaging.version import Version
 from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.audit.allowances import Allowances
-from wheelkiln.audit.rules.findings import ERROR, Finding
+from wheelkiln.audit.check import Findings
+from wheelkiln.audit.rules.findings import ERROR, UNVERIFIED
 from wheelkiln.config import Project
 from wheelkiln.index.publication import Publication
 from wheelkiln.index.quota import Addition
@@ -31,8 +32,6 @@ from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, b
 from wheelkiln.release.static import StaticUpload, require_usable
 from wheelkiln.source import git
 from wheelkiln.verify import verify
-from wheelkiln.verify.emulation import DoesNotRun
-from wheelkiln.verify.importtest import UNVERIFIED
 from wheelkiln.zenodo.sync import require_acceptable, require_current_citation, require_up_to_date
 
 if TYPE_CHECKING:
@@ -217,36 +216,33 @@ def _check_and_route(files: Sequence[Artifact], router: Router) -> Routes:
     for wheel in wheels:
         limits.enforce(wheel.path, wheel.limit)
     routes = router.route(files)
-    untested = []
-    for wheel in wheels:
-        untested += [
-            (wheel.path, finding) for finding in _verify_once(wheel, router.gate.allowances)
-        ]
+    untested = _verify_once(wheels, router.gate.allowances)
     report(router.gate.allowances.remove_overruled(untested))
     return routes
 
 
-def _verify_once(wheel: Artifact, allowances: Allowances) -> list[Finding]:
-    """Install and import a wheel, unless its record says that this was done. Note it there.
+def _verify_once(wheels: Sequence[Artifact], allowances: Allowances) -> Findings:
+    """Install and import each wheel, unless its record says that this was done. Note it there.
 
-    Return an error for each part of the wheel that this machine could not test.
+    Return an error for each part of a wheel that this machine could not test.
     """
-    record = BuildRecord.read(wheel.path)
-    if record and record.verified:
-        console.note(f"{wheel.path.name} was verified by the job that built it.")
-        return []
-    try:
-        warnings = verify(wheel, allowances)
-    except DoesNotRun as error:
-        console.note(str(error))
-        return [Finding(UNVERIFIED, "It was not tested, since it does not run on this machine.")]
+    records = {wheel.path: BuildRecord.read(wheel.path) for wheel in wheels}
+    pending = []
+    for wheel in wheels:
+        record = records[wheel.path]
+        if record and record.verified:
+            console.note(f"{wheel.path.name} was verified by the job that built it.")
+        else:
+            pending.append(wheel)
 
     untested = []
-    for finding in warnings:
+    for path, finding in verify(pending, allowances):
         if finding.rule == UNVERIFIED:
-            untested.append(finding._replace(severity=ERROR))
-    if record and not untested:
-        record._replace(verified=True).write(wheel.path)
+            untested.append((path, finding._replace(severity=ERROR)))
+    for wheel in pending:
+        record = records[wheel.path]
+        if record and all(path != wheel.path for path, _finding in untested):
+            record._replace(verified=True).write(wheel.path)
     return untested
 
 

@@ -1,25 +1,25 @@
 """Installs a wheel into a new environment, away from the source tree, and tests it there."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console
 from wheelkiln.audit.allowances import Allowances
-from wheelkiln.audit.check import show
-from wheelkiln.audit.rules.findings import ERROR, Finding
+from wheelkiln.audit.check import Findings, show
+from wheelkiln.audit.rules.findings import ERROR, UNVERIFIED, WARNING, Finding, merge_builds
 from wheelkiln.audit.rules.floatmode import FLOAT_MODE
 from wheelkiln.errors import Problems, WheelkilnError
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.check import allowances_of
-from wheelkiln.platforms import Platform
 from wheelkiln.verify.age import check_age
-from wheelkiln.verify.contents import read_contents
-from wheelkiln.verify.emulation import find_emulator
+from wheelkiln.verify.emulation import DoesNotRun
 from wheelkiln.verify.environment import Environment
-from wheelkiln.verify.importtest import UNVERIFIED, ImportTest
-from wheelkiln.wheel.wheelfile import open_wheel
+from wheelkiln.verify.importtest import ImportTest
+from wheelkiln.verify.installing import Installation
+from wheelkiln.verify.trials import Base, Planner, Trial
 
 # The words that follow "verified" when there is a warning of that rule.
 _RESERVATIONS_BY_RULE = {
@@ -47,44 +47,107 @@ class Verification(NamedTuple):
         return "".join(words for rule, words in _RESERVATIONS_BY_RULE.items() if rule in rules)
 
 
-def verify(artifact: Artifact, allowances: Allowances | None = None) -> list[Finding]:
-    """Install and test a wheel, and return the warnings. Raise if any test finds an error."""
-    result = examine(artifact, allowances=allowances)
-    require_verified([(artifact, result)])
-    return result.findings
+def verify(artifacts: Sequence[Artifact], allowances: Allowances | None = None) -> Findings:
+    """Install and test wheels, and return the warnings. Raise if any test finds an error.
+
+    A wheel that does not run on this machine gets the warning `unverified`.
+    """
+    planner = Planner()
+    warnings: Findings = []
+    trials = []
+    for artifact in artifacts:
+        try:
+            trials += planner.plan(artifact)
+        except DoesNotRun as error:
+            console.note(str(error))
+            message = "It was not tested, since it does not run on this machine."
+            warnings.append((artifact.path, Finding(UNVERIFIED, message, WARNING)))
+    results = _run_and_report(trials, tells_age=False, allowances=allowances)
+    require_verified(results)
+    for artifact, result in results:
+        warnings += [(artifact.path, finding) for finding in result.findings]
+    return warnings
 
 
-def examine(
-    artifact: Artifact, *, tells_age: bool = False, allowances: Allowances | None = None
-) -> Verification:
-    """Install a wheel into a new environment, run every test, and print all that they find.
+def examine(artifacts: Sequence[Artifact]) -> list[tuple[Artifact, Verification]]:
+    """Install and test each build of each wheel, and print all that the tests find.
 
-    With `tells_age`, there is also a warning if the project's sources are newer than the wheel.
-    A wheel for another architecture runs under qemu, and raises DoesNotRun if it cannot.
+    There is also a warning if the project's sources are newer than a wheel. A wheel for another
+    architecture runs under qemu, and raises DoesNotRun if it cannot.
+    """
+    planner = Planner()
+    trials = [trial for artifact in artifacts for trial in planner.plan(artifact)]
+    return _run_and_report(trials, tells_age=True, allowances=None)
+
+
+def _run_and_report(
+    trials: Sequence[Trial], *, tells_age: bool, allowances: Allowances | None
+) -> list[tuple[Artifact, Verification]]:
+    """Run the trials, and print and return the result of each wheel.
+
     `allowances`, by default the project's, can overrule a change of the floating-point mode.
     """
-    with open_wheel(artifact.path.absolute()) as wheel:
-        contents = read_contents(wheel)
-    emulator = None
-    if not contents.name.runs_on(Platform.of()):
-        emulator = find_emulator(contents, artifact.cell)
+    outcomes = zip(trials, _run_trials(trials), strict=True)
+    results = []
+    # A wheel's trials follow each other.
+    for _, its_outcomes in groupby(outcomes, key=lambda outcome: outcome[0].artifact.path):
+        builds = list(its_outcomes)
+        artifact = builds[0][0].artifact
+        merged = _merge(builds)
+        allowed = allowances or allowances_of([artifact.cell.project] if artifact.cell else [], ())
+        findings = []
+        for finding in merged.findings:
+            if finding.rule != FLOAT_MODE or not allowed.overrules(artifact.path, finding):
+                findings.append(finding)
+        if tells_age and artifact.cell:
+            findings += check_age(artifact.path, artifact.cell)
+        show([(artifact.path, finding) for finding in findings], console.note)
+        results.append((artifact, Verification(merged.passed, findings)))
+    return results
 
-    console.note(f"Installing {artifact.path.name} and its requirements into a new environment")
-    with TemporaryDirectory(prefix="wheelkiln-verify-") as directory:
-        environment = Environment(Path(directory).resolve(), contents, artifact.cell, emulator)
-        test = ImportTest(environment, contents, artifact.cell)
-        test.run()
 
-    if allowances is None:
-        allowances = allowances_of([artifact.cell.project] if artifact.cell else [], ())
-    findings = []
-    for finding in test.findings:
-        if finding.rule != FLOAT_MODE or not allowances.overrules(artifact.path, finding):
-            findings.append(finding)
-    if tells_age and artifact.cell:
-        findings += check_age(artifact.path, artifact.cell)
-    show([(artifact.path, finding) for finding in findings], console.note)
-    return Verification(test.passed, findings)
+def _run_trials(trials: Sequence[Trial]) -> list[Verification]:
+    """Return each trial's result. They run base by base, so the disk holds one base at a time."""
+    positions_by_base: dict[Base, list[int]] = {}
+    for position, trial in enumerate(trials):
+        positions_by_base.setdefault(trial.base, []).append(position)
+
+    results = {}
+    for base, positions in positions_by_base.items():
+        with TemporaryDirectory(prefix="wheelkiln-verify-") as name:
+            directory = Path(name).resolve()
+            installation = Installation(directory, base, is_shared=len(positions) > 1)
+            for position in positions:
+                work = Path(mkdtemp(dir=directory))
+                results[position] = _run_trial(trials[position], installation, work)
+    return [results[position] for position in range(len(trials))]
+
+
+def _run_trial(trial: Trial, installation: Installation, directory: Path) -> Verification:
+    """Install a trial's wheel, and run every test on it."""
+    console.note(
+        f"Installing {trial.artifact.path.name} and its requirements into a new environment"
+    )
+    for release in trial.base.releases:
+        console.note(
+            f"Testing under {release.distribution} {release.version} from {release.source}"
+        )
+    installation.install_wheel(trial)
+    environment = Environment(installation, trial.contents, directory)
+    test = ImportTest(environment, trial.contents, trial.cell)
+    test.run()
+    return Verification(test.passed, test.findings)
+
+
+def _merge(builds: Sequence[tuple[Trial, Verification]]) -> Verification:
+    """Return the result of a wheel from those of its builds. With several, each test names its."""
+    passed = []
+    for trial, result in builds:
+        build = trial.contents.build
+        suffix = f" ({build.label})" if build and len(trial.contents.builds) > 1 else ""
+        passed += [title + suffix for title in result.passed]
+    findings = merge_builds([(trial.contents.build, result.findings) for trial, result in builds])
+    return Verification(passed, findings)
 
 
 def require_verified(results: Sequence[tuple[Artifact, Verification]]) -> None:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from wheelkiln.audit.buildview import BuildView, list_views
 from wheelkiln.binary.model import Binary
 from wheelkiln.config.settings import CPUS
 from wheelkiln.platforms import Platform
+from wheelkiln.rewrite.builds.pyinstaller import hook_package
+from wheelkiln.wheel.builds import Build
 from wheelkiln.wheel.layout import installed_path, module_of
 from wheelkiln.wheel.names import WheelName
 from wheelkiln.wheel.wheelfile import WheelFile
@@ -22,7 +25,10 @@ _MODULE_OR_PACKAGE = re.compile(r"(?P<module>\w+)\.py|(?P<package>\w+(?:/\w+)*)/
 
 
 class Contents(NamedTuple):
-    """What the import test needs to know of a wheel. A member is a file's name in the wheel."""
+    """What the import test needs to know of a wheel, or of one of its builds.
+
+    A member is a file's name in the wheel. A build's binary goes by the name of its launcher.
+    """
 
     path: Path
     name: WheelName
@@ -35,6 +41,8 @@ class Contents(NamedTuple):
     damaged: Mapping[str, str]  # why a library cannot be read, by member
     requirements: Sequence[Requirement]
     requires_python: str
+    build: Build | None  # None if the wheel has no launchers
+    builds: Sequence[Build]  # all of the wheel's
 
     def is_plain_library(self, member: str) -> bool:
         """Return whether a member is a shared library that is no extension module."""
@@ -58,9 +66,16 @@ class Contents(NamedTuple):
         return containing or list(self.packages)
 
 
-def read_contents(wheel: WheelFile) -> Contents:
-    """Return the packages, binaries and requirements of an open wheel."""
-    all_binaries = wheel.binaries
+def read_contents(wheel: WheelFile) -> list[Contents]:
+    """Return the contents of each build of an open wheel, or those of a wheel that lists none."""
+    views = list_views(wheel)
+    builds = [view.build for view in views if view.build]
+    return [_read_view(wheel, view, builds) for view in views]
+
+
+def _read_view(wheel: WheelFile, view: BuildView, builds: Sequence[Build]) -> Contents:
+    """Return the packages, binaries and requirements that one view shows."""
+    all_binaries = view.show_binaries(wheel.binaries)
     platform = _choose_platform(wheel.name)
     binaries = {}
     extensions = {}
@@ -74,17 +89,22 @@ def read_contents(wheel: WheelFile) -> Contents:
         if module or binary.cpu == platform.cpu:
             binaries[member] = binary
 
+    packages = _find_outermost_packages(view.members)
+    if builds:  # That package is wheelkiln's, and only PyInstaller imports it.
+        packages.pop(hook_package(wheel.name), None)
     damaged = wheel.damaged_binaries
     return Contents(
         path=wheel.path,
         name=wheel.name,
         platform=platform,
-        packages=_find_outermost_packages(wheel.members_by_name),
+        packages=packages,
         binaries=binaries,
         extensions=extensions,
         damaged={member: reason for member, reason in damaged.items() if ".so" in member},
         requirements=wheel.requirements,
         requires_python=wheel.metadata.get("requires_python", ""),
+        build=view.build,
+        builds=builds,
     )
 
 

@@ -7,23 +7,15 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, process
-from wheelkiln.errors import WheelkilnError
-from wheelkiln.pipeline.cell import Cell
 from wheelkiln.toolchain.buildenv import BuildEnv
-from wheelkiln.toolchain.install import pip
-from wheelkiln.toolchain.python import pythons, virtualenvs
 from wheelkiln.verify import loaderlog, probe
 from wheelkiln.verify.contents import Contents
-from wheelkiln.verify.emulation import Emulator
+from wheelkiln.verify.installing import Installation
 from wheelkiln.verify.loaderlog import Load
-from wheelkiln.verify.torchrelease import TorchRelease, choose_torch
 from wheelkiln.wheel.layout import installed_path
 
 # The time limit for one import. The first of a framework takes a minute on a slow disk.
 PROBE_SECONDS = 300
-
-# With any of these, pip would install elsewhere, or leave the requirements out.
-_MISLEADING_PIP = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_NO_DEPS", "PIP_PYTHON")
 
 
 class ProbeResult(NamedTuple):
@@ -61,20 +53,22 @@ class Environment:
     it has been passed to `expose_library`.
     """
 
-    def __init__(
-        self, directory: Path, contents: Contents, cell: Cell | None, emulator: Emulator | None
-    ) -> None:
-        """Create the environment in `directory`, and install the wheel with its requirements."""
-        self.emulator = emulator
+    def __init__(self, installation: Installation, contents: Contents, directory: Path) -> None:
+        """Take an installation that has the wheel, and an empty directory for the tests' files."""
+        self.emulator = installation.emulator
+        self.site_packages = installation.site_packages
         self.shell = BuildEnv.current(directory / "work")  # Tests start in that empty directory.
         self._directory = directory
-        self._venv = directory / "venv"
-        self._python = self._venv / "bin/python"
+        self._venv = installation.venv
+        self._python = installation.python
         self._exposed_libraries = directory / "exposed"
         self.shell.root.mkdir()
         self._exposed_libraries.mkdir()
-        self.site_packages = self._create_and_install(contents, cell)
         self._members_by_path = {self.path_of(member): member for member in contents.binaries}
+        for build in contents.builds:
+            for launcher, built in build.binaries.items():
+                if launcher in contents.binaries:
+                    self._members_by_path[self.path_of(built.member)] = launcher
 
     def path_of(self, member: str) -> str:
         """Return the path at which a member of the wheel is installed."""
@@ -152,52 +146,6 @@ class Environment:
             command, _print_indented, cwd=self.shell.root, env=self._test_variables()
         )
 
-    def _create_and_install(self, contents: Contents, cell: Cell | None) -> Path:
-        """Create the virtual environment and install the wheel. Return its site-packages."""
-        packages: list[str | Path] = [contents.path, *requirements_for_tests(cell)]
-        if self.emulator:
-            site_packages = self.emulator.create_environment(self._venv)
-        else:
-            site_packages = virtualenvs.create(self._venv, self._find_base_python(contents, cell))
-        if cell:
-            tests_need = requirements_for_tests(cell)
-            torch = choose_torch(contents, cell, tests_need, self._python, self._directory)
-            if torch:
-                console.note(f"Testing under torch {torch.version} from {torch.source}")
-                self._install_from_own_index(torch)
-                packages.append(torch.requirement)
-        self._install(*packages)
-        return site_packages
-
-    def _install_from_own_index(self, torch: TorchRelease) -> None:
-        """Install torch from torch.index, if that is set. The wheel itself comes afterwards."""
-        if not torch.source.url:
-            return
-        try:
-            self._install(torch.requirement, index=torch.source)
-        except WheelkilnError:
-            # A nightly's requirements lie beside it. A private index may have only torch, whose
-            # requirements are then installed with the wheel's.
-            self._install("--no-deps", torch.requirement, index=torch.source)
-
-    def _install(self, *arguments: str | Path, index: pip.Index | None = None) -> None:
-        """Run `pip install` for the environment, with `index` alone or else as pip is set up."""
-        unset = (*self._shell_variables_starting("PYTHON"), *_MISLEADING_PIP)
-        variables: dict[str, str | None] = dict.fromkeys(unset)
-        if index:
-            variables.update(index.variables)
-        if self.emulator:
-            pip.install_with(self._python, *arguments, env=variables)
-        else:
-            # Compiling all of a framework's modules takes longer than the tests, which use few.
-            virtualenvs.pip_install(self._python, "--no-compile", *arguments, env=variables)
-
-    def _find_base_python(self, contents: Contents, cell: Cell | None) -> str:
-        """Return the Python to make the environment from: the cell's, or one the wheel fits."""
-        if cell and cell.python != self.shell.python:  # A release built it with that one.
-            return pythons.require(self.shell, cell.python, cell.python_location).executable
-        return pythons.executable_for(self.shell, contents.name, contents.requires_python)
-
     def _test_variables(self) -> dict[str, str | None]:
         """Return the changes to the shell's variables under which tests run. None removes one.
 
@@ -223,11 +171,6 @@ class Environment:
     def _shell_variables_starting(self, *prefixes: str) -> list[str]:
         """Return the names of the shell's variables that start with one of the prefixes."""
         return [name for name in self.shell.variables if name.startswith(prefixes)]
-
-
-def requirements_for_tests(cell: Cell | None) -> Sequence[str]:
-    """Return the project's `verify.requires`, which are installed beside the wheel's own."""
-    return cell.project.verify.get("requires", ()) if cell else ()
 
 
 def _print_indented(line: str) -> None:

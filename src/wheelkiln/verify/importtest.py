@@ -11,19 +11,19 @@ from packaging.utils import canonicalize_name
 
 from wheelkiln import console
 from wheelkiln.audit.loading.providers import DRIVER, is_of_rocm, requirement_for
-from wheelkiln.audit.rules.findings import WARNING, Finding
+from wheelkiln.audit.rules.findings import UNVERIFIED, WARNING, Finding
 from wheelkiln.audit.rules.floatmode import FLOAT_MODE
 from wheelkiln.errors import listing
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.verify import probe
 from wheelkiln.verify.contents import Contents
-from wheelkiln.verify.environment import Environment, ProbeResult, requirements_for_tests
+from wheelkiln.verify.environment import Environment, ProbeResult
 from wheelkiln.verify.hostlibraries import HostLibraries
 from wheelkiln.verify.loaderlog import Load
+from wheelkiln.verify.picking import Picking
+from wheelkiln.verify.releases import requirements_for_tests
 
 _LAST_LINES_SHOWN = 5
-
-UNVERIFIED = "unverified"  # the rule for what this machine could not test
 
 
 class ImportTest:
@@ -36,6 +36,7 @@ class ImportTest:
         self._contents = contents
         self._cell = cell
         self._host_libraries = HostLibraries(environment, contents, cell)
+        self._picking = Picking(environment, contents)
         # For each binary, the other members that it is linked against, however indirectly.
         self._linked_members = {
             member: contents.find_linked_members(member) for member in contents.binaries
@@ -52,6 +53,12 @@ class ImportTest:
         if emulator:
             message = f"It is for {contents.platform.cpu}, so it runs under {emulator.qemu}."
             self._report(Finding("emulated", f"{message} No GPU code can run.", WARNING))
+
+        obstacle = self._picking.prepare()
+        if obstacle:
+            self._report(obstacle)
+            if obstacle.rule == UNVERIFIED:
+                return
 
         for package, member in contents.packages.items():
             self._test_target(member, package)
@@ -121,6 +128,10 @@ class ImportTest:
         if not result.has_passed:
             self._failed_targets.add(target)
             self._report_failure(member, title, result)
+            return
+        wrong_build = self._picking.explain_wrong_build(member, result.loads)
+        if wrong_build:
+            self._report(Finding("load", f"{member} fails `{title}`: {wrong_build}"))
             return
         self._check_float_mode(title, result)
         if title not in self.passed:

@@ -6,17 +6,17 @@ from support.project import CONFIG, module_source
 from support.releases import pure
 
 from wheelkiln.pipeline.record import BuildRecord
-from wheelkiln.release import releasing
+from wheelkiln.verify import trials
 from wheelkiln.verify.emulation import DoesNotRun
 
 pytestmark = pytest.mark.in_process
 
 
 def test_a_wheel_that_does_not_run_here_is_not_uploaded(project, index, monkeypatch):
-    def without_qemu(_wheel, _allowances):
+    def without_qemu(_contents, _cell):
         raise DoesNotRun("There is no qemu.")
 
-    monkeypatch.setattr(releasing, "verify", without_qemu)
+    monkeypatch.setattr(trials, "_find_python", without_qemu)
     upload = ("release", "--upload", "--repository-url", index.url)
     said = pure(project).run(*upload, status=1).stderr
     assert "There is no qemu." in said

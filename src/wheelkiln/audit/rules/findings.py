@@ -1,9 +1,10 @@
 """Defines a rule, and a finding: what a rule has to say about a file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from wheelkiln.errors import listing
+from wheelkiln.wheel.builds import Build
 
 ERROR = "error"
 WARNING = "warning"
@@ -27,9 +28,10 @@ class Rule(str):
         return rule
 
 
-# Several modules apply these two.
+# Several modules apply these.
 MISSING_FILE = Rule("missing-file")
 UNREADABLE = Rule("unreadable")
+UNVERIFIED = Rule("unverified")  # for what `verify` could not test on this machine
 
 
 class Finding(NamedTuple):
@@ -59,6 +61,20 @@ class Finding(NamedTuple):
             "severity": self.severity,
             "member": self.member,
         }
+
+
+def merge_builds(results: Sequence[tuple[Build | None, Iterable[Finding]]]) -> list[Finding]:
+    """Return the findings of a wheel's builds. One that not all of them have names its builds."""
+    labels_by_finding: dict[Finding, list[str]] = {}
+    for build, findings in results:
+        for finding in dict.fromkeys(findings):
+            labels_by_finding.setdefault(finding, []).append(build.label if build else "")
+
+    merged = []
+    for finding, labels in labels_by_finding.items():
+        place = f"In the build for {listing(labels)}: " if len(labels) < len(results) else ""
+        merged.append(finding._replace(message=place + finding.message))
+    return merged
 
 
 def some(names: Sequence[str]) -> str:
