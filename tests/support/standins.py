@@ -31,7 +31,7 @@ sys.excepthook = show
 """
 
 
-def torch_wheel(directory: Path, version: str, cuda: str = "", string_abi: int = 1) -> Path:
+def torch_wheel(directory: Path, version: str, cuda: str = "", string_abi: int = 1, device: str = "") -> Path:
     """Its standin.h has the minor version as MINOR, and declares what only this release defines."""
     minor = version.split(".")[1]
     header = f"#define MINOR {minor}\nnamespace c10 {{ int only_in_{minor}(); }}\n"
@@ -42,6 +42,7 @@ def torch_wheel(directory: Path, version: str, cuda: str = "", string_abi: int =
         "_C.py": f"_GLIBCXX_USE_CXX11_ABI = {bool(string_abi)}\n".encode(),
         "version.py": f"__version__ = '{version}'\ncuda: str | None = {cuda or None!r}\n".encode(),
         "include/standin.h": header.encode(),
+        "include/device.h": device.encode(),
         "include/torch/csrc/stable/c/shim.h": _SHIM,
         "share/cmake/Torch/TorchConfig.cmake": f"-D_GLIBCXX_USE_CXX11_ABI={string_abi}".encode(),
     }

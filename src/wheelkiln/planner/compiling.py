@@ -13,6 +13,7 @@ from wheelkiln.planner.options import CompileOptions
 from wheelkiln.planner.perfile import PerFileFlags
 from wheelkiln.planner.plan import Step
 from wheelkiln.planner.sources import Source, any_file_matches
+from wheelkiln.planner.stacks import lineinfo
 
 
 class ObjectFile(NamedTuple):
@@ -38,6 +39,7 @@ def compile_target(build: Build, target: Target) -> Compiled:
     header = precompiled.header_of(build, target)
     steps = []
     objects = []
+    files: dict[str, str] = {}
     for source in build.sources[target.name]:
         options = by_language[source.language]
         file_copts = per_file.for_source(source.name)
@@ -54,15 +56,18 @@ def compile_target(build: Build, target: Target) -> Compiled:
             steps.append(translation)
             source = source._replace(path=translation.output)
         step = _compile_step(build, target, source, options, stem)
+        if source.language == "cuda":
+            step, script = _with_line_info_mapped(build, step, options)
+            files |= script
         steps.append(step)
         objects.append(ObjectFile(step.output, source.language, options))
 
     if not header:
-        return Compiled(steps, objects, files={})
+        return Compiled(steps, objects, files)
     if any(each.options.forced_header == header.compiled for each in objects):
         options = by_language[header.language]
         steps.insert(0, precompiled.compile_step(build, target, header, options))
-    return Compiled(steps, objects, header.files)
+    return Compiled(steps, objects, {**files, **header.files})
 
 
 def find_warnings(build: Build, target: Target) -> list[str]:
@@ -116,6 +121,24 @@ def _compile_step(
         inputs=tuple(inputs),
         depfile=depfile,
     )
+
+
+def _with_line_info_mapped(
+    build: Build, step: Step, options: CompileOptions
+) -> tuple[Step, dict[str, str]]:
+    """Return a step of nvcc whose line info names no framework's directory, and its files."""
+    cuda = build.toolchain.cuda
+    has_framework = any(dependency.release for dependency in options.dependencies)
+    if not cuda or not has_framework or not options.path_maps:
+        return step, {}
+    if not lineinfo.is_asked_for(step.arguments + build.drivers["cuda"].user_flags(options)):
+        return step, {}
+    script = f"{build.directory}/{lineinfo.SCRIPT_NAME}"
+    flags = lineinfo.flags_for(script, cuda, build.settings)
+    if not flags:
+        return step, {}
+    program, *arguments = step.arguments
+    return step._replace(arguments=(program, *flags, *arguments)), {script: lineinfo.SCRIPT}
 
 
 def _cython_step(

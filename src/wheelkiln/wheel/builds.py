@@ -176,7 +176,10 @@ def _parse_build(entry: Mapping[str, Any]) -> Build:
     for name, fields in entry["binaries"].items():
         binary = BuiltBinary(**fields)
         binaries[name] = binary._replace(
-            frameworks=tuple(binary.frameworks), gpu_library=str(binary.gpu_library), member=str(binary.member), containers=tuple(map(int, binary.containers))
+            frameworks=tuple(binary.frameworks),
+            gpu_library=str(binary.gpu_library),
+            member=str(binary.member),
+            containers=tuple(map(int, binary.containers)),
         )
     releases = tuple(Release(**fields) for fields in entry["releases"])
     return Build(releases, entry["cuda"], binaries)

@@ -26,7 +26,8 @@ from wheelkiln.planner.build import user_compile_flags
 from wheelkiln.planner.gnu import compiler as gnu
 from wheelkiln.planner.gnu import linker, startfiles
 from wheelkiln.planner.options import CompileOptions, Flags, PathMap, links_cxx_runtime_statically
-from wheelkiln.planner.stacks import STACKS
+from wheelkiln.planner.stacks import STACKS, lineinfo
+from wheelkiln.planner.stacks.cudadrivers import NvccDriver
 from wheelkiln.planner.stacks.model import GpuDriver, GpuStack
 from wheelkiln.planner.stacks.threads import most_threads
 from wheelkiln.planner.validation import check_no_flag_chooses_gpus
@@ -215,7 +216,10 @@ class Invocation:
         """Return the flags for the GPU's compiler, and mark their settings as expressed."""
         self.take_all(*driver.settings_in_flags)
         maps = tuple(filter(pathmaps.is_plain, self._path_maps()))
-        return driver.flags_for_other_tools(self._common_options()._replace(path_maps=maps))
+        flags = driver.flags_for_other_tools(self._common_options()._replace(path_maps=maps))
+        if self.cell.plain_directory and isinstance(driver, NvccDriver):
+            return self._flags_for_equal_gpu_code(driver) + flags
+        return flags
 
     def finish(self) -> None:
         """Refuse what was not expressed, and add frameworks, the jobs, `env` and `backend_args`."""
@@ -254,6 +258,16 @@ class Invocation:
                 headers = torchcuda.includes(framework.package, self._context, index="")
                 if headers:  # Unlike CPATH, it is searched after the toolkit's own directory.
                     self.env["CPLUS_INCLUDE_PATH"] = os.pathsep.join(headers)
+
+    def _flags_for_equal_gpu_code(self, driver: NvccDriver) -> Flags:
+        """Return the flags under which nvcc gives the builds of one wheel equal containers."""
+        script = self.directory / lineinfo.SCRIPT_NAME
+        self.files[script] = lineinfo.SCRIPT
+        flags = lineinfo.flags_for(str(script), driver.cuda, self.resolved)
+        # Without a seed, nvcc puts its process id into the names of a source that has no public
+        # symbol. One seed serves all sources, since the names also hold a hash of each one's path.
+        seeds = [flag for flag in driver.toolkit.seed_flags if flag.startswith("--frandom-seed")]
+        return (*flags, *(flag.format("wheelkiln") for flag in seeds))
 
     def _common_options(self) -> CompileOptions:
         """Return the user's macros and flags for every language. The backend decides the rest."""
