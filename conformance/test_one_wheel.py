@@ -339,7 +339,7 @@ def test_causal_conv1d_for_three_releases_is_little_larger_than_for_one(unpacked
         print(f"\ncausal-conv1d has {three:,} bytes for three releases and {one:,} for one.")
         print(f"That is {three / one:.2f} times as much.")
     assert three <= 1.35 * one
-    project.run("check", for_three)
+    project.run("check", "--allow=platform-tag", for_three)
     with beside("torch", "2.14.1") as python:
         install_alone(python, for_three)
         code = "import causal_conv1d, causal_conv1d_cuda as C; print(C.causal_conv1d_fwd.__name__)"

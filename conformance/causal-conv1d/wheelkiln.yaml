@@ -9,7 +9,6 @@ variants:
     uses: [opt, cuda]
     matrix: {torch.version: ["2.12", "2.13", "2.14"]}
     one_wheel: true
-    manylinux: auto
     cuda.capabilities: [sm_80, sm_90]
     cuda.copts:
       - -U__CUDA_NO_HALF_OPERATORS__

@@ -138,6 +138,8 @@ def test_another_cuda_major_than_torchs_is_refused_before_compiling(project, ind
     require_nvcc()
     write(project, "torch, cudart", "torch.version: 2.6, uses: [cuda]")
     said = project.run("wheel", status=2).stderr
+    assert "wheelkiln.yaml:2: torch 2.6 is built for CUDA 11.8, but no toolkit of CUDA 11" in said
+    said = project.run("wheel", "--set=cuda.version=13", status=2).stderr
     assert "wheelkiln.yaml:1: this torch is built for CUDA 11.8" in said
     assert "Set cuda.version to 11" in said and "torch.index" in said
     assert not list(project.root.rglob("*.o"))
