@@ -97,7 +97,8 @@ def _for_all_releases(
         release = build.release_of(frameworks[0])
         if not release:
             return None
-        pin = _with_specifier(requirement, f"=={release.span}.*")
+        major, minor = release.series
+        pin = _with_specifier(requirement, f"=={major}.{minor}.*")
         if pin not in requirements[other] or (other == member and pin != requirement):
             return None
         all_series.add(release.series)
@@ -124,7 +125,8 @@ def _with_specifier(requirement: Requirement, specifier: str) -> Requirement:
 def _comes_with_torch(requirement: Requirement, build: Build) -> bool:
     """Return whether the torch for which a build is picked installs this wheel of NVIDIA's."""
     torch = build.release_of(TORCH)
-    has_same_cuda = torch and torch.cuda and torch.cuda == build.cuda
+    # A build has no CUDA of its own if another backend found the toolkit by itself.
+    has_same_cuda = torch and torch.cuda and build.cuda in ("", torch.cuda)
     return bool(has_same_cuda and _BROUGHT_BY_TORCH.fullmatch(canonicalize_name(requirement.name)))
 
 
