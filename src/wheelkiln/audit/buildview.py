@@ -46,7 +46,7 @@ class BuildView(NamedTuple):
             if member.name in names:
                 dynamic = self._with_plain_names(member.dynamic) if member.dynamic else None
                 shown.append(member._replace(name=names[member.name], dynamic=dynamic))
-        return breakdown._replace(members=shown)
+        return breakdown._replace(members=shown, builds=())
 
     def _with_plain_names(self, binary: Binary) -> Binary:
         """Return a binary that asks for the build's libraries by their launchers' names."""
@@ -84,6 +84,8 @@ def list_views(wheel: WheelFile) -> list[BuildView]:
             if _read_listed(wheel, launcher).cpu != _read_listed(wheel, built.member).cpu:
                 fault = f"is for another architecture than {built.member}, which it loads."
                 raise BadArchive(wheel.path, fault, launcher)
+            if built.gpu_library:
+                _read_listed(wheel, built.gpu_library)
     return [_view_of(wheel, build, builds) for build in builds]
 
 
@@ -93,7 +95,7 @@ def _is_well_formed(build: Build) -> bool:
     for release in build.releases:
         texts += release
     for built in build.binaries.values():
-        texts += [built.member, *built.frameworks]
+        texts += [built.member, built.gpu_library, *built.frameworks]
     if not all(isinstance(text, str) for text in texts):
         return False
     return all(release.framework in TITLES and release.series for release in build.releases)
