@@ -31,7 +31,9 @@ sys.excepthook = show
 """
 
 
-def torch_wheel(directory: Path, version: str, cuda: str = "", string_abi: int = 1, device: str = "") -> Path:
+def torch_wheel(
+    directory: Path, version: str, cuda: str = "", string_abi: int = 1, device: str = ""
+) -> Path:
     """Its standin.h has the minor version as MINOR, and declares what only this release defines."""
     minor = version.split(".")[1]
     header = f"#define MINOR {minor}\nnamespace c10 {{ int only_in_{minor}(); }}\n"

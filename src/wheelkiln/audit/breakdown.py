@@ -163,7 +163,7 @@ class Breakdown(NamedTuple):
         Among several builds, each one's is listed as in "a.so (torch2.13-cu13)". If a member has
         code for two vendors, the second is listed as in "a.so (AMD)".
         """
-        titles = {}
+        titles: dict[str, str] = {}
         for build in self.builds:
             suffix = f" ({build.label})" if len(self.builds) > 1 else ""
             titles |= {binary.member: name + suffix for name, binary in build.binaries.items()}

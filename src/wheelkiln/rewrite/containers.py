@@ -11,7 +11,7 @@ refuses a library whose data library is missing or is another one.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from wheelkiln import process
 from wheelkiln.binary.elf import ElfFile
@@ -23,7 +23,6 @@ from wheelkiln.files import open_for_writing
 from wheelkiln.gpu.nvidia import wrappers
 from wheelkiln.gpu.nvidia.wrappers import Container, Immovable
 from wheelkiln.gpu.vendors import AMD
-from wheelkiln.rewrite.builds.launchers import Compiling
 
 _SOURCE = Path(__file__).with_name("containers.c")
 _HOOK = "__gmon_start__"
@@ -33,6 +32,17 @@ _NEW_SECTION_NAMES = {
     wrappers.CONTAINERS_SECTION: ".nv_vacant",
     wrappers.WRAPPERS_SECTION: ".nvMovedWrappers",
 }
+
+
+class Compiling(Protocol):
+    """Compiles the small libraries that wheelkiln adds to a wheel."""
+
+    @property
+    def work(self) -> Path:
+        """The directory in which the compiler runs."""
+
+    def compile_library(self, source: str) -> Path:
+        """Compile C source into a shared library that needs no other, and return its path."""
 
 
 class Holder(NamedTuple):

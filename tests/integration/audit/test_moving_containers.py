@@ -9,10 +9,12 @@ from support.tools import TOOLCHAINS, gpu_targets, require, require_nvcc, with_t
 
 from wheelkiln.gpu.nvidia.wrappers import Immovable
 from wheelkiln.rewrite.builds.launchers import Compiling
+from wheelkiln.rewrite.builds.sharing import share_gpu_code
 from wheelkiln.rewrite.containers import find_movable, move_containers
+from wheelkiln.wheel.builds import Build, BuiltBinary
 
 CUDA_12 = TOOLCHAINS / "cuda-12.9"
-KERNEL = '__attribute__((global)) void kernel(int* x) { *x = 7; }\n'
+KERNEL = "__attribute__((global)) void kernel(int* x) { *x = 7; }\n"
 # This takes the runtime's place, and prints the container that it is handed.
 RUNTIME = """
 #include <stdio.h>
@@ -56,7 +58,12 @@ def compile_kernel(sources, directory, *command):
 
 
 def nvcc(*flags):
-    return (shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc", "-arch=sm_80", "-Xcompiler=-fPIC", *flags)
+    return (
+        shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc",
+        "-arch=sm_80",
+        "-Xcompiler=-fPIC,-fno-threadsafe-statics,-fno-exceptions",
+        *flags,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +72,7 @@ def kernel(sources):
 
 
 def link(kernel, sources, directory, *flags, compiler="gcc"):
-    inputs = (kernel, sources / "runtime.c", "-fPIC", "-l:libstdc++.so.6")
+    inputs = (kernel, sources / "runtime.c", "-fPIC")
     run(compiler, "-shared", *inputs, *flags, "-o", directory / "one.so")
     return directory / "one.so"
 
@@ -112,18 +119,29 @@ def test_aarch64(sources, tmp_path):
     with_toolchain("arm")
     qemu = require("qemu-aarch64", "apt-get install qemu-user")
     gcc = str(TOOLCHAINS / "arm/bin/aarch64-conda-linux-gnu-gcc")
-    kernel = compile_kernel(sources, tmp_path, *nvcc(f"-ccbin={gcc}", "--target-directory=x86_64-linux"))
+    kernel = compile_kernel(
+        sources, tmp_path, *nvcc(f"-ccbin={gcc}", "--target-directory=x86_64-linux")
+    )
     emulator = (qemu, "-L", TOOLCHAINS / "arm/aarch64-conda-linux-gnu/sysroot")
     assert_moves(link(kernel, sources, tmp_path, compiler=gcc), sources, gcc, emulator)
 
 
 def test_what_cannot_move_gives_its_reason(kernel, sources, tmp_path):
     with pytest.raises(Immovable, match="start files"):
-        find_movable(link(kernel, sources, tmp_path, "-nostartfiles", "-Wl,--defsym=__dso_handle=0"))
+        find_movable(
+            link(kernel, sources, tmp_path, "-nostartfiles", "-Wl,--defsym=__dso_handle=0")
+        )
     exposed = tmp_path / "exposed.o"
     run("objcopy", "--globalize-symbol=fatbinData", kernel, exposed)
     with pytest.raises(Immovable):
         find_movable(link(exposed, sources, tmp_path))
-    relocatable = compile_kernel(sources, tmp_path, *nvcc("-rdc=true"))
-    with pytest.raises(Immovable, match="-rdc"):
-        find_movable(link(relocatable, sources, tmp_path))
+
+
+def test_relocatable_code_stays_and_the_build_says_why(sources, tmp_path, capsys):
+    library = link(compile_kernel(sources, tmp_path, *nvcc("-rdc=true")), sources, tmp_path)
+    members = {"a.build": library, "b.build": library}
+    builds = [Build((), "13", {"one.so": BuiltBinary(name)}) for name in members]
+    compiling = Compiling(SimpleNamespace(command=("gcc",)), {}, tmp_path)
+    assert share_gpu_code("one.so", builds, members, compiling) == builds
+    assert list(members.values()) == [library, library]
+    assert "larger: it has relocatable device code (-rdc)" in capsys.readouterr().err

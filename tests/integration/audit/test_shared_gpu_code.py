@@ -21,7 +21,7 @@ LABELS = ["torch1.88-cu13", "torch1.89-cu13"]
 LIST = "demo-1.0.dist-info/wheelkiln-builds.json"
 ONE_GPU = "--set=cuda.capabilities=sm_80"
 CMAKE = """
-cmake_minimum_required(VERSION 3.26)
+cmake_minimum_required(VERSION 3.18)
 project(demo CXX CUDA)
 find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import torch; print(torch.__path__[0], end='')"
@@ -29,6 +29,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c "import torch; print(torch.__pat
 python_add_library(_core MODULE WITH_SOABI module.cpp same.cu other.cu)
 target_include_directories(_core PRIVATE ${TORCH}/include)
 target_link_libraries(_core PRIVATE ${TORCH}/lib/libc10.so)
+target_link_options(_core PRIVATE "-Wl,--wrap=__cudaRegisterFatBinary")
 install(TARGETS _core DESTINATION demo)
 """
 
@@ -75,7 +76,9 @@ def guarded(made, torches, plain):
 
 
 def cuobjdump(*arguments, status=0):
-    return run(require("cuobjdump", "./scripts/nox -s tests installs it"), *arguments, status=status)
+    return run(
+        require("cuobjdump", "./scripts/nox -s tests installs it"), *arguments, status=status
+    )
 
 
 def test_the_runtime_is_handed_the_compilers_bytes(made, torches):
@@ -141,7 +144,7 @@ def test_a_missing_or_foreign_data_library_fails_the_import(made, torches):
 
 
 def test_a_project_that_keeps_cmake_shares_too(project, torches):
-    pyproject = (write_project(project, CONFIG).root / "pyproject.toml").read_text()
+    pyproject = (write_project(project, re.sub(".*linkopts.*", "", CONFIG)).root / "pyproject.toml").read_text()
     pyproject = pyproject.replace("wheelkiln.backend", "scikit_build_core.build")
     project.write({"pyproject.toml": pyproject, "CMakeLists.txt": CMAKE})
     run(sys.executable, "-m", "pip", "download", "-q", "-d", torches, "scikit-build-core")
@@ -168,7 +171,9 @@ def test_size_and_gpus_report_each_build(made, plain):
     assert 0 < first["shared"] == second["shared"]
     used = sum(first["gpu_code"].values()) + sum(second["gpu_code"].values())
     assert used - first["shared"] == sum(size["gpu_code"].values())
-    assert re.search(rf"{LABELS[0]} +{first['bytes']:,}", made.project.run("size", made.wheel).stdout)
+    assert re.search(
+        rf"{LABELS[0]} +{first['bytes']:,}", made.project.run("size", made.wheel).stdout
+    )
 
 
 def test_a_guarded_wheel_reads_like_a_plain_one(made, plain, guarded):
@@ -212,7 +217,9 @@ def test_only_a_build_for_the_cpu_may_lack_gpu_code(made, tmp_path, cuda, status
 
 
 def test_a_container_that_is_not_there_is_reported(made, tmp_path):
-    wheel = edited(made, tmp_path, lambda builds, _: builds[0]["binaries"][CORE]["containers"].append(9))
+    wheel = edited(
+        made, tmp_path, lambda builds, _: builds[0]["binaries"][CORE]["containers"].append(9)
+    )
     assert "lacks a container" in made.project.run("gpus", wheel, status=1).stderr
 
 
