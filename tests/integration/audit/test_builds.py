@@ -40,7 +40,9 @@ class Bench:
     """A project with a guarded wheel of one build and a wheel of two, and their frameworks."""
 
     def __init__(self, directory):
-        self.torches = {each: torch_wheel(directory, each) for each in ("1.86.0", "1.88.0", "1.89.1")}
+        self.torches = {
+            each: torch_wheel(directory, each) for each in ("1.86.0", "1.88.0", "1.89.1")
+        }
         self.env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": directory}
         self.project = Project(directory / "project")
         self.project.extension("base()", 'extern "C" int base();', config=CONFIG)
@@ -49,7 +51,9 @@ class Bench:
         self.all = self.project.wheel("--variant=all", env=self.env)
 
     def ask(self, *arguments, status=0):
-        return json.loads(self.project.run(*arguments, "--json", env=self.env, status=status).stdout)
+        return json.loads(
+            self.project.run(*arguments, "--json", env=self.env, status=status).stdout
+        )
 
     def read(self, member):
         with zipfile.ZipFile(self.all) as archive:

@@ -144,7 +144,9 @@ def test_a_missing_or_foreign_data_library_fails_the_import(made, torches):
 
 
 def test_a_project_that_keeps_cmake_shares_too(project, torches):
-    pyproject = (write_project(project, re.sub(".*linkopts.*", "", CONFIG)).root / "pyproject.toml").read_text()
+    pyproject = (
+        write_project(project, re.sub(".*linkopts.*", "", CONFIG)).root / "pyproject.toml"
+    ).read_text()
     pyproject = pyproject.replace("wheelkiln.backend", "scikit_build_core.build")
     project.write({"pyproject.toml": pyproject, "CMakeLists.txt": CMAKE})
     run(sys.executable, "-m", "pip", "download", "-q", "-d", torches, "scikit-build-core")
