@@ -1,5 +1,6 @@
 """A launcher picks as wheelkiln predicts, and loads all that the plain binary would."""
 
+import json
 import sys
 import sysconfig
 from itertools import product
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from support.commands import run
 from support.project import module_source
+from support.standins import torch_wheel
 from support.tools import new_venv
 from support.wheels import make_wheel
 
@@ -188,6 +190,22 @@ def test_tensorflow_spells_a_prerelease_in_its_own_way(bench):
     for version, status in (("2.99.0-rc1", 0), ("2.99.0-rc10", 1), ("2.99.0", 1)):
         bench.write({"tensorflow/python/framework/versions.py": f"__version__ = '{version}'"})
         assert ("but this is TensorFlow" in bench.python(code, status)) == bool(status)
+
+
+def test_verify_loads_a_cpu_build_although_the_only_torch_picks_another(bench, project):
+    torch_wheel(bench.directory, "1.79.0", cuda="13.0")
+    releases = (Release(TORCH, "1.79.0", "13"),)
+    faulty = bench.library("int gone(); int use() { return gone(); }")
+    bench.install(
+        (Build(releases, "13"), {"demo/liba.so": bench.library("")}),
+        (Build(releases, ""), {"demo/liba.so": faulty}),
+    )
+    env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": bench.directory}
+    result = project.run("verify", bench.wheel, "--json", env=env, status=1)
+    (wheel,) = json.loads(result.stdout)["wheels"]
+    assert [finding["rule"] for finding in wheel["findings"]] == ["not-picked", "load"]
+    assert "load demo/liba.so (torch1.79-cu13)" in wheel["passed"]
+    assert result.stderr.count("Installing torch") == 1
 
 
 def test_pyinstaller_freezes_every_build_and_runs_the_projects_own_hooks(bench):
