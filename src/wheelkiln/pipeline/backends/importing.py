@@ -64,6 +64,7 @@ def install_frameworks(context: Context, named: Iterable[KnownLibrary]) -> list[
 
 def frameworks_for_sdist(cell: Cell) -> list[InstalledFramework]:
     """Return the releases for building an sdist, since setup.py imports its framework then too."""
+    cell = _first_to_name_a_release(cell)
     named = frameworks_to_import(cell.settings)
     toolkit = None
     if (
@@ -74,6 +75,18 @@ def frameworks_for_sdist(cell: Cell) -> list[InstalledFramework]:
         cuda = choice.choose(cell.env, cell.settings, {CUDA.language}).cuda
         toolkit = cuda.toolkit if cuda else None
     return install_frameworks(Context(cell.env, cell.settings, toolkit, cell.project), named)
+
+
+def _first_to_name_a_release(cell: Cell) -> Cell:
+    """Return the first of a cell's builds, or else of its project's, that names a release.
+
+    One sdist serves all variants, and only they may name one. If none does, this is `cell`.
+    """
+    candidates = cell.builds
+    if not cell.selection.variant:
+        for name in cell.project.variants:
+            candidates += cell.selecting(cell.selection._replace(variant=name)).builds
+    return next((each for each in candidates if frameworks_to_import(each.settings)), cell)
 
 
 def python_with_frameworks(
