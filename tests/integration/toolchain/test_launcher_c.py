@@ -210,12 +210,14 @@ def test_verify_loads_a_cpu_build_although_the_only_torch_picks_another(bench, p
 
 def test_pyinstaller_freezes_every_build_and_runs_the_projects_own_hooks(bench):
     bench.site = bench.site.rename(bench.directory / "site")  # PyInstaller takes [ü] for a pattern.
+    hook = f"datas = [({str(bench.site / 'demo/note.txt')!a}, 'demo')]".encode()
+    early_hook = b"def pre_safe_import_module(api): print('own hook')"
     own = {
         "demo/__init__.py": b"",
         "demo/note.txt": b"noted",
         "demo/hooks/__init__.py": b"import os\ndef find(): return [os.path.dirname(__file__)]",
-        "demo/hooks/hook-demo.py": b"datas = [(__file__.split('/hooks/')[0] + '/note.txt', 'demo')]",
-        "demo/hooks/pre_safe_import_module/hook-demo.py": b"def pre_safe_import_module(api): print('own hook')",
+        "demo/hooks/hook-demo.py": hook,
+        "demo/hooks/pre_safe_import_module/hook-demo.py": early_hook,
         "demo-1.0.dist-info/entry_points.txt": b"[pyinstaller40]\nhook-dirs = demo.hooks:find\n",
     }
     plain = []
@@ -229,7 +231,8 @@ def test_pyinstaller_freezes_every_build_and_runs_the_projects_own_hooks(bench):
     (bench.directory / "main.py").write_text(
         "import ctypes, demo._core\n"
         "home = demo.__path__[0]\n"
-        "print(demo._core.answer(), ctypes.CDLL(home + '/liba' + '.so').which(), open(home + '/note.txt').read())"
+        "print(demo._core.answer(), ctypes.CDLL(home + '/liba.so').which())\n"
+        "print(open(home + '/note.txt').read())"
     )
     python = new_venv(bench.directory / "venv", "pyinstaller")
     env = {"PYTHONPATH": bench.site, "PYINSTALLER_CONFIG_DIR": bench.directory / "cache"}
