@@ -20,17 +20,17 @@ CORE = f"demo/_core.cpython-3{sys.version_info.minor}-x86_64-linux-gnu.so"
 LABELS = ["torch1.88-cu13", "torch1.89-cu13"]
 LIST = "demo-1.0.dist-info/wheelkiln-builds.json"
 ONE_GPU = "--set=cuda.capabilities=sm_80"
-CMAKE = """
-cmake_minimum_required(VERSION 3.18)
-project(demo CXX CUDA)
-find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
-execute_process(COMMAND ${Python_EXECUTABLE} -c "import torch; print(torch.__path__[0], end='')"
-                OUTPUT_VARIABLE TORCH)
-python_add_library(_core MODULE WITH_SOABI module.cpp same.cu other.cu)
-target_include_directories(_core PRIVATE ${TORCH}/include)
-target_link_libraries(_core PRIVATE ${TORCH}/lib/libc10.so)
-target_link_options(_core PRIVATE "-Wl,--wrap=__cudaRegisterFatBinary")
-install(TARGETS _core DESTINATION demo)
+SETUP = """
+import subprocess, sys, torch
+from setuptools import Extension, setup
+(root,) = torch.__path__
+if "bdist_wheel" in sys.argv:
+    flags = ["-arch=sm_80", "-Xcompiler=-fPIC", f"-I{root}/include"]
+    subprocess.check_call(["nvcc", *flags, "-lib", "same.cu", "other.cu", "-o", "kernels.a"])
+linked = ["-Wl,--whole-archive,kernels.a,--no-whole-archive", f"{root}/lib/libc10.so"]
+where = dict(include_dirs=[f"{root}/include"], extra_objects=linked, libraries=["cudart_static"])
+core = Extension("demo._core", ["module.cpp"], **where)
+setup(name="demo", version="1.0", packages=["demo"], ext_modules=[core])
 """
 
 
@@ -108,7 +108,8 @@ def test_equal_containers_are_stored_once_and_others_again(made):
     for each in builds:
         assert "does not contain device code" in cuobjdump(each, status=255).stderr
     with zipfile.ZipFile(made.wheel) as archive:
-        assert library.name in archive.read("_demo_pyinstaller/hook-demo.py").decode()
+        hooks = [archive.read(name) for name in archive.namelist() if "_pyinstaller/" in name]
+    assert library.name.encode() in b"".join(hooks)
 
 
 def test_the_depfile_still_names_the_real_header(made):
@@ -143,14 +144,14 @@ def test_a_missing_or_foreign_data_library_fails_the_import(made, torches):
         assert said.startswith("ImportError: ") and error in said
 
 
-def test_a_project_that_keeps_cmake_shares_too(project, torches):
-    pyproject = (
-        write_project(project, re.sub(".*linkopts.*", "", CONFIG)).root / "pyproject.toml"
-    ).read_text()
-    pyproject = pyproject.replace("wheelkiln.backend", "scikit_build_core.build")
-    project.write({"pyproject.toml": pyproject, "CMakeLists.txt": CMAKE})
-    run(sys.executable, "-m", "pip", "download", "-q", "-d", torches, "scikit-build-core")
-    made = build(project, torches, ONE_GPU, "--set=build_requires=scikit-build-core")
+def test_a_project_that_keeps_setup_py_shares_too(project, torches):
+    from virtualenv.seed.wheels.embed import BUNDLE_FOLDER
+
+    for setuptools in Path(BUNDLE_FOLDER).glob("setuptools-*.whl"):
+        shutil.copy(setuptools, torches)
+    pyproject = '[build-system]\nrequires = ["setuptools>=77"]'
+    write_project(project, CONFIG).write({"pyproject.toml": pyproject, "setup.py": SETUP})
+    made = build(project, torches, ONE_GPU)
     assert "4 containers are stored as 3" in made.said
     assert beside(project, made.wheel, torches / VERSIONS[0]).endswith("88")
 
