@@ -1,5 +1,6 @@
 """A launcher picks as wheelkiln predicts, and loads all that the plain binary would."""
 
+import json
 import sys
 import sysconfig
 from itertools import product
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from support.commands import run
 from support.project import module_source
+from support.standins import torch_wheel
 from support.tools import new_venv
 from support.wheels import make_wheel
 
@@ -190,14 +192,32 @@ def test_tensorflow_spells_a_prerelease_in_its_own_way(bench):
         assert ("but this is TensorFlow" in bench.python(code, status)) == bool(status)
 
 
+def test_verify_loads_a_cpu_build_although_the_only_torch_picks_another(bench, project):
+    torch_wheel(bench.directory, "1.79.0", cuda="13.0")
+    releases = (Release(TORCH, "1.79.0", "13"),)
+    faulty = bench.library("int gone(); int use() { return gone(); }")
+    bench.install(
+        (Build(releases, "13"), {"demo/liba.so": bench.library("")}),
+        (Build(releases, ""), {"demo/liba.so": faulty}),
+    )
+    env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": bench.directory}
+    result = project.run("verify", bench.wheel, "--json", env=env, status=1)
+    (wheel,) = json.loads(result.stdout)["wheels"]
+    assert [finding["rule"] for finding in wheel["findings"]] == ["not-picked", "load"]
+    assert "load demo/liba.so (torch1.79-cu13)" in wheel["passed"]
+    assert result.stderr.count("Installing torch") == 1
+
+
 def test_pyinstaller_freezes_every_build_and_runs_the_projects_own_hooks(bench):
     bench.site = bench.site.rename(bench.directory / "site")  # PyInstaller takes [ü] for a pattern.
+    hook = f"datas = [({str(bench.site / 'demo/note.txt')!a}, 'demo')]".encode()
+    early_hook = b"def pre_safe_import_module(api): print('own hook')"
     own = {
         "demo/__init__.py": b"",
         "demo/note.txt": b"noted",
         "demo/hooks/__init__.py": b"import os\ndef find(): return [os.path.dirname(__file__)]",
-        "demo/hooks/hook-demo.py": b"datas = [(__file__.split('/hooks/')[0] + '/note.txt', 'demo')]",
-        "demo/hooks/pre_safe_import_module/hook-demo.py": b"def pre_safe_import_module(api): print('own hook')",
+        "demo/hooks/hook-demo.py": hook,
+        "demo/hooks/pre_safe_import_module/hook-demo.py": early_hook,
         "demo-1.0.dist-info/entry_points.txt": b"[pyinstaller40]\nhook-dirs = demo.hooks:find\n",
     }
     plain = []
@@ -211,7 +231,8 @@ def test_pyinstaller_freezes_every_build_and_runs_the_projects_own_hooks(bench):
     (bench.directory / "main.py").write_text(
         "import ctypes, demo._core\n"
         "home = demo.__path__[0]\n"
-        "print(demo._core.answer(), ctypes.CDLL(home + '/liba' + '.so').which(), open(home + '/note.txt').read())"
+        "print(demo._core.answer(), ctypes.CDLL(home + '/liba.so').which())\n"
+        "print(open(home + '/note.txt').read())"
     )
     python = new_venv(bench.directory / "venv", "pyinstaller")
     env = {"PYTHONPATH": bench.site, "PYINSTALLER_CONFIG_DIR": bench.directory / "cache"}
