@@ -104,7 +104,7 @@ def answer(directory, *requirements):
 def test_an_operator_on_the_cpu(tmp_path, framework, defaults):
     project = operator(tmp_path, framework, f"{defaults}, manylinux: auto")
     wheel = project.wheel()
-    assert "manylinux" in wheel.name and len(list(project.unpack(wheel).rglob("*.so*"))) == 1
+    assert "manylinux" in wheel.name and not list(project.unpack(wheel).glob("*.libs"))
     for command in ("check", "needs", "verify"):
         project.run(command, wheel)
     pass_the_gate(project, wheel)

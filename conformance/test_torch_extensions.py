@@ -66,7 +66,7 @@ def test_torchsort(unpacked, python, tmp_path):
     file = root / "tests/test_ops.py"
     file.write_text(re.sub(r"from fast_soft_sort .*|(?<=\w, )fss\.(?=soft_)", "", file.read_text()))
 
-    assert gpu_targets(next(site.glob("torchsort/isotonic_cuda*.so"))) == {"sm_80"}
+    assert gpu_targets(next(site.glob("torchsort/*.isotonic_cuda*.build"))) == {"sm_80"}
     run(python, "-I", "-c", "import torchsort.isotonic_cuda")
     counts = outcomes(python, root / "tests", tmp_path / "run", "-k", "not test_vs_original")
     assert counts == {"passed": 12, "skipped": 12, "deselected": 12}
@@ -75,6 +75,6 @@ def test_torchsort(unpacked, python, tmp_path):
 def test_torchlpc(unpacked, python, tmp_path):
     site = built(root := unpacked("torchlpc", "0.7.2"), python)
 
-    assert gpu_targets(next(site.glob("torchlpc/_C*.so"))) == {"sm_80"}
+    assert gpu_targets(next(site.glob("torchlpc/*._C*.build"))) == {"sm_80"}
     run(python, "-I", "-c", "import torchlpc; assert torchlpc.EXTENSION_LOADED")
     assert outcomes(python, root / "tests", tmp_path / "run") == {"passed": 26, "skipped": 27}

@@ -200,5 +200,6 @@ def test_an_installed_tensorflow_is_required_by_the_names_that_the_project_has(p
         'tensorflow-cpu==2.22.*; extra == "cpu"',
         'tensorflow==2.22.*; extra == "gpu"',
     }
-    assert [path.name for path in project.unpack(wheel).rglob("*.so*")] == ["libops.so"]
+    names = sorted(path.name for path in project.unpack(wheel).rglob("*.so*"))
+    assert names == ["libops.so", "tensorflow2.22.libops.so.build"]
     project.run("check", wheel)
