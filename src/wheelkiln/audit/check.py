@@ -4,13 +4,13 @@ An index's own rules come first, for wheels and sdists alike. They are in `rules
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.audit.rules.checked import CheckedWheel
-from wheelkiln.audit.rules.findings import ERROR, Finding
+from wheelkiln.audit.rules.findings import ERROR, Finding, merge_builds
 from wheelkiln.errors import WheelkilnError
 
 # Each finding, with the file that it is about.
@@ -29,15 +29,21 @@ RULE_MODULES = (
     "floatmode",
     "requirements",
 )
+# These see the wheel as it is. The others see each build as a wheel without launchers.
+_FOR_WHOLE_WHEEL = ("project", "baseline")
 _MOST_MEMBERS_SHOWN = 20
 
 
-def check_wheel_contents(wheel: CheckedWheel) -> list[Finding]:
-    """Apply every rule for a wheel's contents, and return the findings."""
+def check_wheel_contents(wheel: CheckedWheel, builds: Sequence[CheckedWheel] = ()) -> list[Finding]:
+    """Apply every rule for a wheel's contents to it or to its builds, and return the findings."""
     findings: list[Finding] = []
     for name in RULE_MODULES:
         rules = import_module(f"wheelkiln.audit.rules.{name}")
-        findings += rules.check(wheel)
+        if name in _FOR_WHOLE_WHEEL:
+            findings += rules.check(wheel)
+        else:
+            results = [(each.view.build, rules.check(each)) for each in builds or [wheel]]
+            findings += merge_builds(results)
     return findings
 
 

@@ -1,9 +1,10 @@
 """The last steps of every backend: a wheel's metadata, its rewrites, and writing it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wheelkiln import console
 from wheelkiln.config import settings
@@ -12,10 +13,17 @@ from wheelkiln.files import make_output_directory
 from wheelkiln.pipeline.cell import Cell
 from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.version import dynamic_version
+from wheelkiln.toolchain import choice
+from wheelkiln.toolchain.buildenv import tool_variables
+from wheelkiln.toolchain.choice import Toolchain
 from wheelkiln.toolchain.libraries.cuda import relax_for_torch
 from wheelkiln.wheel import authorship
+from wheelkiln.wheel.builds import Build, Release
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.model import Wheel
+
+if TYPE_CHECKING:
+    from wheelkiln.rewrite.builds.launchers import Compiling
 
 _REQUIRES_TORCH = re.compile(r"\s*torch(vision|audio)?(?![\w.-])", re.IGNORECASE)
 
@@ -48,6 +56,8 @@ def pack(
     for rewrite in rewrites:
         wheel = rewrite(wheel)
     epoch = cell.settings[settings.SOURCE_DATE_EPOCH]
+    if cell.plain_directory:  # The joined wheel is the one to make small.
+        return write_wheel(wheel, directory, epoch=epoch, compression="none", copy_compressed=True)
     shrink_steps = cell.settings[settings.SHRINK]
     compression = "best" if "deflate" in shrink_steps else cell.settings[settings.COMPRESSION]
     make_output_directory(directory)
@@ -68,6 +78,45 @@ def pack(
             reuse=reuse,
             may_replace=may_replace,
         )
+
+
+def guard(
+    cell: Cell,
+    releases: Sequence[Release],
+    toolchain: Toolchain | None,
+    declared: Mapping[str, Sequence[str]],
+) -> list[Rewrite]:
+    """Return the step that keeps a wheel's binaries to their frameworks' releases, if it has any.
+
+    `toolchain` is that of the build, if wheelkiln chose one. `declared` has the frameworks that
+    each binary was compiled against, by member, as far as the backend knows. The wheel of a member
+    only notes all that, for the join.
+    """
+    if not releases or not cell.settings[settings.FRAMEWORK_GUARD]:
+        return []
+    build = describe_build(releases, toolchain)
+    if cell.plain_directory:
+        from wheelkiln.pipeline.backends.plain import NoteBuild
+
+        return [NoteBuild(build, declared)]
+    from wheelkiln.rewrite.builds.joining import Guard
+
+    toolchain = toolchain or choice.choose(cell.env, cell.settings, {"c"})
+    return [Guard(build, declared, compiling(cell, toolchain))]
+
+
+def describe_build(releases: Sequence[Release], toolchain: Toolchain | None) -> Build:
+    """Return the build, as yet without binaries, that a toolchain makes against these releases."""
+    cuda = str(toolchain.cuda.toolkit.version[0]) if toolchain and toolchain.cuda else ""
+    return Build(tuple(sorted(releases)), cuda)
+
+
+def compiling(cell: Cell, toolchain: Toolchain) -> "Compiling":
+    """Return how the launchers of a cell's wheel are compiled."""
+    from wheelkiln.rewrite.builds.launchers import Compiling
+
+    work = cell.root / cell.build_directory / "launchers"
+    return Compiling(toolchain.host.main, tool_variables(cell.settings), work)
 
 
 def warn_of_static_dependencies(cell: Cell, linked_requirements: tuple[str, ...] = ()) -> None:

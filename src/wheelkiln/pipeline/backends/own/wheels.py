@@ -16,8 +16,8 @@ from wheelkiln.rewrite import Rewrite
 from wheelkiln.source.contents import Contents
 from wheelkiln.source.misread import refuse_misread_excludes
 from wheelkiln.wheel import native, prebuilt, tags
+from wheelkiln.wheel.builds import Build
 from wheelkiln.wheel.model import Wheel
-from wheelkiln.wheel.writer import write_dist_info
 
 
 class Draft(NamedTuple):
@@ -64,7 +64,7 @@ def complete(draft: Draft, directory: Path) -> Path:
     wheel = draft.wheel._replace(members={**draft.wheel.members, **built_members(cell, plan)})
     wheel = native.with_native_flags(wheel, _find_native_flags(cell, plan))
     reuse = cell.root / plan.directory / "deflated"
-    path = packing.pack(cell, wheel, _rewrites(cell, plan), directory, reuse)
+    path = packing.pack(cell, wheel, _repair(cell, plan) + guard(cell, plan), directory, reuse)
     if plan.debug_files:
         from wheelkiln.pipeline.backends.own.debuginfo import write_debug_archive
 
@@ -73,13 +73,20 @@ def complete(draft: Draft, directory: Path) -> Path:
     return path
 
 
-def write_metadata(cell: Cell, directory: Path) -> str:
-    """Write the wheel's .dist-info into `directory` without compiling, and return its name."""
+def preview(cell: Cell) -> tuple[Wheel, Build]:
+    """Return a cell's wheel with only its metadata, and what that is to be built against."""
+    cell = requirements.provide_for_other_python(cell)
     contents = checked_out_contents(cell)
     plan = compilation.plan(cell)
     distribution = packing.describe(cell, plan.requirements)
     wheel_tags = tags_of(cell, plan, members_of(cell, plan, contents))
-    return write_dist_info(Wheel.of(distribution, cell.root, wheel_tags, {}), directory)
+    wheel = Wheel.of(distribution, cell.root, wheel_tags, {})
+    build = packing.describe_build(plan.releases, plan.toolchain)
+    if cell.settings[settings.FRAMEWORK_GUARD] and build.releases:
+        from wheelkiln.rewrite.builds import pyinstaller
+
+        wheel = pyinstaller.with_hooks(wheel, [build])  # They add an entry point.
+    return wheel, build
 
 
 def checked_out_contents(cell: Cell, contents: Contents | None = None) -> Contents:
@@ -148,6 +155,11 @@ def built_members(cell: Cell, plan: Plan) -> dict[str, Path]:
     return members
 
 
+def guard(cell: Cell, plan: Plan) -> list[Rewrite]:
+    """Return the step that puts launchers before the binaries on a framework, if there are any."""
+    return packing.guard(cell, plan.releases, plan.toolchain, plan.framework_users)
+
+
 def tags_of(cell: Cell, plan: Plan, members: Mapping[str, Path]) -> tags.Tags:
     """Return a wheel's tags, which follow from its extensions or else from its other binaries."""
     abi3 = cell.settings.abi3
@@ -186,7 +198,7 @@ def _find_native_flags(cell: Cell, plan: Plan) -> list[str]:
     return flags
 
 
-def _rewrites(cell: Cell, plan: Plan) -> list[Rewrite]:
+def _repair(cell: Cell, plan: Plan) -> list[Rewrite]:
     """Return auditwheel's repair if the setting manylinux asks for it, and otherwise nothing."""
     if not cell.settings[settings.MANYLINUX]:
         return []
