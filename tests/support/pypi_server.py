@@ -18,6 +18,7 @@ def identity_token(seconds: float) -> str:
 class PyPI:
     def __init__(self):
         self.projects, self.quota = {}, 10 << 30
+        self.of_others, self.contents = set(), {}  # projects with another owner; files by name
         self.pending_publisher, self._exchanged, self._expires = None, set(), 0
 
     def add(self, name, *, size=1, days_ago=0, digest="0" * 64):
@@ -36,6 +37,8 @@ class PyPI:
             return self._mint(json.loads(body)["token"])
         if path == "/legacy/":
             return self._upload(headers, body)
+        if path.startswith("/packages/"):
+            return 200, {}, self.contents[path.removeprefix("/packages/")]
         return self._page(path.split("/")[2])
 
     def _page(self, project):
@@ -70,6 +73,8 @@ class PyPI:
         name, content = part.get_filename(), part.get_payload(decode=True)
         project, version = name.removesuffix(".tar.gz").split("-")[:2]
         held = self.projects.get(canonicalize_name(project))
+        if canonicalize_name(project) in self.of_others:  # This comes before all other checks.
+            return 403, {}, f"The user isn't allowed to upload to project {project!r}.".encode()
         is_minted = base64.b64decode(headers["Authorization"].split()[1]).endswith(b"pypi-minted")
         files, closing = (held or {}).values(), datetime.now(UTC) - timedelta(days=14)
         faults = {
@@ -83,6 +88,7 @@ class PyPI:
         }
         if fault := next(filter(faults.get, faults), None):
             return 400, {}, fault.encode()
+        self.contents[name] = content
         self.add(name, size=len(content), digest=sha256(content).hexdigest())
         return 200, {}, b""
 

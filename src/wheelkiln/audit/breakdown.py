@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln import console
-from wheelkiln.audit.gpucode import GpuCode, read_gpu_code, read_moved_code
+from wheelkiln.audit.gpucode import GpuCode, add_up_containers, read_gpu_code, read_stored_code
 from wheelkiln.binary import formats
 from wheelkiln.binary.elf.stripping import DEBUG_PREFIXES, Stripper
 from wheelkiln.binary.model import Binary
@@ -18,10 +18,12 @@ from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.errors import listing
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.coverage import Library, oldest_driver
+from wheelkiln.gpu.nvidia import wrappers
 from wheelkiln.gpu.vendors import Code, label_order
 from wheelkiln.wheel.archive import Positions
 from wheelkiln.wheel.builds import Build, read_builds
-from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
+from wheelkiln.wheel.wheelfile import WheelFile
+from wheelkiln.wheel.whole import open_whole
 
 # The parts of a wheel that are not GPU code, by their keys in JSON.
 DEBUG = "debug_info"
@@ -38,8 +40,6 @@ TITLES = {
 }
 _SYMBOL_SECTIONS = (".symtab", ".strtab")
 _MIN_DUPLICATE_BYTES = 1024
-# The binaries whose GPU code a data library holds: the positions of each one's containers.
-_Users = dict[str, Sequence[int]]
 
 
 class Member(NamedTuple):
@@ -55,15 +55,16 @@ class Member(NamedTuple):
     dynamic: Binary | None = None  # what it imports and exports, if that was asked for
     unloadable: str | None = None  # why the dynamic loader could not read it
     strippable: int = 0  # the bytes that `shrink` would strip from it
-    # A build's binary may have its GPU code in a data library, among whose bytes it then counts.
+    # A binary may have its GPU code in data libraries, among whose bytes it then counts.
+    moved_symbols: Sequence[str] = ()  # the symbol of each container that it takes from there
     moved_gpu: GpuCode = GpuCode()
-    shared_bytes: int = 0  # how much of `moved_gpu` another build uses too
-    code_of_users: Mapping[str, tuple[GpuCode, int]] = {}  # a data library's: those two, by member
+    shared_bytes: int = 0  # how much of `moved_gpu` another binary uses too
+    stored_code: Mapping[str, GpuCode] = {}  # a data library's containers, by their symbols
 
     @property
     def libraries(self) -> tuple[Library, ...]:
         """The GPU code that it registers when it is loaded, for each vendor."""
-        if self.code_of_users:
+        if self.stored_code:
             return ()
         return self.gpu.libraries + self.moved_gpu.libraries
 
@@ -85,9 +86,15 @@ class Breakdown(NamedTuple):
     """
 
     path: Path
-    size: int
+    size: int  # with its parts, if it is split
     members: list[Member]
     builds: Sequence[Build] = ()  # those that launchers pick from, if it has any
+    split_sizes: Mapping[Path, int] = {}  # If it is split, those of its own file and of its parts.
+
+    @property
+    def largest_file(self) -> int:
+        """The size that a limit applies to. For a split wheel, that is of one of its files."""
+        return max(self.split_sizes.values(), default=self.size)
 
     def usual_name(self, member: str) -> str:
         """Return the launcher that a build's binary or a data library belongs to, else `member`."""
@@ -228,8 +235,8 @@ class Breakdown(NamedTuple):
 
 
 def break_down(path: Path, *, with_dynamic: bool = False, with_sizes: bool = True) -> Breakdown:
-    """Open the wheel at a path, and return its sizes and GPU code as `break_down_wheel` does."""
-    with open_wheel(path) as wheel:
+    """Open a wheel with any parts, and return its sizes and GPU code as `break_down_wheel` does."""
+    with open_whole(path) as wheel:
         return break_down_wheel(wheel, with_dynamic=with_dynamic, with_sizes=with_sizes)
 
 
@@ -244,19 +251,15 @@ def break_down_wheel(
     """
     originals = _find_duplicates(wheel) if with_sizes else {}
     builds = read_builds(wheel)
-    users = _list_users(builds)
     members = []
     for entry in wheel.members:
-        own_users = users.get(entry.filename, {})
-        member = _read_member(
-            wheel, entry, own_users, with_dynamic=with_dynamic, with_sizes=with_sizes
-        )
+        member = _read_member(wheel, entry, with_dynamic=with_dynamic, with_sizes=with_sizes)
         if member.name in originals:
             # A copy's GPU code still counts as such. All its other bytes count as duplicates.
             duplicated = {DUPLICATES: sum(member.other.values())}
             member = member._replace(other=duplicated, copy_of=originals[member.name])
         members.append(member)
-    return Breakdown(wheel.path, wheel.size, _with_moved_code(members, users), builds)
+    return Breakdown(wheel.path, wheel.size, _with_moved_code(members), builds, wheel.split_sizes)
 
 
 def note_on_estimates(breakdown: Breakdown) -> str | None:
@@ -283,58 +286,33 @@ def warn_of_unreadable(breakdown: Breakdown) -> None:
         console.warn(message)
 
 
-def _list_users(builds: Iterable[Build]) -> dict[str, _Users]:
-    """Return the users of each data library, by its member."""
-    users: dict[str, _Users] = {}
-    for build in builds:
-        for binary in build.binaries.values():
-            if binary.gpu_library:
-                users.setdefault(binary.gpu_library, {})[binary.member] = binary.containers
-    return users
-
-
-def _with_moved_code(members: list[Member], users: Mapping[str, _Users]) -> list[Member]:
-    """Return the members, with each user of a data library told what it has there."""
-    library_of = {user: library for library in users for user in users[library]}
-    code_of_users: dict[str, tuple[GpuCode, int]] = {}
+def _with_moved_code(members: list[Member]) -> list[Member]:
+    """Return the members, with each user of data libraries told what it has there."""
+    stored: dict[str, GpuCode] = {}
+    user_counts = Counter[str]()
     for member in members:
-        code_of_users |= member.code_of_users
+        stored |= member.stored_code
+        user_counts.update(set(member.moved_symbols))
+
     completed = []
     for member in members:
-        if member.name in code_of_users:
-            code, shared_bytes = code_of_users[member.name]
-            member = member._replace(moved_gpu=code, shared_bytes=shared_bytes)
-        elif member.name in library_of:
-            fault = f"has its GPU code in {library_of[member.name]}, which is missing or damaged"
-            member = member._replace(unreadable=fault)
+        symbols = member.moved_symbols
+        if not stored.keys() >= set(symbols):
+            member = member._replace(unreadable="has its GPU code in a missing or damaged library")
+        elif symbols:
+            shared = add_up_containers(stored[name] for name in symbols if user_counts[name] > 1)
+            code = add_up_containers(stored[name] for name in symbols)
+            member = member._replace(moved_gpu=code, shared_bytes=sum(shared.costs.values()))
+        elif user_counts.keys().isdisjoint(member.stored_code):
+            member = member._replace(stored_code={})  # In a part by itself, the code is its own.
         completed.append(member)
     return completed
 
 
-def _read_code_of_users(
-    member: Member, users: _Users, file: IO[bytes], positions: Positions
-) -> dict[str, tuple[GpuCode, int]]:
-    """Return the code that each user has in a data library, and how many bytes of it are shared."""
-    if not users:
-        return {}
-    sections = binaries.sections(file, member.format)
-    user_counts = Counter(number for numbers in users.values() for number in set(numbers))
-    code_of_users = {}
-    for user, numbers in users.items():
-        shared_numbers = [number for number in numbers if user_counts[number] > 1]
-        shared = read_moved_code(file, sections, positions, shared_numbers)
-        code = read_moved_code(file, sections, positions, numbers)
-        code_of_users[user] = (code, sum(shared.costs.values()))
-    return code_of_users
-
-
 def _read_member(
-    wheel: WheelFile, entry: ZipInfo, users: _Users, *, with_dynamic: bool, with_sizes: bool
+    wheel: WheelFile, entry: ZipInfo, *, with_dynamic: bool, with_sizes: bool
 ) -> Member:
-    """Return what one member's bytes are. A damaged binary is noted in the result.
-
-    Only a data library has `users`.
-    """
+    """Return what one member's bytes are. A damaged binary is noted in the result."""
     file_format = binaries.format_of(entry.filename, wheel.head(entry, formats.HEAD_BYTES))
     size = entry.compress_size
     member = Member(entry.filename, size, other={REST: size}, format=file_format)
@@ -349,8 +327,7 @@ def _read_member(
             except Unreadable as fault:
                 member = member._replace(unloadable=str(fault))
         try:
-            code_of_users = _read_code_of_users(member, users, file, positions)
-            return _measure_sections(member, file, positions)._replace(code_of_users=code_of_users)
+            return _measure_sections(member, file, positions)
         except Unreadable as fault:
             return member._replace(unreadable=str(fault))
 
@@ -376,6 +353,12 @@ def _measure_sections(member: Member, file: IO[bytes], positions: Positions) -> 
         has_sections = member.format in (formats.ELF, formats.PE)
         place = "an unusual place" if has_sections else member.format
         raise Unreadable(f"has GPU code in {place}, which is not read")
+
+    if member.format == formats.ELF:
+        member = member._replace(
+            moved_symbols=wrappers.read_imported(file, [section.name for section in sections]),
+            stored_code=read_stored_code(file, sections, positions),
+        )
 
     other = _measure_debug_info_and_symbols(sections, positions)
     strippable = 0

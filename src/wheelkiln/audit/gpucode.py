@@ -1,13 +1,13 @@
 """The GPU code of one binary: what each target costs, and where the code runs."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import IO, NamedTuple
 
-from wheelkiln.binary.sections import Section, Unreadable
+from wheelkiln.binary.sections import Section
 from wheelkiln.gpu.coverage import Library
-from wheelkiln.gpu.nvidia import fatbin
-from wheelkiln.gpu.vendors import VENDORS, Code, GpuVendor, Image
+from wheelkiln.gpu.nvidia import wrappers
+from wheelkiln.gpu.vendors import VENDORS, Code, GpuVendor, Image, Unit
 from wheelkiln.wheel.archive import Positions
 
 
@@ -53,21 +53,32 @@ def read_gpu_code(file: IO[bytes], sections: list[Section], positions: Positions
     )
 
 
-def read_moved_code(
-    file: IO[bytes], sections: list[Section], positions: Positions, numbers: Sequence[int]
-) -> GpuCode:
-    """Return the GPU code of some containers in a data library, by their positions in it.
+def read_stored_code(
+    file: IO[bytes], sections: list[Section], positions: Positions
+) -> dict[str, GpuCode]:
+    """Return the code of each container in a data library, by its symbol. Other files have none.
 
-    The other arguments are as for `read_gpu_code`.
+    The arguments are as for `read_gpu_code`.
     """
-    stored = []
-    for section in sections:
-        if section.name in fatbin.LOADED_SECTIONS:
-            for start, end in fatbin.extents(file, section.start, section.end):
-                stored.append(Section(section.name, start, end))
-    if not all(0 <= number < len(stored) for number in numbers):
-        raise Unreadable("lacks a container that the list of builds names")
-    return read_gpu_code(file, [stored[number] for number in numbers], positions)
+    stored = {}
+    for container in wrappers.read_exported(file, [each.name for each in sections]):
+        section = Section(container.section, container.start, container.end)
+        stored[container.symbol] = read_gpu_code(file, [section], positions)
+    return stored
+
+
+def add_up_containers(containers: Iterable[GpuCode]) -> GpuCode:
+    """Return the costs and the units of a binary that registers these containers of CUDA's."""
+    costs = Counter[str]()
+    loaded = Counter[Unit]()
+    relocatable = Counter[Unit]()
+    for container in containers:
+        costs.update(container.costs)
+        for library in container.libraries:
+            loaded.update(dict(library.loaded))
+            relocatable.update(dict(library.relocatable))
+    library = Library(tuple(loaded.items()), tuple(relocatable.items()))
+    return GpuCode(costs, libraries=(library,) if loaded or relocatable else ())
 
 
 class _ImageTotals:

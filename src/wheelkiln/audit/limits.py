@@ -51,6 +51,14 @@ class Limit(NamedTuple):
             verdict += f", which {self.lifted_at} does not enforce"
         return verdict
 
+    def verdict_on(self, breakdown: "Breakdown") -> str:
+        """Return the `verdict` on a wheel. For a split one, that is on the largest of its files."""
+        verdict = self.verdict(breakdown.largest_file)
+        if not breakdown.split_sizes:
+            return verdict
+        count = len(breakdown.split_sizes)
+        return f"{sizes.exact(breakdown.size)} in {count} files. The largest is {verdict}"
+
 
 def enforce(wheel: Path, limit: Limit, *, quietly: bool = False) -> None:
     """Raise a WheelkilnError if a wheel is too large, and otherwise print the verdict.
@@ -76,7 +84,7 @@ def too_large_error(breakdown: "Breakdown", limit: Limit, *, is_own_build: bool)
     `is_own_build` says that the project has built the wheel, so that a setting can help, and that
     the user has not been shown the report of `wheelkiln size`.
     """
-    from wheelkiln.audit.savings import limit_option, shrink_hints
+    from wheelkiln.audit.savings import limit_option, shrink_hints, split_hints
 
     hints = ["Its largest members, compressed:"]
     for name, size in list(breakdown.files.items())[:_LARGEST_MEMBERS_SHOWN]:
@@ -84,8 +92,9 @@ def too_large_error(breakdown: "Breakdown", limit: Limit, *, is_own_build: bool)
     quoted_path = console.format_command([breakdown.path])
     if is_own_build:
         hints.append(f"See what the bytes are:   wheelkiln size {quoted_path}")
+    hints += split_hints(breakdown, limit.bytes, is_own_build=is_own_build)
     if breakdown.libraries:
         option = " ".join(limit_option(limit.bytes))
         hints.append(f"Find GPU lists that fit:  wheelkiln fit {quoted_path} {option}")
     hints += shrink_hints(breakdown, limit.bytes, is_own_build=is_own_build)
-    return WheelkilnError(f"{breakdown.path.name} is {limit.verdict(breakdown.size)}.", *hints)
+    return WheelkilnError(f"{breakdown.path.name} is {limit.verdict_on(breakdown)}.", *hints)

@@ -78,9 +78,9 @@ def render(reports: Sequence[SizeReport]) -> str:
 def _render_section(report: SizeReport) -> Iterator[str]:
     """Yield the HTML for one wheel: its verdict, a treemap, and tables of its parts and GPUs."""
     breakdown = report.breakdown
-    verdict = report.limit.verdict(breakdown.size)
+    verdict = report.limit.verdict_on(breakdown)
     yield f"<section><h1>{escape(breakdown.path.name)}</h1><p>{escape(verdict)}.</p>"
-    yield _render_gauge(breakdown.size, report.limit.bytes)
+    yield _render_gauge(breakdown.largest_file, report.limit.bytes)
 
     yield '<div class="map">'
     yield from _render_treemap(_list_tiles(breakdown), _Box(0, 0, _MAP_WIDTH, _MAP_HEIGHT))

@@ -1,4 +1,4 @@
-"""Advice on whether `shrink` would bring a wheel under a limit, and with which options."""
+"""Advice on whether `split` or `shrink` would bring a wheel under a limit, and how."""
 
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from wheelkiln import console, sizes
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.fit import Proposal, advice_without_rebuild, worst_verdict
+from wheelkiln.binary import formats
 from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.pruning import Pruning
 from wheelkiln.gpu.vendors import Code
@@ -46,12 +47,30 @@ def _join_codes(codes: Iterable[Code]) -> str:
     return ",".join(map(str, sorted(codes)))
 
 
+def split_hints(breakdown: Breakdown, limit: int, *, is_own_build: bool = False) -> list[str]:
+    """Return lines that tell how to split a wheel, unless a member clearly prevents that."""
+    if breakdown.split_sizes:
+        return []
+    for member in breakdown.members:
+        is_cuda = all(library.vendor is vendors.NVIDIA for library in member.gpu.libraries)
+        can_leave = is_cuda and member.format == formats.ELF
+        if member.size - (sum(member.gpu.costs.values()) if can_leave else 0) > limit:
+            return []
+    command = ("wheelkiln", "split", str(breakdown.path), "-o", "split", *limit_option(limit))
+    hints = ["Splitting it into parts loses nothing:", f"  {console.format_command(command)}"]
+    if is_own_build:
+        hints.append("For every build, set split: true.")
+    return hints
+
+
 def shrink_hints(breakdown: Breakdown, limit: int, *, is_own_build: bool = False) -> list[str]:
     """Return lines that tell how to fit a wheel into `limit` bytes without dropping any GPU.
 
     There are none if that would not be enough. For the project's own build they also name the
     setting that does the same, since `release` builds anew.
     """
+    if breakdown.split_sizes:  # `shrink` takes no such wheel.
+        return []
     options = list(limit_option(limit))
     excess_once_stripped = breakdown.size - breakdown.strippable - limit
     excess_once_deflated = excess_once_stripped - int(_SHARE_SAVED_BY_DEFLATING * breakdown.size)

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
@@ -13,6 +13,7 @@ from wheelkiln.audit.buildview import BuildView, list_views
 from wheelkiln.audit.secretsearch import SecretFinder
 from wheelkiln.wheel.archive import SMALL_READ, Positions
 from wheelkiln.wheel.wheelfile import WheelFile
+from wheelkiln.wheel.whole import join_parts
 
 
 class Scan(NamedTuple):
@@ -25,19 +26,26 @@ class Scan(NamedTuple):
 class ScannedWheel(WheelFile):
     """A wheel that hashes and searches each member while it is being read for any purpose."""
 
-    def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path, file)
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        """Open a wheel. `stack` keeps it open, and any parts once those are asked for."""
+        super().__init__(path, stack.enter_context(path.open("rb")))
+        self._stack = stack
         self._scans: dict[ZipInfo, Scan] = {}
+
+    @cached_property
+    def whole(self) -> WheelFile:
+        """The wheel with its parts, which are scanned too. A missing one raises BadArchive."""
+        return join_parts(self, self._stack, open_scanned_wheel)
 
     @cached_property
     def breakdown(self) -> Breakdown:
         """Its binaries and their GPU code, without sizes. This reads each binary to its end."""
-        return break_down_wheel(self, with_dynamic=True, with_sizes=False)
+        return break_down_wheel(self.whole, with_dynamic=True, with_sizes=False)
 
     @cached_property
     def views(self) -> list[BuildView]:
         """A view for each of its builds. A list of them that is wrong raises BadArchive."""
-        return list_views(self)
+        return list_views(self.whole)
 
     def chunks(
         self, member: ZipInfo, positions: Positions | None = None, read_size: int = SMALL_READ
@@ -69,5 +77,5 @@ class ScannedWheel(WheelFile):
 @contextmanager
 def open_scanned_wheel(path: Path) -> Iterator[ScannedWheel]:
     """Open a wheel for checking. Raise BadArchive if it is no sound ZIP file within the limits."""
-    with path.open("rb") as file:
-        yield ScannedWheel(path, file)
+    with ExitStack() as stack:
+        yield ScannedWheel(path, stack)

@@ -36,7 +36,7 @@ def judge_sizes(
         breakdown = break_down(path)
         warn_of_unreadable(breakdown)
         problems: list[Problem] = []
-        if not limit.passes(breakdown.size):
+        if not limit.passes(breakdown.largest_file):
             problems += too_large_error(breakdown, limit, is_own_build=False).problems
         if baseline and allowed_growth is not None:
             growth = breakdown.size - baseline.size

@@ -27,6 +27,11 @@ def decode_name(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
+def round_up(offset: int, alignment: int) -> int:
+    """Return the first multiple of `alignment` that is not below `offset`."""
+    return offset + -offset % max(alignment, 1)
+
+
 def read_at(file: IO[bytes], offset: int, size: int) -> bytes:
     """Return `size` bytes from `offset` on, or fewer if the file ends first."""
     file.seek(offset)

@@ -38,6 +38,7 @@ COMMANDS = {
     "gpus": _Command("gpus", "say which GPUs a wheel runs on"),
     "fit": _Command("gpus", "propose capability lists that fit a size limit"),
     "shrink": _Command("shrink", "make a smaller wheel from a wheel, with no rebuild"),
+    "split": _Command("split", "split a wheel into parts that each fit a size limit"),
     "needs": _Command("needs", "say what a wheel needs in order to load, and what is unmet"),
     "check": _Command("checks", "apply PyPI's rules and the project's own"),
     "verify": _Command("checks", "install a wheel into a new environment and test it"),

@@ -126,9 +126,10 @@ def _wheel(options: Options) -> int:
     if options.json:
         console.result_json({"wheels": [each.as_json() for each in run.outcomes]})
     else:
-        for each in run.outcomes:
-            if each.wheel:
-                console.result(str(each.wheel))
+        wheels = [each.wheel for each in run.outcomes if each.wheel]
+        parts = dict.fromkeys(part for each in run.outcomes for part in each.parts)
+        for path in (*wheels, *parts):
+            console.result(str(path))
     if run.has_summary:
         outcome.show_summary(run.outcomes)
         outcome.require_all(run.outcomes)

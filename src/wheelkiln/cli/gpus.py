@@ -271,16 +271,16 @@ def _describe_advice(advice: Advice, limit: int, protected: set[Gpu]) -> Iterato
         yield f"It fits as it is: {size}, within {sizes.exact(limit)}."
         return
     yield f"It is {size}, and the limit is {sizes.exact(limit)}."
-    hints = savings.shrink_hints(breakdown, limit)
-    if hints:
-        yield ""
-        yield from hints
+    for hints in (savings.split_hints(breakdown, limit), savings.shrink_hints(breakdown, limit)):
+        if hints:
+            yield ""
+            yield from hints
     for number, proposal in enumerate(advice.proposals, 1):
         yield from _describe_proposal(breakdown, number, proposal)
     note = note_on_estimates(breakdown)
     if note:
         yield f"\n{note}"
-    if advice.proposals:
+    if advice.proposals and not breakdown.split_sizes:
         yield from _describe_way_without_rebuild(breakdown, advice.proposals[0], limit, protected)
     yield from _describe_other_savings(breakdown)
 

@@ -11,6 +11,7 @@ from wheelkiln.pipeline.artifacts import WHEELS_AND_SDISTS
 from wheelkiln.release.gate import Gate
 from wheelkiln.release.indexing import directory_url, read_candidates
 from wheelkiln.release.manifest import released_files
+from wheelkiln.wheel.parts import with_parts
 
 
 def define_index(parser: Parser) -> None:
@@ -39,7 +40,7 @@ def _run_index(options: Options) -> None:
     """Add wheels and sdists to a static index, and print for each whether it was new."""
     if options.output.is_file():
         raise ConfigError(f"-o {options.output} is a file.", "Name a directory.")
-    paths = released_files(options.paths, WHEELS_AND_SDISTS)
+    paths = with_parts(released_files(options.paths, WHEELS_AND_SDISTS))
     base_url = directory_url(options.base_url, Location("--base-url"))
     index_url = directory_url(options.url, Location("--url"))
     candidates = read_candidates(paths, base_url, with_metadata=options.with_metadata)

@@ -10,7 +10,7 @@ from wheelkiln.cli.options import Options, Parser, artifacts_of
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.toolchain.hosts.compilers import dotted
 from wheelkiln.wheel.builds import TITLES, Build
-from wheelkiln.wheel.wheelfile import open_wheel
+from wheelkiln.wheel.whole import open_whole
 
 # The words for each key of `Needs.minimums`, with a place for its value.
 _MINIMUM_PHRASES = {
@@ -51,7 +51,7 @@ def _run_needs(options: Options) -> None:
     results = []
     for artifact in artifacts_of(options):
         provided_libs = [*artifact.provided_libs, *options.provided]
-        with open_wheel(artifact.path) as wheel:
+        with open_whole(artifact.path) as wheel:
             breakdown = break_down_wheel(wheel, with_dynamic=True, with_sizes=False)
             results.append(find_needs(wheel, breakdown, provided_libs, options.beside))
 

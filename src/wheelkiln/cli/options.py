@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wheelkiln.config import Project, Selection, load_project
-from wheelkiln.errors import Located, Location
+from wheelkiln.errors import ConfigError, Located, Location
 
 if TYPE_CHECKING:
     from wheelkiln.pipeline.artifacts import Artifact
@@ -200,13 +200,27 @@ def artifacts_of(options: Options, *, with_sdists: bool = False) -> "list[Artifa
     return [artifact._replace(given_limit=given_limit) for artifact in chosen]
 
 
+def one_wheel_of(options: Options, command: str) -> Path:
+    """Return the wheel that a command's argument names, or the only one in that directory."""
+    from wheelkiln.pipeline.artifacts import WHEELS, files_in
+    from wheelkiln.wheel.parts import without_parts
+
+    wheels = without_parts(files_in([options.wheel], WHEELS))
+    if len(wheels) > 1:
+        choices = ", ".join(str(wheel) for wheel in wheels)
+        message = f"{command} takes one wheel, and was given {len(wheels)}."
+        raise ConfigError(message, f"Choose from: {choices}.")
+    return wheels[0]
+
+
 def baseline_of(options: Options) -> Path | None:
     """Return the wheel that --baseline names, or None without that option.
 
     If it names a directory, return the wheel in it whose path sorts last.
     """
     from wheelkiln.pipeline.artifacts import WHEELS, files_in
+    from wheelkiln.wheel.parts import without_parts
 
     if not options.baseline:
         return None
-    return files_in([options.baseline], WHEELS)[-1]
+    return without_parts(files_in([options.baseline], WHEELS))[-1]

@@ -5,10 +5,9 @@ from pathlib import Path
 from wheelkiln import console, sizes
 from wheelkiln.cli import tables
 from wheelkiln.cli.changes import change_entries, change_lines, words_of
-from wheelkiln.cli.options import Options, Parser
-from wheelkiln.errors import ConfigError, Location, listing
+from wheelkiln.cli.options import Options, Parser, one_wheel_of
+from wheelkiln.errors import Location, listing
 from wheelkiln.gpu.nvidia import drivers
-from wheelkiln.pipeline.artifacts import WHEELS, files_in
 from wheelkiln.shrink.shrinking import RECOMPRESS, Request, Shrunk, shrink
 
 _NEVER_RUN = (
@@ -40,12 +39,7 @@ def define_shrink(parser: Parser) -> None:
 def _run_shrink(options: Options) -> None:
     """Shrink the wheel that the command line names, and print what came of it."""
     request = _read_request(options)
-    wheels = files_in([options.wheel], WHEELS)
-    if len(wheels) > 1:
-        choices = ", ".join(str(wheel) for wheel in wheels)
-        message = f"shrink takes one wheel, and was given {len(wheels)}."
-        raise ConfigError(message, f"Choose from: {choices}.")
-    result = shrink(wheels[0], options.output, request)
+    result = shrink(one_wheel_of(options, "shrink"), options.output, request)
     if options.json:
         console.result_json(_result_as_json(result))
     else:

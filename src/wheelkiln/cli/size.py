@@ -84,6 +84,9 @@ def _report_as_json(report: SizeReport) -> dict[str, Any]:
         "duplicates": _originals_by_copy(breakdown),
         "unreadable": breakdown.unreadable,
     }
+    if breakdown.split_sizes:
+        files = breakdown.split_sizes.items()
+        entry["split"] = [{"path": str(path), "bytes": size} for path, size in files]
     builds = [_build_as_json(share) for share in breakdown.build_shares]
     if builds:
         entry["builds"] = builds
@@ -131,8 +134,11 @@ def _compare_sizes(old: dict[str, int], new: dict[str, int]) -> dict[str, int]:
 def _print_report(report: SizeReport) -> None:
     """Print the verdict on a wheel, and tables of its parts, its members and its growth."""
     breakdown = report.breakdown
-    verdict = f"{breakdown.path.name} is {report.limit.verdict(breakdown.size)}."
+    verdict = f"{breakdown.path.name} is {report.limit.verdict_on(breakdown)}."
     console.result(f"{verdict}\n")
+    if breakdown.split_sizes:
+        files = [(path.name, size) for path, size in breakdown.split_sizes.items()]
+        _print_shares("Files", "File", files, breakdown.size)
     _print_shares(verdict, "Part", breakdown.parts.items(), breakdown.size)
     _print_shares("Members", "Member", _list_largest_members(breakdown), breakdown.size)
     _print_builds(breakdown.build_shares)

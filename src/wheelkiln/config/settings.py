@@ -401,6 +401,13 @@ ENFORCE_SIZE_LIMIT = Setting(
     variables=("TFCI_WHL_SIZE_LIMIT_ENABLE",),
     for_any_backend=True,
 )
+SPLIT = Setting(
+    "split",
+    Boolean(),
+    default=False,
+    doc="Whether a wheel over size_limit is split into parts that it requires.",
+    for_any_backend=True,
+)
 NAME_SUFFIX = Setting(
     "name_suffix",
     values.Template(

@@ -8,6 +8,11 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from wheelkiln.config.sections import NO_REPOSITORY
+from wheelkiln.errors import WheelkilnError
+
+
+class Denied(WheelkilnError):
+    """The index does not let this user upload to that project."""
 
 
 class Destination(NamedTuple):

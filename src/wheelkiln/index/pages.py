@@ -32,6 +32,8 @@ class ListedFile(NamedTuple):
     digests: dict[str, str]  # in hex, by the name of the algorithm
     size: int | None
     upload_time: datetime | None
+    url: str = ""
+    metadata_url: str = ""  # if the index serves a wheel's METADATA by itself
 
 
 def parse_project_page(response: requests.Response, project: str) -> dict[str, ListedFile]:
@@ -48,7 +50,9 @@ def parse_project_page(response: requests.Response, project: str) -> dict[str, L
 
     files = {}
     for file in page.packages:
-        files[file.filename] = ListedFile(file.digests, file.size, file.upload_time)
+        metadata_url = file.metadata_url if file.has_metadata else ""
+        listed = ListedFile(file.digests, file.size, file.upload_time, file.url, metadata_url)
+        files[file.filename] = listed
     return files
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +14,10 @@ from wheelkiln import console, sizes
 from wheelkiln.config import Project
 from wheelkiln.config.sections import NO_REPOSITORY
 from wheelkiln.errors import ConfigError, Problem, WheelkilnError, listing, needs_extra
-from wheelkiln.index import quota
-from wheelkiln.index.destination import Destination, is_pypi, is_test_pypi
+from wheelkiln.index import partnames, quota
+from wheelkiln.index.destination import Denied, Destination, is_pypi, is_test_pypi
 from wheelkiln.index.quota import Addition, FilesByProject
+from wheelkiln.wheel.parts import is_part
 
 if TYPE_CHECKING:
     from twine.package import PackageFile
@@ -93,12 +94,30 @@ class Publication:
         if unbuilt or _PENDING in self.states.values():
             self._uploader.preflight_credentials()
 
-    def compare(self, paths: Sequence[Path]) -> None:
+    def compare(self, paths: Sequence[Path], vouched_for: Collection[Path] = ()) -> None:
         """Work out which files the index lacks, and raise an error if it would refuse them.
 
-        This sets `states`, and changes nothing on the index.
+        It is also an error if somebody else seems to hold the name of a wheel's part, unless the
+        user has `vouched_for` that part. This sets `states`, and changes nothing on the index.
         """
-        self._plan_upload(paths, unbuilt=(), already_fetched={})
+        listed = self._plan_upload(paths, unbuilt=(), already_fetched={})
+        problems = []
+        for project, parts in self._group_parts().items():
+            files = listed[project]
+            # Some indexes have an empty page for every name, but PyPI only for one that is held.
+            is_free = files is None or not (files or self.is_for_pypi)
+            if is_free or all(part in vouched_for for part in parts):
+                continue
+            if partnames.is_vouched_for(project, files or {}, self._reader):
+                continue
+            unknown = (files or {}).keys() - {part.name for part in parts}
+            if unknown or not files:
+                problems.append(partnames.describe_stranger(project, unknown))
+            # An earlier run was cut off, or somebody has built the same bytes. The index tells
+            # which when they are sent again.
+            self.states.update(dict.fromkeys(parts, _PENDING))
+        if problems:
+            raise WheelkilnError.of(problems)
 
     def require_credentials(self) -> None:
         """Raise ConfigError if there is something to upload, and no credentials for it."""
@@ -106,27 +125,49 @@ class Publication:
             self._uploader.resolve_credentials()
 
     def upload(self) -> None:
-        """Upload the files that `compare` found missing, and wait until the index lists them."""
-        pending_paths = [path for path, state in self.states.items() if state == _PENDING]
-        for path in pending_paths:
-            try:
-                self._uploader.upload(self._packages[path])
-            except ConfigError:
+        """Upload the files that `compare` found missing, and wait until the index lists them.
+
+        No wheel goes before the index lists the digest of each part that it may require.
+        """
+        parts = [part for parts in self._group_parts().values() for part in parts]
+        for paths in (parts, [path for path in self.states if path not in parts]):
+            for path in paths:
+                if self.states[path] == _PENDING:
+                    self._upload_file(path)
+            self._wait_until_listed(paths)
+
+    def _upload_file(self, path: Path) -> None:
+        """Upload one file. A refusal is no error if the index then has the file."""
+        try:
+            self._uploader.upload(self._packages[path])
+        except ConfigError:
+            raise
+        except WheelkilnError as error:
+            if isinstance(error, Denied) and is_part(path):  # It may be there under another owner.
+                hint = "Somebody else may hold that name, or the token is for one project only."
+                raise WheelkilnError.of(
+                    [*error.problems, Problem("No wheel that needs it was sent.", hints=(hint,))]
+                ) from None
+            # The file may be there anyway: the response was lost, or another job was quicker.
+            if path not in self._fetch_paths_on_index():
                 raise
-            except WheelkilnError:
-                # The file may be there anyway: the response was lost, or another job was quicker.
-                if path not in self._fetch_paths_on_index():
-                    raise
-            self.states[path] = _UPLOADED
-        self._wait_until_listed()
+        self.states[path] = _UPLOADED
+
+    def _group_parts(self) -> dict[str, list[Path]]:
+        """Return those of this publication's files that are parts of wheels, by their projects."""
+        parts: dict[str, list[Path]] = {}
+        for path, package in self._packages.items():
+            if is_part(path):
+                parts.setdefault(canonicalize_name(package.safe_name), []).append(path)
+        return parts
 
     def _plan_upload(
         self, paths: Sequence[Path], unbuilt: Sequence[Addition], already_fetched: FilesByProject
-    ) -> None:
+    ) -> FilesByProject:
         """Set the state of each file, and raise an error if the index would refuse the new ones.
 
         `unbuilt` are files that count as new though they do not exist yet. The index is not asked
-        again about the projects in `already_fetched`.
+        again about the projects in `already_fetched`. Return what it lists.
         """
         path_by_name = {path.name: path for path in paths}
         # Wheels go first: with only the sdist there, pip would start to compile.
@@ -147,6 +188,7 @@ class Publication:
             project = canonicalize_name(package.safe_name)
             additions.append(Addition(project, Version(package.version), path.stat().st_size))
         self._require_index_accepts(additions, listed)
+        return listed
 
     def _require_index_accepts(self, additions: Sequence[Addition], listed: FilesByProject) -> None:
         """Raise an error if new files break the quota, or another rule of this kind of index."""
@@ -160,15 +202,15 @@ class Publication:
         if problems:
             raise WheelkilnError.of(problems)
 
-    def _wait_until_listed(self) -> None:
-        """Poll the index until it lists every file, and raise an error after the timeout.
+    def _wait_until_listed(self, paths: Sequence[Path]) -> None:
+        """Poll the index until it lists these files, and raise an error after the timeout.
 
         An index behind a cache takes a while to show new files.
         """
         deadline = time.monotonic() + self._destination.timeout
         pause_seconds = _FIRST_PAUSE_SECONDS
-        while True:
-            missing_paths = self._packages.keys() - self._fetch_paths_on_index()
+        while paths:
+            missing_paths = set(paths) - self._fetch_paths_on_index()
             if not missing_paths:
                 return
             if time.monotonic() + pause_seconds > deadline:

@@ -1,20 +1,26 @@
 """This module asks an index's simple API, the one that pip reads, which files it has."""
 
+from email.parser import BytesHeaderParser
 from http import HTTPStatus
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urljoin, urlsplit
 
 import pypi_simple
 import requests
+from packaging.requirements import Requirement
 from twine.utils import DEFAULT_REPOSITORY
 
 from wheelkiln import console, http
 from wheelkiln.errors import ConfigError, WheelkilnError
+from wheelkiln.files import open_for_writing
 from wheelkiln.index import pages
 from wheelkiln.index.destination import Destination, is_pypi
-from wheelkiln.index.uploader import Uploader
+from wheelkiln.index.uploader import DENIED_STATUSES, Uploader
+from wheelkiln.wheel.wheelfile import open_wheel, parse_requirements
 
 _ABSENT_STATUSES = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
-_DENIED_STATUSES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+_DOWNLOAD_BLOCK_BYTES = 1 << 20
 
 
 class IndexReader:
@@ -26,6 +32,7 @@ class IndexReader:
 
     def __init__(self, uploader: Uploader, destination: Destination) -> None:
         self._uploader = uploader
+        self._timeout = destination.timeout
         self._session = http.HomeSession(
             destination.timeout, also_retried=(HTTPStatus.TOO_MANY_REQUESTS,)
         )
@@ -66,6 +73,35 @@ class IndexReader:
             raise _make_unreadable_error(url, response)
         return files
 
+    def fetch_requirements(self, wheel: pages.ListedFile) -> list[Requirement]:
+        """Return what a listed wheel requires, from its .metadata file or else from itself."""
+        with TemporaryDirectory() as directory:
+            path = Path(directory, "download")
+            self._download(wheel.metadata_url or wheel.url, path)
+            if wheel.metadata_url:
+                return parse_requirements(BytesHeaderParser().parsebytes(path.read_bytes()))
+            with open_wheel(path) as file:
+                return file.requirements
+
+    def _download(self, url: str, path: Path) -> None:
+        """Save a file that the index links to. Only the index's own host gets its credentials."""
+        with requests.Session() as session:
+            http.add_timeout(session, self._timeout)
+            session.verify = self._session.verify
+            if http.origin(url) == http.origin(self.url):
+                session.auth, session.cert = self._session.auth, self._session.cert
+            shown_url = console.printable(http.without_credentials(url).partition("?")[0])
+            try:
+                with (
+                    session.get(url, stream=True) as response,
+                    open_for_writing(path, "wb") as file,
+                ):
+                    if response.status_code != HTTPStatus.OK:
+                        raise _make_unreadable_error(shown_url, response)
+                    file.writelines(response.iter_content(_DOWNLOAD_BLOCK_BYTES))
+            except requests.RequestException as error:
+                raise WheelkilnError(f"{shown_url} cannot be read: {http.cause(error)}") from None
+
     def _is_fallback_redirect(self, redirect: requests.Response, project: str) -> bool:
         """Return whether a redirect to another host means that this index lacks the project.
 
@@ -99,7 +135,7 @@ class IndexReader:
             if response.is_redirect or _is_busy(response):
                 raise _make_unreadable_error(url, response)
             # A denial is reported only if no later URL works.
-            if response.status_code in _DENIED_STATUSES and first_denial is None:
+            if response.status_code in DENIED_STATUSES and first_denial is None:
                 first_denial = _make_unreadable_error(url, response)
         if first_denial is not None:
             raise first_denial
@@ -115,7 +151,7 @@ class IndexReader:
         self._session.cert = self._uploader.settings.client_cert if is_upload_host else None
         try:
             response = self._session.get(url)
-            is_denied = response.status_code in _DENIED_STATUSES
+            is_denied = response.status_code in DENIED_STATUSES
             if is_denied and is_upload_host and not self._session.auth:
                 self._session.auth = self._uploader.resolve_credentials()
                 response = self._session.get(url)
@@ -141,7 +177,7 @@ def _make_unreadable_error(
     if _is_busy(response):
         reason = f"it keeps answering {response.status_code}"
         hint = "Run the command again later."
-    elif response.status_code in _DENIED_STATUSES:
+    elif response.status_code in DENIED_STATUSES:
         reason = f"it answers {status_line}"
     elif response.is_redirect or (response.history and not parse_error):
         target = urlsplit(urljoin(response.url, response.headers.get("Location", "")))

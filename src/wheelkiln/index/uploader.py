@@ -18,8 +18,9 @@ from twine.settings import Settings
 from wheelkiln import console, http
 from wheelkiln.errors import ConfigError, WheelkilnError
 from wheelkiln.index import attestations, trusted
-from wheelkiln.index.destination import is_url
+from wheelkiln.index.destination import Denied, is_url
 
+DENIED_STATUSES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 # How much of a refusal's body is searched for a sign of HTML, and how much of it is quoted.
 _SNIFFED_CHARACTERS = 200
 _QUOTED_CHARACTERS = 400
@@ -91,7 +92,8 @@ class Uploader:
         if not 200 <= response.status_code < 300:
             status_line = f"{response.status_code} {response.reason}"
             message = f"{self.url} refused {package.basefilename}: {status_line}"
-            raise WheelkilnError(message, *_explain_refusal(response))
+            error_class = Denied if response.status_code in DENIED_STATUSES else WheelkilnError
+            raise error_class(message, *_explain_refusal(response))
 
 
 def _explain_refusal(response: requests.Response) -> list[str]:
@@ -103,7 +105,7 @@ def _explain_refusal(response: requests.Response) -> list[str]:
         hints.append(console.printable(one_line[:_QUOTED_CHARACTERS]))
     if response.is_redirect:
         hints.append("It redirects: check the URL, and its final slash.")
-    if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+    if response.status_code in DENIED_STATUSES:
         hints.append("Check the user name and the token.")
     return hints
 

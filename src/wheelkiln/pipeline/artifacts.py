@@ -18,6 +18,7 @@ from wheelkiln.files import files_below
 from wheelkiln.pipeline.cell import Cell, load_buildable, load_cell, resolve_cell
 from wheelkiln.pipeline.record import BuildRecord
 from wheelkiln.wheel.names import name_and_version
+from wheelkiln.wheel.parts import parts_beside, without_parts
 
 # These are the endings of the file names that a command takes.
 WHEELS = (".whl",)
@@ -34,6 +35,11 @@ class Artifact(NamedTuple):
     @property
     def is_wheel(self) -> bool:
         return self.path.name.endswith(".whl")
+
+    @property
+    def parts(self) -> list[Path]:
+        """The files of its parts, if it is a split wheel."""
+        return parts_beside(self.path)
 
     @property
     def provided_libs(self) -> Sequence[str]:
@@ -82,9 +88,9 @@ def artifacts(
     """Return the files that a command's paths and selections mean, each with its cell.
 
     Without paths, one selection means its newest wheel, and several mean the newest of each for
-    each Python.
+    each Python. A split wheel stands for its parts too.
     """
-    files = files_in(paths, endings)
+    files = without_parts(files_in(paths, endings))
     if len(selections) > 1:
         project = load_buildable(root)
         cells = [resolve_cell(project, selection) for selection in selections]

@@ -5,14 +5,15 @@ Every command that makes a wheel comes through here. A cell that fails does not 
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln import console, process
+from wheelkiln import console, process, sizes
 from wheelkiln.audit import limits
+from wheelkiln.config import Selection, settings
 from wheelkiln.errors import ConfigError, WheelkilnError, listing
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
@@ -76,9 +77,12 @@ class Run:
                 variant = list(group)
                 if not (self._provides_requirements and self._build_elsewhere_if_needed(variant)):
                     here += variant
-            if here:
-                for built in build_wheels(here, self._directory):
-                    self._enter(self._judge(built))
+            results: Iterable[Built] = build_wheels(here, self._directory) if here else ()
+            if any(cell.settings[settings.SPLIT] for cell in here):
+                # A wheel from the run before would still count as one that needs the old parts.
+                results = map(_split_if_too_large, list(results))
+            for built in results:
+                self._enter(self._judge(built))
 
     def _build_elsewhere_if_needed(self, variant: Sequence[Cell]) -> bool:
         """Build a variant's cells in another process, if this one lacks their build requirements.
@@ -183,6 +187,33 @@ def installed_programs_on_path(root: Path) -> Iterator[None]:
         yield
     finally:
         os.environ["PATH"] = original
+
+
+def _split_if_too_large(built: Built) -> Built:
+    """Replace a wheel with a split one if it is over its limit, and its cell asks for that."""
+    cell = built.cell
+    if not built.wheel or not cell.settings[settings.SPLIT]:
+        return built
+    from wheelkiln.split.splitting import Request, split_into
+
+    variants = [cell.selecting(Selection(name)) for name in cell.project.variants]
+    is_any_labelled = any(variant.identity.local_version for variant in variants)
+    is_hard = "deflate" in cell.settings[settings.SHRINK]
+    request = Request(
+        limit=cell.settings[settings.SIZE_LIMIT],
+        compression="best" if is_hard else cell.settings[settings.COMPRESSION],
+        has_labelled_siblings=is_any_labelled and not cell.identity.local_version,
+    )
+    try:
+        _, *parts = split_into(built.wheel, built.wheel, request)
+    except (WheelkilnError, OSError) as error:
+        console.report(error)  # The wheel stays as it is, and is then judged to be too large.
+        return built
+    for part in parts:
+        console.note(
+            f"{built.wheel.name} needs {part.name}, of {sizes.exact(part.stat().st_size)}."
+        )
+    return built
 
 
 def _report_failure(built: Built) -> None:

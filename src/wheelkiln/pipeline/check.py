@@ -11,7 +11,7 @@ from wheelkiln.audit.allowances import Allowances
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.buildview import BuildView
 from wheelkiln.audit.check import Findings, check_wheel_contents
-from wheelkiln.audit.rules import upload
+from wheelkiln.audit.rules import partchoice, upload
 from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
 from wheelkiln.audit.rules.findings import Finding
 from wheelkiln.audit.scanning import ScannedWheel
@@ -34,6 +34,7 @@ from wheelkiln.planner.gnu import userflags
 from wheelkiln.planner.stacks import STACKS
 from wheelkiln.wheel.builds import TORCH
 from wheelkiln.wheel.layout import module_of
+from wheelkiln.wheel.parts import with_parts
 
 
 class BinaryMember(NamedTuple):
@@ -99,14 +100,17 @@ def gather_findings(inspections: Sequence[Inspection], *, for_pypi: bool) -> Fin
     """Return the findings of each file and those about the files together, each once."""
     findings: Findings = []
     requirements_by_wheel = {}
+    parts_by_wheel = {}
     for artifact, its_findings, contents in inspections:
         findings += [(artifact.path, finding) for finding in its_findings]
         if contents and artifact.is_wheel:
             requirements_by_wheel[artifact.path] = contents.requirements
+            parts_by_wheel[artifact.path] = artifact.parts
     artifacts = [inspection.artifact for inspection in inspections]
-    paths = [artifact.path for artifact in artifacts]
+    paths = with_parts(artifact.path for artifact in artifacts)
     findings += upload.check_together(paths, _find_project_quota(artifacts))
     findings += upload.check_same_requirements(requirements_by_wheel)
+    findings += partchoice.check(parts_by_wheel)
 
     to_report = []
     for path, finding in dict.fromkeys(findings):
@@ -149,8 +153,10 @@ def inspect(artifact: Artifact, *, for_pypi: bool, baseline: Path | None = None)
         builds = []
         for view in wheel.views:
             expected = _expectation_of(artifact, view, view.show_breakdown(wheel.breakdown))
-            builds.append(CheckedWheel(wheel, wheel.breakdown, expected, limit, baseline, view))
-        whole = CheckedWheel(wheel, wheel.breakdown, builds[0].expected, limit, baseline)
+            builds.append(
+                CheckedWheel(wheel.whole, wheel.breakdown, expected, limit, baseline, view)
+            )
+        whole = CheckedWheel(wheel.whole, wheel.breakdown, builds[0].expected, limit, baseline)
         findings = opened.findings + check_wheel_contents(whole, builds)
         return Inspection(artifact, findings, _summarise(wheel, builds))
 
@@ -167,7 +173,7 @@ def _summarise(wheel: ScannedWheel, builds: Sequence[CheckedWheel]) -> ArchiveCo
             if not member.format:
                 continue
             module = module_of(member.name, member.dynamic.exports) if member.dynamic else ""
-            crc = wheel.members_by_name[build.view.members[member.name]].CRC
+            crc = wheel.whole.members_by_name[build.view.members[member.name]].CRC
             earlier = binaries[member.name].crcs if member.name in binaries else ()
             binaries[member.name] = BinaryMember((*earlier, crc), module)
             if member.dynamic:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from wheelkiln import console, sizes
+from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, WheelkilnError, listing
 from wheelkiln.pipeline.cell import Cell
 
@@ -33,6 +34,15 @@ class Outcome(NamedTuple):
     seconds: float = 0.0  # of its own steps and its packing, added up
     shared: int = 0  # how many objects another cell had compiled for it
 
+    @property
+    def parts(self) -> list[Path]:
+        """The files of the wheel's parts, if it was split."""
+        if not self.wheel or not self.cell.settings[settings.SPLIT]:
+            return []
+        from wheelkiln.wheel.parts import parts_beside
+
+        return parts_beside(self.wheel)
+
     @classmethod
     def from_json(cls, cell: Cell, entry: dict[str, Any]) -> Self:
         """Read what `as_json` gave in another process."""
@@ -49,6 +59,7 @@ class Outcome(NamedTuple):
             "verdict": self.verdict,
             "seconds": round(self.seconds, 2),
             "shared": self.shared,
+            **({"parts": [str(part) for part in self.parts]} if self.parts else {}),
         }
 
 

@@ -8,7 +8,7 @@ from packaging.version import Version
 from wheelkiln.audit.check import Findings
 from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.errors import Problem, WheelkilnError
-from wheelkiln.files import copy, files_below
+from wheelkiln.files import copy, files_below, sha256_of
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import WHEELS, Artifact, is_from
 from wheelkiln.pipeline.cell import Cell
@@ -18,6 +18,7 @@ from wheelkiln.release.gate import Gate, report
 from wheelkiln.release.manifest import ReleaseFacts, released_files
 from wheelkiln.wheel.authorship import may_replace, record_path
 from wheelkiln.wheel.names import WheelName
+from wheelkiln.wheel.parts import without_parts
 
 UNKNOWN_COMMIT = Rule("unknown-commit")
 
@@ -30,7 +31,7 @@ def collect_wheels(
     Raise WheelkilnError unless each cell has exactly one wheel there, and each wheel has a cell
     and is from the release's commit.
     """
-    wheels = released_files(sources, WHEELS, commit=facts.commit)
+    wheels = without_parts(released_files(sources, WHEELS, commit=facts.commit))
     problems = []
     for wheel in wheels:
         fault = _find_fault(wheel, cells, facts)
@@ -47,9 +48,13 @@ def collect_wheels(
             problems.append(Problem(message, hints=tuple(map(str, candidates))))
         else:
             found.append(Artifact(candidates[0], cell))
+    problems += _find_clashing_parts(found)
     if problems:
         raise WheelkilnError.of(problems)
     report(gate.allowances.remove_overruled(_check_commits_are_known(wheels)))
+    for artifact in found:
+        for part in artifact.parts:
+            _copy_with_companions(part, directory)
     return [wheel._replace(path=_copy_with_companions(wheel.path, directory)) for wheel in found]
 
 
@@ -108,6 +113,18 @@ def _find_fault(wheel: Path, cells: Sequence[Cell], facts: ReleaseFacts) -> str 
     if record and record.commit and record.commit != facts.commit:
         return f"was built from the commit {record.commit[:12]}, and this is {facts.commit[:12]}."
     return None
+
+
+def _find_clashing_parts(wheels: Sequence[Artifact]) -> list[Problem]:
+    """Return a problem for each part that two jobs have made with one name and other bytes."""
+    problems = []
+    first_parts: dict[str, Path] = {}
+    for part in dict.fromkeys(part for wheel in wheels for part in wheel.parts):
+        first = first_parts.setdefault(part.name, part)
+        if first != part and sha256_of(first) != sha256_of(part):
+            hint = "Build all Pythons of a variant in one job, which then keeps such parts apart."
+            problems.append(Problem(f"{part} differs from {first}.", hints=(hint,)))
+    return problems
 
 
 def _check_commits_are_known(wheels: Sequence[Path]) -> Findings:

@@ -12,6 +12,7 @@ from wheelkiln.release.gate import Gate
 from wheelkiln.release.manifest import MANIFEST, SUMS, default_directory, released_files
 from wheelkiln.release.notes import release_notes
 from wheelkiln.wheel.names import name_and_version
+from wheelkiln.wheel.parts import with_parts
 from wheelkiln.zenodo.depositor import Depositor
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def deposit_files(
     """
     if not paths:
         paths = [default_directory(cell.root, describe(cell).version)]
-    files = _list_files(paths)
+    files = with_parts(_list_files(paths))
     version = _find_version(cell, files)
     distributions = [file for file in files if name_and_version(file.name)]
     other_files = [file for file in files if file not in distributions]

@@ -20,6 +20,7 @@ from wheelkiln.pipeline.artifacts import Artifact, cell_of
 from wheelkiln.pipeline.check import allowances_of, gather_findings, inspect
 from wheelkiln.release import attachments, gpulabels, ownership, sdists
 from wheelkiln.release.provenance import Provenance
+from wheelkiln.wheel.parts import without_parts
 
 _WAY_OUT = (
     "Nothing was published. If a finding is meant, name its file or its rule with --allow,"
@@ -39,9 +40,12 @@ class Gate(NamedTuple):
         return cls(project, allowances_of([project], allowed))
 
     def identify(self, paths: Iterable[Path], limit: Limit | None = None) -> list[Artifact]:
-        """Return each wheel or sdist with the cell that made it, if the project has such a cell."""
+        """Return each wheel or sdist with the cell that made it, if the project has such a cell.
+
+        A split wheel stands for its parts too.
+        """
         artifacts = []
-        for path in paths:
+        for path in without_parts(list(paths)):
             cell = cell_of(self.project, path) if self.project.name else None
             artifacts.append(Artifact(path, cell, limit))
         return artifacts

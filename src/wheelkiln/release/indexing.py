@@ -16,7 +16,7 @@ from wheelkiln.index.static.directory import Candidate
 from wheelkiln.release.columns import with_columns
 from wheelkiln.wheel.names import name_and_version
 from wheelkiln.wheel.pkginfo import read_pkg_info
-from wheelkiln.wheel.wheelfile import open_wheel
+from wheelkiln.wheel.whole import open_whole
 
 
 def read_candidates(
@@ -57,7 +57,7 @@ def directory_url(text: str, location: Location | None = None) -> str:
 def _read_wheel(path: Path, base_url: str, *, serves_metadata: bool) -> Candidate:
     """Return a wheel with its entry for the catalog, and with the content of its METADATA."""
     project, version = _parse_file_name(path)
-    with open_wheel(path) as wheel:
+    with open_whole(path) as wheel:
         metadata = wheel.metadata_bytes
         entry = with_columns(_make_entry(path, project, version, metadata, base_url), wheel)
     if serves_metadata:

@@ -106,7 +106,8 @@ def write(
     `destinations` says where each file goes. It is None for a release without a static index.
     """
     entries = []
-    for file in sorted(files, key=lambda file: file.path.name):
+    parts = dict.fromkeys(Artifact(part) for file in files for part in file.parts)
+    for file in sorted((*files, *parts), key=lambda file: file.path.name):
         entry = _describe_file(file)
         if destinations:
             entry["destinations"] = destinations[file.path]
@@ -137,6 +138,8 @@ def _describe_file(artifact: Artifact) -> dict[str, Any]:
     record = BuildRecord.read(path)
     if record:
         record = record.for_publishing()
+    if artifact.parts:
+        entry["parts"] = [part.name for part in artifact.parts]
     if record and record.builds:
         entry["builds"] = record.builds
     return entry | {

@@ -11,8 +11,9 @@ from wheelkiln import console
 from wheelkiln.audit import limits
 from wheelkiln.audit.allowances import Allowances
 from wheelkiln.audit.check import Findings
-from wheelkiln.audit.rules.findings import ERROR, UNVERIFIED
+from wheelkiln.audit.rules.findings import ERROR, UNVERIFIED, Finding
 from wheelkiln.config import Project
+from wheelkiln.index import partnames
 from wheelkiln.index.publication import Publication
 from wheelkiln.index.quota import Addition
 from wheelkiln.pipeline import matrix
@@ -32,6 +33,7 @@ from wheelkiln.release.routes import REPOSITORY, STATIC_INDEX, Router, Routes, b
 from wheelkiln.release.static import StaticUpload, require_usable
 from wheelkiln.source import git
 from wheelkiln.verify import verify
+from wheelkiln.wheel.parts import with_parts
 from wheelkiln.zenodo.sync import require_acceptable, require_current_citation, require_up_to_date
 
 if TYPE_CHECKING:
@@ -75,6 +77,9 @@ def release(project: Project, request: Request) -> Release:
 
     depositor = find_depositor(project, request)
     assembled = assemble(cells, request, router, publication)
+    if publication:
+        _compare(publication, bound_for(REPOSITORY, assembled.routes), router.gate)
+        publication.require_credentials()
     as_draft = depositor is not None and leaves_draft(request, publication)
     deposit = _upload(assembled, publication, depositor, as_draft=as_draft)
     index_url = publication.url if publication and publication.states else ""
@@ -142,9 +147,15 @@ def publish(
 ) -> None:
     """Check and upload files that were built before, with no release around them."""
     gate.require_passing(files, for_pypi=publication.is_for_pypi)
-    publication.compare([artifact.path for artifact in files])
+    _compare(publication, with_parts(artifact.path for artifact in files), gate)
     if not dry_run:
         publication.upload()
+
+
+def _compare(publication: Publication, paths: Sequence[Path], gate: Gate) -> None:
+    """Work out what the repository lacks of these files, and raise an error if they cannot go."""
+    finding = Finding(partnames.RULE, "")
+    publication.compare(paths, [path for path in paths if gate.allowances.overrules(path, finding)])
 
 
 def _require_clean_start(cells: Sequence[Cell], request: Request, router: Router) -> _CleanTree:
@@ -257,9 +268,6 @@ def _upload(
 
     What can be undone comes first: Zenodo's draft, then the indexes, and the DOI last.
     """
-    if publication:
-        publication.compare(bound_for(REPOSITORY, release.routes))
-        publication.require_credentials()
     is_repository_first = bool(publication and depositor and publication.is_urgent)
     if publication and is_repository_first:
         console.note("The index comes before Zenodo, since this job's token cannot be renewed.")

@@ -72,9 +72,11 @@ class Router(NamedTuple):
                 console.note(f"PyPI would refuse {path.name} [{finding.rule}]")
 
         refused = {path for path, _finding in diverted}
-        routes = {}
+        routes: Routes = {}
         for file in files:
-            routes[file.path] = self._choose_destinations(file, is_refused=file.path in refused)
+            destinations = self._choose_destinations(file, is_refused=file.path in refused)
+            for path in (file.path, *file.parts):  # Several wheels may share a part.
+                routes[path] = sorted({*routes.get(path, ()), *destinations})
         return routes
 
     def _choose_destinations(self, file: Artifact, *, is_refused: bool) -> list[str]:

@@ -1,63 +1,39 @@
 """Moves the CUDA containers out of finished libraries into a data library, which they then need.
 
-The containers keep the compiler's exact bytes, and equal ones are stored once. Their old place
-becomes zeros, which take next to no room in a wheel.
-
-The C library's start file gives a library an `_init`, which runs before all its constructors and
-calls the profiler's hook __gmon_start__. That import is renamed to a function of the data library,
-which points the caller's wrappers at the containers. So it runs at each load, and the loader itself
-refuses a library whose data library is missing or is another one.
+The containers keep the compiler's exact bytes, and equal ones are stored once. The loader itself
+points each wrapper at its container, so no code runs for that. It also refuses a library whose data
+library is missing or is another one. A data library may in turn need others that have some of its
+containers, which is how they reach the parts of a wheel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from wheelkiln import process
 from wheelkiln.binary.elf import ElfFile
-from wheelkiln.binary.elf.dynamic import read_dynamic
-from wheelkiln.binary.elf.editing import EditableElf
-from wheelkiln.binary.sections import Unreadable, blocks, zero_fill
+from wheelkiln.binary.elf.relinking import ADDRESS_RELOCATIONS, Relinking, Removal
+from wheelkiln.binary.elf.tables import ElfTables
+from wheelkiln.binary.elf.writing import Links, Machine, Payload, format_data_library
+from wheelkiln.binary.sections import Unreadable, blocks, round_up
 from wheelkiln.cache import digest
-from wheelkiln.files import open_for_writing
+from wheelkiln.files import open_for_writing, replacing
 from wheelkiln.gpu.nvidia import wrappers
 from wheelkiln.gpu.nvidia.wrappers import Container, Immovable
 from wheelkiln.gpu.vendors import AMD
 
-_SOURCE = Path(__file__).with_name("containers.c")
-_HOOK = "__gmon_start__"
-_ARCHITECTURES = ("x86_64", "aarch64")
-# cuobjdump fails on a library in which the sections have their usual names and no containers.
-_NEW_SECTION_NAMES = {
-    wrappers.CONTAINERS_SECTION: ".nv_vacant",
-    wrappers.WRAPPERS_SECTION: ".nvMovedWrappers",
-}
-
-
-class Compiling(Protocol):
-    """Compiles the small libraries that wheelkiln adds to a wheel."""
-
-    @property
-    def work(self) -> Path:
-        """The directory in which the compiler runs."""
-
-    def compile_library(self, source: str) -> Path:
-        """Compile C source into a shared library that needs no other, and return its path."""
+_ALIGNMENT = 8
 
 
 class Holder(NamedTuple):
     """A library whose containers can be moved."""
 
-    path: Path  # It is edited in place.
-    containers: Sequence[Container]
-
-
-class DataLibrary(NamedTuple):
-    """A library with the containers of others. It must be installed in the same directory."""
-
-    name: str
     path: Path
-    numbers: dict[str, int]  # the position of each container in it, by SHA-256
+    containers: Mapping[int, Container]  # by the address of the pointer to each
+
+    @property
+    def sections(self) -> list[str]:
+        """The names of the sections that have the containers."""
+        return sorted({container.section for container in self.containers.values()})
 
 
 def find_movable(path: Path) -> Holder:
@@ -67,97 +43,87 @@ def find_movable(path: Path) -> Holder:
             elf = ElfFile(file)
             if any(section.name in AMD.sections for section in elf.sections()):
                 raise Immovable("only CUDA's code can be moved, and not HIP's")
-            if elf.architecture not in _ARCHITECTURES:
-                return Holder(path, [])
-            containers = wrappers.read_containers(file)
-            if containers and not _calls_hook(EditableElf(file)):
-                raise Immovable("it was linked without the C library's usual start files")
+            if elf.architecture not in ADDRESS_RELOCATIONS:
+                return Holder(path, {})
+            holder = Holder(path, wrappers.read_wrapped(file))
+            for section in holder.sections:
+                _plan(ElfTables(file), holder, section, library_name="")
     except Unreadable as fault:
         raise Immovable(f"it {fault}") from None
-    return Holder(path, containers)
+    return holder
 
 
-def move_containers(holders: Sequence[Holder], suffix: str, compiling: Compiling) -> DataLibrary:
-    """Move all containers of these libraries into one new library, whose name ends in `suffix`.
+def name_data_library(symbols: Iterable[str]) -> str:
+    """Return the file name of the data library that leads to these containers.
 
-    The name starts with a digest, since the loader takes two libraries of one name for the same.
+    It has their digest, since the loader takes two libraries of one name for the same.
     """
-    fingerprint = digest([holder.containers for holder in holders])[:16]
-    name = f"gpu-{fingerprint}{suffix}"
-    numbers = _save_containers(holders, compiling.work)
-    lines = [f'#define NAME "gpu-{fingerprint}"', *_including_lines(numbers)]
-    lines.append(_SOURCE.read_text(encoding="utf-8"))
-    for position, holder in enumerate(holders):
-        function = f"wheelkiln_gpu_code_{fingerprint}_{position}"
-        moves = [f"{{{each.wrapper}, {numbers[each.sha256]}}}" for each in holder.containers]
-        lines.append(f"USER({function}, {', '.join(moves)})")
-        _vacate(holder)
-        _link_to(holder.path, name, function)
-    path = compiling.compile_library("\n".join(lines) + "\n")
-    for sha256 in numbers:
-        (compiling.work / f"{sha256}.fatbin").unlink()
-    return DataLibrary(name, path, numbers)
+    return f"gpu-{digest(sorted(set(symbols)))[:16]}.build"
 
 
-def _calls_hook(elf: EditableElf) -> bool:
-    """Return whether the loader starts a library with the start file's `_init`."""
-    starts = [header.address for header in elf.headers_named(".init")]
-    return elf.find_import(_HOOK) is not None and starts == [elf.init_address()]
+def vacate(holder: Holder, library_name: str, target: Path) -> None:
+    """Write a library without its containers, which it takes from a data library beside it."""
+    path = holder.path
+    for section in holder.sections:
+        # The source is closed first, since Windows replaces no open file.
+        with replacing(target) as file, path.open("rb") as source:
+            _plan(ElfTables(source), holder, section, library_name).write(source, file)
+        path = target
 
 
-def _save_containers(holders: Sequence[Holder], directory: Path) -> dict[str, int]:
-    """Write each distinct container to SHA256.fatbin, and return their numbers by that digest."""
-    numbers: dict[str, int] = {}
-    for holder in holders:
-        with holder.path.open("rb") as file:
-            for container in holder.containers:
-                if container.sha256 in numbers:
-                    continue
-                numbers[container.sha256] = len(numbers)
-                with open_for_writing(directory / f"{container.sha256}.fatbin", "wb") as saved:
-                    saved.writelines(blocks(file, container.start, container.end))
-    return numbers
+def format_head(machine: Machine, links: Links, containers: Sequence[Container]) -> bytes:
+    """Return the start of a data library. `read_padded` gives the rest, for each container."""
+    symbols = {}
+    end = 0
+    for container in containers:
+        symbols[container.symbol] = range(end, end + container.size)
+        end += round_up(container.size, _ALIGNMENT)
+    payload = Payload(
+        section=wrappers.CONTAINERS_SECTION,
+        symbols=symbols,
+        size=end,
+        # Nothing registers these wrappers. Tools such as cuobjdump find the containers by them.
+        table_section=wrappers.WRAPPERS_SECTION,
+        table_row=wrappers.BLANK_WRAPPER,
+        pointer_offset=wrappers.POINTER_OFFSET,
+    )
+    return format_data_library(machine, links, payload)
 
 
-def _including_lines(numbers: dict[str, int]) -> list[str]:
-    """Return the C that includes the saved containers in order, and defines the macro WRAPPERS."""
-    assembly = [f'.pushsection {wrappers.CONTAINERS_SECTION}, \\"a\\"']
-    lines = []
-    rows = []
-    for sha256, number in numbers.items():
-        symbol = f"container_{number}"
-        assembly += [".balign 8", f".globl {symbol}", f".hidden {symbol}", f"{symbol}:"]
-        assembly.append(f'.incbin \\"{sha256}.fatbin\\"')
-        lines.append(f'extern const char {symbol}[] __attribute__((visibility("hidden")));')
-        rows.append(f"{{MAGIC, 1, {symbol}}}")
-    assembly.append(".popsection")
-    lines += ["__asm__(", *(f'"{line}\\n"' for line in assembly), ");"]
-    return [*lines, f"#define WRAPPERS {', '.join(rows)}"]
-
-
-def _vacate(holder: Holder) -> None:
-    """Fill a library's containers with zeros, and rename the sections that tools look for."""
-    with open_for_writing(holder.path, "r+b") as file:
-        for container in holder.containers:
-            zero_fill(file, container.start, container.end)
-        elf = EditableElf(file)
-        for old, new in _NEW_SECTION_NAMES.items():
-            elf.rename_section(old, new)
-
-
-def _link_to(path: Path, library_name: str, function: str) -> None:
-    """Make a library need another beside it, and call that one's `function` when it is loaded."""
+def read_padded(path: Path, container: Container) -> Iterator[bytes]:
+    """Yield the bytes of one container of a file, as a data library stores them."""
     with path.open("rb") as file:
-        binary = read_dynamic(file)
-    assert binary
-    patchelf = process.program("patchelf")
-    # patchelf before 0.18 cannot rename a symbol. This leaves the name among the dynamic strings.
-    process.check((patchelf, "--add-needed", library_name, "--add-needed", function, path))
-    process.check((patchelf, "--remove-needed", function, path))
-    with open_for_writing(path, "r+b") as file:
-        EditableElf(file).replace_import(_HOOK, function)
-    if "$ORIGIN" not in binary.rpaths:
-        # It comes last, and RPATH stays RPATH, so that all other libraries are found as before.
-        kind = ["--force-rpath"] if binary.runpath is None else []
-        rpaths = ":".join((*filter(None, binary.rpaths), "$ORIGIN"))
-        process.check((patchelf, *kind, "--set-rpath", rpaths, path))
+        yield from blocks(file, container.start, container.end)
+    if container.size % _ALIGNMENT:
+        yield bytes(-container.size % _ALIGNMENT)
+
+
+def move_containers(holders: Sequence[Holder], directory: Path) -> Path:
+    """Replace these libraries with ones that share a new data library, and return its path."""
+    sources = {}  # by symbol
+    for holder in holders:
+        for container in holder.containers.values():
+            sources[container.symbol] = (holder.path, container)
+    stored = [sources[symbol] for symbol in sorted(sources)]
+    name = name_data_library(sources)
+    with holders[0].path.open("rb") as file:
+        machine = Machine.of(ElfTables(file))
+
+    with open_for_writing(directory / name, "wb") as file:
+        file.write(format_head(machine, Links(name), [container for _, container in stored]))
+        for path, container in stored:
+            file.writelines(read_padded(path, container))
+    for holder in holders:
+        vacate(holder, name, target=holder.path)
+    return directory / name
+
+
+def _plan(elf: ElfTables, holder: Holder, section: str, library_name: str) -> Relinking:
+    """Return how a library is to be written without one section. Or raise Unreadable."""
+    pointers = {
+        place: container.symbol
+        for place, container in holder.containers.items()
+        if container.section == section
+    }
+    new_names = {old: wrappers.VACATED_NAMES[old] for old in (section, wrappers.WRAPPERS_SECTION)}
+    return Relinking(elf, Removal(elf.headers_named(section)[0], library_name, pointers, new_names))

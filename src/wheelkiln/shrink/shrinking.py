@@ -1,8 +1,6 @@
 """`shrink`: a smaller wheel from anybody's wheel, checked before it gets its name."""
 
-from calendar import timegm
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
@@ -11,10 +9,10 @@ from wheelkiln import console, files, sizes
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.fit import Changes, changes_between
 from wheelkiln.audit.savings import ways_out
-from wheelkiln.errors import ConfigError, Location, WheelkilnError
+from wheelkiln.errors import WheelkilnError
 from wheelkiln.gpu.pruning import Pruning
 from wheelkiln.gpu.vendors import Code
-from wheelkiln.rewrite import Rewrite
+from wheelkiln.rewrite import Rewrite, foreign
 from wheelkiln.rewrite.deflate import deflate_hard
 from wheelkiln.rewrite.gpucode import Drop, Recompress
 from wheelkiln.rewrite.strip import Strip
@@ -22,7 +20,6 @@ from wheelkiln.shrink import output
 from wheelkiln.shrink.selfcheck import check_input, check_result
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import renaming_hint
-from wheelkiln.wheel.record import unhashed_members
 from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 from wheelkiln.wheel.writer import write_wheel
 
@@ -31,8 +28,6 @@ STRIP = "strip"
 DEFLATE = "deflate"
 DROP = "drop"
 RECOMPRESS = "recompress"
-
-_OUTPUT_OPTION = Location("-o")
 
 
 class Request(NamedTuple):
@@ -95,21 +90,22 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
     With a limit, a wheel that is within it already is only copied, and one that cannot be brought
     within it raises an error. The original is never changed.
     """
-    target = _choose_target(path, directory)
+    target = foreign.choose_target(path, directory, "shrink")
     hint = renaming_hint(path.name)
     if hint:
         console.warn(f"{target}: {hint}")
 
     # A second attempt would give the same warnings again.
     with open_wheel(path) as file, console.without_repeats():
-        wheel = _without_signatures(Wheel.read(file))
+        foreign.refuse_split(file)
+        wheel = foreign.without_signatures(Wheel.read(file))
         before = check_input(file, wheel.dist_info)
         output.require_replaceable(target, before, wheel.dist_info)
         pruning = None
         if DROP in request.steps:
             pruning = Pruning.of(before.codes, list(request.drop), list(request.keep))
 
-        with _work_directory(directory) as work:
+        with foreign.work_directory(directory, ".shrink-") as work:
             if request.is_met_by(before.size):
                 files.copy(path, target)
                 output.record(target)
@@ -126,40 +122,6 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
         unwanted = frozenset(str(code) for code in pruning.dropped)
     changes = changes_between(before, after)
     return Shrunk(before, after._replace(path=target), result.savings, changes, unwanted)
-
-
-def _choose_target(path: Path, directory: Path) -> Path:
-    """Return where the shrunk wheel goes. Refuse a file as `directory`, and the wheel's own."""
-    looks_like_a_file = directory.exists() or directory.suffix == ".whl"
-    if not directory.is_dir() and looks_like_a_file:
-        hint = "Name one such as shrunk. The wheel keeps its file name, which pip reads."
-        raise ConfigError(f"{directory} is not a directory.", hint, at=_OUTPUT_OPTION)
-    target = directory / path.name
-    if target.exists() and target.samefile(path):
-        message = f"the result would replace {path}, which shrink never changes."
-        raise ConfigError(message, "Name another directory.", at=_OUTPUT_OPTION)
-    return target
-
-
-@contextmanager
-def _work_directory(output_directory: Path) -> Iterator[Path]:
-    """Yield a temporary directory inside the output's, from where a result can be renamed."""
-    with ExitStack() as stack:
-        try:
-            output_directory.mkdir(parents=True, exist_ok=True)
-            work = stack.enter_context(files.scratch_directory(output_directory, ".shrink-"))
-        except OSError as error:
-            message = f"cannot write in {output_directory}: {error.strerror}."
-            raise WheelkilnError(message, "Name another directory.", at=_OUTPUT_OPTION) from None
-        files.remove_abandoned(output_directory)
-        yield work
-
-
-def _without_signatures(wheel: Wheel) -> Wheel:
-    """Return the wheel without the signatures of its RECORD, which a new RECORD makes void."""
-    signatures = unhashed_members(wheel.dist_info)
-    members = {name: source for name, source in wheel.members.items() if name not in signatures}
-    return wheel._replace(members=members)
 
 
 def _best_attempt(
@@ -197,7 +159,7 @@ def _take_steps(
     rewrites: dict[str, Rewrite] = {STRIP: Strip(work), RECOMPRESS: Recompress(work)}
     if pruning:
         rewrites[DROP] = Drop(work, pruning)
-    epoch = _newest_member_time(original.file)
+    epoch = foreign.newest_member_time(original.file)
 
     wheel = original.wheel
     has_edited_by_step = {}
@@ -217,14 +179,6 @@ def _take_steps(
         if request.is_met_by(path.stat().st_size):
             break
     return path, has_edited_by_step
-
-
-def _newest_member_time(wheel: WheelFile) -> int:
-    """Return the latest time that a member of the wheel has, in seconds since 1970."""
-    year, month, *day_and_time = max(member.date_time for member in wheel.members)
-    # A ZIP file can state the months 0 to 15, and `timegm` refuses those that do not exist.
-    month = min(max(month, 1), 12)
-    return timegm((year, month, *day_and_time))
 
 
 def _attribute_savings(

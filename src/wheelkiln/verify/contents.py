@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +14,12 @@ from wheelkiln.config.settings import CPUS
 from wheelkiln.platforms import Platform
 from wheelkiln.rewrite.builds.pyinstaller import hook_package
 from wheelkiln.wheel.builds import Build
-from wheelkiln.wheel.layout import installed_path, module_of
+from wheelkiln.wheel.layout import find_outermost_packages, installed_path, module_of
 from wheelkiln.wheel.names import WheelName
 from wheelkiln.wheel.wheelfile import WheelFile
 
 # demo/_core.cpython-313-x86_64-linux-gnu.so or demo/_core.abi3.so
 _TAGGED_AS_EXTENSION = re.compile(r"(?P<module_path>(?:\w+/)*\w+)\.(cpython-[\w-]+|abi3)\.so")
-# six.py at the top, or an __init__.py at any depth
-_MODULE_OR_PACKAGE = re.compile(r"(?P<module>\w+)\.py|(?P<package>\w+(?:/\w+)*)/__init__\.py")
 
 
 class Contents(NamedTuple):
@@ -43,6 +41,8 @@ class Contents(NamedTuple):
     requires_python: str
     build: Build | None  # None if the wheel has no launchers
     builds: Sequence[Build]  # all of the wheel's
+    parts: Sequence[Path]  # if it is split
+    stubs: Mapping[str, str]  # by the name of each library that moved to a part, its stub's
 
     def is_plain_library(self, member: str) -> bool:
         """Return whether a member is a shared library that is no extension module."""
@@ -89,7 +89,7 @@ def _read_view(wheel: WheelFile, view: BuildView, builds: Sequence[Build]) -> Co
         if module or binary.cpu == platform.cpu:
             binaries[member] = binary
 
-    packages = _find_outermost_packages(view.members)
+    packages = find_outermost_packages(view.members)
     if builds:  # That package is wheelkiln's, and only PyInstaller imports it.
         packages.pop(hook_package(wheel.name), None)
     damaged = wheel.damaged_binaries
@@ -105,6 +105,8 @@ def _read_view(wheel: WheelFile, view: BuildView, builds: Sequence[Build]) -> Co
         requires_python=wheel.metadata.get("requires_python", ""),
         build=view.build,
         builds=builds,
+        parts=[part.path for part in wheel.parts],
+        stubs=wheel.stubs,
     )
 
 
@@ -130,22 +132,3 @@ def _find_module_name(member: str, binary: Binary) -> str | None:
     if tagged and any(symbol.startswith("PyInit_") for symbol in binary.exports):
         return tagged["module_path"].replace("/", ".")
     return None
-
-
-def _find_outermost_packages(members: Iterable[str]) -> dict[str, str]:
-    """Return the top-level modules and the packages that lie in no other, each with its member.
-
-    A package inside a namespace package counts too. The result is sorted by name.
-    """
-    members_by_path = {}
-    for member in members:
-        match = _MODULE_OR_PACKAGE.fullmatch(installed_path(member))
-        if match:
-            members_by_path[match["module"] or match["package"]] = member
-
-    outermost = {}
-    for path, member in members_by_path.items():
-        is_nested = any(str(parent) in members_by_path for parent in Path(path).parents)
-        if not is_nested:
-            outermost[path.replace("/", ".")] = member
-    return dict(sorted(outermost.items()))

@@ -69,6 +69,10 @@ class Environment:
             for launcher, built in build.binaries.items():
                 if launcher in contents.binaries:
                     self._members_by_path[self.path_of(built.member)] = launcher
+        for library, stub in contents.stubs.items():
+            if self.path_of(stub) in self._members_by_path:
+                shown = self._members_by_path[self.path_of(stub)]
+                self._members_by_path[self.path_of(library)] = shown
 
     def path_of(self, member: str) -> str:
         """Return the path at which a member of the wheel is installed."""

@@ -46,7 +46,8 @@ class Installation:
                 shutil.rmtree(self.venv)
             shutil.copytree(self._clean, self.venv, symlinks=True, copy_function=_link_or_copy)
         pins = [release.requirement for release in trial.base.releases]
-        self._install(trial.contents.path, *requirements_for_tests(trial.cell), *pins)
+        wheels = (trial.contents.path, *trial.contents.parts)
+        self._install(*wheels, *requirements_for_tests(trial.cell), *pins)
 
     def _install_release(self, release: IndexedRelease) -> None:
         """Install a framework with its requirements."""

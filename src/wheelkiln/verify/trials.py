@@ -17,7 +17,7 @@ from wheelkiln.verify.contents import Contents, read_contents
 from wheelkiln.verify.emulation import Emulator, find_emulator
 from wheelkiln.verify.releases import IndexedRelease, choose_release
 from wheelkiln.wheel.builds import TITLES
-from wheelkiln.wheel.wheelfile import open_wheel
+from wheelkiln.wheel.whole import open_whole
 
 
 class Base(NamedTuple):
@@ -44,7 +44,7 @@ class Planner:
 
     def plan(self, artifact: Artifact) -> list[Trial]:
         """Return a wheel's trials. Raise DoesNotRun if this machine cannot run it."""
-        with open_wheel(artifact.path.absolute()) as wheel:
+        with open_whole(artifact.path.absolute()) as wheel:
             builds = read_contents(wheel)
         python = _find_python(builds[0], artifact.cell)
         list_versions = partial(self._list_versions, python)

@@ -74,10 +74,7 @@ class BuiltBinary(NamedTuple):
     member: str  # where it lies in the wheel
     frameworks: tuple[str, ...] = ()  # those that it is built on, or a library that it links is
     uses_torch_cuda: bool = False  # whether it needs torch's own libraries for CUDA
-    # If its GPU code was moved out: the member that holds it for all builds, and the positions of
-    # this build's containers among that member's.
-    gpu_library: str = ""
-    containers: tuple[int, ...] = ()
+    gpu_library: str = ""  # the member that has its GPU code, if other builds share that
 
 
 class Build(NamedTuple):
@@ -179,7 +176,6 @@ def _parse_build(entry: Mapping[str, Any]) -> Build:
             frameworks=tuple(binary.frameworks),
             gpu_library=str(binary.gpu_library),
             member=str(binary.member),
-            containers=tuple(map(int, binary.containers)),
         )
     releases = tuple(Release(**fields) for fields in entry["releases"])
     return Build(releases, entry["cuda"], binaries)

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from pathlib import PurePosixPath
 
 _DATA_MEMBER = re.compile(r"[^/]+\.data/(?P<scheme>\w+)/(?P<path>.+)")
 # Where each directory under NAME.data is installed, relative to site-packages.
@@ -14,6 +15,8 @@ _SCHEME_DIRECTORIES = {
 }
 # A path of identifiers, then perhaps a tag such as .abi3, and then .so.
 _EXTENSION = re.compile(r"(?P<module_path>(?:\w+/)*\w+)(?:\.[\w-]+)?\.so")
+# six.py at the top, or an __init__.py at any depth
+_MODULE_OR_PACKAGE = re.compile(r"(?P<module>\w+)\.py|(?P<package>\w+(?:/\w+)*)/__init__\.py")
 
 
 def installed_path(member: str) -> str:
@@ -37,6 +40,25 @@ def module_of(member: str, exports: Container[str]) -> str:
     if any(function in exports for function in _init_functions(module)):
         return module
     return ""
+
+
+def find_outermost_packages(members: Iterable[str]) -> dict[str, str]:
+    """Return the top-level modules and the packages that lie in no other, each with its member.
+
+    A package inside a namespace package counts too. The result is sorted by name.
+    """
+    members_by_path = {}
+    for member in members:
+        match = _MODULE_OR_PACKAGE.fullmatch(installed_path(member))
+        if match:
+            members_by_path[match["module"] or match["package"]] = member
+
+    outermost = {}
+    for path, member in members_by_path.items():
+        is_nested = any(str(parent) in members_by_path for parent in PurePosixPath(path).parents)
+        if not is_nested:
+            outermost[path.replace("/", ".")] = member
+    return dict(sorted(outermost.items()))
 
 
 def _init_functions(module: str) -> tuple[str, str]:

@@ -103,6 +103,12 @@ def opened(source: Source) -> Iterator[Content]:
             yield content
 
 
+def read_content(source: Source) -> bytes:
+    """Return all the bytes of a member that is small enough for that."""
+    with opened(source) as content:
+        return content.stream.read()
+
+
 @contextmanager
 def _open_unchanging_file(path: Path) -> Iterator[Content]:
     """Open a file, and raise afterwards if its size or time changed while it was open."""

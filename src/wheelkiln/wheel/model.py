@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from packaging.version import Version
 
 from wheelkiln.wheel.archive import Archive, BadArchive
-from wheelkiln.wheel.members import Members, Packed, opened, refuse_generated
+from wheelkiln.wheel.members import Members, Packed, read_content, refuse_generated
 from wheelkiln.wheel.metadata import Distribution
 from wheelkiln.wheel.names import WheelName
 from wheelkiln.wheel.tags import Tags
@@ -68,8 +68,8 @@ class Wheel(NamedTuple):
         """The fields of METADATA, with the description as the payload. Each use reads the file."""
         from email.parser import HeaderParser
 
-        with opened(self.members[f"{self.dist_info}/METADATA"]) as content:
-            return HeaderParser().parsestr(content.stream.read().decode())
+        content = read_content(self.members[f"{self.dist_info}/METADATA"])
+        return HeaderParser().parsestr(content.decode())
 
     def with_requirements(self, requirements: Iterable[object]) -> Self:
         """Return the wheel with these requirements in its METADATA, in place of its own."""

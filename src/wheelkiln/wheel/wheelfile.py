@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +51,10 @@ class WheelFile(Archive):
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
+        # Only a split wheel that `open_whole` has opened has these three.
+        self.parts: Sequence[WheelFile] = ()
+        self.split_sizes: Mapping[Path, int] = {}  # of its own file and of each part
+        self.stubs: Mapping[str, str] = {}  # by the name of each library that moved, its stub's
         # What `binary` has read so far, or why it could not, by the member's name.
         self._binaries: dict[str, Binary | Unreadable | None] = {}
 

@@ -10,6 +10,7 @@ from wheelkiln.wheel.members import Members, Packed, Source, check_names, opened
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.record import RecordRow, encode_hash, format_record
 from wheelkiln.wheel.reuse import MemberCache
+from wheelkiln.wheel.tags import Tags
 from wheelkiln.wheel.zipwriter import Header, ZipWriter, writing_zip
 
 
@@ -72,15 +73,19 @@ def write_dist_info(wheel: Wheel, directory: Path) -> str:
 
 def _with_wheel_file(wheel: Wheel, members: Members) -> Members:
     """Return `members` with a WHEEL file that states the wheel's tags, unless they have one."""
-    is_pure = wheel.name.platforms == ["any"]
+    content = format_wheel_file(wheel.name.tags, is_pure=wheel.name.platforms == ["any"])
+    return {f"{wheel.dist_info}/WHEEL": content, **members}
+
+
+def format_wheel_file(tags: Tags, *, is_pure: bool) -> bytes:
+    """Return the content of WHEEL. `is_pure` says that the files go to purelib, not platlib."""
     lines = [
         "Wheel-Version: 1.0",
         f"Generator: wheelkiln {__version__}",
         f"Root-Is-Purelib: {'true' if is_pure else 'false'}",
     ]
-    lines += [f"Tag: {tag}" for tag in wheel.name.tags]
-    text = "\n".join(lines) + "\n"
-    return {f"{wheel.dist_info}/WHEEL": text.encode(), **members}
+    lines += [f"Tag: {tag}" for tag in tags]
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _deflate_member(writer: ZipWriter, name: str, source: Source) -> RecordRow:

@@ -1,20 +1,21 @@
 """Containers move out of finished libraries, whichever tools made them, or a reason is given."""
 
 import shutil
-from types import SimpleNamespace
 
 import pytest
 from support.commands import run
 from support.tools import TOOLCHAINS, gpu_targets, require, require_nvcc, with_toolchain
 
 from wheelkiln.gpu.nvidia.wrappers import Immovable
-from wheelkiln.rewrite.builds.launchers import Compiling
 from wheelkiln.rewrite.builds.sharing import share_gpu_code
 from wheelkiln.rewrite.containers import find_movable, move_containers
 from wheelkiln.wheel.builds import Build, BuiltBinary
 
 CUDA_12 = TOOLCHAINS / "cuda-12.9"
-KERNEL = "__attribute__((global)) void kernel(int* x) { *x = 7; }\n"
+KERNEL = """
+__attribute__((device)) int table[40000] = {1};
+__attribute__((global)) void kernel(int* x) { *x = table[*x]; }
+"""
 # This takes the runtime's place, and prints the container that it is handed.
 RUNTIME = """
 #include <stdio.h>
@@ -26,6 +27,7 @@ void* __cudaRegisterFatBinary(unsigned char** wrapper) {
 }
 """
 OTHER_CALLS = """__cudaRegisterFatBinaryEnd __cudaUnregisterFatBinary __cudaRegisterFunction
+    __cudaRegisterVar
     __cudaPopCallConfiguration __cudaInitModule __cudaGetKernel __cudaLaunchKernel cudaLaunchKernel
 """
 # It loads each library twice, and leaves the first one's data library loaded.
@@ -86,25 +88,44 @@ def assert_moves(one, sources, compiler="gcc", emulator=()):
     before = run(*loading).stdout
     assert before.count("50ed55ba") >= 2
 
-    compiling = Compiling(SimpleNamespace(command=(compiler,)), {}, directory)
-    library = move_containers([find_movable(one), find_movable(two)], ".data", compiling)
-    shutil.copy(library.path, directory / library.name)
+    library = move_containers([find_movable(one), find_movable(two)], directory)
     assert run(*loading).stdout == before
     container = bytes.fromhex(before.split()[0])
-    assert [path.read_bytes().count(container) for path in (one, two, library.path)] == [0, 0, 1]
-    assert "sm_80" in gpu_targets(library.path)
+    assert [path.read_bytes().count(container) for path in (one, two, library)] == [0, 0, 1]
+    assert "sm_80" in gpu_targets(library)
+    for path in (one, library):
+        assert not run("readelf", "--all", "--wide", path).stderr
+    if not emulator:  # Users strip what they have installed, and packagers patch it.
+        assert not run("strip", one, library).stderr
+        run(require("patchelf", "pip install patchelf"), "--add-needed", "libm.so.6", two)
+        assert run(*loading).stdout == before
 
 
 @pytest.mark.parametrize(
     "flags",
     [
         ["-s"],
+        ["-g", "-Wl,-z,noseparate-code,-z,max-page-size=0x200000"],
+        ["-Wl,--build-id=none,--spare-dynamic-tags=0"],
         ["-Wl,-z,pack-relative-relocs,-z,now"],
         ["-fuse-ld=gold", "-Wl,--hash-style=sysv,--enable-new-dtags,-rpath,/nowhere"],
     ],
 )
 def test_linkers(kernel, sources, tmp_path, flags):
     assert_moves(link(kernel, sources, tmp_path, *flags), sources)
+
+
+def test_a_library_that_patchelf_has_rearranged(kernel, sources, tmp_path):
+    library = link(kernel, sources, tmp_path)
+    run(require("patchelf", "pip install patchelf"), "--set-rpath", "/nowhere" * 50, library)
+    assert_moves(library, sources)
+
+
+def test_the_file_loses_the_room_of_its_containers(kernel, sources, tmp_path):
+    library = link(kernel, sources, tmp_path)
+    before = library.stat().st_size
+    assert_moves(library, sources)
+    assert (tmp_path / "two.so").stat().st_size < before - 100_000
 
 
 def test_clang(sources, tmp_path):
@@ -127,21 +148,16 @@ def test_aarch64(sources, tmp_path):
 
 
 def test_what_cannot_move_gives_its_reason(kernel, sources, tmp_path):
-    with pytest.raises(Immovable, match="start files"):
-        find_movable(
-            link(kernel, sources, tmp_path, "-nostartfiles", "-Wl,--defsym=__dso_handle=0")
-        )
     exposed = tmp_path / "exposed.o"
     run("objcopy", "--globalize-symbol=fatbinData", kernel, exposed)
     with pytest.raises(Immovable):
         find_movable(link(exposed, sources, tmp_path))
 
 
-def test_relocatable_code_stays_and_the_build_says_why(sources, tmp_path, capsys):
-    library = link(compile_kernel(sources, tmp_path, *nvcc("-rdc=true")), sources, tmp_path)
+def test_code_that_cannot_move_stays_and_the_build_says_why(kernel, sources, tmp_path, capsys):
+    library = link(kernel, sources, tmp_path, "-Wl,-z,nocombreloc")
     members = {"a.build": library, "b.build": library}
     builds = [Build((), "13", {"one.so": BuiltBinary(name)}) for name in members]
-    compiling = Compiling(SimpleNamespace(command=("gcc",)), {}, tmp_path)
-    assert share_gpu_code("one.so", builds, members, compiling) == builds
+    assert share_gpu_code("one.so", builds, members, tmp_path) == builds
     assert list(members.values()) == [library, library]
-    assert "larger: it has relocatable device code (-rdc)" in capsys.readouterr().err
+    assert "larger: it was laid out by its linker in an unusual way" in capsys.readouterr().err

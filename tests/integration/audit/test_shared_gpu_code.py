@@ -136,7 +136,7 @@ def test_it_loads_from_links_and_again_from_a_second_copy(made, torches, tmp_pat
 def test_a_missing_or_foreign_data_library_fails_the_import(made, torches):
     find = "import glob, os; (library,) = glob.glob('demo/gpu-*')"
     for harm, error in (
-        ("os.remove(library)", ".so.build: cannot open shared object file"),
+        ("os.remove(library)", ".build: cannot open shared object file"),
         ("os.replace('torch/lib/libtorch_python.so', library)", "undefined symbol: wheelkiln_gpu"),
     ):
         code = f"{find}; {harm}; {ANSWER}"
@@ -154,6 +154,22 @@ def test_a_project_that_keeps_setup_py_shares_too(project, torches):
     made = build(project, torches, ONE_GPU)
     assert "4 containers are stored as 3" in made.said
     assert beside(project, made.wheel, torches / VERSIONS[0]).endswith("88")
+
+
+def test_a_split_wheel_hands_over_the_same_bytes_and_has_the_same_verdicts(made, torches, tmp_path):
+    limit = f"--limit={made.wheel.stat().st_size - 1000}c"
+    files = made.project.run("split", made.wheel, "-o", tmp_path, limit, "--json").json["wheels"]
+    main, *parts = (Path(each["path"]) for each in files)
+    assert parts and report(made, "gpus", main) == report(made, "gpus", made.wheel) | {
+        "path": str(main)
+    }
+    assert rules_broken(made, main) == {"platform-tag"}
+    for version in VERSIONS:
+        site = shutil.copytree(torches / version, tmp_path / version)
+        for wheel in (main, *parts):
+            shutil.unpack_archive(wheel, site, "zip")
+        printed = run(sys.executable, "-c", ANSWER, cwd=site)
+        assert printed.stdout.strip() == beside(made.project, made.wheel, torches / version)
 
 
 def report(made, *arguments, status=0):
@@ -211,19 +227,23 @@ def edited(made, directory, edit):
 
 @pytest.mark.parametrize(("cuda", "status"), [("13", 1), ("", 0)])
 def test_only_a_build_for_the_cpu_may_lack_gpu_code(made, tmp_path, cuda, status):
-    def edit(builds, _members):
+    def edit(builds, members):
         builds[0]["cuda"] = cuda
-        builds[0]["binaries"][CORE] |= {"gpu_library": "", "containers": []}
+        binary = builds[0]["binaries"][CORE]
+        members[binary["member"]] = members[CORE]  # A launcher has no GPU code.
+        binary["gpu_library"] = ""
 
     result = made.project.run("gpus", edited(made, tmp_path, edit), "--require=8.0", status=status)
     assert (f"its build for {LABELS[0]} has no GPU code" in result.stderr) == bool(status)
 
 
 def test_a_container_that_is_not_there_is_reported(made, tmp_path):
-    wheel = edited(
-        made, tmp_path, lambda builds, _: builds[0]["binaries"][CORE]["containers"].append(9)
-    )
-    assert "lacks a container" in made.project.run("gpus", wheel, status=1).stderr
+    def edit(builds, members):
+        library = builds[0]["binaries"][CORE]["gpu_library"]
+        members[library] = members[library].replace(b"wheelkiln_gpu_code", b"another_gpu_code__", 1)
+
+    said = made.project.run("gpus", edited(made, tmp_path, edit), status=1).stderr
+    assert "has its GPU code in a missing or damaged library" in said
 
 
 def test_an_export_that_one_build_loses_is_found(made, plain, tmp_path):

@@ -22,9 +22,11 @@ from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.errors import ConfigError
 from wheelkiln.wheel.layout import installed_path
+from wheelkiln.wheel.parts import without_parts
 from wheelkiln.wheel.tags import Tags
 from wheelkiln.wheel.tags import parse as parse_tags
-from wheelkiln.wheel.wheelfile import WheelFile, open_wheel, parse_requirements
+from wheelkiln.wheel.wheelfile import WheelFile, parse_requirements
+from wheelkiln.wheel.whole import open_whole
 
 _LARGEST_MODULE = 4 << 20
 # Python code that opens libraries itself has one of these words.
@@ -114,6 +116,11 @@ class WheelPackage(Package):
         super().__init__(wheel.metadata_headers, wheel.name.tags, files)
         self._wheel = wheel
 
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """Its valid requirements, apart from any on its own parts, whose files it has."""
+        return self._wheel.requirements
+
     def _read_start(self, member: str, size: int) -> bytes:
         return self._wheel.head(self._wheel.members_by_name[self._members[member]], size)
 
@@ -183,7 +190,7 @@ def open_other_packages(paths: Sequence[Path], wheel: Package, stack: ExitStack)
         if path in environments:
             continue
         for wheel_path in _find_wheels(path):
-            package = WheelPackage(stack.enter_context(open_wheel(wheel_path)))
+            package = WheelPackage(stack.enter_context(open_whole(wheel_path)))
             if package.name in from_wheels:
                 raise ConfigError(
                     f"--with names both {from_wheels[package.name]} and {package}.",
@@ -208,7 +215,7 @@ def _find_wheels(path: Path) -> list[Path]:
         fault = "is neither a wheel nor an environment" if path.exists() else "does not exist"
         hint = "Name a .whl file, or a directory such as .venv that has packages installed."
         raise ConfigError(f"--with {path} {fault}.", hint)
-    return wheels
+    return without_parts(wheels)
 
 
 def list_installed_packages(environment: Path) -> list[InstalledPackage]:

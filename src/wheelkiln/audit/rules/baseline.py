@@ -12,7 +12,8 @@ from wheelkiln.audit.buildview import list_views
 from wheelkiln.audit.rules.checked import CheckedWheel, is_bundled
 from wheelkiln.audit.rules.findings import UNREADABLE, Finding, Rule, some
 from wheelkiln.wheel.layout import module_of
-from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
+from wheelkiln.wheel.wheelfile import WheelFile
+from wheelkiln.wheel.whole import open_whole
 
 REMOVED_EXPORT = Rule("removed-export")
 
@@ -31,7 +32,7 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     """Report the symbols that a binary of the baseline exports, and its successor does not."""
     if not wheel.baseline:
         return
-    with open_wheel(wheel.baseline) as file:
+    with open_whole(wheel.baseline) as file:
         baseline = break_down_wheel(file, with_dynamic=True, with_sizes=False)
         old_builds = _list_exports(file, baseline)
     for member in baseline.members:
@@ -50,7 +51,7 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
 
 def _list_exports(wheel: WheelFile, breakdown: Breakdown) -> list[_Exports]:
     """Return what each build of a wheel exports. Bundled and data libraries are private."""
-    data_libraries = {member.name for member in breakdown.members if member.code_of_users}
+    data_libraries = {member.name for member in breakdown.members if member.stored_code}
     builds = []
     for view in list_views(wheel):
         shown = view.show_breakdown(breakdown)

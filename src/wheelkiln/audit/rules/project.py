@@ -22,8 +22,8 @@ def _check_size_limit(wheel: CheckedWheel) -> Iterator[Finding]:
     """Report a wheel that is over a limit which the user has set."""
     if not wheel.limit.location:  # It is PyPI's default, which the rule file-size applies.
         return
-    if not wheel.limit.passes(wheel.file.size):
-        yield Finding(SIZE_LIMIT, f"It is {wheel.limit.verdict(wheel.file.size)}.")
+    if not wheel.limit.passes(wheel.breakdown.largest_file):
+        yield Finding(SIZE_LIMIT, f"It is {wheel.limit.verdict_on(wheel.breakdown)}.")
 
 
 def _check_contents(wheel: CheckedWheel) -> Iterator[Finding]:

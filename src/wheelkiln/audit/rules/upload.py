@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,11 +51,14 @@ def open_upload(
         try:
             if path.name.endswith(".whl"):
                 wheel = stack.enter_context(open_scanned_wheel(path))
+                # Reading the binaries now also hashes them, so that RECORD's check need not inflate
+                # them too. That check reports any damage, for each member.
+                with suppress(BadArchive):
+                    _ = wheel.breakdown
                 # One at a time, so that those found before any damage are kept.
-                for finding in _check_wheel(wheel, for_pypi=for_pypi):
+                for finding in _check_with_parts(wheel, size_limit, for_pypi=for_pypi):
                     findings.append(finding)
                 if not any(finding.means_damage for finding in findings):
-                    findings += _check_for_secrets(wheel)
                     _ = wheel.views  # A wheel whose list of builds is wrong counts as damaged.
                     upload = Upload(findings, sound_wheel=wheel)
             else:
@@ -87,6 +91,28 @@ def _check_file_size(path: Path, size_limit: int) -> Iterator[Finding]:
         yield Finding(FILE_SIZE, message)
 
 
+def _check_with_parts(wheel: ScannedWheel, size_limit: int, *, for_pypi: bool) -> Iterator[Finding]:
+    """Report what is wrong with a wheel's own file, and then with that of each of its parts."""
+    yield from _check_wheel_file(wheel, for_pypi=for_pypi)
+    for part in wheel.whole.parts:
+        assert isinstance(part, ScannedWheel)
+        findings = chain(
+            _check_file_size(part.path, size_limit), _check_wheel_file(part, for_pypi=for_pypi)
+        )
+        for finding in findings:
+            yield finding._replace(message=f"In its part {part.path.name}: {finding.message}")
+
+
+def _check_wheel_file(wheel: ScannedWheel, *, for_pypi: bool) -> Iterator[Finding]:
+    """Report what an index would refuse in one file, and unless it is damaged, its secrets."""
+    is_damaged = False
+    for finding in _check_wheel(wheel, for_pypi=for_pypi):
+        is_damaged |= finding.means_damage
+        yield finding
+    if not is_damaged:
+        yield from _check_for_secrets(wheel)
+
+
 def _check_wheel(wheel: ScannedWheel, *, for_pypi: bool) -> Iterator[Finding]:
     """Report what is wrong with a wheel's ZIP structure, name, metadata, scripts and RECORD."""
     yield from container.zip_findings(wheel)
@@ -109,11 +135,6 @@ def _check_wheel(wheel: ScannedWheel, *, for_pypi: bool) -> Iterator[Finding]:
     entry_points = wheel.read_member(f"{dist_info}/entry_points.txt")
     if entry_points is not None:
         yield from scripts.check_entry_points(entry_points)
-
-    # Reading the binaries now also hashes them, so that RECORD's check need not inflate them too.
-    # That check reports any damage, for each member.
-    with suppress(BadArchive):
-        _ = wheel.breakdown
     yield from container.record_findings(wheel, dist_info, contents["RECORD"])
 
 

@@ -3,7 +3,7 @@
 from typing import IO
 
 from wheelkiln.binary.elf import SECTION_HEADER, ElfFile, SectionHeader, corrupt
-from wheelkiln.binary.sections import Section, move_up, zero_fill
+from wheelkiln.binary.sections import Section, move_up, round_up, zero_fill
 
 DEBUG_PREFIXES = (".debug", ".zdebug")
 
@@ -133,7 +133,7 @@ class Stripper(ElfFile):
         """
         for index in sorted(self._sections, key=lambda index: self._headers[index].offset):
             header = self._headers[index]
-            start = _round_up(end, min(header.alignment or 1, _LARGEST_ALIGNMENT))
+            start = round_up(end, min(header.alignment or 1, _LARGEST_ALIGNMENT))
             if header.offset > start:
                 zero_fill(self._file, end, start)
                 move_up(self._file, header.offset, header.end, to=start)
@@ -141,12 +141,7 @@ class Stripper(ElfFile):
                 self._headers[index] = header
             if header.size:
                 end = max(end, header.end)
-        self._table_offset = _round_up(end, 8)
+        self._table_offset = round_up(end, 8)
         self._file.truncate(end)
         self._file.seek(40 if self.is_64_bit else 32)  # e_shoff
         self._file.write(self.layout("Q", "I").pack(self._table_offset))
-
-
-def _round_up(offset: int, alignment: int) -> int:
-    """Return the first multiple of `alignment` that is not below `offset`."""
-    return offset + -offset % alignment

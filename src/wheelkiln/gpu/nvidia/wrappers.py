@@ -1,24 +1,41 @@
 """Finds a library's containers by their wrappers, which its constructors hand to CUDA's runtime.
 
 A wrapper has 24 bytes: a magic number, a version, its container's address, and an address that
-only relocatable code uses.
+only relocatable code uses. Once containers have moved into a data library, each has a symbol there
+that is named after its digest, and the wrappers import those.
 """
 
 import hashlib
+import struct
+from collections.abc import Collection
 from typing import IO, NamedTuple
 
 from wheelkiln.binary.elf import SectionHeader
-from wheelkiln.binary.elf.editing import EditableElf
-from wheelkiln.binary.sections import blocks
+from wheelkiln.binary.elf.tables import SHN_UNDEF, ElfTables
+from wheelkiln.binary.sections import Unreadable, blocks
 from wheelkiln.gpu.nvidia import fatbin
 
 CONTAINERS_SECTION = ".nv_fatbin"
+RELOCATABLE_SECTION = "__nv_relfatbin"  # It has what device-linked code was linked from.
 WRAPPERS_SECTION = ".nvFatBinSegment"
-MAGIC = 0x466243B1
+# cuobjdump fails on a library in which the sections have their usual names and no containers.
+VACATED_NAMES = {
+    CONTAINERS_SECTION: ".nv_vacant",
+    RELOCATABLE_SECTION: "__nv_relvacant",
+    WRAPPERS_SECTION: ".nvMovedWrappers",
+}
+POINTER_OFFSET = 8
 
-_LAYOUT = "IIQQ"
-_POINTER_OFFSET = 8
+_WRAPPER = struct.Struct("<IIQQ")
+_MAGIC = 0x466243B1
 _PLAIN_VERSION = 1
+_DEVICE_LINKED_VERSION = 2
+_SYMBOL_PREFIX = "wheelkiln_gpu_code_"
+_RELOCATABLE_PREFIX = f"{_SYMBOL_PREFIX}relocatable_"
+_DIGEST_LENGTH = 32
+_READ_BY_OWN_CODE = "its own code may read its containers"
+
+BLANK_WRAPPER = _WRAPPER.pack(_MAGIC, _PLAIN_VERSION, 0, 0)
 
 
 class Immovable(Exception):
@@ -26,75 +43,120 @@ class Immovable(Exception):
 
 
 class Container(NamedTuple):
-    """One container in a library, and the wrapper that points at it."""
+    """One container in a library. Equal ones have the same symbol."""
 
-    wrapper: int  # its address, from where the library is loaded
+    symbol: str
     start: int  # These two are offsets in the file.
     end: int
-    sha256: str
 
     @property
     def size(self) -> int:
         """How many bytes it has, with its header."""
         return self.end - self.start
 
+    @property
+    def section(self) -> str:
+        """The section that the compiler put it into."""
+        is_relocatable = self.symbol.startswith(_RELOCATABLE_PREFIX)
+        return RELOCATABLE_SECTION if is_relocatable else CONTAINERS_SECTION
 
-def read_containers(file: IO[bytes]) -> list[Container]:
-    """Return the containers of a 64-bit ELF library, in the order of their wrappers.
+
+def read_wrapped(file: IO[bytes]) -> dict[int, Container]:
+    """Return the containers of a library, by the address of the pointer in each one's wrapper.
 
     Raise Immovable unless each is reached through a wrapper, and no other pointer or symbol.
     """
-    elf = EditableElf(file)
-    if any(map(elf.headers_named, fatbin.RELOCATABLE_SECTIONS)):
-        raise Immovable("it has relocatable device code (-rdc)")
-    holding = elf.headers_named(CONTAINERS_SECTION)
-    wrapping = elf.headers_named(WRAPPERS_SECTION)
-    if not holding:
-        return []
-    if len(holding) != 1 or len(wrapping) != 1 or not elf.stays_writable(wrapping[0]):
-        raise Immovable("its linker laid out CUDA's sections in an unusual way")
-    section = holding[0]
-
-    addresses = range(section.address, section.address + section.size)
-    pointers = {place: addend for place, addend in elf.addends() if addend in addresses}
-    ends = dict(fatbin.extents(file, section.offset, section.end))
-    containers = []
-    for wrapper, stored_pointer in _read_wrappers(elf, wrapping[0]):
-        # A packed relocation has no addend, and leaves the address in its place.
-        address = pointers.pop(wrapper + _POINTER_OFFSET, stored_pointer)
-        start = address - section.address + section.offset
-        if start not in ends:
-            raise Immovable("one of its wrappers points at no container")
-        containers.append(Container(wrapper, start, ends[start], _digest(file, start, ends[start])))
-
-    is_exported = any(address in addresses for address in elf.exported_addresses())
-    if pointers or is_exported or ends.keys() != {container.start for container in containers}:
-        raise Immovable("its own code may read its containers")
+    elf = ElfTables(file)
+    containers: dict[int, Container] = {}
+    for name in (CONTAINERS_SECTION, RELOCATABLE_SECTION):
+        holding = elf.headers_named(name)
+        if not holding:
+            continue
+        wrapping = elf.headers_named(WRAPPERS_SECTION)
+        if len(holding) != 1 or len(wrapping) != 1:
+            raise Immovable("its linker laid out CUDA's sections in an unusual way")
+        prefix = _RELOCATABLE_PREFIX if name == RELOCATABLE_SECTION else _SYMBOL_PREFIX
+        for place, (start, end) in _follow_pointers(elf, file, holding[0], wrapping[0]).items():
+            containers[place] = Container(prefix + _digest(file, start, end), start, end)
     return containers
 
 
-def _read_wrappers(elf: EditableElf, section: SectionHeader) -> list[tuple[int, int]]:
-    """Return the address of each wrapper in a section, and the pointer that the file has in it."""
-    layout = elf.layout(_LAYOUT)
-    content = elf.read(section.offset, section.size)
-    wrappers = []
+def read_exported(file: IO[bytes], section_names: Collection[str]) -> list[Container]:
+    """Return the containers of a data library. Any other ELF file with these sections has none."""
+    if CONTAINERS_SECTION not in section_names or ".text" in section_names:
+        return []
+    elf = ElfTables(file)
+    exported = elf.symbols_starting(_SYMBOL_PREFIX).values()
+    if not exported:
+        return []
+    section = elf.headers_named(CONTAINERS_SECTION)[0]
+    ends = dict(fatbin.extents(file, section.offset, section.end))  # `shrink` makes them shorter.
+    containers = []
+    for name, symbol in exported:
+        start = symbol.address - section.address + section.offset
+        if start not in ends:
+            raise Unreadable("has a symbol for GPU code that points at no container")
+        containers.append(Container(name, start, ends[start]))
+    return containers
+
+
+def read_imported(file: IO[bytes], section_names: Collection[str]) -> list[str]:
+    """Return the symbol that each wrapper imports, if a library's containers have moved out."""
+    if VACATED_NAMES[WRAPPERS_SECTION] not in section_names:
+        return []
+    elf = ElfTables(file)
+    imported = elf.symbols_starting(_SYMBOL_PREFIX)
+    return [imported[number][0] for _, _, number, _ in elf.relocations() if number in imported]
+
+
+def _follow_pointers(
+    elf: ElfTables, file: IO[bytes], section: SectionHeader, wrapping: SectionHeader
+) -> dict[int, tuple[int, int]]:
+    """Return where each container of a section starts and ends, by the address of its pointer."""
+    addresses = range(section.address, section.address + section.size)
+    # A packed relocation has no addend, and leaves the address in the pointer's place.
+    pointers = _read_pointers(elf, wrapping)
+    for place, _kind, symbol_number, addend in elf.relocations():
+        if place in pointers:
+            pointers[place] = 0 if symbol_number else addend
+        elif not symbol_number and addend in addresses:
+            raise Immovable(_READ_BY_OWN_CODE)
+    for symbol in elf.symbols():
+        if symbol.name_offset and symbol.section != SHN_UNDEF and symbol.address in addresses:
+            raise Immovable(_READ_BY_OWN_CODE)
+
+    ends = dict(fatbin.extents(file, section.offset, section.end))
+    starts = {
+        place: address - section.address + section.offset
+        for place, address in pointers.items()
+        if address in addresses
+    }
+    if set(starts.values()) != ends.keys():
+        raise Immovable(_READ_BY_OWN_CODE)
+    return {place: (start, ends[start]) for place, start in starts.items()}
+
+
+def _read_pointers(elf: ElfTables, section: SectionHeader) -> dict[int, int]:
+    """Return what the file has for the pointer of each wrapper in a section, by its address."""
+    content = elf.content_of(section)
+    pointers = {}
     offset = 0
     while offset < len(content):
-        fields = content[offset : offset + layout.size].ljust(layout.size, b"\0")
-        magic, version, pointer, _parts = layout.unpack(fields)
+        fields = content[offset : offset + _WRAPPER.size].ljust(_WRAPPER.size, b"\0")
+        magic, version, pointer, _parts = _WRAPPER.unpack(fields)
         if not magic:  # The linker may pad between two objects.
-            offset += _POINTER_OFFSET
+            offset += POINTER_OFFSET
             continue
-        if magic != MAGIC or version != _PLAIN_VERSION:
-            raise Immovable("it has device-linked code (-rdc), or a wrapper of an unknown kind")
-        wrappers.append((section.address + offset, pointer))
-        offset += layout.size
-    return wrappers
+        if magic != _MAGIC or version not in (_PLAIN_VERSION, _DEVICE_LINKED_VERSION):
+            raise Immovable("it has a wrapper of an unknown kind")
+        pointers[section.address + offset + POINTER_OFFSET] = pointer
+        offset += _WRAPPER.size
+    return pointers
 
 
 def _digest(file: IO[bytes], start: int, end: int) -> str:
-    """Return the SHA-256 of the bytes between two offsets."""
+    """Return the start of the SHA-256 of the bytes between two offsets."""
     digest = hashlib.sha256()
     for block in blocks(file, start, end):
         digest.update(block)
-    return digest.hexdigest()
+    return digest.hexdigest()[:_DIGEST_LENGTH]

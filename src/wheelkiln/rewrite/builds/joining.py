@@ -60,7 +60,7 @@ def join(plain_builds: Sequence[PlainBuild], compiling: Compiling) -> Wheel:
         members.update(_members_of(build, plain.wheel, binaries, compiling.work))
     for member in sorted(launched):
         if len(builds) > 1:
-            builds = share_gpu_code(member, builds, members, compiling)
+            builds = share_gpu_code(member, builds, members, compiling.work)
         forms = [each.binaries[member] for each in linked if member in each.binaries]
         members[member] = compile_launcher(member, forms, builds, compiling)
     members[f"{first.dist_info}/{LIST_NAME}"] = format_list(builds)

@@ -10,7 +10,7 @@ from collections.abc import Sequence, Set
 
 from wheelkiln.wheel.builds import Build
 from wheelkiln.wheel.layout import installed_path
-from wheelkiln.wheel.members import opened
+from wheelkiln.wheel.members import read_content
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.names import WheelName
 
@@ -71,10 +71,7 @@ def with_hooks(wheel: Wheel, builds: Sequence[Build]) -> Wheel:
     """Return the wheel with the package of hooks, and with the entry point that leads to it."""
     package = hook_package(wheel.name)
     entry_points_name = f"{wheel.dist_info}/entry_points.txt"
-    entry_points = ""
-    if entry_points_name in wheel.members:
-        with opened(wheel.members[entry_points_name]) as content:
-            entry_points = content.stream.read().decode()
+    entry_points = read_content(wheel.members.get(entry_points_name, b"")).decode()
     entry_points, own = _with_entry_point(entry_points, f"{package}:hook_directories")
 
     paths: set[str] = set()

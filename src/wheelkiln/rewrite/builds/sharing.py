@@ -3,43 +3,42 @@
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from wheelkiln import console, sizes
 from wheelkiln.gpu.nvidia.wrappers import Immovable
 from wheelkiln.rewrite.binaries import working_copy
-from wheelkiln.rewrite.builds.launchers import Compiling
 from wheelkiln.rewrite.containers import Holder, find_movable, move_containers
 from wheelkiln.wheel.builds import Build
 from wheelkiln.wheel.members import Marked, Source
 
 
 def share_gpu_code(
-    launcher: str, builds: Sequence[Build], members: dict[str, Source], compiling: Compiling
+    launcher: str, builds: Sequence[Build], members: dict[str, Source], work: Path
 ) -> list[Build]:
     """Move the containers of one binary's builds into a data library, if any of them are equal.
 
-    The edited binaries and the new library are put into `members`. Return the builds, each with
-    the containers that it has there.
+    The edited binaries and the new library are written below `work`, and put into `members`.
+    Return the builds, each with the data library that it needs.
     """
     copies = {}  # by member
     for build in builds:
         if launcher in build.binaries:
             member = build.binaries[launcher].member
-            copies[member] = working_copy(member, members[member], compiling.work)
+            copies[member] = working_copy(member, members[member], work)
     holders = _find_holders(launcher, copies)
     if len(holders) < 2:
         return list(builds)
     holder_counts = Counter[str]()
     for holder in holders.values():
-        holder_counts.update({container.sha256 for container in holder.containers})
+        holder_counts.update({container.symbol for container in holder.containers.values()})
     if max(holder_counts.values()) == 1:
         console.note(f"{launcher} has other GPU code in each build, so none of it is shared.")
         return list(builds)
 
-    directory, name = posixpath.split(launcher)
-    library = move_containers(list(holders.values()), f".{name}.build", compiling)
-    library_member = posixpath.join(directory, library.name)
-    members[library_member] = library.path
+    library = move_containers(list(holders.values()), work)
+    library_member = posixpath.join(posixpath.dirname(launcher), library.name)
+    members[library_member] = library
     members.update({member: copies[member] for member in holders})
     console.note(_describe_saving(launcher, list(holders.values())))
 
@@ -49,8 +48,7 @@ def share_gpu_code(
         if not binary or binary.member not in holders:
             shared.append(build)
             continue
-        numbers = [library.numbers[each.sha256] for each in holders[binary.member].containers]
-        binary = binary._replace(gpu_library=library_member, containers=tuple(numbers))
+        binary = binary._replace(gpu_library=library_member)
         shared.append(build._replace(binaries={**build.binaries, launcher: binary}))
     return shared
 
@@ -78,8 +76,8 @@ def _find_holders(launcher: str, copies: dict[str, Marked]) -> dict[str, Holder]
 
 def _describe_saving(launcher: str, holders: Sequence[Holder]) -> str:
     """Return a sentence with the containers that the builds have, and those that are stored."""
-    containers = [container for holder in holders for container in holder.containers]
-    distinct = {container.sha256: container.size for container in containers}
+    containers = [container for holder in holders for container in holder.containers.values()]
+    distinct = {container.symbol: container.size for container in containers}
     total = sum(container.size for container in containers)
     stored = sum(distinct.values())
     return (

@@ -77,9 +77,12 @@ def find_missing_includes(project: Project, members: Container[str]) -> list[Unp
 
 
 def _wheel_may_gain_requirements(cell: Cell) -> bool:
-    """Return whether a build can add requirements to the wheel, such as torch or CUDA's runtime."""
+    """Return whether a build can add requirements to the wheel, such as torch or a part of its."""
     used_libraries = libraries.used_by(_targets_of_any_build(cell.project))
     if cell.settings[settings.CUDA_RUNTIME] == "shared":
+        return True
+    variants = [cell.selecting(Selection(name)) for name in cell.project.variants]
+    if any(each.settings[settings.SPLIT] for each in (cell, *variants)):
         return True
     return any(library.adds_requirement for library in used_libraries)
 
