@@ -98,6 +98,7 @@ def real_wheels(session: nox.Session) -> None:
         "conformance/test_loading.py",
         "conformance/test_secrets.py",
         "conformance/test_shrinking.py",
+        "conformance/test_splitting.py",
         "conformance/test_amd_wheels.py",
     )
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)

@@ -22,6 +22,7 @@ from wheelkiln.python import PythonVersion
 
 # pip may be set up to prefer CPU builds of torch, and PyPI's are for CUDA.
 FROM_PYPI = f"\ndefaults: {{torch.index: '{PYPI_SIMPLE_ENDPOINT}'}}\n"
+UNDER_TEST = ("demo", "causal-conv1d", "causal-conv1d-part1", "causal-conv1d-part2")
 DYNAMIC = PYPROJECT + 'dynamic = ["dependencies"]\n'
 VARIANT = """
 variants:
@@ -143,6 +144,7 @@ def load(path):
 rounds = [[load(path) for path in sys.argv[1:]] for _ in range(31)]
 print(json.dumps([statistics.median(times) for times in zip(*rounds)]))
 """
+CAUSAL_CONV1D = "import causal_conv1d, causal_conv1d_cuda as C; print(C.causal_conv1d_fwd.__name__)"
 FIRST_CAUSE = """
 import sys
 try:
@@ -178,7 +180,7 @@ def beside(name, version):
         try:
             yield python
         finally:
-            run(uv(), "pip", "uninstall", "-q", "--python", python, "demo", "causal-conv1d")
+            run(uv(), "pip", "uninstall", "-q", "--python", python, *UNDER_TEST)
             is_untouched = contents(python) == before
             if is_untouched:
                 marker.touch()
@@ -208,8 +210,8 @@ def install_by_name(installer, python, index):
         pip(python, "install", "--no-cache-dir", "--index-url", index, "demo", env=only_there)
 
 
-def install_alone(python, wheel):
-    run(uv(), "pip", "install", "-q", "--no-cache", "--no-deps", "--python", python, wheel)
+def install_alone(python, *wheels):
+    run(uv(), "pip", "install", "-q", "--no-cache", "--no-deps", "--python", python, *wheels)
 
 
 def printed(python, code, *arguments):
@@ -326,11 +328,19 @@ def test_an_extension_that_keeps_its_setup_py(tmp_path):
             assert printed(python, BY_IMPORT) == f"{minor} {SCALED} {SCALED}"
 
 
-def test_causal_conv1d_for_three_releases_is_little_larger_than_for_one(unpacked, capsys):
-    project = Project(unpacked("causal-conv1d", "1.7.0"))
+@pytest.fixture(scope="module")
+def causal_conv1d(download, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("causal-conv1d")
+    shutil.unpack_archive(download("causal-conv1d", "1.7.0", ".tar.gz"), directory, filter="data")
+    project = Project(next(directory.iterdir()))
     shutil.copytree(Path(__file__).parent / "causal-conv1d", project.root, dirs_exist_ok=True)
     project.write({"wheelkiln.yaml": (project.root / "wheelkiln.yaml").read_text() + FROM_PYPI})
     project.run("toolchain", "install", "--needed")
+    return project
+
+
+def test_causal_conv1d_for_three_releases_is_little_larger_than_for_one(causal_conv1d, capsys):
+    project = causal_conv1d
     for_three = project.wheel("--variant=gpu")
     for_one = project.wheel("--variant=gpu-torch2.14")
 
@@ -342,9 +352,33 @@ def test_causal_conv1d_for_three_releases_is_little_larger_than_for_one(unpacked
     project.run("check", "--allow=platform-tag", for_three)
     with beside("torch", "2.14.1") as python:
         install_alone(python, for_three)
-        code = "import causal_conv1d, causal_conv1d_cuda as C; print(C.causal_conv1d_fwd.__name__)"
-        assert printed(python, code) == "causal_conv1d_fwd"
+        assert printed(python, CAUSAL_CONV1D) == "causal_conv1d_fwd"
     files = [path for path in project.unpack(for_three).rglob("*") if path.is_file()]
     binaries = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
     with_gpu_code = [path for path in binaries if ".nv_fatbin" in readelf(path, "--sections")]
     assert set().union(*map(gpu_targets, with_gpu_code)) == {"sm_80", "sm_90"}
+
+
+def test_causal_conv1d_for_three_pythons_splits_into_parts_that_all_share(causal_conv1d, capsys):
+    project = causal_conv1d
+    limit = int(0.7 * project.wheel("--variant=gpu").stat().st_size)
+    running = str(PythonVersion.running())
+    pythons = [running, *(each for each in ("3.12", "3.13", "3.14") if each != running)][:3]
+    with (project.root / "wheelkiln.yaml").open("a") as config:
+        config.write(f"pythons: {pythons}\n")
+    project.run("toolchain", "install", "--needed")
+    settings = ("--set=split=true", f"--set=size_limit={limit}c")
+    wheels = project.run("wheel", "--variant=gpu", "--python=all", *settings, "--json").json[
+        "wheels"
+    ]
+
+    parts = wheels[0]["parts"]
+    assert [each["parts"] for each in wheels] == 3 * [parts]
+    files = sorted(Path(parts[0]).parent.glob("*.whl"))
+    with capsys.disabled():
+        print("".join(f"\n{path.stat().st_size:>12,}  {path.name}" for path in files))
+    assert len(files) == 3 + len(parts) and all(path.stat().st_size <= limit for path in files)
+    project.run("check", "--allow=platform-tag", Path(parts[0]).parent)
+    with beside("torch", "2.14.1") as python:
+        install_alone(python, wheels[0]["path"], *parts)
+        assert printed(python, CAUSAL_CONV1D) == "causal_conv1d_fwd"
