@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import workloads
 from measure import BIN, EDITS, WHEELKILN, Cost, compare, serving, timed
-from wheels import auditing, checking, loading, packing, shrinking
+from wheels import auditing, checking, loading, packing, shrinking, splitting
 
 BUILD = [sys.executable, "-m", "build", "-wnx"]
 SKBUILD = "scikit-build-core"
@@ -188,6 +188,7 @@ _ALL = (
     frameworks,
     packing,
     shrinking,
+    splitting,
     scaling,
     auditing,
     checking,

@@ -1,4 +1,4 @@
-"""The parts that pack, shrink and inspect published wheels."""
+"""The parts that pack, shrink, split and inspect published wheels."""
 
 import shutil
 import sys
@@ -87,12 +87,37 @@ def _pack_ten_libraries(work: Path, wheel: Path) -> Path:
     return write_wheel(Wheel(WheelName.parse(large.name), info, members), work, epoch=0)
 
 
+def repack(wheel: Path, work: Path) -> Cost:
+    by_hand = '"$0" -m wheel unpack "$1" && "$0" -m wheel pack xgboost-3.2.0'
+    (work / "repacked").mkdir(exist_ok=True)
+    return timed(["sh", "-c", by_hand, sys.executable, wheel], work / "repacked")
+
+
+def splitting(work: Path) -> None:
+    wheel = xgboost(work)
+    runners = {
+        "split": partial(timed, [WHEELKILN, "split", wheel, "-o", "split", "--limit=60M"], work),
+        "wheel unpack and pack": partial(repack, wheel, work),
+    }
+    compare("Splitting xgboost 3.2.0", runners, 3, "wheel unpack and pack")
+
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target"]
+    timed([*install, "shared", "numpy", "scipy"], work)
+    timed([*install, "whole", wheel], work)
+    timed([*install, "parts", *work.glob("split/*.whl")], work)
+    importing = [sys.executable, "-c", "import xgboost"]
+    runners = {
+        site: partial(timed, importing, work / site, {"PYTHONPATH": str(work / "shared")})
+        for site in ("whole", "parts")
+    }
+    compare("Importing xgboost", runners, 41, "whole")
+
+
 def shrinking(work: Path) -> None:
     wheel, shrink = xgboost(work), [WHEELKILN, "shrink", "-o", "shrunk"]
-    by_hand = '"$0" -m wheel unpack "$1" && "$0" -m wheel pack xgboost-3.2.0 -d shrunk'
     runners = {
         "shrink --drop": partial(timed, [*shrink, wheel, "--drop=sm_50,sm_60"], work),
-        "wheel unpack and pack": partial(timed, ["sh", "-c", by_hand, sys.executable, wheel], work),
+        "wheel unpack and pack": partial(repack, wheel, work),
     }
     compare("Shrinking xgboost 3.2.0", runners, 3, "wheel unpack and pack")
     large = ten_libraries(work, wheel)

@@ -144,6 +144,13 @@ def test_shrink_keeps_the_executable_bit(twins):
     assert extension.external_attr >> 16 == 0o100755
 
 
+def test_split_moves_gpu_code_to_the_same_bytes(twins):
+    (wheel,) = twins.linux.root.glob("dist/cuda/*.whl")
+    twins.agree("split", "dist/cuda/*.whl", "-o", "out", f"--limit={wheel.stat().st_size - 100}c")
+    twins.wrote_the_same("out")
+    assert list(twins.windows.root.glob("out/*_part1-*"))
+
+
 def test_sdist_and_index(twins):
     twins.agree("sdist", "-o", "out")
     twins.wrote_the_same("out")
