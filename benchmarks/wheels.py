@@ -87,7 +87,7 @@ def _pack_ten_libraries(work: Path, wheel: Path) -> Path:
     return write_wheel(Wheel(WheelName.parse(large.name), info, members), work, epoch=0)
 
 
-def repack(wheel: Path, work: Path) -> Cost:
+def unpack_and_pack(wheel: Path, work: Path) -> Cost:
     by_hand = '"$0" -m wheel unpack "$1" && "$0" -m wheel pack xgboost-3.2.0'
     (work / "repacked").mkdir(exist_ok=True)
     return timed(["sh", "-c", by_hand, sys.executable, wheel], work / "repacked")
@@ -97,7 +97,7 @@ def splitting(work: Path) -> None:
     wheel = xgboost(work)
     runners = {
         "split": partial(timed, [WHEELKILN, "split", wheel, "-o", "split", "--limit=60M"], work),
-        "wheel unpack and pack": partial(repack, wheel, work),
+        "wheel unpack and pack": partial(unpack_and_pack, wheel, work),
     }
     compare("Splitting xgboost 3.2.0", runners, 3, "wheel unpack and pack")
 
@@ -117,7 +117,7 @@ def shrinking(work: Path) -> None:
     wheel, shrink = xgboost(work), [WHEELKILN, "shrink", "-o", "shrunk"]
     runners = {
         "shrink --drop": partial(timed, [*shrink, wheel, "--drop=sm_50,sm_60"], work),
-        "wheel unpack and pack": partial(repack, wheel, work),
+        "wheel unpack and pack": partial(unpack_and_pack, wheel, work),
     }
     compare("Shrinking xgboost 3.2.0", runners, 3, "wheel unpack and pack")
     large = ten_libraries(work, wheel)

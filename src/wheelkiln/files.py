@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,7 +33,7 @@ _COPY_BLOCK_BYTES = 1 << 20
 _PARTIAL_FILE_GLOB = "." + "[0-9a-f]" * 12 + ".partial"
 _RANDOM_NAME_GLOB = "[a-z0-9_]" * 8  # what the module tempfile adds to a prefix
 
-# This is all that is particular to Windows here: it neither renames nor removes an open file.
+# Windows neither renames nor removes an open file.
 _MUST_CLOSE_TO_RENAME = os.name == "nt"
 _SECONDS_TO_RENAME = 60
 
@@ -318,6 +319,14 @@ def _lock(file: BinaryIO, *, blocking: bool) -> bool:
 
     With `blocking`, wait for another holder to let go.
     """
-    from filelock import lock_descriptor
+    if sys.platform == "win32":
+        from filelock import lock_descriptor
 
-    return lock_descriptor(file.fileno(), blocking=blocking)
+        return lock_descriptor(file.fileno(), blocking=blocking)
+    import fcntl  # Importing filelock would take a twentieth of a build with nothing to do.
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX if blocking else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from wheelkiln import console, process, sizes
 from wheelkiln.audit import limits
-from wheelkiln.config import Selection, settings
+from wheelkiln.config import settings
 from wheelkiln.errors import ConfigError, WheelkilnError, listing
 from wheelkiln.pipeline.artifacts import limit_of
 from wheelkiln.pipeline.backends import backend_of
@@ -196,8 +196,7 @@ def _split_if_too_large(built: Built) -> Built:
         return built
     from wheelkiln.split.splitting import Request, split_into
 
-    variants = [cell.selecting(Selection(name)) for name in cell.project.variants]
-    is_any_labelled = any(variant.identity.local_version for variant in variants)
+    is_any_labelled = cell.is_set_in_any_variant(settings.LOCAL_VERSION)
     is_hard = "deflate" in cell.settings[settings.SHRINK]
     request = Request(
         limit=cell.settings[settings.SIZE_LIMIT],

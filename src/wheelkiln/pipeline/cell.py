@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.utils import NormalizedName, canonicalize_name
 
@@ -146,6 +146,13 @@ class Cell(_CellFields):
             resolved = resolved.after(off)
         env = self.env._replace(build_root=builddir.build_root(self.project, resolved))
         return self._replace(selection=selection, settings=resolved, env=env)
+
+    def is_set_in_any_variant(self, setting: settings.Setting[Any]) -> bool:
+        """Return whether a setting is on or has a value, here or in any variant."""
+        if self.settings[setting]:
+            return True
+        selections = map(Selection, self.project.variants)
+        return any(resolve(self.project, each, self.env.variables)[setting] for each in selections)
 
     def on_python(self, python: PythonVersion) -> "Cell":
         """Return the cell of the same selection for another Python, which is not looked for yet."""

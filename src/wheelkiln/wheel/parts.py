@@ -88,7 +88,7 @@ def find_parts(wheel: WheelFile) -> dict[WheelName, Path | None]:
 
 def parts_beside(path: Path) -> list[Path]:
     """Return the parts that a file has beside it. Any fault is left for `check` to report."""
-    if path.suffix != ".whl" or not any(path.parent.glob("*_part[0-9]*-*.whl")):
+    if path.suffix != ".whl":
         return []
     try:
         with open_wheel(path) as wheel:

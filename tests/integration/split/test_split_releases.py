@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import run
-from support.project import PYPROJECT, module_source
+from support.project import PYPROJECT, Project, module_source
 from support.pypi_server import PyPI
 from support.releases import CHANGELOG, CITABLE
 from support.servers import Front, pypiserver
@@ -210,6 +210,13 @@ def test_a_part_of_another_variant_does_not_meet_the_requirement(project):
         members = members_of(project.wheel(f"--variant={variant}"))
         (metadata,) = (members[name] for name in members if name.endswith("/METADATA"))
         assert f"demo-part1{requirement}\n".encode() in metadata
+
+
+def test_the_sdist_of_a_variant_splits_too(project, tmp_path):
+    write_libraries(project, LIBRARIES + "variants: {plain: {}, other: {name_suffix: -x}}")
+    shutil.unpack_archive(project.run("sdist", "--variant=other").stdout.strip(), tmp_path / "from")
+    _main, part = Project(next((tmp_path / "from").iterdir())).run("wheel").stdout.split()
+    assert Path(part).name.startswith("demo_x_part1-1.0-")
 
 
 def test_a_kept_backend_splits_too(project):

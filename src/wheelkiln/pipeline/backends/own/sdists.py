@@ -81,8 +81,7 @@ def _wheel_may_gain_requirements(cell: Cell) -> bool:
     used_libraries = libraries.used_by(_targets_of_any_build(cell.project))
     if cell.settings[settings.CUDA_RUNTIME] == "shared":
         return True
-    variants = [cell.selecting(Selection(name)) for name in cell.project.variants]
-    if any(each.settings[settings.SPLIT] for each in (cell, *variants)):
+    if cell.is_set_in_any_variant(settings.SPLIT):
         return True
     return any(library.adds_requirement for library in used_libraries)
 
