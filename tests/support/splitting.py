@@ -84,13 +84,17 @@ def gpu_members(directory, *flags, size=90_000):
 def library_members(directory, compiler="gcc"):
     """Three libraries of 120 kB, which link each other by versioned symbols."""
     sources = {
-        "libb.so.1": table(1, 120_000) + "int b(void) { return table1[7]; } __thread int own = 3;",
+        "libb.so.1": table(1, 120_000)
+        + "int b(void) { return table1[7]; } __thread int own = 3;"
+        + "_Alignas(256) char wide[8];",
         "liba.so": table(2, 120_000) + "int b(void); int a(void) { return table2[7] + b(); }",
         "libuser.so": table(3, 120_000)
         + "int a(void), b(void); extern __thread int own;"
         + "int total(void) { return table3[7] + a() + b() + own; }",
     }
-    (directory / "versions").write_text("DEMO_1 { global: a; b; own; total; table*; local: *; };")
+    (directory / "versions").write_text(
+        "DEMO_1 { global: a; b; own; total; wide; table*; local: *; };"
+    )
     linked = []
     for name, source in sources.items():
         (directory / "source.c").write_text(source)

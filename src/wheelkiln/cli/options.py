@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wheelkiln.config import Project, Selection, load_project
-from wheelkiln.errors import ConfigError, Located, Location
+from wheelkiln.errors import Located, Location
 
 if TYPE_CHECKING:
     from wheelkiln.pipeline.artifacts import Artifact
@@ -198,19 +198,6 @@ def artifacts_of(options: Options, *, with_sdists: bool = False) -> "list[Artifa
     suffixes = WHEELS_AND_SDISTS if with_sdists else WHEELS
     chosen = artifacts(options.root, options.paths, selections, suffixes)
     return [artifact._replace(given_limit=given_limit) for artifact in chosen]
-
-
-def one_wheel_of(options: Options, command: str) -> Path:
-    """Return the wheel that a command's argument names, or the only one in that directory."""
-    from wheelkiln.pipeline.artifacts import WHEELS, files_in
-    from wheelkiln.wheel.parts import without_parts
-
-    wheels = without_parts(files_in([options.wheel], WHEELS))
-    if len(wheels) > 1:
-        choices = ", ".join(str(wheel) for wheel in wheels)
-        message = f"{command} takes one wheel, and was given {len(wheels)}."
-        raise ConfigError(message, f"Choose from: {choices}.")
-    return wheels[0]
 
 
 def baseline_of(options: Options) -> Path | None:

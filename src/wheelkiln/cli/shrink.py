@@ -5,10 +5,12 @@ from pathlib import Path
 from wheelkiln import console, sizes
 from wheelkiln.cli import tables
 from wheelkiln.cli.changes import change_entries, change_lines, words_of
-from wheelkiln.cli.options import Options, Parser, one_wheel_of
-from wheelkiln.errors import Location, listing
+from wheelkiln.cli.options import Options, Parser
+from wheelkiln.errors import ConfigError, Location, listing
 from wheelkiln.gpu.nvidia import drivers
+from wheelkiln.pipeline.artifacts import WHEELS, files_in
 from wheelkiln.shrink.shrinking import RECOMPRESS, Request, Shrunk, shrink
+from wheelkiln.wheel.parts import without_parts
 
 _NEVER_RUN = (
     "GPU code that shrink has edited was never run on a GPU by wheelkiln's tests."
@@ -39,7 +41,12 @@ def define_shrink(parser: Parser) -> None:
 def _run_shrink(options: Options) -> None:
     """Shrink the wheel that the command line names, and print what came of it."""
     request = _read_request(options)
-    result = shrink(one_wheel_of(options, "shrink"), options.output, request)
+    wheels = without_parts(files_in([options.wheel], WHEELS))
+    if len(wheels) > 1:
+        choices = ", ".join(str(wheel) for wheel in wheels)
+        message = f"shrink takes one wheel, and was given {len(wheels)}."
+        raise ConfigError(message, f"Choose from: {choices}.")
+    result = shrink(wheels[0], options.output, request)
     if options.json:
         console.result_json(_result_as_json(result))
     else:

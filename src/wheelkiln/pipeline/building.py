@@ -194,7 +194,7 @@ def _split_if_too_large(built: Built) -> Built:
     cell = built.cell
     if not built.wheel or not cell.settings[settings.SPLIT]:
         return built
-    from wheelkiln.split.splitting import Request, split_into
+    from wheelkiln.split.splitting import Request, split_in_place
 
     is_any_labelled = cell.is_set_in_any_variant(settings.LOCAL_VERSION)
     is_hard = "deflate" in cell.settings[settings.SHRINK]
@@ -204,7 +204,7 @@ def _split_if_too_large(built: Built) -> Built:
         has_labelled_siblings=is_any_labelled and not cell.identity.local_version,
     )
     try:
-        _, *parts = split_into(built.wheel, built.wheel, request)
+        parts = split_in_place(built.wheel, request)
     except (WheelkilnError, OSError) as error:
         console.report(error)  # The wheel stays as it is, and is then judged to be too large.
         return built

@@ -105,7 +105,8 @@ def gather_findings(inspections: Sequence[Inspection], *, for_pypi: bool) -> Fin
         findings += [(artifact.path, finding) for finding in its_findings]
         if contents and artifact.is_wheel:
             requirements_by_wheel[artifact.path] = contents.requirements
-            parts_by_wheel[artifact.path] = artifact.parts
+            if artifact.parts:
+                parts_by_wheel[artifact.path] = artifact.parts
     artifacts = [inspection.artifact for inspection in inspections]
     paths = with_parts(artifact.path for artifact in artifacts)
     findings += upload.check_together(paths, _find_project_quota(artifacts))

@@ -119,7 +119,8 @@ def _path_maps(build: Build, target: Target, toolchain: Toolchain) -> tuple[Path
         maps.append(PathMap(str(recipe.prefix), "toolchain"))
     maps += [PathMap(directory, "include") for directory in system_includes]
     for dependency in dependencies:
-        maps += [PathMap(os.path.dirname(source), "external") for source in dependency.sources]
+        sources = (*dependency.sources, *dependency.runtime_sources)
+        maps += [PathMap(os.path.dirname(source), "external") for source in sources]
     has_cython = any(source.is_cython for source in build.sources[target.name])
     if build.generated.paths or has_cython:  # Then some sources lie in the build directory.
         maps.append(PathMap(build.directory, "build"))

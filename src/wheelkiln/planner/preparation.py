@@ -12,6 +12,7 @@ from wheelkiln.planner.configuration import Configuration
 from wheelkiln.planner.drivers import Driver, HostDriver
 from wheelkiln.planner.generate import Generated
 from wheelkiln.planner.graph import Graph
+from wheelkiln.planner.options import links_cxx_runtime_statically
 from wheelkiln.planner.prebuilt import Vendored, prebuilt_of
 from wheelkiln.planner.sources import EXTERNAL, Source, Sources, sources_of
 from wheelkiln.planner.stacks.model import GpuStack
@@ -68,6 +69,8 @@ def prepare(
     dependencies = _locate(deps, Context(env, resolved, toolkit, project), declared, problems)
     resolved = libraries.with_cxx_standard(resolved, dependencies.values())
     drivers = _drivers(toolchain, stack, resolved)
+    if links_cxx_runtime_statically(toolchain.host) and "c++" in drivers:
+        dependencies = {name: _for_older_libstdcxx(each) for name, each in dependencies.items()}
     _check_paths(sources, drivers, env.root, problems)
     problems.raise_any()
 
@@ -195,14 +198,25 @@ def _check_paths(
                 problems.add(message, "Rename it.", at=source.location)
 
 
+def _for_older_libstdcxx(dependency: Dependency) -> Dependency:
+    """Return a framework with the source that its users need, since they cannot link conda's."""
+    if not dependency.shares_cxx_runtime:
+        return dependency
+    source = Path(libraries.__file__).with_name("libstdcxx.cpp")
+    return dependency._replace(runtime_sources=(str(source),))
+
+
 def _with_sources_of_dependencies(build: Build) -> Build:
-    """Return the build with sources such as nanobind's added to each extension that needs them."""
+    """Return the build with sources such as nanobind's added to each binary that needs them."""
     sources = {name: list(listed) for name, listed in build.sources.items()}
     for target in build.graph.targets.values():
-        if not target.is_extension:
-            continue
+        paths: list[str] = []
         for dependency in build.dependencies_of(target):
-            for path in dependency.sources:
-                name = EXTERNAL + os.path.basename(path)
-                sources[target.name].append(Source(name, path, "c++", target.location))
+            if target.is_extension:
+                paths += dependency.sources
+            if target.is_extension or (target.shared and sources[target.name]):
+                paths += dependency.runtime_sources
+        for path in dict.fromkeys(paths):
+            name = EXTERNAL + os.path.basename(path)
+            sources[target.name].append(Source(name, path, "c++", target.location))
     return build._replace(sources=sources)

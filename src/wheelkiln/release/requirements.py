@@ -4,25 +4,18 @@ What a wheel needs depends on the libraries that its build found, perhaps in a C
 architecture. So the one list can be written only when all wheels of the release are together.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
-from wheelkiln import console
 from wheelkiln.config import settings
 from wheelkiln.errors import WheelkilnError
 from wheelkiln.files import sha256_of
 from wheelkiln.index import attestations
 from wheelkiln.pipeline.artifacts import Artifact
 from wheelkiln.pipeline.record import BuildRecord
-from wheelkiln.wheel.markers import Needs, common_requirements
-from wheelkiln.wheel.model import Wheel
-from wheelkiln.wheel.names import WheelName
-from wheelkiln.wheel.wheelfile import open_wheel
-from wheelkiln.wheel.writer import write_wheel
+from wheelkiln.rewrite.requirements import find_common_lists, replace_requirements
 
 
 def unify_requirements(wheels: Sequence[Artifact]) -> None:
@@ -30,30 +23,12 @@ def unify_requirements(wheels: Sequence[Artifact]) -> None:
 
     Wheels that no marker tells apart stay as they are, for the checks to refuse.
     """
-    by_release = defaultdict(list)
-    for wheel in sorted(wheels, key=lambda wheel: wheel.path.name):
-        name = WheelName.parse(wheel.path.name)
-        by_release[canonicalize_name(name.project), name.version].append(wheel)
-
-    for siblings in by_release.values():
-        needs = [_read_needs(wheel.path) for wheel in siblings]
-        if len({frozenset(each.requirements) for each in needs}) == 1:
-            continue
-        common = common_requirements(needs)
-        if common is None:
-            continue
-        for wheel in siblings:
-            _refuse_attested(wheel.path)
-        for wheel in siblings:
-            _rewrite(wheel, common)
-        for requirement in common:
-            if any(requirement not in each.requirements for each in needs):
-                console.note(f"Every wheel of this version now requires {requirement}")
-
-
-def _read_needs(path: Path) -> Needs:
-    with open_wheel(path) as wheel:
-        return Needs(wheel.tags, wheel.requirements)
+    by_path = {wheel.path: wheel for wheel in wheels}
+    for siblings, common in find_common_lists(by_path):
+        for path in siblings:
+            _refuse_attested(path)
+        for path in siblings:
+            _rewrite(by_path[path], common)
 
 
 def _refuse_attested(path: Path) -> None:
@@ -67,13 +42,10 @@ def _refuse_attested(path: Path) -> None:
 
 
 def _rewrite(wheel: Artifact, requirements: Sequence[Requirement]) -> None:
-    """Give a wheel these requirements, and keep its build record valid. No member is deflated."""
+    """Give a wheel these requirements, and keep its build record valid."""
     assert wheel.cell
     epoch = wheel.cell.settings[settings.SOURCE_DATE_EPOCH]
     record = BuildRecord.read(wheel.path)
-    with open_wheel(wheel.path) as opened:
-        changed = Wheel.read(opened).with_requirements(requirements)
-        written = write_wheel(changed, wheel.path.parent, epoch=epoch, copy_compressed=True)
-    written.replace(wheel.path)  # Another tool may have spelled the name in another way.
+    replace_requirements(wheel.path, requirements, epoch)
     if record:
         record._replace(sha256=sha256_of(wheel.path)).write(wheel.path)

@@ -30,7 +30,10 @@ _SCHEME_PREFIX = re.compile(r"([^/]+\.data/\w+/)?")
 class Assembly:
     """Takes items out of a wheel, part by part, and then gives what remains of it."""
 
-    def __init__(self, wheel: Wheel, cargo: Cargo, store: Store) -> None:
+    def __init__(self, wheel: Wheel, cargo: Cargo, store: Store, operator: str) -> None:
+        """`operator` is that of the requirements on the parts, such as ==."""
+        self._operator = operator
+        self._requirements: list[str] = []
         self._wheel = wheel
         self._cargo = cargo
         self._store = store
@@ -45,6 +48,7 @@ class Assembly:
         """Return the part that has these items."""
         is_shared = not any(item.is_for_one_python for item in items)
         name = parts.name_part(self._wheel.name, number, is_for_any_python=is_shared)
+        self._requirements.append(f"{name.project}{self._operator}{name.version}")
         members = self._take_containers(name, [i for i in items if i.kind is Kind.CONTAINER])
         for item in items:
             if item.kind is Kind.LIBRARY:
@@ -58,7 +62,7 @@ class Assembly:
         }
         return part._replace(members={**part.members, **renamed})
 
-    def make_main(self, digests: Sequence[str], requirements: Sequence[str]) -> Wheel:
+    def make_main(self, digests: Sequence[str]) -> Wheel:
         """Return the wheel without all that went into the parts, which have these digests."""
         members = dict(self._members)
         for member, staying in self._staying.items():
@@ -79,7 +83,7 @@ class Assembly:
             members[f"{self._wheel.dist_info}/{parts.LIST_NAME}"] = listed.format()
         wheel = self._wheel._replace(members=members)
         return wheel.with_requirements(
-            [*wheel.metadata.get_all("Requires-Dist", ()), *requirements]
+            [*wheel.metadata.get_all("Requires-Dist", ()), *self._requirements]
         )
 
     def _take_containers(self, part: WheelName, items: Sequence[Item]) -> dict[str, Source]:
@@ -117,7 +121,7 @@ class Assembly:
         members = {name: self._members.pop(name) for name in names}
         contents = [(name, self._cargo.members[name].sha256) for name in sorted(names)]
         listing = f"{_private_directory(part)}/{_private_name(part, contents)}.txt"
-        self._file_lists[f"{part.project}=={part.version}"] = listing
+        self._file_lists[self._requirements[-1]] = listing
         return {**members, listing: importcheck.format_list(names)}
 
     def _make_data_library(self, origin: str, links: Links, symbols: Sequence[str]) -> Source:

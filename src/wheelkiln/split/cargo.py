@@ -3,18 +3,17 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import IO, NamedTuple
-
-from zlib_ng import zlib_ng
+from zipfile import ZIP_STORED
 
 from wheelkiln.binary import formats
 from wheelkiln.binary.elf import ELF_MAGIC, ElfFile
 from wheelkiln.binary.elf.dynamic import read_dynamic
 from wheelkiln.binary.elf.tables import ElfTables
-from wheelkiln.binary.elf.writing import Exports, Links, Machine, format_stub
+from wheelkiln.binary.elf.writing import Exports, Machine
 from wheelkiln.binary.model import Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.files import open_for_writing
@@ -22,12 +21,16 @@ from wheelkiln.gpu.nvidia import wrappers
 from wheelkiln.gpu.nvidia.wrappers import Container, Immovable
 from wheelkiln.rewrite.containers import find_movable, name_data_library, vacate
 from wheelkiln.split.store import Store
+from wheelkiln.split.stubs import Stub, find_order_sensitive
 from wheelkiln.wheel import checksums
+from wheelkiln.wheel.layout import find_outermost_packages, is_in_site_packages
 from wheelkiln.wheel.members import Marked, Packed
 from wheelkiln.wheel.model import Wheel
 from wheelkiln.wheel.policies import is_musl
 
 _NAME_FOR_ONE_PYTHON = re.compile(r"\.(cpython-|pypy|abi3|cp3\d)[^/]*$|\.py[dc]$")
+_HEADER = re.compile(r"[^/]+\.data/headers/")
+_WORTH_DEFLATING = 4096  # bytes of a member that its wheel stores as it is
 _PYTHON_API_SYMBOL = re.compile(r"_?Py[A-Z_]")
 
 
@@ -47,23 +50,6 @@ class Item(NamedTuple):
     size: int  # deflated
     symbol: str = ""  # a container's
     is_for_one_python: bool = False
-
-
-class Stub(NamedTuple):
-    """What the stub of a library is made from."""
-
-    exports: Exports
-    soname: str
-    is_for_musl: bool
-
-    def format(self, library_name: str) -> bytes:
-        """Return the stub that leads to a library of that name, in the same directory."""
-        links = Links(self.soname, [library_name], ["$ORIGIN"])
-        return format_stub(self.exports, links, is_for_musl=self.is_for_musl)
-
-    def measure(self) -> int:
-        """Return about how many bytes the stub takes once it is deflated."""
-        return len(zlib_ng.compress(self.format(""), 2))
 
 
 class DataLibrary(NamedTuple):
@@ -91,22 +77,34 @@ class Cargo:
         self._room = room
         self._store = store
         self._work = work
+        self._pinned = _list_pinned(wheel)
+        self._needed: dict[str, Sequence[str]] = {}  # the libraries that each binary asks for
         for name, source in wheel.members.items():
             assert isinstance(source, Packed)
+            if (
+                source.entry.compress_type == ZIP_STORED
+                and source.entry.file_size > _WORTH_DEFLATING
+            ):
+                source.archive.digest(source.entry)  # This raises BadArchive if it is damaged.
+                source = store.deflate(source)
             if source.archive.head(source.entry, len(ELF_MAGIC)) == ELF_MAGIC:
                 self._add_binary(name, source)
             else:
                 self.members[name] = source._replace(sha256=source.archive.digest(source.entry))
+        for name in find_order_sensitive(self.stubs, self._needed):
+            del self.stubs[name]
 
     def items(self) -> Iterator[Item]:
-        """Yield each container and each member, apart from the metadata."""
+        """Yield each container, and each member that can move."""
         for member, library in self.data_libraries.items():
             for symbol in library.containers:
                 yield Item(Kind.CONTAINER, member, self._store.size_of(symbol), symbol)
         for name, source in self.members.items():
-            if name.startswith(f"{self._wheel.dist_info}/"):
-                continue
             kind = Kind.LIBRARY if name in self.stubs else Kind.FILE
+            # The import check cannot find a file outside site-packages, which pip might remove.
+            is_unchecked = kind is Kind.FILE and not is_in_site_packages(name)
+            if is_unchecked or name in self._pinned:
+                continue
             is_for_one = name in self._for_one_python or bool(_NAME_FOR_ONE_PYTHON.search(name))
             yield Item(kind, name, source.entry.compress_size, is_for_one_python=is_for_one)
 
@@ -132,7 +130,12 @@ class Cargo:
         """Note how a binary can move. Return it without its containers, if those had to go."""
         binary = read_dynamic(file)
         elf = ElfFile(file)
-        if not binary or binary.is_program or not elf.is_64_bit or elf.byte_order != "<":
+        if not binary:
+            return None
+        self._needed[name] = binary.needed
+        # Older linkers do not mark a position-independent program as one.
+        is_program = binary.is_program or (binary.interpreter and not binary.soname)
+        if is_program or not elf.is_64_bit or elf.byte_order != "<":
             return None
         if checksums.find_beside(name, self._wheel.members):
             self.obstacles[name] = "it has a checksum file, so it cannot be changed"
@@ -175,6 +178,19 @@ class Cargo:
         by_symbol = {container.symbol: container for container in containers}
         self._store.add_containers(path, by_symbol.values())
         self.data_libraries[member] = DataLibrary(machine, by_symbol, holder)
+
+
+def _list_pinned(wheel: Wheel) -> set[str]:
+    """Return the members that must stay in the wheel.
+
+    They are its metadata, the modules that check the parts, what runs before those, and the
+    headers, which installers put under the name of their wheel.
+    """
+    pinned = {*wheel.dist_info_members, *find_outermost_packages(wheel.members).values()}
+    for name in wheel.members:
+        if name.endswith(".pth") or _HEADER.match(name):
+            pinned.add(name)
+    return pinned
 
 
 def _uses_python(binary: Binary) -> bool:

@@ -21,14 +21,22 @@ import sys
 _LISTS = {lists!a}
 
 
+def _exists(path):
+    if os.path.exists(os.path.join(os.path.dirname(__file__), path)):
+        return True
+    import sysconfig  # Some systems keep purelib and platlib apart.
+
+    places = map(sysconfig.get_path, ("purelib", "platlib"))
+    return any(os.path.exists(os.path.join(place, path)) for place in places)
+
+
 def _is_installed(listing):
-    site_packages = os.path.dirname(__file__)
     try:
-        with open(os.path.join(site_packages, listing), encoding="utf-8") as file:
+        with open(os.path.join(os.path.dirname(__file__), listing), encoding="utf-8") as file:
             paths = file.read().split("\\n")
     except FileNotFoundError:
         return False
-    return all(os.path.exists(os.path.join(site_packages, path)) for path in paths)
+    return all(map(_exists, paths))
 
 
 def _check():
@@ -57,15 +65,18 @@ def format_module(wheel: WheelName, lists: Mapping[str, str]) -> bytes:
 
 
 def format_list(members: Iterable[str]) -> bytes:
-    """Return the list of those files of a part whose place does not depend on the installer."""
-    return "\n".join(name for name in sorted(members) if installed_path(name) == name).encode()
+    """Return the list of a part's files, by their paths in site-packages."""
+    return "\n".join(sorted(map(installed_path, members))).encode()
 
 
 def with_check(source: bytes, module: str) -> bytes:
     """Return a module's source with a line that imports `module`, as early as Python allows."""
-    line = f'__import__("{module}")  # wheelkiln split added this line.\n'.encode()
+    line = f"import {module}; del {module}  # wheelkiln split added this line.\n".encode()
     lines = io.BytesIO(source).readlines()
-    position = _find_first_statement(source)
+    try:
+        position = _find_first_statement(source)
+    except (SyntaxError, UnicodeDecodeError, tokenize.TokenError):
+        return source  # Nobody can import it anyway.
     if position is None:
         return source + b"\n" + line
     if position == 0 and source.startswith(codecs.BOM_UTF8):
@@ -94,5 +105,5 @@ def _find_first_statement(source: bytes) -> int | None:
 def _must_come_first(first: tokenize.TokenInfo, second: tokenize.TokenInfo) -> bool:
     """Return whether a statement that starts so may be a docstring or a __future__ import."""
     if first.string == "(":
-        return second.type == tokenize.STRING
+        return second.type == tokenize.STRING or second.string == "("
     return first.type == tokenize.STRING or (first.string, second.string) == ("from", "__future__")

@@ -1,6 +1,6 @@
 """Decides which items go into which part, or says what is too large."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
@@ -33,13 +33,13 @@ class Rooms(NamedTuple):
     import_check: int  # what the main wheel needs for that, if files move
 
 
-def plan(cargo: Cargo, rooms: Rooms, pinned: Collection[str]) -> list[list[Item]]:
+def plan(cargo: Cargo, rooms: Rooms) -> list[list[Item]]:
     """Return the items of each part. Raise WheelkilnError if no split keeps to the limit.
 
-    The `pinned` members must stay. Of the others, those move first that cost users and the index
-    least: what all Pythons share, then extensions, and only then files under their own names.
+    Those move first that cost users and the index least: what all Pythons share, then extensions,
+    and only then files under their own names.
     """
-    items = [item for item in cargo.items() if item.member not in pinned]
+    items = list(cargo.items())
     items.sort(key=lambda item: (-item.size, item.symbol, item.member))
     preferences: Sequence[Callable[[Item], bool]] = (
         lambda item: item.kind is not Kind.FILE and not item.is_for_one_python,
@@ -56,7 +56,7 @@ def plan(cargo: Cargo, rooms: Rooms, pinned: Collection[str]) -> list[list[Item]
         plans = [parts for parts in found if parts is not None]
         if plans:
             return min(plans, key=len)
-    raise _too_large_error(cargo, rooms, pinned)
+    raise _too_large_error(cargo, rooms)
 
 
 def room_for_member(rooms: Rooms) -> int:
@@ -113,9 +113,9 @@ def _measure_rest(movable: Sequence[Item], cargo: Cargo, rooms: Rooms) -> int:
     return size
 
 
-def _too_large_error(cargo: Cargo, rooms: Rooms, pinned: Collection[str]) -> WheelkilnError:
+def _too_large_error(cargo: Cargo, rooms: Rooms) -> WheelkilnError:
     """Return the error that names the items which fit no part, or else what cannot move."""
-    items = [item for item in cargo.items() if item.member not in pinned]
+    items = list(cargo.items())
     too_large = [item for item in items if item.size > room_for_member(rooms)]
     if too_large and room_for_member(rooms) > 0:
         lines = [_describe_too_large(item, cargo) for item in too_large]

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import NamedTuple
 
 from wheelkiln import console, files, sizes
 from wheelkiln.audit.rules import container
 from wheelkiln.errors import ConfigError, Location, WheelkilnError, listing
 from wheelkiln.rewrite import foreign
+from wheelkiln.rewrite.requirements import find_common_lists, replace_requirements
 from wheelkiln.split import assembly, placing, planning
 from wheelkiln.split.cargo import Cargo, Item, Kind
 from wheelkiln.split.store import Store
@@ -17,6 +19,7 @@ from wheelkiln.wheel.archive import BadArchive
 from wheelkiln.wheel.deflate import LEVELS
 from wheelkiln.wheel.layout import find_outermost_packages
 from wheelkiln.wheel.model import Wheel
+from wheelkiln.wheel.names import WheelName
 from wheelkiln.wheel.wheelfile import WheelFile, open_wheel
 from wheelkiln.wheel.writer import write_wheel
 
@@ -37,31 +40,74 @@ class Request(NamedTuple):
     has_labelled_siblings: bool = False
 
 
-def split(path: Path, directory: Path, request: Request) -> list[Path]:
-    """Write a wheel and its parts into `directory`, and return their paths, the wheel's first.
+def split(paths: Sequence[Path], directory: Path, limit: int) -> list[Path]:
+    """Write wheels and their parts into `directory`, and return their paths, with the parts last.
 
-    A wheel that is within the limit already is only copied. The original is never changed.
+    A wheel that is within the limit is only copied, unless it must state the requirements of the
+    others of its version. The originals are never changed.
     """
-    target = foreign.choose_target(path, directory, "split")
-    is_earlier_result = parts.has_file_in_dist_info(target, parts.LIST_NAME)
-    is_copy = target.is_file() and files.sha256_of(target) == files.sha256_of(path)
-    if not (files.is_vacant(target) or is_earlier_result or is_copy):
+    names = [WheelName.parse(path.name) for path in paths]
+    for path in paths:
+        _require_replaceable(foreign.choose_target(path, directory, "split"), path)
+        if [other.name for other in paths].count(path.name) > 1:
+            raise ConfigError(f"Two of the wheels are named {path.name}.", "Leave one out.")
+    labelled = {(name.project, name.version.public) for name in names if name.version.local}
+
+    with foreign.work_directory(directory, ".split-") as work:
+        results = []
+        for path, name in zip(paths, names, strict=True):
+            request = Request(
+                limit, has_labelled_siblings=(name.project, str(name.version)) in labelled
+            )
+            results.append(_make_result(path, request, Path(mkdtemp(dir=work))))
+        for siblings, common in find_common_lists(result.main for result in results):
+            for main in siblings:
+                with open_wheel(main) as file:
+                    epoch = foreign.newest_member_time(file)
+                # The list shows that it is no longer a mere copy.
+                replace_requirements(
+                    main, common, epoch, {parts.LIST_NAME: parts.PartList().format()}
+                )
+                _require_room_for_markers(main, limit)
+        return placing.place(results, directory)
+
+
+def split_in_place(wheel: Path, request: Request) -> list[Path]:
+    """Replace a wheel that is over the limit with a split one, and return the parts beside it."""
+    with foreign.work_directory(wheel.parent, ".split-") as work:
+        _wheel, *its_parts = placing.place([_make_result(wheel, request, work)], wheel.parent)
+    return its_parts
+
+
+def _require_replaceable(target: Path, original: Path) -> None:
+    """Raise ConfigError if there is a file at `target` that is no result of `split`."""
+    if files.is_vacant(target) or parts.has_file_in_dist_info(target, parts.LIST_NAME):
+        return
+    if not target.is_file() or files.sha256_of(target) != files.sha256_of(original):
         raise files.not_ours_error(target)
-    return split_into(path, target, request)
 
 
-def split_into(path: Path, target: Path, request: Request) -> list[Path]:
-    """Do as `split` does, with the main wheel in place of whatever is at `target`."""
-    with foreign.work_directory(target.parent, ".split-") as work:
-        with open_wheel(path) as file:
-            _require_splittable(file)
-            if file.size <= request.limit:
-                main, new_parts = work / path.name, []
-                files.copy(path, main)
-            else:
-                main, *new_parts = _write_files(file, request, work)
-        _check_result([main, *new_parts], request.limit)
-        return placing.place(main, new_parts, target)
+def _require_room_for_markers(wheel: Path, limit: int) -> None:
+    """Raise an error if the requirements of the other wheels have taken one over the limit."""
+    if wheel.stat().st_size > limit:
+        message = f"{wheel.name} is just over the limit once it has the others' requirements."
+        raise WheelkilnError(
+            message, "Lower the limit by a few kilobytes, so that it is split too."
+        )
+
+
+def _make_result(path: Path, request: Request, work: Path) -> placing.Result:
+    """Write a wheel under its own name into `work`, with any parts, and check them."""
+    main = work / path.name
+    with open_wheel(path) as file:
+        _require_splittable(file)
+        if file.size <= request.limit:
+            files.copy(path, main)
+            return placing.Result(main, [])
+        written, *new_parts = _write_files(file, request, work)
+    written.replace(main)  # Another tool may have spelled the name in another way.
+    _check_result([main, *new_parts], request.limit)
+    return placing.Result(main, new_parts)
 
 
 def _require_splittable(file: WheelFile) -> None:
@@ -81,22 +127,21 @@ def _write_files(file: WheelFile, request: Request, work: Path) -> list[Path]:
         rooms = _measure_rooms(wheel, file, request.limit, work)
         cargo = Cargo(wheel, planning.room_for_member(rooms), store, work)
         try:
-            plan = planning.plan(cargo, rooms, _list_pinned(wheel))
+            plan = planning.plan(cargo, rooms)
         except WheelkilnError as error:
             raise WheelkilnError.of(
                 each._replace(location=Location(str(file.path))) for each in error.problems
             ) from None
 
-        building = assembly.Assembly(wheel, cargo, store)
-        paths, digests, requirements = [], [], []
         operator = "===" if request.has_labelled_siblings else "=="
+        building = assembly.Assembly(wheel, cargo, store, operator)
+        paths, digests = [], []
         for number, items in enumerate(plan, 1):
             part = building.make_part(number, items)
             paths.append(write_wheel(part, work, epoch=placing.PART_EPOCH, copy_compressed=True))
             with open_wheel(paths[-1]) as written:
                 digests.append(parts.digest_of(written))
-            requirements.append(f"{part.name.project}{operator}{part.name.version}")
-        main = building.make_main(digests, requirements)
+        main = building.make_main(digests)
         epoch = foreign.newest_member_time(file)
         paths.insert(0, write_wheel(main, work, epoch=epoch, copy_compressed=True))
     _warn_of_moved_files([item for items in plan for item in items])
@@ -116,12 +161,6 @@ def _measure_rooms(wheel: Wheel, file: WheelFile, limit: int, work: Path) -> pla
     return planning.Rooms(limit, in_part, import_check)
 
 
-def _list_pinned(wheel: Wheel) -> set[str]:
-    """Return the members that run before the parts are checked, or that do the checking."""
-    pinned = set(find_outermost_packages(wheel.members).values())
-    return pinned | {name for name in wheel.members if name.endswith(".pth")}
-
-
 def _warn_of_moved_files(items: Sequence[Item]) -> None:
     """Say what pip does to a file that changes its package from one release to the next."""
     names = [item.member for item in items if item.kind is Kind.FILE]
@@ -139,8 +178,6 @@ def _warn_of_moved_files(items: Sequence[Item]) -> None:
 
 def _check_result(paths: Sequence[Path], limit: int) -> None:
     """Raise an error unless each new file is within the limit, and matches its own RECORD."""
-    if len(paths) == 1 and paths[0].stat().st_size <= limit:
-        return
     faults = []
     for path in paths:
         with open_wheel(path) as wheel:

@@ -28,6 +28,12 @@ def installed_path(member: str) -> str:
     return posixpath.normpath(f"{directory}/{match['path']}")
 
 
+def is_in_site_packages(member: str) -> bool:
+    """Return whether a member is installed below site-packages, unlike a script or a header."""
+    match = _DATA_MEMBER.fullmatch(member)
+    return not match or match["scheme"] in ("purelib", "platlib")
+
+
 def module_of(member: str, exports: Container[str]) -> str:
     """Return the import name of a wheel's member, or "" if it is no extension module for Linux.
 

@@ -115,9 +115,17 @@ def test_linkers(kernel, sources, tmp_path, flags):
     assert_moves(link(kernel, sources, tmp_path, *flags), sources)
 
 
-def test_a_library_that_patchelf_has_rearranged(kernel, sources, tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--set-rpath", "/nowhere" * 50],
+        ["--set-soname=libone-0123456789.so", "--add-needed=libm.so.6"],
+    ],
+)
+def test_a_library_that_patchelf_has_rearranged(kernel, sources, tmp_path, options):
     library = link(kernel, sources, tmp_path)
-    run(require("patchelf", "pip install patchelf"), "--set-rpath", "/nowhere" * 50, library)
+    words = [word for option in options for word in option.split("=")]
+    run(require("patchelf", "pip install patchelf"), *words, library)
     assert_moves(library, sources)
 
 

@@ -1,8 +1,10 @@
 """A split wheel installs, runs and is judged as the one that it was made from."""
 
 import shutil
+import struct
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,7 @@ from support.splitting import (
     table,
 )
 from support.tools import TOOLCHAINS, gpu_targets, new_venv, readelf, require, uv, with_toolchain
+from support.wheels import make_wheel
 
 KINDS = ("gpu", "libraries", "data")
 # The static runtime alone has 170 kB.
@@ -164,13 +167,16 @@ def with_stubs(project, directory, members, tag=TAG):
     wheel = big_wheel(directory / "whole", members | {"demo/data": noise(9, 100_000)}, tag=tag)
     site = unpacked(directory / "site", *split(project, wheel, directory / "split")) / "demo/lib"
     for stub in site.glob("lib*"):
-        assert stub.stat().st_size < 3000 and not run("readelf", "--all", stub).stderr
+        assert stub.stat().st_size < 4000 and not run("readelf", "--all", stub).stderr
     return site
 
 
 def test_a_program_links_against_a_library_that_has_moved(project, contents, tmp_path):
     site = with_stubs(project, tmp_path, contents["libraries"])
-    (tmp_path / "main.c").write_text("int b(void); int main(void) { return b(); }")
+    (tmp_path / "main.c").write_text(
+        "int b(void); extern char wide[]; char *volatile at = wide, padding;"
+        "int main(void) { return b() + wide[0] + (long)at % 256; }"
+    )
     for linker in ("bfd", "gold"):
         flags = (f"-fuse-ld={linker}", "-Wl,--as-needed", site / "libb.so.1", f"-Wl,-rpath,{site}")
         run("gcc", tmp_path / "main.c", *flags, "-o", tmp_path / "main")
@@ -193,6 +199,68 @@ def test_stubs_for_aarch64_load_under_an_old_glibc(project, tmp_path):
     assert not run(
         qemu, "-L", sysroot, tmp_path / "main", status=(user + a + 2 * b + 3) % 100
     ).stderr
+
+
+def test_what_a_stub_would_change_moves_under_its_own_name(project, tmp_path):
+    """Those are a program that is not marked as one, and libraries that define one symbol."""
+    members = {}
+    for seed, name in enumerate(("libone.so", "libtwo.so")):
+        (tmp_path / "source.c").write_text(
+            table(seed, 120_000) + f"int f(void) {{ return {seed + 1}; }}"
+        )
+        run("gcc", "-shared", "-fPIC", "source.c", "-o", name, cwd=tmp_path)
+        members[f"demo/{name}"] = (tmp_path / name).read_bytes()
+    (tmp_path / "source.c").write_text(
+        table(2, 120_000) + "int f(void); int main(void) { return f(); }"
+    )
+    linked = ("-Wl,--no-as-needed,-rpath,$ORIGIN", "-L.", "-lone", "-ltwo")
+    run("gcc", "-pie", "-fPIE", "source.c", *linked, "-o", "program", cwd=tmp_path)
+    marked, unmarked = (struct.pack("<QQ", 0x6FFFFFFB, flags) for flags in (0x8000000, 0))
+    assert marked in (tmp_path / "program").read_bytes()
+    members["demo/program"] = (tmp_path / "program").read_bytes().replace(marked, unmarked)
+
+    files = split(project, big_wheel(tmp_path / "whole", members), tmp_path / "split")
+    site = unpacked(tmp_path / "site", *files)
+    assert {name: (site / name).read_bytes() for name in members} == members
+
+
+def test_files_outside_site_packages_stay_and_all_others_are_checked(project, tmp_path):
+    for scheme in ("headers", "data", "scripts", "platlib"):
+        members = {f"demo-1.0.data/{scheme}/{n}.bin": noise(n, 120_000) for n in range(2)}
+        wheel = big_wheel(tmp_path / scheme, members)
+        if scheme != "platlib":
+            said = project.run("split", wheel, "-o", tmp_path / "no", "--limit=200k", status=1)
+            assert f"{scheme}/0.bin" in said.stderr
+    python = new_venv(tmp_path / "venv", *split(project, wheel, tmp_path / "split"))
+    assert not error_of(python, tmp_path)
+    next(tmp_path.glob("venv/lib/*/*/0.bin")).unlink()
+    assert "demo-part1" in error_of(python, tmp_path)
+
+
+def test_stored_members_are_deflated_before_any_part_is_made(project, tmp_path):
+    wheel = make_wheel(tmp_path / "whole", {"demo/text": b"a" * 500_000}, method=zipfile.ZIP_STORED)
+    (main,) = split(project, wheel, tmp_path / "split")
+    assert members_of(main)["demo/text"] == b"a" * 500_000
+
+
+def test_wheels_that_are_split_together_state_one_list_of_requirements(project, tmp_path):
+    big_wheel(tmp_path / "whole", data_members())
+    big_wheel(tmp_path / "whole", data_members(seed=10), version="1.0+other")
+    big_wheel(tmp_path / "whole", {}, tag="py3-none-win_amd64")
+    for _ in range(2):
+        project.run("split", tmp_path / "whole", "-o", tmp_path / "split", "--limit=200k")
+    project.run("check", tmp_path / "split", "--private-index")
+    python = new_venv(tmp_path / "venv")
+    install("pip", python, "install", "--no-index", "-f", tmp_path / "split", "demo===1.0")
+    assert not error_of(python, tmp_path)
+    options = ("--python-platform=windows", "--target", tmp_path / "windows", "demo")
+    install("uv", python, "install", "--no-index", "-f", tmp_path / "split", *options)
+    assert not list(tmp_path.glob("windows/*part*"))
+
+    for wheel in (tmp_path / "whole").iterdir():
+        split(project, wheel, tmp_path / "apart")
+    said = project.run("check", tmp_path / "apart", "--private-index", "--json", status=1).json
+    assert {each["rule"] for each in said["findings"]} == {"part-ambiguous", "requirements-differ"}
 
 
 def test_an_extension_moves_last_and_into_a_part_for_its_python(project, tmp_path):

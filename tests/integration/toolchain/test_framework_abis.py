@@ -1,13 +1,14 @@
 """What a binary shares with its framework, shown on stand-ins that are real C++ libraries."""
 
 import os
+import re
 import sys
 import sysconfig
 
 import pytest
 from support.commands import run
 from support.project import ANSWER, CONFIG, Project, module_source
-from support.tools import find, require_nvcc, with_toolchain
+from support.tools import find, readelf, require_nvcc, with_toolchain
 from support.wheels import make_wheel
 
 pytestmark = pytest.mark.in_process
@@ -139,6 +140,30 @@ def test_a_module_for_the_cpu_needs_none_of_torchs_cuda_libraries(wheelkiln, tor
     assert python(project, code, wheel, torch(cuda="13.0")) == "9 9"
     (error,) = errors(project, wheel)
     assert "demo/_plain" in error and error.endswith("-> libc10_cuda.so")
+
+
+def test_a_newer_gcc_does_not_tie_a_binary_to_its_own_libstdcxx(project, torch):
+    code = """
+        #include <c10.h>
+        #include <iostream>
+        long replaced() {
+            std::string text = c10::name();
+            std::cout << text.replace(1, 1, text.c_str(), 4) << std::endl;
+            return c10::length(text);
+        }
+    """
+    library = "libraries: {own: {shared: true, sources: [own.cpp], deps: [torch]}}\n"
+    project.extension("replaced()", code, config=WITH_TORCH + library)
+    project.write({"own.cpp": code})
+    env = with_toolchain("cpu") | installed(project, torch())
+    wheel = project.wheel("--set=toolchain=cpu", "--set=cxx_standard=20", env=env)
+
+    assert python(project, ANSWER, wheel, torch()).split() == ["ffourur", "7"]
+    binaries = list(project.unpack(wheel).rglob("*.build"))
+    assert len(binaries) == 2
+    for binary in binaries:
+        assert "libstdc++.so.6" in readelf(binary, "--dynamic")
+        assert not re.search(r"GLIBCXX_3\.4\.3[1-9]", readelf(binary, "--version-info"))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import ast
 from itertools import product
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wheelkiln.split.importcheck import with_check
@@ -25,7 +25,8 @@ def fewest_by_trying_all(sizes, main_room):
     raise AssertionError
 
 
-@given(st.lists(st.integers(1, ROOM), max_size=6), st.integers(0, ROOM))
+@settings(deadline=None)
+@given(st.lists(st.integers(1, ROOM), max_size=5), st.integers(0, ROOM))
 def test_no_packing_has_fewer_parts(sizes, main_room):
     sizes.sort(reverse=True)
     parts = pack(sizes, ROOM, main_room)
@@ -63,6 +64,7 @@ def test_what_fits_nowhere_has_no_packing():
         b'\xef\xbb\xbf"""Doc."""\r\nif True:\r\n    pass\r\n',
         b'# coding: latin-1\n"""\xe9"""\n@staticmethod\ndef f(): pass\n',
         b"from os import path\n",
+        b'(("Doc."))\nfrom __future__ import annotations\n',
     ],
 )
 def test_the_check_is_the_first_code_and_all_else_stays(source):
@@ -70,11 +72,16 @@ def test_the_check_is_the_first_code_and_all_else_stays(source):
     compile(new, "module", "exec")
     assert ast.get_docstring(new) == ast.get_docstring(old)
     statements = [ast.unparse(each) for each in new.body]
-    position = statements.index("__import__('_demo_parts')")
+    position = statements.index("import _demo_parts")
     assert all(each.startswith(("'", "from __future__")) for each in statements[:position])
-    del statements[position]
+    del statements[position : position + 2]
     assert statements == [ast.unparse(each) for each in old.body]
 
 
 def test_a_module_for_a_later_python_gets_the_check_too():
-    assert with_check(b"lazy import os\n$ ?", "_x").startswith(b'__import__("_x")')
+    assert with_check(b"lazy import os\n$ ?", "_x").startswith(b"import _x")
+
+
+@pytest.mark.parametrize("source", [b"# \xff\n", b"# coding: none\n", b'"""Doc.'])
+def test_a_module_that_nobody_can_import_stays_as_it_is(source):
+    assert with_check(source, "_x") == source

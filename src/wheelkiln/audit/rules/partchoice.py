@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from wheelkiln.audit.rules.findings import Finding, Rule
 from wheelkiln.python import versions_for
 from wheelkiln.wheel.names import WheelName
@@ -22,23 +24,32 @@ def check(parts_by_wheel: Mapping[Path, Sequence[Path]]) -> Iterator[tuple[Path,
         with open_wheel(part) as file:
             digests[part] = digest_of(file)
     for wheel, parts in parts_by_wheel.items():
+        with open_wheel(wheel) as file:
+            requirements = file.requirements
         for part in parts:
             others = sorted(other for other in digests if digests[other] != digests[part])
             for other in others:
-                if _may_be_preferred(
-                    *(WheelName.parse(path.name) for path in (other, part, wheel))
-                ):
+                names = (WheelName.parse(path.name) for path in (other, part, wheel))
+                if _may_be_preferred(requirements, *names):
                     message = (
                         f"An installer may take {other.name} for its part {part.name}, which has"
-                        " other content. Build and split the wheels of one machine in one run, with"
-                        " the same manylinux tag."
+                        " other content. Split all wheels of a version in one run, and give those"
+                        " for one machine the same manylinux tag."
                     )
                     yield wheel, Finding(PART_AMBIGUOUS, message)
 
 
-def _may_be_preferred(other: WheelName, part: WheelName, wheel: WheelName) -> bool:
+def _may_be_preferred(
+    requirements: Sequence[Requirement], other: WheelName, part: WheelName, wheel: WheelName
+) -> bool:
     """Return whether an installer that has chosen `wheel` may take `other` in place of `part`."""
-    if other.stem != part.stem or part.tags == wheel.tags:  # The same tags win both choices.
+    if other.project != part.project:
+        return False
+    if other.version != part.version:  # 1.0+cu130 meets ==1.0, and is the higher version.
+        on_part = [each for each in requirements if each.name == part.project]
+        if not any(other.version in each.specifier for each in on_part):
+            return False
+    elif part.tags == wheel.tags:  # The same tags win both choices.
         return False
     shares_machine = not _machines_of(other).isdisjoint(_machines_of(wheel))
     return shares_machine and not set(versions_for(other.tags)).isdisjoint(versions_for(wheel.tags))

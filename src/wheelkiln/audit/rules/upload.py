@@ -195,7 +195,8 @@ def check_same_requirements(
             message = (
                 f"Its requirements differ from those of {first.name} in {some(differences)},"
                 " and installers such as uv read only one wheel of a version."
-                " `wheelkiln release --from DIR` gives them one list with markers. Where no marker"
+                " `wheelkiln release --from DIR` gives them one list with markers, and so does"
+                " `wheelkiln split` if it is given them all. Where no marker"
                 " tells them apart, give them the same dependencies, or another name_suffix."
             )
             yield path, Finding(REQUIREMENTS_DIFFER, message)

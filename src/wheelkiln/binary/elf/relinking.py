@@ -7,7 +7,7 @@ whole file in memory.
 """
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import IO, NamedTuple
 
 from wheelkiln.binary.elf import SectionHeader, tables
@@ -65,6 +65,8 @@ class Relinking:
         self._entries = [(tag, value) for tag, value in rows if tag]
         self._contents = self._sections_in_the_way() | self._grow_tables()
         self._contents[self._dynamic] = self._format_dynamic({})  # Its size is final.
+        if any(header.alignment > self._alignment for header in self._contents):
+            raise Unreadable(_UNUSUAL)
 
     def write(self, source: IO[bytes], target: IO[bytes]) -> None:
         """Write the new library. `source` is the file that the plan was made from."""
@@ -249,7 +251,7 @@ class Relinking:
     def _revise(
         self, row: ProgramHeader, moved: Mapping[SectionHeader, SectionHeader]
     ) -> Iterator[ProgramHeader]:
-        """Yield what becomes of a segment: it is cut in two, moves with its sections, or stays."""
+        """Yield what becomes of a segment: it is cut in two, goes, moves along, or stays."""
         cut = self._cut
         if row.kind == PT_LOAD and cut and row.offset <= cut.start < row.offset + row.size:
             before = cut.start - row.offset
@@ -260,12 +262,21 @@ class Relinking:
                 after = _at(row, cut.start, row.address + skipped)
                 yield after._replace(size=row.size - skipped, memory_size=row.memory_size - skipped)
             return
+        if row.kind == PT_LOAD and row.offset and self._is_emptied(row, moved):
+            return  # patchelf had added it. `strip` would leave it misaligned.
         for old, new in moved.items():
             if row.kind in _SEGMENTS_OF_MOVABLE and row.offset == old.offset:
                 size = new.size if row.kind == PT_DYNAMIC else row.size
                 yield _at(row, new.offset, new.address)._replace(size=size, memory_size=size)
                 return
         yield row._replace(offset=self._shifted(row.offset))
+
+    def _is_emptied(self, row: ProgramHeader, moved: Container[SectionHeader]) -> bool:
+        """Return whether a segment had sections, and all of them have moved."""
+        addresses = range(row.address, row.address + row.memory_size)
+        loaded = [each for each in self._elf.headers if each.flags & tables.SHF_ALLOC and each.size]
+        inside = [header for header in loaded if header.address in addresses]
+        return bool(inside) and all(header in moved for header in inside)
 
     def _shifted(self, offset: int) -> int:
         """Return where a byte of the old file lies in the new one."""

@@ -26,6 +26,8 @@ _ET_DYN = 3
 _LARGEST_PAGE = 1 << 16
 _SEGMENT_COUNT = 4
 _ALIGNMENT = 8
+_SECTION_ALIGNMENTS = [1 << bits for bits in range(13)]
+_STB_GLOBAL = 1
 _FIRST_RESERVED_SECTION = 0xFF00  # Such as SHN_ABS.
 # Every such library has these sections first, and so under these numbers.
 _DYNSTR = 1
@@ -70,6 +72,7 @@ class Exports(NamedTuple):
     machine: Machine
     strings: bytes
     symbols: bytes
+    alignment: int  # the largest of its sections', which a program's copy of a variable gets
     version_numbers: bytes = b""  # one for each symbol
     version_definitions: bytes = b""
     version_count: int = 0
@@ -85,7 +88,9 @@ class Exports(NamedTuple):
             is_in_section = symbol.section < _FIRST_RESERVED_SECTION
             kept[number] = symbol._replace(section=_PAYLOAD) if is_in_section else symbol
         rows = b"".join(tables.SYMBOL_ROW.pack(*symbol) for symbol in kept.values())
-        exports = cls(Machine.of(elf), bytes(elf.dynamic_strings().content), rows)
+        alignments = [row.alignment for row in elf.headers if row.alignment in _SECTION_ALIGNMENTS]
+        strings = bytes(elf.dynamic_strings().content)
+        exports = cls(Machine.of(elf), strings, rows, max(alignments, default=_ALIGNMENT))
 
         definitions = elf.header_of_kind(tables.SHT_VERDEF)
         numbers = elf.header_of_kind(tables.SHT_VERSYM)
@@ -98,6 +103,15 @@ class Exports(NamedTuple):
             version_count=definitions.info,
         )
 
+    def strong_names(self) -> set[bytes]:
+        """Return the names of the symbols that are neither weak nor the names of versions."""
+        strings = Strings(self.strings)
+        names = set()
+        for symbol in map(Symbol._make, tables.SYMBOL_ROW.iter_unpack(self.symbols)):
+            if symbol.info >> 4 == _STB_GLOBAL and symbol.section == _PAYLOAD:
+                names.add(strings.at(symbol.name_offset))
+        return names
+
 
 class _Section(NamedTuple):
     """A section that is yet to get its place."""
@@ -108,6 +122,7 @@ class _Section(NamedTuple):
     link: int = 0
     info: int = 0
     entry_size: int = 0
+    alignment: int = _ALIGNMENT
 
 
 # The entry of the dynamic section that has the address of each kind of table.
@@ -137,7 +152,7 @@ def format_stub(exports: Exports, links: Links, *, is_for_musl: bool) -> bytes:
     count = len(exports.symbols) // tables.SYMBOL_ROW.size
     bucket_count = 0 if exports.version_count and not is_for_musl else 1
     hashes = _format_words([bucket_count, count]) + bytes(4 * (bucket_count + count))
-    sections = [_Section(".bss", SHT_NOBITS), _hash_section(hashes)]
+    sections = [_Section(".bss", SHT_NOBITS, alignment=exports.alignment), _hash_section(hashes)]
     entries = []
     if exports.version_count:
         numbers, definitions = exports.version_numbers, exports.version_definitions
@@ -238,6 +253,7 @@ def _format_library(
 
 def _append(file: bytearray, section: _Section, names: Strings) -> SectionHeader:
     """Add a section's content to the file, and return its header. It is loaded at its offset."""
+    file += bytes(-len(file) % section.alignment)
     offset = len(file)
     file += section.content.ljust(round_up(len(section.content), _ALIGNMENT), b"\0")
     return SectionHeader(
@@ -249,7 +265,7 @@ def _append(file: bytearray, section: _Section, names: Strings) -> SectionHeader
         size=len(section.content),
         link=section.link,
         info=section.info,
-        alignment=_ALIGNMENT,
+        alignment=section.alignment,
         entry_size=section.entry_size,
     )
 

@@ -55,6 +55,7 @@ class Dependency(NamedTuple):
     breaks_strict_aliasing: bool = False
     uses_openmp: bool = False
     sources: tuple[str, ...] = ()  # compiled into each extension that depends on it
+    runtime_sources: tuple[str, ...] = ()  # compiled into each such shared library too
 
     # For linking.
     libraries: tuple[str, ...] = ()  # files
