@@ -142,7 +142,8 @@ def test_a_module_for_the_cpu_needs_none_of_torchs_cuda_libraries(wheelkiln, tor
     assert "demo/_plain" in error and error.endswith("-> libc10_cuda.so")
 
 
-def test_a_newer_gcc_does_not_tie_a_binary_to_its_own_libstdcxx(project, torch):
+def test_a_newer_gcc_does_not_tie_a_binary_to_its_own_libstdcxx(wheelkiln, torch):
+    project = wheelkiln
     code = """
         #include <c10.h>
         #include <iostream>
