@@ -40,6 +40,7 @@ class Binary(NamedTuple):
     versions_needed: Mapping[str, Set[str]] = {}  # by library, without the weak ones
     versions_defined: Set[str] = frozenset()
     has_executable_stack: bool = False
+    largest_page: int = 0  # the largest page size under which its segments can be loaded, if known
     float_mode_start_file: str = ""  # such as crtfastmath.o, if one was linked in
 
     @property
