@@ -30,14 +30,15 @@ def padded(content):
     return content + bytes(-len(content) % 4096)
 
 
-def elf_with(**sections):
-    """An object file whose sections are named as the keywords, with a dot in front."""
+def elf_with(is_linked=False, **sections):
+    """An object file or a static program, whose sections are the keywords after a dot."""
     names, body, rows = b"\0.shstrtab\0", b"", []
     for name, content in sections.items():
         rows.append((len(names), 1, 4096 + len(body), len(content)))
         names, body = names + f".{name}\0".encode(), padded(body + content)
     rows = [(0, 0, 0, 0), (1, 3, 64, len(names)), *rows]
-    fields = (1, 62, 1, 0, 0, 4096 + len(body), 0, 64, 0, 0, 64, len(rows), 1)
+    kind, segments = (2, 1) if is_linked else (1, 0)  # Its one segment is a row of zeros.
+    fields = (kind, 62, 1, 0, 2048, 4096 + len(body), 0, 64, 56, segments, 64, len(rows), 1)
     header = b"\x7fELF\2\1\1".ljust(16, b"\0") + struct.pack("<2HI3QI6H", *fields)
     return padded(header + names) + body + b"".join(struct.pack("<2I16x2Q24x", *r) for r in rows)
 

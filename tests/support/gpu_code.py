@@ -20,14 +20,17 @@ def _unit(text):
 
 
 def wheel_of(directory, units, image_bytes=2000):
-    """With one fatbin, whose containers hold the listed codes. Their bytes do not deflate."""
-    dice, fatbin = random.Random(0), b""
+    """With one loose fatbin, as `fatbin_of` makes it."""
+    return make_wheel(directory, {"demo/k.fatbin": fatbin_of(units, image_bytes)})
+
+
+def fatbin_of(units, image_bytes=2000, noise=random.Random.randbytes, seed=0):
+    """Containers that hold the listed codes. With the default `noise`, they do not deflate."""
+    dice, fatbin = random.Random(seed), b""
     for unit in units:
-        entries = b"".join(
-            _entry(code, dice.randbytes(image_bytes)) for code in parse(unit.split())
-        )
+        entries = b"".join(_entry(code, noise(dice, image_bytes)) for code in parse(unit.split()))
         fatbin += struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
-    return make_wheel(directory, {"demo/k.fatbin": fatbin})
+    return fatbin
 
 
 def _entry(code, noise):

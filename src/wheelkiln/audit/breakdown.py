@@ -5,12 +5,19 @@ Every size here is in compressed bytes, since those are what an index limits.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import IO, NamedTuple
 from zipfile import ZipInfo
 
 from wheelkiln import console
-from wheelkiln.audit.gpucode import GpuCode, add_up_containers, read_gpu_code, read_stored_code
+from wheelkiln.audit.gpucode import (
+    GpuCode,
+    add_up_containers,
+    read_embedded_code,
+    read_gpu_code,
+    read_stored_code,
+)
 from wheelkiln.binary import formats
 from wheelkiln.binary.elf.stripping import DEBUG_PREFIXES, Stripper
 from wheelkiln.binary.model import Binary
@@ -18,8 +25,8 @@ from wheelkiln.binary.sections import Section, Unreadable
 from wheelkiln.errors import listing
 from wheelkiln.gpu import binaries
 from wheelkiln.gpu.coverage import Library, oldest_driver
-from wheelkiln.gpu.nvidia import wrappers
-from wheelkiln.gpu.vendors import Code, label_order
+from wheelkiln.gpu.nvidia import capabilities, editing, wrappers
+from wheelkiln.gpu.vendors import VENDORS, Code, label_order
 from wheelkiln.wheel.archive import Positions
 from wheelkiln.wheel.builds import Build, read_builds
 from wheelkiln.wheel.wheelfile import WheelFile
@@ -38,7 +45,6 @@ TITLES = {
     REST: "other code and data",
     HEADERS: "ZIP headers",
 }
-_SYMBOL_SECTIONS = (".symtab", ".strtab")
 _MIN_DUPLICATE_BYTES = 1024
 
 
@@ -48,8 +54,8 @@ class Member(NamedTuple):
     name: str
     size: int
     other: dict[str, int]  # the bytes that are not GPU code, by part, such as DEBUG
-    gpu: GpuCode = GpuCode()
-    unreadable: str | None = None  # why its GPU code could not be read
+    gpu: GpuCode = GpuCode()  # what its sections for GPU code hold
+    unreadable: str | None = None  # why its GPU code, or some of it, could not be read
     copy_of: str | None = None  # the name of an earlier member with the same content
     format: str = ""  # as `binaries.format_of` names it
     dynamic: Binary | None = None  # what it imports and exports, if that was asked for
@@ -60,13 +66,26 @@ class Member(NamedTuple):
     moved_gpu: GpuCode = GpuCode()
     shared_bytes: int = 0  # how much of `moved_gpu` another binary uses too
     stored_code: Mapping[str, GpuCode] = {}  # a data library's containers, by their symbols
+    # The containers among its data, which its own code loads. They are never edited or moved.
+    embedded_gpu: GpuCode = GpuCode()
 
     @property
     def libraries(self) -> tuple[Library, ...]:
-        """The GPU code that it registers when it is loaded, for each vendor."""
+        """The GPU code that it registers or has embedded, for each vendor."""
         if self.stored_code:
             return ()
-        return self.gpu.libraries + self.moved_gpu.libraries
+        parts = self.gpu.libraries + self.moved_gpu.libraries + self.embedded_gpu.libraries
+        libraries = []
+        for vendor in VENDORS:
+            own_parts = [part for part in parts if part.vendor is vendor]
+            if own_parts:
+                libraries.append(reduce(Library.plus, own_parts))
+        return tuple(libraries)
+
+    @property
+    def gpu_costs(self) -> dict[str, int]:
+        """The bytes of all GPU code that lies in this file, by label."""
+        return _add_up([self.gpu.costs, self.embedded_gpu.costs])
 
 
 class BuildShare(NamedTuple):
@@ -131,7 +150,8 @@ class Breakdown(NamedTuple):
         for build in self.builds:
             names = {binary.member for binary in build.binaries.values()}
             own = [member for member in self.members if member.name in names]
-            costs = _add_up(code.costs for each in own for code in (each.gpu, each.moved_gpu))
+            costs = _add_up(each.gpu_costs for each in own)
+            costs.update(_add_up(each.moved_gpu.costs for each in own))
             share = BuildShare(
                 build,
                 size=sum(member.size for member in own),
@@ -145,8 +165,37 @@ class Breakdown(NamedTuple):
     @property
     def gpu_code(self) -> dict[str, int]:
         """The bytes of GPU code by label, in the order of the GPUs."""
-        sizes = _add_up(member.gpu.costs for member in self.members)
+        sizes = _add_up(member.gpu_costs for member in self.members)
         return {label: sizes[label] for label in sorted(sizes, key=label_order)}
+
+    @property
+    def embedded(self) -> dict[str, GpuCode]:
+        """The embedded containers of each member that has any, by its shown name."""
+        return {
+            self.shown_name(member.name): member.embedded_gpu
+            for member in self.members
+            if member.embedded_gpu.containers
+        }
+
+    @property
+    def registered(self) -> "Breakdown":
+        """The wheel with only the GPU code that `shrink` or a list of capabilities can remove.
+
+        Embedded containers count as other code and data in it.
+        """
+        members = []
+        for member in self.members:
+            other = Counter(member.other)
+            other[REST] += sum(member.embedded_gpu.costs.values())
+            members.append(
+                member._replace(
+                    other=other,
+                    gpu=member.gpu.without_unjudged(),
+                    moved_gpu=member.moved_gpu.without_unjudged(),
+                    embedded_gpu=GpuCode(),
+                )
+            )
+        return self._replace(members=members)
 
     @property
     def other(self) -> dict[str, int]:
@@ -189,7 +238,7 @@ class Breakdown(NamedTuple):
         """The labels whose bytes are estimates, because they are shares of a compressed stream."""
         labels: set[str] = set()
         for member in self.members:
-            labels |= member.gpu.estimated
+            labels |= member.gpu.estimated | member.embedded_gpu.estimated
         return sorted(labels, key=label_order)
 
     @property
@@ -197,7 +246,7 @@ class Breakdown(NamedTuple):
         """The AMD targets that the wheel has code for, with features, such as gfx90a:xnack-."""
         target_ids: set[str] = set()
         for member in self.members:
-            target_ids |= member.gpu.target_ids
+            target_ids |= member.gpu.target_ids | member.embedded_gpu.target_ids
         return sorted(target_ids, key=label_order)
 
     @property
@@ -205,7 +254,7 @@ class Breakdown(NamedTuple):
         """Every kind of GPU code in the wheel, even one that only images without functions have."""
         codes: set[Code] = set()
         for member in self.members:
-            codes |= member.gpu.codes
+            codes |= member.gpu.codes | member.embedded_gpu.codes
         return frozenset(codes)
 
     @property
@@ -271,6 +320,18 @@ def note_on_estimates(breakdown: Breakdown) -> str | None:
         f"The bytes of {listing(labels)} are estimates: targets share compressed streams,"
         " which are divided by the targets' uncompressed sizes."
     )
+
+
+def describe_embedded(breakdown: Breakdown) -> list[str]:
+    """Return a sentence for each member with embedded containers: their number and their cost."""
+    sentences = []
+    for name, code in breakdown.embedded.items():
+        noun = "container" if code.containers == 1 else "containers"
+        sentences.append(
+            f"{console.printable(name)} has {code.containers:,} {noun} of GPU code embedded as data"
+            f" ({sum(code.costs.values()):,} bytes), for its own code to load."
+        )
+    return sentences
 
 
 def warn_of_unreadable(breakdown: Breakdown) -> None:
@@ -349,10 +410,9 @@ def _measure_sections(member: Member, file: IO[bytes], positions: Positions) -> 
     """
     sections = binaries.sections(file, member.format)
     gpu_code = read_gpu_code(file, sections, positions)
-    if not gpu_code.costs and binaries.has_stray_containers(file):
-        has_sections = member.format in (formats.ELF, formats.PE)
-        place = "an unusual place" if has_sections else member.format
-        raise Unreadable(f"has GPU code in {place}, which is not read")
+    if gpu_code.recompressible and _has_zstd_obstacle(file, member.format, gpu_code):
+        gpu_code = gpu_code._replace(recompressible=0)
+    member = _with_embedded_code(member._replace(gpu=gpu_code), file, sections, positions)
 
     if member.format == formats.ELF:
         member = member._replace(
@@ -365,8 +425,32 @@ def _measure_sections(member: Member, file: IO[bytes], positions: Positions) -> 
     if other and member.format == formats.ELF:
         for section in Stripper(file).removable().values():
             strippable += positions.cost(section.start, section.end)
-    other[REST] = member.size - sum(gpu_code.costs.values()) - other.total()
-    return member._replace(other=other, gpu=gpu_code, strippable=strippable)
+    other[REST] = member.size - sum(member.gpu_costs.values()) - other.total()
+    return member._replace(other=other, strippable=strippable)
+
+
+def _has_zstd_obstacle(file: IO[bytes], file_format: str, gpu_code: GpuCode) -> bool:
+    """Return whether `shrink` would refuse to recompress a file that has this code."""
+    codes = set()
+    for library in gpu_code.libraries:
+        codes |= {code for code in library.codes if isinstance(code, capabilities.Code)}
+    return bool(editing.find_zstd_obstacle(file, file_format, codes))
+
+
+def _with_embedded_code(
+    member: Member, file: IO[bytes], sections: list[Section], positions: Positions
+) -> Member:
+    """Return a member with its embedded containers, or with the reason why they are unreadable."""
+    try:
+        embedded = read_embedded_code(file, sections, positions)
+    except Unreadable as fault:  # The code in its sections can still be judged.
+        return member._replace(unreadable=str(fault))
+    # In other formats, the sections for GPU code cannot be told from data.
+    if embedded.containers and member.format not in (formats.ELF, formats.PE):
+        if embedded.libraries:
+            return member._replace(unreadable=f"has GPU code in {member.format}, which is not read")
+        return member
+    return member._replace(embedded_gpu=embedded)
 
 
 def _measure_debug_info_and_symbols(sections: list[Section], positions: Positions) -> Counter[str]:
@@ -375,7 +459,7 @@ def _measure_debug_info_and_symbols(sections: list[Section], positions: Position
     for section in sections:
         if section.name.startswith(DEBUG_PREFIXES):
             sizes[DEBUG] += positions.cost(section.start, section.end)
-        elif section.name in _SYMBOL_SECTIONS:
+        elif section.name in binaries.SYMBOL_SECTIONS:
             sizes[SYMBOLS] += positions.cost(section.start, section.end)
     return sizes
 

@@ -70,7 +70,8 @@ def advice_without_rebuild(breakdown: Breakdown, limit: int, protected: Set[Gpu]
 
     Only a rebuild takes a target out of a compressed bundle, so those targets all stay.
     """
-    return _Search(breakdown, protected, fixed_labels=breakdown.estimated).advise(limit)
+    fixed_labels = breakdown.registered.estimated
+    return _Search(breakdown, protected, fixed_labels).advise(limit)
 
 
 def worst_verdict(changes: Iterable[Change]) -> str:
@@ -79,9 +80,12 @@ def worst_verdict(changes: Iterable[Change]) -> str:
 
 
 def changes_between(old: Breakdown, new: Breakdown) -> Changes:
-    """Return, for each GPU, the libraries that got another verdict or lost a unit in `new`."""
-    old_libraries = old.libraries
-    new_libraries = new.libraries
+    """Return, for each GPU, the libraries that got another verdict or lost a unit in `new`.
+
+    Embedded containers are left out, since nothing changes them.
+    """
+    old_libraries = old.registered.libraries
+    new_libraries = new.registered.libraries
     changes = defaultdict(list)
     for gpu in _gpus_now_and_to_come(old_libraries.values()):
         for member, library in old_libraries.items():
@@ -136,13 +140,14 @@ class _Baseline(NamedTuple):
     """How a library fares on one GPU before anything is dropped."""
 
     outcome: Outcome
-    unit_verdicts: list[str]
+    units_that_may_run: list[bool]
 
 
 class _Search:
     """Tries sets of GPU code that a wheel could keep, and ranks them by their harm.
 
     No set may change anything on a `protected` GPU, or drop machine code of the `fixed_labels`.
+    Embedded containers stay, and are not judged.
     """
 
     def __init__(
@@ -150,7 +155,8 @@ class _Search:
     ) -> None:
         self._breakdown = breakdown
         self._protected = protected
-        self._libraries = breakdown.libraries
+        registered = breakdown.registered
+        self._libraries = registered.libraries
         distinct_libraries = set(self._libraries.values())
 
         codes: set[Code] = set()
@@ -161,7 +167,7 @@ class _Search:
         self._machine_codes = [code for code in codes if not code.is_ptx]
         self._fixed_codes = frozenset(code for code in codes if str(code) in fixed_labels)
 
-        sizes_by_label = breakdown.gpu_code
+        sizes_by_label = registered.gpu_code
         self._sizes = {code: sizes_by_label[str(code)] for code in codes}
         self._size_without_code = breakdown.size - self._size_of(codes)
 
@@ -170,7 +176,7 @@ class _Search:
         self._baselines: dict[tuple[Library, Gpu], _Baseline] = {}
         for library in distinct_libraries:
             for gpu in filter(library.is_for, self._gpus):
-                baseline = _Baseline(library.outcome(gpu), library.unit_verdicts(gpu))
+                baseline = _Baseline(library.outcome(gpu), library.units_that_may_run(gpu))
                 self._baselines[library, gpu] = baseline
 
     def advise(self, limit: int) -> Advice:
@@ -233,8 +239,10 @@ class _Search:
             for gpu in filter(library.is_for, gpus):
                 baseline = self._baselines[library, gpu]
                 after = narrowed.outcome(gpu)
-                verdicts = zip(baseline.unit_verdicts, narrowed.unit_verdicts(gpu), strict=True)
-                loses_units = any(old != NONE and new == NONE for old, new in verdicts)
+                pairs = zip(
+                    baseline.units_that_may_run, narrowed.units_that_may_run(gpu), strict=True
+                )
+                loses_units = any(ran and not runs for ran, runs in pairs)
                 if loses_units or after.verdict != baseline.outcome.verdict:
                     changes[gpu].append(Change(member, baseline.outcome, after, loses_units))
         return dict(sorted(changes.items()))

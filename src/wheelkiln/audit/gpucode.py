@@ -1,13 +1,14 @@
 """The GPU code of one binary: what each target costs, and where the code runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import IO, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, NamedTuple, Self
 
 from wheelkiln.binary.sections import Section
+from wheelkiln.gpu import binaries
 from wheelkiln.gpu.coverage import Library
 from wheelkiln.gpu.nvidia import wrappers
-from wheelkiln.gpu.vendors import VENDORS, Code, GpuVendor, Image, Unit
+from wheelkiln.gpu.vendors import BY_SECTION, VENDORS, Code, GpuVendor, Image, Unit
 from wheelkiln.wheel.archive import Positions
 
 
@@ -21,6 +22,12 @@ class GpuCode(NamedTuple):
     estimated: frozenset[str] = frozenset()  # labels whose costs are shares of a compressed stream
     target_ids: frozenset[str] = frozenset()  # AMD's targets, with their features
     recompressible: int = 0  # the cost of what `shrink` could store with zstd
+    containers: int = 0  # how many it has, with those whose images have no functions
+
+    def without_unjudged(self) -> Self:
+        """Return the same code, but with only the units whose verdict can depend on a list."""
+        libraries = [library.registered for library in self.libraries if library.codes]
+        return self._replace(libraries=tuple(libraries))
 
 
 def read_gpu_code(file: IO[bytes], sections: list[Section], positions: Positions) -> GpuCode:
@@ -28,29 +35,26 @@ def read_gpu_code(file: IO[bytes], sections: list[Section], positions: Positions
 
     `positions` maps the file's offsets to compressed ones. Raise Unreadable for damaged code.
     """
-    totals = _ImageTotals()
-    libraries = []
-    for vendor in VENDORS:
-        units = vendor.unit_counter(file)
-        for section in sections:
-            if section.name not in vendor.sections:
-                continue
+    totals = _Totals(file, positions)
+    for section in sections:
+        vendor = BY_SECTION.get(section.name)
+        if vendor:
             for images in vendor.containers(file, section.start, section.end):
-                units.add(images, section.name)
-                for image in images:
-                    totals.add(vendor, image, positions.cost(image.start, image.end))
-        loaded, relocatable = units.totals()
-        if loaded or relocatable:
-            libraries.append(Library(loaded, relocatable, vendor))
-    return GpuCode(
-        costs=totals.costs,
-        libraries=tuple(libraries),
-        expanded=totals.expanded,
-        codes=frozenset(totals.codes),
-        estimated=frozenset(totals.estimated),
-        target_ids=frozenset(totals.target_ids),
-        recompressible=totals.recompressible,
-    )
+                totals.add(vendor, images, section.name)
+    return totals.result()
+
+
+def read_embedded_code(file: IO[bytes], sections: list[Section], positions: Positions) -> GpuCode:
+    """Return the GPU code that an unpacked binary has as data, outside the sections for it.
+
+    The arguments are as for `read_gpu_code`.
+    """
+    totals = _Totals(file, positions)
+    for vendor, images in binaries.embedded_containers(file, sections):
+        totals.add(vendor, images, section="")
+    code = totals.result()
+    libraries = [library._replace(loaded=(), embedded=library.loaded) for library in code.libraries]
+    return code._replace(libraries=tuple(libraries), recompressible=0)
 
 
 def read_stored_code(
@@ -72,35 +76,64 @@ def add_up_containers(containers: Iterable[GpuCode]) -> GpuCode:
     costs = Counter[str]()
     loaded = Counter[Unit]()
     relocatable = Counter[Unit]()
+    unjudged = 0
     for container in containers:
         costs.update(container.costs)
         for library in container.libraries:
             loaded.update(dict(library.loaded))
             relocatable.update(dict(library.relocatable))
-    library = Library(tuple(loaded.items()), tuple(relocatable.items()))
-    return GpuCode(costs, libraries=(library,) if loaded or relocatable else ())
+            unjudged += library.unjudged
+    library = Library(tuple(loaded.items()), tuple(relocatable.items()), unjudged=unjudged)
+    return GpuCode(costs, libraries=(library,) if loaded or relocatable or unjudged else ())
 
 
-class _ImageTotals:
-    """Adds up the images of one binary. Its fields mean what those of `GpuCode` do."""
+class _Totals:
+    """Adds up containers of one binary. Its fields mean what those of `GpuCode` do."""
 
-    def __init__(self) -> None:
-        self.costs = Counter[str]()
-        self.expanded = Counter[str]()
-        self.codes: set[Code] = set()
-        self.estimated: set[str] = set()
-        self.target_ids: set[str] = set()
-        self.recompressible = 0
+    def __init__(self, file: IO[bytes], positions: Positions) -> None:
+        self._positions = positions
+        self._unit_counters = {vendor: vendor.unit_counter(file) for vendor in VENDORS}
+        self._costs = Counter[str]()
+        self._expanded = Counter[str]()
+        self._codes: set[Code] = set()
+        self._estimated: set[str] = set()
+        self._target_ids: set[str] = set()
+        self._recompressible = 0
+        self._containers = 0
 
-    def add(self, vendor: GpuVendor, image: Image, cost: int) -> None:
-        """Count one image of that vendor, which takes `cost` compressed bytes in the wheel."""
-        self.costs[image.label] += cost
-        self.expanded[image.label] += image.expanded
-        if image.code:
-            self.codes.add(image.code)
-            if image.target_id:
-                self.target_ids.add(image.target_id)
-        if image.shares_stream:
-            self.estimated.add(image.label)
-        if vendor.can_recompress(image):
-            self.recompressible += cost
+    def add(self, vendor: GpuVendor, images: Sequence[Image], section: str) -> None:
+        """Count one container of that vendor, which lies in the section of that name."""
+        self._containers += 1
+        self._unit_counters[vendor].add(images, section)
+        for image in images:
+            cost = self._positions.cost(image.start, image.end)
+            self._costs[image.label] += cost
+            self._expanded[image.label] += image.expanded
+            if image.code:
+                self._codes.add(image.code)
+                if image.target_id:
+                    self._target_ids.add(image.target_id)
+            if image.shares_stream:
+                self._estimated.add(image.label)
+            if vendor.can_recompress(image):
+                self._recompressible += cost
+
+    def result(self) -> GpuCode:
+        """Return the code of all containers that were added."""
+        libraries = []
+        for vendor, counter in self._unit_counters.items():
+            loaded, relocatable = counter.totals()
+            if loaded or relocatable:
+                with_code = tuple((unit, count) for unit, count in loaded if unit)
+                unjudged = sum(count for unit, count in loaded if not unit)
+                libraries.append(Library(with_code, relocatable, vendor, unjudged=unjudged))
+        return GpuCode(
+            costs=self._costs,
+            libraries=tuple(libraries),
+            expanded=self._expanded,
+            codes=frozenset(self._codes),
+            estimated=frozenset(self._estimated),
+            target_ids=frozenset(self._target_ids),
+            recompressible=self._recompressible,
+            containers=self._containers,
+        )

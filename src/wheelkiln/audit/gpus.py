@@ -10,6 +10,7 @@ from wheelkiln.errors import Location, Problem
 from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.coverage import Library, Shortfall
 from wheelkiln.gpu.model import Gpu
+from wheelkiln.gpu.vendors import Demand
 
 
 class GpuReport(NamedTuple):
@@ -19,22 +20,18 @@ class GpuReport(NamedTuple):
     problems: list[Problem]
 
 
-def judge_gpus(
-    path: Path, required: Set[Gpu], *, must_be_native: bool, driver: int | None = None
-) -> GpuReport:
-    """Read a wheel, and report each library that cannot be read or fails a `required` GPU.
+def judge_gpus(path: Path, demands: Set[Demand], driver: int | None = None) -> GpuReport:
+    """Read a wheel, and report each library that is unreadable or not known to meet a demand.
 
-    With `must_be_native`, running only by the driver's JIT is a failure too. `driver` is the
-    branch to judge under, such as 550, or None for the newest.
+    `driver` is the branch to judge under, such as 550, or None for the newest.
     """
     breakdown = break_down(path)
     messages = []
     for name, fault in breakdown.unreadable.items():
         messages.append(printable(f"{name} {fault}") + ". Where it runs is unknown.")
     if not breakdown.unreadable:  # What could not be read may be the code that seems missing.
-        messages += _describe_missing_code(breakdown, required)
-    wanted = [(gpu, must_be_native) for gpu in required]
-    for shortfall in coverage.shortfalls(breakdown.libraries, wanted, driver):
+        messages += _describe_missing_code(breakdown, {demand.gpu for demand in demands})
+    for shortfall in coverage.shortfalls(breakdown.libraries, demands, driver):
         messages.append(_describe_shortfall(shortfall, driver))
     location = Location(str(breakdown.path))
     return GpuReport(breakdown, [Problem(message, location) for message in messages])
@@ -67,8 +64,11 @@ def _describe_missing_vendors(libraries: Collection[Library], required: Set[Gpu]
 
 def _describe_shortfall(shortfall: Shortfall, driver: int | None) -> str:
     """Return a sentence such as "a.so is partial on 8.6 (A10): 7 of 13 translation units run."."""
-    place = vendors.named([shortfall.gpu])
+    demand = shortfall.demand
+    place = vendors.named([demand.gpu])
+    if demand.features:
+        place += f" in the mode {':'.join(demand.features)}"
     if driver:
         place += f" with driver {driver}"
-    outcome = shortfall.outcome
-    return f"{printable(shortfall.library)} is {outcome.verdict} on {place}: {outcome.figures}."
+    verdict = shortfall.outcome.verdict
+    return printable(f"{shortfall.library} is {verdict} on {place}: {shortfall.explanation}.")

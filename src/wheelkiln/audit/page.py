@@ -5,7 +5,14 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelkiln.audit.breakdown import REST, TITLES, Breakdown, Member, note_on_estimates
+from wheelkiln.audit.breakdown import (
+    REST,
+    TITLES,
+    Breakdown,
+    Member,
+    describe_embedded,
+    note_on_estimates,
+)
 from wheelkiln.audit.size import SizeReport
 from wheelkiln.gpu import coverage
 from wheelkiln.gpu.coverage import Library, Outcome
@@ -89,6 +96,8 @@ def _render_section(report: SizeReport) -> Iterator[str]:
 
     for name, fault in breakdown.unreadable.items():
         yield f'<p class="none">{escape(name)} {escape(fault)}.</p>'
+    for sentence in describe_embedded(breakdown):
+        yield f"<p>{escape(sentence)}</p>"
     note = note_on_estimates(breakdown)
     if note:
         yield f"<p>{escape(note)}</p>"
@@ -123,9 +132,10 @@ def _list_tiles(breakdown: Breakdown) -> list[_Tile]:
 
 def _list_tiles_of_member(member: Member) -> list[_Tile]:
     """Return a tile for each kind of GPU code in a member, and for each of its other parts."""
-    machine_code_labels = {str(code) for code in member.gpu.codes if not code.is_ptx}
+    codes = member.gpu.codes | member.embedded_gpu.codes
+    machine_code_labels = {str(code) for code in codes if not code.is_ptx}
     tiles = []
-    for label, size in member.gpu.costs.items():
+    for label, size in member.gpu_costs.items():
         css_class = _MACHINE_CODE if label in machine_code_labels else _PTX
         tiles.append(_Tile(size, css_class, label, member.name))
     for part, size in member.other.items():

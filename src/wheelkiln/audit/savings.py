@@ -29,7 +29,7 @@ def limit_option(limit: int) -> tuple[str, str]:
 
 def can_drop(breakdown: Breakdown, codes: Iterable[Code]) -> bool:
     """Return whether `shrink` can drop these codes. It cannot take any from a compressed bundle."""
-    return set(breakdown.estimated).isdisjoint(map(str, codes))
+    return set(breakdown.registered.estimated).isdisjoint(map(str, codes))
 
 
 def drop_command(wheel: Path, codes: Iterable[Code]) -> str:
@@ -53,6 +53,7 @@ def split_hints(breakdown: Breakdown, limit: int, *, is_own_build: bool = False)
         return []
     for member in breakdown.members:
         is_cuda = all(library.vendor is vendors.NVIDIA for library in member.gpu.libraries)
+        # Embedded containers are not among `member.gpu`, and stay in their library.
         can_leave = is_cuda and member.format == formats.ELF
         if member.size - (sum(member.gpu.costs.values()) if can_leave else 0) > limit:
             return []
@@ -132,11 +133,13 @@ def _describe_drop_list(proposal: Proposal, already_dropped: Set[Code]) -> str:
 def _explain_that_no_list_fits(breakdown: Breakdown, limit: int) -> Iterator[str]:
     """Yield lines that say that dropping GPU code is not enough, and which commands tell more."""
     quoted_path = console.format_command([breakdown.path])
-    if breakdown.libraries:
+    if breakdown.registered.libraries:
         yield "No list for --drop is enough."
+    elif breakdown.libraries:
+        yield "It has no GPU code that shrink can drop."
     else:
         yield "It has no GPU code to drop."
     yield f"See what the bytes are: wheelkiln size {quoted_path}"
-    if breakdown.estimated:
+    if breakdown.registered.estimated:
         option = " ".join(limit_option(limit))
         yield f"AMD's compressed bundles take a rebuild: wheelkiln fit {quoted_path} {option}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wheelkiln import console
-from wheelkiln.audit.breakdown import Breakdown
+from wheelkiln.audit.breakdown import Breakdown, describe_embedded
 from wheelkiln.audit.fit import Change, Changes, worst_verdict
 from wheelkiln.errors import ConfigError, listing
 from wheelkiln.gpu import coverage, vendors
@@ -64,10 +64,11 @@ def change_lines(before: Breakdown, changes: Changes) -> Iterator[str]:
     if not changes:
         yield "No GPU's verdict changes."
         return
+    registered = before.registered
     gpus_by_effect: dict[_Effect, list[Gpu]] = {}
     for gpu, gpu_changes in changes.items():
         partial = [change for change in gpu_changes if change.after.verdict == coverage.PARTIAL]
-        only_in = _libraries_lost_alone(before, gpu, gpu_changes)
+        only_in = _libraries_lost_alone(registered, gpu, gpu_changes)
         effect = _Effect(worst_verdict(gpu_changes), tuple(partial), tuple(only_in))
         gpus_by_effect.setdefault(effect, []).append(gpu)
 
@@ -79,6 +80,13 @@ def change_lines(before: Breakdown, changes: Changes) -> Iterator[str]:
             yield f"  {library}: {change.after.figures} (now {change.before.running:,})"
         if effect.only_in:
             yield f"  only in {console.printable(listing(effect.only_in))}"
+
+
+def embedded_lines(breakdown: Breakdown) -> Iterator[str]:
+    """Yield the lines that name a wheel's embedded containers, which no list of GPUs affects."""
+    if breakdown.embedded:
+        yield from describe_embedded(breakdown)
+        yield "Embedded containers stay as they are, and changes of verdict leave them out."
 
 
 def _libraries_lost_alone(wheel: Breakdown, gpu: Gpu, changes: list[Change]) -> list[str]:

@@ -11,19 +11,21 @@ from wheelkiln.audit.breakdown import (
     SYMBOLS,
     TITLES,
     Breakdown,
+    describe_embedded,
     note_on_estimates,
 )
 from wheelkiln.audit.fit import Advice, Proposal, advice_without_rebuild, advise
 from wheelkiln.audit.gpus import judge_gpus
 from wheelkiln.cli import tables
-from wheelkiln.cli.changes import change_entries, change_lines, words_of
+from wheelkiln.cli.changes import change_entries, change_lines, embedded_lines, words_of
 from wheelkiln.cli.options import Options, Parser, artifacts_of
-from wheelkiln.errors import ConfigError, Location, Problem, WheelkilnError, listing
+from wheelkiln.errors import ConfigError, Location, Problem, Problems, WheelkilnError, listing
 from wheelkiln.gpu import coverage, vendors
+from wheelkiln.gpu.amd import targets
 from wheelkiln.gpu.coverage import Library, Outcome
 from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.nvidia import drivers
-from wheelkiln.gpu.vendors import Code, GpuVendor
+from wheelkiln.gpu.vendors import Code, Demand, GpuVendor
 
 
 def define_gpus(parser: Parser) -> None:
@@ -45,15 +47,28 @@ def define_fit(parser: Parser) -> None:
     parser.runs(_run_fit, "fit some.whl --limit 100M", "fit some.whl --keep 7.0,9.0")
 
 
-def _parse_gpu_lists(lists: list[str], option: str) -> set[Gpu]:
+def _parse_demands(lists: list[str], option: str) -> set[Demand]:
     """Return the GPUs that the values of a repeatable option name, such as 7.5,8.0 and gfx942."""
-    codes = vendors.parse(words_of(lists, option), Location(option))
-    return vendors.gpus_named_by(codes)
+    location = Location(option)
+    problems = Problems()
+    demands: set[Demand] = set()
+    for word in words_of(lists, option):
+        with problems.gathering():
+            named = vendors.parse_demands(word, location)
+            if not named:
+                raise ConfigError(f"{word} names no GPU.", "Write one such as gfx942.", at=location)
+            demands.update(named)
+    problems.raise_any()
+    return demands
 
 
 def _run_gpus(options: Options) -> None:
     """Report where each wheel runs, and then fail if any falls short of --require."""
-    required = _parse_gpu_lists(options.require, "--require")
+    demands = {
+        demand._replace(must_be_native=options.native)
+        for demand in _parse_demands(options.require, "--require")
+    }
+    required = {demand.gpu for demand in demands}
     if options.native and not required:
         raise ConfigError("--native needs --require LIST.")
     driver = None
@@ -63,7 +78,7 @@ def _run_gpus(options: Options) -> None:
     breakdowns = []
     problems: list[Problem] = []
     for artifact in artifacts_of(options):
-        report = judge_gpus(artifact.path, required, must_be_native=options.native, driver=driver)
+        report = judge_gpus(artifact.path, demands, driver)
         breakdowns.append(report.breakdown)
         problems += report.problems
     if options.json:
@@ -108,9 +123,19 @@ def _verdicts_as_json(
         needed_drivers[name] = {
             gpu: outcome.needed_driver for gpu, outcome in row.items() if outcome.needed_driver
         }
+    gpus = coverage.gpus_to_judge(libraries.values(), required)
+    embedded: dict[str, dict[str, list[int]]] = {}
+    for name, library in libraries.items():
+        if not library.embedded:
+            continue
+        embedded[name] = {}
+        for gpu in filter(library.is_for, gpus):
+            outcome = library.embedded_outcome(gpu, driver)
+            embedded[name][vendors.key(gpu)] = [outcome.running, outcome.units]
     return {
         "libraries": verdicts,
         "units": units,
+        "embedded": embedded,
         "needs_driver": needed_drivers,
         "oldest_driver": coverage.oldest_driver(libraries.values()),
     }
@@ -141,11 +166,32 @@ def _print_coverage(breakdown: Breakdown, required: set[Gpu], driver: int | None
     for verdict, meaning in coverage.MEANINGS.items():
         if verdict in shown_cells:
             console.result(f"{verdict}: {meaning}")
+    for line in _explain_verdicts(breakdown, required, driver):
+        console.result(line)
 
+
+def _explain_verdicts(
+    breakdown: Breakdown, required: set[Gpu], driver: int | None
+) -> Iterator[str]:
+    """Yield lines on what makes a verdict unknown, and on what the verdicts assume."""
+    libraries = breakdown.libraries
+    gpus = coverage.gpus_to_judge(libraries.values(), also=required)
+    for name, library in libraries.items():
+        doubts: dict[str, None] = {}
+        for gpu in filter(library.is_for, gpus):
+            if library.outcome(gpu, driver).verdict == coverage.UNKNOWN:
+                doubts |= dict.fromkeys(library.doubts(gpu, driver))
+        if doubts:
+            yield console.printable(f"{name} is unknown on some GPUs, since {listing(doubts)}.")
+    yield from describe_embedded(breakdown)
+    if targets.SPIRV in breakdown.codes:
+        rocm = targets.FIRST_ROCM_FOR_SPIRV
+        yield f"{targets.SPIRV} is compiled when it is loaded, which needs ROCm {rocm} or later."
     with_features = [target_id for target_id in breakdown.target_ids if ":" in target_id]
     if with_features:
         names = listing(map(console.printable, with_features))
-        console.result(f"Code for {names} runs only on a GPU in that mode.")
+        yield f"Code for {names} runs only on a GPU in that mode."
+        yield f"The verdicts are for the default mode, {':'.join(sorted(targets.DEFAULT_MODE))}."
 
 
 def _print_library_list(libraries: dict[str, Library]) -> None:
@@ -201,7 +247,7 @@ def _print_verdict_table(
 
 def _run_fit(options: Options) -> None:
     """Report which lists of GPUs would bring one wheel under its limit, and fail if none would."""
-    protected = _parse_gpu_lists(options.keep, "--keep")
+    protected = {demand.gpu for demand in _parse_demands(options.keep, "--keep")}
     artifacts = artifacts_of(options)
     if len(artifacts) > 1:
         paths = ", ".join(str(artifact.path) for artifact in artifacts)
@@ -214,6 +260,8 @@ def _run_fit(options: Options) -> None:
     for gpu in sorted(protected):
         if not any(code.runs_on(gpu) for code in codes):
             console.warn(f"--keep: nothing in the wheel runs on {vendors.key(gpu)} even now.")
+    for line in embedded_lines(advice.breakdown):
+        console.note(line)
     if options.json:
         console.result_json(_advice_as_json(advice, limit))
     else:
@@ -225,7 +273,9 @@ def _run_fit(options: Options) -> None:
 def _nothing_fits_error(advice: Advice) -> WheelkilnError:
     """Return the error that says how small the wheel can get, which is still over the limit."""
     floor = advice.floor
-    kept = ", ".join(_list_capabilities(advice.breakdown, floor.kept)) or "no GPU code"
+    kept = ", ".join(_list_capabilities(advice.breakdown, floor.kept))
+    if not kept:
+        kept = "GPU code that no list affects" if advice.breakdown.libraries else "no GPU code"
     wheel = console.format_command([advice.breakdown.path])
     return WheelkilnError(
         f"No list of capabilities fits. The floor is {sizes.exact(floor.size)}, with {kept}.",
@@ -235,9 +285,10 @@ def _nothing_fits_error(advice: Advice) -> WheelkilnError:
 
 def _settings_for(breakdown: Breakdown, codes: Iterable[Code]) -> dict[str, Sequence[str]]:
     """Return the settings that build only these codes of a wheel, such as cuda.capabilities."""
+    target_ids = breakdown.registered.target_ids
     settings = {}
     for vendor, vendor_codes in vendors.by_vendor(codes).items():
-        settings[vendor.setting] = vendor.spell_for_setting(vendor_codes, breakdown.target_ids)
+        settings[vendor.setting] = vendor.spell_for_setting(vendor_codes, target_ids)
     return settings
 
 

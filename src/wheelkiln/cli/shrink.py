@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wheelkiln import console, sizes
 from wheelkiln.cli import tables
-from wheelkiln.cli.changes import change_entries, change_lines, words_of
+from wheelkiln.cli.changes import change_entries, change_lines, embedded_lines, words_of
 from wheelkiln.cli.options import Options, Parser, one_wheel_of
 from wheelkiln.errors import Location, listing
 from wheelkiln.gpu.nvidia import drivers
@@ -98,12 +98,15 @@ def _print_caveats(request: Request, result: Shrunk) -> None:
     if unneeded:
         console.note(f"It fits without {listing(unneeded)}. Leave out --limit to take every step.")
     # Code whose size is an estimate shares a compressed stream, from which it cannot be cut.
-    not_dropped = [label for label in result.after.estimated if label in result.unwanted]
+    not_dropped = [label for label in result.after.registered.estimated if label in result.unwanted]
     if not_dropped:
         console.warn(
             f"Compressed bundles still have {listing(not_dropped)}."
             " To remove that code, build again with fewer rocm.targets."
         )
+    if request.drop or request.keep or request.recompress:
+        for line in embedded_lines(result.after):
+            console.note(line)
     if result.savings.get(RECOMPRESS):
         _warn_of_driver_for_zstd(result)
     if result.has_edited_gpu_code:

@@ -1,11 +1,12 @@
 """The command `size`: the verdict on a wheel's size, and what its bytes are."""
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from wheelkiln import console
-from wheelkiln.audit.breakdown import Breakdown, BuildShare, note_on_estimates
+from wheelkiln.audit.breakdown import Breakdown, BuildShare, describe_embedded, note_on_estimates
 from wheelkiln.audit.size import SizeReport, judge_sizes
 from wheelkiln.cli import tables
 from wheelkiln.cli.options import Options, Parser, artifacts_of, baseline_of
@@ -69,8 +70,13 @@ def _report_as_json(report: SizeReport) -> dict[str, Any]:
     breakdown = report.breakdown
     expanded = {}
     for member in breakdown.members:
-        if member.gpu.expanded:
-            expanded[breakdown.shown_name(member.name)] = member.gpu.expanded
+        sizes = Counter(member.gpu.expanded)
+        sizes.update(member.embedded_gpu.expanded)
+        if sizes:
+            expanded[breakdown.shown_name(member.name)] = sizes
+    embedded = {}
+    for name, code in breakdown.embedded.items():
+        embedded[name] = {"containers": code.containers, "gpu_code": code.costs}
     entry = {
         "path": str(breakdown.path),
         "bytes": breakdown.size,
@@ -80,6 +86,7 @@ def _report_as_json(report: SizeReport) -> dict[str, Any]:
         "gpu_code": breakdown.gpu_code,
         "estimated": breakdown.estimated,
         "gpu_code_expanded": expanded,
+        "embedded": embedded,
         "other": breakdown.other,
         "duplicates": _originals_by_copy(breakdown),
         "unreadable": breakdown.unreadable,
@@ -142,6 +149,8 @@ def _print_report(report: SizeReport) -> None:
     _print_shares(verdict, "Part", breakdown.parts.items(), breakdown.size)
     _print_shares("Members", "Member", _list_largest_members(breakdown), breakdown.size)
     _print_builds(breakdown.build_shares)
+    for sentence in describe_embedded(breakdown):
+        console.result(f"{sentence}\n")
     note = note_on_estimates(breakdown)
     if note:
         console.result(f"{note}\n")

@@ -1,20 +1,23 @@
 """Finds the places in a wheel's member where GPU code lies."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 from wheelkiln.binary import formats
+from wheelkiln.binary.elf.stripping import DEBUG_PREFIXES
 from wheelkiln.binary.sections import Section, Unreadable, read_at
-from wheelkiln.gpu.vendors import NVIDIA, VENDORS, GpuVendor
+from wheelkiln.gpu.vendors import BY_SECTION, NVIDIA, VENDORS, GpuVendor, Image
 
 # The format of a file that is nothing but CUDA's containers.
 LOOSE = NVIDIA.loose_format
+SYMBOL_SECTIONS = (".symtab", ".strtab")
 
 _BLOCK_BYTES = 1 << 20
 # Blocks overlap by this much, so that the start of a container is found across their border.
 _OVERLAP_BYTES = max(max(map(len, vendor.container_starts)) for vendor in VENDORS)
-_MAX_FALSE_STARTS = 1000
+_MAX_FALSE_STARTS = 10_000
+_MAX_EMBEDDED_IMAGES = 500_000
 
 
 def format_of(name: str, head: bytes) -> str:
@@ -36,36 +39,61 @@ def sections(file: IO[bytes], kind: str) -> list[Section]:
     return formats.sections(file, kind)
 
 
-def has_stray_containers(file: IO[bytes]) -> bool:
-    """Return whether a whole container of GPU code lies anywhere in a file.
+def embedded_containers(
+    file: IO[bytes], file_sections: list[Section]
+) -> Iterator[tuple[GpuVendor, Sequence[Image]]]:
+    """Yield the vendor and the images of each container that a file has as data.
 
-    This is for a file in which no section is known to hold any. One that has too many places that
-    look like a container's start is taken to have a container, and is not searched to its end.
+    Those lie outside the sections for GPU code, and the program hands them to the driver or to a
+    linker itself. Raise Unreadable for a damaged one, or if there is too much to search.
     """
-    size = file.seek(0, os.SEEK_END)
-    for false_starts, (vendor, start) in enumerate(_find_possible_starts(file, size)):
-        if false_starts >= _MAX_FALSE_STARTS or _is_container(vendor, file, start, size):
-            return True
-    return False
+    false_starts = 0
+    image_count = 0
+    for area in _find_data_areas(file, file_sections):
+        last_end = area.start
+        for offset, vendor in _find_magic_numbers(file, area):
+            if offset < last_end:  # It is part of an image.
+                continue
+            images: Sequence[Image] = []
+            if vendor.starts_container(file, offset, area.stop):
+                images = next(vendor.containers(file, offset, area.stop))
+            if not images:
+                false_starts += 1
+                if false_starts > _MAX_FALSE_STARTS:
+                    raise Unreadable(f"has over {_MAX_FALSE_STARTS:,} false starts of GPU code")
+                continue
+            image_count += len(images)
+            if image_count > _MAX_EMBEDDED_IMAGES:
+                raise Unreadable(f"has over {_MAX_EMBEDDED_IMAGES:,} GPU images")
+            last_end = max(image.end for image in images)
+            yield vendor, images
 
 
-def _find_possible_starts(file: IO[bytes], size: int) -> Iterator[tuple[GpuVendor, int]]:
-    """Yield each offset that has the first bytes of a container, with that container's vendor."""
-    for block_start in range(0, size, _BLOCK_BYTES):
-        block = read_at(file, block_start, _BLOCK_BYTES + _OVERLAP_BYTES)
+def _find_data_areas(file: IO[bytes], file_sections: list[Section]) -> Iterator[range]:
+    """Yield the parts of a file that lie between its GPU code, symbol tables and debug info.
+
+    Those three are most of a typical library, so leaving them out keeps the search short.
+    """
+    start = 0
+    for section in file_sections:
+        name = section.name
+        if name in BY_SECTION or name in SYMBOL_SECTIONS or name.startswith(DEBUG_PREFIXES):
+            yield range(start, section.start)
+            start = section.end
+    yield range(start, file.seek(0, os.SEEK_END))
+
+
+def _find_magic_numbers(file: IO[bytes], area: range) -> Iterator[tuple[int, GpuVendor]]:
+    """Yield in order each offset that has the first bytes of a container, with its vendor."""
+    for block_start in area[::_BLOCK_BYTES]:
+        block_size = min(_BLOCK_BYTES + _OVERLAP_BYTES, area.stop - block_start)
+        block = read_at(file, block_start, block_size)
+        vendors_by_offset = {}
         for vendor in VENDORS:
             for magic in vendor.container_starts:
                 offset = block.find(magic)
                 # A match that starts in the overlap belongs to the next block.
                 while 0 <= offset < _BLOCK_BYTES:
-                    yield vendor, block_start + offset
+                    vendors_by_offset[block_start + offset] = vendor
                     offset = block.find(magic, offset + 1)
-
-
-def _is_container(vendor: GpuVendor, file: IO[bytes], start: int, end: int) -> bool:
-    """Return whether a readable container that holds some code lies at the offset `start`."""
-    try:
-        images = next(vendor.containers(file, start, end))
-    except Unreadable:
-        return False
-    return any(not image.is_empty for image in images)
+        yield from sorted(vendors_by_offset.items())

@@ -1,20 +1,24 @@
 """Whether a library runs on a GPU, judged for each of its translation units."""
 
-from collections.abc import Iterable, Set
+from collections import Counter
+from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple, Self
 
+from wheelkiln.errors import listing
 from wheelkiln.gpu import vendors
 from wheelkiln.gpu.model import Gpu
-from wheelkiln.gpu.vendors import NVIDIA, VENDORS, Code, CountedUnits, GpuVendor, Unit
+from wheelkiln.gpu.vendors import NVIDIA, VENDORS, Code, CountedUnits, Demand, GpuVendor, Mode, Unit
 
 NATIVE = "native"
 JIT = "jit"
+UNKNOWN = "unknown"
 PARTIAL = "partial"
 NONE = "none"
-VERDICTS = (NATIVE, JIT, PARTIAL, NONE)  # from best to worst
+VERDICTS = (NATIVE, JIT, UNKNOWN, PARTIAL, NONE)  # from best to worst
 MEANINGS = {
     NATIVE: "all of it has machine code",
-    JIT: "all of it runs, some only after the driver has compiled its PTX",
+    JIT: "all of it runs, some only after the driver has compiled its PTX or SPIR-V",
+    UNKNOWN: "the file does not tell whether all kernels run",
     PARTIAL: "some kernels fail at launch",
     NONE: "no kernel runs",
 }
@@ -24,7 +28,7 @@ class Outcome(NamedTuple):
     """How a library fares on one GPU."""
 
     verdict: str
-    running: int  # how many of its translation units run
+    running: int  # how many of its translation units are known to run
     units: int  # how many it has
     needed_driver: int | None = None  # set if a newer driver than was given does better
 
@@ -51,14 +55,22 @@ class Library(NamedTuple):
     loaded: CountedUnits  # the units that a driver loads as they are
     relocatable: CountedUnits = ()  # the parts that device-linked units were linked from
     vendor: GpuVendor = NVIDIA
+    # The containers among its data. Its own code chooses which of them to load on a GPU.
+    embedded: CountedUnits = ()
+    unjudged: int = 0  # how many more units have no code that a GPU is known to load, as LTO IR
 
     @property
     def codes(self) -> set[Code]:
         """Every kind of code that some unit has."""
         codes: set[Code] = set()
-        for unit, _count in self.loaded + self.relocatable:
-            codes.update(code for code, _driver in unit)
+        for unit, _count in self._all_units:
+            codes.update(vendors.without_features(code) for code, _driver in unit)
         return codes
+
+    @property
+    def registered(self) -> Self:
+        """The part of the library that a list of capabilities decides, and `shrink` can edit."""
+        return self._replace(embedded=(), unjudged=0)
 
     @property
     def oldest_driver(self) -> int:
@@ -67,7 +79,7 @@ class Library(NamedTuple):
         Only the GPUs that it has machine code for count, and those of units that have only PTX.
         """
         gpus: set[Gpu] = set()
-        for unit, _count in self._judged_units:
+        for unit, _count in self._judged_units + self.embedded:
             codes = [code for code, _driver in unit]
             machine_codes = [code for code in codes if not code.is_ptx]
             gpus |= vendors.gpus_named_by(machine_codes or codes)
@@ -77,35 +89,116 @@ class Library(NamedTuple):
         """Return whether a GPU is from this library's vendor. It is judged on no other."""
         return gpu.vendor is self.vendor.id
 
+    def plus(self, other: Self) -> Self:
+        """Return a library with the units of this one and another, which is for the same vendor."""
+        return self._replace(
+            loaded=self.loaded + other.loaded,
+            relocatable=self.relocatable + other.relocatable,
+            embedded=self.embedded + other.embedded,
+            unjudged=self.unjudged + other.unjudged,
+        )
+
     def keeping(self, kept: Set[Code]) -> Self:
         """Return the library as it would be with only the `kept` kinds of code."""
-        return self._replace(
-            loaded=_keep_codes(self.loaded, kept), relocatable=_keep_codes(self.relocatable, kept)
-        )
+        return self._with_images(lambda code, _driver: vendors.without_features(code) in kept)
+
+    def in_mode(self, mode: Mode) -> Self:
+        """Return the library as a GPU sees it that is known to be in this mode."""
+        usable = self._with_images(lambda code, _driver: mode.issuperset(vendors.features_of(code)))
+        return usable._with_each_unit(_strip_features)
 
     def outcome(self, gpu: Gpu, driver: int | None = None) -> Outcome:
         """Return how the library fares on a GPU, under that driver or else under the newest."""
         if driver is not None:
+            outcome = self._as_loaded_by(driver).outcome(gpu)
             needed_driver = self._oldest_driver_for(gpu)
             if driver < needed_driver:
-                outcome = self._as_loaded_by(driver).outcome(gpu)
                 return outcome._replace(needed_driver=needed_driver)
+            return outcome
 
-        verdicts = self.unit_verdicts(gpu)
-        running = 0
-        total = 0
-        for verdict, (_unit, count) in zip(verdicts, self._judged_units, strict=True):
-            total += count
-            if verdict != NONE:
-                running += count
-        if NONE in verdicts:
-            return Outcome(PARTIAL if running else NONE, running, total)
-        return Outcome(JIT if JIT in verdicts else NATIVE, running, total)
+        counts = self._count_verdicts(gpu)
+        running = counts[NATIVE] + counts[JIT]
+        if counts[NONE]:
+            verdict = PARTIAL if running or counts[UNKNOWN] else NONE
+        elif counts[UNKNOWN]:
+            verdict = UNKNOWN
+        else:
+            verdict = JIT if counts[JIT] else NATIVE
+        return Outcome(verdict, running, counts.total())
 
-    def unit_verdicts(self, gpu: Gpu) -> list[str]:
-        """Return the verdict on each distinct unit, in an order that `keeping` preserves."""
+    def embedded_outcome(self, gpu: Gpu, driver: int | None = None) -> Outcome:
+        """Return how the embedded containers alone fare on a GPU."""
+        return Library((), vendor=self.vendor, embedded=self.embedded).outcome(gpu, driver)
+
+    def units_that_may_run(self, gpu: Gpu) -> list[bool]:
+        """Return whether each distinct unit may run on a GPU, for each mode in turn.
+
+        `keeping` preserves the order. Embedded containers are left out.
+        """
+        modes = self.vendor.modes
+        if not self._has_features:
+            return [verdict != NONE for verdict in self._verdicts(gpu)] * len(modes)
+        return [verdict != NONE for mode in modes for verdict in self.in_mode(mode)._verdicts(gpu)]
+
+    def doubts(self, gpu: Gpu, driver: int | None = None) -> list[str]:
+        """Return a clause for each thing that the file does not tell about running on a GPU."""
+        clauses = []
+        embedded = self.embedded_outcome(gpu, driver)
+        if embedded.running < embedded.units:
+            clauses.append("its own code chooses which of its embedded containers to load")
+        if self.unjudged:
+            clauses.append(
+                "some of its code, such as LTO IR, is of no kind that a GPU loads as it is"
+            )
+        doubtful: set[Code] = set()
+        for unit, _count in self._judged_units + self.embedded:
+            if _judge_unit(unit, gpu, can_relink=False) == UNKNOWN:
+                doubtful.update(code for code, _driver in unit if code.runs_on(gpu))
+        for code in sorted(doubtful):
+            if vendors.is_in_doubt(vendors.without_features(code)):
+                clauses.append(f"wheelkiln does not know the GPUs of {code}")
+            else:
+                features = ":".join(vendors.features_of(code))
+                clauses.append(f"its code for {code} needs the mode {features}")
+        return clauses
+
+    def _verdicts(self, gpu: Gpu) -> list[str]:
+        """Return the verdict on each of `_judged_units`."""
         can_relink = self._can_relink(gpu)
         return [_judge_unit(unit, gpu, can_relink) for unit, _count in self._judged_units]
+
+    def _count_verdicts(self, gpu: Gpu) -> Counter[str]:
+        """Return how many units get each verdict on a GPU."""
+        counts = Counter({UNKNOWN: self.unjudged})
+        for verdict, (_unit, count) in zip(self._verdicts(gpu), self._judged_units, strict=True):
+            counts[verdict] += count
+        for_other_gpus = 0
+        for unit, count in self.embedded:
+            verdict = _judge_unit(unit, gpu, can_relink=False)
+            if verdict == NONE:
+                for_other_gpus += count
+            else:
+                counts[verdict] += count
+        # A program may have a kernel once for each GPU, and load only the container that fits. So
+        # one that does not fit is only known to be missed if nothing could stand in for it.
+        has_stand_in = counts[NONE] < counts.total()
+        counts[UNKNOWN if has_stand_in else NONE] += for_other_gpus
+        return counts
+
+    @property
+    def _all_units(self) -> CountedUnits:
+        """The loaded, the relocatable and the embedded units."""
+        return self.loaded + self.relocatable + self.embedded
+
+    @property
+    def _has_features(self) -> bool:
+        """Whether any image serves a GPU in some modes only."""
+        if len(self.vendor.modes) == 1:
+            return False
+        for unit, _count in self._all_units:
+            if any(vendors.features_of(code) for code, _driver in unit):
+                return True
+        return False
 
     @property
     def _judged_units(self) -> CountedUnits:
@@ -128,49 +221,57 @@ class Library(NamedTuple):
     def _oldest_driver_for(self, gpu: Gpu) -> int:
         """Return the oldest driver that does as well on a GPU as the newest."""
         drivers = {0}
-        for unit, _count in self.loaded + self.relocatable:
+        for unit, _count in self._all_units:
             drivers.update(driver for _code, driver in unit)
         *older_drivers, newest_driver = sorted(drivers)
-        best = self.outcome(gpu)
+        best = self._standing_on(gpu)
         for driver in older_drivers:
-            if self._as_loaded_by(driver).outcome(gpu) == best:
+            if self._as_loaded_by(driver)._standing_on(gpu) == best:
                 return driver
         return newest_driver
 
+    def _standing_on(self, gpu: Gpu) -> tuple[Outcome, str]:
+        """Return what two drivers must agree in, to do equally well on a GPU.
+
+        How many embedded containers run is no part of it, since they may stand in for each other.
+        """
+        return self.registered.outcome(gpu), self.embedded_outcome(gpu).verdict
+
     def _as_loaded_by(self, driver: int) -> Self:
         """Return the library without the images that need a newer driver than this one."""
+        return self._with_images(lambda _code, needed_driver: needed_driver <= driver)
+
+    def _with_images(self, is_kept: Callable[[Code, int], bool]) -> Self:
+        """Return the library with only the images whose code and driver pass a test."""
+        return self._with_each_unit(
+            lambda unit: frozenset((code, driver) for code, driver in unit if is_kept(code, driver))
+        )
+
+    def _with_each_unit(self, change: Callable[[Unit], Unit]) -> Self:
+        """Return the library with a change made to each unit. They keep their order."""
         return self._replace(
-            loaded=_keep_loadable(self.loaded, driver),
-            relocatable=_keep_loadable(self.relocatable, driver),
+            loaded=tuple((change(unit), count) for unit, count in self.loaded),
+            relocatable=tuple((change(unit), count) for unit, count in self.relocatable),
+            embedded=tuple((change(unit), count) for unit, count in self.embedded),
         )
 
 
-def _keep_codes(units: CountedUnits, kept: Set[Code]) -> CountedUnits:
-    """Return the same units in the same order, each with only its images of `kept` code."""
-    narrowed = []
-    for unit, count in units:
-        images = frozenset((code, driver) for code, driver in unit if code in kept)
-        narrowed.append((images, count))
-    return tuple(narrowed)
-
-
-def _keep_loadable(units: CountedUnits, driver: int) -> CountedUnits:
-    """Return the same units in the same order, each with only the images that `driver` loads."""
-    narrowed = []
-    for unit, count in units:
-        images = frozenset((code, needed) for code, needed in unit if needed <= driver)
-        narrowed.append((images, count))
-    return tuple(narrowed)
+def _strip_features(unit: Unit) -> Unit:
+    """Return a unit whose images ask nothing of the GPU's mode."""
+    return frozenset((vendors.without_features(code), driver) for code, driver in unit)
 
 
 def _judge_unit(unit: Unit, gpu: Gpu, can_relink: bool) -> str:
-    """Return whether one translation unit is native on a GPU, needs the JIT, or does not run.
+    """Return the verdict on one translation unit, which is never PARTIAL.
 
     `can_relink` says whether the driver can link device-linked code again for that GPU.
     """
     running = [code for code, _driver in unit if code.runs_on(gpu)]
     if running:
-        return JIT if all(code.is_ptx for code in running) else NATIVE
+        certain = [code for code in running if not vendors.is_in_doubt(code)]
+        if not certain:
+            return UNKNOWN
+        return JIT if all(code.is_ptx for code in certain) else NATIVE
     # A unit that has PTX of its own was not device-linked.
     if can_relink and not any(code.is_ptx for code, _driver in unit):
         return JIT
@@ -228,27 +329,39 @@ def table(libraries: dict[str, Library]) -> dict[str, dict[str, str]]:
 
 
 class Shortfall(NamedTuple):
-    """A library that runs worse on a GPU than was required."""
+    """A library that is not known to run on a GPU as well as was required."""
 
     library: str
-    gpu: Gpu
+    demand: Demand
     outcome: Outcome
+    doubts: list[str]  # why the verdict is UNKNOWN, if it is
+
+    @property
+    def explanation(self) -> str:
+        """A clause that says how many translation units run, and what cannot be known."""
+        if not self.doubts:
+            return self.outcome.figures
+        return f"{self.outcome.figures}, but {listing(self.doubts)}"
 
 
 def shortfalls(
-    libraries: dict[str, Library], wanted: Iterable[tuple[Gpu, bool]], driver: int | None = None
+    libraries: dict[str, Library], demands: Iterable[Demand], driver: int | None = None
 ) -> list[Shortfall]:
-    """Return each case of a library that does not run in full on a wanted GPU.
-
-    `wanted` has each GPU with whether it must be native. If not, running by the JIT is enough.
-    """
+    """Return each case of a library that is not known to meet a demand in full."""
     failures = []
-    for gpu, must_be_native in sorted(set(wanted)):
-        accepted = (NATIVE,) if must_be_native else (NATIVE, JIT)
+    for demand in sorted(set(demands)):
+        accepted = (NATIVE,) if demand.must_be_native else (NATIVE, JIT)
         for name, library in libraries.items():
-            if not library.is_for(gpu):
+            if not library.is_for(demand.gpu):
                 continue
-            outcome = library.outcome(gpu, driver)
+            seen = library.in_mode(demand.mode) if demand.mode else library
+            outcome = seen.outcome(demand.gpu, driver)
+            if outcome.verdict == UNKNOWN:
+                # A doubt about the rest must not hide that the registered code falls short.
+                registered = seen.registered.outcome(demand.gpu, driver)
+                if registered.verdict == JIT and demand.must_be_native:
+                    outcome = registered
             if outcome.verdict not in accepted:
-                failures.append(Shortfall(name, gpu, outcome))
+                doubts = seen.doubts(demand.gpu, driver) if outcome.verdict == UNKNOWN else []
+                failures.append(Shortfall(name, demand, outcome, doubts))
     return failures

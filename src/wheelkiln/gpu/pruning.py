@@ -1,12 +1,13 @@
 """Which images of a container stay when some GPU code is dropped."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import product
 from typing import NamedTuple, Self
 
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.gpu import vendors
 from wheelkiln.gpu.model import Gpu
-from wheelkiln.gpu.vendors import Code, Image
+from wheelkiln.gpu.vendors import Code, Image, Mode
 
 _DROP = Location("--drop")
 _KEEP = Location("--keep")
@@ -20,14 +21,15 @@ class Pruning(NamedTuple):
     served: frozenset[Gpu]  # These keep some image that runs on them, if a container has one.
 
     @classmethod
-    def of(cls, held: Set[Code], drop: list[str], keep: list[str]) -> Self:
+    def of(cls, held: Set[Code], embedded: Set[Code], drop: list[str], keep: list[str]) -> Self:
         """Work out what the words of --drop and --keep mean for a wheel with the code `held`.
 
         Without `drop`, all code goes that `keep` does not need, of each vendor that it names.
+        `embedded` is the code of the wheel's embedded containers, from which nothing is dropped.
         """
         unwanted = vendors.parse(drop, _DROP)
         wanted = vendors.parse(keep, _KEEP)
-        _check_lists(held, drop, keep)
+        _check_lists(held, embedded, drop, keep)
         for vendor, codes in vendors.by_vendor(held).items():
             if unwanted.issuperset(codes):
                 message = f"this would drop all GPU code for {vendor.name}."
@@ -49,14 +51,16 @@ class Pruning(NamedTuple):
         """
         held = {image.code for image in images if image.code}
         staying = held - self.dropped
-        for gpu in sorted(self.protected):
-            best = _best_code_for(gpu, held)
+        # An image with features serves a GPU in some modes only, and it must not suffer in any.
+        codes_by_mode = [_codes_in_mode(images, mode) for mode in _modes_for(held)]
+        for gpu, usable in product(sorted(self.protected), codes_by_mode):
+            best = _best_code_for(gpu, usable)
             if best:
                 staying.add(best)
-        for gpu in sorted(self.served):
-            if any(code.runs_on(gpu) for code in staying):
+        for gpu, usable in product(sorted(self.served), codes_by_mode):
+            if any(code.runs_on(gpu) for code in staying & usable):
                 continue
-            best = _best_code_for(gpu, held)
+            best = _best_code_for(gpu, usable)
             if best:
                 staying.add(best)
         if held and not staying:
@@ -65,17 +69,33 @@ class Pruning(NamedTuple):
         return [image for image in images if not image.code or image.code in staying]
 
 
-def _check_lists(held: Set[Code], drop: list[str], keep: list[str]) -> None:
-    """Raise a ConfigError for words that match none of the code `held`, or are in both lists."""
-    held_names = ", ".join(map(str, sorted(held)))
-    hint = f"It has {held_names or 'no GPU code'}."
+def _modes_for(codes: Iterable[Code]) -> Iterator[Mode]:
+    """Yield each mode that the GPUs for some codes can run in."""
+    for vendor in vendors.by_vendor(codes):
+        yield from vendor.modes
+
+
+def _codes_in_mode(images: Sequence[Image], mode: Mode) -> set[Code]:
+    """Return the code of those images that a GPU in this mode can load."""
+    return {image.code for image in images if image.code and mode.issuperset(image.features)}
+
+
+def _check_lists(held: Set[Code], embedded: Set[Code], drop: list[str], keep: list[str]) -> None:
+    """Raise a ConfigError for words that match none of the wheel's code, or are in both lists."""
+    all_codes = held | embedded
+    hint = f"It has {', '.join(map(str, sorted(all_codes))) or 'no GPU code'}."
     problems = Problems()
     for word in drop:
-        if held.isdisjoint(vendors.parse([word])):
+        codes = vendors.parse([word])
+        if all_codes.isdisjoint(codes):
             problems.add(f"the wheel has no code that is spelled {word}.", hint, at=_DROP)
+        elif held.isdisjoint(codes):
+            message = f"{word} is only in embedded containers, which shrink does not edit."
+            problems.add(message, "Leave it out of the list.", at=_DROP)
     for word in keep:
-        gpus = vendors.gpus_named_by(vendors.parse([word]))
-        if not any(_best_code_for(gpu, held) for gpu in gpus):
+        codes = vendors.parse([word])
+        gpus = vendors.gpus_named_by(codes)
+        if all_codes.isdisjoint(codes) and not any(_best_code_for(gpu, all_codes) for gpu in gpus):
             problems.add(f"nothing in the wheel runs on {word}.", hint, at=_KEEP)
     for code in sorted(vendors.parse(drop) & vendors.parse(keep)):
         problems.add(f"{code} is in --drop too.", "Leave it out of one list.", at=_KEEP)

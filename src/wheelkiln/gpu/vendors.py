@@ -1,11 +1,11 @@
 """What differs between the makers of GPUs, behind one interface."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from wheelkiln.binary.sections import Section
 from wheelkiln.errors import Location, Problems
-from wheelkiln.gpu.amd import bundles, targets
+from wheelkiln.gpu.amd import bundles, spellings, targets
 from wheelkiln.gpu.amd.vendor import Amd
 from wheelkiln.gpu.model import Gpu, VendorId
 from wheelkiln.gpu.nvidia import capabilities, fatbin
@@ -16,6 +16,9 @@ from wheelkiln.gpu.nvidia.vendor import Nvidia
 Code = capabilities.Code | targets.Target
 # The code of one kind that one translation unit was compiled to, and its place in a binary.
 Image = fatbin.Image | bundles.Image
+
+# The features that a GPU has on or off, such as AMD's xnack+.
+Mode = frozenset[str]
 
 # A translation unit: the code of each of its images, with the oldest driver that loads that image.
 Unit = frozenset[tuple[Code, int]]
@@ -47,6 +50,7 @@ class GpuVendor(Protocol):
     has_numeric_keys: bool  # whether `key` gives numbers, which a table aligns to the right
     models: Mapping[Gpu, str]  # the well-known GPUs, each with the names that it is sold under
     future: tuple[Gpu, ...]  # a stand-in for the GPUs to come, if any code can serve them
+    modes: tuple[Mode, ...]  # all that its GPUs can run in, the default one first
     sections: tuple[str, ...]  # the names of the sections that hold containers
     container_starts: tuple[bytes, ...]  # the bytes that a container may start with
     loose_format: str  # the format's name for a file that is nothing but containers
@@ -76,6 +80,9 @@ class GpuVendor(Protocol):
     def loose_sections(self, file: IO[bytes]) -> list[Section]:
         """Return the sections that a file of nothing but containers is taken to have."""
 
+    def starts_container(self, file: IO[bytes], offset: int, end: int) -> bool:
+        """Return whether one of `container_starts` in a binary's data does start a container."""
+
     def containers(self, file: IO[bytes], start: int, end: int) -> Iterator[Sequence[Image]]:
         """Yield the images of each container between two offsets of a file."""
 
@@ -100,6 +107,39 @@ BY_SECTION = {section: vendor for vendor in VENDORS for section in vendor.sectio
 
 # NVIDIA comes last, because its spellings share no prefix: it takes every word that is left.
 _PARSING_ORDER = (AMD, NVIDIA)
+
+
+class Demand(NamedTuple):
+    """A GPU that a wheel is required to run on."""
+
+    gpu: Gpu
+    features: tuple[str, ...] = ()  # those of its mode that were stated, such as xnack+
+    must_be_native: bool = False  # If not, running by the JIT is enough.
+
+    @property
+    def mode(self) -> Mode | None:
+        """The mode that the GPU is in, or None if that was not stated."""
+        return targets.mode_with(self.features) if self.features else None
+
+    @property
+    def key(self) -> str:
+        """The GPU with its features, such as 8.6 or gfx90a:xnack+."""
+        return ":".join((key(self.gpu), *self.features))
+
+
+def features_of(code: Code) -> tuple[str, ...]:
+    """Return what a translation unit's code asks of the GPU's mode, such as xnack+."""
+    return code.features if isinstance(code, targets.Target) else ()
+
+
+def without_features(code: Code) -> Code:
+    """Return a translation unit's code as sizes and lists know it, which is for any mode."""
+    return code.without_features() if isinstance(code, targets.Target) else code
+
+
+def is_in_doubt(code: Code) -> bool:
+    """Return whether a translation unit's code only may run where its `runs_on` says."""
+    return isinstance(code, targets.Target) and code.is_in_doubt
 
 
 def key(gpu: Gpu) -> str:
@@ -160,6 +200,20 @@ def parse(words: Iterable[str], location: Location | None = None) -> set[Code]:
             codes.update(_parse_word(word, location))
     problems.raise_any()
     return codes
+
+
+def parse_demands(word: str, location: Location | None = None) -> list[Demand]:
+    """Return the GPUs that a word such as 8.0, ptx_90 or gfx90a:xnack+ names.
+
+    Each must be native if the word asks for machine code. Raise ConfigError if it names no code.
+    """
+    features: tuple[str, ...] = ()
+    if ":" in word and targets.find_target(word.lower()):
+        features = targets.features_of(spellings.parse_target_id(word, location))
+        word = targets.strip_features(word)
+    codes = _parse_word(word, location)
+    must_be_native = not all(code.is_ptx for code in codes)
+    return [Demand(gpu, features, must_be_native) for gpu in sorted(gpus_named_by(codes))]
 
 
 def _parse_word(word: str, location: Location | None) -> Sequence[Code]:

@@ -3,6 +3,7 @@
 A container, such as a fatbin, holds the same kernels as several images, each for other GPUs.
 """
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -51,6 +52,8 @@ class Drop(NamedTuple):
                 f"{console.printable(name)} keeps {label} in {_count_containers(count)},"
                 " where a kept GPU needs it or nothing else would be left."
             )
+        if has_changed and file_format == binaries.LOOSE:
+            editing.cut_off_padding(file, file.seek(0, os.SEEK_END))
         return has_changed
 
 
@@ -66,6 +69,17 @@ class Recompress(NamedTuple):
 
 def _recompress_images(name: str, file_format: str, file: IO[bytes]) -> bool:
     """Store one binary's images with zstd where that is smaller. Return whether any was."""
+    held: list[fatbin.Image] = []
+    for _vendor, images in _read_containers(file, binaries.sections(file, file_format), [NVIDIA]):
+        held += images
+    if not any(map(editing.can_recompress, held)):
+        return False
+    codes = {image.code for image in held if image.code and not image.is_empty}
+    obstacle = editing.find_zstd_obstacle(file, file_format, codes)
+    if obstacle:
+        console.note(f"{console.printable(name)} is not recompressed: it {obstacle}.")
+        return False
+
     has_changed = False
     containers = _editable_containers(name, file_format, file, [NVIDIA], must_decompress=True)
     for _vendor, images in containers:

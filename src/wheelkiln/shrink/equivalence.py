@@ -80,18 +80,20 @@ def _compare_binary(files: _FilePair, file_format: str, dropped: Set[Code]) -> I
 
     for old, new in zip(old_sections, new_sections, strict=True):
         if old.name in BY_SECTION:
-            # GPU code is edited where it lies, so its section must not even have moved.
-            if old != new or not _has_same_gpu_code(files, old, dropped):
+            # GPU code is edited where it lies, so its section must not even have moved. Only a
+            # loose file may have become shorter.
+            has_moved = old != new and file_format != binaries.LOOSE
+            if has_moved or not _has_same_gpu_code(files, old, new, dropped):
                 yield f"has other GPU code in {old.name}"
         elif not _has_same_bytes(files, old, new):
             yield f"has other bytes in {old.name}"
 
 
-def _has_same_gpu_code(files: _FilePair, section: Section, dropped: Set[Code]) -> bool:
+def _has_same_gpu_code(files: _FilePair, old: Section, new: Section, dropped: Set[Code]) -> bool:
     """Return whether a section has the same containers in both files, but for `dropped` code."""
-    vendor = BY_SECTION[section.name]
-    old_containers = vendor.containers(files.old, section.start, section.end)
-    new_containers = vendor.containers(files.new, section.start, section.end)
+    vendor = BY_SECTION[old.name]
+    old_containers = vendor.containers(files.old, old.start, old.end)
+    new_containers = vendor.containers(files.new, new.start, new.end)
     for old_images, new_images in zip_longest(old_containers, new_containers):
         if old_images is None or new_images is None:
             return False

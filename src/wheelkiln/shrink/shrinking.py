@@ -103,7 +103,7 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
         output.require_replaceable(target, before, wheel.dist_info)
         pruning = None
         if DROP in request.steps:
-            pruning = Pruning.of(before.codes, list(request.drop), list(request.keep))
+            pruning = _plan_pruning(before, request)
 
         with foreign.work_directory(directory, ".shrink-") as work:
             if request.is_met_by(before.size):
@@ -122,6 +122,14 @@ def shrink(path: Path, directory: Path, request: Request) -> Shrunk:
         unwanted = frozenset(str(code) for code in pruning.dropped)
     changes = changes_between(before, after)
     return Shrunk(before, after._replace(path=target), result.savings, changes, unwanted)
+
+
+def _plan_pruning(breakdown: Breakdown, request: Request) -> Pruning:
+    """Return what --drop and --keep mean for a wheel. Raise ConfigError if they cannot be meant."""
+    embedded: set[Code] = set()
+    for code in breakdown.embedded.values():
+        embedded |= code.codes
+    return Pruning.of(breakdown.registered.codes, embedded, list(request.drop), list(request.keep))
 
 
 def _best_attempt(
@@ -191,8 +199,8 @@ def _attribute_savings(
     """
     dropped_labels = {str(code) for code in dropped} if DROP in has_edited_by_step else set()
     estimates = {STRIP: before.strippable - after.strippable, DROP: 0, RECOMPRESS: 0}
-    gpu_bytes_after = after.gpu_code
-    for label, size in before.gpu_code.items():
+    gpu_bytes_after = after.registered.gpu_code
+    for label, size in before.registered.gpu_code.items():
         step = DROP if label in dropped_labels else RECOMPRESS
         estimates[step] += size - gpu_bytes_after.get(label, 0)
 

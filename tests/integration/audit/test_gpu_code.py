@@ -125,7 +125,6 @@ DAMAGE = {
     "fatbin magic": lambda so: patched(so, so.index(MAGIC), b"oops"),
     "fatbin size": lambda so: patched(so, so.index(MAGIC) + 8, b"\xff" * 8),
     "entry of no size": lambda so: patched(so, so.index(MAGIC) + 20, bytes(12)),
-    "another section": lambda so: so.replace(b".nv_fatbin", b".my_fatbin"),
     "static library": lambda so: b"!<arch>\n" + so,
 }
 

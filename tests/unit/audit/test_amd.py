@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.bundles import compressed, elf_with, hip_object, padded, plain
 from support.gpu_code import wheel_of
+from support.project import PYPROJECT
 from support.properties import seeded
-from support.reports import report
+from support.reports import messages, report
 from support.wheels import make_wheel, patched
 
 from wheelkiln.audit.breakdown import Breakdown
@@ -50,12 +51,98 @@ def test_verdicts_are_by_unit_and_a_family_counts(project, tmp_path):
     verdicts = found["libraries"][NAME]
     assert {gpu for gpu in verdicts if verdicts[gpu] == "native"} == {"gfx942", "gfx1100"}
     assert (verdicts["gfx1153"], verdicts["gfx1030"]) == ("partial", "none")
-    assert found["units"][NAME]["gfx90a"] == [1, 2]
+    assert found["units"][NAME]["gfx90a"] == [0, 2]
     assert all(gpu.startswith("gfx") for gpu in verdicts)
     said = project.run("gpus", wheel, "--require=gfx90a", status=1)
     assert "gfx90a:xnack+ runs only on a GPU in that mode" in said.stdout
     assert "is partial on gfx90a (MI210, MI250)" in said.stderr
     assert "no GPU code for NVIDIA" in project.run("gpus", wheel, "--require=8.0", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("targets", "gpu", "verdict"),
+    [
+        ("gfx11-7-generic", "gfx1171", "native"),
+        ("gfx11-generic", "gfx1171", "none"),
+        ("gfx12-5-generic", "gfx1251", "native"),
+        ("gfx13-generic", "gfx1310", "native"),
+        ("gfx14-generic", "gfx1410", "unknown"),
+        ("gfx14-generic", "gfx1310", "none"),
+        ("some-new-kind", "gfx942", "unknown"),
+        ("gfx942:sramecc+:xnack-", "gfx942", "native"),
+        ("gfx942:xnack+", "gfx942", "unknown"),
+        ("gfx942:sramecc-", "gfx942", "unknown"),
+        ("gfx942:xnack+ gfx942:xnack-", "gfx942", "native"),
+        ("gfx942:xnack+ gfx9-4-generic", "gfx942", "native"),
+        ("gfx942:xnack+", "gfx942:xnack+", "native"),
+        ("gfx942", "gfx942:xnack+", "native"),
+        ("gfx942:xnack+", "gfx942:xnack-", "none"),
+        ("gfx942:xnack-", "gfx942:xnack+", "none"),
+    ],
+)
+def test_families_and_features_are_judged(project, tmp_path, targets, gpu, verdict):
+    wheel = hip_wheel(tmp_path, plain(*targets.split()))
+    said = project.run("gpus", wheel, "--require", gpu, status=int(verdict != "native")).stderr
+    assert verdict == "native" or f"{NAME} is {verdict} on" in said
+
+
+@pytest.mark.parametrize(
+    ("held", "asked", "found"),
+    [
+        ("gfx90a:xnack+", "gfx90a:xnack+", []),
+        ("gfx90a:xnack-", "gfx90a:xnack+", ["error"]),
+        ("gfx90a:xnack+", "gfx90a", ["warning"]),
+    ],
+)
+def test_check_judges_the_mode_that_the_project_asks_for(project, tmp_path, held, asked, found):
+    config = f"defaults: {{uses: [rocm], rocm.targets: ['{asked}']}}\n"
+    config += "libraries: {k: {sources: [k.hip]}}"
+    project.write({"pyproject.toml": PYPROJECT, "wheelkiln.yaml": config, "k.hip": ""})
+    project.write({"src/demo/__init__.py": ""})
+    said = messages(project, hip_wheel(tmp_path, plain(held)), status=int("error" in found))
+    assert [message.split()[0] for message in said if "units run" in message] == found
+
+
+def with_spirv(bundle):
+    """The bundle with SPIR-V in place of its entry for gfx-to-be-xy, whose ID is as long."""
+    return bundle.replace(b"amdgcn-amd-amdhsa--gfx-to-be-xy", b"spirv64-amd-amdhsa--amdgcnspirv")
+
+
+def test_spirv_is_compiled_for_any_gpu_and_stays_where_one_needs_it(project, tmp_path):
+    wheel = hip_wheel(tmp_path, with_spirv(plain("gfx90a", "gfx942", "gfx-to-be-xy")))
+
+    def shrunk(*options):
+        return project.run("shrink", wheel, "-o", "out", "--json", *options).json
+
+    verdicts = report(project, wheel, "--require=gfx1201", command="gpus")["libraries"][NAME]
+    assert (verdicts["gfx942"], verdicts["gfx1201"]) == ("native", "jit")
+    assert "ROCm 6.4 or later" in project.run("gpus", wheel).stdout
+    assert shrunk("--drop=gfx90a")["changes"] == {"gfx90a": "jit"}
+    assert shrunk("--drop=amdgcnspirv")["loses_later_gpus"]
+    assert list(report(project, shrunk("--keep=gfx1100")["path"])["gpu_code"]) == ["amdgcnspirv"]
+    limit = f"--limit={wheel.stat().st_size - 2000}c"
+    assert "rocm.targets: [gfx942, amdgcnspirv]" in project.run("fit", wheel, limit).stdout
+
+
+@pytest.mark.parametrize("option", ["--keep=gfx942", "--drop=gfx9-4-generic,gfx90a"])
+@pytest.mark.parametrize(
+    ("own", "needs_generic"),
+    [
+        ("gfx942:xnack+", True),
+        ("gfx942:xnack-", True),
+        ("gfx942:sramecc+", True),
+        ("gfx942:xnack+ gfx942:xnack-", False),
+        ("gfx942", False),
+    ],
+)
+def test_a_kept_gpu_keeps_code_in_every_mode(project, tmp_path, own, needs_generic, option):
+    wheel = hip_wheel(tmp_path, plain("gfx90a", "gfx9-4-generic", *own.split()))
+    path = project.run("shrink", wheel, "-o", "out", "--json", option).json["path"]
+    floor = project.run("fit", wheel, "--keep=gfx942", "--limit=1k", status=1).stderr
+
+    expected = {*own.split(), *["gfx9-4-generic"] * needs_generic}
+    assert set(report(project, path, command="gpus")["target_ids"]) == expected
+    assert not needs_generic or "gfx9-4-generic" in floor
 
 
 def test_each_vendors_code_is_judged_on_its_own_gpus(project, tmp_path):
@@ -135,7 +222,8 @@ def test_needs_does_not_ask_for_the_gpus_of_both_vendors(project, tmp_path, monk
     ("word", "said"),
     [
         ("gfx9", "no target of AMD's"),
-        ("gfx90a:xnack+", "Write gfx90a."),
+        ("gfx90a:xnack", "with + or -"),
+        ("amdgcnspirv", "names no GPU"),
         ("mi300", "Did you mean gfx942?"),
     ],
 )

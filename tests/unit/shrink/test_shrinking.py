@@ -5,7 +5,8 @@ import random
 import zipfile
 
 import pytest
-from support.gpu_code import wheel_of
+from support.bundles import elf_with
+from support.gpu_code import fatbin_of, wheel_of
 from support.wheels import make_wheel, patched
 
 from wheelkiln import console
@@ -20,6 +21,10 @@ MEMBER = "demo/k.fatbin"
 def content(wheel, name=MEMBER):
     with zipfile.ZipFile(wheel) as archive:
         return archive.read(name)
+
+
+def extents(data):
+    return list(fatbin.extents(io.BytesIO(data), 0, len(data)))
 
 
 def units(wheel):
@@ -46,7 +51,9 @@ def test_no_container_loses_the_last_image_of_a_kept_gpu(tmp_path, before, drop,
     wheel = wheel_of(tmp_path, before)
     result = shrink(wheel, tmp_path / "out", Request(None, drop.split(), keep.split()))
     assert units(result.after.path) == after
-    assert len(content(result.after.path)) == len(content(wheel))
+    old, new = (extents(content(each)) for each in (wheel, result.after.path))
+    assert [start for start, _ in new] == [start for start, _ in old]
+    assert len(content(result.after.path)) == new[-1][1]
 
 
 @pytest.mark.parametrize(
@@ -155,12 +162,49 @@ def test_zstd_is_left_out_where_it_makes_the_wheel_larger(tmp_path, capsys):
         fatbin[image.end - 2000 : image.end] = (
             shared + bytes([number]) * 50 + bytes(range(number, 2 * 50 + number, 2))
         )
-    wheel = make_wheel(tmp_path, {MEMBER: bytes(fatbin)})
+    wheel = make_wheel(tmp_path, {MEMBER: elf_with(is_linked=True, nv_fatbin=bytes(fatbin))})
     result = shrink(wheel, tmp_path / "out", Request(recompress=True))
 
     assert content(result.after.path) == content(wheel)
     assert min(result.savings.values()) == result.savings["recompress"] == 0
     assert "zstd would make this wheel larger" in capsys.readouterr().err
+
+
+def compressible(*units):
+    """Containers whose repeats lie further apart than deflate sees, so that zstd saves much."""
+    return fatbin_of(units, 40_000, noise=lambda dice, size: dice.randbytes(size) * 3)
+
+
+@pytest.mark.parametrize(
+    ("binary", "reason"),
+    [
+        (elf_with(is_linked=True, nv_fatbin=compressible("sm_50 sm_80")), None),
+        (elf_with(is_linked=True, nv_fatbin=compressible("sm_37 sm_80", "sm_80")), "has sm_37"),
+        (elf_with(is_linked=True, nv_fatbin=compressible("ptx_35 sm_80")), "has ptx_35"),
+        (elf_with(nv_fatbin=compressible("sm_80")), "may be read by a linker"),
+        (compressible("sm_80"), "may be read by a linker"),
+    ],
+    ids=["linked", "Kepler", "Kepler's PTX", "object file", "loose"],
+)
+def test_zstd_is_offered_and_used_only_where_a_newer_driver_is_all_it_costs(
+    project, tmp_path, binary, reason
+):
+    wheel = make_wheel(tmp_path, {MEMBER: binary})
+    limit = f"--limit={wheel.stat().st_size * 9 // 10}c"
+
+    verdict = project.run("size", wheel, limit, status=1).stderr
+    said = project.run("shrink", wheel, "-o", "out", "--recompress").stderr
+
+    assert ("--recompress" in verdict) == (reason is None)
+    assert (content(project.root / "out" / wheel.name) == binary) == (reason is not None)
+    assert (f"{MEMBER} is not recompressed: it {reason}" in said) == (reason is not None)
+
+
+def test_a_binary_is_recompressed_once_its_kepler_code_is_dropped(tmp_path):
+    binary = elf_with(is_linked=True, nv_fatbin=compressible("sm_35 sm_80"))
+    wheel = make_wheel(tmp_path, {MEMBER: binary})
+    result = shrink(wheel, tmp_path / "out", Request(drop=["3.5"], recompress=True))
+    assert result.savings["recompress"] > 0 and result.after.oldest_driver == 550
 
 
 @pytest.mark.parametrize("typed", ["[sm_70, sm_80]", '["7.0", "8.0"]', "'7.0;8.0'"])

@@ -8,7 +8,7 @@ from wheelkiln.config import Target
 from wheelkiln.gpu import coverage, vendors
 from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.nvidia import capabilities
-from wheelkiln.gpu.vendors import Code
+from wheelkiln.gpu.vendors import Code, Demand
 
 GPUS = Rule("gpus")
 
@@ -24,18 +24,20 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     codes = _parse_codes(request.capabilities)
     libraries = wheel.breakdown.libraries
     asked_for = f"which {request.origin} asks for"
-    if not libraries:
-        yield Finding(GPUS, f"It has no GPU code, {asked_for}.")
-        return
-    for vendor in vendors.by_vendor(codes).keys() - coverage.group_by_vendor(libraries).keys():
-        yield Finding(GPUS, f"It has no GPU code for {vendor.name}, {asked_for}.")
+    if not wheel.breakdown.unreadable:  # What could not be read may be the code that seems missing.
+        if not libraries:
+            yield Finding(GPUS, f"It has no GPU code, {asked_for}.")
+            return
+        for vendor in vendors.by_vendor(codes).keys() - coverage.group_by_vendor(libraries).keys():
+            yield Finding(GPUS, f"It has no GPU code for {vendor.name}, {asked_for}.")
 
-    for shortfall in coverage.shortfalls(libraries, _list_wanted_gpus(codes)):
-        outcome = shortfall.outcome
-        verdict = f"{shortfall.library} is {outcome.verdict} on {vendors.key(shortfall.gpu)}"
-        is_meant = any(_leaves_out(target, shortfall.gpu) for target in wheel.expected.targets)
-        severity = WARNING if is_meant else ERROR
-        yield Finding(GPUS, f"{verdict}, {asked_for}: {outcome.figures}.", severity)
+    for shortfall in coverage.shortfalls(libraries, _list_demands(request.capabilities)):
+        demand = shortfall.demand
+        verdict = shortfall.outcome.verdict
+        is_meant = any(_leaves_out(target, demand.gpu) for target in wheel.expected.targets)
+        severity = WARNING if is_meant or verdict == coverage.UNKNOWN else ERROR
+        claim = f"{shortfall.library} is {verdict} on {demand.key}"
+        yield Finding(GPUS, f"{claim}, {asked_for}: {shortfall.explanation}.", severity)
 
 
 def _parse_codes(spellings: Iterable[str]) -> list[Code]:
@@ -56,10 +58,11 @@ def _leaves_out(target: Target, gpu: Gpu) -> bool:
     return not any(code.runs_on(gpu) and not code.is_ptx for code in codes)
 
 
-def _list_wanted_gpus(codes: Iterable[Code]) -> list[tuple[Gpu, bool]]:
-    """Return each GPU that the codes name, with whether it needs machine code and not just PTX."""
-    must_be_native: dict[Gpu, bool] = {}
-    for code in codes:
-        for gpu in code.gpus:
-            must_be_native[gpu] = must_be_native.get(gpu, False) or not code.is_ptx
-    return list(must_be_native.items())
+def _list_demands(spellings: Iterable[str]) -> list[Demand]:
+    """Return each GPU that a list names. It must be native unless the list has only PTX for it."""
+    demands: set[Demand] = set()
+    for capability in spellings:
+        if capability not in capabilities.KEYWORDS:
+            demands.update(vendors.parse_demands(capability))
+    # In this order, the stricter of two demands on one GPU comes last, and stays.
+    return list({demand.key: demand for demand in sorted(demands)}.values())

@@ -5,13 +5,14 @@ single stream. docs/explanation/size.md has the layouts.
 """
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple
 
 from wheelkiln.binary.sections import Unreadable, after_padding, read_at
-from wheelkiln.gpu.amd.targets import Target, find_target
+from wheelkiln.gpu.amd.targets import Target, features_of, find_target
 
 PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_MAGIC = b"CCOB"
@@ -37,7 +38,9 @@ _ZSTD = 1
 _BUNDLE_ALIGNMENT = 4096
 # This much of a compressed stream holds the table: two whole blocks of zstd.
 _MAX_COMPRESSED_TABLE_BYTES = 256 << 10
-_TRIPLE = "amdgcn-amd-amdhsa-"
+# What precedes the target in an entry's ID. Its last part is empty, "unknown" or left out.
+_TRIPLE = re.compile(r"(amdgcn|spirv64)-amd-amdhsa-(unknown-|-)?")
+_STREAM_STARTS = {_ZLIB: b"\x78", _ZSTD: b"\x28\xb5\x2f\xfd"}
 
 
 class Entry(NamedTuple):
@@ -50,7 +53,8 @@ class Entry(NamedTuple):
     @property
     def target_id(self) -> str:
         """The end of the ID, such as gfx942:xnack-. It is empty if the entry is for no GPU."""
-        return self.id.partition(_TRIPLE)[2].removeprefix("-")
+        triple = _TRIPLE.search(self.id)
+        return self.id[triple.end() :] if triple else ""
 
 
 class Table(NamedTuple):
@@ -64,7 +68,7 @@ class Image(NamedTuple):
     """The code for one target in a bundle, and its place in the file."""
 
     label: str  # such as gfx942
-    code: Target | None  # None for what is no machine code of a known kind
+    code: Target | None  # without features, and None for what is no code of a known kind
     container: int  # the offset of its bundle
     start: int
     end: int
@@ -74,6 +78,11 @@ class Image(NamedTuple):
     # in proportion to `expanded`.
     shares_stream: bool = False
     is_empty: bool = False
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What it asks of the GPU's mode, such as xnack+."""
+        return features_of(self.target_id)
 
 
 def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
@@ -90,6 +99,29 @@ def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]
             raise Unreadable(f"has over {MAX_IMAGES:,} GPU images")
         yield images
         offset = after_padding(stream, bundle_end, end)
+
+
+def starts_container(stream: IO[bytes], offset: int, end: int) -> bool:
+    """Return whether a magic number in a binary's data starts a bundle, and is no mere constant.
+
+    Raise Unreadable for a bundle whose end cannot be found.
+    """
+    head = read_at(stream, offset, min(_BUNDLE_ALIGNMENT, end - offset))
+    head = head.ljust(_BUNDLE_ALIGNMENT, b"\0")
+    if head.startswith(PLAIN_MAGIC):
+        # SYCL and OpenMP bundle code for other makers' devices in the same way.
+        _magic, count = HEADER.unpack_from(head)
+        return 0 < count <= MAX_TABLE_BYTES // ENTRY.size and b"-amd-amdhsa-" in head
+    version = int.from_bytes(head[len(COMPRESSED_MAGIC) :][:2], "little")
+    if version not in _COMPRESSED_HEADERS:
+        return False
+    layout = _COMPRESSED_HEADERS[version]
+    method, *_sizes = layout.unpack_from(head)
+    if method not in _STREAM_STARTS or not head.startswith(_STREAM_STARTS[method], layout.size):
+        return False
+    if version == 1:
+        raise Unreadable(f"has a compressed bundle that states no size, at byte {offset:,}")
+    return True
 
 
 def read_table(stream: IO[bytes], start: int, max_bundle_size: int) -> Table:

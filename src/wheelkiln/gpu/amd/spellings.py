@@ -23,7 +23,7 @@ def canonical(texts: Iterable[str], location: Location | None = None) -> tuple[s
     for text in texts:
         for word in _WORD.findall(text):
             with problems.gathering():
-                target_ids.add(_parse_target_id(word, location))
+                target_ids.add(parse_target_id(word, location))
     problems.raise_any()
     ordered = sorted(target_ids, key=lambda target_id: (find_target(target_id), target_id))
     _refuse_overlap(ordered, location)
@@ -39,7 +39,7 @@ def parse_target(word: str, location: Location | None) -> Target:
     return target
 
 
-def _parse_target_id(word: str, location: Location | None) -> str:
+def parse_target_id(word: str, location: Location | None) -> str:
     """Return a word as a target ID in lower case, with its features checked and sorted."""
     name = parse_target(word, location).name
     features = word.lower().split(":")[1:]

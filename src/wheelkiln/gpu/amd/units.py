@@ -5,7 +5,7 @@ from collections import Counter
 from wheelkiln.gpu.amd.bundles import Image
 from wheelkiln.gpu.amd.targets import Target
 
-# The target of each image in a unit, with the oldest driver that loads it.
+# The target of each image in a unit, features included, with the oldest driver that loads it.
 _Unit = frozenset[tuple[Target, int]]
 _CountedUnits = tuple[tuple[_Unit, int], ...]
 _ANY_DRIVER = 0
@@ -19,9 +19,13 @@ class UnitCounter:
 
     def add(self, images: list[Image], section: str) -> None:
         """Count the unit that has these images. Its section makes no difference."""
-        if images:
-            unit = frozenset((image.code, _ANY_DRIVER) for image in images if image.code)
-            self._counts[unit] += 1
+        if not images:
+            return
+        unit = set()
+        for image in images:
+            if image.code:
+                unit.add((image.code._replace(features=image.features), _ANY_DRIVER))
+        self._counts[frozenset(unit)] += 1
 
     def totals(self) -> tuple[_CountedUnits, _CountedUnits]:
         """Return the loaded units with their counts, and the relocatable ones, which are none."""

@@ -23,12 +23,14 @@ class Amd:
     heading = "Target"
     has_numeric_keys = False
     models: Mapping[Gpu, str] = _MODELS
-    future: tuple[Gpu, ...] = ()
+    future: tuple[Gpu, ...] = (targets.FUTURE,)
+    modes: tuple[frozenset[str], ...] = targets.MODES
     sections: tuple[str, ...] = bundles.SECTIONS
     container_starts: tuple[bytes, ...] = (bundles.PLAIN_MAGIC, bundles.COMPRESSED_MAGIC)
     loose_format = "a loose offload bundle"
     loose_starts: tuple[bytes, ...] = bundles.STARTS
 
+    starts_container = staticmethod(bundles.starts_container)
     containers = staticmethod(bundles.containers)
     find_edit_obstacle = staticmethod(editing.find_edit_obstacle)
     keep_only = staticmethod(editing.keep_only)
@@ -46,11 +48,11 @@ class Amd:
 
         A model's name such as MI300 is AMD's too, and is refused with the target to write.
         """
-        if not word.lower().startswith("gfx") and not find_model(word):
+        if not word.lower().startswith(("gfx", targets.SPIRV.name)) and not find_model(word):
             return None
         target = spellings.parse_target(word, location)
         if ":" in word:
-            message = f"{word} names features, and a target is judged with all of its features."
+            message = f"{word} names features, and a target is kept or dropped in all modes."
             raise ConfigError(message, f"Write {target}.", at=location)
         return [target]
 

@@ -1,11 +1,14 @@
 """Edits a fatbin container where it lies, so that no address in its binary changes."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import IO
 
+from wheelkiln.binary import formats
+from wheelkiln.binary.elf import ElfFile
 from wheelkiln.binary.sections import move_up, read_at, zero_fill
-from wheelkiln.gpu.nvidia import fatbin
+from wheelkiln.gpu.nvidia import drivers, fatbin
+from wheelkiln.gpu.nvidia.capabilities import Code
 from wheelkiln.gpu.nvidia.fatbin import Image
 
 _MAX_RECOMPRESSED_BYTES = 256 << 20
@@ -13,6 +16,8 @@ _MAX_BATCH_BYTES = 32 << 20
 # Level 19 saves a further tenth, in forty times as long.
 _ZSTD_LEVEL = 9
 _PAYLOAD_ALIGNMENT = 8
+# Older GPUs, which are Kepler and before, get no driver after 470.
+_FIRST_CAPABILITY_WITH_ZSTD = 50
 
 # The last field of a container's header: the size of all its images.
 _CONTAINER_SIZE = struct.Struct("<Q")
@@ -62,6 +67,33 @@ def can_recompress(image: Image) -> bool:
     if not image.code or image.is_zstd:
         return False
     return image.expanded <= _MAX_RECOMPRESSED_BYTES
+
+
+def find_zstd_obstacle(file: IO[bytes], file_format: str, codes: Set[Code]) -> str | None:
+    """Return why zstd would cost a file more than a newer driver, or None if it would not.
+
+    `codes` are those of its images that have functions. The reason continues a sentence that starts
+    with the file's name.
+    """
+    is_linked = file_format == formats.PE
+    if file_format == formats.ELF:
+        is_linked = ElfFile(file).is_loadable
+    if not is_linked:
+        return "may be read by a linker, and those before CUDA 12.4 know no zstd"
+    # No such driver is known to skip an image in zstd, so the other images stay as they are too.
+    too_old = sorted(code for code in codes if code.number < _FIRST_CAPABILITY_WITH_ZSTD)
+    if too_old:
+        names = ", ".join(map(str, too_old))
+        return f"has {names}, for GPUs that driver {drivers.FOR_ZSTD} does not support"
+    return None
+
+
+def cut_off_padding(file: IO[bytes], size: int) -> None:
+    """End a file of `size` bytes, which is nothing but containers, with the last of them.
+
+    cuobjdump skips zeros between two containers, but takes those at the end for a bad header.
+    """
+    file.truncate(max(end for _start, end in fatbin.extents(file, 0, size)))
 
 
 def _rewrite_container(

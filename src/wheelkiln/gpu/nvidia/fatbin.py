@@ -32,6 +32,7 @@ _LTO = 8
 _CONTAINER_HEADER = struct.Struct("<4s2xHQ")
 _IMAGE_HEADER = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _PLAUSIBLE_CAPABILITIES = range(10, 1000)
+_MAX_PLAUSIBLE_HEADER_BYTES = 64 << 10
 # A stub is an image without functions: a few kilobytes of headers. Larger ones are not opened.
 _MAX_STUB_BYTES = 16 << 10
 
@@ -69,6 +70,30 @@ class Image(NamedTuple):
     def target_id(self) -> None:
         """The target with its features, which only AMD's images have."""
         return None
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What it asks of the GPU's mode, which is nothing."""
+        return ()
+
+
+def starts_container(stream: IO[bytes], offset: int, end: int) -> bool:
+    """Return whether CONTAINER_START in a binary's data starts a container.
+
+    Programs that make containers have those bytes as a constant, which no image's header follows.
+    """
+    first_image = offset + _CONTAINER_HEADER.size
+    if first_image + _IMAGE_HEADER.size > end:
+        return False
+    _magic, _header_size, size = _read_header(_CONTAINER_HEADER, stream, offset, end)
+    kind, header_size, _, _, _, _, number, _, _ = _read_header(
+        _IMAGE_HEADER, stream, first_image, end
+    )
+    return (
+        kind > 0
+        and _IMAGE_HEADER.size <= header_size <= min(size, _MAX_PLAUSIBLE_HEADER_BYTES)
+        and number in _PLAUSIBLE_CAPABILITIES
+    )
 
 
 def containers(stream: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:

@@ -27,12 +27,14 @@ class Nvidia:
     has_numeric_keys = True
     models: Mapping[Gpu, str] = _MODELS
     future: tuple[Gpu, ...] = (FUTURE,)
+    modes: tuple[frozenset[str], ...] = (frozenset(),)
     sections: tuple[str, ...] = (*fatbin.LOADED_SECTIONS, *fatbin.RELOCATABLE_SECTIONS)
     container_starts: tuple[bytes, ...] = (fatbin.CONTAINER_START,)
     loose_format = "fatbin"
     loose_starts: tuple[bytes, ...] = (fatbin.MAGIC,)
 
     spell = staticmethod(capabilities.spell)
+    starts_container = staticmethod(fatbin.starts_container)
     containers = staticmethod(fatbin.containers)
     find_edit_obstacle = staticmethod(editing.find_edit_obstacle)
     keep_only = staticmethod(editing.keep_only)
