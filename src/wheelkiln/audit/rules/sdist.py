@@ -5,7 +5,7 @@ import tarfile
 import tomllib
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -55,7 +55,7 @@ def check_sdist(path: Path, sdist: Sdist, *, for_pypi: bool) -> Iterator[Finding
 
 
 def read_sdist(path: Path) -> Sdist:
-    """Read an sdist once. Raise BadArchive if it is damaged, too large or unsafe to unpack."""
+    """Read an sdist once. Raise BadArchive if it is damaged, malformed, too large or unsafe."""
     try:
         with gzip.open(path) as stream:
             return _read_tar(path, stream)
@@ -67,10 +67,16 @@ def _read_tar(path: Path, stream: gzip.GzipFile) -> Sdist:
     """Read the tar file in `stream` to its end. `path` names it in errors."""
     sdist = Sdist(files=[], contents={}, passwords=[])
     limit = content_limit(path.stat().st_size)
+    top_directory = None
     with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as tar:
         for count, member in enumerate(tar):
             if ESCAPING_PATH.search(member.name):
                 raise BadArchive(path, "would unpack outside its directory.", member.name)
+            if member.issparse():
+                fault = "is a sparse file, which an sdist may not have. Pack it without --sparse."
+                raise BadArchive(path, fault, member.name)
+            top_directory = top_directory or _top_directory_of(member)
+            _require_inside(top_directory, member, path)
             if member.offset_data + member.size > limit or count >= _MOST_MEMBERS:
                 fault = f"is past the limit of {limit:,} bytes or {_MOST_MEMBERS:,} members."
                 raise BadArchive(path, fault, member.name)
@@ -82,6 +88,23 @@ def _read_tar(path: Path, stream: gzip.GzipFile) -> Sdist:
         if stream.tell() > limit:
             raise BadArchive(path, f"is past the limit of {limit:,} bytes.")
     return sdist
+
+
+def _top_directory_of(member: tarfile.TarInfo) -> str | None:
+    """Return the directory at the top of the archive that a member is, or lies in, if any."""
+    parts = PurePosixPath(member.name).parts
+    if len(parts) > 1 or (parts and member.isdir()):
+        return parts[0]
+    return None
+
+
+def _require_inside(top_directory: str | None, member: tarfile.TarInfo, path: Path) -> None:
+    """Raise BadArchive unless the member belongs to the sdist's one top directory."""
+    if top_directory and _top_directory_of(member) == top_directory:
+        return
+    place = f"outside {top_directory}/" if top_directory else "in no directory"
+    fault = f"lies {place}, but an sdist must hold one directory, NAME-VERSION, and nothing else."
+    raise BadArchive(path, fault, member.name)
 
 
 def _add_file(sdist: Sdist, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
