@@ -13,6 +13,7 @@ from wheelkiln.wheel.policies import Policy, policy_of
 
 PLATFORM_POLICY = Rule("platform-policy")
 EXECUTABLE_STACK = Rule("executable-stack")
+PAGE_SIZE = Rule("page-size")
 RPATH = Rule("run-path")
 CPU_LEVEL = Rule("processor-level")
 NATIVE_GPUS = Rule("native-gpus")
@@ -27,12 +28,20 @@ _ANYONE_CAN_WRITE = re.compile(r"$|[^/]|(/var)?/tmp(/|$)|/dev/shm(/|$)")
 _ONE_OF_SEVERAL_BUILDS = re.compile(r"avx|sse\d|hwcaps|x86.64.v\d", re.IGNORECASE)
 # Current distributions require x86-64-v2 themselves.
 _COMMON_X86_LEVEL = 2
+# The largest pages that common kernels have, on the architectures where those exceed 4 KiB.
+_LARGEST_KERNEL_PAGE = {
+    "aarch64": 64 << 10,
+    "ppc64": 64 << 10,
+    "ppc64le": 64 << 10,
+    "loongarch64": 16 << 10,
+}
 
 
 def check(wheel: CheckedWheel) -> Iterator[Finding]:
-    """Report what a binary needs of the system's libraries, stack, directories, CPU and GPU."""
+    """Report what a binary needs of the system's libraries, kernel, directories, CPU and GPU."""
     yield from _check_platform_policy(wheel)
     yield from _check_executable_stacks(wheel)
+    yield from _check_page_sizes(wheel)
     yield from _check_rpaths(wheel)
     yield from _check_cpu_levels(wheel)
     yield from _check_native_gpus(wheel)
@@ -127,6 +136,22 @@ def _check_executable_stacks(wheel: CheckedWheel) -> Iterator[Finding]:
                 "Link it with -Wl,-z,noexecstack."
             )
             yield Finding(EXECUTABLE_STACK, message, WARNING if is_meant else ERROR)
+
+
+def _check_page_sizes(wheel: CheckedWheel) -> Iterator[Finding]:
+    """Report binaries that are aligned for smaller pages than some kernels of their CPU have.
+
+    They work on the other kernels, so this is an error only in the project's own wheel.
+    """
+    for name, binary in wheel.binaries.items():
+        kernel_page = _LARGEST_KERNEL_PAGE.get(binary.cpu, 0)
+        if 0 < binary.largest_page < kernel_page:
+            message = (
+                f"{name} is aligned for pages of {binary.largest_page / 1024:g} KiB, but some "
+                f"{binary.cpu} kernels have pages of {kernel_page >> 10} KiB, where it may not "
+                f"load. Link it with -Wl,-z,max-page-size={kernel_page}, or ask its vendor to."
+            )
+            yield Finding(PAGE_SIZE, message, ERROR if wheel.expected.is_own else WARNING)
 
 
 def _check_rpaths(wheel: CheckedWheel) -> Iterator[Finding]:

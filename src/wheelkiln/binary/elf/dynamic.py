@@ -94,6 +94,7 @@ def read_dynamic(file: IO[bytes]) -> Binary | None:
         versions_needed=_required_versions_by_library(needed_versions),
         versions_defined=set(defined_versions.values()),
         has_executable_stack=_has_executable_stack(elf),
+        largest_page=elf.find_largest_page(),
         float_mode_start_file=find_start_file(elf, dynamic.read_constructors()),
     )
 

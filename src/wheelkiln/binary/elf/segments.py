@@ -1,5 +1,6 @@
 """Reads an ELF file by its segments, which say what the loader maps to which address."""
 
+import math
 import struct
 from typing import IO, NamedTuple
 
@@ -20,6 +21,7 @@ class Segment(NamedTuple):
     offset: int  # in the file
     address: int  # in memory
     size: int  # in the file
+    alignment: int
 
 
 class MappedElf(ElfFile):
@@ -32,6 +34,18 @@ class MappedElf(ElfFile):
     def segments_of_kind(self, kind: int) -> list[Segment]:
         """Return the segments of one type, such as PT_NOTE."""
         return [segment for segment in self.segments if segment.kind == kind]
+
+    def find_largest_page(self) -> int:
+        """Return the largest page size under which every glibc loads the file, or 0 if unknown.
+
+        A segment must lie as far into a page in the file as in memory. Before 2.35, glibc also
+        demands that its stated alignment is a multiple of the page size.
+        """
+        multiples = []
+        for segment in self.segments_of_kind(PT_LOAD):
+            multiples += [segment.alignment, segment.address - segment.offset]
+        divisor = math.gcd(*multiples)
+        return divisor & -divisor  # its largest factor that is a power of two
 
     def offset_of(self, address: int) -> int:
         """Return where in the file the byte lies that is loaded at `address`."""
@@ -58,10 +72,10 @@ class MappedElf(ElfFile):
         segments = []
         for row_offset in range(table_offset, table_offset + row_size * count, row_size or 1):
             if self.is_64_bit:
-                kind, flags, offset, address, size = self.unpack(row_offset, "IIQQ8xQ")
+                kind, flags, offset, address, size, align = self.unpack(row_offset, "IIQQ8xQ8xQ")
             else:
-                kind, offset, address, size, flags = self.unpack(row_offset, "III4xI4xI")
+                kind, offset, address, size, flags, align = self.unpack(row_offset, "III4xI4xII")
             if kind == PT_LOAD and size and offset + size > self.size:
                 raise cut_off()
-            segments.append(Segment(kind, flags, offset, address, size))
+            segments.append(Segment(kind, flags, offset, address, size, align))
         return segments
