@@ -1,12 +1,20 @@
 """`needs` and `check` on popular wheels from PyPI, and on an extension of the real torch."""
 
+import json
 import re
 import sys
+import sysconfig
+from importlib.resources import files
+from pathlib import Path
 
 import pytest
 from support.commands import run
+from support.inprocess import InProcessProject
+from support.loading import EXTENSION, TAGS, calling
 from support.project import PYPROJECT, Project
+from support.reports import messages
 from support.tools import new_venv
+from support.wheels import HEAD, make_wheel
 
 LINUX = ("manylinux", "x86_64")
 CP311 = ("-cp311-cp311-", *LINUX)
@@ -72,8 +80,48 @@ POPULAR = {
     "yarl": ("1.25.1", *CP311),
     "zstandard": ("0.26.0", *CP311),
 }
-# Optional modules of cupy link these, and it requires neither.
-TRULY_UNMET = {"cupy-cuda12x": {"libcutensor.so.2", "libcutensorMg.so.2", "libnccl.so.2"}}
+# What each wheel links, but neither holds nor requires. The real loader must confirm every one.
+TRULY_UNMET = {
+    "cupy-cuda12x": {"libcutensor.so.2", "libcutensorMg.so.2", "libnccl.so.2"},
+    "lightgbm": {"libgomp.so.1"},
+    "numba": {"libgomp.so.1.0.0", "libtbb.so.12"},
+}
+# Something about each of these cannot be known from its file. The code uses that very part.
+WORKS_ONCE_INSTALLED = {
+    "mkl": "assert CDLL(lib + 'libmkl_rt.so.3').cblas_idamax(2, (c_double * 2)(1, 5), 1) == 1",
+    "pyqt6": "from PyQt6 import QtCore",
+    "tbb": "CDLL(lib + 'libtbbmalloc.so.2'); CDLL(lib + 'libtbbmalloc_proxy.so.2')",
+    "umf": "CDLL(lib + 'libumf.so.1')",
+}
+
+# With this as LD_AUDIT, glibc's loader finds only those of the machine's libraries that are listed.
+AUDITOR = """
+#define _GNU_SOURCE
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+unsigned la_version(unsigned version) { return version; }
+char *la_objsearch(const char *path, uintptr_t *cookie, unsigned source) {
+  if (source != LA_SER_CONFIG && source != LA_SER_DEFAULT) return (char *)path;
+  char name[512];
+  snprintf(name, sizeof name, " %s ", strrchr(path, '/') + 1);
+  return strstr(getenv("SYSTEM_LIBRARIES"), name) ? (char *)path : NULL;
+}
+"""
+# It lets the package's own code prepare the process, and prints why the binary then fails.
+LOAD = """
+import ctypes, importlib, sys
+try:
+    importlib.import_module(sys.argv[1])
+except (ImportError, OSError):
+    pass
+try:
+    ctypes.CDLL(sys.argv[2])
+except OSError as error:
+    print(error)
+    print(open("/proc/self/maps").read())
+"""
 
 OPERATOR = """
 #include <torch/extension.h>
@@ -83,12 +131,96 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
 """
 
 
+@pytest.fixture(scope="module")
+def manylinux(tmp_path_factory):
+    """Variables under which this machine has only manylinux's libraries, and Python's own."""
+    directory = tmp_path_factory.mktemp("auditor")
+    (directory / "auditor.c").write_text(AUDITOR)
+    run("cc", "-shared", "-fPIC", "auditor.c", "-o", "auditor.so", cwd=directory)
+    policies = json.loads((files("auditwheel") / "policy/manylinux-policy.json").read_text())
+    libraries = {library for policy in policies for library in policy["lib_whitelist"]}
+    modules = Path(sysconfig.get_config_var("DESTSHARED")).glob("*.so")
+    libraries.update(re.findall(r"(\S+) => /", run("ldd", sys.executable, *modules).stdout))
+    return {
+        "LD_AUDIT": directory / "auditor.so",
+        "LD_LIBRARY_PATH": "",
+        "SYSTEM_LIBRARIES": f" {' '.join(libraries)} ",
+    }
+
+
+def confirm(unmet, python, manylinux):
+    """Has the real loader fail on each need, in an environment with the wheel's requirements."""
+    (site_packages,) = python.parents[1].glob("lib/python3*/site-packages")
+    for member in {need["member"] for need in unmet}:
+        binary = site_packages / member
+        package = member.partition("/")[0]
+        output = run(python, "-I", "-c", LOAD, package, binary, env=manylinux).stdout
+        error, _, mapped = output.partition("\n")
+        assert error, f"{member} loads"
+        # The error names only the first fault, and this trace all of them.
+        tracing = manylinux | {"LD_TRACE_LOADED_OBJECTS": 1}
+        trace = run("/lib64/ld-linux-x86-64.so.2", binary, env=tracing).stdout
+        for need in unmet:
+            if need["member"] == member:
+                assert f"\t{need['name']} => not found" in trace, need
+                assert f"/{need['name']}" not in mapped, need
+
+
+def ask_needs(project, *arguments, fails):
+    return project.run("needs", *arguments, "--json", status=int(fails)).json["wheels"][0]
+
+
 @pytest.mark.parametrize("name", POPULAR)
-def test_a_popular_wheel_has_no_false_error(download, tmp_path, name):
-    project, wheel = Project(tmp_path), download(name, *POPULAR[name])
-    found = project.run("needs", wheel, "--json", status=int(name in TRULY_UNMET)).json["wheels"]
-    assert {each["name"] for each in found[0]["unmet"]} == TRULY_UNMET.get(name, set())
-    project.run("check", wheel, "--private-index", "--limit=2G")
+def test_the_real_loader_confirms_every_error(download, tmp_path, manylinux, name):
+    project, wheel = InProcessProject(tmp_path / "project"), download(name, *POPULAR[name])
+    found = ask_needs(project, wheel, fails=name in TRULY_UNMET)
+    assert {need["name"] for need in found["unmet"]} == TRULY_UNMET.get(name, set())
+    if found["unmet"]:
+        confirm(found["unmet"], new_venv(tmp_path / "venv", wheel), manylinux)
+
+    said = messages(project, wheel, "--limit=2G", status=int(name in ("lightgbm", "numba")))
+    confirmed = tuple(f"error {need['member']} needs {need['name']}," for need in found["unmet"])
+    for message in said:
+        assert message.startswith(("warning", *confirmed))
+    if name in (*WORKS_ONCE_INSTALLED, "torchcodec"):
+        assert any("It cannot be known" in message for message in said)
+
+
+@pytest.mark.parametrize("name", WORKS_ONCE_INSTALLED)
+def test_what_was_unknown_is_judged_again_once_installed(download, tmp_path, manylinux, name):
+    project, wheel = InProcessProject(tmp_path / "project"), download(name, *POPULAR[name])
+    python = new_venv(tmp_path / "venv", wheel)
+    start = "import sys; from ctypes import *; lib = sys.prefix + '/lib/'"
+    needs_desktop = name == "pyqt6"  # Qt links libraries that manylinux does not promise.
+    code = f"{start}; {WORKS_ONCE_INSTALLED[name]}"
+    run(python, "-I", "-c", code, env={} if needs_desktop else manylinux)
+    found = ask_needs(project, wheel, "--with", tmp_path / "venv", fails=needs_desktop)
+    confirm(found["unmet"], python, manylinux)
+
+
+@pytest.mark.parametrize("directory", ["cuda_runtime", "cu13"])
+@pytest.mark.parametrize(
+    "requirement", ["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-runtime==13.0.96"]
+)
+def test_an_rpath_to_nvidias_real_wheel(tmp_path, manylinux, requirement, directory):
+    python = new_venv(tmp_path / "venv", requirement)
+    (site_packages,) = tmp_path.glob("venv/lib/python3*/site-packages")
+    (runtime,) = site_packages.glob("nvidia/*/lib/libcudart.so.*")
+    (site_packages / "demo").mkdir()
+    binary = site_packages / EXTENSION
+    (tmp_path / "c.c").write_text(calling("cudaDeviceReset"))
+    rpath = f"-Wl,-rpath,$ORIGIN/../nvidia/{directory}/lib"
+    run("cc", "-shared", "-fPIC", tmp_path / "c.c", runtime, rpath, "-o", binary)
+    wheel = make_wheel(
+        tmp_path,
+        {EXTENSION: binary.read_bytes()},
+        name=f"demo-1.0-{TAGS}.whl",
+        metadata=f"{HEAD}Requires-Dist: {requirement}\n",
+    )
+
+    fails = bool(run(python, "-I", "-c", LOAD, "demo", binary, env=manylinux).stdout)
+    assert fails == (runtime.parents[1].name != directory)
+    confirm(ask_needs(InProcessProject(tmp_path), wheel, fails=fails)["unmet"], python, manylinux)
 
 
 def test_an_extension_of_torch_2_13_beside_two_releases(download, tmp_path):

@@ -1,7 +1,10 @@
 import pytest
+from support.commands import run
 from support.kernels import cuda_project
+from support.loading import TAGS
 from support.project import Project
 from support.tools import require_nvcc
+from support.wheels import make_wheel
 
 MANY_KERNELS = """
 template <int N> __global__ void wave(float* x) {
@@ -32,3 +35,33 @@ def heavy(tmp_path_factory):
 def library(heavy):
     project, wheel = heavy
     return project.binary(wheel).read_bytes()
+
+
+@pytest.fixture
+def shared(tmp_path):
+    """Compiles a library, which later ones can link, and gives its bytes."""
+
+    def compile(name, source, *flags, language="c"):
+        (tmp_path / "source").write_text(source)
+        command = ("cc", "-shared", "-fPIC", "-x", language, "source", "-x", "none", "-o", name)
+        run(*command, f"-Wl,-soname,{name},--no-as-needed", "-L.", *flags, cwd=tmp_path)
+        return (tmp_path / name).read_bytes()
+
+    return compile
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    """Makes a wheel of some files and requirements."""
+
+    def make(files, *requires, name="demo", version="1.0", tags=TAGS):
+        head = f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nProvides-Extra: gpu\n"
+        members = {
+            "demo/__init__.py": None,
+            f"{name}-{version}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: {tags}\n".encode(),
+        }
+        metadata = head + "".join(f"Requires-Dist: {text}\n" for text in requires)
+        file_name = f"{name}-{version}-{tags}.whl"
+        return make_wheel(tmp_path / "wheels", members | files, name=file_name, metadata=metadata)
+
+    return make

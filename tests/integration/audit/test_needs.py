@@ -7,44 +7,9 @@ import zipfile
 
 import pytest
 from support.commands import run
-from support.wheels import make_wheel
+from support.loading import EXTENSION, TAGS, calling
 
 pytestmark = pytest.mark.in_process
-
-TAGS = "cp311-cp311-manylinux_2_34_x86_64"
-EXTENSION = "demo/_c.cpython-311-x86_64-linux-gnu.so"
-
-
-@pytest.fixture
-def shared(tmp_path):
-    """Compiles a library, which later ones can link, and gives its bytes."""
-
-    def compile(name, source, *flags, language="c"):
-        (tmp_path / "source").write_text(source)
-        command = ("cc", "-shared", "-fPIC", "-x", language, "source", "-x", "none", "-o", name)
-        run(*command, f"-Wl,-soname,{name},--no-as-needed", "-L.", *flags, cwd=tmp_path)
-        return (tmp_path / name).read_bytes()
-
-    return compile
-
-
-@pytest.fixture
-def wheel(tmp_path):
-    def make(files, *requires, name="demo", version="1.0", tags=TAGS):
-        head = f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nProvides-Extra: gpu\n"
-        members = {
-            "demo/__init__.py": None,
-            f"{name}-{version}.dist-info/WHEEL": f"Wheel-Version: 1.0\nTag: {tags}\n".encode(),
-        }
-        metadata = head + "".join(f"Requires-Dist: {text}\n" for text in requires)
-        file_name = f"{name}-{version}-{tags}.whl"
-        return make_wheel(tmp_path / "wheels", members | files, name=file_name, metadata=metadata)
-
-    return make
-
-
-def calling(function):
-    return f"int {function}(void); int PyInit__c(void) {{ return {function}(); }}"
 
 
 def needs(project, *arguments, status=0):
@@ -100,17 +65,16 @@ def test_the_oldest_versions_are_those_that_readelf_lists(project, shared, wheel
 )
 def test_libcudart_needs_a_requirement_that_brings_it(project, shared, wheel, requirement, is_met):
     shared("libcudart.so.13", "int cudaFree(void) { return 0; }")
-    path = wheel({EXTENSION: shared("_c.so", calling("cudaFree"), "libcudart.so.13")}, requirement)
+    flags = ("libcudart.so.13", "-Wl,-rpath,$ORIGIN/../nvidia/cu13/lib")
+    path = wheel({EXTENSION: shared("_c.so", calling("cudaFree"), *flags)}, requirement)
     if is_met:
         found = needs(project, path)
         assert found["needs"]["driver"] == "580" and "libcudart" in found["not_checked"][0]
         assert not findings(project, path, 0)
     else:
         assert unmet(project, path) == {("library", "libcudart.so.13")}
-        assert (
-            f"{EXTENSION} needs libcudart.so.13"
-            in findings(project, path)["missing-library", "error"]
-        )
+        said = findings(project, path, 0)["missing-library", "warning"]
+        assert f"{EXTENSION} needs libcudart.so.13" in said
 
 
 def test_what_the_driver_or_provided_libs_brings_is_not_unmet(project, shared, wheel):

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -11,7 +12,8 @@ from wheelkiln.binary.model import Binary, Import
 from wheelkiln.wheel.layout import module_of
 
 # An imaginary directory. It is as deep as a real one, since rpaths may climb out of it.
-SITE_PACKAGES = "/ENVIRONMENT/lib/python3/site-packages"
+_ENVIRONMENT = "/ENVIRONMENT"
+SITE_PACKAGES = f"{_ENVIRONMENT}/lib/python3/site-packages"
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _STEP_UP = re.compile(r"/\.\.(?=/)")
 
@@ -47,6 +49,26 @@ class Installation:
                 return None
         return normalised
 
+    def find_member_named(self, file_name: str) -> str | None:
+        """Return the first member of any package that has this file name, in any directory."""
+        for path, file in self.files.items():
+            if path.endswith(f"/{file_name}"):
+                return file.member
+        return None
+
+    def list_open_directories(self, binary: "LoadedBinary") -> list[str]:
+        """Return the directories on the binary's search path that a further package may fill.
+
+        Those are the ones that no package here has, and those outside site-packages, which all
+        packages share.
+        """
+        directories = []
+        for directory in map(posixpath.normpath, binary.search_path):
+            is_taken = directory.startswith(SITE_PACKAGES) and directory in self._directories
+            if directory.startswith(f"{_ENVIRONMENT}/") and not is_taken:
+                directories.append(directory)
+        return directories
+
     @cached_property
     def _directories(self) -> set[str]:
         """Every directory that exists: site-packages, those that hold files, and their parents."""
@@ -73,6 +95,25 @@ class LoadedBinary(NamedTuple):
     def is_extension(self) -> bool:
         """Whether Python can import it as a module."""
         return bool(module_of(self.member, self.dynamic.exports))
+
+    @property
+    def is_plain_library(self) -> bool:
+        """Whether it is neither an extension nor a program, so that other code must load it."""
+        return not self.dynamic.is_program and not self.is_extension
+
+    @property
+    def is_in_site_packages(self) -> bool:
+        """Whether it is installed there, and not in the environment's bin, lib or the like."""
+        return self.path.startswith(f"{SITE_PACKAGES}/")
+
+    def searches(self, patterns: Iterable[str]) -> bool:
+        """Return whether its search path has a directory of site-packages that matches one."""
+        directories = [posixpath.normpath(directory) for directory in self.search_path]
+        return any(
+            fnmatchcase(directory, f"{SITE_PACKAGES}/{pattern}")
+            for pattern in patterns
+            for directory in directories
+        )
 
     def expand_origin(self, path: str) -> str:
         """Return `path` with this binary's directory in place of $ORIGIN."""

@@ -6,8 +6,8 @@ import os
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from email.message import Message
 from email.parser import BytesHeaderParser
 from functools import cached_property
@@ -31,6 +31,10 @@ from wheelkiln.wheel.whole import open_whole
 _LARGEST_MODULE = 4 << 20
 # Python code that opens libraries itself has one of these words.
 _OPENS_LIBRARIES = re.compile(rb"CDLL|cdll|LoadLibrary|dlopen|load_\w*lib|setdlopenflags")
+# The fixed start of a name that code completes, as in f"libcore{n}", "libcore%d" or "libcore*".
+_START_OF_NAME = re.compile(rb"""["'/]([\w.+-]{3,})(?:[{%*]|["'] *\+)""")
+_ANY_LIBRARY = re.compile(rb"""["'/]\*\.so""")
+_IMPORT_STATEMENT = re.compile(rb"^[ \t]*(?:from|import) [^\n(#]*(?:\([^()]*\))?", re.MULTILINE)
 _TAG_LINE = re.compile(r"^Tag: *(\w\S*-\S+-\S+)", re.MULTILINE)
 
 
@@ -61,23 +65,44 @@ class Package(ABC):
     @cached_property
     def loading_code(self) -> bytes:
         """The joined text of those of its Python modules that open libraries by hand."""
-        sources = []
-        for member in self.files.values():
-            if not member.endswith(".py"):
-                continue
-            try:
-                source = self._read_start(member, _LARGEST_MODULE)
-            except OSError:
-                continue
-            if _OPENS_LIBRARIES.search(source):
-                sources.append(source)
-        return b"\n".join(sources)
+        return b"\n".join(filter(_OPENS_LIBRARIES.search, self._read_modules()))
 
     def opens_by_hand(self, library: str) -> bool:
         """Return whether a module that opens libraries names this one, as libnccl. or 'nccl'."""
         stem = library.removeprefix("lib").partition(".so")[0]
         mention = rf"""(lib|["']){re.escape(stem)}["'.]"""
         return bool(re.search(mention.encode(), self.loading_code))
+
+    def may_open(self, library: str) -> bool:
+        """Return whether a module that opens libraries names this one, or may compose its name."""
+        return library.startswith(self._starts_of_names) or self.opens_by_hand(library)
+
+    def imports(self, module: str) -> bool:
+        """Return whether an import statement in one of its modules has this undotted name."""
+        return module.encode(errors="replace") in self._imported_names
+
+    @cached_property
+    def _starts_of_names(self) -> tuple[str, ...]:
+        """How the names start that its modules may compose, or glob for, to open a library."""
+        if _ANY_LIBRARY.search(self.loading_code):
+            return ("",)
+        return tuple({start.decode() for start in _START_OF_NAME.findall(self.loading_code)})
+
+    @cached_property
+    def _imported_names(self) -> set[bytes]:
+        """Every word in the import statements of its modules."""
+        names = set()
+        for source in self._read_modules():
+            for statement in _IMPORT_STATEMENT.findall(source):
+                names.update(re.findall(rb"\w+", statement))
+        return names
+
+    def _read_modules(self) -> Iterator[bytes]:
+        """Yield the text of each of its Python modules that can be read."""
+        for member in self.files.values():
+            if member.endswith(".py"):
+                with suppress(OSError):
+                    yield self._read_start(member, _LARGEST_MODULE)
 
     def read_text(self, path: str) -> str:
         """Return the text of the file at a path in site-packages, or nothing if it has none."""

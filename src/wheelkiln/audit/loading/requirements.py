@@ -5,6 +5,7 @@ import re
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from wheelkiln.audit.loading.frameworks import DISTRIBUTIONS
 from wheelkiln.audit.loading.packages import OtherPackages, Package
 from wheelkiln.platforms import machine_markers
 from wheelkiln.python import (
@@ -73,12 +74,20 @@ def list_certain_requirements(wheel: Package, others: OtherPackages) -> list[Req
 
 
 def find_required_packages(wheel: Package, others: OtherPackages) -> list[Package]:
-    """Return the packages among `others` that the wheel or one of its extras requires."""
+    """Return the packages among `others` that the wheel or one of its extras requires.
+
+    A framework counts too if the wheel imports it. Some leave it to the user to choose a build.
+    """
     packages = []
     for requirement in list_possible_requirements(wheel, wheel):
         package = others.by_name.get(canonicalize_name(requirement.name))
         if package and package not in packages:
             packages.append(package)
+    for framework, distributions in DISTRIBUTIONS.items():
+        for name, package in others.by_name.items():
+            is_unrequired = distributions.fullmatch(name) and package not in packages
+            if is_unrequired and wheel.imports(framework):
+                packages.append(package)
     return packages
 
 

@@ -1,6 +1,7 @@
 """Loads each binary of a wheel in the model, and says what is unmet and what cannot be known."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.loading import providers, requirements, system
+from wheelkiln.audit.loading.doubts import Circumstances, Doubt
 from wheelkiln.audit.loading.loader import (
     SITE_PACKAGES,
     AbsentLibrary,
@@ -34,6 +36,7 @@ SYSTEM = "the system"
 DRIVER = "NVIDIA's driver"
 PROVIDED_LIBS = "provided_libs"
 ROCM = "the machine's ROCm"
+UNKNOWN = "an unknown source"  # A doubt says why it cannot be known whether anything does.
 
 # What provides each library, by the library's name. None means that nothing does.
 Providers = Mapping[str, str | None]
@@ -56,7 +59,7 @@ class Resolution(NamedTuple):
     unmet: list[UnmetNeed]
     external_libraries: Providers  # those that the wheel needs and does not hold
     unread_libraries: set[str]  # Their symbols could not be looked up.
-    not_checked: list[str]  # other things that cannot be known, in words
+    not_checked: list[str]  # other things that cannot be known, in words. Some are a `Doubt`.
 
 
 def resolve_binaries(
@@ -88,15 +91,28 @@ class _Resolver:
         self._assumed_requirements: dict[Package, list[Requirement]] = {}
         self._other_abis: dict[str, stringabi.OtherAbi] = {}  # by the library's path
 
+        self._scopes = list(self._load_scopes())
+        self._circumstances = Circumstances(
+            wheel, others, self._installation, self._scopes, self._list_unread_requirements()
+        )
+
         self._unmet: list[UnmetNeed] = []
+        self._doubted: dict[tuple[str, str], list[UnmetNeed]] = defaultdict(list)  # by kind, cause
         self._external_libraries: dict[str, str | None] = {}
         self._unread_libraries: set[str] = set()
         self._not_checked: list[str] = []
 
     def resolve(self) -> Resolution:
         """Load and check every binary, and return each result once."""
-        for scope in self._load_scopes():
+        for scope in self._scopes:
             self._check_scope(scope)
+        for (kind, cause), needs in self._doubted.items():
+            members = [need.member for need in needs]
+            names = [need.name for need in needs]
+            has_no_source = not all(need.is_sought_elsewhere for need in needs)
+            self._not_checked.append(
+                Doubt(kind, members, names, cause, has_no_source=has_no_source)
+            )
         return Resolution(
             unmet=list(dict.fromkeys(self._unmet)),
             external_libraries=self._external_libraries,
@@ -114,10 +130,10 @@ class _Resolver:
         needed_names: set[str] = set()
         for binary in list_known_binaries(self._wheel):
             needed_names.update(binary.dynamic.needed)
-            if binary.is_extension or binary.dynamic.is_program:
-                entry_points.append(binary)
-            else:
+            if binary.is_plain_library:
                 libraries.append(binary)
+            else:
+                entry_points.append(binary)
         # Those that nothing needs go first, since they may bring the others in.
         libraries.sort(key=lambda library: posixpath.basename(library.path) in needed_names)
 
@@ -137,25 +153,31 @@ class _Resolver:
         provider_of: dict[str, str | None] = {}
         missing = []
         for library in scope.absent_libraries:
-            provider_of[library.name] = self._find_provider(library)
+            provider_of[library.name] = self._find_provider(scope, library)
             if provider_of[library.name] is None:
                 missing.append(library)
 
         root = scope.root
-        if missing and root.dynamic.is_program and root.path.startswith(SITE_PACKAGES):
+        if missing and root.dynamic.is_program and root.is_in_site_packages:
             # The program is not on PATH, so the code that starts it may set LD_LIBRARY_PATH.
             names = ", ".join(library.name for library in missing)
             self._not_checked.append(f"whether what starts {root.member} lets it find {names}")
             return
 
         for library in missing:
-            self._unmet.append(self._explain_missing_library(library))
+            need = self._explain_missing_library(library)
+            cause = self._explain_doubt(scope, library)
+            if cause:
+                self._doubted[LIBRARY, cause].append(need)
+                provider_of[library.name] = UNKNOWN
+            else:
+                self._unmet.append(need)
         for binary in scope.binaries:
             if binary.package is self._wheel:
                 self._record_external_libraries(scope, binary, provider_of)
                 self._check_symbols(scope, binary, provider_of)
 
-    def _find_provider(self, library: AbsentLibrary) -> str | None:
+    def _find_provider(self, scope: Scope, library: AbsentLibrary) -> str | None:
         """Return what gives users a library that the model did not find, or None if nothing does.
 
         The result is a phrase such as "the system" or "the requirement torch".
@@ -169,28 +191,75 @@ class _Resolver:
             return DRIVER
         if providers.is_provided(name, self._provided_libs):
             return PROVIDED_LIBS
-        requirement = self._find_providing_requirement(library)
+        requirement = self._find_providing_requirement(scope, library)
         if requirement:
             return f"the requirement {requirement.name}"
         if providers.is_of_rocm(name):
             return ROCM
         return None
 
-    def _find_providing_requirement(self, library: AbsentLibrary) -> Requirement | None:
-        """Return a requirement that would install the library, or None.
+    def _find_providing_requirement(
+        self, scope: Scope, library: AbsentLibrary
+    ) -> Requirement | None:
+        """Return a requirement that would install the library and let it be found, or None.
 
         It is one of the package that needs the library, or of a required package that does too.
         """
-        own_requirements = self._list_assumed_requirements(library.needed_by.package)
-        requirement = providers.requirement_for(library.name, own_requirements)
-        if requirement:
-            return requirement
-        for package in self._preloaded.find_packages_that_need(library.name):
-            its_requirements = self._list_assumed_requirements(package)
-            requirement = providers.requirement_for(library.name, its_requirements)
-            if requirement:
+        binary = library.needed_by
+        in_python = not scope.root.dynamic.is_program
+        candidates = self._list_installing_requirements(library)
+        for requirement in candidates:
+            # What is loaded for another package's binary is that package's business.
+            if binary.package is not self._wheel:
+                return requirement
+            if in_python and providers.loads_on_import(requirement):
+                return requirement
+            if binary.searches(providers.list_nvidia_directories(requirement, library.name)):
+                return requirement
+
+        if in_python:
+            for package in self._preloaded.find_packages_that_need(library.name):
+                its_requirements = self._list_assumed_requirements(package)
+                preloading = providers.requirement_for(library.name, its_requirements)
+                if preloading:
+                    return preloading
+
+        for requirement in candidates:
+            if self._assume_reachable(requirement, library, in_python=in_python):
                 return requirement
         return None
+
+    def _assume_reachable(
+        self, requirement: Requirement, library: AbsentLibrary, *, in_python: bool
+    ) -> bool:
+        """Return whether an unread requirement's library may be found, and note the assumption."""
+        binary = library.needed_by
+        if in_python and self._wheel.opens_by_hand(library.name):
+            return True
+        if providers.list_nvidia_directories(requirement, library.name):
+            return False
+        if self._installation.list_open_directories(binary):
+            self._not_checked.append(
+                f"whether {requirement.name} has {library.name} where an rpath leads"
+            )
+            return True
+        if in_python:
+            cause = f"no rpath leads to {requirement.name}, which was not read and may not load it"
+            need = UnmetNeed(binary.member, LIBRARY, library.name, cause, is_sought_elsewhere=True)
+            self._doubted[LIBRARY, cause].append(need)
+        return in_python
+
+    def _list_installing_requirements(self, library: AbsentLibrary) -> list[Requirement]:
+        """Return the unread requirements whose names say that they install the library."""
+        assumed = self._list_assumed_requirements(library.needed_by.package)
+        return providers.list_requirements_for(library.name, assumed)
+
+    def _list_unread_requirements(self) -> list[Requirement]:
+        """Return what the wheel and its required packages always require, and was not given."""
+        unread = []
+        for package in (self._wheel, *self._required_packages):
+            unread += self._list_assumed_requirements(package)
+        return [requirement for requirement in unread if not providers.is_of_extra(requirement)]
 
     def _list_assumed_requirements(self, package: Package) -> list[Requirement]:
         """Return the package's requirements that were not given, and are assumed to be installed.
@@ -210,29 +279,42 @@ class _Resolver:
     def _explain_missing_library(self, library: AbsentLibrary) -> UnmetNeed:
         """Return the unmet need for a library that nothing provides, with the reason."""
         file_name = posixpath.basename(library.name)
-        namesake = self._find_member_named(file_name)
+        namesake = self._installation.find_member_named(file_name)
+        required_place = self._describe_required_place(library)
         if library.fault:
             reason = library.fault
-        elif namesake:
-            reason = f"no rpath leads to {namesake}"
+        elif namesake or required_place:
+            reason = f"no rpath leads to {namesake or required_place}"
         elif self._others.by_name:
             reason = "it is in none of the packages given"
         else:
             reason = "it is not in the wheel, and no requirement brings it"
 
         need = UnmetNeed(library.needed_by.member, LIBRARY, library.name, reason)
-        if library.fault or namesake:
+        if library.fault or namesake or required_place:
             return need._replace(is_misplaced=True)
         if _searches_other_packages(library.needed_by) or self._wheel.opens_by_hand(file_name):
             return need._replace(is_sought_elsewhere=True)
         return need
 
-    def _find_member_named(self, file_name: str) -> str | None:
-        """Return the first member of any package that has this file name, in any directory."""
-        for path, file in self._installation.files.items():
-            if path.endswith(f"/{file_name}"):
-                return file.member
+    def _describe_required_place(self, library: AbsentLibrary) -> str | None:
+        """Return where an unread requirement installs the library, or None if none does."""
+        for requirement in self._list_installing_requirements(library):
+            directories = providers.list_nvidia_directories(requirement, library.name)
+            if directories:
+                return f"{' or '.join(directories)}, where {requirement.name} installs it"
+            return f"where {requirement.name} installs it"
         return None
+
+    def _explain_doubt(self, scope: Scope, library: AbsentLibrary) -> str | None:
+        """Return why it cannot be known that a library which nothing provides is a fault."""
+        if library.fault or "/" in library.name:
+            return None
+        if self._list_installing_requirements(library):
+            return self._circumstances.explain_unreached_of_nvidia(scope, library)
+        if self._installation.find_member_named(library.name):
+            return self._circumstances.explain_unreached(scope, library)
+        return self._circumstances.explain_missing(scope, library)
 
     def _record_external_libraries(
         self, scope: Scope, binary: LoadedBinary, provider_of: Providers
@@ -284,10 +366,15 @@ class _Resolver:
         unread = [name for name in provider_of if provider_of[name] != SYSTEM]
         unread += lookup.unavailable_libraries
         candidates = [name for name in unread if providers.may_define(name, symbol.name)]
+        cause = self._circumstances.explain_undefined(scope, symbol)
         if candidates and not self._explain_string_abi(scope, symbol):
             # A library that nothing provides has been reported as missing already.
             missing = {name for name in provider_of if provider_of[name] is None}
             self._unread_libraries.update(set(candidates) - missing)
+        elif cause:
+            self._doubted[SYMBOL, cause].append(
+                UnmetNeed(binary.member, SYMBOL, symbol.name, cause)
+            )
         elif in_python and self._may_be_loaded_globally(symbol):
             self._not_checked.append(
                 f"what {binary.member} takes from libraries opened with RTLD_GLOBAL"

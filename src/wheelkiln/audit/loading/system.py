@@ -43,6 +43,10 @@ def look_up_symbol(symbol: str, libraries: Sequence[str], *, in_python: bool) ->
         searched += _DEPENDENCIES.get(library, ())
     if in_python:
         searched += _LOADED_BY_PYTHON
+    # The dynamic loader is in every process, and defines symbols such as __tls_get_addr.
+    libc = _read_local_copy("libc.so.6")
+    if libc:
+        searched += libc.needed
 
     is_defined = False
     unavailable = []

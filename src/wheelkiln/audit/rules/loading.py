@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from wheelkiln.audit.loading import providers
+from wheelkiln.audit.loading.doubts import Doubt
 from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, UnmetNeed
 from wheelkiln.audit.needs import find_needs_of_build
 from wheelkiln.audit.rules.checked import CheckedWheel
@@ -29,6 +30,22 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
                 need, has_linux_tag=has_linux_tag, is_own=wheel.expected.is_own
             )
     yield from _report_undefined_symbols([need for need in needs.unmet if need.kind == SYMBOL])
+    for note in needs.not_checked:
+        if isinstance(note, Doubt):
+            yield _report_doubt(note, is_own=wheel.expected.is_own)
+
+
+def _report_doubt(doubt: Doubt, *, is_own: bool) -> Finding:
+    """Return the warning for needs that may or may not be met.
+
+    The project can know what the file does not show, so its own wheel is not published on a guess.
+    """
+    rule = MISSING_LIBRARY if doubt.kind == LIBRARY else UNDEFINED_SYMBOL
+    message = f"It cannot be known from the file {doubt}."
+    stops_publishing = is_own and doubt.has_no_source
+    if stops_publishing:
+        message += " Link it so that it loads by itself, or allow this rule if it is meant."
+    return Finding(rule, message, WARNING, stops_publishing=stops_publishing)
 
 
 def _report_missing_library(library: UnmetNeed, *, has_linux_tag: bool, is_own: bool) -> Finding:
