@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from wheelkiln.audit.breakdown import Breakdown
-from wheelkiln.binary.model import Binary
+from wheelkiln.binary.model import LINUX, Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.wheel.archive import BadArchive
 from wheelkiln.wheel.builds import LIST_NAME, TITLES, Build, read_builds
@@ -107,7 +107,7 @@ def _read_listed(wheel: WheelFile, member: str) -> Binary:
     if member in wheel.members_by_name:
         try:
             binary = wheel.binary(member)
-            if binary:
+            if binary and binary.system == LINUX:
                 return binary
             fault = "is no shared library"
         except Unreadable as error:

@@ -22,6 +22,7 @@ RULE_MODULES = (
     "project",  # size_limit, contents and packages
     "targets",  # forbid_deps and exports
     "loading",  # missing libraries and symbols
+    "othersystems",  # the same for Windows and macOS
     "gpus",
     "baseline",
     "tags",
@@ -31,6 +32,8 @@ RULE_MODULES = (
 )
 # These see the wheel as it is. The others see each build as a wheel without launchers.
 _FOR_WHOLE_WHEEL = ("project", "baseline")
+# These know only Linux, and see no binary for another system.
+_FOR_LINUX = ("loading", "system", "floatmode")
 _MOST_MEMBERS_SHOWN = 20
 
 
@@ -41,9 +44,11 @@ def check_wheel_contents(wheel: CheckedWheel, builds: Sequence[CheckedWheel] = (
         rules = import_module(f"wheelkiln.audit.rules.{name}")
         if name in _FOR_WHOLE_WHEEL:
             findings += rules.check(wheel)
-        else:
-            results = [(each.view.build, rules.check(each)) for each in builds or [wheel]]
-            findings += merge_builds(results)
+            continue
+        shown = builds or [wheel]
+        if name in _FOR_LINUX:
+            shown = [each.for_linux for each in shown]
+        findings += merge_builds([(each.view.build, rules.check(each)) for each in shown])
     return findings
 
 

@@ -1,6 +1,7 @@
 """Finds what a wheel needs from outside, and what of that is unmet. Nothing in the wheel is run."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,8 +12,10 @@ from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.buildview import BuildView, list_views
-from wheelkiln.audit.loading import providers, requirements
+from wheelkiln.audit.loading import interpreter, providers, requirements, systems
 from wheelkiln.audit.loading.frameworks import find_releases
+from wheelkiln.audit.loading.otherloaders import Verdicts, as_on_linux
+from wheelkiln.audit.loading.othersystems import describe_doubts, resolve_other_systems
 from wheelkiln.audit.loading.packages import (
     OtherPackages,
     Package,
@@ -23,14 +26,13 @@ from wheelkiln.audit.loading.resolution import (
     LIBRARY,
     RELEASE,
     REQUIREMENT,
+    SYSTEM,
     Providers,
     UnmetNeed,
     resolve_binaries,
 )
-from wheelkiln.audit.loading.system import OTHER_SYSTEMS
 from wheelkiln.binary import stringabi
-from wheelkiln.binary.model import Binary
-from wheelkiln.binary.sections import Unreadable
+from wheelkiln.binary.model import LINUX, MACOS, WINDOWS, Binary
 from wheelkiln.gpu.nvidia import drivers
 from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
 from wheelkiln.wheel.builds import TITLES, Build, Release, find_refusal, pick
@@ -78,14 +80,16 @@ def find_needs(
         if any(build.release_of(framework) for build in builds for framework in installed):
             picked = pick(builds, installed)
             views = [view for view in views if view.build is picked]
-        results = [
-            find_needs_of_build(file, view, view.show_breakdown(breakdown), provided_libs, others)
-            for view in views
-        ]
+        results = []
+        for view in views:
+            shown = view.show_breakdown(breakdown)
+            needs = find_needs_of_build(file, view, shown, provided_libs, others)
+            results.append(needs._replace(unmet=[*needs.unmet, *_ask_python(whole, shown)]))
 
     needs = results[0]
     if len(results) > 1:
-        needs = _combine(results, _find_minimums(whole, breakdown, _find_policy(whole)))
+        judged = _without_spares(whole, breakdown)
+        needs = _combine(results, _find_minimums(whole, judged, _find_policy(whole)))
     if picked:
         needs = needs._replace(
             unmet=[*_list_refusals(picked, installed), *needs.unmet],
@@ -103,17 +107,17 @@ def find_needs_of_build(
 ) -> Needs:
     """Return what one build of a wheel needs. `breakdown` is the one that its view shows."""
     wheel = WheelPackage(file, view.members)
-    damaged = []
-    # The breakdown has read every binary, so the loader need not unpack them again.
-    for member in breakdown.members:
-        if member.unloadable:
-            wheel.binaries_read[member.name] = Unreadable(member.unloadable)
-            damaged.append(UnmetNeed(member.name, LIBRARY, member.name, f"it {member.unloadable}"))
-        else:
-            wheel.binaries_read[member.name] = member.dynamic
+    judged = _without_spares(wheel, breakdown)
+    damaged = [
+        UnmetNeed(member.name, LIBRARY, member.name, f"it {member.unloadable}")
+        for member in judged.members
+        if member.unloadable
+    ]
 
     policy = _find_policy(wheel)
+    systems.prepare_packages(LINUX, wheel, judged, others)
     resolution = resolve_binaries(wheel, policy, provided_libs, others)
+    verdicts = resolve_other_systems(wheel, judged, provided_libs, others)
 
     required = requirements.list_certain_requirements(wheel, others)
     unmet = []
@@ -123,16 +127,31 @@ def find_needs_of_build(
             name = f"{requirement.name}{requirement.specifier}"
             unmet.append(UnmetNeed(f"{file.dist_info}/METADATA", REQUIREMENT, name, reason))
 
-    not_checked = _describe_unread_files(breakdown, resolution.unread_libraries)
+    unread_libraries = {*resolution.unread_libraries, *verdicts.unread_libraries}
+    not_checked = _describe_unread_files(breakdown, judged, unread_libraries)
     not_checked += resolution.not_checked
+    not_checked += _describe_unknowns(verdicts)
     not_checked += _describe_requirements_not_given(required, others)
+    libraries = {**resolution.external_libraries, **verdicts.external_libraries}
     return Needs(
         path=file.path,
-        minimums=_find_minimums(wheel, breakdown, policy),
-        libraries=dict(sorted(resolution.external_libraries.items())),
-        unmet=unmet + damaged + resolution.unmet,
+        minimums=_find_minimums(wheel, judged, policy),
+        libraries=dict(sorted(libraries.items())),
+        unmet=[*unmet, *damaged, *resolution.unmet, *dict.fromkeys(verdicts.unmet)],
         not_checked=not_checked,
     )
+
+
+def _without_spares(wheel: Package, breakdown: Breakdown) -> Breakdown:
+    """Return the breakdown without the binaries for systems that the wheel is not for."""
+    return systems.with_binaries_for(breakdown, *systems.list_judged_systems(wheel.tags, breakdown))
+
+
+def _ask_python(wheel: Package, breakdown: Breakdown) -> list[UnmetNeed]:
+    """Return what the extensions and their libraries need of Python, and would not get."""
+    binaries = _without_spares(wheel, breakdown).binaries
+    unmet = interpreter.find_unmet_needs(wheel.tags, wheel.requires_python, binaries)
+    return [need for need in unmet if interpreter.is_loaded_with_extension(need.member, binaries)]
 
 
 def _combine(results: Sequence[Needs], minimums: Mapping[str, str]) -> Needs:
@@ -179,7 +198,7 @@ def _find_policy(wheel: Package) -> Policy:
         policy = policy_of(tag.platform)
         if policy:
             return policy
-    # Refusing ELF files under another tag is left to `check`. Here they are still followed.
+    # Refusing a wheel with only ELF files under another tag is left to `check`.
     plain_linux = policy_of("linux_any")
     assert plain_linux
     return plain_linux
@@ -187,8 +206,10 @@ def _find_policy(wheel: Package) -> Policy:
 
 def _find_minimums(wheel: Package, breakdown: Breakdown, policy: Policy) -> dict[str, str]:
     """Return the least that a machine must have: system libraries, Python, CPU and GPU stack."""
-    binaries = breakdown.binaries.values()
+    binaries = systems.with_binaries_for(breakdown, LINUX).binaries.values()
     minimums = _find_system_minimums(binaries, policy)
+    for system in (WINDOWS, MACOS):
+        minimums |= _find_other_system_minimums(wheel, breakdown, system)
 
     string_abi = _find_string_abi(binaries, policy)
     if string_abi:
@@ -222,6 +243,30 @@ def _find_system_minimums(binaries: Collection[Binary], policy: Policy) -> dict[
     return minimums
 
 
+def _find_other_system_minimums(
+    wheel: Package, breakdown: Breakdown, system: str
+) -> dict[str, str]:
+    """Return the version of Windows or macOS that the binaries ask for, and their architectures."""
+    binaries = systems.with_binaries_for(breakdown, system).binaries
+    architectures = systems.list_judged_architectures(wheel.tags, system, binaries)
+    versions = []
+    for binary in binaries.values():
+        for built in filter(None, map(binary.slice_for, architectures)):
+            # That a universal binary asks for 11.0 on arm64 shuts out no machine.
+            is_implied = system == MACOS and built.oldest_system <= systems.first_macos_for(
+                built.cpu
+            )
+            if built.oldest_system and not (is_implied and len(architectures) > 1):
+                versions.append(built.oldest_system)
+
+    minimums = {}
+    if versions:
+        minimums[system.lower()] = dotted(max(versions))
+    if architectures:
+        minimums["architecture"] = " or ".join(architectures)
+    return minimums
+
+
 def _find_string_abi(binaries: Collection[Binary], policy: Policy) -> str | None:
     """Return the string ABI that the C++ libraries of other packages must have, if it shows."""
     imported = set()
@@ -240,7 +285,8 @@ def _find_gpu_minimums(breakdown: Breakdown) -> dict[str, str]:
     driver_branches = [breakdown.oldest_driver]
     rocm_majors = set()
     for binary in breakdown.binaries.values():
-        for library in binary.needed:
+        libraries = binary.needed if binary.system == LINUX else map(as_on_linux, binary.needed)
+        for library in libraries:
             cuda_major = providers.cuda_major_of(library)
             if cuda_major:
                 driver_branches.append(drivers.for_cuda_major(cuda_major))
@@ -284,18 +330,30 @@ def _describe_requirements_not_given(
     return [f"requirements that were not given: {', '.join(not_given)}"]
 
 
-def _describe_unread_files(breakdown: Breakdown, unread_libraries: Collection[str]) -> list[str]:
-    """Return notes on what was not read: absent libraries, other systems' binaries, GPU code."""
+def _describe_unknowns(verdicts: Verdicts) -> list[str]:
+    """Return notes on what the files cannot tell about the binaries for Windows or macOS."""
+    notes = [phrase for _kind, phrase in describe_doubts(verdicts.doubts)]
+    if verdicts.optional_libraries:
+        names = ", ".join(sorted(verdicts.optional_libraries))
+        notes.append(f"libraries that are linked weakly or loaded on first use: {names}")
+    if SYSTEM in verdicts.external_libraries.values():
+        notes.append("the symbols of the system's libraries")
+    return notes
+
+
+def _describe_unread_files(
+    breakdown: Breakdown, judged: Breakdown, unread_libraries: Collection[str]
+) -> list[str]:
+    """Return notes on what was not read: absent libraries, spare binaries and GPU code."""
     notes = []
     if unread_libraries:
         notes.append(f"the symbols of {', '.join(sorted(unread_libraries))}")
 
-    formats = [member.format for member in breakdown.members]
-    for file_format, system in OTHER_SYSTEMS.items():
-        count = formats.count(file_format)
-        if count:
-            noun = "binary" if count == 1 else "binaries"
-            notes.append(f"{count} {noun} for {system}")
+    spares = Counter(map(systems.system_of_member, breakdown.members))
+    spares -= Counter(map(systems.system_of_member, judged.members))
+    for system, count in spares.items():
+        noun = "binary" if count == 1 else "binaries"
+        notes.append(f"{count} {noun} for {system}")
 
     if breakdown.unreadable:
         members, *further_members = breakdown.unreadable

@@ -4,34 +4,40 @@ The larger readers are imported late, since most commands need none of them.
 """
 
 import os
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from wheelkiln.binary import elf
+from wheelkiln.binary.model import LINUX, MACOS, WINDOWS, Binary
 from wheelkiln.binary.sections import Section, Unreadable
-
-if TYPE_CHECKING:
-    from wheelkiln.binary.model import Binary
 
 # `format_of` needs this much of a file's start.
 HEAD_BYTES = 64
 
 ELF = "elf"
 PE = "pe"
-# These two have no reader, and messages name them in these words.
+# The sections of these two are not read, and messages name them in these words.
 MACH_O = "a macOS binary"
 STATIC_LIBRARY = "a static library"
 
-# The formats whose imports and exports `read_binary` reads.
-READ_AS_BINARY = (ELF,)
+# The formats whose imports and exports `read_binary` reads, with the system that each is for.
+SYSTEMS = {ELF: LINUX, PE: WINDOWS, MACH_O: MACOS}
+READ_AS_BINARY = tuple(SYSTEMS)
+
+_UNIVERSAL_MAGIC = b"\xca\xfe\xba\xbe"
+# A Java class starts like a universal binary. Its version, which is at least this, lies where the
+# other has its number of architectures.
+_OLDEST_JAVA_CLASS = 45
 
 _FORMATS_BY_MAGIC = {
     elf.ELF_MAGIC: ELF,
     b"MZ": PE,
     b"!<arch>": STATIC_LIBRARY,
     b"\xcf\xfa\xed\xfe": MACH_O,  # for one 64-bit architecture
-    b"\xca\xfe\xba\xbe": MACH_O,  # for several
+    b"\xce\xfa\xed\xfe": MACH_O,  # for one 32-bit architecture
+    _UNIVERSAL_MAGIC: MACH_O,  # for several
+    b"\xca\xfe\xba\xbf": MACH_O,  # for several, with 64-bit offsets
 }
-_FORMATS_BY_SUFFIX = {".so": ELF, ".dll": PE, ".pyd": PE, ".exe": PE}
+_FORMATS_BY_SUFFIX = {".so": ELF, ".dylib": MACH_O, ".dll": PE, ".pyd": PE, ".exe": PE}
 
 
 def format_of(name: str, head: bytes) -> str:
@@ -40,6 +46,8 @@ def format_of(name: str, head: bytes) -> str:
     The result is ELF, PE, MACH_O or STATIC_LIBRARY, or "" for what is no binary. A file with no
     known magic number goes by its suffix, so that a damaged library is reported as one.
     """
+    if head.startswith(_UNIVERSAL_MAGIC) and int.from_bytes(head[4:8]) >= _OLDEST_JAVA_CLASS:
+        return ""
     # A linker script is text that ends in .so, and a note may start with MZ.
     is_text = b"\0" not in head
     for magic, file_format in _FORMATS_BY_MAGIC.items():
@@ -52,17 +60,25 @@ def format_of(name: str, head: bytes) -> str:
     return _FORMATS_BY_SUFFIX.get(suffix, "")
 
 
-def read_binary(file: IO[bytes], file_format: str) -> "Binary | None":
+def read_binary(file: IO[bytes], file_format: str) -> Binary | None:
     """Return what a library or program imports and exports. Raise Unreadable if it is damaged.
 
     Return None for a format that is not in READ_AS_BINARY, and for a file that no loader takes,
-    such as an object file, debug info or GPU code.
+    such as an object file, debug info, GPU code or a .NET assembly.
     """
-    if file_format != ELF:
-        return None
-    from wheelkiln.binary.elf.dynamic import read_dynamic
+    if file_format == ELF:
+        from wheelkiln.binary.elf.dynamic import read_dynamic
 
-    return read_dynamic(file)
+        return read_dynamic(file)
+    if file_format == PE:
+        from wheelkiln.binary import pe
+
+        return pe.read_binary(file)
+    if file_format == MACH_O:
+        from wheelkiln.binary import macho
+
+        return macho.read_binary(file)
+    return None
 
 
 def architecture_of(file: IO[bytes]) -> str | None:

@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+# The systems whose loaders take a binary, in the words that messages use.
+LINUX = "Linux"
+WINDOWS = "Windows"
+MACOS = "macOS"
+
 
 class Import(NamedTuple):
     """A symbol that a binary takes from another one."""
 
-    name: str
+    name: str  # as C spells it, without Mach-O's underscore; #12 for Windows's ordinal 12
     version: str = ""  # such as GLIBC_2.17, if the binary asks for one
-    library: str = ""  # the library that must define that version
+    library: str = ""  # the library that must define it, if the binary names one
     is_weak: bool = False  # The binary also loads without it.
 
 
@@ -32,7 +37,16 @@ class Binary(NamedTuple):
     x86_level: int = 0  # the x86-64 level that it needs: 1 to 4, if a note states it
     cpu_flags: Sequence[str] = ()  # such as -march=native, if the binary records them
 
-    # The rest is particular to ELF.
+    system: str = LINUX  # Every ELF file counts as Linux's here. `os_abi` tells more.
+
+    # These are particular to PE and Mach-O.
+    oldest_system: tuple[int, ...] = ()  # the version that its header asks for, such as (11, 0)
+    optional: Sequence[str] = ()  # the libraries without which it loads too: delayed or weak ones
+    ordinals: Set[int] = frozenset()  # the numbers under which a DLL exports
+    reexported: Sequence[str] = ()  # those of `needed` whose exports count as its own
+    other_slices: Sequence["Binary"] = ()  # what a universal binary has for further architectures
+
+    # The rest is particular to ELF, except that Mach-O has an rpath too.
     os_abi: int = 0  # 0 and 3 are Linux.
     interpreter: str = ""  # the path of the dynamic loader that starts a program
     rpath: Sequence[str] = ()
@@ -49,3 +63,12 @@ class Binary(NamedTuple):
         if self.runpath is None:
             return self.rpath
         return self.runpath
+
+    @property
+    def slices(self) -> list["Binary"]:
+        """The binary for each architecture that the file has. Only a universal one has several."""
+        return [self, *self.other_slices]
+
+    def slice_for(self, cpu: str) -> "Binary | None":
+        """Return what the file has for one architecture, or None."""
+        return next((each for each in self.slices if each.cpu == cpu), None)

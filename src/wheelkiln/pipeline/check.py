@@ -15,6 +15,7 @@ from wheelkiln.audit.rules import partchoice, upload
 from wheelkiln.audit.rules.checked import CheckedWheel, Expected, GpuRequest
 from wheelkiln.audit.rules.findings import Finding
 from wheelkiln.audit.scanning import ScannedWheel
+from wheelkiln.binary import formats
 from wheelkiln.config import Project, Target, settings, texts
 from wheelkiln.config.hiding import hide_url_credentials
 from wheelkiln.config.selection import CUSTOM
@@ -172,12 +173,14 @@ def _summarise(wheel: ScannedWheel, builds: Sequence[CheckedWheel]) -> ArchiveCo
         for member in build.breakdown.members:
             if not member.format:
                 continue
-            module = module_of(member.name, member.dynamic.exports) if member.dynamic else ""
+            # Builds are for Linux, so a binary for another system was only copied.
+            linked = member.dynamic if member.format == formats.ELF else None
+            module = module_of(member.name, linked.exports) if linked else ""
             crc = wheel.whole.members_by_name[build.view.members[member.name]].CRC
             earlier = binaries[member.name].crcs if member.name in binaries else ()
             binaries[member.name] = BinaryMember((*earlier, crc), module)
-            if member.dynamic:
-                needed_libraries.update(member.dynamic.needed)
+            if linked:
+                needed_libraries.update(linked.needed)
     return ArchiveContents(
         members=list(dict.fromkeys(name for build in builds for name in build.view.members)),
         binaries=binaries,

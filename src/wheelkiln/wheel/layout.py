@@ -13,8 +13,8 @@ _SCHEME_DIRECTORIES = {
     "scripts": "../../../bin",
     "data": "../../..",
 }
-# A path of identifiers, then perhaps a tag such as .abi3, and then .so.
-_EXTENSION = re.compile(r"(?P<module_path>(?:\w+/)*\w+)(?:\.[\w-]+)?\.so")
+# A path of identifiers, then perhaps a tag such as .abi3, and then .so or Windows's .pyd.
+_EXTENSION = re.compile(r"(?P<module_path>(?:\w+/)*\w+)(?:\.[\w-]+)?\.(?:so|pyd)")
 # six.py at the top, or an __init__.py at any depth
 _MODULE_OR_PACKAGE = re.compile(r"(?P<module>\w+)\.py|(?P<package>\w+(?:/\w+)*)/__init__\.py")
 
@@ -29,7 +29,7 @@ def installed_path(member: str) -> str:
 
 
 def module_of(member: str, exports: Container[str]) -> str:
-    """Return the import name of a wheel's member, or "" if it is no extension module for Linux.
+    """Return the import name of a wheel's member, or "" if it is no extension module.
 
     `exports` holds the member's symbols. The module demo._core must have PyInit__core or its like.
     """

@@ -126,9 +126,13 @@ class WheelFile(Archive):
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:
-        """The libraries and programs that can be read, by member name. It unpacks them all."""
+        """The ELF libraries and programs that can be read, by member name. It unpacks them all.
+
+        Those for other systems are only data to whatever builds, edits or runs a wheel. `binary`
+        reads them too.
+        """
         binaries = {}
-        for member_name in self.members_by_name:
+        for member_name in self._elf_members:
             with suppress(Unreadable):  # See `damaged_binaries`.
                 binary = self.binary(member_name)
                 if binary:
@@ -137,14 +141,24 @@ class WheelFile(Archive):
 
     @cached_property
     def damaged_binaries(self) -> dict[str, str]:
-        """The reason why each binary that is missing from `binaries` could not be read."""
+        """The reason why each ELF file that is missing from `binaries` could not be read."""
         reasons = {}
-        for member_name in self.members_by_name:
+        for member_name in self._elf_members:
             try:
                 self.binary(member_name)
             except Unreadable as fault:
                 reasons[member_name] = str(fault)
         return reasons
+
+    @cached_property
+    def _elf_members(self) -> list[str]:
+        """The names of the members that are ELF files, sound or not."""
+        return [name for name in self.members_by_name if self._format_of(name) == formats.ELF]
+
+    def _format_of(self, member_name: str) -> str:
+        """Return a member's format, as `formats.format_of` names it."""
+        head = self.head(self.members_by_name[member_name], formats.HEAD_BYTES)
+        return formats.format_of(member_name, head)
 
     def binary(self, member_name: str, unpacked: IO[bytes] | None = None) -> Binary | None:
         """Return what one member imports and exports, or None if it is no library or program.
@@ -165,7 +179,7 @@ class WheelFile(Archive):
     def _read_binary(self, member_name: str, unpacked: IO[bytes] | None) -> Binary | None:
         """Read a member as a binary, and unpack it only if its format is one that can be read."""
         member = self.members_by_name[member_name]
-        file_format = formats.format_of(member_name, self.head(member, formats.HEAD_BYTES))
+        file_format = self._format_of(member_name)
         if file_format not in formats.READ_AS_BINARY:
             return None
         if unpacked:
