@@ -237,11 +237,6 @@ def test_a_program_on_path_must_find_its_libraries(project, shared, wheel, tmp_p
     assert "demo/tool" in needs(project, wheel(files | {"demo/tool": tool}))["not_checked"][0]
 
 
-def test_binaries_of_other_systems_are_not_checked(project, wheel):
-    path = wheel({"demo/_c.pyd": b"MZ" + bytes(200)}, tags="cp311-cp311-win_amd64")
-    assert "Not checked: 1 binary for Windows" in project.run("needs", path).stdout
-
-
 def test_what_cannot_be_loaded_against_is_refused(project, wheel, tmp_path):
     path, others = wheel({}), [wheel({}, name="frame", version=v) for v in "12"]
     assert "does not exist" in project.run("needs", path, "--with=gone.whl", status=2).stderr

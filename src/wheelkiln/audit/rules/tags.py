@@ -72,7 +72,7 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
 def _check_for_damage(wheel: CheckedWheel) -> Iterator[Finding]:
     """Report binaries that cannot be loaded. One that is only data or spare gives a warning."""
     for member in wheel.breakdown.members:
-        if member.unloadable and systems.system_of_member(member):
+        if member.unloadable and (member.format == formats.ELF or _is_code(wheel, member)):
             fault = member.unloadable
             is_used = _is_code(wheel, member) and systems.is_for(member, wheel.judged_systems)
         elif not member.format and _is_named_like_extension(wheel, member.name):
