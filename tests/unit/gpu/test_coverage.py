@@ -28,8 +28,8 @@ def test_every_translation_unit_counts(units, verdict):
 @pytest.mark.parametrize(
     ("code", "runs", "does_not"),
     [
-        ("sm_80", [80, 86, 89], [75, 87, 90]),
-        ("sm_87", [87], [89]),
+        ("sm_80", [80, 86, 87, 89], [75, 90]),
+        ("sm_70", [70, 75], [72]),
         ("ptx_80", [80, 87, 90, 120], [75]),
         ("sm_90a", [90], [100]),
         ("ptx_90a", [90], [100]),

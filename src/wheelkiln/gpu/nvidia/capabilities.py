@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wheelkiln.errors import ConfigError, Location, Problems
 from wheelkiln.gpu.model import Gpu, VendorId
-from wheelkiln.gpu.nvidia import models
+from wheelkiln.gpu.nvidia import drivers, models
 
 # These stand for lists that only the machine or the toolkit can give.
 KEYWORDS = ("all", "all-major", "native")
@@ -42,7 +42,7 @@ class Code(NamedTuple):
     @property
     def gpus(self) -> tuple[Gpu, ...]:
         """The one GPU that it is named after. It may run on more."""
-        return (Gpu(VendorId.NVIDIA, self.number),)
+        return (Gpu(VendorId.NVIDIA, models.current_number(self.number)),)
 
     @property
     def preference(self) -> tuple[object, ...]:
@@ -53,19 +53,36 @@ class Code(NamedTuple):
         return not self.is_ptx, self.number, self.suffix == "a", self.suffix
 
     def runs_on(self, gpu: Gpu) -> bool:
-        """Return whether this code runs on a GPU, as it is or after the driver has compiled it."""
+        """Return whether this code runs on a GPU, as it is or after the driver has compiled it.
+
+        The driver is taken to be new enough. `driver_to_share` says when that matters.
+        """
         if gpu.vendor is not VendorId.NVIDIA:
             return False
-        if self.number == gpu.number:
+        own = models.current_number(self.number)
+        if own == gpu.number:
             return True
-        if self.suffix == "a" or self.number > gpu.number:
-            return False
         if self.is_ptx and not self.suffix:
-            return True
-        # The rest runs on later GPUs of its own major version. A Jetson shares it with no other.
-        if self.number in models.TEGRA or gpu.number in models.TEGRA:
+            return self.number < gpu.number
+        if self.suffix == "a" or own in models.EARLY_TEGRA or gpu.number in models.EARLY_TEGRA:
             return False
-        return self.number // 10 == gpu.number // 10
+        # The rest runs on later GPUs of its own major version.
+        return own < gpu.number and own // 10 == gpu.number // 10
+
+    def driver_to_share(self, gpu: Gpu) -> int:
+        """Return the first driver that lets this code run on a GPU that earlier ones keep it from.
+
+        Return 0 if all drivers agree about that GPU, whether the code runs there or not.
+        """
+        if gpu in self.gpus or not self.runs_on(gpu):
+            return 0
+        if self.is_ptx:
+            # While Thor was 10.1, PTX for 10.3 was too new for it.
+            is_too_new = gpu.number == models.THOR and self.number > models.THOR_BEFORE_CUDA_13
+            return drivers.FOR_THOR_AS_11 if is_too_new else 0
+        if self.number in models.TEGRA or gpu.number in models.TEGRA:
+            return drivers.FOR_SHARING_WITH_TEGRA
+        return 0
 
 
 class _Spelling(NamedTuple):

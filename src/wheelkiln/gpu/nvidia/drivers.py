@@ -7,6 +7,8 @@ from wheelkiln.errors import ConfigError, Location
 # These figures are NVIDIA's, and each is the oldest driver that will do.
 # docs/reference/capabilities.md names the sources.
 FOR_ZSTD = 550
+FOR_THOR_AS_11 = 580
+FOR_SHARING_WITH_TEGRA = 595  # of machine code, as between sm_80 and Jetson Orin
 _BY_CUDA_MAJOR = {11: 450, 12: 525, 13: 580}
 _BY_PTX_ISA = {
     (6, 0): 384, (6, 1): 387, (6, 2): 396, (6, 3): 400, (6, 4): 418, (6, 5): 440,
@@ -16,6 +18,13 @@ _BY_PTX_ISA = {
     (8, 7): 570, (8, 8): 575,
     (9, 0): 580, (9, 1): 590, (9, 2): 595, (9, 3): 610, (9, 4): 615,
 }  # fmt: skip
+# The driver of the first toolkit that knew each GPU.
+_FIRST_BY_GPU = {
+    70: 384, 75: 410, 80: 450, 86: 455, 87: 470, 88: 580, 89: 520, 90: 520,
+    100: 570, 103: 575, 107: 615, 110: 570, 120: 570, 121: 575,
+}  # fmt: skip
+# The newest driver for the GPUs below each capability: Kepler, and then all before Turing.
+_LAST_BELOW_GPU = {50: 470, 75: 580}
 
 _DRIVER_VERSION = re.compile(r"[rv]?(?P<branch>[1-9][0-9]{2})(\.[0-9]+){0,2}")  # 550.54.15, r550
 _CUDA_VERSION = re.compile(r"(cuda[ -]?)?[1-9][0-9]?(\.[0-9]+){0,2}|cu[0-9]{2,3}")  # 12.4, cu124
@@ -49,6 +58,17 @@ def for_ptx(isa: tuple[int, int]) -> int:
     """
     drivers = [driver for known, driver in _BY_PTX_ISA.items() if known <= isa]
     return max(drivers, default=0)
+
+
+def first_for_gpu(number: int) -> int:
+    """Return the oldest driver that supports a GPU such as 86, or 0 if that is not known."""
+    return _FIRST_BY_GPU.get(number, 0)
+
+
+def last_for_gpu(number: int) -> int | None:
+    """Return the newest driver that supports a GPU such as 70, or None if it still gets any."""
+    drivers = [driver for below, driver in _LAST_BELOW_GPU.items() if number < below]
+    return min(drivers, default=None)
 
 
 def parse(text: str, location: Location) -> int:

@@ -12,12 +12,23 @@ NAMES = {
     100: "B200", 103: "B300", 107: "Rubin", 110: "Jetson Thor",
     120: "RTX 50", 121: "GB10",
 }  # fmt: skip
-# The Jetson GPUs. Jetson Thor is 10.1 before CUDA 13, and 11.0 from then on.
-TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})
+# Jetson Thor is 10.1 before CUDA 13, and 11.0 from then on.
+THOR_BEFORE_CUDA_13 = 101
+THOR = 110
+# The GPUs of Tegra chips, as in the Jetsons. NVIDIA names no model with 8.8, but its linkers
+# treat that as they do Jetson Orin.
+TEGRA = frozenset({32, 53, 62, 72, 87, 88, THOR})
+# Those that share machine code with no other GPU under any driver.
+EARLY_TEGRA = frozenset({32, 53, 62, 72})
 # Stands for the GPUs to come, on which only plain PTX runs.
 FUTURE = Gpu(VendorId.NVIDIA, 1000)
 
 _LAST_GENERATION_OF_GROWTH = 9
+
+
+def current_number(number: int) -> int:
+    """Return the number that a GPU has today, given any that it has had."""
+    return THOR if number == THOR_BEFORE_CUDA_13 else number
 
 
 def popularity(number: int) -> int:
