@@ -1,8 +1,10 @@
-"""Installs what the tests need from conda-forge: the toolchains, actionlint, gh and other Pythons.
+"""Installs what the tests need: the toolchains, actionlint, gh, other Pythons and nvJitLink.
 
-Run it with .venv/bin/python. It takes about 1.3 GB of downloads.
+Run it with .venv/bin/python. It takes about 1.4 GB of downloads.
 """
 
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,3 +23,13 @@ for name, recipe in {"actionlint": tools, f"python{other_python}": tools, "gh": 
 for name in (*(each.name for each in recipes.recipes()), "python-3.14t", "arm-python-3.14t"):
     for recipe in recipes.to_install(name, PythonVersion.running()):
         provision.install(recipe)
+
+# These stay out of .venv, where builds and `needs` would find them. conda-forge has none that knows
+# capability 10.7. tests/support/nvidia.py names the same releases.
+for package, version in (("nvidia-nvjitlink-cu12", "12.9.86"), ("nvidia-nvjitlink", "13.5.79")):
+    prefix = recipes.Recipe(f"test-tools-nvjitlink-{version}", "", []).prefix
+    if not recipes.marker(prefix).exists():
+        shutil.rmtree(prefix, ignore_errors=True)
+        pip = (sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+        subprocess.run([*pip, "--target", prefix, f"{package}=={version}"], check=True)
+        recipes.marker(prefix).touch()
