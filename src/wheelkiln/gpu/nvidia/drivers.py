@@ -60,15 +60,10 @@ def for_ptx(isa: tuple[int, int]) -> int:
     return max(drivers, default=0)
 
 
-def first_for_gpu(number: int) -> int:
-    """Return the oldest driver that supports a GPU such as 86, or 0 if that is not known."""
-    return _FIRST_BY_GPU.get(number, 0)
-
-
-def last_for_gpu(number: int) -> int | None:
-    """Return the newest driver that supports a GPU such as 70, or None if it still gets any."""
-    drivers = [driver for below, driver in _LAST_BELOW_GPU.items() if number < below]
-    return min(drivers, default=None)
+def nearest_for_gpu(number: int, driver: int) -> int:
+    """Return the driver itself if it supports a GPU such as 86, and else the nearest that does."""
+    last_drivers = [last for below, last in _LAST_BELOW_GPU.items() if number < below]
+    return min([max(driver, _FIRST_BY_GPU.get(number, 0)), *last_drivers])
 
 
 def parse(text: str, location: Location) -> int:
