@@ -130,6 +130,13 @@ def invenio(session: nox.Session) -> None:
     session.run(sys.executable, "-m", "pytest", "conformance/test_invenio.py", *session.posargs)
 
 
+@nox.session(venv_backend="none", default=False)
+def gpu_kit(session: nox.Session) -> None:
+    """Write dist/gpu-kit, which launches kernels on a machine with a GPU, and try it without one."""
+    session.run(sys.executable, "conformance/gpu_kit/make.py", env={"PYTHONPATH": "tests"})
+    session.run(sys.executable, "-m", "pytest", "conformance/test_gpu_kit.py", *session.posargs)
+
+
 @nox.session(default=False, reuse_venv=True)
 def fuzz(session: nox.Session) -> None:
     """Fuzz each of our parsers for a minute. Arguments after -- go to libFuzzer."""
