@@ -96,12 +96,19 @@ def real_wheels(session: nox.Session) -> None:
         "conformance/test_wheels.py",
         "conformance/test_gpu_wheels.py",
         "conformance/test_loading.py",
+        "conformance/test_other_systems.py",
         "conformance/test_secrets.py",
         "conformance/test_shrinking.py",
         "conformance/test_splitting.py",
         "conformance/test_amd_wheels.py",
     )
     session.run(sys.executable, "-m", "pytest", *files, *session.posargs)
+
+
+@nox.session(venv_backend="none", default=False)
+def nvidia(session: nox.Session) -> None:
+    """Download NVIDIA's drivers and newest toolkit, and compare their choices with `gpus`."""
+    session.run(sys.executable, "-m", "pytest", "conformance/test_nvidia.py", *session.posargs)
 
 
 @nox.session(venv_backend="none", default=False)
@@ -132,7 +139,7 @@ def invenio(session: nox.Session) -> None:
 
 @nox.session(venv_backend="none", default=False)
 def gpu_kit(session: nox.Session) -> None:
-    """Write dist/gpu-kit, which launches kernels on a machine with a GPU, and try it without one."""
+    """Write dist/gpu-kit, which launches kernels on a GPU, and try it without one."""
     session.run(sys.executable, "conformance/gpu_kit/make.py", env={"PYTHONPATH": "tests"})
     session.run(sys.executable, "-m", "pytest", "conformance/test_gpu_kit.py", *session.posargs)
 

@@ -67,7 +67,9 @@ def wheelkiln(*arguments: object, env: Mapping[str, str] | None = None) -> str:
     """Run a command and return its output. Its messages are shown only if it fails."""
     words = [str(argument) for argument in arguments]
     command = [sys.executable, "-m", "wheelkiln", *words]
-    done = subprocess.run(command, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env={**os.environ, **(env or {})}, capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(f"wheelkiln {' '.join(words)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout

@@ -71,7 +71,10 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
     return attribute != 75 && attribute != 76;
 }
 int nvmlInit_v2(void) { return !getenv("FAKE_NVML"); }
-int nvmlSystemGetDriverVersion(char* text, int size) { strcpy(text, getenv("FAKE_NVML")); return 0; }
+int nvmlSystemGetDriverVersion(char* text, int size) {
+    strcpy(text, getenv("FAKE_NVML"));
+    return 0;
+}
 """
 
 

@@ -80,9 +80,7 @@ def look_up(
     return Prediction(*entry) if entry else None
 
 
-def judge(
-    prediction: Prediction | None, usual: Attempt, without_jit: Attempt | None
-) -> Judgement:
+def judge(prediction: Prediction | None, usual: Attempt, without_jit: Attempt | None) -> Judgement:
     """Judge a case on a GPU.
 
     If every kernel ran in the `usual` attempt, there is a second one in which the driver may not
@@ -103,7 +101,7 @@ def judge(
 
     if prediction is None or prediction.verdict not in ("native", "jit", "partial", "none"):
         return Judgement(NO_VERDICT, "gpus does not say whether it runs on this GPU.", observed)
-    # A device link makes one unit of several kernels, so only a partial verdict has a count to check.
+    # A device link makes one unit of several kernels, so only a partial verdict is counted.
     is_miscounted = observed == "partial" and prediction.running != usual.running
     if observed != prediction.verdict or is_miscounted:
         said = f"{prediction.verdict}, with {prediction.running} of {prediction.units} units"

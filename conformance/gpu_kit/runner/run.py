@@ -44,7 +44,11 @@ def main() -> int:
         with processes.probed(min(2 * options.timeout, options.time_limit)) as machine:
             report |= machine
             print(describe_machine(machine), end="\n\n")
-            print(_ROW.format("Case", "gpus says", "Observed", "Launched", "JIT off", "Time", "Result"))
+            print(
+                _ROW.format(
+                    "Case", "gpus says", "Observed", "Launched", "JIT off", "Time", "Result"
+                )
+            )
             for case in manifest["cases"]:
                 entry = run_case(case, machine["gpu"], options.timeout, deadline)
                 print(format_row(entry), flush=True)

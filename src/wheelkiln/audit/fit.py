@@ -6,12 +6,13 @@ docs/explanation/size.md says how harm is ranked.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import combinations, product
+from operator import lt
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.audit.breakdown import Breakdown, break_down, warn_of_unreadable
 from wheelkiln.gpu import vendors
-from wheelkiln.gpu.coverage import NONE, VERDICTS, Library, Outcome, gpus_to_judge
+from wheelkiln.gpu.coverage import VERDICTS, Library, Outcome, gpus_to_judge
 from wheelkiln.gpu.model import Gpu
 from wheelkiln.gpu.vendors import Code
 
@@ -92,14 +93,19 @@ def changes_between(old: Breakdown, new: Breakdown) -> Changes:
             if not library.is_for(gpu):
                 continue
             before = library.outcome(gpu)
-            if member in new_libraries:
-                after = new_libraries[member].outcome(gpu)
-            else:
-                after = Outcome(NONE, running=0, units=before.units)
-            loses_units = after.running < before.running
-            if loses_units or after.verdict != before.verdict:
+            new_library = new_libraries.get(member) or library.keeping(frozenset())
+            after = new_library.outcome(gpu)
+            loses_units = any(map(lt, new_library.count_running(gpu), library.count_running(gpu)))
+            if loses_units or _is_judged_anew(before, after):
                 changes[gpu].append(Change(member, before, after, loses_units))
     return dict(changes)
+
+
+def _is_judged_anew(before: Outcome, after: Outcome) -> bool:
+    """Return whether the verdict is another, or has come to rest on a new driver."""
+    return after.verdict != before.verdict or (after.needed_driver or 0) > (
+        before.needed_driver or 0
+    )
 
 
 class _Harm(NamedTuple):
@@ -243,7 +249,7 @@ class _Search:
                     baseline.units_that_may_run, narrowed.units_that_may_run(gpu), strict=True
                 )
                 loses_units = any(ran and not runs for ran, runs in pairs)
-                if loses_units or after.verdict != baseline.outcome.verdict:
+                if loses_units or _is_judged_anew(baseline.outcome, after):
                     changes[gpu].append(Change(member, baseline.outcome, after, loses_units))
         return dict(sorted(changes.items()))
 

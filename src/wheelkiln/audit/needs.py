@@ -1,6 +1,5 @@
 """Finds what a wheel needs from outside, and what of that is unmet. Nothing in the wheel is run."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
@@ -12,10 +11,11 @@ from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.breakdown import Breakdown
 from wheelkiln.audit.buildview import BuildView, list_views
-from wheelkiln.audit.loading import interpreter, providers, requirements, systems
+from wheelkiln.audit.loading import interpreter, requirements, systems
+from wheelkiln.audit.loading.doubts import Doubt, group_doubts
 from wheelkiln.audit.loading.frameworks import find_releases
-from wheelkiln.audit.loading.otherloaders import Verdicts, as_on_linux
-from wheelkiln.audit.loading.othersystems import describe_doubts, resolve_other_systems
+from wheelkiln.audit.loading.otherloaders import Verdicts
+from wheelkiln.audit.loading.othersystems import resolve_other_systems
 from wheelkiln.audit.loading.packages import (
     OtherPackages,
     Package,
@@ -31,18 +31,12 @@ from wheelkiln.audit.loading.resolution import (
     UnmetNeed,
     resolve_binaries,
 )
-from wheelkiln.binary import stringabi
-from wheelkiln.binary.model import LINUX, MACOS, WINDOWS, Binary
-from wheelkiln.gpu.nvidia import drivers
-from wheelkiln.toolchain.hosts.compilers import dotted, parse_version
+from wheelkiln.audit.minimums import find_minimums
+from wheelkiln.binary.model import LINUX
 from wheelkiln.wheel.builds import TITLES, Build, Release, find_refusal, pick
 from wheelkiln.wheel.policies import Policy, policy_of
 from wheelkiln.wheel.wheelfile import WheelFile
 
-# The key in `Needs.minimums` for each prefix of the system's symbol versions.
-_KEYS_BY_VERSION_PREFIX = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
-# Symbol versions without a number, and the release that added each.
-_NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _NO_OTHERS = OtherPackages({}, is_whole_environment=False)
 
 
@@ -54,6 +48,7 @@ class Needs(NamedTuple):
     libraries: Providers  # those from outside the wheel, each with what provides it, or None
     unmet: Sequence[UnmetNeed]
     not_checked: Sequence[str]  # what could not be known, in words
+    doubts: Sequence[Doubt]  # the needs among that
     builds: Sequence[Build] = ()  # all of the wheel's, if it has several
     picked: Build | None = None  # the one of those that was judged, if a framework was given
 
@@ -88,8 +83,8 @@ def find_needs(
 
     needs = results[0]
     if len(results) > 1:
-        judged = _without_spares(whole, breakdown)
-        needs = _combine(results, _find_minimums(whole, judged, _find_policy(whole)))
+        judged = systems.without_spares(breakdown, whole.tags)
+        needs = _combine(results, find_minimums(whole, judged, _find_policy(whole)))
     if picked:
         needs = needs._replace(
             unmet=[*_list_refusals(picked, installed), *needs.unmet],
@@ -107,7 +102,7 @@ def find_needs_of_build(
 ) -> Needs:
     """Return what one build of a wheel needs. `breakdown` is the one that its view shows."""
     wheel = WheelPackage(file, view.members)
-    judged = _without_spares(wheel, breakdown)
+    judged = systems.without_spares(breakdown, wheel.tags)
     damaged = [
         UnmetNeed(member.name, LIBRARY, member.name, f"it {member.unloadable}")
         for member in judged.members
@@ -130,26 +125,24 @@ def find_needs_of_build(
     unread_libraries = {*resolution.unread_libraries, *verdicts.unread_libraries}
     not_checked = _describe_unread_files(breakdown, judged, unread_libraries)
     not_checked += resolution.not_checked
+    doubts = [*resolution.doubts, *verdicts.doubts]
+    not_checked += [group.phrase for group in group_doubts(doubts)]
     not_checked += _describe_unknowns(verdicts)
     not_checked += _describe_requirements_not_given(required, others)
     libraries = {**resolution.external_libraries, **verdicts.external_libraries}
     return Needs(
         path=file.path,
-        minimums=_find_minimums(wheel, judged, policy),
+        minimums=find_minimums(wheel, judged, policy),
         libraries=dict(sorted(libraries.items())),
         unmet=[*unmet, *damaged, *resolution.unmet, *dict.fromkeys(verdicts.unmet)],
         not_checked=not_checked,
+        doubts=doubts,
     )
-
-
-def _without_spares(wheel: Package, breakdown: Breakdown) -> Breakdown:
-    """Return the breakdown without the binaries for systems that the wheel is not for."""
-    return systems.with_binaries_for(breakdown, *systems.list_judged_systems(wheel.tags, breakdown))
 
 
 def _ask_python(wheel: Package, breakdown: Breakdown) -> list[UnmetNeed]:
     """Return what the extensions and their libraries need of Python, and would not get."""
-    binaries = _without_spares(wheel, breakdown).binaries
+    binaries = systems.without_spares(breakdown, wheel.tags).binaries
     unmet = interpreter.find_unmet_needs(wheel.tags, wheel.requires_python, binaries)
     return [need for need in unmet if interpreter.is_loaded_with_extension(need.member, binaries)]
 
@@ -165,6 +158,7 @@ def _combine(results: Sequence[Needs], minimums: Mapping[str, str]) -> Needs:
         libraries=dict(sorted(libraries.items())),
         unmet=list(dict.fromkeys(need for needs in results for need in needs.unmet)),
         not_checked=list(dict.fromkeys(note for needs in results for note in needs.not_checked)),
+        doubts=[doubt for needs in results for doubt in needs.doubts],
     )
 
 
@@ -204,107 +198,6 @@ def _find_policy(wheel: Package) -> Policy:
     return plain_linux
 
 
-def _find_minimums(wheel: Package, breakdown: Breakdown, policy: Policy) -> dict[str, str]:
-    """Return the least that a machine must have: system libraries, Python, CPU and GPU stack."""
-    binaries = systems.with_binaries_for(breakdown, LINUX).binaries.values()
-    minimums = _find_system_minimums(binaries, policy)
-    for system in (WINDOWS, MACOS):
-        minimums |= _find_other_system_minimums(wheel, breakdown, system)
-
-    string_abi = _find_string_abi(binaries, policy)
-    if string_abi:
-        minimums["string_abi"] = string_abi
-
-    python = requirements.find_oldest_python(wheel)
-    if python:
-        minimums["python"] = python.number
-
-    x86_levels = [binary.x86_level for binary in binaries if binary.cpu == "x86_64"]
-    if x86_levels:
-        level = max(x86_levels)
-        minimums["cpu_level"] = f"x86-64-v{level}" if level > 1 else "x86-64"
-    return minimums | _find_gpu_minimums(breakdown)
-
-
-def _find_system_minimums(binaries: Collection[Binary], policy: Policy) -> dict[str, str]:
-    """Return the newest symbol version that any binary needs of glibc and of libstdc++."""
-    needed_versions: set[str] = set()
-    for binary in binaries:
-        for library, versions in binary.versions_needed.items():
-            if policy.provides(library):
-                needed_versions.update(_NAMED_VERSIONS.get(name, name) for name in versions)
-
-    minimums = {}
-    for prefix, key in _KEYS_BY_VERSION_PREFIX.items():
-        numbered = [version for version in needed_versions if re.match(rf"{prefix}_\d", version)]
-        if numbered:
-            newest = max(parse_version(version) for version in numbered)
-            minimums[key] = dotted(newest)
-    return minimums
-
-
-def _find_other_system_minimums(
-    wheel: Package, breakdown: Breakdown, system: str
-) -> dict[str, str]:
-    """Return the version of Windows or macOS that the binaries ask for, and their architectures."""
-    binaries = systems.with_binaries_for(breakdown, system).binaries
-    architectures = systems.list_judged_architectures(wheel.tags, system, binaries)
-    versions = []
-    for binary in binaries.values():
-        for built in filter(None, map(binary.slice_for, architectures)):
-            # That a universal binary asks for 11.0 on arm64 shuts out no machine.
-            is_implied = system == MACOS and built.oldest_system <= systems.first_macos_for(
-                built.cpu
-            )
-            if built.oldest_system and not (is_implied and len(architectures) > 1):
-                versions.append(built.oldest_system)
-
-    minimums = {}
-    if versions:
-        minimums[system.lower()] = dotted(max(versions))
-    if architectures:
-        minimums["architecture"] = " or ".join(architectures)
-    return minimums
-
-
-def _find_string_abi(binaries: Collection[Binary], policy: Policy) -> str | None:
-    """Return the string ABI that the C++ libraries of other packages must have, if it shows."""
-    imported = set()
-    for binary in binaries:
-        for symbol in binary.imports:
-            if not symbol.is_weak and not policy.provides(symbol.library):
-                imported.add(symbol.name)
-    for binary in binaries:
-        imported -= binary.exports.keys()
-    return stringabi.string_abi_of(imported)
-
-
-def _find_gpu_minimums(breakdown: Breakdown) -> dict[str, str]:
-    """Return the NVIDIA driver, the ROCm and the AMD targets that the wheel needs, if any."""
-    # Both the GPU code and the CUDA libraries that are linked can ask for a newer driver.
-    driver_branches = [breakdown.oldest_driver]
-    rocm_majors = set()
-    for binary in breakdown.binaries.values():
-        libraries = binary.needed if binary.system == LINUX else map(as_on_linux, binary.needed)
-        for library in libraries:
-            cuda_major = providers.cuda_major_of(library)
-            if cuda_major:
-                driver_branches.append(drivers.for_cuda_major(cuda_major))
-            rocm_major = providers.rocm_major_of(library)
-            if rocm_major is not None:
-                rocm_majors.add(str(rocm_major))
-
-    minimums = {}
-    known_branches = [branch for branch in driver_branches if branch]
-    if known_branches:
-        minimums["driver"] = str(max(known_branches))
-    if rocm_majors:
-        minimums["rocm"] = " or ".join(sorted(rocm_majors))
-    if breakdown.target_ids:
-        minimums["amd_targets"] = ", ".join(breakdown.target_ids)
-    return minimums
-
-
 def _explain_unmet_requirement(
     requirement: Requirement, wheel: Package, others: OtherPackages
 ) -> str | None:
@@ -332,7 +225,7 @@ def _describe_requirements_not_given(
 
 def _describe_unknowns(verdicts: Verdicts) -> list[str]:
     """Return notes on what the files cannot tell about the binaries for Windows or macOS."""
-    notes = [phrase for _kind, phrase in describe_doubts(verdicts.doubts)]
+    notes = []
     if verdicts.optional_libraries:
         names = ", ".join(sorted(verdicts.optional_libraries))
         notes.append(f"libraries that are linked weakly or loaded on first use: {names}")

@@ -19,6 +19,7 @@ class _Effect(NamedTuple):
     """What dropping code does to one GPU. GPUs with the same effect share a line."""
 
     verdict: str  # the worst that a changed library has afterwards
+    needed_driver: int  # the driver that the verdict rests on afterwards, or 0
     partial: tuple[Change, ...]  # the libraries of which only a part still runs
     only_in: tuple[str, ...]  # the libraries that stop running, if others go on
 
@@ -39,21 +40,30 @@ def words_of(lists: list[str], option: str) -> list[str]:
 def change_entries(changes: Changes) -> dict[str, object]:
     """Return the keys of --json that describe `changes`, which has the changed libraries by GPU.
 
-    "changes" has each GPU's new verdict. "units" has, by library and GPU, how many of the
-    library's compilation units still run, and how many there are.
+    "changes" has each GPU's new verdict, and "needs_driver" any driver that this rests on. "units"
+    has, by library and GPU, how many of the library's translation units still run, and how many
+    there are.
     """
     verdicts = {}
+    needed_drivers = {}
     units: dict[str, dict[str, list[int]]] = {}
     for gpu, gpu_changes in changes.items():
         if vendors.is_future(gpu):
             continue
         gpu_name = vendors.key(gpu)
         verdicts[gpu_name] = worst_verdict(gpu_changes)
+        if _needed_driver(gpu_changes):
+            needed_drivers[gpu_name] = _needed_driver(gpu_changes)
         for change in gpu_changes:
             units_by_gpu = units.setdefault(change.member, {})
             units_by_gpu[gpu_name] = [change.after.running, change.after.units]
     loses_later_gpus = any(vendors.is_future(gpu) for gpu in changes)
-    return {"changes": verdicts, "units": units, "loses_later_gpus": loses_later_gpus}
+    return {
+        "changes": verdicts,
+        "needs_driver": needed_drivers,
+        "units": units,
+        "loses_later_gpus": loses_later_gpus,
+    }
 
 
 def change_lines(before: Breakdown, changes: Changes) -> Iterator[str]:
@@ -69,12 +79,17 @@ def change_lines(before: Breakdown, changes: Changes) -> Iterator[str]:
     for gpu, gpu_changes in changes.items():
         partial = [change for change in gpu_changes if change.after.verdict == coverage.PARTIAL]
         only_in = _libraries_lost_alone(registered, gpu, gpu_changes)
-        effect = _Effect(worst_verdict(gpu_changes), tuple(partial), tuple(only_in))
+        effect = _Effect(
+            worst_verdict(gpu_changes), _needed_driver(gpu_changes), tuple(partial), tuple(only_in)
+        )
         gpus_by_effect.setdefault(effect, []).append(gpu)
 
     effects = sorted(gpus_by_effect, key=lambda effect: coverage.VERDICTS.index(effect.verdict))
     for effect in effects:
-        yield f"Becomes {effect.verdict}: {vendors.named(gpus_by_effect[effect])}"
+        heading = f"Becomes {effect.verdict}"
+        if effect.needed_driver:
+            heading = f"Needs driver {effect.needed_driver} to be {effect.verdict}"
+        yield f"{heading}: {vendors.named(gpus_by_effect[effect])}"
         for change in effect.partial:
             library = console.printable(change.member)
             yield f"  {library}: {change.after.figures} (now {change.before.running:,})"
@@ -87,6 +102,11 @@ def embedded_lines(breakdown: Breakdown) -> Iterator[str]:
     if breakdown.embedded:
         yield from describe_embedded(breakdown)
         yield "Embedded containers stay as they are, and changes of verdict leave them out."
+
+
+def _needed_driver(changes: list[Change]) -> int:
+    """Return the driver that a GPU's new verdicts rest on, or 0 if they hold under any."""
+    return max(change.after.needed_driver or 0 for change in changes)
 
 
 def _libraries_lost_alone(wheel: Breakdown, gpu: Gpu, changes: list[Change]) -> list[str]:

@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     verdict: str
     running: int  # how many of its translation units are known to run
     units: int  # how many it has
-    needed_driver: int | None = None  # set if a newer driver than was given does better
+    needed_driver: int | None = None  # the nearest that does better, or one that it rests on
 
     @property
     def share(self) -> str:
@@ -110,12 +110,25 @@ class Library(NamedTuple):
     def outcome(self, gpu: Gpu, driver: int | None = None) -> Outcome:
         """Return how the library fares on a GPU, under that driver or else under the newest."""
         if driver is not None:
-            outcome = self._as_loaded_by(driver).outcome(gpu)
-            needed_driver = self._oldest_driver_for(gpu)
-            if driver < needed_driver:
-                return outcome._replace(needed_driver=needed_driver)
-            return outcome
+            return self._outcome_under(driver, gpu)
+        outcome = self._judge(gpu)
+        driver_to_share = self._driver_to_share(gpu)
+        if driver_to_share and self._without_shared_code(gpu)._judge(gpu) != outcome:
+            return outcome._replace(needed_driver=driver_to_share)
+        return outcome
 
+    def _outcome_under(self, driver: int, gpu: Gpu) -> Outcome:
+        """Return how the library fares on a GPU under one driver, which may not support it."""
+        outcome = self._as_loaded_by(driver, gpu)._judge(gpu)
+        needed = vendors.nearest_driver(gpu, max(driver, self._oldest_driver_for(gpu)))
+        if vendors.nearest_driver(gpu, driver) != driver:
+            outcome = Outcome(NONE, running=0, units=outcome.units)
+        if needed != driver and self._as_loaded_by(needed, gpu)._judge(gpu) != outcome:
+            return outcome._replace(needed_driver=needed)
+        return outcome
+
+    def _judge(self, gpu: Gpu) -> Outcome:
+        """Return how the library fares on a GPU if each of its images can be loaded."""
         counts = self._count_verdicts(gpu)
         running = counts[NATIVE] + counts[JIT]
         if counts[NONE]:
@@ -130,15 +143,21 @@ class Library(NamedTuple):
         """Return how the embedded containers alone fare on a GPU."""
         return Library((), vendor=self.vendor, embedded=self.embedded).outcome(gpu, driver)
 
+    def count_running(self, gpu: Gpu) -> tuple[int, int]:
+        """Return how many units run on a GPU, with and without code that new drivers share."""
+        return self._judge(gpu).running, self._without_shared_code(gpu)._judge(gpu).running
+
     def units_that_may_run(self, gpu: Gpu) -> list[bool]:
         """Return whether each distinct unit may run on a GPU, for each mode in turn.
 
-        `keeping` preserves the order. Embedded containers are left out.
+        `keeping` preserves the order. Embedded containers are left out. One more turn is for the
+        drivers that are too old to share code with that GPU.
         """
-        modes = self.vendor.modes
-        if not self._has_features:
-            return [verdict != NONE for verdict in self._verdicts(gpu)] * len(modes)
-        return [verdict != NONE for mode in modes for verdict in self.in_mode(mode)._verdicts(gpu)]
+        views = [self] * len(self.vendor.modes)
+        if self._has_features:
+            views = [self.in_mode(mode) for mode in self.vendor.modes]
+        views.append(self._without_shared_code(gpu))
+        return [verdict != NONE for view in views for verdict in view._verdicts(gpu)]
 
     def doubts(self, gpu: Gpu, driver: int | None = None) -> list[str]:
         """Return a clause for each thing that the file does not tell about running on a GPU."""
@@ -222,11 +241,12 @@ class Library(NamedTuple):
         """Return the oldest driver that does as well on a GPU as the newest."""
         drivers = {0}
         for unit, _count in self._all_units:
-            drivers.update(driver for _code, driver in unit)
+            for code, driver in unit:
+                drivers.add(max(driver, vendors.driver_to_share(code, gpu)))
         *older_drivers, newest_driver = sorted(drivers)
         best = self._standing_on(gpu)
         for driver in older_drivers:
-            if self._as_loaded_by(driver)._standing_on(gpu) == best:
+            if self._as_loaded_by(driver, gpu)._standing_on(gpu) == best:
                 return driver
         return newest_driver
 
@@ -235,11 +255,27 @@ class Library(NamedTuple):
 
         How many embedded containers run is no part of it, since they may stand in for each other.
         """
-        return self.registered.outcome(gpu), self.embedded_outcome(gpu).verdict
+        return self.registered._judge(gpu), self.embedded_outcome(gpu).verdict
 
-    def _as_loaded_by(self, driver: int) -> Self:
-        """Return the library without the images that need a newer driver than this one."""
-        return self._with_images(lambda _code, needed_driver: needed_driver <= driver)
+    def _as_loaded_by(self, driver: int, gpu: Gpu) -> Self:
+        """Return the library without the images that need a newer driver than this on a GPU."""
+        return self._with_images(
+            lambda code, needed: max(needed, vendors.driver_to_share(code, gpu)) <= driver
+        )
+
+    def _driver_to_share(self, gpu: Gpu) -> int:
+        """Return the first driver that lets a GPU run all the code that others keep from it."""
+        driver = 0
+        for unit, _count in self._all_units:
+            for code, _driver in unit:
+                driver = max(driver, vendors.driver_to_share(code, gpu))
+        return driver
+
+    def _without_shared_code(self, gpu: Gpu) -> Self:
+        """Return the library without the images that only new drivers run on this GPU."""
+        if not self._driver_to_share(gpu):
+            return self
+        return self._with_images(lambda code, _driver: not vendors.driver_to_share(code, gpu))
 
     def _with_images(self, is_kept: Callable[[Code, int], bool]) -> Self:
         """Return the library with only the images whose code and driver pass a test."""

@@ -1,7 +1,6 @@
 """Which images of a container stay when some GPU code is dropped."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import product
 from typing import NamedTuple, Self
 
 from wheelkiln.errors import ConfigError, Location, Problems
@@ -51,28 +50,31 @@ class Pruning(NamedTuple):
         """
         held = {image.code for image in images if image.code}
         staying = held - self.dropped
-        # An image with features serves a GPU in some modes only, and it must not suffer in any.
-        codes_by_mode = [_codes_in_mode(images, mode) for mode in _modes_for(held)]
-        for gpu, usable in product(sorted(self.protected), codes_by_mode):
-            best = _best_code_for(gpu, usable)
-            if best:
-                staying.add(best)
-        for gpu, usable in product(sorted(self.served), codes_by_mode):
-            if any(code.runs_on(gpu) for code in staying & usable):
-                continue
-            best = _best_code_for(gpu, usable)
-            if best:
-                staying.add(best)
+        for gpu in sorted(self.protected):
+            for usable in _usable_codes(images, gpu):
+                best = _best_code_for(gpu, usable)
+                if best:
+                    staying.add(best)
+        for gpu in sorted(self.served):
+            for usable in _usable_codes(images, gpu):
+                best = _best_code_for(gpu, usable)
+                if best and not any(code.runs_on(gpu) for code in staying & usable):
+                    staying.add(best)
         if held and not staying:
             # The newest machine code, or else the newest PTX.
             staying = {max(held, key=lambda code: (not code.is_ptx, code))}
         return [image for image in images if not image.code or image.code in staying]
 
 
-def _modes_for(codes: Iterable[Code]) -> Iterator[Mode]:
-    """Yield each mode that the GPUs for some codes can run in."""
-    for vendor in vendors.by_vendor(codes):
-        yield from vendor.modes
+def _usable_codes(images: Sequence[Image], gpu: Gpu) -> Iterator[set[Code]]:
+    """Yield the codes that a GPU can choose from, for each situation in which it must not suffer.
+
+    An image may serve it in some modes only, or only under a driver that shares it with that GPU.
+    """
+    for mode in vendors.BY_ID[gpu.vendor].modes:
+        codes = _codes_in_mode(images, mode)
+        yield {code for code in codes if not vendors.driver_to_share(code, gpu)}
+        yield codes
 
 
 def _codes_in_mode(images: Sequence[Image], mode: Mode) -> set[Code]:

@@ -8,7 +8,7 @@ from wheelkiln.errors import Location, Problems
 from wheelkiln.gpu.amd import bundles, spellings, targets
 from wheelkiln.gpu.amd.vendor import Amd
 from wheelkiln.gpu.model import Gpu, VendorId
-from wheelkiln.gpu.nvidia import capabilities, fatbin
+from wheelkiln.gpu.nvidia import capabilities, drivers, fatbin
 from wheelkiln.gpu.nvidia.vendor import Nvidia
 
 # One kind of GPU code, such as sm_80, ptx_90 or gfx942. Codes sort by their numbers, which puts
@@ -140,6 +140,16 @@ def without_features(code: Code) -> Code:
 def is_in_doubt(code: Code) -> bool:
     """Return whether a translation unit's code only may run where its `runs_on` says."""
     return isinstance(code, targets.Target) and code.is_in_doubt
+
+
+def driver_to_share(code: Code, gpu: Gpu) -> int:
+    """Return the first driver that lets code run on a GPU that earlier ones keep it from, or 0."""
+    return code.driver_to_share(gpu) if isinstance(code, capabilities.Code) else 0
+
+
+def nearest_driver(gpu: Gpu, driver: int) -> int:
+    """Return the driver itself, or the nearest that supports an NVIDIA GPU if this does not."""
+    return drivers.nearest_for_gpu(gpu.number, driver) if gpu.vendor is NVIDIA.id else driver
 
 
 def key(gpu: Gpu) -> str:

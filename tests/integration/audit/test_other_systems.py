@@ -135,7 +135,7 @@ def test_an_absent_dll_is_missing_or_unknown(
     path = wheel(WIN, {PYD: pyd({library: ["f"]})} | files, requires=requires)
     check(path, f"{severity} missing-library")
     found = needs(path, unmet=[library] * (severity == "error"))
-    is_unknown = any(f"gets {library}" in note for note in found["not_checked"])
+    is_unknown = any(f"can get {library}" in note for note in found["not_checked"])
     assert is_unknown == (severity == "warning")
 
 

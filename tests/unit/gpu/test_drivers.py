@@ -31,7 +31,14 @@ def test_a_toolkit_that_the_table_lacks_needs_at_least_the_last_known_driver():
 
 @pytest.mark.parametrize(
     ("gpu", "driver", "nearest"),
-    [(35, 525, 470), (70, 590, 580), (70, 580, 580), (75, 595, 595), (120, 550, 570), (130, 550, 550)],
+    [
+        (35, 525, 470),
+        (70, 590, 580),
+        (70, 580, 580),
+        (75, 595, 595),
+        (120, 550, 570),
+        (130, 550, 550),
+    ],
 )
 def test_a_gpu_has_a_first_driver_and_may_have_a_last(gpu, driver, nearest):
     assert drivers.nearest_for_gpu(gpu, driver) == nearest

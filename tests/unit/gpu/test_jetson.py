@@ -36,3 +36,40 @@ def test_a_limited_target_gets_code_for_older_drivers_too(build, allowed, chosen
     build, allowed, chosen = (parse(text.split()) for text in (build, allowed, chosen))
     assert narrow(build, allowed) == chosen
     assert unserved_gpus(build, chosen) == []
+
+
+@pytest.mark.parametrize(
+    ("codes", "gpu", "options", "verdict", "needed"),
+    [
+        ("sm_80", "8.7", [], "native", 595),
+        ("sm_80 sm_87", "8.7", [], "native", None),
+        ("sm_80", "8.7", ["--driver=580"], "none", 595),
+        ("sm_80 ptx_80", "8.7", ["--driver=590"], "jit", 595),
+        ("sm_80", "8.7", ["--driver=595"], "native", None),
+        ("sm_70", "7.0", ["--driver=590"], "none", 580),
+        ("sm_80", "7.0", ["--driver=590"], "none", None),
+        ("sm_120", "12.0", ["--driver=550"], "none", 570),
+    ],
+)
+def test_the_driver_that_a_verdict_rests_on(
+    project, tmp_path, codes, gpu, options, verdict, needed
+):
+    found = report(project, wheel_of(tmp_path, codes.split()), *options, command="gpus")
+    ((name, verdicts),) = found["libraries"].items()
+    assert (verdicts[gpu], found["needs_driver"][name].get(gpu)) == (verdict, needed)
+
+
+@pytest.mark.parametrize("dropped", ["sm_87", "ptx_80"])
+def test_shrink_says_that_orin_comes_to_need_a_new_driver(project, tmp_path, dropped):
+    wheel = wheel_of(tmp_path, ["sm_80", dropped])
+    said = project.run("shrink", wheel, "-o", "out", "--drop", dropped).output
+    assert "Needs driver 595 to be native: 8.7" in said
+
+
+def test_keeping_orin_keeps_its_code_for_older_drivers(project, tmp_path):
+    wheel = wheel_of(tmp_path, ["sm_75", "sm_80", "ptx_80"])
+    project.run("shrink", wheel, "-o", "out", "--keep=8.7")
+    smaller = project.root / "out" / wheel.name
+    project.run("gpus", smaller, "--require=8.7", "--driver=580")
+    project.run("gpus", smaller, "--require=8.7", "--native")
+    project.run("gpus", smaller, "--require=7.5", status=1)

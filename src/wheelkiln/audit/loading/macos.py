@@ -9,8 +9,9 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from wheelkiln.audit.loading.doubts import Doubt
 from wheelkiln.audit.loading.interpreter import API_SYMBOL, read_python_library
-from wheelkiln.audit.loading.otherloaders import PYTHON, Doubt, Loader, Lookup, Placed, Verdicts
+from wheelkiln.audit.loading.otherloaders import PYTHON, Loader, Lookup, Placed, Verdicts
 from wheelkiln.audit.loading.resolution import SYMBOL, SYSTEM
 from wheelkiln.binary.demangling import demangled
 from wheelkiln.binary.model import Import

@@ -16,6 +16,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.loading import providers, requirements
+from wheelkiln.audit.loading.doubts import Doubt
+from wheelkiln.audit.loading.loader import SITE_PACKAGES
 from wheelkiln.audit.loading.packages import OtherPackages, Package
 from wheelkiln.audit.loading.resolution import LIBRARY, PROVIDED_LIBS, SYMBOL, SYSTEM, UnmetNeed
 from wheelkiln.binary.demangling import demangled
@@ -24,8 +26,6 @@ from wheelkiln.errors import listing
 from wheelkiln.wheel.layout import module_of
 
 PYTHON = "Python"  # as the provider of a library
-# An imaginary directory. It is as deep as a real one, since paths may climb out of it.
-SITE_PACKAGES = "/ENVIRONMENT/lib/python3/site-packages"
 
 # Python code that opens libraries, or changes where they are sought, has one of these words.
 _LOADS_LIBRARIES = re.compile(
@@ -71,16 +71,7 @@ class Lookup(NamedTuple):
     library: Placed | None = None  # the file whose exports count, if one is at hand
     provider: str | None = None  # what has it otherwise, such as "the system"
     fault: str = ""  # why it would not load. It follows "but" in a sentence.
-    doubt: str = ""  # why the files cannot tell. It is a clause of its own.
-
-
-class Doubt(NamedTuple):
-    """A library or symbol of which the files cannot tell whether a member would get it."""
-
-    member: str
-    kind: str  # LIBRARY or SYMBOL
-    name: str
-    reason: str  # why they cannot, as a clause of its own
+    doubt: str = ""  # why the files cannot tell. It follows "because".
 
 
 class Verdicts:

@@ -1,7 +1,6 @@
 """Loads each binary of a wheel in the model, and says what is unmet and what cannot be known."""
 
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelkiln.audit.loading import providers, requirements, system
-from wheelkiln.audit.loading.doubts import Circumstances, Doubt
+from wheelkiln.audit.loading.circumstances import Circumstances
+from wheelkiln.audit.loading.doubts import Doubt
 from wheelkiln.audit.loading.loader import (
     SITE_PACKAGES,
     AbsentLibrary,
@@ -59,7 +59,8 @@ class Resolution(NamedTuple):
     unmet: list[UnmetNeed]
     external_libraries: Providers  # those that the wheel needs and does not hold
     unread_libraries: set[str]  # Their symbols could not be looked up.
-    not_checked: list[str]  # other things that cannot be known, in words. Some are a `Doubt`.
+    doubts: list[Doubt]
+    not_checked: list[str]  # other things that cannot be known, in words
 
 
 def resolve_binaries(
@@ -97,7 +98,7 @@ class _Resolver:
         )
 
         self._unmet: list[UnmetNeed] = []
-        self._doubted: dict[tuple[str, str], list[UnmetNeed]] = defaultdict(list)  # by kind, cause
+        self._doubts: list[Doubt] = []
         self._external_libraries: dict[str, str | None] = {}
         self._unread_libraries: set[str] = set()
         self._not_checked: list[str] = []
@@ -106,16 +107,10 @@ class _Resolver:
         """Load and check every binary, and return each result once."""
         for scope in self._scopes:
             self._check_scope(scope)
-        for (kind, cause), needs in self._doubted.items():
-            members = [need.member for need in needs]
-            names = [need.name for need in needs]
-            has_no_source = not all(need.is_sought_elsewhere for need in needs)
-            self._not_checked.append(
-                Doubt(kind, members, names, cause, has_no_source=has_no_source)
-            )
         return Resolution(
             unmet=list(dict.fromkeys(self._unmet)),
             external_libraries=self._external_libraries,
+            doubts=self._doubts,
             unread_libraries=self._unread_libraries,
             not_checked=list(dict.fromkeys(self._not_checked)),
         )
@@ -168,7 +163,8 @@ class _Resolver:
             need = self._explain_missing_library(library)
             cause = self._explain_doubt(scope, library)
             if cause:
-                self._doubted[LIBRARY, cause].append(need)
+                has_no_source = not need.is_sought_elsewhere
+                self._doubts.append(Doubt(need.member, LIBRARY, need.name, cause, has_no_source))
                 provider_of[library.name] = UNKNOWN
             else:
                 self._unmet.append(need)
@@ -245,8 +241,7 @@ class _Resolver:
             return True
         if in_python:
             cause = f"no rpath leads to {requirement.name}, which was not read and may not load it"
-            need = UnmetNeed(binary.member, LIBRARY, library.name, cause, is_sought_elsewhere=True)
-            self._doubted[LIBRARY, cause].append(need)
+            self._doubts.append(Doubt(binary.member, LIBRARY, library.name, cause))
         return in_python
 
     def _list_installing_requirements(self, library: AbsentLibrary) -> list[Requirement]:
@@ -372,8 +367,8 @@ class _Resolver:
             missing = {name for name in provider_of if provider_of[name] is None}
             self._unread_libraries.update(set(candidates) - missing)
         elif cause:
-            self._doubted[SYMBOL, cause].append(
-                UnmetNeed(binary.member, SYMBOL, symbol.name, cause)
+            self._doubts.append(
+                Doubt(binary.member, SYMBOL, symbol.name, cause, has_no_source=True)
             )
         elif in_python and self._may_be_loaded_globally(symbol):
             self._not_checked.append(

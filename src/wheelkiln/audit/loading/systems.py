@@ -89,6 +89,11 @@ def with_binaries_for(breakdown: Breakdown, *systems: str) -> Breakdown:
     return breakdown._replace(members=members)
 
 
+def without_spares(breakdown: Breakdown, tags: Tags) -> Breakdown:
+    """Return the breakdown without the binaries for systems that the wheel is not for."""
+    return with_binaries_for(breakdown, *list_judged_systems(tags, breakdown))
+
+
 class _BinariesOfSystem(dict[str, Binary | Unreadable | None]):
     """A package's `binaries_read`, in which a binary for another system counts as no binary."""
 

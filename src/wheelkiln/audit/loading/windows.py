@@ -10,7 +10,8 @@ from functools import cached_property
 
 from wheelkiln.audit.loading import windowsdlls
 from wheelkiln.audit.loading.interpreter import read_python_library
-from wheelkiln.audit.loading.otherloaders import PYTHON, SITE_PACKAGES, Loader, Lookup, Placed
+from wheelkiln.audit.loading.loader import SITE_PACKAGES
+from wheelkiln.audit.loading.otherloaders import PYTHON, Loader, Lookup, Placed
 from wheelkiln.audit.loading.packages import Package
 from wheelkiln.audit.loading.resolution import DRIVER, SYSTEM
 

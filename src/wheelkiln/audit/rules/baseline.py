@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wheelkiln.audit.breakdown import Breakdown, break_down_wheel
 from wheelkiln.audit.buildview import list_views
-from wheelkiln.audit.loading.systems import list_judged_systems, with_binaries_for
+from wheelkiln.audit.loading.systems import without_spares
 from wheelkiln.audit.rules.checked import CheckedWheel, is_bundled
 from wheelkiln.audit.rules.findings import UNREADABLE, Finding, Rule, some
 from wheelkiln.wheel.layout import module_of
@@ -36,7 +36,7 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
     with open_whole(wheel.baseline) as file:
         baseline = break_down_wheel(file, with_dynamic=True, with_sizes=False)
         old_builds = _list_exports(file, baseline)
-    for member in _without_spares(file, baseline).members:
+    for member in without_spares(baseline, file.tags).members:
         if member.unloadable:
             yield Finding(UNREADABLE, f"The baseline's {member.name!r} {member.unloadable}.")
 
@@ -55,7 +55,7 @@ def _list_exports(wheel: WheelFile, breakdown: Breakdown) -> list[_Exports]:
     data_libraries = {member.name for member in breakdown.members if member.stored_code}
     builds = []
     for view in list_views(wheel):
-        shown = _without_spares(wheel, view.show_breakdown(breakdown))
+        shown = without_spares(view.show_breakdown(breakdown), wheel.tags)
         symbols = {}
         for name, binary in shown.binaries.items():
             if not is_bundled(name) and name not in data_libraries:
@@ -63,11 +63,6 @@ def _list_exports(wheel: WheelFile, breakdown: Breakdown) -> list[_Exports]:
         label = view.build.label if view.build else ""
         builds.append(_Exports(label, bool(shown.libraries), symbols))
     return builds
-
-
-def _without_spares(wheel: WheelFile, breakdown: Breakdown) -> Breakdown:
-    """Return the breakdown without the binaries for systems that the wheel is not for."""
-    return with_binaries_for(breakdown, *list_judged_systems(wheel.tags, breakdown))
 
 
 def _pair_builds(

@@ -1,10 +1,10 @@
 """Checks that the dynamic loader would find every library and symbol that a wheel needs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from wheelkiln.audit.loading import providers
-from wheelkiln.audit.loading.doubts import Doubt
+from wheelkiln.audit.loading.doubts import Doubt, group_doubts
 from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, UnmetNeed
 from wheelkiln.audit.needs import find_needs_of_build
 from wheelkiln.audit.rules.checked import CheckedWheel
@@ -29,23 +29,22 @@ def check(wheel: CheckedWheel) -> Iterator[Finding]:
             yield _report_missing_library(
                 need, has_linux_tag=has_linux_tag, is_own=wheel.expected.is_own
             )
-    yield from _report_undefined_symbols([need for need in needs.unmet if need.kind == SYMBOL])
-    for note in needs.not_checked:
-        if isinstance(note, Doubt):
-            yield _report_doubt(note, is_own=wheel.expected.is_own)
+    yield from report_undefined_symbols(needs.unmet, "Link it with the library that does.")
+    yield from report_doubts(needs.doubts, is_own=wheel.expected.is_own)
 
 
-def _report_doubt(doubt: Doubt, *, is_own: bool) -> Finding:
-    """Return the warning for needs that may or may not be met.
+def report_doubts(doubts: Iterable[Doubt], *, is_own: bool) -> Iterator[Finding]:
+    """Yield the warnings for needs that may or may not be met.
 
     The project can know what the file does not show, so its own wheel is not published on a guess.
     """
-    rule = MISSING_LIBRARY if doubt.kind == LIBRARY else UNDEFINED_SYMBOL
-    message = f"It cannot be known from the file {doubt}."
-    stops_publishing = is_own and doubt.has_no_source
-    if stops_publishing:
-        message += " Link it so that it loads by itself, or allow this rule if it is meant."
-    return Finding(rule, message, WARNING, stops_publishing=stops_publishing)
+    for group in group_doubts(doubts):
+        rule = MISSING_LIBRARY if group.kind == LIBRARY else UNDEFINED_SYMBOL
+        message = f"It cannot be known from the file {group.phrase}."
+        stops_publishing = is_own and group.has_no_source
+        if stops_publishing:
+            message += " Link it so that it loads by itself, or allow this rule if it is meant."
+        yield Finding(rule, message, WARNING, stops_publishing=stops_publishing)
 
 
 def _report_missing_library(library: UnmetNeed, *, has_linux_tag: bool, is_own: bool) -> Finding:
@@ -71,11 +70,12 @@ def _report_missing_library(library: UnmetNeed, *, has_linux_tag: bool, is_own: 
     )
 
 
-def _report_undefined_symbols(symbols: Sequence[UnmetNeed]) -> Iterator[Finding]:
+def report_undefined_symbols(unmet: Iterable[UnmetNeed], hint: str) -> Iterator[Finding]:
     """Yield one finding for all the symbols that one member lacks for the same reason."""
     groups = defaultdict(list)
-    for symbol in symbols:
-        groups[symbol.member, symbol.reason].append(symbol.name)
+    for need in unmet:
+        if need.kind == SYMBOL:
+            groups[need.member, need.reason].append(need.name)
     for (member, reason), names in sorted(groups.items()):
-        message = f"{member} uses {some(sorted(names))}, but {reason}."
-        yield Finding(UNDEFINED_SYMBOL, f"{message} Link it with the library that does.")
+        message = f"{member} uses {some(sorted(names))}, but {reason}. {hint}"
+        yield Finding(UNDEFINED_SYMBOL, message, member=member)

@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from wheelkiln.audit.loading import systems
-from wheelkiln.audit.loading.othersystems import describe_doubts, resolve_other_systems
+from wheelkiln.audit.loading.othersystems import resolve_other_systems
 from wheelkiln.audit.loading.packages import OtherPackages, WheelPackage
-from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, UnmetNeed
+from wheelkiln.audit.loading.resolution import LIBRARY
 from wheelkiln.audit.rules.checked import CheckedWheel
 from wheelkiln.audit.rules.findings import ERROR, WARNING, Finding, Rule, some
-from wheelkiln.audit.rules.loading import MISSING_LIBRARY, UNDEFINED_SYMBOL
+from wheelkiln.audit.rules.loading import MISSING_LIBRARY, report_doubts, report_undefined_symbols
 from wheelkiln.audit.rules.system import PLATFORM_POLICY
 from wheelkiln.binary.model import MACOS, WINDOWS
 from wheelkiln.toolchain.hosts.compilers import dotted
@@ -51,20 +51,8 @@ def _check_loading(wheel: CheckedWheel, system: str) -> Iterator[Finding]:
         if need.kind == LIBRARY:
             message = f"{need.member} needs {need.name}, but {need.reason}. {hint}"
             yield Finding(MISSING_LIBRARY, message, member=need.member)
-    yield from _report_undefined_symbols([need for need in unmet if need.kind == SYMBOL])
-    for kind, phrase in describe_doubts(verdicts.doubts):
-        rule = MISSING_LIBRARY if kind == LIBRARY else UNDEFINED_SYMBOL
-        yield Finding(rule, f"The file cannot tell {phrase}.", WARNING)
-
-
-def _report_undefined_symbols(symbols: Sequence[UnmetNeed]) -> Iterator[Finding]:
-    """Yield one finding for all the symbols that one member misses in one library."""
-    groups = defaultdict(list)
-    for symbol in symbols:
-        groups[symbol.member, symbol.reason].append(symbol.name)
-    for (member, reason), names in sorted(groups.items()):
-        message = f"{member} uses {some(sorted(names))}, but {reason}. Build both together."
-        yield Finding(UNDEFINED_SYMBOL, message, member=member)
+    yield from report_undefined_symbols(unmet, "Build both together.")
+    yield from report_doubts(verdicts.doubts, is_own=wheel.expected.is_own)
 
 
 def _check_oldest_macos(wheel: CheckedWheel, platform: str) -> Iterator[Finding]:
