@@ -161,6 +161,8 @@ def plain_shell():
     """With bytecode kept, a framework is imported several times as fast from the second time on."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        # One file of causal-conv1d takes over ten minutes for each release of torch.
+        patch.setattr("support.commands.TIMEOUT_SECONDS", 3600)
         yield
 
 

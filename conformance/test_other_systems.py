@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import zipfile
 
 import pytest
 from delocate.libsana import get_dependencies
@@ -73,8 +74,9 @@ def tools(tmp_path_factory):
     recipe = recipes.Recipe("cctools", "", ["cctools_impl_osx-arm64"])
     provision.install(recipe)
     directory = tmp_path_factory.mktemp("tools")
-    for tool in ("otool", "llvm-readobj", "llvm-nm", "llvm-objdump"):
-        (directory / tool).symlink_to(next(recipe.prefix.glob(f"bin/*{tool}")))
+    for tool in ("llvm-readobj", "llvm-nm", "llvm-objdump"):
+        (directory / tool).symlink_to(recipe.prefix / "bin" / tool)
+    (directory / "otool").symlink_to(next(recipe.prefix.glob("bin/*-darwin*-otool")))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(directory), prepend=os.pathsep)
         yield
@@ -111,6 +113,15 @@ def pe_tables(path):
     return imports, set(re.findall(r"Ordinal: \d+\n  Name: (\S+)", listed))
 
 
+def without_delvewheels_mark(wheel, directory):
+    """Return a copy of a wheel. delvewheel does not look into one that it has repaired."""
+    with zipfile.ZipFile(wheel) as old, zipfile.ZipFile(directory / wheel.name, "w") as new:
+        for name in old.namelist():
+            if not name.endswith(".dist-info/DELVEWHEEL"):
+                new.writestr(name, old.read(name))
+    return directory / wheel.name
+
+
 def macho_symbols(path, cpu, option):
     listed = run("llvm-nm", "--just-symbol-name", "--extern-only", option, f"--arch={cpu}", path)
     return {line.removeprefix("_") for line in listed.stdout.split("\n") if line[-1:] not in ":"}
@@ -135,8 +146,10 @@ def test_a_windows_wheel_against_llvm_and_delvewheel(download, tmp_path, name):
 
     # With these, delvewheel reads every DLL of the wheel, and takes one from any directory.
     options = ("--ignore-existing", "--analyze-existing")
-    shown = run(sys.executable, "-m", "delvewheel", "show", *options, wheel).stdout
-    not_found = set(re.findall(r"(\S+) \(Error: Not Found\)", shown.lower()))
+    unmarked = without_delvewheels_mark(wheel, tmp_path)
+    shown = run(sys.executable, "-m", "delvewheel", "show", *options, unmarked).stdout
+    assert "will be copied into the wheel" in shown
+    not_found = set(re.findall(r"(\S+) \(error: not found\)", shown.lower()))
     from_outside = {
         library
         for library, provider in needs["libraries"].items()
@@ -233,7 +246,9 @@ def test_torchvision_beside_a_later_torch_for_macos(download, tmp_path):
 def test_delvewheel_knows_every_dll_that_counts_as_the_systems():
     from delvewheel._dll_list import ignore_names
 
-    assert windowsdlls.SYSTEM_DLLS - set().union(*ignore_names.values()) == set()
+    # delvewheel lists no .cpl file, and the other two came with later releases of Windows 10.
+    unlisted = {"bthprops.cpl", "dxcore.dll", "icu.dll"}
+    assert windowsdlls.SYSTEM_DLLS - set().union(*ignore_names.values()) == unlisted
 
 
 def test_no_export_of_python_for_windows_counts_as_absent():

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+TIMEOUT_SECONDS = 900
+
 
 class Result(NamedTuple):
     status: int
@@ -39,7 +41,7 @@ def run(
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        timeout=900,
+        timeout=TIMEOUT_SECONDS,
     )
     return held_to(status, Result(done.returncode, done.stdout, done.stderr), words)
 

@@ -50,7 +50,7 @@ def test_verdicts_and_the_gate(heavy):
     project, wheel = heavy
     (verdicts,) = report(project, wheel, command="gpus")["libraries"].values()
 
-    expected = {"7.0": "none", "7.5": "native", "8.7": "none", "8.9": "native", "12.0": "jit"}
+    expected = {"7.0": "none", "7.5": "native", "8.7": "native", "8.9": "native", "12.0": "jit"}
     assert {gpu: verdicts[gpu] for gpu in expected} == expected
     assert "H100" in project.run("gpus", wheel, "--require=7.5,12.0").stdout
     assert "none on 7.0 (V100)" in project.run("gpus", wheel, "--require=7.0", status=1).stderr

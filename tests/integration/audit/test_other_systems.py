@@ -166,7 +166,7 @@ def test_a_symbol_that_a_dll_lacks_is_named_with_it(wheel, check, needs):
     old, new = "?" + "a" * 600 + "@old@@", "?" + "a" * 600 + "@new@@"
     files = {PYD: pyd({"core.dll": [old, "kept", 8]}), "demo/core.dll": dll({}, [new, "kept", 7])}
     assert "demo/core.dll does not define" in check(wheel(WIN, files), "error undefined-symbol")
-    needs(wheel(WIN, files), unmet=[old, "#8"])
+    needs(wheel(WIN, files), unmet=["#8", old])
 
 
 def test_a_windows_wheel_beside_another(wheel, needs):

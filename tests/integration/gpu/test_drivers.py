@@ -89,7 +89,9 @@ def test_ptx_from_a_newer_toolkit_than_the_driver_is_none(project, fatbin, tmp_p
 
     assert [old["libraries"]["k.fatbin"][gpu] for gpu in ("8.0", "9.0")] == ["native", "none"]
     assert old["needs_driver"]["k.fatbin"]["9.0"] == 575
-    assert (new["libraries"]["k.fatbin"]["9.0"], new["needs_driver"]) == ("jit", {"k.fatbin": {}})
+    assert new["libraries"]["k.fatbin"]["9.0"] == "jit"
+    # Whatever the toolkit, Orin shares machine code only later, and Rubin is too new.
+    assert new["needs_driver"] == {"k.fatbin": {"8.7": 595, "10.7": 615}}
 
 
 def test_units_of_two_toolkits_in_one_binary_are_told_apart(project, fatbin, tmp_path):

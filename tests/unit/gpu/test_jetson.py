@@ -54,20 +54,20 @@ def test_a_limited_target_gets_code_for_older_drivers_too(build, allowed, chosen
 def test_the_driver_that_a_verdict_rests_on(
     project, tmp_path, codes, gpu, options, verdict, needed
 ):
-    found = report(project, wheel_of(tmp_path, codes.split()), *options, command="gpus")
+    found = report(project, wheel_of(tmp_path, [codes]), *options, command="gpus")
     ((name, verdicts),) = found["libraries"].items()
     assert (verdicts[gpu], found["needs_driver"][name].get(gpu)) == (verdict, needed)
 
 
 @pytest.mark.parametrize("dropped", ["sm_87", "ptx_80"])
 def test_shrink_says_that_orin_comes_to_need_a_new_driver(project, tmp_path, dropped):
-    wheel = wheel_of(tmp_path, ["sm_80", dropped])
+    wheel = wheel_of(tmp_path, [f"sm_80 {dropped}"])
     said = project.run("shrink", wheel, "-o", "out", "--drop", dropped).output
     assert "Needs driver 595 to be native: 8.7" in said
 
 
 def test_keeping_orin_keeps_its_code_for_older_drivers(project, tmp_path):
-    wheel = wheel_of(tmp_path, ["sm_75", "sm_80", "ptx_80"])
+    wheel = wheel_of(tmp_path, ["sm_75 sm_80 ptx_80"])
     project.run("shrink", wheel, "-o", "out", "--keep=8.7")
     smaller = project.root / "out" / wheel.name
     project.run("gpus", smaller, "--require=8.7", "--driver=580")

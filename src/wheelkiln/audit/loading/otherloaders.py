@@ -33,7 +33,7 @@ _LOADS_LIBRARIES = re.compile(
 )
 # These come with a compiler, so it is for whoever links them to bundle them.
 _COMPILER_RUNTIME = re.compile(
-    r"lib(stdc\+\+|gcc_s|winpthread|gfortran|quadmath|gomp|omp|unwind)(\b|_).*", re.IGNORECASE
+    r"lib(stdc\+\+|gcc_s|winpthread|gfortran|quadmath|gomp|omp|unwind)[-_.].*", re.IGNORECASE
 )
 
 

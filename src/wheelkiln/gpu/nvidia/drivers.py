@@ -25,6 +25,8 @@ _FIRST_BY_GPU = {
 }  # fmt: skip
 # The newest driver for the GPUs below each capability: Kepler, and then all before Turing.
 _LAST_BELOW_GPU = {50: 470, 75: 580}
+# Jetson Nano and TX2 ended earlier, with CUDA 10.2.
+_LAST_BY_GPU = {53: 440, 62: 440}
 
 _DRIVER_VERSION = re.compile(r"[rv]?(?P<branch>[1-9][0-9]{2})(\.[0-9]+){0,2}")  # 550.54.15, r550
 _CUDA_VERSION = re.compile(r"(cuda[ -]?)?[1-9][0-9]?(\.[0-9]+){0,2}|cu[0-9]{2,3}")  # 12.4, cu124
@@ -63,6 +65,8 @@ def for_ptx(isa: tuple[int, int]) -> int:
 def nearest_for_gpu(number: int, driver: int) -> int:
     """Return the driver itself if it supports a GPU such as 86, and else the nearest that does."""
     last_drivers = [last for below, last in _LAST_BELOW_GPU.items() if number < below]
+    if number in _LAST_BY_GPU:
+        last_drivers.append(_LAST_BY_GPU[number])
     return min([max(driver, _FIRST_BY_GPU.get(number, 0)), *last_drivers])
 
 
