@@ -3,17 +3,10 @@
 import pytest
 from support.commands import run
 from support.project import Project
-from support.shrinking import images, shrunk, without
+from support.shrinking import TRAINING, images, shrunk, without
 from support.tools import new_venv, readelf
 
 LINUX = ("manylinux", "x86_64")
-TRAINING = """
-import numpy, xgboost
-x = numpy.random.default_rng(0).random((500, 4))
-y = x[:, 0] > x[:, 1]
-model = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(x, y), 20)
-print(((model.predict(xgboost.DMatrix(x)) > 0.5) == y).mean())
-"""
 
 
 def fatbin_of(library):

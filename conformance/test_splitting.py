@@ -9,11 +9,11 @@ from elftools.elf.elffile import ELFFile
 from support.commands import run
 from support.project import Project
 from support.servers import Front, pypiserver
-from support.shrinking import images
+from support.shrinking import TRAINING, images
 from support.splitting import split
 from support.tools import new_venv, uv
-from test_shrinking import LINUX, TRAINING
 
+LINUX = ("manylinux", "x86_64")
 LOGIN = {"TWINE_USERNAME": "me", "TWINE_PASSWORD": "my-password"}
 # It prints the digest of what each wrapper points to, given their addresses in the library.
 WRAPPERS = """
@@ -81,9 +81,7 @@ def test_the_libraries_of_bitsandbytes_move_whole(download, tmp_path):
     assert parts and all("-py3-none-" in part.name for part in parts)
     old, new = (project.run("gpus", each, "--json").json["wheels"] for each in (wheel, main))
     assert new == [old[0] | {"path": str(main)}]
-    findings = [
-        project.run("check", each, "--json", status=1).json["findings"] for each in (wheel, main)
-    ]
+    findings = [project.run("check", each, "--json").json["findings"] for each in (wheel, main)]
     assert [each | {"path": str(main)} for each in findings[0]] == findings[1]
 
 

@@ -10,6 +10,15 @@ from support.commands import run
 from support.packing import judge
 from support.tools import require
 
+# It prints the accuracy of a model that xgboost has trained on the CPU.
+TRAINING = """
+import numpy, xgboost
+x = numpy.random.default_rng(0).random((500, 4))
+y = x[:, 0] > x[:, 1]
+model = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(x, y), 20)
+print(((model.predict(xgboost.DMatrix(x)) > 0.5) == y).mean())
+"""
+
 
 def shrunk(project, wheel, *options):
     """The new wheel, which other tools have accepted, and the report."""
