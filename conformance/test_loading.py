@@ -139,12 +139,14 @@ def manylinux(tmp_path_factory):
     run("cc", "-shared", "-fPIC", "auditor.c", "-o", "auditor.so", cwd=directory)
     policies = json.loads((files("auditwheel") / "policy/manylinux-policy.json").read_text())
     libraries = {library for policy in policies for library in policy["lib_whitelist"]}
+    promised = f" {' '.join(libraries)} "
     modules = Path(sysconfig.get_config_var("DESTSHARED")).glob("*.so")
     libraries.update(re.findall(r"(\S+) => /", run("ldd", sys.executable, *modules).stdout))
     return {
         "LD_AUDIT": directory / "auditor.so",
         "LD_LIBRARY_PATH": "",
         "SYSTEM_LIBRARIES": f" {' '.join(libraries)} ",
+        "WITHOUT_PYTHONS": promised,
     }
 
 
@@ -159,6 +161,7 @@ def confirm(unmet, python, manylinux):
         assert error, f"{member} loads"
         # The error names only the first fault, and this trace all of them.
         tracing = manylinux | {"LD_TRACE_LOADED_OBJECTS": 1}
+        tracing["SYSTEM_LIBRARIES"] = manylinux["WITHOUT_PYTHONS"]
         trace = run("/lib64/ld-linux-x86-64.so.2", binary, env=tracing).stdout
         for need in unmet:
             if need["member"] == member:
@@ -178,7 +181,10 @@ def test_the_real_loader_confirms_every_error(download, tmp_path, manylinux, nam
     if found["unmet"]:
         confirm(found["unmet"], new_venv(tmp_path / "venv", wheel), manylinux)
 
-    said = messages(project, wheel, "--limit=2G", status=int(name in ("lightgbm", "numba")))
+    options = ["--limit=2G"]
+    if name == "pycryptodome":  # Its tests really have private keys. All else must pass.
+        options.append("--allow=Crypto/SelfTest/")
+    said = messages(project, wheel, *options, status=int(name in ("lightgbm", "numba")))
     confirmed = tuple(f"error {need['member']} needs {need['name']}," for need in found["unmet"])
     for message in said:
         assert message.startswith(("warning", *confirmed))
@@ -242,13 +248,18 @@ def test_an_extension_of_torch_2_13_beside_two_releases(download, tmp_path):
         listed = run("nm", "-DC", "--without-symbol-versions", *arguments).stdout
         return set(re.findall(r"(?m)^[\da-f ]{16} [^wv] (.+)", listed))
 
-    used = names("-u", project.binary(wheel))
+    (behind_launcher,) = project.unpack(wheel).glob("demo/*.build")
+    used = names("-u", behind_launcher)
     new, old = (
         names("--defined-only", *project.unpack(torch).glob("torch/lib/lib[ct]*.so"))
         for torch in (own, older)
     )
     lacking = {("symbol", name) for name in used & new - old}
-    assert lacking and unmet == {("requirement", "torch==2.13.*"), *lacking}
+    assert lacking and unmet == {
+        ("requirement", "torch==2.13.*"),
+        ("release", "torch 2.13"),
+        *lacking,
+    }
 
     python = new_venv(tmp_path / "venv", own, wheel)
     project.run("needs", wheel, "--with", tmp_path / "venv")

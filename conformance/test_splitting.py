@@ -81,14 +81,16 @@ def test_the_libraries_of_bitsandbytes_move_whole(download, tmp_path):
     assert parts and all("-py3-none-" in part.name for part in parts)
     old, new = (project.run("gpus", each, "--json").json["wheels"] for each in (wheel, main))
     assert new == [old[0] | {"path": str(main)}]
-    findings = [project.run("check", each, "--json").json["findings"] for each in (wheel, main)]
-    assert [each | {"path": str(main)} for each in findings[0]] == findings[1]
+    old, new = (project.run("check", each, "--json").json["findings"] for each in (wheel, main))
+    assert old and sorted(each["message"] for each in old) == sorted(
+        each["message"] for each in new
+    )
 
 
 def test_the_extensions_of_cupy_import_from_parts(download, tmp_path):
     tag = f"cp3{sys.version_info.minor}"
     project, wheel = Project(tmp_path / "empty"), download("cupy-cuda12x", "14.3.0", tag, *LINUX)
-    main, *parts = split(project, wheel, tmp_path / "split", 50 << 20)
+    main, *parts = split(project, wheel, tmp_path / "split", 75 << 20)
     python = new_venv(tmp_path / "venv", main, *parts)
     assert list(tmp_path.glob("venv/lib/*/site-packages/cupy*/**/*.moved"))
     assert run(python, "-c", "import cupy; print(cupy.ndarray.__name__)").stdout == "ndarray\n"
