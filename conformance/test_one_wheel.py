@@ -363,7 +363,8 @@ def test_causal_conv1d_for_three_releases_is_little_larger_than_for_one(causal_c
 
 def test_causal_conv1d_for_three_pythons_splits_into_parts_that_all_share(causal_conv1d, capsys):
     project = causal_conv1d
-    limit = int(0.7 * project.wheel("--variant=gpu").stat().st_size)
+    # One source file has over nine tenths of the bytes, and a container is never cut.
+    limit = int(0.95 * project.wheel("--variant=gpu").stat().st_size)
     running = str(PythonVersion.running())
     pythons = [running, *(each for each in ("3.12", "3.13", "3.14") if each != running)][:3]
     with (project.root / "wheelkiln.yaml").open("a") as config:

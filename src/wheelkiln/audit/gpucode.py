@@ -23,6 +23,7 @@ class GpuCode(NamedTuple):
     target_ids: frozenset[str] = frozenset()  # AMD's targets, with their features
     recompressible: int = 0  # the cost of what `shrink` could store with zstd
     containers: int = 0  # how many it has, with those whose images have no functions
+    largest_container: int = 0  # the cost of the largest one
 
     def without_unjudged(self) -> Self:
         """Return the same code, but with only the units whose verdict can depend on a list."""
@@ -100,13 +101,15 @@ class _Totals:
         self._target_ids: set[str] = set()
         self._recompressible = 0
         self._containers = 0
+        self._largest_container = 0
 
     def add(self, vendor: GpuVendor, images: Sequence[Image], section: str) -> None:
         """Count one container of that vendor, which lies in the section of that name."""
         self._containers += 1
         self._unit_counters[vendor].add(images, section)
-        for image in images:
-            cost = self._positions.cost(image.start, image.end)
+        costs = [self._positions.cost(image.start, image.end) for image in images]
+        self._largest_container = max(self._largest_container, sum(costs))
+        for image, cost in zip(images, costs, strict=True):
             self._costs[image.label] += cost
             self._expanded[image.label] += image.expanded
             if image.code:
@@ -136,4 +139,5 @@ class _Totals:
             target_ids=frozenset(self._target_ids),
             recompressible=self._recompressible,
             containers=self._containers,
+            largest_container=self._largest_container,
         )

@@ -55,7 +55,8 @@ def split_hints(breakdown: Breakdown, limit: int, *, is_own_build: bool = False)
         is_cuda = all(library.vendor is vendors.NVIDIA for library in member.gpu.libraries)
         # Embedded containers are not among `member.gpu`, and stay in their library.
         can_leave = is_cuda and member.format == formats.ELF
-        if member.size - (sum(member.gpu.costs.values()) if can_leave else 0) > limit:
+        staying = member.size - (sum(member.gpu.costs.values()) if can_leave else 0)
+        if max(staying, member.gpu.largest_container) > limit:
             return []
     command = ("wheelkiln", "split", str(breakdown.path), "-o", "split", *limit_option(limit))
     hints = ["Splitting it into parts loses nothing:", f"  {console.format_command(command)}"]

@@ -201,6 +201,13 @@ def test_a_program_on_path_must_find_its_libraries(project, shared, wheel, tmp_p
     assert "demo/tool" in needs(project, wheel(files | {"demo/tool": tool}))["not_checked"][0]
 
 
+@pytest.mark.parametrize(("abi", "status"), [("cp314", 0), ("cp314t", 1)])
+def test_the_stable_abi_does_not_install_beside_free_threading(project, wheel, abi, status):
+    path = wheel({}, "frame", tags="cp311-abi3-linux_x86_64")
+    frame = wheel({}, name="frame", tags=f"cp314-{abi}-linux_x86_64")
+    needs(project, path, "--with", frame, status=status)
+
+
 def test_what_cannot_be_loaded_against_is_refused(project, wheel, tmp_path):
     path, others = wheel({}), [wheel({}, name="frame", version=v) for v in "12"]
     assert "does not exist" in project.run("needs", path, "--with=gone.whl", status=2).stderr

@@ -367,10 +367,11 @@ def test_fit_and_size_offer_it_first(made, project):
         said = project.run(command, original, "--limit=300k", status=1).output
         first_command = next(line for line in said.splitlines() if "wheelkiln " in line)
         assert first_command.endswith(f"wheelkiln split {original} -o split --limit 300k")
-    assert (
-        "wheelkiln split"
-        not in project.run("size", made["data"][0], "--limit=100k", status=1).output
-    )
+
+    # One file, or the GPU code of one source, is over these limits by itself.
+    for kind, limit in (("data", "--limit=100k"), ("gpu", "--limit=70k")):
+        assert "wheelkiln split" not in project.run("size", made[kind][0], limit, status=1).output
+        project.run("split", made[kind][0], "-o", "split", limit, status=1)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def list_certain_requirements(wheel: Package, others: OtherPackages) -> list[Req
     """
     environments = _list_environments(wheel)
     for package in others.by_name.values():
-        pythons = _list_python_numbers(package.tags)
+        pythons = {version.number for version in versions_for(package.tags)}
         shared = [
             environment for environment in environments if environment["python_version"] in pythons
         ]
@@ -116,7 +116,7 @@ def _list_environments(wheel: Package) -> list[MarkerEnvironment]:
 
 def _can_install_together(first: Tags, second: Tags) -> bool:
     """Return whether wheels with these two sets of tags share an ABI, a Python and a machine."""
-    for list_choices in (_list_cpython_abis, _list_python_numbers, _list_machines):
+    for list_choices in (_list_cpython_abis, _list_pythons, _list_machines):
         first_choices = list_choices(first)
         second_choices = list_choices(second)
         # Tags that name none, as `any` names no machine, fit all.
@@ -130,9 +130,9 @@ def _list_cpython_abis(tags: Tags) -> set[str]:
     return {tag.abi for tag in tags if tag.abi.startswith("cp")}
 
 
-def _list_python_numbers(tags: Tags) -> set[str]:
-    """Return the versions of Python that take these tags, each as a number such as 3.14."""
-    return {version.number for version in versions_for(tags)}
+def _list_pythons(tags: Tags) -> set[str]:
+    """Return the versions of Python that take these tags, such as 3.14 and 3.14t."""
+    return set(map(str, versions_for(tags)))
 
 
 def _list_machines(tags: Tags) -> set[str]:

@@ -41,6 +41,8 @@ def interface_of(file: IO[bytes], keeps: Callable[[str], bool] = lambda _name: T
     symbol_names_index = headers[index_by_kind[_SHT_DYNSYM]].link
     kept = {index_by_kind[kind] for kind in _READ_BY_LINKERS if kind in index_by_kind}
     kept |= {names_index, symbol_names_index}
+    if max(kept) >= count:
+        raise corrupt("table of sections")
     contents = {index: elf.read(headers[index].offset, headers[index].size) for index in kept}
 
     kept_symbols = [0]  # A table of symbols starts with an empty one.
