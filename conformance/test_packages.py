@@ -115,4 +115,6 @@ import demo._ops as ops, torch
 print(float(torch.ops.demo.twice(ops.twice(torch.ones(1)))))
 """
     assert run(python, "-I", "-c", code).stdout == "4.0\n"
-    assert [path.name[:4] for path in project.unpack(wheel).rglob("*.so*")] == ["_ops"]
+    # Nothing of torch is bundled. These are the launcher and the binary behind it.
+    launcher, build = sorted(path.name for path in project.unpack(wheel).rglob("*.so*"))
+    assert launcher.startswith("_ops.") and build.endswith(f".{launcher}.build")
