@@ -35,5 +35,6 @@ def test_libdeflate_from_the_tree_and_from_our_sdist(unpacked, tmp_path):
     assert printed.splitlines()[-1].startswith("56 passed")
     assert project.run("verify", wheel).stdout.endswith("verified\n")
     assert from_sdist(project).wheel("--through-build").read_bytes() == wheel.read_bytes()
-    assert "CMake" not in project.run("wheel", "--through-build").stderr
+    again = project.run("wheel", "--through-build").stderr
+    assert "libdeflate with CMake" in again and "Building C object" not in again
     pass_the_gate(project, wheel)

@@ -115,8 +115,9 @@ def test_the_four_wheels_have_the_same_requirements_gpu_code_and_behaviour(tmp_p
         wheel = release(project, backend, env)
         metadata = Metadata.from_email(next(project.unpack(wheel).glob("*/METADATA")).read_bytes())
         requirements[backend] = sorted(map(str, metadata.requires_dist))
-        assert gpu_targets(project.binary(wheel)) == {"sm_80", "sm_90", "ptx_90"}, backend
-        assert "NODELETE" in readelf(project.binary(wheel), "-d"), backend
+        (behind_launcher,) = project.unpack(wheel).glob("demo/*.build")
+        assert gpu_targets(behind_launcher) == {"sm_80", "sm_90", "ptx_90"}, backend
+        assert "NODELETE" in readelf(behind_launcher, "-d"), backend
 
         run(uv(), "pip", "install", "-q", "--reinstall", "-p", python, "-f", index, wheel)
         printed = run(python, "-I", "-c", code).stdout

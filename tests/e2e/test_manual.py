@@ -46,6 +46,8 @@ def strings_in_the_source():
             is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
             if is_text and node not in docstrings:
                 yield node.value
+    for path in REPOSITORY.glob("src/wheelkiln/**/*.c"):
+        yield from re.findall(r'"(.*)"', path.read_text())
 
 
 def test_the_tutorial_ends_with_an_installed_release(tmp_path):

@@ -252,7 +252,9 @@ def test_the_string_abi_of_a_binary_is_held_to_torchs_and_named_by_needs(wheelki
     assert found["needs"]["string_abi"] == "0"
     (found,) = project.run("needs", wheel, "--with", new, "--json", status=1).json["wheels"]
     reason = f"torch/lib/libc10.so has it for {MACRO}=1, and this code was compiled with 0"
-    assert [need["reason"] for need in found["unmet"]] == [reason, reason]
+    refusal, *symbols = found["unmet"]
+    assert refusal["kind"] == "release" and f"{MACRO}=0" in refusal["reason"]
+    assert [need["reason"] for need in symbols] == [reason, reason]
 
     in_source = f"#undef {MACRO}\n#define {MACRO} 1\n{module_source(*USE)}"
     project.write({"csrc/module.cpp": in_source})
