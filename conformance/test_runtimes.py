@@ -134,5 +134,5 @@ def test_a_cuda_source_that_mixes_torchs_half_and_float(project, tmp_path):
     project.write({"half.cu": HALF})
     site = built(project, python, "--set=cuda.capabilities=sm_80")
 
-    assert gpu_targets(next(site.glob("demo/_core*"))) == {"sm_80"}
+    assert gpu_targets(next(site.glob("demo/*._core*.build"))) == {"sm_80"}
     assert run(python, "-c", f"import torch; {ANSWER}", cwd=site).stdout == "42\n"
