@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from build import BuildBackendException, BuildException, ProjectBuilder
+
 from wheelkiln import process
 from wheelkiln.config import PYPROJECT
 from wheelkiln.errors import ConfigError, WheelkilnError
