@@ -6,7 +6,6 @@ docs/explanation/size.md says how harm is ranked.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import combinations, product
-from operator import lt
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,7 +94,7 @@ def changes_between(old: Breakdown, new: Breakdown) -> Changes:
             before = library.outcome(gpu)
             new_library = new_libraries.get(member) or library.keeping(frozenset())
             after = new_library.outcome(gpu)
-            loses_units = any(map(lt, new_library.count_running(gpu), library.count_running(gpu)))
+            loses_units = new_library.runs_fewer_units_than(library, gpu)
             if loses_units or _is_judged_anew(before, after):
                 changes[gpu].append(Change(member, before, after, loses_units))
     return dict(changes)
@@ -103,9 +102,9 @@ def changes_between(old: Breakdown, new: Breakdown) -> Changes:
 
 def _is_judged_anew(before: Outcome, after: Outcome) -> bool:
     """Return whether the verdict is another, or has come to rest on a new driver."""
-    return after.verdict != before.verdict or (after.needed_driver or 0) > (
-        before.needed_driver or 0
-    )
+    if after.verdict != before.verdict:
+        return True
+    return (after.needed_driver or 0) > (before.needed_driver or 0)
 
 
 class _Harm(NamedTuple):

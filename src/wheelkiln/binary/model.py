@@ -1,5 +1,6 @@
 """What a library or program imports, exports and runs on, whatever its file format."""
 
+import re
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ from typing import NamedTuple
 LINUX = "Linux"
 WINDOWS = "Windows"
 MACOS = "macOS"
+
+# How the names in Python's C API start.
+PYTHON_API_SYMBOL = re.compile(r"_?Py[A-Z_]")
 
 
 class Import(NamedTuple):

@@ -143,9 +143,13 @@ class Library(NamedTuple):
         """Return how the embedded containers alone fare on a GPU."""
         return Library((), vendor=self.vendor, embedded=self.embedded).outcome(gpu, driver)
 
-    def count_running(self, gpu: Gpu) -> tuple[int, int]:
-        """Return how many units run on a GPU, with and without code that new drivers share."""
-        return self._judge(gpu).running, self._without_shared_code(gpu)._judge(gpu).running
+    def runs_fewer_units_than(self, other: Self, gpu: Gpu) -> bool:
+        """Return whether fewer of its units run on a GPU, under new drivers or under older ones."""
+        if self._judge(gpu).running < other._judge(gpu).running:
+            return True
+        own_outcome = self._without_shared_code(gpu)._judge(gpu)
+        other_outcome = other._without_shared_code(gpu)._judge(gpu)
+        return own_outcome.running < other_outcome.running
 
     def units_that_may_run(self, gpu: Gpu) -> list[bool]:
         """Return whether each distinct unit may run on a GPU, for each mode in turn.

@@ -14,7 +14,7 @@ from wheelkiln.binary.elf import ELF_MAGIC, ElfFile
 from wheelkiln.binary.elf.dynamic import read_dynamic
 from wheelkiln.binary.elf.tables import ElfTables
 from wheelkiln.binary.elf.writing import Exports, Machine
-from wheelkiln.binary.model import Binary
+from wheelkiln.binary.model import PYTHON_API_SYMBOL, Binary
 from wheelkiln.binary.sections import Unreadable
 from wheelkiln.files import open_for_writing
 from wheelkiln.gpu.nvidia import wrappers
@@ -31,7 +31,6 @@ from wheelkiln.wheel.policies import is_musl
 _NAME_FOR_ONE_PYTHON = re.compile(r"\.(cpython-|pypy|abi3|cp3\d)[^/]*$|\.py[dc]$")
 _HEADER = re.compile(r"[^/]+\.data/headers/")
 _WORTH_DEFLATING = 4096  # bytes of a member that its wheel stores as it is
-_PYTHON_API_SYMBOL = re.compile(r"_?Py[A-Z_]")
 
 
 class Kind(Enum):
@@ -194,4 +193,4 @@ def _list_pinned(wheel: Wheel) -> set[str]:
 
 
 def _uses_python(binary: Binary) -> bool:
-    return any(_PYTHON_API_SYMBOL.match(symbol.name) for symbol in binary.imports)
+    return any(PYTHON_API_SYMBOL.match(symbol.name) for symbol in binary.imports)

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelkiln.audit.loading.resolution import LIBRARY, SYMBOL, UnmetNeed
-from wheelkiln.binary.model import Binary
+from wheelkiln.binary.model import PYTHON_API_SYMBOL, Binary
 from wheelkiln.python import PythonRange, PythonVersion, versions_for
 from wheelkiln.wheel.layout import module_of
 from wheelkiln.wheel.tags import Tags
 
-API_SYMBOL = re.compile(r"_?Py[A-Z_]")
 # From this version on, Python finds an extension named .abi3t.so, with or without the GIL.
 FIRST_WITH_ABI3T = 15
 
@@ -72,7 +71,7 @@ def list_python_imports(binary: Binary, all_binaries: Mapping[str, Binary]) -> l
     """Return the sorted symbols that a binary must get from Python, since the wheel lacks them."""
     symbols = set()
     for symbol in (symbol for each in binary.slices for symbol in each.imports):
-        if symbol.is_weak or not API_SYMBOL.match(symbol.name):
+        if symbol.is_weak or not PYTHON_API_SYMBOL.match(symbol.name):
             continue
         if symbol.library and not symbol.version:  # Windows and macOS say who has it.
             if read_python_library(symbol.library):

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from wheelkiln.audit.loading.doubts import Doubt
-from wheelkiln.audit.loading.interpreter import API_SYMBOL, read_python_library
+from wheelkiln.audit.loading.interpreter import read_python_library
 from wheelkiln.audit.loading.otherloaders import PYTHON, Loader, Lookup, Placed, Verdicts
 from wheelkiln.audit.loading.resolution import SYMBOL, SYSTEM
 from wheelkiln.binary.demangling import demangled
-from wheelkiln.binary.model import Import
+from wheelkiln.binary.model import PYTHON_API_SYMBOL, Import
 
 # Only Apple can write to these, so whatever a linker found there is the system's.
 _SYSTEM_DIRECTORIES = ("/usr/lib/", "/System/Library/", "/System/iOSSupport/")
@@ -87,8 +87,9 @@ class MacosLoader(Loader):
         """
         unknown = []
         for symbol in symbols:
-            if not API_SYMBOL.match(symbol.name) and not _OBJECTIVE_C_SYMBOL.match(symbol.name):
-                unknown.append(symbol.name)
+            if PYTHON_API_SYMBOL.match(symbol.name) or _OBJECTIVE_C_SYMBOL.match(symbol.name):
+                continue
+            unknown.append(symbol.name)
         if not unknown:
             return
         for library in self._list_libraries_in_process(binary):
