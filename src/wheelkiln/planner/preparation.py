@@ -278,8 +278,7 @@ def _for_older_libstdcxx(dependency: Dependency) -> Dependency:
     """Return a framework with the source that its users need, since they cannot link conda's."""
     if not dependency.shares_cxx_runtime:
         return dependency
-    source = Path(libraries.__file__).with_name("libstdcxx.cpp")
-    return dependency._replace(runtime_sources=(str(source),))
+    return dependency._replace(runtime_sources=(libraries.FOR_OLDER_LIBSTDCXX,))
 
 
 def _with_sources_of_dependencies(build: Build) -> Build:

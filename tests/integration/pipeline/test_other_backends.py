@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
+import shutil
 import tarfile
 
 import pytest
 from support.floatmode import FLUSHES
 from support.kernels import KERNEL
 from support.project import ANSWER, PYPROJECT, Project, module_source
-from support.tools import exported, gpu_targets, readelf, require_nvcc
+from support.standins import torch_wheel
+from support.tools import exported, gpu_targets, readelf, require_nvcc, with_toolchain
 from support.wheelkiln_itself import commit_and_tag
 
 CMAKE = """
@@ -231,6 +234,39 @@ def test_no_link_changes_the_process_that_imports_it(project, backend):
     assert project.python(wheel, f"{ANSWER}; {FLUSHES}").split() == ["4", "False"]
     assert "libstdc++" not in readelf(project.binary(wheel), "-d")
     assert "__cxa_throw" not in exported(project.binary(wheel))
+
+
+OF_GCC_13 = """
+#include <iostream>
+#include <string>
+long replaced() {
+    std::string text = "four";
+    std::cout << text.replace(1, 1, text.c_str(), 4) << std::endl;
+    return text.size();
+}
+"""
+# Each also links something of C alone.
+WITH_C = {
+    "CMakeLists.txt": CMAKE + "enable_language(C)\nadd_executable(program program.c)",
+    "meson.build": MESON + "add_languages('c')\nexecutable('program', 'program.c')",
+    "setup.py": SETUP.replace("[Extension(", '[Extension("program", ["program.c"]), Extension('),
+}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_newer_gcc_does_not_raise_the_tag_of_a_build_on_a_framework(project, backend, tmp_path):
+    shutil.unpack_archive(torch_wheel(tmp_path, "2.99.1+cpu"), tmp_path / "site", "zip")
+    keeping(project, backend).write({name: WITH_C[name] for name in BACKENDS[backend][1]})
+    project.write({"module.cpp": module_source("replaced()", OF_GCC_13)})
+    project.write({"program.c": "int main(void) { return 0; }"})
+    settings = ("--set=toolchain=cpu", "--set=build_requires=torch", "--set=cxx_standard=20")
+    env = {"PYTHONPATH": tmp_path / "site", **with_toolchain("cpu")}
+    wheel = project.wheel(*settings, "--set=manylinux=2_28", env=env)
+
+    assert project.python(wheel, ANSWER).split() == ["ffourur", "7"]
+    (binary,) = project.unpack(wheel).glob("demo/_core*.so")
+    assert "libstdc++.so.6" in readelf(binary, "--dynamic")
+    assert not re.search(r"GLIBCXX_3\.4\.3[1-9]", readelf(binary, "--version-info"))
 
 
 def seen_by_setup_py(project, *arguments, env=None):

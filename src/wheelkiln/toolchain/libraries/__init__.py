@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
+from pathlib import Path
 
 from wheelkiln.config import Settings, Target, settings
 from wheelkiln.config.layers import Assignment
@@ -34,6 +35,8 @@ def _known_libraries() -> list[KnownLibrary]:
 KNOWN = {library.name: library for library in _known_libraries()}
 # These are patterns of the shared libraries that no wheel may bundle.
 UNBUNDLED = tuple(pattern for library in KNOWN.values() for pattern in library.unbundled)
+# A binary that a newer gcc builds needs this source, to share an older libstdc++ with a framework.
+FOR_OLDER_LIBSTDCXX = str(Path(__file__).with_name("libstdcxx.cpp"))
 
 
 def condition_of(name: str) -> str:

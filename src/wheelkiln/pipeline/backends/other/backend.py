@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from wheelkiln import console, process
 from wheelkiln.config import Project, Selection, Target, settings
 from wheelkiln.errors import ConfigError, WheelkilnError
-from wheelkiln.files import locked_build_directory, write_if_changed
+from wheelkiln.files import copy, locked_build_directory, write_if_changed
 from wheelkiln.pipeline.backends import importing, nativeflags, othersystems, packing
 from wheelkiln.pipeline.backends.frontend import Frontend, Kind
 from wheelkiln.pipeline.backends.model import (
@@ -37,6 +37,7 @@ from wheelkiln.rewrite.relabel import Relabel
 from wheelkiln.rewrite.repair import Repair
 from wheelkiln.rewrite.rpaths import SetRpaths
 from wheelkiln.source.sdist import rewrite_sdist
+from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.install.contents import digests_of
 from wheelkiln.toolchain.libraries import UNBUNDLED
 from wheelkiln.toolchain.libraries.cuda import find_conflicts_with_torch
@@ -126,7 +127,7 @@ class OtherBackend(Backend):
             locked_build_directory(build_directory),
             TemporaryDirectory(dir=build_directory) as work,
         ):
-            _prepare_directory(call)
+            _prepare_directory(call, Path(work))
             requirements = _find_requirements(frontend, "wheel")
             python = frontend.python_with(requirements)
             raw_wheel, native_flags = _build_and_watch(call, frontend, python, Path(work))
@@ -298,7 +299,7 @@ def _refuse_own_keys(project: Project) -> None:
         )
 
 
-def _prepare_directory(call: Invocation) -> None:
+def _prepare_directory(call: Invocation, work: Path) -> None:
     """Empty the backend's build directory, and write the files that the call needs.
 
     Nothing proves what an earlier build left there up to date. CMake and Meson keep their first
@@ -309,3 +310,6 @@ def _prepare_directory(call: Invocation) -> None:
         write_if_changed(path, text)
     for name, text in startfiles.files(call.start_files_directory).items():
         write_if_changed(Path(name), text)
+    for path, command in call.objects.items():
+        process.check((*command, "-o", work / path.name), env=tool_variables(call.resolved))
+        copy(work / path.name, path)

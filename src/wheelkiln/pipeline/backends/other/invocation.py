@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wheelkiln import machine, process
-from wheelkiln.cache import cache_directory
+from wheelkiln.cache import cache_directory, digest
 from wheelkiln.config import settings, texts
 from wheelkiln.config.environment import is_variable
 from wheelkiln.config.hiding import without_secrets
@@ -38,7 +38,13 @@ from wheelkiln.runner.compilercache import without_direct_mode
 from wheelkiln.toolchain import frameworktoolkit
 from wheelkiln.toolchain.buildenv import tool_variables
 from wheelkiln.toolchain.choice import Toolchain
-from wheelkiln.toolchain.libraries import frameworks_to_import, torchcuda, torchstable
+from wheelkiln.toolchain.hosts.search import Host
+from wheelkiln.toolchain.libraries import (
+    FOR_OLDER_LIBSTDCXX,
+    frameworks_to_import,
+    torchcuda,
+    torchstable,
+)
 from wheelkiln.toolchain.libraries.model import Context
 from wheelkiln.wheel.builds import TORCH
 
@@ -71,6 +77,7 @@ class Invocation:
         self.env: dict[str, str] = {}
         self.config_settings: dict[str, list[str]] = defaultdict(list)
         self.files: dict[Path, str] = {}  # the text of each file to write before the call
+        self.objects: dict[Path, Flags] = {}  # the command for each object to compile before it
         self.warnings: list[Problem] = []
         # `pass_compilers` sets these, if wheelkiln has to choose the compilers.
         self.toolchain: Toolchain | None = None
@@ -180,9 +187,8 @@ class Invocation:
         host = self.toolchain.host
         self.add_flags("CC", *host.compilers["c"].command)
         self.add_flags("CXX", *host.compilers["c++"].command)
-        is_static = self.is_for_linux and links_cxx_runtime_statically(host)
-        if is_static and not self._builds_against_framework():
-            self.add_flags("LDFLAGS", linker.STATIC_CXX_RUNTIME, linker.HIDDEN_ARCHIVES)
+        if self.is_for_linux and links_cxx_runtime_statically(host):
+            self._avoid_newer_libstdcxx(host)
         if self.gpu_stack:
             self.gpu_driver = self.gpu_stack.driver(self.toolchain, self.resolved)
         if self.gpu_driver:
@@ -316,6 +322,17 @@ class Invocation:
         if not self.is_for_linux:
             return ()
         return (startfiles.flag(self.start_files_directory), linker.HIDDEN_CXX_RUNTIME)
+
+    def _avoid_newer_libstdcxx(self, host: Host) -> None:
+        """Keep the binaries from needing a libstdc++ as new as that of conda's compiler."""
+        if not self._builds_against_framework():
+            self.add_flags("LDFLAGS", linker.STATIC_CXX_RUNTIME, linker.HIDDEN_ARCHIVES)
+            return
+        command = (*host.compilers["c++"].command, "-O2", "-fPIC", "-c", FOR_OLDER_LIBSTDCXX)
+        # Builds with other compilers may share this directory.
+        path = Path(self.start_files_directory, f"libstdcxx-{digest(command)[:12]}.o")
+        self.objects[path] = command
+        self.add_flags("LDFLAGS", str(path))
 
     def _builds_against_framework(self) -> bool:
         """Return whether the build requires a framework, with which it must share libstdc++."""
