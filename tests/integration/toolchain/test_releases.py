@@ -212,6 +212,16 @@ def test_a_release_is_installed_once_and_conflicts_are_named(project, cache, whe
     assert "torch==2.98.0" in said and "addon" in said
 
 
+def test_installed_releases_share_the_files_that_are_equal(project, cache, wheels):
+    keeping_a_backend(project, "torch", "torch.version: '2.98'", ["torch"])
+    project.wheel()
+    wheel = project.wheel("--set=torch.version=2.99")
+    assert beside(project, wheel, wheels / "2.99.1") == "99"
+    first, second = sorted(cache.glob("frameworks/torch-*-cp3*/*/torch"))
+    assert (first / "__init__.py").samefile(second / "__init__.py")
+    assert not (first / "version.py").samefile(second / "version.py")
+
+
 def test_tensorflow_is_provided_under_any_of_its_names(project, cache, wheels):
     keeping_a_backend(project, "tensorflow", "tensorflow.version: '2.95'", ["tensorflow>=2"])
     wheel = project.wheel()

@@ -4,15 +4,17 @@ That is all that a build needs of a framework, and a small part of its wheel. On
 backend, whose scripts import the framework, gets a whole installation of it.
 """
 
+import filecmp
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from wheelkiln import console
 from wheelkiln.cache import cache_directory, digest
 from wheelkiln.errors import ConfigError, Location, WheelkilnError
-from wheelkiln.files import locked, writing_to
+from wheelkiln.files import files_below, locked, writing_to
 from wheelkiln.platforms import Platform
 from wheelkiln.toolchain.install.pip import Index
 
@@ -93,7 +95,7 @@ class Sdk(NamedTuple):
             key = digest((tuple(self.contents), index.identity))[:12]
         machine = self.platform.cpu if self.platform.is_linux else self.platform.conda_subdir
         name = f"{self.contents.distribution}-{machine}-{key}"
-        return cache_directory() / "frameworks" / name
+        return _cache_of_releases() / name
 
     def _find_cached(self, index: Index) -> Path | None:
         from packaging.version import Version
@@ -127,6 +129,7 @@ class Sdk(NamedTuple):
             console.note(f"Installing {self._requirement} for {abi} from {index}, once.")
             wheel = index.download_for(python, name, self.versions, to.parent, at)
             index.install_into(to, wheel, python, at)
+            _share_equal_files(to, others=sorted(_cache_of_releases().glob("*/[0-9]*")))
         else:
             console.note(f"Fetching {self._requirement} from {index}, once.")
             wheel = index.download(name, self.versions, self.platform, to.parent, at)
@@ -140,6 +143,28 @@ class NotFetched(Exception):
     def __init__(self, sdk: Sdk) -> None:
         super().__init__(str(sdk))
         self.sdk = sdk
+
+
+def _cache_of_releases() -> Path:
+    return cache_directory() / "frameworks"
+
+
+def _share_equal_files(site: Path, others: Sequence[Path]) -> None:
+    """Make each file of a new installation a hard link to an equal one in another, if there is one.
+
+    Most of torch's gigabytes are NVIDIA's libraries, which all Pythons and many releases share.
+    """
+    link = site.with_name("link")
+    for file in files_below(site):
+        for other in others:
+            twin = other / file.relative_to(site)
+            if twin.is_file() and filecmp.cmp(twin, file, shallow=False):
+                try:
+                    link.hardlink_to(twin)
+                except OSError:  # This file system has no hard links.
+                    return
+                link.replace(file)
+                break
 
 
 def unpack(contents: SdkFiles, wheel: Path, to: Path, at: Location | None) -> None:
