@@ -31,6 +31,9 @@ OWN_BACKEND = "wheelkiln.backend"
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"  # as PEP 517 has it
 _LATER_FORMAT = "[2-9]|[1-9][0-9]+"  # any number above FORMAT
 _MODULE_NAME = located_text("a module name such as fastops._core", r"(?a)(?!\d)\w+(\.(?!\d)\w+)*")
+_DISTRIBUTION_NAME = located_text(
+    "a project's name such as fast-ops", r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?"
+)
 _PLAIN_NAME = located_text("made of letters, digits and . _ -", r"(?a)\w[\w.-]*")
 
 
@@ -46,6 +49,10 @@ class _ProjectRecord(Record):
 
 PROJECT_FILE = _ProjectRecord(
     format=Field(Integer(1), f"The version of this file's format: {FORMAT}."),
+    name=Field(
+        _DISTRIBUTION_NAME,
+        "The project's name, if another backend works it out and `[project]` does not state it.",
+    ),
     packages=Field(
         values.PATHS, "Package directories or modules. The default is src/NAME or NAME."
     ),
@@ -109,11 +116,34 @@ class Project(NamedTuple):
     pythons: tuple[Located, ...] = ()
     release: Mapping[str, Any] = {}
     pinned: Selection | None = None  # in the sdist of one variant
+    # This is the key `name`, or else what setup.py or setup.cfg says. It is None beside [project].
+    backends_name: Located | None = None
+
+    @property
+    def exists(self) -> bool:
+        """Whether its directory has a file that a backend could build from."""
+        return bool(self.pyproject) or (self.root / "setup.py").is_file()
 
     @property
     def name(self) -> str:
-        """Return the name in pyproject.toml's [project] table, which is empty if it has none."""
+        """Return its name, which is empty if only a build could tell it."""
+        if self.backends_name:
+            return self.backends_name.text
         return str(self._pyproject_table("project").get("name", ""))
+
+    def require_name(self) -> None:
+        """Raise ConfigError if it has no name, since no file could then be known as its own."""
+        if not self.name:
+            raise ConfigError(
+                "the project's name is not written out in pyproject.toml, setup.py or setup.cfg.",
+                "Add it at the top of this file, as in: name: fast-ops",
+                at=Location(self.file or "wheelkiln.yaml"),
+            )
+
+    @property
+    def static_version(self) -> str:
+        """Return the version in pyproject.toml's [project] table, which is empty if it has none."""
+        return str(self._pyproject_table("project").get("version", ""))
 
     @property
     def backend(self) -> str:
@@ -338,6 +368,13 @@ def load_project(root: Path) -> Project:
         if sdist_selection.variant or sdist_selection.configs or sdist_selection.sets:
             fields["pinned"] = sdist_selection
 
+    name_key = fields.pop("name", None)
+    if "project" not in pyproject:
+        fields["backends_name"] = name_key or _find_setuptools_name(root)
+    elif name_key:
+        message = "name is for a project without [project] in pyproject.toml."
+        problems.add(message, "Remove it, and state the name there.", at=name_key.location)
+
     declared_targets = []
     for name, keys in fields.pop("libraries", {}).items():
         declared_targets.append(DeclaredTarget(name, is_extension=False, fields=keys))
@@ -365,6 +402,12 @@ def load_project(root: Path) -> Project:
         filters.check_no_source_paths(member_patterns, project.declared_packages(), problems)
     problems.raise_any()
     return project
+
+
+def _find_setuptools_name(root: Path) -> Located | None:
+    from wheelkiln.config.setupfiles import find_name  # Most projects never need its imports.
+
+    return find_name(root)
 
 
 def _read_project_file(path: Path, problems: Problems) -> dict[str, Any]:

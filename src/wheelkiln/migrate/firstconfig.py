@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from wheelkiln import console
 from wheelkiln.config import Project, settings, yamlparser
 from wheelkiln.config.project import PROJECT_FILE
+from wheelkiln.config.setupfiles import find_imports
 from wheelkiln.errors import ConfigError, Problems
 from wheelkiln.migrate import yamltext
 from wheelkiln.migrate.setupscript.conversion import Conversion
 from wheelkiln.migrate.setupscript.running import KEEP_THE_BACKEND
 from wheelkiln.migrate.survey import ProposedTarget, propose_targets
+from wheelkiln.pipeline.backends.other import linked
 from wheelkiln.source.contents import present_files
 
 # The __init__.py of a package at the top or in a usual source directory, unless it is of tests.
@@ -31,10 +33,24 @@ def render_for_other_backend(project: Project) -> str:
     lines = [f"# {project.backend} goes on building, and is given these settings."]
     if has_cuda:
         lines.append("# Its build script must read the variable WHEELKILN_CUDA, which is 1 or 0.")
+    if not project.name:
+        lines.append("# name: fast-ops # Only a build can tell it, so state it here.")
+        console.warn("The project's name is not written out. State it in wheelkiln.yaml.")
     lines += _DEFAULTS
+    undeclared = _find_undeclared_frameworks(project)
+    if undeclared:
+        (line,) = yamltext.render({"build_requires": undeclared}, "  ")
+        lines.append(f"{line} # setup.py imports it.")
     if has_cuda:
         lines += [*_COMMON_GPUS, *_CUDA_VARIANT]
     return "\n".join(lines) + "\n"
+
+
+def _find_undeclared_frameworks(project: Project) -> list[str]:
+    """Return the frameworks that setup.py imports, if no build requirement is on one."""
+    if linked.names_framework(map(str, project.build_system.get("requires", ()))):
+        return []
+    return sorted(name for name in find_imports(project.root) if linked.names_framework([name]))
 
 
 def render_from_sources(project: Project, *, is_starter: bool) -> str:

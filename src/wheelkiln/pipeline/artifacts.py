@@ -161,14 +161,14 @@ def is_from(cell: Cell, path: Path) -> bool:
 
 def _has_current_version(project: Project, path: Path) -> bool:
     """Return whether a file has the version in pyproject.toml. If that is dynamic, any will do."""
-    stated = project.pyproject["project"].get("version")
+    stated = project.static_version
     if not stated:
         return True
     parsed = name_and_version(path.name)
     assert parsed
     _, version = parsed
     try:
-        return Version(str(stated)).public == version.public
+        return Version(stated).public == version.public
     except InvalidVersion:
         return False
 
@@ -216,6 +216,7 @@ def _current_wheels(cell: Cell) -> list[Path]:
 
     A wheel of another name or version is from an older build, and is left out.
     """
+    cell.project.require_name()
     wheels = []
     for path in cell.output_directory.glob("*.whl"):
         if is_from(cell, path) and _has_current_version(cell.project, path):

@@ -292,9 +292,9 @@ def load_cell(root: Path, selection: Selection) -> Cell:
 
 
 def load_buildable(root: Path) -> Project:
-    """Load the project in `root`, and refuse one without a pyproject.toml."""
+    """Load the project in `root`, and refuse one with no pyproject.toml and no setup.py."""
     project = load_project(root)
-    if not project.pyproject:
+    if not project.exists:
         message = f"{root} has no pyproject.toml, or an empty one."
         raise ConfigError(message, "Run this in the project's directory, or name that with -C DIR.")
     return project

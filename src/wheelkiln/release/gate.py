@@ -38,6 +38,8 @@ class Gate(NamedTuple):
     @classmethod
     def of(cls, project: Project, allowed: Iterable[Located] = ()) -> "Gate":
         """Return a project's gate. `allowed` are the items of --allow."""
+        if project.file and project.exists:
+            project.require_name()
         return cls(project, allowances_of([project], allowed))
 
     def identify(self, paths: Iterable[Path], limit: Limit | None = None) -> list[Artifact]:

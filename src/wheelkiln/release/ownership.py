@@ -44,7 +44,7 @@ def check_names(project: Project, artifacts: Sequence[Artifact], nightly: str) -
 
 def _find_present_version(cell: Cell) -> Version | None:
     """Return the project's version, or None if only a build can tell it."""
-    stated = cell.project.pyproject["project"].get("version")
+    stated = cell.project.static_version
     try:
         return Version(str(stated or dynamic_version(cell.project, cell.env)))
     except InvalidVersion:  # Another backend works it out.

@@ -52,7 +52,7 @@ class Provenance:
     @classmethod
     def of(cls, project: Project) -> Self | None:
         """Ask git about a project. Return None if it is in no repository, or is no project."""
-        if not project.pyproject:
+        if not project.exists:
             return None
         tracked = git.tracked_files(project.root)
         return None if tracked is None else cls(project, tracked)

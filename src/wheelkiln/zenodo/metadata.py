@@ -47,6 +47,8 @@ def gather_metadata(project: Project, *, for_deposit: bool = False) -> Metadata:
     """
     findings = Findings(strict=True)
     pyproject_fields = read_pyproject(project.root, project.pyproject, findings)
+    if project.backends_name:
+        pyproject_fields["title"] = Value(project.name, project.backends_name.location)
     citation = read_citation(project.root, findings)
     block_fields = read_block(project.zenodo, findings)
 
@@ -115,7 +117,9 @@ def _report_missing_fields(
 ) -> None:
     """Report a missing title as an error, and missing creators or licences as warnings."""
     if "title" not in fields:
-        hint = "Give [project] a name, or CITATION.cff or the zenodo block a title."
+        hint = (
+            "Give [project] or wheelkiln.yaml a name, or CITATION.cff or the zenodo block a title."
+        )
         findings.error("title", "the project has no name to use as a title.", PYPROJECT, hint)
     if "creators" not in fields:
         message = "no authors are named, so Zenodo will choose the creators."

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from wheelkiln.config.hiding import without_secrets
+from wheelkiln.config.setupfiles import find_setup_calls
 from wheelkiln.errors import Location, listing
 from wheelkiln.migrate.setupscript import machines
 from wheelkiln.migrate.setupscript.model import SETUP_PY, Branch, Leftover
@@ -27,11 +28,9 @@ class SetupScript:
 
     def argument(self, name: str) -> Location:
         """Return the line of an argument of setup(), or else that of the call."""
-        calls = [node for node in self._nodes if isinstance(node, ast.Call)]
-        for call in calls:
-            if ast.unparse(call.func).rpartition(".")[2] == "setup":
-                lines = [keyword.lineno for keyword in call.keywords if keyword.arg == name]
-                return Location(SETUP_PY, (lines or [call.lineno])[0])
+        for call in find_setup_calls(self._nodes):
+            lines = [keyword.lineno for keyword in call.keywords if keyword.arg == name]
+            return Location(SETUP_PY, (lines or [call.lineno])[0])
         return Location(SETUP_PY if self._has_file else self._configuration)
 
     def command(self, class_name: str) -> Location:

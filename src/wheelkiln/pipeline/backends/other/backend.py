@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from wheelkiln import console, process
 from wheelkiln.config import Project, Selection, Target, settings
@@ -135,6 +136,7 @@ class OtherBackend(Backend):
             sites = frontend.import_directories(python)
 
             with open_wheel(raw_wheel) as opened:
+                _require_expected_name(cell.project, opened)
                 libraries = _find_linked_libraries(call, python, opened)
                 rewrites = _rewrites(cell, opened, libraries, Path(work))
                 releases = [each.dependency.release for each in libraries]
@@ -188,6 +190,14 @@ def _build_and_watch(
 
     wheel = frontend._replace(on_line=show).build(python, "wheel", directory)
     return wheel, flags + nativeflags.in_compile_commands(call.directory)
+
+
+def _require_expected_name(project: Project, wheel: WheelFile) -> None:
+    """Raise ConfigError if the backend names the project otherwise than wheelkiln has read it."""
+    expected, built = project.backends_name, wheel.name.project
+    if expected and canonicalize_name(expected.text) != canonicalize_name(built):
+        message = f"the project is named {expected.text} here, but its backend has built {built}."
+        raise ConfigError(message, f"In wheelkiln.yaml, write: name: {built}", at=expected.location)
 
 
 def _find_linked_libraries(
