@@ -7,7 +7,7 @@ import html
 from typing import NamedTuple
 
 from wheelkiln.config import PYPROJECT, Project
-from wheelkiln.errors import ConfigError, Problem
+from wheelkiln.errors import ConfigError, Location, Problem
 from wheelkiln.zenodo import rules, vocabulary
 from wheelkiln.zenodo.block import read_block
 from wheelkiln.zenodo.citation import read_citation
@@ -61,7 +61,7 @@ def gather_metadata(project: Project, *, for_deposit: bool = False) -> Metadata:
     )
     fields = _merge_sources(pyproject_fields, citation.fields, block_fields, findings)
     rules.check_document(Value(fields, PYPROJECT), findings)
-    _report_missing_fields(fields, licensing, findings)
+    _report_missing_fields(project, fields, licensing, findings)
     errors = findings.problems("error")
     if errors:
         raise ConfigError.of(errors)
@@ -113,20 +113,25 @@ def _join_keywords(keyword_lists: list[Value]) -> Value:
 
 
 def _report_missing_fields(
-    fields: dict[str, Value], licensing: Licensing, findings: Findings
+    project: Project, fields: dict[str, Value], licensing: Licensing, findings: Findings
 ) -> None:
     """Report a missing title as an error, and missing creators or licences as warnings."""
     if "title" not in fields:
-        hint = (
-            "Give [project] or wheelkiln.yaml a name, or CITATION.cff or the zenodo block a title."
-        )
+        hint = "Give the project a name, or CITATION.cff or the zenodo block a title."
         findings.error("title", "the project has no name to use as a title.", PYPROJECT, hint)
+    place = PYPROJECT
+    for_creators = "Add authors here or in CITATION.cff."
+    for_license = 'Add an SPDX id, as in license = "MIT".'
+    if project.backends_name:  # It has no [project] table, and setup.py is not run for this.
+        place = Location(project.file or "wheelkiln.yaml")
+        for_creators = "Add authors to CITATION.cff, or creators to the zenodo block here."
+        for_license = "Add an SPDX id, as in zenodo: {license: MIT}."
     if "creators" not in fields:
         message = "no authors are named, so Zenodo will choose the creators."
-        findings.warn("creators", message, PYPROJECT, "Add authors here or in CITATION.cff.")
+        findings.warn("creators", message, place, for_creators)
     if not licensing.ids and not licensing.custom_names:
         message = "no licence id is stated, so Zenodo will choose the licence."
-        findings.warn("license", message, PYPROJECT, 'Add an SPDX id, as in license = "MIT".')
+        findings.warn("license", message, place, for_license)
 
 
 def _build_document(fields: dict[str, Value], licensing: Licensing) -> Json:

@@ -36,7 +36,7 @@ def test_it_goes_from_init_to_a_release(project):
     assert not (project.root / "pyproject.toml").exists()
     project.wheel()
     assert "demo-1.0-" in project.run("size").stdout
-    project.run("zenodo", "write")
+    assert "pyproject.toml" not in project.run("zenodo", "write").stderr
     assert json.loads((project.root / ".zenodo.json").read_text())["title"] == "demo"
 
     commit_and_tag(project.root, "v1.0")
