@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tarfile
 
@@ -191,6 +192,47 @@ def test_setup_py_imports_the_release_and_the_toolkit_follows(project, cache, wh
     assert "Installing" not in done.stderr
     with tarfile.open(project.root / done.stdout.splitlines()[0]) as sdist:
         assert "demo-1.0/module.cpp" in sdist.getnames()
+
+
+# It asks for a toolkit as torch.utils.cpp_extension does, less the search of the machine.
+SETUP_WITH_CUDA = """
+import os, sys, torch
+from setuptools import setup
+if not (torch.version.cuda and os.environ.get("CUDA_HOME")):
+    sys.exit("OSError: CUDA_HOME environment variable is not set. Please set it.")
+print("toolkit in", os.environ["CUDA_HOME"])
+setup(name="demo", version="1.0", packages=[])
+"""
+
+
+@pytest.fixture
+def with_cuda_extension(project, cache, wheels, monkeypatch):
+    from virtualenv.seed.wheels.embed import BUNDLE_FOLDER
+
+    with_both_toolkits(cache)
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{wheels} {BUNDLE_FOLDER}")
+    monkeypatch.delenv("CUDA_HOME", raising=False)
+    requires = '[build-system]\nrequires = ["setuptools>=77", "torch"]'
+    project.write({"pyproject.toml": requires, "setup.py": SETUP_WITH_CUDA})
+    return project
+
+
+def test_the_sdist_is_made_with_the_toolkit_of_a_variant(with_cuda_extension):
+    project = with_cuda_extension
+    variants = "{cpu: {}, gpu: {uses: [cuda], cuda.version: '12.9', torch.version: '2.97'}}"
+    project.write({"wheelkiln.yaml": f"variants: {variants}"})
+    assert re.search(r"toolkit in \S+/toolchains/cuda-12.9\n", project.run("sdist").stderr)
+
+    project.write({"wheelkiln.yaml": "defaults: {torch.version: '2.97'}"})
+    assert "Turn CUDA on with uses: [cuda]" in project.run("sdist", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["wheel", "sdist"])
+def test_a_torch_without_cuda_is_named_as_the_cause(with_cuda_extension, command):
+    project = with_cuda_extension
+    project.write({"wheelkiln.yaml": "defaults: {uses: [cuda], torch.version: '2.99'}"})
+    said = project.run(command, status=1).stderr
+    assert "this torch 2.99.1 ignores it, because it is built without CUDA" in said
 
 
 def test_a_release_is_installed_once_and_conflicts_are_named(project, cache, wheels):

@@ -1,6 +1,7 @@
 """Calls the hooks of a project's backend through `build`, with its build requirements provided."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,9 @@ from wheelkiln.toolchain.python import virtualenvs
 
 Kind = Literal["wheel", "sdist"]
 
+# torch's extension builder says this if it finds no toolkit, but also if it has no CUDA itself.
+_TORCH_FINDS_NO_TOOLKIT = "CUDA_HOME environment variable is not set"
+
 
 class Frontend(NamedTuple):
     """A frontend in the sense of PEP 517, for one cell."""
@@ -27,7 +31,7 @@ class Frontend(NamedTuple):
     # Changes to the hooks' environment. A PATH among them goes in front of the usual one.
     variables: process.Changes = {}  # noqa: RUF012
     usage_status: int | None = None  # the exit status by which the backend reports bad input
-    on_line: Callable[[str], object] | None = None  # It gets what the backend prints, to show it.
+    watch: Callable[[str], object] | None = None  # It gets each line that the backend prints.
     frameworks: Sequence[InstalledFramework] = ()  # The hooks import these very releases.
 
     def python_with(self, requirements: Iterable[str]) -> str:
@@ -89,7 +93,30 @@ class Frontend(NamedTuple):
         if first_on_path:
             path = first_on_path + os.pathsep + path
         variables = {**self.variables, **(extra_environ or {}), "PATH": path}
-        status = process.stream(cmd, self.on_line, cwd=Path(cwd or self.cell.root), env=variables)
+        hint = None
+
+        def show(line: str) -> None:
+            nonlocal hint
+            sys.stderr.write(line)
+            if self.watch:
+                self.watch(line)
+            if _TORCH_FINDS_NO_TOOLKIT in line:
+                hint = self._explain_toolkit_not_found()
+
+        status = process.stream(cmd, show, cwd=Path(cwd or self.cell.root), env=variables)
         if status:
             error_class = ConfigError if status == self.usage_status else WheelkilnError
-            raise error_class(f"{self.cell.project.backend} stopped, for the reason above.")
+            raise error_class(f"{self.cell.project.backend} stopped, for the reason above.", hint)
+
+    def _explain_toolkit_not_found(self) -> str:
+        """Return the true cause and the way out, after torch has said that CUDA_HOME is not set."""
+        if not {**self.cell.env.variables, **self.variables}.get("CUDA_HOME"):
+            return (
+                "torch's CUDAExtension needs a toolkit. Turn CUDA on with uses: [cuda], and if the"
+                " machine has none, run: wheelkiln toolchain install --needed"
+            )
+        torch = next((str(each) for each in self.frameworks if each.is_named_by("torch")), "torch")
+        return (
+            f"CUDA_HOME is set, but this {torch} ignores it, because it is built without CUDA."
+            " Install a CUDA build of torch, or name one with torch.version and torch.index."
+        )

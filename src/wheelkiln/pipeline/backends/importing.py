@@ -78,15 +78,21 @@ def frameworks_for_sdist(cell: Cell) -> list[InstalledFramework]:
 
 
 def _first_to_name_a_release(cell: Cell) -> Cell:
-    """Return the first of a cell's builds, or else of its project's, that names a release.
+    """Return the first build of a cell's sdist that names a release, or else `cell`."""
+    builds = builds_of_sdist(cell)
+    return next((each for each in builds if frameworks_to_import(each.settings)), cell)
 
-    One sdist serves all variants, and only they may name one. If none does, this is `cell`.
+
+def builds_of_sdist(cell: Cell) -> list[Cell]:
+    """Return a cell's builds, and if it selects no variant, those of all variants after them.
+
+    One sdist serves all variants, and only they may say what its build script needs to run.
     """
-    candidates = cell.builds
+    builds = cell.builds
     if not cell.selection.variant:
         for name in cell.project.variants:
-            candidates += cell.selecting(cell.selection._replace(variant=name)).builds
-    return next((each for each in candidates if frameworks_to_import(each.settings)), cell)
+            builds += cell.selecting(cell.selection._replace(variant=name)).builds
+    return builds
 
 
 def python_with_frameworks(

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -82,7 +81,8 @@ class OtherBackend(Backend):
             )
             message = f"an sdist by {backend} cannot state this setting, so its wheel would differ."
             raise ConfigError(message, "Build the sdist without this variant.", at=location)
-        frontend = Frontend(cell, frameworks=importing.frameworks_for_sdist(cell))
+        frameworks = importing.frameworks_for_sdist(cell)
+        frontend = Frontend(cell, variables=sdists.toolkit_variables(cell), frameworks=frameworks)
         python = frontend.python_with(_find_requirements(frontend, "sdist"))
         with TemporaryDirectory() as work:
             sdist = frontend.build(python, "sdist", Path(work))
@@ -184,11 +184,10 @@ def _build_and_watch(
     if call.toolchain:
         flags += call.toolchain.host.main.native_flags
 
-    def show(line: str) -> None:
-        sys.stderr.write(line)
+    def watch(line: str) -> None:
         flags.extend(nativeflags.in_printed_line(line, cell.root))
 
-    wheel = frontend._replace(on_line=show).build(python, "wheel", directory)
+    wheel = frontend._replace(watch=watch).build(python, "wheel", directory)
     return wheel, flags + nativeflags.in_compile_commands(call.directory)
 
 

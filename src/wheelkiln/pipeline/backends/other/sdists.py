@@ -1,12 +1,15 @@
-"""What another backend's sdist needs beside the files that the backend chose for it."""
+"""What another backend needs for making an sdist, and what that sdist lacks."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from wheelkiln import console
 from wheelkiln.config import Selection, settings
 from wheelkiln.config.environment import is_variable
-from wheelkiln.errors import listing
+from wheelkiln.errors import ConfigError, listing
+from wheelkiln.pipeline.backends.importing import builds_of_sdist
 from wheelkiln.pipeline.cell import Cell
+from wheelkiln.toolchain.cuda import cudasearch
 
 # Without these, a build does not just use other tools: the same sources mean something else.
 _SETTINGS_THAT_CHANGE_CODE = (
@@ -25,6 +28,21 @@ _SETTINGS_THAT_CHANGE_CODE = (
     settings.BACKEND_ARGS,
     settings.BUILD_REQUIRES,
 )
+
+
+def toolkit_variables(cell: Cell) -> dict[str, str]:
+    """Return CUDA_HOME for the first build with CUDA that has a toolkit here, or else nothing.
+
+    torch's CUDAExtension asks for a toolkit whenever setup.py runs, and does not find one that
+    wheelkiln has installed. Other scripts need none for an sdist, so its lack is no error.
+    """
+    for build in builds_of_sdist(cell):
+        if build.settings[settings.CUDA_ENABLE] == "off":
+            continue
+        with suppress(ConfigError):  # The wheel's build reports a toolkit that is wrongly named.
+            for found in cudasearch.find_toolkits(build.env, build.settings):
+                return {"CUDA_HOME": found.toolkit.root}
+    return {}
 
 
 def settings_files(cell: Cell) -> dict[str, Path]:
