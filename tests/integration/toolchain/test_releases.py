@@ -264,6 +264,16 @@ def test_installed_releases_share_the_files_that_are_equal(project, cache, wheel
     assert not (first / "version.py").samefile(second / "version.py")
 
 
+def test_installing_a_release_leaves_the_headers_of_a_running_build_alone(project, cache):
+    project.extension(config="extensions: {demo._core: {sources: [csrc/*.cpp], deps: [torch]}}")
+    project.run("plan", "--set=torch.version=2.99")
+    (header,) = cache.glob("frameworks/torch-*/*/torch/include/standin.h")
+    changed = header.stat().st_ctime_ns
+    keeping_a_backend(project, "torch", "torch.version: '2.99'", ["torch"])
+    assert "Installing torch==2.99.*" in project.run("wheel").stderr
+    assert header.stat().st_ctime_ns == changed
+
+
 def test_tensorflow_is_provided_under_any_of_its_names(project, cache, wheels):
     keeping_a_backend(project, "tensorflow", "tensorflow.version: '2.95'", ["tensorflow>=2"])
     wheel = project.wheel()

@@ -129,7 +129,7 @@ class Sdk(NamedTuple):
             console.note(f"Installing {self._requirement} for {abi} from {index}, once.")
             wheel = index.download_for(python, name, self.versions, to.parent, at)
             index.install_into(to, wheel, python, at)
-            _share_equal_files(to, others=sorted(_cache_of_releases().glob("*/[0-9]*")))
+            _share_equal_files(to, others=_whole_installations())
         else:
             console.note(f"Fetching {self._requirement} from {index}, once.")
             wheel = index.download(name, self.versions, self.platform, to.parent, at)
@@ -147,6 +147,15 @@ class NotFetched(Exception):
 
 def _cache_of_releases() -> Path:
     return cache_directory() / "frameworks"
+
+
+def _whole_installations() -> list[Path]:
+    """Return the releases in the cache that other backends import.
+
+    The rest are left out, since a new link to a header would look like an edit to a running build.
+    """
+    releases = sorted(_cache_of_releases().glob("*/[0-9]*"))
+    return [release for release in releases if not (release / "METADATA").exists()]
 
 
 def _share_equal_files(site: Path, others: Sequence[Path]) -> None:
