@@ -85,9 +85,11 @@ def test_links_lead_somewhere_and_yaml_examples_load(page, project):
     for example in blocks(page, "yaml"):
         is_config = re.match(r"# (?!wheelkiln)\S+\.yaml", example)
         files = {"configs/shown.yaml": example, "wheelkiln.yaml": ""}
-        project.write(
-            {"pyproject.toml": PYPROJECT} | (files if is_config else {"wheelkiln.yaml": example})
-        )
+        project.write(files if is_config else {"wheelkiln.yaml": example})
+        # The key `name` is only for a project that has no [project] table.
+        states_name = re.search(r"(?m)^name:", example)
+        without_table = '[build-system]\nrequires = ["setuptools"]'
+        project.write({"pyproject.toml": without_table if states_name else PYPROJECT})
         project.run("explain", *(["--config=shown"] if is_config else []))
 
 
